@@ -1,0 +1,29 @@
+"""Every expected failure. A message is one line that names the cause."""
+
+
+class WakefulError(Exception):
+    """The base of every error that Wakeful raises on purpose."""
+
+
+class AudioError(WakefulError):
+    """The audio is missing, unreadable or malformed."""
+
+
+class ModelError(WakefulError):
+    """The model cannot be found, downloaded or understood."""
+
+
+class OptionError(WakefulError, ValueError):
+    """An argument has a value, or a combination of values, that cannot be honoured."""
+
+
+class DeviceError(WakefulError):
+    """The device is unknown or cannot do the work."""
+
+
+class StorageError(WakefulError):
+    """A file cannot be written."""
+
+
+class WakefulWarning(UserWarning):
+    """The work went on, but not quite as asked."""

@@ -1,0 +1,1 @@
+"""Speech recognition: audio, windows, decoding, word times and writers."""
