@@ -1,0 +1,1 @@
+"""Compares Wakeful with other Whisper engines: see `speed`, `accuracy` and `chart`."""

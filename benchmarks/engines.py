@@ -1,0 +1,126 @@
+"""The engines that can be compared: their settings, environments and converted models."""
+
+import ast
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks import environments
+from benchmarks.adapters import Settings
+from benchmarks.environments import Environment
+from benchmarks.workspace import BenchmarkError, build_once, work_folder
+
+
+@dataclass(frozen=True)
+class Peer:
+    environment: Environment
+    converter: str  # a module of `converters`
+    converter_environment: Environment
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    adapter: str  # a module of `adapters`
+    packages: tuple[str, ...]  # those whose versions decide the result
+    peer: Peer | None = None  # None for Wakeful
+    settings: Settings = field(default_factory=dict)
+
+    def python(self) -> Path:
+        return self.peer.environment.python() if self.peer else Path(sys.executable)
+
+    def versions(self) -> dict[str, str]:
+        script = (
+            "import importlib.metadata as m, json, sys;"
+            "print(json.dumps({name: m.version(name) for name in sys.argv[1:]}))"
+        )
+        done = subprocess.run([self.python(), "-c", script, *self.packages], capture_output=True)
+        if done.returncode:
+            raise BenchmarkError(f"{self.python()} lacks one of: {', '.join(self.packages)}")
+        return json.loads(done.stdout)
+
+    def prepare_model(self, model: str) -> str:
+        """What this engine loads for `model`, which is converted on first use."""
+        if (peer := self.peer) is None:
+            return model
+
+        def convert(target: Path) -> None:
+            python = peer.converter_environment.python()
+            module = f"benchmarks.converters.{peer.converter}"
+            environments.run_step(
+                f"converting {model} to {peer.converter}",
+                [python, "-m", module, _checkpoint_folder(model), target],
+            )
+
+        name = re.sub(r"[^\w.-]+", "--", model)
+        return str(build_once(work_folder() / "models" / peer.converter / name, convert))
+
+
+def _checkpoint_folder(model: str) -> Path:
+    if Path(model).is_dir():
+        return Path(model).resolve()
+    from huggingface_hub import snapshot_download
+
+    size = "large-v3-turbo" if model == "turbo" else model
+    repository = model if "/" in model else f"openai/whisper-{size}"
+    try:
+        files = ["*.json", "merges.txt", "model.safetensors", "model-*.safetensors"]
+        return Path(snapshot_download(repository, allow_patterns=files))
+    except Exception as error:
+        raise BenchmarkError(f"cannot download {repository}: {error}") from error
+
+
+_FASTER_WHISPER = Engine(
+    "faster-whisper",
+    "faster_whisper",
+    ("faster-whisper", "ctranslate2"),
+    Peer(environments.FASTER_WHISPER, "ctranslate2", environments.CTRANSLATE2_CONVERTER),
+    {"compute_type": "int8", "temperature": 0.0, "condition_on_previous_text": False},
+)
+
+# No peer decodes a window again at a higher temperature, or feeds the previous window's text back
+# in. Both cost time, and the first is random.
+ENGINES = {
+    engine.name: engine
+    for engine in (
+        Engine("wakeful", "wakeful", ("wakeful",)),
+        replace(
+            _FASTER_WHISPER,
+            name="faster-whisper-batched",
+            settings=_FASTER_WHISPER.settings | {"batch_size": 8, "vad_filter": True},
+        ),
+        _FASTER_WHISPER,
+    )
+}
+DEFAULT_ENGINES = ("wakeful", "faster-whisper-batched", "faster-whisper")
+
+
+def parse_engines(specs: list[str]) -> list[Engine]:
+    """Each spec is `all`, a name, or `name:key=value,key=value`. Repeats are dropped."""
+    expanded = [name for spec in specs for name in (ENGINES if spec == "all" else [spec])]
+    return [_parse_engine(spec) for spec in dict.fromkeys(expanded)]
+
+
+def _parse_engine(spec: str) -> Engine:
+    name, _, assignments = spec.partition(":")
+    if name not in ENGINES:
+        raise BenchmarkError(f"unknown engine {name!r}: choose from all, {', '.join(ENGINES)}")
+    settings = dict(ENGINES[name].settings)
+    # Only a comma before `key=` separates, so that a value may be a tuple or a list.
+    for assignment in filter(None, re.split(r",(?=\w+=)", assignments)):
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise BenchmarkError(f"expected key=value in {spec!r}")
+        settings[key] = _literal_or_text(value)
+    return replace(ENGINES[name], name=spec, settings=settings)
+
+
+def _literal_or_text(value: str) -> Any:
+    try:
+        return ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return value
