@@ -94,6 +94,26 @@ ENGINES = {
             settings=_FASTER_WHISPER.settings | {"batch_size": 8, "vad_filter": True},
         ),
         _FASTER_WHISPER,
+        Engine(
+            "openvino",
+            "openvino",
+            ("openvino-genai",),
+            Peer(environments.OPENVINO, "openvino", environments.OPENVINO_CONVERTER),
+        ),
+        Engine(
+            "whisper.cpp",
+            "whisper_cpp",
+            ("pywhispercpp",),
+            Peer(environments.WHISPER_CPP, "ggml", environments.GGML_CONVERTER),
+            {"flash_attn": True, "temperature_inc": 0.0, "n_max_text_ctx": 0},
+        ),
+        Engine(
+            "openai-whisper",
+            "openai_whisper",
+            ("openai-whisper", "torch"),
+            Peer(environments.OPENAI_WHISPER, "openai_whisper", environments.OPENAI_WHISPER),
+            {"fp16": False, "temperature": 0.0, "condition_on_previous_text": False},
+        ),
     )
 }
 DEFAULT_ENGINES = ("wakeful", "faster-whisper-batched", "faster-whisper")

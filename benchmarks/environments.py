@@ -91,7 +91,7 @@ OPENAI_WHISPER = Environment(
     (_TORCH, "av more-itertools numba safetensors tiktoken tqdm", "--no-deps openai-whisper"),
 )
 CTRANSLATE2_CONVERTER = Environment("pytorch", (_TORCH, _TRANSFORMERS, "ctranslate2"))
-GGML_CONVERTER = Environment("pytorch", (_TORCH, "gguf safetensors"))
+GGML_CONVERTER = Environment("pytorch", (_TORCH, _TRANSFORMERS, "gguf"))
 # `--no-deps` leaves out torchvision, which Whisper does not need and which would replace PyTorch.
 OPENVINO_CONVERTER = Environment(
     "pytorch",
