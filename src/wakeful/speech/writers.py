@@ -1,0 +1,227 @@
+"""Transcripts as text in each output format, a segment at a time. Nothing here does I/O."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from operator import attrgetter
+
+from wakeful.errors import OptionError
+from wakeful.speech.plain_text import encodable, escape_srt, escape_tsv, escape_vtt, one_line
+from wakeful.speech.subtitles import Cue, CueLayout, SubtitleStyle, milliseconds
+from wakeful.speech.transcript import Segment, Transcript
+
+__all__ = ["FORMATS", "SubtitleStyle", "Writer", "make_writer"]
+
+FORMATS = ("txt", "srt", "vtt", "tsv", "json")
+
+_PLAIN_STYLE = SubtitleStyle()
+_MEL_FRAMES_PER_SECOND = 100  # the unit of openai-whisper's `seek`
+
+
+class Writer(ABC):
+    """The file is what `add` returns for each segment, in order of start, then `finish`."""
+
+    _started = False
+
+    def add(self, segment: Segment) -> str:
+        """The text that can be written now."""
+        return self._start(segment) + self._body(segment)
+
+    def finish(self, transcript: Transcript) -> str:
+        """The rest of the file."""
+        return self._start(None) + self._ending(transcript)
+
+    def _start(self, first: Segment | None) -> str:
+        started, self._started = self._started, True
+        return "" if started else self._header(first)
+
+    def _header(self, first: Segment | None) -> str:
+        return ""
+
+    @abstractmethod
+    def _body(self, segment: Segment) -> str: ...
+
+    def _ending(self, transcript: Transcript) -> str:
+        return ""
+
+
+def make_writer(format: str, style: SubtitleStyle = _PLAIN_STYLE) -> Writer:
+    """A writer for one file. `style` shapes the two subtitle formats."""
+    match format:
+        case "txt":
+            return _TxtWriter()
+        case "srt":
+            return _SrtWriter(style)
+        case "vtt":
+            return _VttWriter(style)
+        case "tsv":
+            return _TsvWriter()
+        case "json":
+            return _JsonWriter()
+    raise OptionError(f"unknown output format {format!r}; choose from {', '.join(FORMATS)}")
+
+
+def _label(channel: int) -> str:
+    return f"Channel {channel + 1}"
+
+
+def _prefix(channel: int | None) -> str:
+    return "" if channel is None else f"{_label(channel)}: "
+
+
+class _TxtWriter(Writer):
+    def _body(self, segment: Segment) -> str:
+        text = one_line(segment.text)
+        return f"{_prefix(segment.channel)}{text}\n" if text else ""
+
+
+class _TsvWriter(Writer):
+    def _header(self, first: Segment | None) -> str:
+        has_channels = first is not None and first.channel is not None
+        return "start\tend\ttext" + ("\tchannel\n" if has_channels else "\n")
+
+    def _body(self, segment: Segment) -> str:
+        text = escape_tsv(one_line(segment.text))
+        row = f"{milliseconds(segment.start)}\t{milliseconds(segment.end)}\t{text}"
+        if segment.channel is not None:
+            row += f"\t{_label(segment.channel)}"
+        return row + "\n" if text else ""
+
+
+class _SubtitleWriter(Writer):
+    def __init__(self, style: SubtitleStyle) -> None:
+        self._layout = CueLayout(style)
+        self._waiting: list[Cue] = []
+
+    @abstractmethod
+    def _render(self, cue: Cue) -> str: ...
+
+    @abstractmethod
+    def _escape(self, text: str) -> str: ...
+
+    def _label_width(self, channel: int | None) -> int:
+        return 0
+
+    def _body(self, segment: Segment) -> str:
+        self._waiting += self._layout.cues(segment, self._label_width(segment.channel))
+        if segment.channel is None:
+            return self._release(len(self._waiting))
+        # Cues go out in order of start, and another channel's may yet come before the later ones.
+        start_of = attrgetter("start_ms")
+        self._waiting.sort(key=start_of)
+        return self._release(bisect_right(self._waiting, milliseconds(segment.start), key=start_of))
+
+    def _ending(self, transcript: Transcript) -> str:
+        return self._release(len(self._waiting))
+
+    def _release(self, count: int) -> str:
+        ready, self._waiting = self._waiting[:count], self._waiting[count:]
+        return "".join(map(self._render, ready))
+
+    def _text(self, cue: Cue) -> str:
+        lines = []
+        for row, line in enumerate(cue.lines):
+            texts = [piece.text for piece in line]
+            if cue.highlighted is None or cue.highlighted[0] != row:
+                lines.append(self._escape("".join(texts)))
+                continue
+            column = cue.highlighted[1]
+            word = texts[column].lstrip(" ")
+            before = "".join(texts[: column + 1]).removesuffix(word)
+            after = "".join(texts[column + 1 :])
+            lines.append("{}<u>{}</u>{}".format(*map(self._escape, (before, word, after))))
+        return "\n".join(lines)
+
+
+def _timestamp(time_ms: int, decimal_mark: str) -> str:
+    seconds, fraction = divmod(time_ms, 1000)
+    return (
+        f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{fraction:03}"
+    )
+
+
+class _SrtWriter(_SubtitleWriter):
+    _count = 0
+
+    def _escape(self, text: str) -> str:
+        return escape_srt(text)
+
+    def _label_width(self, channel: int | None) -> int:
+        return len(_prefix(channel))
+
+    def _render(self, cue: Cue) -> str:
+        self._count += 1
+        times = f"{_timestamp(cue.start_ms, ',')} --> {_timestamp(cue.end_ms, ',')}"
+        return f"{self._count}\n{times}\n{_prefix(cue.channel)}{self._text(cue)}\n\n"
+
+
+class _VttWriter(_SubtitleWriter):
+    def _header(self, first: Segment | None) -> str:
+        return "WEBVTT\n\n"
+
+    def _escape(self, text: str) -> str:
+        return escape_vtt(text)
+
+    def _render(self, cue: Cue) -> str:
+        start, end = (_timestamp(ms, ".").removeprefix("00:") for ms in (cue.start_ms, cue.end_ms))
+        voice = "" if cue.channel is None else f"<v {_label(cue.channel)}>"
+        return f"{start} --> {end}\n{voice}{self._text(cue)}\n\n"
+
+
+class _JsonWriter(Writer):
+    """Segments come first, one a line, so that an unfinished file still holds them."""
+
+    _count = 0
+
+    def _header(self, first: Segment | None) -> str:
+        return '{"segments": ['
+
+    def _body(self, segment: Segment) -> str:
+        fields: dict[str, object] = {
+            "id": self._count,
+            "seek": round(segment.window_start * _MEL_FRAMES_PER_SECOND),
+            **_span(segment.start, segment.end),
+            "text": segment.text,
+            "tokens": [int(token) for token in segment.tokens],
+            "temperature": _number(segment.temperature),
+            "avg_logprob": _number(segment.avg_logprob),
+            "compression_ratio": _number(segment.compression_ratio),
+            "no_speech_prob": _number(segment.no_speech_prob),
+            "language": segment.language or None,
+        }
+        if segment.channel is not None:
+            fields["channel"] = segment.channel
+        if segment.words:
+            fields["words"] = [
+                {"word": w.word, **_span(w.start, w.end), "probability": _number(w.probability)}
+                for w in segment.words
+            ]
+        self._count += 1
+        return ("\n" if self._count == 1 else ",\n") + _dump(fields)
+
+    def _ending(self, transcript: Transcript) -> str:
+        fields = {
+            # Not stripped: openai-whisper keeps the leading space.
+            "text": "".join(segment.text for segment in transcript.segments),
+            "language": transcript.language,
+            "language_probability": _number(transcript.language_probability),
+            "duration": _number(transcript.duration),
+            "devices": transcript.devices,
+            "untranscribed": [_span(start, end) for start, end in transcript.untranscribed],
+            "warnings": transcript.warnings,
+        }
+        return "\n], " + _dump(fields).removeprefix("{") + "\n"
+
+
+def _number(value: float | None) -> float | None:
+    """JSON has no NaN or infinity."""
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _span(start: float, end: float) -> dict[str, float | None]:
+    return {"start": _number(round(float(start), 3)), "end": _number(round(float(end), 3))}
+
+
+def _dump(fields: object) -> str:
+    return encodable(json.dumps(fields, ensure_ascii=False, allow_nan=False))
