@@ -1,6 +1,7 @@
 """Decoded frames, of any rate and sample format, to float32 blocks at one rate."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import av
 import numpy as np
@@ -46,6 +47,8 @@ class _Run:
         self.batch = min(_BLOCK_SECONDS * first.sample_rate, _MOST_SAMPLES // self.channels)
         self.queue = av.AudioFifo()
         self.queue.write(first)
+        # The commonest case skips FFmpeg's filter graph, which costs 6 to 15% of the reading.
+        self._only_scale = (first.sample_rate, first.format.name) == (rate, "s16")
         # Interleaved, because PyAV miscounts the planes of frames with eight or more.
         self._resampler = av.AudioResampler(format="flt", rate=rate)
 
@@ -58,13 +61,19 @@ class _Run:
         return True
 
     def convert(self, frame: av.AudioFrame | None) -> Iterator[NDArray[np.float32]]:
+        if frame is not None and self._only_scale:
+            yield np.multiply(self._view(frame, np.int16), np.float32(1 / 32768), order="C")
+            return
         for converted in self._resampler.resample(frame):
             if converted is not None and converted.samples:
-                count = converted.samples * self.channels
-                samples = np.frombuffer(memoryview(converted.planes[0]), np.float32, count)
-                yield samples.reshape(-1, self.channels).T.copy()
+                yield self._view(converted, np.float32).copy()
 
     def finish(self) -> Iterator[NDArray[np.float32]]:
         if self.queue.samples:
             yield from self.convert(self.queue.read())
         yield from self.convert(None)
+
+    def _view(self, interleaved: av.AudioFrame, dtype: type[np.generic]) -> NDArray[Any]:
+        count = interleaved.samples * self.channels
+        samples = np.frombuffer(memoryview(interleaved.planes[0]), dtype, count)
+        return samples.reshape(-1, self.channels).T
