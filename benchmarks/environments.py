@@ -23,7 +23,8 @@ NO_TELEMETRY = {
     "ORT_DISABLE_TELEMETRY": "1",
 }
 
-NATIVE_BUILD = {"GGML_NATIVE": "ON", "CMAKE_BUILD_PARALLEL_LEVEL": "1"}
+# For whisper.cpp. Its default build leaves out the tiled matrix kernels that llama.cpp uses.
+NATIVE_BUILD = {"GGML_NATIVE": "ON", "GGML_LLAMAFILE": "ON", "CMAKE_BUILD_PARALLEL_LEVEL": "1"}
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,10 @@ _OPENVINO_TELEMETRY = "openvino-telemetry>=2026.5.1"
 # These three hold no PyTorch: CTranslate2 imports it where it can, which would count as its memory.
 FASTER_WHISPER = Environment("faster-whisper", ("faster-whisper",))
 OPENVINO = Environment("openvino", (f"openvino-genai av {_OPENVINO_TELEMETRY}",))
-WHISPER_CPP = Environment("whisper-cpp", ("--no-binary pywhispercpp pywhispercpp av",))
+# `--no-cache-dir`, because a cached wheel may have been built with other flags.
+WHISPER_CPP = Environment(
+    "whisper-cpp", ("--no-cache-dir --no-binary pywhispercpp pywhispercpp av",)
+)
 
 # `--no-deps` leaves out Triton, which only a GPU uses.
 OPENAI_WHISPER = Environment(
