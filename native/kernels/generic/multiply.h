@@ -1,0 +1,143 @@
+// Matrix products with their epilogue. One row is the same code with a one-row tile, so a row's
+// bits do not depend on its neighbours.
+
+// Bytes from a tile's first panel to its vector `v`. One step of a panel is 64 bytes.
+WAKEFUL_INLINE size_t vector_offset(int v, size_t panel_bytes) {
+  return size_t(v * kLanes / kPanel) * panel_bytes + size_t(v * kLanes % kPanel) * 4;
+}
+
+// A tile's columns, and the place from which later ones are fetched meanwhile. That place is an
+// integer because it may lie past the matrix, where a prefetch does no harm.
+template <int kVectors>
+struct Panels {
+  const uint8_t* first;
+  size_t panel_bytes;
+  uintptr_t ahead;
+  size_t ahead_step;
+
+  WAKEFUL_INLINE const uint8_t* at(size_t line, int v) const { return first + 64 * line + vector_offset(v, panel_bytes); }
+  WAKEFUL_INLINE void fetch_ahead() {
+    WAKEFUL_UNROLL
+    for (int p = 0; p < (kVectors * kLanes + kPanel - 1) / kPanel; ++p) WAKEFUL_PREFETCH(ahead + p * panel_bytes);
+    ahead += ahead_step;
+  }
+};
+
+template <int kVectors>
+struct Int8Panels : Panels<kVectors> {
+  WAKEFUL_INLINE Ints load(size_t start, int step, int v) const {
+    return remove_offset<kInt8Limit>(load_ints(this->at(start + step, v)));
+  }
+  WAKEFUL_INLINE void prefetch(int) { this->fetch_ahead(); }
+};
+
+template <int kVectors>
+struct Int4Panels : Panels<kVectors> {
+  WAKEFUL_INLINE Ints load(size_t start, int step, int v) const {
+    const Ints both = load_ints(this->at(start / 2 + step / 2, v));
+    return remove_offset<kInt4Offset>((step % 2 ? shift_right<4>(both) : both) & splat_int(0x0F0F0F0F));
+  }
+  WAKEFUL_INLINE void prefetch(int step) {
+    if (step % 2) this->fetch_ahead();
+  }
+};
+
+// A tile's sums, on their way to the epilogue that all tile shapes share.
+constexpr int kMostTileRows = kFloatRows > kIntRows ? kFloatRows : kIntRows;
+using TileSums = float[kMostTileRows][kStrip];
+
+template <Activation kActivation>
+WAKEFUL_INLINE void finish_as(const Product& p, int row, int rows, int column, int columns, const TileSums& sums) {
+  const size_t stride = p.out_stride, corner = row * stride + column;
+  const float* residual = p.residual ? p.residual + corner : nullptr;
+  float* out = p.out + corner;
+  for (int i = 0; i < columns; i += kLanes) {
+    const Vec scales = p.scales ? load(p.scales + column + i) : splat(1.0f), bias = load(p.bias + column + i);
+    const auto value = [&](int r) {
+      const Vec x = mul_add(load(&sums[r][i]), scales, bias);
+      if constexpr (kActivation == Activation::kGelu) return gelu(x);
+      return kActivation == Activation::kRelu ? max(splat(0.0f), x) : x;
+    };
+    const int left = columns - i;
+    WAKEFUL_NO_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      const size_t at = r * stride + i;
+      store_some(out + at, left, residual ? value(r) + load_some(residual + at, left) : value(r));
+    }
+  }
+}
+
+WAKEFUL_NOINLINE void finish_tile(const Product& p, int row, int rows, int column, int columns, const TileSums& sums) {
+  switch (p.activation) {
+    case Activation::kGelu: return finish_as<Activation::kGelu>(p, row, rows, column, columns, sums);
+    case Activation::kRelu: return finish_as<Activation::kRelu>(p, row, rows, column, columns, sums);
+    default: return finish_as<Activation::kNone>(p, row, rows, column, columns, sums);
+  }
+}
+
+struct FloatTile {
+  static constexpr int kMostRows = kFloatRows, kMostVectors = kFloatVectors, kValueBits = 32;
+
+  template <int kRows, int kVectors>
+  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels, TileSums& out) {
+    const size_t stride = p.row_bytes / sizeof(float);
+    const float* rows = static_cast<const float*>(p.rows) + row * stride;
+    Vec sums[kRows][kVectors];
+    for_tile<kRows, kVectors>([&](int r, int v) { sums[r][v] = splat(0.0f); });
+    for (size_t k = 0; k < size_t(p.depth); ++k) {
+      Vec weights[kVectors];
+      WAKEFUL_UNROLL
+      for (int v = 0; v < kVectors; ++v) weights[v] = load(reinterpret_cast<const float*>(panels.at(k, v)));
+      panels.fetch_ahead();
+      for_tile<kRows, kVectors>([&](int r, int v) { sums[r][v] = mul_add(splat(rows[r * stride + k]), weights[v], sums[r][v]); });
+    }
+    for_tile<kRows, kVectors>([&](int r, int v) { store(&out[r][v * kLanes], sums[r][v]); });
+  }
+};
+
+template <template <int> class Columns, int kBits>
+struct IntegerTile {
+  static constexpr int kMostRows = kIntRows, kMostVectors = kIntVectors, kValueBits = kBits;
+
+  template <int kRows, int kVectors>
+  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels, TileSums& out) {
+    const Records rows{static_cast<const uint8_t*>(p.rows) + row * p.row_bytes, p.row_bytes, p.depth};
+    Ints totals[kRows][kVectors];
+    dot_tile(totals, rows, Columns<kVectors>{panels}, p.depth / kGroup);
+    for_tile<kRows, kVectors>([&](int r, int v) { store(&out[r][v * kLanes], to_float(totals[r][v]) * splat(rows.scale(r))); });
+  }
+};
+
+// Rows are cut into tiles of nearly equal height, which share the fetching of the next columns
+// so that memory is read at an even pace.
+struct RowTiles {
+  int count, height, taller;  // the first `taller` tiles have one more row
+  size_t panel_bytes, share_bytes, ahead_step;
+};
+
+template <class Tile, int kVectors>
+WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, int column) {
+  constexpr int kColumns = kVectors * kLanes;
+  const uint8_t* first = static_cast<const uint8_t*>(p.matrix) + column / kPanel * tiles.panel_bytes + column % kPanel * 4;
+  const uintptr_t next = reinterpret_cast<uintptr_t>(first) + (kColumns + kPanel - 1) / kPanel * tiles.panel_bytes;
+  alignas(64) TileSums sums;
+  for (int tile = 0, row = 0; tile < tiles.count; ++tile) {
+    const int height = tiles.height + (tile < tiles.taller);
+    const Panels<kVectors> panels{first, tiles.panel_bytes, next + tile * tiles.share_bytes, tiles.ahead_step};
+    with_constant<Tile::kMostRows>(height, [&](auto rows) { Tile::template run<decltype(rows)::value, kVectors>(p, row, panels, sums); });
+    finish_tile(p, row, height, column, smaller(kColumns, p.end - column), sums);
+    row += height;
+  }
+}
+
+template <class Tile>
+void multiply(const Product& p) {
+  const int count = (p.row_count + Tile::kMostRows - 1) / Tile::kMostRows;
+  const size_t panel_bytes = size_t(p.depth) * kPanel * Tile::kValueBits / 8;
+  const RowTiles tiles{count, p.row_count / count, p.row_count % count, panel_bytes, panel_bytes / count, size_t(64 + count - 1) / count};
+  constexpr int kWide = Tile::kMostVectors * kLanes;
+  if constexpr (kWide > kPanel && Tile::kValueBits == 8) {
+    if (p.end - p.begin <= kPanel) return multiply_columns<Tile, kPanel / kLanes>(p, tiles, p.begin);
+  }
+  for (int column = p.begin; column < p.end; column += kWide) multiply_columns<Tile, Tile::kMostVectors>(p, tiles, column);
+}

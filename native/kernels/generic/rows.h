@@ -1,0 +1,58 @@
+// Kernels that work along one row of floats.
+
+void layer_norm(const float* x, int width, const float* weight, const float* bias, float epsilon,
+                float* out) {
+  Vec sum = splat(0.0f), squares = splat(0.0f);
+  for (int i = 0; i < width; i += kLanes) sum = sum + load_some(x + i, width - i);
+  const float mean = sum_of(sum) / float(width);
+  for (int i = 0; i < width; i += kLanes) {
+    const Vec centred = load_some(x + i, width - i, mean) - splat(mean);
+    squares = mul_add(centred, centred, squares);
+  }
+  const Vec scale = splat(1.0f / sqrtf(sum_of(squares) / float(width) + epsilon));
+  for (int i = 0; i < width; i += kLanes) {
+    const int left = width - i;
+    const Vec normal = (load_some(x + i, left) - splat(mean)) * scale;
+    store_some(out + i, left, mul_add(normal, load_some(weight + i, left), load_some(bias + i, left)));
+  }
+}
+
+// x is `width` real parts, then `width` imaginary parts.
+void magnitude(const float* x, int width, bool squared, float* out) {
+  for (int i = 0; i < width; i += kLanes) {
+    const Vec real = load_some(x + i, width - i), imaginary = load_some(x + width + i, width - i);
+    const Vec power = mul_add(real, real, imaginary * imaginary);
+    store_some(out + i, width - i, squared ? power : sqrt(power));
+  }
+}
+
+// The gates come in the order input, forget, candidate, output.
+void lstm_cell(const float* gates, int width, float* hidden, float* cell) {
+  for (int i = 0; i < width; i += kLanes) {
+    const int left = width - i;
+    const auto gate = [&](int index) { return load_some(gates + index * width + i, left); };
+    const Vec kept = sigmoid(gate(1)) * load_some(cell + i, left);
+    const Vec updated = mul_add(sigmoid(gate(0)), tanh(gate(2)), kept);
+    store_some(cell + i, left, updated);
+    store_some(hidden + i, left, sigmoid(gate(3)) * tanh(updated));
+  }
+}
+
+void panel_maxima(const float* x, const float* slack, float factor, int count, float* out) {
+  for (int start = 0; start < count; start += kPanel) {
+    Vec best = splat(-INFINITY);
+    for (int i = start; i < smaller(start + kPanel, count); i += kLanes) {
+      const Vec value = load_some(x + i, count - i, -INFINITY);
+      best = max(best, slack ? mul_add(load_some(slack + i, count - i), splat(factor), value) : value);
+    }
+    *out++ = max_of(best);
+  }
+}
+
+float sum_exp(const float* x, int count, float shift, float factor) {
+  Vec sum = splat(0.0f);
+  for (int i = 0; i < count; i += kLanes) {
+    sum = sum + exp2((load_some(x + i, count - i, -INFINITY) - splat(shift)) * splat(factor * kLog2E));
+  }
+  return sum_of(sum);
+}

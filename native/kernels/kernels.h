@@ -1,0 +1,132 @@
+// The contract between the ops and the per-instruction-set kernels.
+//
+// Kernels keep no state, allocate nothing and start no threads. This header is compiled once per
+// instruction set, so it holds only plain data: an inline function here could reach the linker in
+// a form that the processor cannot run.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace wakeful {
+
+// ---- Bounded int8 (src/wakeful/formats/int8.py gives the reasons) ----
+//
+// A row is cut into groups of 64. Within a group, values 4j and 4j+1 make one half, 4j+2 and 4j+3
+// the other. Each half's L2 norm is at most 181 in both operands, so its dot product fits 16 bits.
+constexpr int kGroup = 64;
+constexpr int kInt8Limit = 90;  // also the offset that makes a stored weight unsigned
+constexpr int kInt4Offset = 8;
+constexpr float kNormTarget = 178.0f;  // rounding adds at most sqrt(32) / 2
+
+// ---- Packed matrices ----
+//
+// Output columns come in panels of 16, padded with zeros to a whole strip of 64.
+//   f32   [panel][depth][16]
+//   int8  [panel][depth / 4][16][4], plus kInt8Limit
+//   int4  [panel][depth / 8][16][4], plus kInt4Offset; low nibbles hold the first four values
+constexpr int kPanel = 16;
+constexpr int kStrip = 64;
+
+enum class Activation : int { kNone, kGelu, kRelu };
+
+// out = activation(rows x matrix + bias) + residual, for columns [begin, end).
+struct Product {
+  const void* rows;  // f32, or records made by quantize_row
+  size_t row_bytes;
+  int row_count;
+  int depth;
+  const void* matrix;
+  const float* scales;  // per column; unused for f32
+  const float* bias;
+  Activation activation;
+  const float* residual;  // may be null; laid out as `out`
+  float* out;
+  size_t out_stride;
+  int begin;  // a multiple of kStrip; in int8, a single panel may be any
+  int end;
+};
+
+// ---- Key/value cache ----
+//
+// One head of one slot is a run of blocks of 64 keys. With D the head size padded to 64:
+//   keys [D][64], values [64][D] as f32 or int8; then f32 key scales, value scales, key biases [64]
+constexpr int kKeyBlock = 64;
+constexpr int kMaxQueries = 6;
+
+struct CacheHead {
+  uint8_t* blocks;
+  size_t block_bytes;
+  int head_size;
+  int padded_size;
+  bool quantized;
+};
+
+// Up to kMaxQueries rows that attend to the same head, each to its own number of keys.
+struct Queries {
+  const float* rows;
+  float* out;
+  size_t stride;
+  int count;
+  const int32_t* key_counts;
+  float* workspace;  // 2 * kMaxQueries * padded_size
+};
+
+// One head of integer self-attention, in which every row sees every row.
+struct IntegerHead {
+  size_t stride;  // between rows of the queries, keys, values and output
+  int key_count;
+  int head_size;
+  int padded_size;
+  const float* signs;  // [padded_size], for the rotation
+  // Filled by prepare_head. Keys are padded to a whole block.
+  uint8_t* keys;  // records made by quantize_row
+  size_t key_bytes;
+  float* key_bias;
+  int8_t* values;  // [key / 4][padded_size][4]
+  float* value_means;
+  float* value_scales;
+};
+constexpr int kQueryTile = 32;
+
+struct Kernels {
+  const char* name;
+  int tile_rows;
+
+  // Multiplies by `input_scales`, rotates and rounds. A record is int8 [depth], then the f32 scale,
+  // then int32 [depth / 64] that cancel the weights' `offset`. `workspace` holds `depth` floats.
+  void (*quantize_row)(const float* x, int width, int depth, const float* input_scales, int offset,
+                       float* workspace, uint8_t* record);
+  void (*multiply_f32)(const Product&);
+  void (*multiply_i8)(const Product&);
+  void (*multiply_i4)(const Product&);
+
+  void (*layer_norm)(const float* x, int width, const float* weight, const float* bias,
+                     float epsilon, float* out);
+  void (*magnitude)(const float* x, int width, bool squared, float* out);
+  void (*lstm_cell)(const float* gates, int width, float* hidden, float* cell);
+  // The largest x[i] + factor * slack[i] in each run of 16. `slack` may be null.
+  void (*panel_maxima)(const float* x, const float* slack, float factor, int count, float* out);
+  // The sum of exp((x[i] - shift) * factor).
+  float (*sum_exp)(const float* x, int count, float shift, float factor);
+
+  void (*write_key)(const CacheHead&, int position, const float* key, const float* value,
+                    float bias);
+  void (*attend)(const CacheHead&, const Queries&);
+  void (*attention_weights)(const CacheHead&, const float* query, int key_count, float* workspace,
+                            float* out);
+
+  // `bias` may be null. `workspace` holds 3 * padded_size floats.
+  void (*prepare_head)(const IntegerHead&, const float* keys, const float* values,
+                       const float* bias, float* workspace);
+  // `workspace` holds 2 * kQueryTile * padded_size floats.
+  void (*attend_integer)(const IntegerHead&, const float* queries, int count, float* workspace,
+                         float* out);
+
+  // Each returns the operations done, or the bytes read.
+  double (*peak_f32)(int rounds, float* sink);
+  double (*peak_i8)(int rounds, float* sink);
+  double (*peak_read)(const uint8_t* bytes, size_t count, float* sink);
+};
+
+}  // namespace wakeful

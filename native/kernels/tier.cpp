@@ -1,0 +1,52 @@
+// One instruction set's kernels. The build compiles this file once per tier, and names the tier
+// in WAKEFUL_TIER and its vector header in WAKEFUL_VECTORS. All but the table has internal
+// linkage, so the linker cannot mix two tiers' copies of a function.
+#include "kernels/vec/prelude.h"
+
+#define WAKEFUL_QUOTE(name) #name
+#define WAKEFUL_NAME_OF(name) WAKEFUL_QUOTE(name)
+
+namespace wakeful::WAKEFUL_TIER {
+namespace {
+
+// Each header builds on those before it.
+// clang-format off
+#include WAKEFUL_VECTORS
+#if WAKEFUL_I8MM
+#include "kernels/vec/i8mm.h"
+#endif
+#include "kernels/generic/math.h"
+#include "kernels/generic/rows.h"
+#include "kernels/generic/quantize.h"
+#include "kernels/generic/tile.h"
+#include "kernels/generic/multiply.h"
+#include "kernels/generic/cached_attention.h"
+#include "kernels/generic/integer_attention.h"
+#include "kernels/generic/peak.h"
+// clang-format on
+
+}  // namespace
+
+extern const Kernels kKernels = {
+    WAKEFUL_NAME_OF(WAKEFUL_TIER),
+    kIntRows,
+    quantize_row,
+    multiply<FloatTile>,
+    multiply<IntegerTile<Int8Panels, 8>>,
+    multiply<IntegerTile<Int4Panels, 4>>,
+    layer_norm,
+    magnitude,
+    lstm_cell,
+    panel_maxima,
+    sum_exp,
+    write_key,
+    attend,
+    attention_weights,
+    prepare_head,
+    attend_integer,
+    peak_f32,
+    peak_i8,
+    peak_read,
+};
+
+}  // namespace wakeful::WAKEFUL_TIER

@@ -1,0 +1,50 @@
+// What a tier's source file includes before it opens its own namespace.
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/kernels.h"
+
+#if defined(__GNUC__)
+#define WAKEFUL_INLINE inline __attribute__((always_inline))
+#define WAKEFUL_NOINLINE __attribute__((noinline))
+#define WAKEFUL_UNROLL _Pragma("GCC unroll 32")
+#define WAKEFUL_NO_UNROLL _Pragma("GCC unroll 1")
+#define WAKEFUL_PREFETCH(address) __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2)
+#else
+#define WAKEFUL_INLINE __forceinline
+#define WAKEFUL_NOINLINE __declspec(noinline)
+#define WAKEFUL_UNROLL
+#define WAKEFUL_NO_UNROLL
+#define WAKEFUL_PREFETCH(address) static_cast<void>(address)
+#endif
+
+#if defined(WAKEFUL_SIMDE)
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#include <simde/x86/fma.h>
+
+#include "tests/simde_gaps.h"
+#elif defined(__x86_64__) || defined(_M_X64)
+#if defined(__GNUC__) && !defined(__clang__)
+// GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#else
+#include <immintrin.h>
+#endif
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#include <arm_neon.h>
+#endif
+
+// Keeps a running sum in its register. Without it the compiler reorders an unrolled chain of
+// additions and spills every product.
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(WAKEFUL_SIMDE)
+#define WAKEFUL_PIN(sum) __asm__("" : "+v"(sum))
+#else
+#define WAKEFUL_PIN(sum) static_cast<void>(sum)
+#endif

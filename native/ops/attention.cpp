@@ -1,0 +1,243 @@
+// Attention, within a step and over a cache.
+#include <algorithm>
+#include <cstring>
+
+#include "ops/op.h"
+
+namespace wakeful {
+namespace {
+
+constexpr int kMaxHeadSize = 1024, kMaxHeads = 1024, kMaxLayers = 1024;
+
+CacheHead head_layout(int head_size, bool quantized) {
+  const int padded = round_up(head_size, 64);
+  const size_t entry_bytes = 2 * padded * (quantized ? 1 : sizeof(float)) + 3 * sizeof(float);
+  return {nullptr, kKeyBlock * entry_bytes, head_size, padded, quantized};
+}
+
+float* query_workspace(Worker& worker, const CacheHead& head) { return worker.own[0].reserve<float>(2 * kMaxQueries * head.padded_size); }
+
+// One layer of a cache, which is laid out as [slot][layer][head][block].
+class CacheLayer {
+ public:
+  explicit CacheLayer(NodeReader& node) : cache_(node.cache()) {
+    layers_ = node.integer(1, kMaxLayers);
+    heads = node.integer(1, kMaxHeads);
+    head_size = node.integer(1, kMaxHeadSize);
+    capacity = node.integer(1, kMaxExtent);
+    layout_ = head_layout(head_size, node.integer(0, 1));
+    layer_ = node.integer(0, layers_ - 1);
+    head_bytes_ = ceil_div(capacity, kKeyBlock) * layout_.block_bytes;
+  }
+
+  void check_slots(const Frame& frame, Value slots) const {
+    const size_t count = frame.values[cache_.id].size / (head_bytes_ * heads * layers_);
+    frame.require_within(slots, 0, int(std::min<size_t>(count, kMaxExtent)), "a cache slot is out of range");
+  }
+
+  void check_reads(const Frame& frame, Value slots, Value key_counts) const {
+    check_slots(frame, slots);
+    frame.require_within(key_counts, 1, capacity + 1, "a key count is out of range");
+  }
+
+  CacheHead head(const Frame& frame, int slot, int index) const {
+    CacheHead found = layout_;
+    found.blocks = frame.data<uint8_t>(cache_) + ((size_t(slot) * layers_ + layer_) * heads + index) * head_bytes_;
+    return found;
+  }
+
+  int heads, head_size, capacity;
+
+ private:
+  Value cache_;
+  int layers_, layer_;
+  CacheHead layout_;
+  size_t head_bytes_;
+};
+
+class CacheWrite : public Op {
+ public:
+  explicit CacheWrite(NodeReader& node)
+      : cache_(node), keys_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)),
+        values_(node.floats(keys_.axis, keys_.width)), slots_(node.ints(keys_.axis)),
+        positions_(node.ints(keys_.axis)), bias_(node.optional_floats(keys_.axis, 1)) {
+    axis = keys_.axis;
+  }
+
+  void check(const Frame& frame) const override {
+    cache_.check_slots(frame, slots_);
+    frame.require_within(positions_, 0, cache_.capacity, "a cache position is out of range");
+  }
+
+  void run(const Call& call) const override {
+    call.parallel(cache_.heads, [&](int head, Worker&) {
+      const int at = head * cache_.head_size;
+      for (int r = 0; r < call.rows; ++r) {
+        call.kernels.write_key(cache_.head(call.frame, *call.row<int32_t>(slots_, r), head), *call.row<int32_t>(positions_, r),
+                               call.row(keys_, r) + at, call.row(values_, r) + at, bias_ ? *call.row(bias_, r) : 0.0f);
+      }
+    });
+  }
+
+ private:
+  CacheLayer cache_;
+  Value keys_, values_, slots_, positions_, bias_;
+};
+
+class CachedAttention : public Op {
+ public:
+  explicit CachedAttention(NodeReader& node)
+      : cache_(node), queries_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)), slots_(node.ints(queries_.axis)),
+        key_counts_(node.ints(queries_.axis)), out_(node.float_output(queries_.axis, queries_.width)) {
+    axis = queries_.axis;
+    rowwise = false;
+  }
+
+  void check(const Frame& frame) const override {
+    cache_.check_reads(frame, slots_, key_counts_);
+    require(frame.rows(queries_) <= INT32_MAX / cache_.heads, "too many rows");
+  }
+
+  void run(const Call& call) const override {
+    // Neighbours with the same slot (beams, a prompt, a draft) share one pass over its keys.
+    const int32_t* slots = call.row<int32_t>(slots_);
+    int* starts = call.caller.shared[0].reserve<int>(call.rows + 1);
+    int groups = 0;
+    for (int r = 0; r < call.rows; ++r) {
+      if (r == 0 || slots[r] != slots[r - 1] || r - starts[groups - 1] == kMaxQueries) starts[groups++] = r;
+    }
+    starts[groups] = call.rows;
+    call.parallel(groups * cache_.heads, [&](int task, Worker& worker) {
+      const int index = task / groups, first = starts[task % groups], at = index * cache_.head_size;
+      const CacheHead head = cache_.head(call.frame, slots[first], index);
+      call.kernels.attend(head, {call.row(queries_, first) + at, call.row(out_, first) + at, size_t(out_.width),
+                                 starts[task % groups + 1] - first, call.row<int32_t>(key_counts_, first), query_workspace(worker, head)});
+    });
+  }
+
+ private:
+  CacheLayer cache_;
+  Value queries_, slots_, key_counts_, out_;
+};
+
+// The softmax weights of chosen heads, as [head][capacity] per row.
+class AttentionWeights : public Op {
+ public:
+  explicit AttentionWeights(NodeReader& node)
+      : cache_(node), queries_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)), slots_(node.ints(queries_.axis)),
+        key_counts_(node.ints(queries_.axis)), heads_(node.integer(1, std::min(kMaxHeads, kMaxExtent / cache_.capacity))) {
+    for (int& head : heads_) head = node.integer(0, cache_.heads - 1);
+    out_ = node.float_output(queries_.axis, int(heads_.size()) * cache_.capacity);
+    axis = queries_.axis;
+    rowwise = false;
+  }
+
+  void check(const Frame& frame) const override { cache_.check_reads(frame, slots_, key_counts_); }
+
+  void run(const Call& call) const override {
+    call.parallel(call.rows, [&](int r, Worker& worker) {
+      float* out = call.row(out_, r);
+      std::fill_n(out, out_.width, 0.0f);
+      for (int index : heads_) {
+        const CacheHead head = cache_.head(call.frame, *call.row<int32_t>(slots_, r), index);
+        call.kernels.attention_weights(head, call.row(queries_, r) + index * cache_.head_size, *call.row<int32_t>(key_counts_, r),
+                                       query_workspace(worker, head), out);
+        out += cache_.capacity;
+      }
+    });
+  }
+
+ private:
+  CacheLayer cache_;
+  Value queries_, slots_, key_counts_, out_;
+  std::vector<int> heads_;
+};
+
+// Every row attends to every row of the step.
+class Attention : public Op {
+ public:
+  explicit Attention(NodeReader& node) : heads_(node.integer(1, kMaxHeads)), head_size_(node.integer(1, kMaxHeadSize)) {
+    queries_ = node.floats(NodeReader::kAny, heads_ * head_size_);
+    axis = queries_.axis;
+    keys_ = node.floats(axis, queries_.width);
+    values_ = node.floats(axis, queries_.width);
+    bias_ = node.optional_floats(axis, 1);
+    out_ = node.float_output(axis, queries_.width);
+    signs_ = node.integer(0, 1) ? node.weight<float>(round_up(head_size_, kGroup)) : nullptr;
+    rowwise = false;
+  }
+
+  void run(const Call& call) const override { signs_ ? run_integer(call) : run_float(call); }
+
+ private:
+  // Calls function(head, first row, row count, worker) on each tile of queries.
+  template <class Function>
+  void for_query_tiles(const Call& call, int tile_rows, const Function& function) const {
+    const int tiles = ceil_div(call.rows, tile_rows);
+    call.parallel(heads_ * tiles, [&](int task, Worker& worker) {
+      const int first = task % tiles * tile_rows;
+      function(task / tiles, first, std::min(tile_rows, call.rows - first), worker);
+    });
+  }
+
+  void run_float(const Call& call) const {
+    const CacheHead layout = head_layout(head_size_, false);
+    const size_t head_bytes = ceil_div(call.rows, kKeyBlock) * layout.block_bytes;
+    uint8_t* blocks = call.caller.shared[0].reserve<uint8_t>(heads_ * head_bytes);
+    const auto head_at = [&](int index) {
+      CacheHead head = layout;
+      head.blocks = blocks + index * head_bytes;
+      return head;
+    };
+    call.parallel(heads_, [&](int index, Worker&) {
+      const CacheHead head = head_at(index);
+      std::memset(head.blocks, 0, head_bytes);
+      for (int r = 0; r < call.rows; ++r) {
+        call.kernels.write_key(head, r, call.row(keys_, r) + index * head_size_, call.row(values_, r) + index * head_size_,
+                               bias_ ? *call.row(bias_, r) : 0.0f);
+      }
+    });
+    std::array<int32_t, kMaxQueries> key_counts;
+    key_counts.fill(call.rows);
+    for_query_tiles(call, kMaxQueries, [&](int index, int first, int count, Worker& worker) {
+      const int at = index * head_size_;
+      call.kernels.attend(head_at(index), {call.row(queries_, first) + at, call.row(out_, first) + at, size_t(out_.width), count,
+                                           key_counts.data(), query_workspace(worker, layout)});
+    });
+  }
+
+  void run_integer(const Call& call) const {
+    const int size = round_up(head_size_, kGroup);
+    const size_t keys = round_up(call.rows, kKeyBlock), key_bytes = record_bytes(size);
+    const size_t head_bytes = keys * (key_bytes + size + sizeof(float)) + 2 * size * sizeof(float);
+    uint8_t* memory = call.caller.shared[0].reserve<uint8_t>(heads_ * head_bytes);
+    const auto head_at = [&](int index) {
+      uint8_t* records = memory + index * head_bytes;
+      int8_t* values = reinterpret_cast<int8_t*>(records + keys * key_bytes);
+      float* bias = reinterpret_cast<float*>(values + keys * size);
+      return IntegerHead{size_t(out_.width), call.rows, head_size_, size, signs_, records, key_bytes, bias, values, bias + keys, bias + keys + size};
+    };
+    call.parallel(heads_, [&](int index, Worker& worker) {
+      const int at = index * head_size_;
+      call.kernels.prepare_head(head_at(index), call.row(keys_) + at, call.row(values_) + at, call.row(bias_), worker.own[0].reserve<float>(3 * size));
+    });
+    for_query_tiles(call, kQueryTile, [&](int index, int first, int count, Worker& worker) {
+      const int at = index * head_size_;
+      call.kernels.attend_integer(head_at(index), call.row(queries_, first) + at, count, worker.own[0].reserve<float>(2 * kQueryTile * size),
+                                  call.row(out_, first) + at);
+    });
+  }
+
+  int heads_, head_size_;
+  Value queries_, keys_, values_, bias_, out_;
+  const float* signs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Op> make_attention(NodeReader& node) { return std::make_unique<Attention>(node); }
+std::unique_ptr<Op> make_cache_write(NodeReader& node) { return std::make_unique<CacheWrite>(node); }
+std::unique_ptr<Op> make_cached_attention(NodeReader& node) { return std::make_unique<CachedAttention>(node); }
+std::unique_ptr<Op> make_attention_weights(NodeReader& node) { return std::make_unique<AttentionWeights>(node); }
+
+}  // namespace wakeful

@@ -1,0 +1,30 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+def tiers() -> list[str]: ...
+def peaks(tier: str, pool: Pool, memory_bytes: int, /) -> tuple[float, float, float]: ...
+
+class Pool:
+    def __init__(self, threads: int, /) -> None: ...
+
+class Scratch:
+    def seconds(self) -> list[float]: ...
+
+class Program:
+    def __init__(
+        self,
+        tier: str,
+        values: Sequence[tuple[int, int, int]],
+        nodes: Sequence[tuple[str, list[int], list[int], list[float], list[NDArray[Any]]]],
+        /,
+    ) -> None: ...
+    def run(
+        self,
+        pool: Pool,
+        scratch: Scratch,
+        axis_rows: Sequence[int],
+        read: Sequence[NDArray[Any]],
+        written: Sequence[NDArray[Any]],
+    ) -> None: ...

@@ -1,0 +1,179 @@
+"""The public classes: the one place that joins models to back ends."""
+
+import os
+import warnings
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wakeful.backends import open_backends
+from wakeful.errors import AudioError, ModelError, OptionError, WakefulWarning
+from wakeful.graph.protocols import Scratch, Weights
+from wakeful.graph.structure import Floats
+from wakeful.graph.structure import Segment as Graph
+from wakeful.models import silero, whisper
+from wakeful.runtime.executable import Executable
+from wakeful.runtime.planner import plan
+from wakeful.speech.audio import SAMPLE_RATE, AudioSource, open_audio
+from wakeful.speech.engine import Engine, Lane, Session
+from wakeful.speech.options import Options, number
+from wakeful.speech.pipeline import transcribe_all
+from wakeful.speech.recording import Event, Notice
+from wakeful.speech.request import Request
+from wakeful.speech.transcript import Segment, Transcript
+from wakeful.weights.checkpoint import Checkpoint
+from wakeful.weights.hub import locate
+
+Model = str | os.PathLike[str]
+
+_DEFAULT_BATCH_SIZE = 8
+_MAX_BATCH_SIZE = 64
+
+
+class Transcriber:
+    """A loaded Whisper model. Several threads may use one at the same time.
+
+    `model` is a short name such as "base", a Hugging Face id, or a folder. `batch_size` is the
+    number of windows decoded together, and `draft_model` a smaller Whisper that proposes tokens.
+    Neither changes a transcript, and nor does `threads`.
+    """
+
+    def __init__(
+        self,
+        model: Model = "base",
+        device: str = "auto",
+        precision: str | None = None,
+        threads: int | None = None,
+        *,
+        batch_size: int | None = None,
+        draft_model: Model | None = None,
+        download_dir: Model | None = None,
+    ) -> None:
+        asked = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+        self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
+        self._device = device
+        self._exact = precision == "f32" or device == "reference"
+        self._backends = open_backends(device, precision, threads)
+
+        def load(name: Model) -> Engine:
+            return Engine(Checkpoint(locate(name, whisper.SHORT_NAMES, download_dir)), self._compile)
+
+        self._engine = load(model)
+        self._draft = None if draft_model is None else load(draft_model)
+        if self._draft and not self._draft.can_draft_for(self._engine):
+            raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
+        self._voice = self._compile(*silero.network())
+        self._idle: list[list[Lane]] = []
+
+    def transcribe(
+        self,
+        audio: AudioSource,
+        language: str | None = None,
+        word_timestamps: bool = False,
+        **options: Any,
+    ) -> Transcript:
+        """Transcribe a path, a binary file, or 16 kHz float samples."""
+        options |= {"language": language, "word_timestamps": word_timestamps}
+        (result,) = self.transcribe_many([audio], **options)
+        if isinstance(result, AudioError):
+            raise result
+        return result
+
+    def stream(
+        self,
+        audio: AudioSource,
+        language: str | None = None,
+        word_timestamps: bool = False,
+        **options: Any,
+    ) -> Generator[Segment, None, None]:
+        """The segments that `transcribe` would give, each as soon as it is final."""
+        options |= {"language": language, "word_timestamps": word_timestamps}
+        return _only_segments(self._events([audio], options))
+
+    def transcribe_many(
+        self, audios: Iterable[AudioSource], **options: Any
+    ) -> Generator[Transcript | AudioError, None, None]:
+        """Each recording's transcript in turn, or the error that kept it from being read.
+
+        Their windows share batches, which makes many short recordings much quicker.
+        """
+        if isinstance(audios, str | bytes | os.PathLike) or not isinstance(audios, Iterable):
+            raise OptionError("transcribe_many takes a list of recordings")
+        return _only_results(self._events(audios, options))
+
+    def encode(self, samples: Floats) -> Floats:
+        """The encoder's output for one whole window: float32 `[1500, width]`."""
+        if not isinstance(samples, np.ndarray):
+            raise AudioError(f"encode takes an array of samples, not {type(samples).__name__}")
+        blocks = open_audio(samples, warn=_warn).blocks()
+        if len(samples) > self._engine.window_samples:
+            raise AudioError(
+                f"encode takes at most {self._engine.window_samples / SAMPLE_RATE:g} s of "
+                f"samples, not {len(samples) / SAMPLE_RATE:g} s"
+            )
+        samples = np.hstack([np.zeros((1, 0), np.float32), *blocks])[0]
+        return self._engine.encode(samples, self._engine.layout(samples, None), Scratch())
+
+    def _compile(self, graph: Graph, weights: Weights) -> Executable:
+        return Executable(plan(graph, self._backends, weigh_costs=self._device == "auto"), weights)
+
+    def _events(
+        self, audios: Iterable[AudioSource], given: dict[str, Any]
+    ) -> Generator[Event, None, None]:
+        """Refuses bad options at once; the work starts with the first event."""
+        options = Options.parse(given)
+        if self._draft and (options.beams > 1 or 0 not in options.temperature):
+            raise OptionError("a draft model serves greedy decoding only")
+        request = Request(options, self._engine, self._voice, self._exact)
+
+        def run() -> Generator[Event, None, None]:
+            with self._lanes(options.sequences) as lanes:
+                yield from transcribe_all(audios, request, lanes)
+
+        return run()
+
+    @contextmanager
+    def _lanes(self, width: int) -> Iterator[list[Lane]]:
+        """One set is kept between calls, so that a short clip finds its memory ready."""
+        try:
+            lanes = self._idle.pop()
+        except IndexError:
+            lanes = []
+        if not lanes or lanes[0].session.width < width:
+            session = Session(self._engine, self._batch_size, width)
+            drafts = self._draft and Session(self._draft, self._batch_size, 1)
+            lanes = [
+                Lane(session, index, drafts and Lane(drafts, index))
+                for index in range(self._batch_size)
+            ]
+        try:
+            yield lanes
+        finally:
+            self._idle[:] = [lanes]
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, WakefulWarning, stacklevel=2)
+
+
+def _with_warnings(events: Generator[Event, None, None]) -> Iterator[Event]:
+    with closing(events):
+        for event in events:
+            if isinstance(event, Notice):
+                _warn(event.message)
+            yield event
+
+
+def _only_results(events: Generator[Event, None, None]) -> Generator[Transcript | AudioError, None, None]:
+    return (event for event in _with_warnings(events) if isinstance(event, Transcript | AudioError))
+
+
+def _only_segments(events: Generator[Event, None, None]) -> Generator[Segment, None, None]:
+    for event in _with_warnings(events):
+        if isinstance(event, AudioError):
+            raise event
+        if isinstance(event, Segment):
+            yield event

@@ -1,0 +1,1 @@
+"""The native back end. No other package imports `wakeful._native`."""

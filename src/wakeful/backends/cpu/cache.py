@@ -1,0 +1,55 @@
+"""A key/value cache in the layout that `native/kernels/kernels.h` describes."""
+
+import mmap
+
+import numpy as np
+
+from wakeful.errors import DeviceError
+from wakeful.graph.ops import CacheSpec
+from wakeful.graph.structure import Floats
+
+KEY_BLOCK = 64
+_PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
+
+
+class CpuCache:
+    def __init__(self, spec: CacheSpec, slots: int, quantized: bool) -> None:
+        self._spec = spec
+        size = -(-spec.head_size // 64) * 64
+        entry = np.int8 if quantized else np.float32
+        block = np.dtype(
+            [
+                ("keys", entry, (size, KEY_BLOCK)),
+                ("values", entry, (KEY_BLOCK, size)),
+                ("key_scales", np.float32, KEY_BLOCK),
+                ("value_scales", np.float32, KEY_BLOCK),
+                ("key_bias", np.float32, KEY_BLOCK),
+            ]
+        )
+        shape = (slots, spec.layers, spec.heads, -(-spec.capacity // KEY_BLOCK), block.itemsize)
+        total = int(np.prod(shape))
+        try:
+            # Mapped in small pages, so that only the blocks in use take memory.
+            memory = mmap.mmap(-1, total, **_PRIVATE)
+        except OSError as error:
+            raise DeviceError(
+                f"there is no room for a cache of {total >> 20} MB; lower the batch size"
+            ) from error
+        self.bytes = np.frombuffer(memory, np.uint8).reshape(shape)
+        self._blocks = self.bytes.view(block)[..., 0]
+
+    def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
+        blocks = self._blocks[slot, layer]
+        keys = blocks["keys"].swapaxes(2, 3) * blocks["key_scales"][..., None]
+        values = blocks["values"] * blocks["value_scales"][..., None]
+
+        def by_row(entries: Floats) -> Floats:
+            by_head = entries.reshape(self._spec.heads, -1, entries.shape[-1])
+            return by_head[:, :count, : self._spec.head_size].swapaxes(0, 1).reshape(count, -1)
+
+        bias = blocks["key_bias"][0].ravel()[:count] * np.float32(np.log(2))
+        return by_row(keys), by_row(values), bias
+
+    def copy_slot(self, source: int, target: int, count: int) -> None:
+        blocks = -(-count // KEY_BLOCK)
+        self.bytes[target, :, :, :blocks] = self.bytes[source, :, :, :blocks]

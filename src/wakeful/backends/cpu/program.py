@@ -1,0 +1,89 @@
+"""A segment as one native program."""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful import _native
+from wakeful.backends.cpu.cache import CpuCache
+from wakeful.backends.cpu.lowering import NativeOp
+from wakeful.errors import DeviceError
+from wakeful.graph.ops import CacheSpec
+from wakeful.graph.protocols import Scratch, State
+from wakeful.graph.structure import Segment, Step, Value
+from wakeful.weights.packed import Group
+
+
+class Kind(IntEnum):
+    """As in `native/ops/op.h`."""
+
+    INTERNAL = 0
+    FLOAT_INPUT = 1
+    INT_INPUT = 2
+    FLOAT_OUTPUT = 3
+    INT_OUTPUT = 4
+    CACHE = 5
+
+
+class CpuProgram:
+    def __init__(
+        self,
+        segment: Segment,
+        lowered: Sequence[Sequence[NativeOp]],
+        packed: Sequence[Group],
+        tier: str,
+        pool: _native.Pool,
+        make_program: Callable[..., _native.Program] = _native.Program,
+    ) -> None:
+        self._segment, self._pool = segment, pool
+        self._first_ops = np.cumsum([0, *map(len, lowered[:-1])])  # per node
+        native_ops = [op for node in lowered for op in node]
+        kinds: dict[Value | CacheSpec, Kind] = {}
+        kinds |= {v: Kind.INT_INPUT if v.integer else Kind.FLOAT_INPUT for v in segment.inputs}
+        kinds |= {v: Kind.INT_OUTPUT if v.integer else Kind.FLOAT_OUTPUT for v in segment.outputs}
+        kinds |= dict.fromkeys(segment.caches, Kind.CACHE)
+        kinds |= {v: Kind.INTERNAL for op in native_ops for v in op.outputs if v not in kinds}
+        self._axes = list(dict.fromkeys(v.axis for v in kinds if isinstance(v, Value)))
+        values = [
+            (kind, self._axes.index(v.axis), v.width) if isinstance(v, Value) else (kind, 0, 1)
+            for v, kind in kinds.items()
+        ]
+        ids = {None: -1} | {value: index for index, value in enumerate(kinds)}
+        nodes = [
+            (
+                op.name,
+                [ids[value] for value in op.inputs],
+                [ids[value] for value in op.outputs],
+                [float(attribute) for attribute in op.attributes],
+                arrays,
+            )
+            for op, arrays in zip(native_ops, packed, strict=True)
+        ]
+        try:
+            self._program = make_program(tier, values, nodes)
+        except ValueError as error:
+            raise DeviceError(f"the CPU cannot run {segment.name}: {error}") from error
+
+    def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, NDArray[Any]]:
+        segment = self._segment
+        if (memory := scratch.memory.get("cpu")) is None:
+            memory = scratch.memory["cpu"] = _native.Scratch()
+        rows = segment.rows(step)
+        read = [np.ascontiguousarray(step[v.name], v.dtype) for v in segment.inputs]
+        outputs = {v.name: np.empty((rows[v.axis], v.width), v.dtype) for v in segment.outputs}
+        written = list(outputs.values())
+        for spec in segment.caches:
+            cache = state[spec.name]
+            assert isinstance(cache, CpuCache)
+            written.append(cache.bytes)
+        try:
+            self._program.run(self._pool, memory, [rows[a] for a in self._axes], read, written)
+        except ValueError as error:
+            raise DeviceError(f"the CPU refused a step of {segment.name}: {error}") from error
+        if scratch.observer:
+            seconds = np.add.reduceat(memory.seconds(), self._first_ops).tolist()
+            scratch.observer(segment, step, seconds)
+        return outputs

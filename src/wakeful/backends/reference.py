@@ -1,0 +1,225 @@
+"""Plain NumPy. This file defines what each op means; every other back end is tested against it."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.graph import ops
+from wakeful.graph.cost import operations
+from wakeful.graph.protocols import Buffer, Scratch, State, Weights
+from wakeful.graph.selection import RANGES, SUMMARY_WIDTH
+from wakeful.graph.structure import Floats, Node, Segment, Step
+
+Array = NDArray[Any]
+Read = Callable[[ops.Tensor], Floats]
+
+
+def erf(x: Array) -> Array:
+    """Abramowitz and Stegun 7.1.26, to 1.5e-7. NumPy has none."""
+    t = 1 / (1 + 0.3275911 * np.abs(x))
+    series = np.polyval([1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0], t)
+    return np.asarray(np.sign(x) * (1 - series * np.exp(-x * x)))
+
+
+def activate(x: Array, activation: ops.Activation) -> Array:
+    if activation == "gelu":
+        return np.asarray(x * (1 + erf(x / np.sqrt(2))) / 2)
+    return np.maximum(x, 0) if activation == "relu" else x
+
+
+def affine(x: Array, dense: ops.Dense, read: Read) -> Array:
+    product = x @ read(dense.weight).reshape(dense.outputs, -1).T
+    return product + read(dense.bias) if dense.bias else product
+
+
+def conv1d(op: ops.Conv1d, read: Read, x: Array) -> Array:
+    _, channels, taps = op.dense.weight.shape
+    padded = np.pad(x, ((op.padding, op.padding), (0, 0)))
+    sources = np.arange(op.output_rows(len(x)))[:, None] * op.stride + np.arange(taps)
+    windows = padded[sources].transpose(0, 2, 1).reshape(-1, channels * taps)
+    return activate(affine(windows, op.dense, read), op.activation)
+
+
+def layer_norm(op: ops.LayerNorm, read: Read, x: Array) -> Array:
+    normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + op.epsilon)
+    return np.asarray(normal * read(op.weight) + read(op.bias))
+
+
+def lstm(op: ops.Lstm, read: Read, gates: Array, state: Array) -> tuple[Array, Array]:
+    def sigmoid(x: Array) -> Array:
+        return np.asarray((1 + np.tanh(x / 2)) / 2)
+
+    hidden, cell = np.split(state[0], 2)
+    rows = np.empty((len(gates), len(hidden)))
+    for index, row in enumerate(gates):
+        admit, keep, candidate, emit = np.split(row + affine(hidden, op.recurrent, read), 4)
+        cell = sigmoid(keep) * cell + sigmoid(admit) * np.tanh(candidate)
+        rows[index] = hidden = sigmoid(emit) * np.tanh(cell)
+    return np.maximum(rows, 0) if op.rectified else rows, np.concatenate([hidden, cell])[None]
+
+
+def by_head(x: Array, heads: int) -> Array:
+    return x.reshape(len(x), heads, x.shape[1] // heads).transpose(1, 0, 2)
+
+
+def softmax_weights(q: Array, k: Array, bias: Array | float, heads: int) -> Array:
+    """`[heads, queries, keys]`."""
+    scores = by_head(q, heads) @ by_head(k, heads).transpose(0, 2, 1)
+    scores = scores * (q.shape[1] // heads) ** -0.5 + bias
+    weights = np.exp(scores - scores.max(2, keepdims=True, initial=-np.inf))
+    return np.asarray(weights / weights.sum(2, keepdims=True))
+
+
+def attention(q: Array, k: Array, v: Array, bias: Array | float, heads: int) -> Array:
+    mixed = softmax_weights(q, k, bias, heads) @ by_head(v, heads)
+    return mixed.transpose(1, 0, 2).reshape(q.shape)
+
+
+def log_sum_exp(x: Array) -> float:
+    peak = x.max(initial=-np.inf)
+    return float(peak + np.log(np.exp(x - peak).sum())) if peak > -np.inf else -np.inf
+
+
+def select(op: ops.TopTokens, logits: Array, request: Array, sampling: Array) -> list[Array]:
+    """One row of `TopTokens`, from logits that already hold their biases."""
+    *bounds, wanted, probe, _ = request
+    temperature, uniform = map(float, sampling)
+    ids = np.full((RANGES, op.candidates + 1), -1)
+    summary = np.full(SUMMARY_WIDTH, -np.inf)
+    for part, (begin, end) in enumerate(zip(bounds[::2], bounds[1::2], strict=True)):
+        scores = logits[begin:end]
+        best = np.argsort(-scores, kind="stable")[: min(wanted, (scores > -np.inf).sum())]
+        ids[part, : len(best)] = begin + best
+        summary[part] = log_sum_exp(scores)
+        if temperature > 0 and len(best):
+            summary[RANGES + part] = log_sum_exp(scores / temperature)
+            cumulative = np.exp(scores / temperature - summary[RANGES + part]).cumsum()
+            ids[part, -1] = begin + np.searchsorted(cumulative, uniform * cumulative[-1], "right")
+    total, tempered = (
+        np.nan_to_num(log_sum_exp(summary[at : at + RANGES]), neginf=0) for at in (0, RANGES)
+    )
+    summary[-1] = logits[probe] if probe >= 0 else -np.inf
+    summary -= [total] * RANGES + [tempered] * RANGES + [total]
+    return [ids.ravel(), np.where(ids >= 0, logits[ids] - total, -np.inf).ravel(), summary]
+
+
+def top_tokens(op: ops.TopTokens, read: Read, *inputs: Array) -> list[Array]:
+    x, requests, sampling, bias_tokens, bias_values = inputs
+    logits = (x @ read(op.table).T).astype(np.float64)
+    owners = np.repeat(np.arange(len(x)), np.diff(requests[:, -1], prepend=0))
+    np.add.at(logits, (owners, bias_tokens[: len(owners), 0]), bias_values[: len(owners), 0])
+    rows = [select(op, *row) for row in zip(logits, requests, sampling, strict=True)]
+    return [np.array([row[column] for row in rows]) for column in range(3)]
+
+
+class ReferenceCache:
+    def __init__(self, spec: ops.CacheSpec, slots: int) -> None:
+        shape = (slots, spec.layers, spec.capacity)
+        self.keys = np.zeros((*shape, spec.heads * spec.head_size), np.float32)
+        self.values = np.zeros(self.keys.shape, np.float32)
+        self.biases = np.zeros(shape, np.float32)
+
+    def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
+        at = slot, layer, slice(count)
+        return self.keys[at], self.values[at], self.biases[at]
+
+    def copy_slot(self, source: int, target: int, count: int) -> None:
+        for array in (self.keys, self.values, self.biases):
+            array[target, :, :count] = array[source, :, :count]
+
+
+def use_cache(op: ops.CacheOp, buffer: Buffer, *inputs: Any) -> list[Array]:
+    assert isinstance(buffer, ReferenceCache)
+    if isinstance(op, ops.CacheWrite):
+        keys, values, slots, positions, bias = inputs
+        at = slots[:, 0], op.layer, positions[:, 0]
+        buffer.keys[at], buffer.values[at] = keys, values
+        buffer.biases[at] = 0 if bias is None else bias[:, 0]
+        return []
+    rows = []
+    for query, (slot,), (count,) in zip(*inputs, strict=True):
+        keys, values, bias = buffer.read(slot, op.layer, count)
+        if isinstance(op, ops.AttentionWeights):
+            weights = softmax_weights(query[None], keys, bias, op.cache.heads)[list(op.heads), 0]
+            rows.append(np.pad(weights, ((0, 0), (0, op.cache.capacity - count))))
+        else:
+            rows.append(attention(query[None], keys, values, bias, op.cache.heads))
+    return [np.array(rows)]
+
+
+def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
+    x = inputs[0]
+    match op:
+        case ops.Embed():
+            return [read(op.table)[x[:, 0]]]
+        case ops.AddPositions():
+            return [x + read(op.table)[inputs[1][:, 0]]]
+        case ops.TakeRows():
+            return [x[inputs[1][:, 0]]]
+        case ops.LayerNorm():
+            return [layer_norm(op, read, x)]
+        case ops.Magnitude():
+            return [np.hypot(*np.split(x, 2, axis=1)) ** (2 if op.squared else 1)]
+        case ops.Linear():
+            return [
+                activate(affine(x, part, read), op.activation) + (0 if added is None else added)
+                for part, added in zip(op.parts, inputs[1:], strict=True)
+            ]
+        case ops.Conv1d():
+            return [conv1d(op, read, x)]
+        case ops.Lstm():
+            return list(lstm(op, read, *inputs))
+        case ops.Attention():
+            q, k, v, bias = inputs
+            return [attention(q, k, v, 0.0 if bias is None else bias[:, 0], op.heads)]
+        case ops.TopTokens():
+            return top_tokens(op, read, *inputs)
+        case ops.CacheOp():
+            return use_cache(op, state[op.cache.name], *inputs)
+
+
+class ReferenceProgram:
+    def __init__(self, segment: Segment, weights: Weights) -> None:
+        self._segment = segment
+        self._read = cache(weights.read)
+
+    def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, Array]:
+        segment = self._segment
+        live = {v: np.asarray(step[v.name], v.dtype).reshape(-1, v.width) for v in segment.inputs}
+        last_reader = {value: node for node in segment.nodes for value in node.inputs}
+        seconds = []
+        for node in segment.nodes:
+            start = time.perf_counter()
+            inputs = [value and live[value] for value in node.inputs]
+            results = evaluate(node.op, self._read, state, *inputs)
+            for made, result in zip(node.outputs, results, strict=True):
+                live[made] = result.astype(made.dtype).reshape(-1, made.width)
+            for value in node.inputs:
+                if value and last_reader[value] is node and value not in segment.outputs:
+                    live.pop(value, None)
+            seconds.append(time.perf_counter() - start)
+        if scratch.observer:
+            scratch.observer(segment, step, seconds)
+        return {value.name: live[value] for value in segment.outputs}
+
+
+class ReferenceBackend:
+    name = "reference"
+    _OPERATIONS_PER_SECOND = 2e10
+
+    def declines(self, node: Node) -> str | None:
+        return None
+
+    def estimate(self, segment: Segment) -> float:
+        work = sum(operations(node, segment.typical_rows) for node in segment.nodes)
+        return work / self._OPERATIONS_PER_SECOND
+
+    def allocate(self, spec: ops.CacheSpec, slots: int) -> ReferenceCache:
+        return ReferenceCache(spec, slots)
+
+    def compile(self, segment: Segment, weights: Weights) -> ReferenceProgram:
+        return ReferenceProgram(segment, weights)

@@ -1,0 +1,74 @@
+"""Bounded int8: one scale per row, after a rotation, with sums that fit 16 bits.
+
+A Hadamard rotation spreads a row's outliers over all its channels, so one scale serves the whole
+row and no calibration is needed. Weights are rotated once; activations on the fly.
+
+Without VNNI, x86 multiplies bytes into 16-bit lanes, and widening each product to 32 bits costs a
+third of the time. So the scale is chosen to keep the L2 norm of each 32 values that share a lane
+at most 181, in both operands. By Cauchy-Schwarz their dot product is then within 181^2 < 2^15 for
+any input, and is widened once per group of 64. Levels stay within 90, so that the weights made
+unsigned (0 to 180) cannot saturate a pair: 2 * 180 * 90 < 2^15.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+GROUP = 64
+LIMIT = 90
+NORM_TARGET = 178  # rounding adds at most sqrt(32) / 2
+
+
+def padded_depth(width: int) -> int:
+    return -(-width // GROUP) * GROUP
+
+
+@cache
+def signs(depth: int) -> NDArray[np.float32]:
+    """Fixed pseudo-random signs. Without them a constant offset would rotate into one outlier."""
+    mixed = np.arange(1, depth + 1, dtype=np.uint32) * np.uint32(0x9E3779B1)
+    mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)
+    mixed = (mixed ^ (mixed >> 13)) * np.uint32(0xC2B2AE35)
+    return np.where(mixed >> 31, -1, 1).astype(np.float32)
+
+
+@cache
+def _hadamard(size: int) -> NDArray[np.float32]:
+    index = np.arange(size)
+    return np.where(np.bitwise_count(index[:, None] & index) % 2, -1, 1).astype(np.float32)
+
+
+def _outer_size(depth: int) -> int:
+    return (depth // 16) & -(depth // 16)
+
+
+def input_scales(depth: int) -> NDArray[np.float32]:
+    """What a row is multiplied by before the butterflies, to make the rotation orthogonal."""
+    return signs(depth) * np.float32((16 * _outer_size(depth)) ** -0.5)
+
+
+def rotate(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Pad to whole groups and apply H(2^p) x I(odd) x H(16), where depth = 2^p * odd * 16."""
+    count, width = rows.shape
+    depth = padded_depth(width)
+    outer = _outer_size(depth)
+    signed = np.pad(rows, ((0, 0), (0, depth - width))) * input_scales(depth)
+    inner = signed.reshape(-1, 16) @ _hadamard(16)
+    return (_hadamard(outer) @ inner.reshape(count, outer, -1)).reshape(count, depth)
+
+
+def half_norms(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`[rows, groups, 2]`: the norm of a group's values 4j and 4j+1, and of 4j+2 and 4j+3."""
+    squares = np.square(rows).reshape(len(rows), -1, GROUP // 4, 4)
+    sums = np.einsum("rgsk->rgk", squares)
+    norms: NDArray[np.float32] = np.sqrt(sums[..., 0::2] + sums[..., 1::2])
+    return norms
+
+
+def quantize(rows: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """Levels, and a scale per row, for rows that are already rotated."""
+    by_peak = np.abs(rows).max(axis=1) / LIMIT
+    by_norm = half_norms(rows).max(axis=(1, 2)) / NORM_TARGET
+    scales = np.maximum(np.maximum(by_peak, by_norm), 1e-18).astype(np.float32)
+    return np.rint(rows / scales[:, None]).astype(np.int8), scales

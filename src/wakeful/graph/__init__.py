@@ -1,0 +1,1 @@
+"""The op graph, and the protocols between it and the back ends."""

@@ -1,0 +1,146 @@
+"""The calls with which a model describes itself, once, at load."""
+
+from wakeful.graph import ops
+from wakeful.graph.ops import Activation, CacheSpec, Dense, Tensor
+from wakeful.graph.selection import RANGES, REQUEST_WIDTH, SUMMARY_WIDTH
+from wakeful.graph.structure import Node, Segment, Value
+
+
+class Builder:
+    def __init__(self, name: str, exact: bool = False, **typical_rows: int) -> None:
+        self._name = name
+        self._exact = exact
+        self._typical_rows = typical_rows
+        self._nodes: list[Node] = []
+        self._outputs: list[Value] = []
+        self.part = name  # labels the nodes that follow
+
+    def floats(self, name: str, axis: str, width: int = 1) -> Value:
+        return Value(name, axis, width)
+
+    def ints(self, name: str, axis: str, width: int = 1) -> Value:
+        return Value(name, axis, width, integer=True)
+
+    def output(self, name: str, value: Value) -> None:
+        """Name a result that no node reads."""
+        named = Value(name, value.axis, value.width, value.integer)
+        self._outputs.append(named)
+        for index, node in enumerate(self._nodes):
+            if value in node.outputs:
+                outputs = tuple(named if made == value else made for made in node.outputs)
+                self._nodes[index] = Node(node.op, node.inputs, outputs, node.part)
+
+    def finish(self) -> Segment:
+        nodes, outputs = tuple(self._nodes), tuple(self._outputs)
+        return Segment(self._name, nodes, outputs, self._typical_rows, self._exact)
+
+    def _add(
+        self, op: ops.Op, inputs: tuple[Value | None, ...], *shapes: tuple[str, int]
+    ) -> tuple[Value, ...]:
+        prefix = f"%{len(self._nodes)}"
+        outputs = tuple(Value(f"{prefix}.{index}", *shape) for index, shape in enumerate(shapes))
+        self._nodes.append(Node(op, inputs, outputs, self.part))
+        return outputs
+
+    def embed(self, tokens: Value, table: Tensor) -> Value:
+        return self._add(ops.Embed(table), (tokens,), (tokens.axis, table.shape[1]))[0]
+
+    def add_positions(self, x: Value, positions: Value, table: Tensor) -> Value:
+        return self._add(ops.AddPositions(table), (x, positions), (x.axis, x.width))[0]
+
+    def take_rows(self, x: Value, indices: Value) -> Value:
+        return self._add(ops.TakeRows(), (x, indices), (indices.axis, x.width))[0]
+
+    def layer_norm(self, x: Value, name: str, epsilon: float = 1e-5) -> Value:
+        weight, bias = (Tensor(f"{name}.{kind}", (x.width,)) for kind in ("weight", "bias"))
+        return self._add(ops.LayerNorm(weight, bias, epsilon), (x,), (x.axis, x.width))[0]
+
+    def magnitude(self, x: Value, squared: bool = False) -> Value:
+        return self._add(ops.Magnitude(squared), (x,), (x.axis, x.width // 2))[0]
+
+    def linear(
+        self, x: Value, dense: Dense, activation: Activation = "none", residual: Value | None = None
+    ) -> Value:
+        op = ops.Linear((dense,), activation)
+        return self._add(op, (x, residual), (x.axis, dense.outputs))[0]
+
+    def multi_linear(self, x: Value, *parts: Dense) -> tuple[Value, ...]:
+        shapes = ((x.axis, part.outputs) for part in parts)
+        return self._add(ops.Linear(parts), (x, *(None for _ in parts)), *shapes)
+
+    def conv1d(
+        self,
+        x: Value,
+        dense: Dense,
+        axis: str,
+        stride: int = 1,
+        padding: int = 0,
+        activation: Activation = "none",
+    ) -> Value:
+        op = ops.Conv1d(dense, stride, padding, activation)
+        return self._add(op, (x,), (axis, dense.outputs))[0]
+
+    def lstm(
+        self, gates: Value, state: Value, recurrent: Dense, rectified: bool = False
+    ) -> tuple[Value, ...]:
+        shapes = (gates.axis, gates.width // 4), (state.axis, state.width)
+        return self._add(ops.Lstm(recurrent, rectified), (gates, state), *shapes)
+
+    def attention(
+        self, q: Value, k: Value, v: Value, heads: int, key_bias: Value | None = None
+    ) -> Value:
+        return self._add(ops.Attention(heads), (q, k, v, key_bias), (q.axis, q.width))[0]
+
+    def cache_write(
+        self,
+        cache: CacheSpec,
+        layer: int,
+        k: Value,
+        v: Value,
+        slots: Value,
+        positions: Value,
+        key_bias: Value | None = None,
+    ) -> None:
+        self._add(ops.CacheWrite(cache, layer), (k, v, slots, positions, key_bias))
+
+    def cached_attention(
+        self, cache: CacheSpec, layer: int, q: Value, slots: Value, key_counts: Value
+    ) -> Value:
+        op = ops.CachedAttention(cache, layer)
+        return self._add(op, (q, slots, key_counts), (q.axis, q.width))[0]
+
+    def attention_weights(
+        self,
+        cache: CacheSpec,
+        layer: int,
+        heads: tuple[int, ...],
+        q: Value,
+        slots: Value,
+        key_counts: Value,
+    ) -> Value:
+        op = ops.AttentionWeights(cache, layer, heads)
+        return self._add(op, (q, slots, key_counts), (q.axis, len(heads) * cache.capacity))[0]
+
+    def top_tokens(self, x: Value, table: Tensor, candidates: int, screenable: int) -> None:
+        """End a graph. Its inputs and outputs are those that `selection` makes and reads."""
+        inputs = (
+            x,
+            self.ints("requests", x.axis, REQUEST_WIDTH),
+            self.floats("sampling", x.axis, 2),
+            self.ints("bias_tokens", "biases"),
+            self.floats("bias_values", "biases"),
+        )
+        width = RANGES * (candidates + 1)
+        outputs = (
+            Value("ids", x.axis, width, integer=True),
+            Value("logprobs", x.axis, width),
+            Value("summary", x.axis, SUMMARY_WIDTH),
+        )
+        op = ops.TopTokens(table, candidates, screenable)
+        self._nodes.append(Node(op, inputs, outputs, self.part))
+        self._outputs += outputs
+
+
+def dense(name: str, *shape: int, bias: bool = True) -> Dense:
+    """The checkpoint's `name.weight` and `name.bias`."""
+    return Dense(Tensor(f"{name}.weight", shape), Tensor(f"{name}.bias", shape[:1]) if bias else None)

@@ -1,0 +1,35 @@
+"""How much arithmetic a node does."""
+
+from collections.abc import Mapping
+from math import prod
+
+from wakeful.graph import ops
+from wakeful.graph.structure import Node
+
+
+def weight_count(op: ops.Op) -> int:
+    """The matrix entries that each row is multiplied by."""
+    match op:
+        case ops.Linear():
+            return sum(prod(part.weight.shape) for part in op.parts)
+        case ops.Conv1d(dense=dense) | ops.Lstm(recurrent=dense):
+            return prod(dense.weight.shape)
+        case ops.TopTokens():
+            return prod(op.table.shape)
+    return 0
+
+
+def operations(node: Node, rows: Mapping[str, int], cached_keys: float | None = None) -> float:
+    """Multiplications and additions in matrix products; the rest is small beside them.
+
+    `cached_keys` is the mean number of keys that a row reads from a cache: all, by default.
+    """
+    if not node.outputs:
+        return 0.0
+    out = node.outputs[0]
+    match node.op:
+        case ops.Attention():
+            return 4.0 * rows[out.axis] ** 2 * out.width
+        case ops.CachedAttention(cache=cache):
+            return 4.0 * rows[out.axis] * (cached_keys or cache.capacity) * out.width
+    return 2.0 * rows[out.axis] * weight_count(node.op)

@@ -1,0 +1,65 @@
+"""What the runtime knows of a back end, and what a back end knows of a checkpoint."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from wakeful.graph.ops import CacheSpec, Tensor
+from wakeful.graph.structure import Floats, Node, Segment, Step
+
+
+class Weights(Protocol):
+    @property
+    def identity(self) -> str:
+        """Names where the weights come from, so that a newer cache replaces an older."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the weights may have."""
+
+    def read(self, tensor: Tensor) -> Floats: ...
+
+
+class Buffer(Protocol):
+    """A cache's memory. Its layout and number format are the back end's own."""
+
+    def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
+        """The first keys `[count, width]`, values `[count, width]` and key biases `[count]`."""
+
+    def copy_slot(self, source: int, target: int, count: int) -> None:
+        """Copy at least the first `count` entries of every layer."""
+
+
+State = Mapping[str, Buffer]
+
+
+@dataclass
+class Scratch:
+    """The working memory of one step in flight, kept from step to step."""
+
+    memory: dict[str, Any] = field(default_factory=dict)  # by back end
+    # Told each segment's step and the seconds that each of its nodes took.
+    observer: Callable[[Segment, Step, list[float]], None] | None = None
+
+
+class Program(Protocol):
+    """Owns no state, so several threads may run it, each with its own scratch."""
+
+    def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, NDArray[Any]]: ...
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def declines(self, node: Node) -> str | None:
+        """Why it cannot run the node, or None if it can."""
+
+    def estimate(self, segment: Segment) -> float:
+        """Modelled seconds at the segment's typical size, with the cost of getting there."""
+
+    def allocate(self, spec: CacheSpec, slots: int) -> Buffer: ...
+
+    def compile(self, segment: Segment, weights: Weights) -> Program: ...

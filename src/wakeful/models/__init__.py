@@ -1,0 +1,1 @@
+"""Models: each describes itself as graphs, and names no device."""

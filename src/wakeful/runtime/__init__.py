@@ -1,0 +1,1 @@
+"""Places ops on devices and runs the result. It knows only the back-end protocols."""

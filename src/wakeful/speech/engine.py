@@ -1,0 +1,170 @@
+"""A loaded Whisper, and the sessions that run it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wakeful.errors import ModelError
+from wakeful.graph.protocols import Scratch, Weights
+from wakeful.graph.selection import Answer, Query, query_inputs, read_answers
+from wakeful.graph.structure import Floats, Segment
+from wakeful.models import mel, whisper
+from wakeful.runtime.executable import Executable, allocate_cache
+from wakeful.speech import features
+from wakeful.speech.features import Layout, Pooling
+from wakeful.speech.tokens import Tokens
+from wakeful.weights.checkpoint import Checkpoint
+
+Compiler = Callable[[Segment, Weights], Executable]
+
+_MOST_GUESSED_HEADS = 32  # each takes memory for every token and position
+
+
+class Engine:
+    """Holds only what never changes, so any number of threads can share it."""
+
+    def __init__(self, checkpoint: Checkpoint, compile_graph: Compiler) -> None:
+        self.config = config = whisper.WhisperConfig.from_json(
+            checkpoint.config, str(checkpoint.folder / "config.json")
+        )
+        self.tokens = Tokens(checkpoint, config.vocab_size)
+        self.window_samples = config.max_source_positions * features.SAMPLES_PER_POSITION
+        layers, heads = config.decoder_layers, config.decoder_attention_heads
+        # Distilled models often keep their teacher's list, which names layers they do not have.
+        named = self.tokens.alignment_heads
+        self.knows_alignment_heads = bool(named) and all(
+            0 <= layer < layers and 0 <= head < heads for layer, head in named
+        )
+        if not self.knows_alignment_heads:
+            upper = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
+            named = upper[:: -(-len(upper) // _MOST_GUESSED_HEADS)]
+        if config.max_target_positions < 16:
+            raise ModelError(f"{checkpoint.folder}: max_target_positions leaves no room for text")
+        self.spectrogram = compile_graph(*mel.spectrogram(config.num_mel_bins))
+        self.encoder = compile_graph(whisper.encoder(config), checkpoint)
+        self.cross_keys = compile_graph(whisper.cross_keys(config), checkpoint)
+        self.decoder = compile_graph(whisper.decoder(config, self.tokens.end, named), checkpoint)
+
+    @property
+    def devices(self) -> list[str]:
+        programs = self.spectrogram, self.encoder, self.cross_keys, self.decoder
+        return list(dict.fromkeys(name for program in programs for name in program.devices))
+
+    def can_draft_for(self, other: "Engine") -> bool:
+        def traits(engine: Engine) -> tuple[object, ...]:
+            tokens, config = engine.tokens, engine.config
+            sizes = config.max_source_positions, config.max_target_positions
+            return tokens.size, tokens.end, tokens.first_timestamp, *sizes
+
+        return traits(self) == traits(other)
+
+    def layout(self, samples: Floats, pooling: Pooling | None) -> Layout:
+        return Layout.of(len(samples), self.config.max_source_positions, pooling)
+
+    def encode(self, samples: Floats, layout: Layout, scratch: Scratch) -> Floats:
+        power = self.spectrogram.run(features.spectrogram_input(samples, layout), {}, scratch)
+        step = {"mel": features.log_mel(power["power"]), **layout.encoder_rows()}
+        return self.encoder.run(step, {}, scratch)["encoded"]
+
+
+@dataclass(slots=True)
+class Feed:
+    """Tokens for one sequence, and what is asked about the rows that they become."""
+
+    lane: "Lane"
+    sequence: int  # which of the lane's
+    start: int  # the first token's position
+    tokens: Sequence[int]
+    queries: Sequence[tuple[int, Query]]  # each with the index of its token
+    aligned: range = range(0)  # indices of the tokens whose cross-attention is wanted
+
+
+@dataclass(slots=True)
+class Reply:
+    answers: list[Answer]
+    attention: Floats | None = None  # [aligned tokens, heads, window positions]
+
+
+class Session:
+    """The caches of a batch: a lane for each window in flight, each with `width` sequences."""
+
+    def __init__(self, engine: Engine, lanes: int, width: int) -> None:
+        self.engine, self.width = engine, width
+        self.scratch = Scratch()
+        users = engine.cross_keys, engine.decoder
+        self.state = {
+            "cross": allocate_cache(engine.config.cross_cache, lanes, users),
+            "self": allocate_cache(engine.config.self_cache, lanes * width, users),
+        }
+
+    def step(self, feeds: Sequence[Feed]) -> list[Reply]:
+        """All the feeds as the rows of one decoder step."""
+        rows: list[tuple[int, int, int, int, int]] = []
+        picked: list[int] = []
+        aligned: list[int] = []
+        for feed in feeds:
+            lane, first = feed.lane, len(rows)
+            slot = lane.index * self.width + feed.sequence
+            rows += [
+                (token, position, slot, lane.index, lane.rows)
+                for position, token in enumerate(feed.tokens, feed.start)
+            ]
+            picked += [first + index for index, _ in feed.queries]
+            aligned += [first + index for index in feed.aligned]
+        tokens, positions, slots, windows, window_rows = np.array(rows, np.int32).T
+        aligned_rows = np.array(aligned, np.int32)
+        step = {
+            "tokens": tokens,
+            "positions": positions,
+            "slots": slots,
+            "key_counts": positions + 1,
+            "windows": windows,
+            "window_rows": window_rows,
+            "picked": np.array(picked, np.int32),
+            "aligned": aligned_rows,
+            "aligned_windows": windows[aligned_rows],
+            "aligned_window_rows": window_rows[aligned_rows],
+            **query_inputs([query for feed in feeds for _, query in feed.queries]),
+        }
+        outputs = self.engine.decoder.run(step, self.state, self.scratch)
+        answers = iter(read_answers(outputs))
+        replies = [Reply([next(answers) for _ in feed.queries]) for feed in feeds]
+        if aligned:
+            layers = [array for name, array in outputs.items() if name.startswith("alignment")]
+            shape = len(aligned), -1, self.engine.config.max_source_positions
+            ends = np.cumsum([len(feed.aligned) for feed in feeds])
+            parts = np.split(np.hstack(layers).reshape(shape), ends[:-1])
+            for reply, part in zip(replies, parts, strict=True):
+                reply.attention = part
+        return replies
+
+
+@dataclass(eq=False)
+class Lane:
+    """One window's place in a session."""
+
+    session: Session
+    index: int
+    draft: "Lane | None" = None  # the same window's place in the draft model's session
+    rows: int = 0
+    _held: tuple[Floats, Layout] | None = field(default=None, repr=False)
+
+    def hold(self, samples: Floats, layout: Layout) -> None:
+        """Encode a window and fill the cross-attention cache, unless it is already there."""
+        if self._held and self._held[0] is samples and self._held[1] == layout:
+            return
+        self._held = None
+        session = self.session
+        step = {
+            "encoded": session.engine.encode(samples, layout, session.scratch),
+            "slots": np.full(layout.rows, self.index),
+            "entries": np.arange(layout.rows),
+            "key_bias": layout.encoder_rows()["key_bias"],
+        }
+        session.engine.cross_keys.run(step, session.state, session.scratch)
+        self.rows, self._held = layout.rows, (samples, layout)
+
+    def copy_sequence(self, source: int, target: int, length: int) -> None:
+        first = self.index * self.session.width
+        self.session.state["self"].copy_slot(first + source, first + target, length)

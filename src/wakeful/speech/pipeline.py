@@ -1,0 +1,47 @@
+"""Runs any number of recordings through one batch, and reports on them in order."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from wakeful.speech.audio import AudioSource
+from wakeful.speech.batch import Batch, Job
+from wakeful.speech.engine import Lane
+from wakeful.speech.recording import Event, Recording, Signal
+from wakeful.speech.request import Request
+
+
+def transcribe_all(
+    sources: Iterable[AudioSource], request: Request, lanes: Sequence[Lane]
+) -> Iterator[Event]:
+    """All of the first recording's events, then all of the second's, and so on."""
+    batch, scratch = Batch(lanes), lanes[0].session.scratch
+    recordings: deque[Recording] = deque()
+
+    def all_jobs() -> Iterator[Job[Any] | Signal]:
+        for source in sources:
+            recordings.append(Recording(source, request, scratch, lambda: batch.busy))
+            yield from recordings[-1].jobs()
+            yield Signal.PROGRESSED
+
+    jobs = all_jobs()
+    try:
+        while True:
+            item = next(jobs, None) if batch.has_room else Signal.WAITING
+            if isinstance(item, Job):
+                batch.admit(item)
+            elif item is not Signal.PROGRESSED and batch.busy:
+                batch.step()
+            while recordings:
+                yield from recordings[0].events()
+                if not recordings[0].is_over:
+                    break
+                recordings.popleft()
+                if recordings:  # time that recordings share is counted once
+                    recordings[0].started = time.perf_counter()
+            if item is None and not recordings:
+                return
+    finally:
+        for recording in recordings:
+            recording.stop()

@@ -1,0 +1,51 @@
+"""Decodes a recording on a thread of its own, a little ahead of its use."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, Queue
+
+from wakeful.graph.structure import Floats
+from wakeful.speech.audio import Audio
+
+_BLOCKS_AHEAD = 12
+
+
+class Reader:
+    """Owns the audio: its thread closes it, so that stopping never waits for a stalled pipe."""
+
+    def __init__(self, open_audio: Callable[[], Audio]) -> None:
+        self._queue: Queue[Audio | Floats | BaseException | None] = Queue(_BLOCKS_AHEAD)
+        self._stopped = False
+        threading.Thread(target=self._read, args=(open_audio,), daemon=True).start()
+
+    def _read(self, open_audio: Callable[[], Audio]) -> None:
+        ending: BaseException | None = None
+        try:
+            with open_audio() as audio:
+                self._queue.put(audio)
+                for block in audio.blocks():
+                    if self._stopped:
+                        return
+                    self._queue.put(block)
+        except BaseException as error:
+            ending = error
+        if not self._stopped:
+            self._queue.put(ending)
+
+    @property
+    def ready(self) -> bool:
+        return not self._queue.empty()
+
+    def take(self) -> Audio | Floats | None:
+        """The opened audio, then each block, then None. Raises what the reading raised."""
+        item = self._queue.get()
+        if isinstance(item, BaseException):
+            raise item
+        return item
+
+    def stop(self) -> None:
+        self._stopped = True
+        with suppress(Empty):
+            while True:
+                self._queue.get_nowait()

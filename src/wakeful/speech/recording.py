@@ -1,0 +1,263 @@
+"""One recording's way from blocks of sound to jobs, and from their results to a transcript."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from wakeful.errors import AudioError
+from wakeful.graph.protocols import Scratch
+from wakeful.graph.structure import Floats
+from wakeful.speech.audio import SAMPLE_RATE, Audio, AudioSource, open_audio
+from wakeful.speech.batch import Job, T, Work
+from wakeful.speech.detection import SURE, Votes
+from wakeful.speech.engine import Lane
+from wakeful.speech.listener import Context, Heard
+from wakeful.speech.reader import Reader
+from wakeful.speech.request import Request
+from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.windows import Cutter, Window
+
+_MOST_DETECTION_WINDOWS = 4
+_SURE_SECONDS = 3.0  # of voice; less can be sure and wrong
+
+
+@dataclass(frozen=True)
+class Progress:
+    seconds: float
+    expected_seconds: float | None
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning. The transcript repeats it."""
+
+    message: str
+
+
+Event = Segment | Progress | Notice | Transcript | AudioError
+"""A recording's last event is its transcript, or the error that ended it."""
+
+
+class Signal(Enum):
+    """What a recording hands over when it has no job."""
+
+    WAITING = "for a job to finish, or for sound while there is other work"
+    PROGRESSED = "through sound that has not completed a window"
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A window, or with None just the news that the cutting has got this far."""
+
+    window: Window | None
+    channel: int
+    settled_until: float  # no later window starts before this
+
+
+class Channel:
+    """Cuts the parts of one channel that lie within the clip ranges."""
+
+    def __init__(self, clips: list[tuple[float, float]], make_cutter: Callable[[int], Cutter]) -> None:
+        self._clips, self._make_cutter = deque(clips), make_cutter
+        self._cutter: Cutter | None = None
+        self._position = 0
+
+    @property
+    def settled_until(self) -> float:
+        if self._cutter:
+            return self._cutter.settled_until
+        return self._clips[0][0] if self._clips else math.inf
+
+    def add(self, samples: Floats) -> Iterator[Window]:
+        offset, self._position = self._position, self._position + len(samples)
+        while self._clips and (first := round(self._clips[0][0] * SAMPLE_RATE)) < self._position:
+            end = round(min(self._clips[0][1] * SAMPLE_RATE, self._position + 1))
+            self._cutter = self._cutter or self._make_cutter(first)
+            yield from self._cutter.add(samples[max(0, first - offset) : end - offset])
+            if end > self._position:
+                return
+            yield from self.finish()
+            self._clips.popleft()
+
+    def finish(self) -> Iterator[Window]:
+        if self._cutter:
+            yield from self._cutter.finish()
+        self._cutter = None
+
+
+class Recording:
+    def __init__(
+        self, source: AudioSource, request: Request, scratch: Scratch, is_busy: Callable[[], bool]
+    ) -> None:
+        self._make_cutter = partial(request.cutter, scratch)
+        self._request, self._options, self._is_busy = request, request.options, is_busy
+        self.started = time.perf_counter()
+        self._warnings = list(request.warnings)  # the reader's thread appends to it
+        self._told = 0
+        self._reader = Reader(
+            partial(
+                open_audio,
+                source,
+                track=self._options.track,
+                split_channels=self._options.split_channels,
+                warn=self._warnings.append,
+            )
+        )
+        self._expected: float | None = None
+        self._duration = 0.0
+        self._language, self._votes = request.language, Votes()
+        self._pending: deque[tuple[Cut, Job[tuple[Heard, Votes]] | None]] = deque()
+        self._held: list[Segment] = []  # until no other channel can have an earlier one
+        self._segments: list[Segment] = []
+        self._untranscribed: list[tuple[float, float]] = []
+        self._error: AudioError | None = None
+        self._is_cut = False
+        self.is_over = False
+
+    def stop(self) -> None:
+        self._reader.stop()
+
+    def jobs(self) -> Iterator[Job[Any] | Signal]:
+        cuts, ahead = self._cuts(), list[Cut]()
+        if self._language is None and not self._options.detects_per_utterance:
+            yield from self._detect_language(cuts, ahead)
+        histories: dict[int, tuple[int, ...]] = {}
+        for cut in chain(ahead, cuts):
+            if isinstance(cut, Signal):
+                yield cut
+            elif cut.window is None:
+                yield self._note(cut)
+            else:
+                history = histories.get(cut.channel)
+                prompt = self._request.prompt(history)
+                job = Job(partial(self._hear, window=cut.window, prompt=prompt))
+                self._pending.append((replace(cut, window=None), job))
+                yield job
+                histories[cut.channel] = ()
+                if self._options.condition_on_previous_text:
+                    heard, _ = yield from _result_of(job)
+                    histories[cut.channel] = self._request.history(history, heard.segments)
+        self._is_cut = True
+
+    def _note(self, cut: Cut) -> Signal:
+        self._pending.append((cut, None))
+        return Signal.PROGRESSED
+
+    def _detect_language(self, cuts: Iterator[Cut | Signal], ahead: list[Cut]) -> Iterator[Job[Any] | Signal]:
+        """Reads on while unsure. What it has read from the first window on is left in `ahead`."""
+        voiced: list[float] = []
+        for cut in cuts:
+            if isinstance(cut, Signal):
+                yield cut
+            elif cut.window is None and not ahead:
+                yield self._note(cut)
+            elif cut.window is None:
+                ahead.append(cut)
+            else:
+                ahead.append(cut)
+                job = Job(partial(self._request.detector.probabilities, window=cut.window))
+                yield job
+                voiced.append(cut.window.voiced_seconds)
+                self._votes.add((yield from _result_of(job)), voiced[-1])
+                self._language, probability = self._votes.winner() or (None, 0.0)
+                is_sure = probability >= SURE and sum(voiced) >= _SURE_SECONDS
+                if is_sure or len(voiced) == _MOST_DETECTION_WINDOWS:
+                    return
+
+    def _hear(self, lane: Lane, window: Window, prompt: tuple[int, ...]) -> Work[tuple[Heard, Votes]]:
+        heard, votes = Heard(), Votes()
+        if self._language:
+            stretches = [(self._language, window)]
+        else:
+            stretches = yield from self._request.detector.stretches(lane, window, votes)
+        for language, stretch in stretches:
+            context = Context(language, prompt)
+            heard.include((yield from self._request.listener.transcribe(lane, stretch, context)))
+        return heard, votes
+
+    def _take(self) -> Generator[Signal, None, Any]:
+        """Waits for sound only when there is no other work."""
+        while not self._reader.ready and self._is_busy():
+            yield Signal.WAITING
+        return self._reader.take()
+
+    def _cuts(self) -> Iterator[Cut | Signal]:
+        channels: list[Channel] = []
+        try:
+            audio: Audio = yield from self._take()
+            self._expected = audio.expected_seconds
+            clips = self._options.clips
+            channels = [Channel(clips, self._make_cutter) for _ in range(audio.channels)]
+            samples = 0
+            while (block := (yield from self._take())) is not None:
+                samples += block.shape[1]
+                self._duration = samples / SAMPLE_RATE
+                found = [list(c.add(sound)) for c, sound in zip(channels, block, strict=True)]
+                yield from _in_order(found, min(channel.settled_until for channel in channels))
+                if self._duration > clips[-1][1] and self._expected:
+                    self._duration = max(self._duration, self._expected)
+                    break
+            if clips[-1][0] >= self._duration > 0:
+                self._warnings.append(f"a clip starts after the audio's end, at {self._duration:.1f} s")
+        except AudioError as error:
+            self._error = error
+        finally:
+            self.stop()
+        yield from _in_order([list(channel.finish()) for channel in channels], math.inf)
+
+    def events(self) -> Iterator[Event]:
+        """What has become final since the last call."""
+        while self._told < len(self._warnings):
+            self._told += 1
+            yield Notice(self._warnings[self._told - 1])
+        while self._pending and ((job := self._pending[0][1]) is None or job.done):
+            cut, _ = self._pending.popleft()
+            if job:
+                heard, votes = job.result
+                label = cut.channel if self._options.split_channels else None
+                self._held += [replace(segment, channel=label) for segment in heard.segments]
+                self._held.sort(key=lambda segment: segment.start)
+                self._untranscribed += heard.untranscribed
+                self._votes.include(votes)
+            while self._held and self._held[0].start <= cut.settled_until:
+                self._segments.append(self._held.pop(0))
+                yield self._segments[-1]
+            yield Progress(min(cut.settled_until, self._duration), self._expected)
+        if self._is_cut and not self._pending:
+            self.is_over = True
+            yield self._error or self._transcript()
+
+    def _transcript(self) -> Transcript:
+        language, probability = self._votes.winner() or (self._language, None)
+        return Transcript(
+            segments=tuple(self._segments),
+            language=language,
+            duration=self._duration,
+            processing_time=time.perf_counter() - self.started,
+            devices=self._request.devices,
+            language_probability=probability,
+            untranscribed=tuple(sorted(self._untranscribed)),
+            warnings=tuple(self._warnings),
+        )
+
+
+def _result_of(job: Job[T]) -> Generator[Signal, None, T]:
+    while not job.done:
+        yield Signal.WAITING
+    return job.result
+
+
+def _in_order(by_channel: list[list[Window]], settled_until: float) -> Iterator[Cut]:
+    found = [(window, channel) for channel, windows in enumerate(by_channel) for window in windows]
+    found.sort(key=lambda item: item[0].start)
+    for index, (window, channel) in enumerate(found, 1):
+        following = found[index][0].start if index < len(found) else math.inf
+        yield Cut(window, channel, min(following, settled_until))
+    if not found:
+        yield Cut(None, 0, settled_until)

@@ -1,0 +1,197 @@
+"""Cuts a stream of sound into windows that hold speech and end at pauses.
+
+Windows are unbroken stretches of the recording, so their times need no mapping back. They do not
+depend on each other, nor on how the stream is divided into blocks.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.graph.structure import Floats
+from wakeful.speech.audio import SAMPLE_RATE
+from wakeful.speech.voice import FRAME
+
+FRAME_SECONDS = FRAME / SAMPLE_RATE
+Flags = NDArray[np.bool_]
+
+# In frames.
+_MARGIN = 12  # kept on both sides of speech, for the soft sounds that the detector misses
+_SLIVER = 16  # a remainder this short is kept too
+_LONG_PAUSE = 64  # always ends a window
+_LEAST_VOICE = 5  # less is a click, not a word
+_HYSTERESIS = 0.15
+
+_QUIET_PEAK, _RAISED_PEAK, _LOUD_PEAK = 0.05, 0.25, 4.0
+
+
+def runs(flags: Flags) -> list[tuple[int, int]]:
+    """The start and end of each run of true flags."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _smoothed(values: NDArray[np.floating] | Flags, reach: int) -> NDArray[np.float64]:
+    kernel = np.bartlett(2 * reach + 3)[1:-1]
+    padded = np.pad(values.astype(np.float64), reach, mode="edge")
+    return np.convolve(padded, kernel / kernel.sum(), "valid")
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    first_sample: int
+    samples: Floats
+    voiced: Flags  # per frame; the last frame may be short
+
+    @property
+    def start(self) -> float:
+        return self.first_sample / SAMPLE_RATE
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    @property
+    def end(self) -> float:
+        return (self.first_sample + len(self.samples)) / SAMPLE_RATE
+
+    @property
+    def voiced_seconds(self) -> float:
+        return int(self.voiced.sum()) * FRAME_SECONDS
+
+    @cached_property
+    def levelled(self) -> Floats:
+        """The samples, scaled only if they are far from an ordinary level."""
+        peak = float(np.abs(self.samples).max(initial=0))
+        if peak < 1e-9 or _QUIET_PEAK <= peak <= _LOUD_PEAK:
+            return self.samples
+        return self.samples * np.float32(_RAISED_PEAK / peak)
+
+    def frame_at(self, time: float) -> int:
+        """The frame boundary nearest to a time on the recording's clock."""
+        return min(max(round((time - self.start) / FRAME_SECONDS), 0), len(self.voiced))
+
+    def time_of(self, frame: int) -> float:
+        return min(self.start + frame * FRAME_SECONDS, self.end)
+
+    def part(self, first: int, end: int) -> "Window":
+        return replace(
+            self,
+            first_sample=self.first_sample + first * FRAME,
+            samples=self.samples[first * FRAME : end * FRAME],
+            voiced=self.voiced[first:end],
+        )
+
+    def trimmed(self) -> "Window":
+        """Without the silence at its ends, but for a margin."""
+        voiced = np.flatnonzero(self.voiced).tolist() or [0, len(self.voiced)]
+        return self.part(max(0, voiced[0] - _MARGIN), voiced[-1] + 1 + _MARGIN)
+
+    @cached_property
+    def _cut_costs(self) -> NDArray[np.float64]:
+        """Per frame: least in the middle of a long pause, and failing that where it is quietest."""
+        frames = np.pad(self.samples, (0, -len(self.samples) % FRAME)).reshape(-1, FRAME)
+        energy = np.einsum("fs,fs->f", frames, frames).astype(np.float64)
+        loudness = np.log10(energy / (energy.max() + 1e-30) + 1e-5) / 5  # from -1 to 0
+        voice = self.voiced + 2 * _smoothed(self.voiced, 20)
+        return np.asarray(voice + _smoothed(loudness, 1) + _smoothed(loudness, 8))
+
+    def best_cut(self, first: int, last: int, lateness: float = 0.0) -> int:
+        """The best frame to cut at, from `first` to `last`. `lateness` favours the later ones."""
+        costs = self._cut_costs[first : last + 1]
+        return first + int(np.argmin(costs - np.linspace(0, lateness, len(costs))))
+
+    def halves(self) -> tuple["Window", "Window"]:
+        frames = len(self.voiced)
+        cut = self.best_cut(frames // 4, 3 * frames // 4)
+        return self.part(0, cut).trimmed(), self.part(cut, frames).trimmed()
+
+    def pauses(self, least_frames: int) -> list[int]:
+        """The middle of each pause that has speech on both sides."""
+        return [
+            (start + end) // 2
+            for start, end in runs(~self.voiced)
+            if start > 0 and end < len(self.voiced) and end - start >= least_frames
+        ]
+
+
+class Cutter:
+    def __init__(
+        self,
+        probabilities: Callable[[Floats], Floats],
+        threshold: float,
+        window_samples: int,
+        first_sample: int = 0,
+    ) -> None:
+        self._probabilities, self._threshold = probabilities, threshold
+        self._most_frames = window_samples // FRAME
+        self._held = Window(first_sample, np.zeros(0, np.float32), np.zeros(0, bool))
+        self._speaking = False
+        self._at_boundary = True  # whether what is held starts where the last window ended
+
+    @property
+    def settled_until(self) -> float:
+        """No window will start before this time."""
+        return self._held.start
+
+    def add(self, samples: Floats) -> Iterator[Window]:
+        self._take(samples, final=False)
+        return self._cut(final=False)
+
+    def finish(self) -> Iterator[Window]:
+        self._take(np.zeros(0, np.float32), final=True)
+        return self._cut(final=True)
+
+    def _take(self, samples: Floats, final: bool) -> None:
+        samples, voiced = np.concatenate([self._held.samples, samples]), self._held.voiced
+        fresh = samples[len(voiced) * FRAME :]
+        fresh = np.pad(fresh, (0, -len(fresh) % FRAME)) if final else fresh[: len(fresh) // FRAME * FRAME]
+        if len(fresh):
+            voiced = np.concatenate([voiced, self._decide(fresh.reshape(-1, FRAME))])
+        self._held = Window(self._held.first_sample, samples, voiced)
+
+    def _decide(self, frames: Floats) -> Flags:
+        """Speech starts at the threshold, and goes on until the probability is clearly below."""
+        probabilities = self._probabilities(frames)
+        on = np.append(self._speaking, probabilities >= self._threshold)
+        off = probabilities < max(self._threshold - _HYSTERESIS, self._threshold / 2)
+        decisive = np.where(on | np.append(True, off), np.arange(len(on)), 0)
+        voiced: Flags = on[np.maximum.accumulate(decisive)][1:]
+        self._speaking = bool(voiced[-1])
+        return voiced
+
+    def _drop(self, frames: int, at_boundary: bool) -> None:
+        if frames > 0:
+            self._held = self._held.part(frames, len(self._held.voiced) + 1)
+            self._at_boundary = at_boundary
+
+    def _cut(self, final: bool) -> Iterator[Window]:
+        while True:
+            voiced = self._held.voiced
+            first_voiced = int(voiced.argmax()) if voiced.any() else len(voiced)
+            if not (self._at_boundary and first_voiced <= _MARGIN + _SLIVER):
+                self._drop(first_voiced - _MARGIN, at_boundary=False)
+            if first_voiced == len(voiced) or (end := self._end(final)) is None:
+                return
+            window = self._held.part(0, end)
+            self._drop(end, at_boundary=True)
+            if window.voiced.sum() >= _LEAST_VOICE:
+                yield replace(window, samples=window.samples.copy())
+
+    def _end(self, final: bool) -> int | None:
+        """Where the window that starts at the first held frame ends, if that is known yet."""
+        most, horizon = self._most_frames, self._most_frames + _LONG_PAUSE
+        voiced = self._held.voiced[:horizon]
+        is_all = final and len(voiced) < horizon
+        for start, end in runs(~voiced):
+            if 0 < start <= most and end - start >= _LONG_PAUSE:
+                return min(start + _MARGIN, most)
+        if is_all and (last_voiced := runs(voiced)[-1][1]) <= most:
+            sliver = len(voiced) - last_voiced <= _MARGIN + _SLIVER
+            return min(len(voiced) if sliver else last_voiced + _MARGIN, most)
+        if not is_all and len(voiced) < horizon:
+            return None
+        return self._held.part(0, horizon).best_cut(most // 2, most, lateness=1.0)

@@ -1,0 +1,89 @@
+"""Turns a model's name into a folder, and downloads it only if it is not already here."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from wakeful.errors import ModelError
+from wakeful.weights.checkpoint import SHARD_INDEX, SINGLE_FILE, weight_files
+
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_SMALL_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "vocab.json",
+    "merges.txt",
+    "added_tokens.json",
+    SHARD_INDEX,
+]
+
+
+def locate(
+    model: str | os.PathLike[str],
+    short_names: Mapping[str, str],
+    download_dir: str | os.PathLike[str] | None = None,
+) -> Path:
+    """`model` is a short name, a folder or a Hugging Face id, tried in that order."""
+    if not isinstance(model, str | os.PathLike):
+        raise ModelError(f"a model is a name or a folder, not {type(model).__name__}")
+    name = os.fspath(model)
+    if isinstance(model, str) and name in short_names:
+        name = short_names[name]
+    elif name and os.path.isdir(os.path.expanduser(name)):  # noqa: PTH111, PTH112 (never raise)
+        return Path(name).expanduser()
+    elif not isinstance(model, str) or not _REPOSITORY.fullmatch(name):
+        raise ModelError(
+            f"unknown model {name!r}: give a folder, a Hugging Face id, "
+            f"or one of {', '.join(short_names)}"
+        )
+    # Read by the hub's library when it is imported.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import constants
+
+    cache = Path(download_dir or constants.HF_HUB_CACHE).expanduser()
+    return _cached(name, cache) or _download(name, cache)
+
+
+def _is_complete(folder: Path) -> bool:
+    has_tokens = (folder / "tokenizer.json").is_file() or (folder / "vocab.json").is_file()
+    needed = [folder / "config.json", *weight_files(folder)]
+    return has_tokens and all(path.is_file() for path in needed)
+
+
+def _cached(repository: str, cache: Path) -> Path | None:
+    """Follows the hub cache's documented layout: its own lookup takes 0.5 s to import."""
+    root = cache / f"models--{repository.replace('/', '--')}"
+    try:
+        folder = root / "snapshots" / (root / "refs" / "main").read_text().strip()
+    except (OSError, ValueError):
+        return None
+    return folder if _is_complete(folder) else None
+
+
+def _download(repository: str, cache: Path) -> Path:
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        # The weights come last, so that their presence vouches for the optional files.
+        folder = Path(snapshot_download(repository, cache_dir=cache, allow_patterns=_SMALL_FILES))
+        names = [path.name for path in weight_files(folder)]
+        snapshot_download(repository, cache_dir=cache, allow_patterns=[*_SMALL_FILES, *names])
+    except errors.RepositoryNotFoundError as error:
+        raise ModelError(
+            f"unknown model {repository!r}: it is no folder here, and no model on huggingface.co "
+            "that you have access to"
+        ) from error
+    except Exception as error:  # the HTTP library, and so the errors, differ between versions
+        cause = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
+        raise ModelError(
+            f"model {repository!r} is not on this machine and could not be downloaded "
+            f"({cause}); fetch it with: hf download {repository}"
+        ) from error
+    if not _is_complete(folder):
+        raise ModelError(
+            f"model {repository!r} lacks config.json, a tokenizer or {SINGLE_FILE}; "
+            f"if its download was cut short, finish it with: hf download {repository}"
+        )
+    return folder
