@@ -77,13 +77,14 @@ class Feed:
     start: int  # the first token's position
     tokens: Sequence[int]
     queries: Sequence[tuple[int, Query]]  # each with the index of its token
-    aligned: range = range(0)  # indices of the tokens whose cross-attention is wanted
+    aligned: Sequence[int] = ()  # indices of the tokens whose cross-attention is wanted
 
 
 @dataclass(slots=True)
 class Reply:
     answers: list[Answer]
-    attention: Floats | None = None  # [aligned tokens, heads, window positions]
+    attention: Floats  # [aligned tokens, heads, window positions]
+    focus: list[int]  # per aligned token: the median of the positions that the heads favour
 
 
 class Session:
@@ -92,6 +93,7 @@ class Session:
     def __init__(self, engine: Engine, lanes: int, width: int) -> None:
         self.engine, self.width = engine, width
         self.scratch = Scratch()
+        self._alignments = [v.name for v in engine.decoder.graph.outputs if v.axis == "aligned"]
         users = engine.cross_keys, engine.decoder
         self.state = {
             "cross": allocate_cache(engine.config.cross_cache, lanes, users),
@@ -129,14 +131,14 @@ class Session:
         }
         outputs = self.engine.decoder.run(step, self.state, self.scratch)
         answers = iter(read_answers(outputs))
-        replies = [Reply([next(answers) for _ in feed.queries]) for feed in feeds]
-        if aligned:
-            layers = [array for name, array in outputs.items() if name.startswith("alignment")]
-            shape = len(aligned), -1, self.engine.config.max_source_positions
-            ends = np.cumsum([len(feed.aligned) for feed in feeds])
-            parts = np.split(np.hstack(layers).reshape(shape), ends[:-1])
-            for reply, part in zip(replies, parts, strict=True):
-                reply.attention = part
+        attention = np.hstack([outputs[name] for name in self._alignments])
+        positions_per_head = self.engine.config.max_source_positions
+        attention = attention.reshape(len(aligned), attention.shape[1] // positions_per_head, positions_per_head)
+        focus = np.sort(attention.argmax(axis=2))[:, attention.shape[1] // 2].tolist()
+        replies, first = [], 0
+        for feed in feeds:
+            own = slice(first, first := first + len(feed.aligned))
+            replies.append(Reply([next(answers) for _ in feed.queries], attention[own], focus[own]))
         return replies
 
 

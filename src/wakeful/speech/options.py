@@ -104,6 +104,9 @@ class Options:
             "beam_size applies at temperature 0, which is not among the temperatures": (
                 self.beams > 1 and 0 not in self.temperature
             ),
+            "hallucination_silence_threshold needs word_timestamps": (
+                self.hallucination_silence_threshold is not None and not self.word_timestamps
+            ),
             "carry_initial_prompt needs an initial_prompt": self.carry_initial_prompt
             and not self.initial_prompt,
             "vad_threshold needs voice activity detection": not self.vad

@@ -1,6 +1,5 @@
 """Options, checked against a model and made into the objects that honour them."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -11,14 +10,13 @@ from wakeful.speech.detection import Detector
 from wakeful.speech.engine import Engine
 from wakeful.speech.features import validated_pooling
 from wakeful.speech.languages import language_code
-from wakeful.speech.listener import Listener
+from wakeful.speech.listener import Listener, is_unpunctuated
 from wakeful.speech.options import Options
 from wakeful.speech.transcript import Segment
 from wakeful.speech.voice import VoiceDetector, sounding
 from wakeful.speech.windows import Cutter
 
 _TURBO_SHAPE = (128, 32, 4)  # mel bins, encoder layers, decoder layers
-_PUNCTUATION = re.compile(r"[.,?!。，？！、।؟]")
 _MOST_TRUSTED_TEMPERATURE = 0.5
 
 
@@ -84,7 +82,7 @@ class Request:
             before = () if self.options.carry_initial_prompt else self._initial
         threshold = self.options.compression_ratio_threshold
         text = "".join(segment.text for segment in heard)
-        if (len(text) > 100 and not _PUNCTUATION.search(text)) or any(
+        if is_unpunctuated(text) or any(
             segment.temperature > _MOST_TRUSTED_TEMPERATURE
             or (threshold is not None and segment.compression_ratio > threshold)
             for segment in heard

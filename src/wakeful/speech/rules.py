@@ -7,7 +7,7 @@ import numpy as np
 
 from wakeful.graph.selection import Answer, Candidate, Query
 from wakeful.speech.options import Options
-from wakeful.speech.tokens import Tokens
+from wakeful.speech.tokens import SECONDS_PER_TIMESTAMP, Tokens
 
 _TEXT, _TIMES = 0, 1  # a query's two ranges
 _LATEST_FIRST_TIMESTAMP = 50  # one second
@@ -18,11 +18,14 @@ class Hypothesis:
     tokens: tuple[int, ...] = ()  # without the prompt; the last is the end token if it has ended
     logprob: float = 0.0
     last_timestamp: int = 0
+    focus: tuple[int, ...] = ()  # per token: the window position that the model attended to
 
 
 class Rules:
-    def __init__(self, tokens: Tokens, options: Options) -> None:
+    def __init__(self, tokens: Tokens, options: Options, speech_until: float = 0.0) -> None:
+        """No hypothesis may end with a timestamp before `speech_until`, in the window's seconds."""
         self.tokens = tokens
+        self._least_end = tokens.first_timestamp + round(speech_until / SECONDS_PER_TIMESTAMP)
         self._timestamps = not options.without_timestamps
         self._ngram = options.no_repeat_ngram_size
         banned = {token for token in options.suppress_tokens if token >= 0}
@@ -31,10 +34,11 @@ class Rules:
         self._banned = np.array(sorted(banned), np.int32)
         self._banned_first = np.array(sorted(banned | blank), np.int32)
 
-    def extend(self, hypothesis: Hypothesis, candidate: Candidate) -> Hypothesis:
+    def extend(self, hypothesis: Hypothesis, candidate: Candidate, focus: int = 0) -> Hypothesis:
         logprob, token = candidate
         timestamp = token if token >= self.tokens.first_timestamp else hypothesis.last_timestamp
-        return Hypothesis((*hypothesis.tokens, token), hypothesis.logprob + logprob, timestamp)
+        tokens, foci = (*hypothesis.tokens, token), (*hypothesis.focus, focus)
+        return Hypothesis(tokens, hypothesis.logprob + logprob, timestamp, foci)
 
     def query(
         self, so_far: Hypothesis, wanted: int = 1, temperature: float = 0, uniform: float = 0
@@ -54,9 +58,12 @@ class Rules:
             return 0, 0, first, min(size, first + _LATEST_FIRST_TIMESTAMP + 1)
         if tokens[-1] < first:
             return 0, end + 1, so_far.last_timestamp + 1, size
+        # Whisper was trained to leave out a last sentence that its window cuts through, and often
+        # does so when the window merely ends close after one.
+        text_end = end + (len(tokens) == 1 or tokens[-1] >= self._least_end)
         if len(tokens) == 1 or tokens[-2] >= first:
-            return 0, end + 1, size, size
-        return end, end + 1, so_far.last_timestamp, size
+            return 0, text_end, size, size
+        return end, text_end, so_far.last_timestamp, size
 
     def _repeats(self, so_far: Hypothesis) -> list[int]:
         text, lead = self.tokens.text_only(so_far.tokens), self._ngram - 1

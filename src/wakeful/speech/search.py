@@ -9,7 +9,7 @@ import numpy as np
 from wakeful.graph.selection import Answer, Query
 from wakeful.speech.batch import Work
 from wakeful.speech.drafts import Drafter
-from wakeful.speech.engine import Feed, Lane
+from wakeful.speech.engine import Feed, Lane, Reply
 from wakeful.speech.rules import Hypothesis, Rules
 
 _LOOP_REPEATS = 4
@@ -25,6 +25,10 @@ def is_looping(tokens: Sequence[int]) -> bool:
             if len(tokens) >= run and tokens[-run:-period] == tokens[period - run :]:
                 return True
     return False
+
+
+def _outcomes(replies: Sequence[Reply]) -> list[tuple[Answer, int]]:
+    return [pair for reply in replies for pair in zip(reply.answers, reply.focus, strict=True)]
 
 
 @dataclass
@@ -47,19 +51,20 @@ class Search:
             or (self.stops_loops and len(tokens) >= _LOOP_TOKENS and is_looping(tokens))
         )
 
-    def _open(self, queries: list[Query], draft: Sequence[int] = ()) -> Work[list[Answer]]:
+    def _open(self, queries: list[Query], draft: Sequence[int] = ()) -> Work[list[tuple[Answer, int]]]:
         """Feed the prompt. With a draft, the queries go with successive rows; else with one."""
         tokens, last = self.rules.tokens, len(self.prompt) - 1
         silence = Query((0, tokens.size, tokens.size, tokens.size), probe=tokens.no_speech)
         asked = [(last + (index if draft else 0), query) for index, query in enumerate(queries)]
+        aligned = [index for index, _ in asked]
         asked.append((self.prompt.index(tokens.start), silence))
-        (reply,) = yield [Feed(self.lane, 0, 0, [*self.prompt, *draft], asked)]
+        (reply,) = yield [Feed(self.lane, 0, 0, [*self.prompt, *draft], asked, aligned)]
         self.no_speech_prob = math.exp(min(0.0, reply.answers.pop().probed))
-        return reply.answers
+        return _outcomes([reply])
 
     def _feed(self, sequence: int, hypothesis: Hypothesis, query: Query) -> Feed:
         position = len(self.prompt) + len(hypothesis.tokens) - 1
-        return Feed(self.lane, sequence, position, hypothesis.tokens[-1:], [(0, query)])
+        return Feed(self.lane, sequence, position, hypothesis.tokens[-1:], [(0, query)], [0])
 
     def _best(self, hypotheses: Sequence[Hypothesis]) -> Hypothesis:
         def score(hypothesis: Hypothesis) -> tuple[bool, float]:
@@ -82,12 +87,12 @@ class Search:
             if so_far.tokens:
                 start = len(self.prompt) + len(so_far.tokens) - 1
                 fed = [so_far.tokens[-1], *draft]
-                (reply,) = yield [Feed(self.lane, 0, start, fed, list(enumerate(queries)))]
-                answers = reply.answers
+                asked = list(enumerate(queries))
+                answers = _outcomes((yield [Feed(self.lane, 0, start, fed, asked, range(len(fed)))]))
             else:
                 answers = yield from self._open(queries, draft)
-            for answer, drafted in zip(answers, [*draft, None], strict=True):
-                so_far = rules.extend(so_far, rules.best(answer)[0])
+            for (answer, focus), drafted in zip(answers, [*draft, None], strict=True):
+                so_far = rules.extend(so_far, rules.best(answer)[0], focus)
                 if self._is_over(so_far):
                     return so_far
                 if so_far.tokens[-1] != drafted:
@@ -103,15 +108,15 @@ class Search:
             self.lane.copy_sequence(0, sequence, len(self.prompt))
         finished = []
         while True:
-            for sequence, answer in zip(list(alive), answers, strict=True):
+            for sequence, (answer, focus) in zip(list(alive), answers, strict=True):
                 drawn = self.rules.drawn(answer, random.random())
-                alive[sequence] = self.rules.extend(alive[sequence], drawn)
+                alive[sequence] = self.rules.extend(alive[sequence], drawn, focus)
                 if self._is_over(alive[sequence]):
                     finished.append(alive.pop(sequence))
             if not alive:
                 return self._best(finished)
             replies = yield [self._feed(at, so_far, query(so_far)) for at, so_far in alive.items()]
-            answers = [reply.answers[0] for reply in replies]
+            answers = _outcomes(replies)
 
     def beam(self, width: int, patience: float) -> Work[Hypothesis]:
         rules, enough = self.rules, max(1, round(width * patience))
@@ -120,13 +125,13 @@ class Search:
         finished: list[Hypothesis] = []
         while True:
             options = [
-                (so_far.logprob + candidate.logprob, sequence, candidate)
-                for (sequence, so_far), answer in zip(beams.items(), answers, strict=True)
+                (so_far.logprob + candidate.logprob, sequence, candidate, focus)
+                for (sequence, so_far), (answer, focus) in zip(beams.items(), answers, strict=True)
                 for candidate in rules.best(answer, width + 1)
             ]
             survivors: list[tuple[int, Hypothesis]] = []
-            for _, parent, candidate in sorted(options, key=lambda option: -option[0]):
-                child = rules.extend(beams[parent], candidate)
+            for _, parent, candidate, focus in sorted(options, key=lambda option: -option[0]):
+                child = rules.extend(beams[parent], candidate, focus)
                 if self._is_over(child):
                     finished.append(child)
                 else:
@@ -140,7 +145,7 @@ class Search:
                 self._feed(sequence, so_far, rules.query(so_far, width + 1))
                 for sequence, so_far in beams.items()
             ]
-            answers = [reply.answers[0] for reply in replies]
+            answers = _outcomes(replies)
 
     def _reseat(self, survivors: list[tuple[int, Hypothesis]], width: int) -> dict[int, Hypothesis]:
         """A parent's first child keeps its cache. The others copy it over one that has none."""

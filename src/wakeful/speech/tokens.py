@@ -85,6 +85,11 @@ class Tokens:
         pieces = "".join(self._pieces[token] for token in tokens if token < self.end)
         return pieces.translate(_TO_BYTES).encode("latin-1", "replace")
 
+    def starts_word(self, token: int) -> bool:
+        """Whether it begins with a space, or with a character of a script that has none."""
+        first = self.to_bytes([token])[:1]
+        return first == b" " or b"\xe0" <= first <= b"\xed"
+
     def decode(self, tokens: Iterable[int]) -> str:
         """The text, without any character that the tokens leave unfinished."""
         return self.to_bytes(tokens).decode(errors="ignore")

@@ -70,6 +70,20 @@ class Window:
             return self.samples
         return self.samples * np.float32(_RAISED_PEAK / peak)
 
+    @cached_property
+    def _voiced_before(self) -> list[int]:
+        return [0, *self.voiced.cumsum().tolist()]
+
+    def voice_between(self, start: float, end: float) -> float:
+        """Voiced seconds between two times on the recording's clock."""
+        before = self._voiced_before
+        return (before[self.frame_at(end)] - before[self.frame_at(start)]) * FRAME_SECONDS
+
+    def speech_until(self, voiced_seconds: float) -> float:
+        """The last offset that still has this much voice after it."""
+        frames = np.flatnonzero(self.voiced)[: -round(voiced_seconds / FRAME_SECONDS)]
+        return int(frames.max(initial=0)) * FRAME_SECONDS
+
     def frame_at(self, time: float) -> int:
         """The frame boundary nearest to a time on the recording's clock."""
         return min(max(round((time - self.start) / FRAME_SECONDS), 0), len(self.voiced))

@@ -125,7 +125,6 @@ def time_words(
     ]
     aligned = range(first, first + len(text) + 1)
     (reply,) = yield [Feed(lane, 0, 0, [*opening, *text], asked, aligned)]
-    assert reply.attention is not None
     positions = -(-len(window.samples) // SAMPLES_PER_POSITION)
     starts = token_starts(reply.attention[:, :, :positions])
     times = (window.start + starts * SECONDS_PER_TIMESTAMP).tolist()

@@ -1,0 +1,125 @@
+"""From an accepted attempt to the segments that the user sees."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from wakeful.speech.attempts import Attempt, Piece
+from wakeful.speech.batch import Work
+from wakeful.speech.engine import Lane
+from wakeful.speech.options import Options
+from wakeful.speech.terms import Vocabulary
+from wakeful.speech.tokens import Tokens
+from wakeful.speech.transcript import Segment
+from wakeful.speech.windows import Window
+from wakeful.speech.word_times import time_words
+
+_LINGER_SECONDS = 0.2  # after the voice, for a soft last sound
+_MOST_ECHOED_WORDS = 4
+_IMPLAUSIBLE_PROBABILITY = 0.15
+_PLAUSIBLE_WORD_SECONDS = (0.04, 2.0)
+
+
+class SegmentMaker:
+    def __init__(self, tokens: Tokens, options: Options) -> None:
+        self._tokens, self._options = tokens, options
+        self._vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
+
+    def segments(self, lane: Lane, attempt: Attempt, language: str) -> Work[list[Segment]]:
+        """`lane` must still hold the attempt's window."""
+        options, window = self._options, attempt.window
+        texts: Sequence[Sequence[int]] = [piece.tokens for piece in attempt.pieces]
+        if self._vocabulary:
+            opening = self._tokens.opening(language, options.task, timestamps=False)
+            texts = yield from self._vocabulary.respell(lane, opening, texts)
+        segments = [
+            Segment(
+                *_span(window, piece),
+                text=self._tokens.decode(text),
+                language=language,
+                tokens=tuple(text),
+                window_start=round(window.start, 3),
+                temperature=attempt.temperature,
+                avg_logprob=attempt.avg_logprob,
+                compression_ratio=attempt.compression_ratio,
+                no_speech_prob=attempt.no_speech_prob,
+            )
+            for piece, text in zip(attempt.pieces, texts, strict=True)
+        ]
+        if not options.word_timestamps:
+            return segments
+        voiced = window.voiced.copy()
+        for gap in attempt.gaps:
+            voiced[window.frame_at(gap.start) : window.frame_at(gap.end)] = False
+        words = yield from time_words(lane, replace(window, voiced=voiced), texts, language, options)
+        segments = [
+            replace(segment, start=found[0].start, end=found[-1].end, words=found)
+            for segment, found in zip(segments, words, strict=True)
+        ]
+        if options.hallucination_silence_threshold is None:
+            return segments
+        return without_hallucinations(segments, options.hallucination_silence_threshold)
+
+
+def _span(window: Window, piece: Piece) -> tuple[float, float]:
+    """The piece's times, drawn in to its voice."""
+    start, end, first = piece.start, piece.end, window.frame_at(piece.start)
+    if voiced := np.flatnonzero(window.voiced[first : window.frame_at(end)]).tolist():
+        start = max(start, window.time_of(first + voiced[0]))
+        end = min(end, window.time_of(first + voiced[-1] + 1) + _LINGER_SECONDS)
+    return round(start, 3), round(end, 3)
+
+
+def without_hallucinations(segments: list[Segment], silence: float) -> list[Segment]:
+    """Drops a segment of mostly implausible words that has `silence` on both sides."""
+
+    def is_implausible(segment: Segment) -> bool:
+        least, most = _PLAUSIBLE_WORD_SECONDS
+        odd = [
+            word.probability < _IMPLAUSIBLE_PROBABILITY or not least <= word.end - word.start <= most
+            for word in segment.words
+        ]
+        return 2 * sum(odd) >= len(odd)
+
+    ends = [-math.inf, *(segment.end for segment in segments)]
+    starts = [*(segment.start for segment in segments[1:]), math.inf]
+    return [
+        segment
+        for segment, before, after in zip(segments, ends, starts, strict=False)
+        if not (min(segment.start - before, after - segment.end) >= silence and is_implausible(segment))
+    ]
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
+
+
+def fit_between(known: list[Segment], found: list[Segment]) -> list[Segment]:
+    """Merges what a retry found into what was known, in order and with no overlap.
+
+    A loose timestamp can leave a segment's own first or last words in the gap beside it. A retry
+    that found just those again adds nothing.
+    """
+    merged = sorted(known + found, key=lambda segment: segment.start)
+    kept: list[Segment] = []
+    for index, segment in enumerate(merged):
+        if any(segment is new for new in found):
+            words = _words(segment.text)
+            before, after = (
+                [word for other in side if other in known for word in _words(other.text)]
+                for side in (merged[:index][-1:], merged[index + 1 :][:1])
+            )
+            if words in (before[-len(words) :], after[: len(words)]) and len(words) <= _MOST_ECHOED_WORDS:
+                continue
+        if kept and kept[-1].end > segment.start:
+            kept[-1] = _ending_by(kept[-1], segment.start)
+        kept.append(segment)
+    return kept
+
+
+def _ending_by(segment: Segment, end: float) -> Segment:
+    words = (replace(w, start=min(w.start, end), end=min(w.end, end)) for w in segment.words)
+    return replace(segment, end=end, words=tuple(words))
