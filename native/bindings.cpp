@@ -19,23 +19,27 @@ namespace {
 using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using WritableArray = nb::ndarray<nb::c_contig, nb::device::cpu>;
 using ValueTuple = std::tuple<int, int, int>;
-using NodeTuple = std::tuple<std::string, std::vector<int>, std::vector<int>, std::vector<double>, std::vector<Array>>;
+using NodeTuple = std::tuple<std::string, std::vector<int>, std::vector<int>, std::vector<double>,
+                             std::vector<Array>>;
 
 constexpr std::chrono::milliseconds kSignalInterval{50};
 
 template <class AnyArray>
 Bytes bytes_of(const AnyArray& array) {
-  return {static_cast<uint8_t*>(const_cast<void*>(static_cast<const void*>(array.data()))), array.nbytes()};
+  return {static_cast<uint8_t*>(const_cast<void*>(static_cast<const void*>(array.data()))),
+          array.nbytes()};
 }
 
 // A program, and the arrays that its weights point into.
 class BoundProgram {
  public:
-  BoundProgram(const std::string& tier, const std::vector<ValueTuple>& values, const std::vector<NodeTuple>& nodes) {
+  BoundProgram(const std::string& tier, const std::vector<ValueTuple>& values,
+               const std::vector<NodeTuple>& nodes) {
     std::vector<ValueSpec> value_specs;
     for (const auto& [kind, axis, width] : values) {
       value_specs.push_back({Kind(kind), axis, width});
-      if (Kind(kind) != Kind::kInternal) written_.push_back(Kind(kind) != Kind::kFloatInput && Kind(kind) != Kind::kIntInput);
+      if (Kind(kind) != Kind::kInternal)
+        written_.push_back(Kind(kind) != Kind::kFloatInput && Kind(kind) != Kind::kIntInput);
     }
     std::vector<NodeSpec> node_specs;
     for (const auto& [op, inputs, outputs, attributes, weights] : nodes) {
@@ -48,14 +52,16 @@ class BoundProgram {
     program_ = std::make_unique<Program>(find_tier(tier), std::move(value_specs), node_specs);
   }
 
-  void run(Pool& pool, Scratch& scratch, const std::vector<int>& axis_rows, const std::vector<Array>& read,
-           const std::vector<WritableArray>& written) const {
+  void run(Pool& pool, Scratch& scratch, const std::vector<int>& axis_rows,
+           const std::vector<Array>& read, const std::vector<WritableArray>& written) const {
     require(read.size() + written.size() == written_.size(), "the wrong number of buffers");
     std::vector<Bytes> buffers;
     size_t next_read = 0, next_written = 0;
     for (bool is_written : written_) {
-      require(is_written ? next_written < written.size() : next_read < read.size(), "a buffer is missing");
-      buffers.push_back(is_written ? bytes_of(written[next_written++]) : bytes_of(read[next_read++]));
+      require(is_written ? next_written < written.size() : next_read < read.size(),
+              "a buffer is missing");
+      buffers.push_back(is_written ? bytes_of(written[next_written++])
+                                   : bytes_of(read[next_read++]));
     }
     pool.revive();
     const nb::gil_scoped_release unlocked;
@@ -108,7 +114,8 @@ NB_MODULE(_native, module) {
   nb::class_<Pool>(module, "Pool").def(nb::init<int>());
   nb::class_<Scratch>(module, "Scratch").def(nb::init<>()).def("seconds", last_seconds);
   nb::class_<BoundProgram>(module, "Program")
-      .def(nb::init<const std::string&, const std::vector<ValueTuple>&, const std::vector<NodeTuple>&>())
-      .def("run", &BoundProgram::run, nb::arg("pool"), nb::arg("scratch"), nb::arg("axis_rows"), nb::arg("read").noconvert(),
-           nb::arg("written").noconvert());
+      .def(nb::init<const std::string&, const std::vector<ValueTuple>&,
+                    const std::vector<NodeTuple>&>())
+      .def("run", &BoundProgram::run, nb::arg("pool"), nb::arg("scratch"), nb::arg("axis_rows"),
+           nb::arg("read").noconvert(), nb::arg("written").noconvert());
 }

@@ -34,7 +34,10 @@ Peaks measure_peaks(const Kernels& kernels, Pool& pool, size_t memory_bytes) {
   return {
       best_rate(pool, [&](int, float* sink) { return kernels.peak_f32(2'000'000, sink); }),
       best_rate(pool, [&](int, float* sink) { return kernels.peak_i8(30'000, sink); }),
-      best_rate(pool, [&](int task, float* sink) { return kernels.peak_read(memory.data() + task * share, share, sink); }),
+      best_rate(pool,
+                [&](int task, float* sink) {
+                  return kernels.peak_read(memory.data() + task * share, share, sink);
+                }),
   };
 }
 

@@ -56,7 +56,9 @@ class Gate {
   // sleeper sees the condition or this sees the sleeper.
   void open() {
     if (sleepers_ == 0) return;
-    { std::lock_guard lock(mutex_); }
+    {
+      std::lock_guard lock(mutex_);
+    }
     changed_.notify_all();
   }
 
@@ -72,7 +74,8 @@ class Pool::Crew {
  public:
   explicit Crew(int threads) {
     try {
-      for (int worker = 1; worker < threads; ++worker) workers_.emplace_back([this, worker] { serve(worker); });
+      for (int worker = 1; worker < threads; ++worker)
+        workers_.emplace_back([this, worker] { serve(worker); });
     } catch (...) {
       stop();
       throw;

@@ -23,7 +23,9 @@ class Pool {
   // Calls function(task, worker) for each task below `count`. The caller is worker 0.
   template <class Function>
   void run(int count, const Function& function) {
-    run(count, &function, [](const void* closure, int task, int worker) { (*static_cast<const Function*>(closure))(task, worker); });
+    run(count, &function, [](const void* closure, int task, int worker) {
+      (*static_cast<const Function*>(closure))(task, worker);
+    });
   }
 
  private:

@@ -22,7 +22,8 @@ void grow_to(std::vector<T>& items, size_t size) {
 
 }  // namespace
 
-Program::Program(const Kernels& kernels, std::vector<ValueSpec> values, const std::vector<NodeSpec>& nodes)
+Program::Program(const Kernels& kernels, std::vector<ValueSpec> values,
+                 const std::vector<NodeSpec>& nodes)
     : kernels_(kernels), values_(std::move(values)), homes_(values_.size()) {
   std::vector<bool> ready;
   for (const ValueSpec& value : values_) {
@@ -30,7 +31,8 @@ Program::Program(const Kernels& kernels, std::vector<ValueSpec> values, const st
     require(value.axis >= 0 && value.axis < kMaxAxes, "an axis is out of range");
     require(value.width >= 1 && value.width <= kMaxExtent, "a width is out of range");
     axes_ = std::max(axes_, value.axis + 1);
-    ready.push_back(value.kind == Kind::kFloatInput || value.kind == Kind::kIntInput || value.kind == Kind::kCache);
+    ready.push_back(value.kind == Kind::kFloatInput || value.kind == Kind::kIntInput ||
+                    value.kind == Kind::kCache);
   }
   for (const NodeSpec& node : nodes) {
     ops_.push_back(make_op(node, values_));
@@ -50,8 +52,10 @@ void Program::cut_stages(const std::vector<NodeSpec>& nodes) {
   size_t weight_bytes = 0;
   for (int index = 0; index < int(ops_.size()); ++index) {
     const Op& op = *ops_[index];
-    const bool joins = index > 0 && op.rowwise && ops_[index - 1]->rowwise && op.axis == ops_[index - 1]->axis &&
-                       !(op.gathered && maker[op.gathered.id] >= stages_.back().first_op) && weight_bytes < kMaxStageWeightBytes;
+    const bool joins = index > 0 && op.rowwise && ops_[index - 1]->rowwise &&
+                       op.axis == ops_[index - 1]->axis &&
+                       !(op.gathered && maker[op.gathered.id] >= stages_.back().first_op) &&
+                       weight_bytes < kMaxStageWeightBytes;
     if (!joins) {
       stages_.push_back({index, index, {}});
       weight_bytes = 0;
@@ -91,16 +95,20 @@ void Program::assign_homes(const std::vector<NodeSpec>& nodes) {
       home.local = ops_[index]->rowwise && stage_of[last_use[id]] == stage_of[index];
       const int birth = home.local ? index : stage_of[index]->first_op;
       std::vector<int>& arenas = busy_until[home.local];
-      home.arena = int(std::find_if(arenas.begin(), arenas.end(), [&](int until) { return until < birth; }) - arenas.begin());
+      home.arena =
+          int(std::find_if(arenas.begin(), arenas.end(), [&](int until) { return until < birth; }) -
+              arenas.begin());
       grow_to(arenas, home.arena + 1);
       arenas[home.arena] = home.local ? last_use[id] : stage_of[last_use[id]]->end_op - 1;
     }
   }
 }
 
-void Program::bind(Scratch& scratch, const std::vector<int>& axis_rows, const std::vector<Bytes>& buffers) const {
+void Program::bind(Scratch& scratch, const std::vector<int>& axis_rows,
+                   const std::vector<Bytes>& buffers) const {
   require(int(axis_rows.size()) == axes_, "one row count per axis is needed");
-  for (int rows : axis_rows) require(rows >= 0 && rows <= kMaxExtent, "a row count is out of range");
+  for (int rows : axis_rows)
+    require(rows >= 0 && rows <= kMaxExtent, "a row count is out of range");
   Frame& frame = scratch.frame;
   frame.axis_rows = axis_rows;
   frame.values.assign(values_.size(), {});
@@ -128,12 +136,13 @@ void Program::bind(Scratch& scratch, const std::vector<int>& axis_rows, const st
   }
   require(next == buffers.size(), "too many buffers");
   for (size_t id = 0; id < values_.size(); ++id) {
-    if (homes_[id].arena >= 0 && !homes_[id].local) frame.values[id].data = scratch.values[homes_[id].arena].reserve<uint8_t>(0);
+    if (homes_[id].arena >= 0 && !homes_[id].local)
+      frame.values[id].data = scratch.values[homes_[id].arena].reserve<uint8_t>(0);
   }
 }
 
-void Program::run(Pool& pool, Scratch& scratch, const std::vector<int>& axis_rows, const std::vector<Bytes>& buffers,
-                  const std::function<void()>& poll) const {
+void Program::run(Pool& pool, Scratch& scratch, const std::vector<int>& axis_rows,
+                  const std::vector<Bytes>& buffers, const std::function<void()>& poll) const {
   require(!scratch.busy.exchange(true), "the scratch is in use by another step");
   const auto release = [](Scratch* used) { used->busy = false; };
   const std::unique_ptr<Scratch, decltype(release)> claim(&scratch, release);
@@ -152,7 +161,8 @@ void Program::run(Pool& pool, Scratch& scratch, const std::vector<int>& axis_row
   }
   scratch.seconds.assign(ops_.size(), 0.0);
   for (const Worker& worker : scratch.workers) {
-    for (size_t index = 0; index < ops_.size(); ++index) scratch.seconds[index] += worker.seconds[index];
+    for (size_t index = 0; index < ops_.size(); ++index)
+      scratch.seconds[index] += worker.seconds[index];
   }
 }
 
@@ -167,12 +177,16 @@ void Program::run_stage(const Stage& stage, Pool& pool, Scratch& scratch) const 
   // Whole tiles, in a number of blocks that the workers share evenly.
   const int tiles = ceil_div(rows, kernels_.tile_rows);
   const int blocks = std::min(tiles, round_up(ceil_div(rows, kBlockRows), threads));
-  const auto start = [&](int block) { return std::min(rows, int(int64_t(tiles) * block / blocks) * kernels_.tile_rows); };
+  const auto start = [&](int block) {
+    return std::min(rows, int(int64_t(tiles) * block / blocks) * kernels_.tile_rows);
+  };
   pool.run(blocks, [&](int block, int worker) {
-    run_rows(stage, {scratch.frame, kernels_, start(block), start(block + 1) - start(block), nullptr, workers, workers[worker]});
+    run_rows(stage, {scratch.frame, kernels_, start(block), start(block + 1) - start(block),
+                     nullptr, workers, workers[worker]});
   });
   for (Worker& worker : scratch.workers) {
-    for (int index = stage.first_op; index < stage.end_op; ++index) worker.seconds[index] /= threads;
+    for (int index = stage.first_op; index < stage.end_op; ++index)
+      worker.seconds[index] /= threads;
   }
 }
 
@@ -180,13 +194,16 @@ void Program::run_rows(const Stage& stage, const Call& call) const {
   Worker& worker = call.caller;
   const int axis = ops_[stage.first_op]->axis;
   for (int id : stage.values) {
-    if (homes_[id].local) worker.locals[homes_[id].arena].reserve<float>(size_t(call.rows) * values_[id].width);
+    if (homes_[id].local)
+      worker.locals[homes_[id].arena].reserve<float>(size_t(call.rows) * values_[id].width);
   }
   for (int id : stage.values) {
     const ValueSpec& value = values_[id];
     const bool by_row = value.axis == axis && value.kind != Kind::kCache;
-    worker.rows[id] = homes_[id].local ? worker.locals[homes_[id].arena].reserve<uint8_t>(0)
-                                       : call.frame.values[id].data + (by_row ? size_t(call.first_row) * value.width * 4 : 0);
+    worker.rows[id] =
+        homes_[id].local
+            ? worker.locals[homes_[id].arena].reserve<uint8_t>(0)
+            : call.frame.values[id].data + (by_row ? size_t(call.first_row) * value.width * 4 : 0);
   }
   auto before = std::chrono::steady_clock::now();
   for (int index = stage.first_op; index < stage.end_op; ++index) {

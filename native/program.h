@@ -23,12 +23,13 @@ struct Scratch {
 class Program {
  public:
   // Throws std::invalid_argument if the description is inconsistent. The weights must outlive it.
-  Program(const Kernels& kernels, std::vector<ValueSpec> values, const std::vector<NodeSpec>& nodes);
+  Program(const Kernels& kernels, std::vector<ValueSpec> values,
+          const std::vector<NodeSpec>& nodes);
 
   // `buffers` has one entry per value that is not internal, in order. `poll` is called between
   // stages, and may throw to end the run.
-  void run(Pool& pool, Scratch& scratch, const std::vector<int>& axis_rows, const std::vector<Bytes>& buffers,
-           const std::function<void()>& poll) const;
+  void run(Pool& pool, Scratch& scratch, const std::vector<int>& axis_rows,
+           const std::vector<Bytes>& buffers, const std::function<void()>& poll) const;
 
  private:
   struct Stage {
@@ -42,7 +43,8 @@ class Program {
 
   void cut_stages(const std::vector<NodeSpec>& nodes);
   void assign_homes(const std::vector<NodeSpec>& nodes);
-  void bind(Scratch& scratch, const std::vector<int>& axis_rows, const std::vector<Bytes>& buffers) const;
+  void bind(Scratch& scratch, const std::vector<int>& axis_rows,
+            const std::vector<Bytes>& buffers) const;
   void run_stage(const Stage& stage, Pool& pool, Scratch& scratch) const;
   void run_rows(const Stage& stage, const Call& call) const;
 

@@ -26,8 +26,8 @@ from media import (
 )
 
 from wakeful.errors import AudioError
-from wakeful.speech.audio import open_audio
-from wakeful.speech.clock import Clock
+from wakeful.speech.sound.audio import open_audio
+from wakeful.speech.sound.clock import Clock
 
 SPEECH = load_clip("sentence-00")
 OTHER = load_clip("sentence-01")
@@ -90,7 +90,7 @@ class TestSources:
 
     def test_an_array_does_not_load_ffmpeg(self):
         code = (
-            "import sys, numpy; from wakeful.speech.audio import open_audio;"
+            "import sys, numpy; from wakeful.speech.sound.audio import open_audio;"
             "list(open_audio(numpy.zeros(9), warn=print).blocks()); print('av' in sys.modules)"
         )
         assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -12,8 +12,8 @@ import pytest
 from media import clip_path, load_clip, pipe_of, truncate, write_audio, write_tracks
 
 from wakeful.errors import AudioError
-from wakeful.speech import container
-from wakeful.speech.audio import open_audio
+from wakeful.speech.sound import container
+from wakeful.speech.sound.audio import open_audio
 
 SPEECH = load_clip("thanks")
 

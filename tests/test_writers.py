@@ -17,9 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wakeful.errors import OptionError
-from wakeful.speech.subtitles import LONG_PAUSE_MS
+from wakeful.speech.output.subtitles import LONG_PAUSE_MS
+from wakeful.speech.output.writers import FORMATS, SubtitleStyle, make_writer
 from wakeful.speech.transcript import Segment, Transcript, Word
-from wakeful.speech.writers import FORMATS, SubtitleStyle, make_writer
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 

@@ -3,7 +3,7 @@
 import wakeful
 from benchmarks.adapters import Settings, Transcribe
 
-CONSTRUCTOR_KEYS = ("precision", "device", "batch_size", "draft_model", "shortcuts")
+CONSTRUCTOR_KEYS = ("precision", "device", "batch_size", "draft_model")
 
 
 def load(model: str, threads: int, beam_size: int | None, settings: Settings) -> Transcribe:

@@ -12,7 +12,10 @@
 #include <sys/auxv.h>
 #endif
 
-#define WAKEFUL_DECLARE(tier) namespace tier { extern const Kernels kKernels; }
+#define WAKEFUL_DECLARE(tier)    \
+  namespace tier {               \
+  extern const Kernels kKernels; \
+  }
 
 namespace wakeful {
 

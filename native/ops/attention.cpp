@@ -15,7 +15,9 @@ CacheHead head_layout(int head_size, bool quantized) {
   return {nullptr, kKeyBlock * entry_bytes, head_size, padded, quantized};
 }
 
-float* query_workspace(Worker& worker, const CacheHead& head) { return worker.own[0].reserve<float>(2 * kMaxQueries * head.padded_size); }
+float* query_workspace(Worker& worker, const CacheHead& head) {
+  return worker.own[0].reserve<float>(2 * kMaxQueries * head.padded_size);
+}
 
 // One layer of a cache, which is laid out as [slot][layer][head][block].
 class CacheLayer {
@@ -32,7 +34,8 @@ class CacheLayer {
 
   void check_slots(const Frame& frame, Value slots) const {
     const size_t count = frame.values[cache_.id].size / (head_bytes_ * heads * layers_);
-    frame.require_within(slots, 0, int(std::min<size_t>(count, kMaxExtent)), "a cache slot is out of range");
+    frame.require_within(slots, 0, int(std::min<size_t>(count, kMaxExtent)),
+                         "a cache slot is out of range");
   }
 
   void check_reads(const Frame& frame, Value slots, Value key_counts) const {
@@ -42,7 +45,8 @@ class CacheLayer {
 
   CacheHead head(const Frame& frame, int slot, int index) const {
     CacheHead found = layout_;
-    found.blocks = frame.data<uint8_t>(cache_) + ((size_t(slot) * layers_ + layer_) * heads + index) * head_bytes_;
+    found.blocks = frame.data<uint8_t>(cache_) +
+                   ((size_t(slot) * layers_ + layer_) * heads + index) * head_bytes_;
     return found;
   }
 
@@ -58,9 +62,12 @@ class CacheLayer {
 class CacheWrite : public Op {
  public:
   explicit CacheWrite(NodeReader& node)
-      : cache_(node), keys_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)),
-        values_(node.floats(keys_.axis, keys_.width)), slots_(node.ints(keys_.axis)),
-        positions_(node.ints(keys_.axis)), bias_(node.optional_floats(keys_.axis, 1)) {
+      : cache_(node),
+        keys_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)),
+        values_(node.floats(keys_.axis, keys_.width)),
+        slots_(node.ints(keys_.axis)),
+        positions_(node.ints(keys_.axis)),
+        bias_(node.optional_floats(keys_.axis, 1)) {
     axis = keys_.axis;
   }
 
@@ -73,8 +80,9 @@ class CacheWrite : public Op {
     call.parallel(cache_.heads, [&](int head, Worker&) {
       const int at = head * cache_.head_size;
       for (int r = 0; r < call.rows; ++r) {
-        call.kernels.write_key(cache_.head(call.frame, *call.row<int32_t>(slots_, r), head), *call.row<int32_t>(positions_, r),
-                               call.row(keys_, r) + at, call.row(values_, r) + at, bias_ ? *call.row(bias_, r) : 0.0f);
+        call.kernels.write_key(cache_.head(call.frame, *call.row<int32_t>(slots_, r), head),
+                               *call.row<int32_t>(positions_, r), call.row(keys_, r) + at,
+                               call.row(values_, r) + at, bias_ ? *call.row(bias_, r) : 0.0f);
       }
     });
   }
@@ -87,8 +95,11 @@ class CacheWrite : public Op {
 class CachedAttention : public Op {
  public:
   explicit CachedAttention(NodeReader& node)
-      : cache_(node), queries_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)), slots_(node.ints(queries_.axis)),
-        key_counts_(node.ints(queries_.axis)), out_(node.float_output(queries_.axis, queries_.width)) {
+      : cache_(node),
+        queries_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)),
+        slots_(node.ints(queries_.axis)),
+        key_counts_(node.ints(queries_.axis)),
+        out_(node.float_output(queries_.axis, queries_.width)) {
     axis = queries_.axis;
     rowwise = false;
   }
@@ -104,14 +115,17 @@ class CachedAttention : public Op {
     int* starts = call.caller.shared[0].reserve<int>(call.rows + 1);
     int groups = 0;
     for (int r = 0; r < call.rows; ++r) {
-      if (r == 0 || slots[r] != slots[r - 1] || r - starts[groups - 1] == kMaxQueries) starts[groups++] = r;
+      if (r == 0 || slots[r] != slots[r - 1] || r - starts[groups - 1] == kMaxQueries)
+        starts[groups++] = r;
     }
     starts[groups] = call.rows;
     call.parallel(groups * cache_.heads, [&](int task, Worker& worker) {
       const int index = task / groups, first = starts[task % groups], at = index * cache_.head_size;
       const CacheHead head = cache_.head(call.frame, slots[first], index);
-      call.kernels.attend(head, {call.row(queries_, first) + at, call.row(out_, first) + at, size_t(out_.width),
-                                 starts[task % groups + 1] - first, call.row<int32_t>(key_counts_, first), query_workspace(worker, head)});
+      call.kernels.attend(
+          head, {call.row(queries_, first) + at, call.row(out_, first) + at, size_t(out_.width),
+                 starts[task % groups + 1] - first, call.row<int32_t>(key_counts_, first),
+                 query_workspace(worker, head)});
     });
   }
 
@@ -124,8 +138,11 @@ class CachedAttention : public Op {
 class AttentionWeights : public Op {
  public:
   explicit AttentionWeights(NodeReader& node)
-      : cache_(node), queries_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)), slots_(node.ints(queries_.axis)),
-        key_counts_(node.ints(queries_.axis)), heads_(node.integer(1, std::min(kMaxHeads, kMaxExtent / cache_.capacity))) {
+      : cache_(node),
+        queries_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)),
+        slots_(node.ints(queries_.axis)),
+        key_counts_(node.ints(queries_.axis)),
+        heads_(node.integer(1, std::min(kMaxHeads, kMaxExtent / cache_.capacity))) {
     for (int& head : heads_) head = node.integer(0, cache_.heads - 1);
     out_ = node.float_output(queries_.axis, int(heads_.size()) * cache_.capacity);
     axis = queries_.axis;
@@ -140,7 +157,8 @@ class AttentionWeights : public Op {
       std::fill_n(out, out_.width, 0.0f);
       for (int index : heads_) {
         const CacheHead head = cache_.head(call.frame, *call.row<int32_t>(slots_, r), index);
-        call.kernels.attention_weights(head, call.row(queries_, r) + index * cache_.head_size, *call.row<int32_t>(key_counts_, r),
+        call.kernels.attention_weights(head, call.row(queries_, r) + index * cache_.head_size,
+                                       *call.row<int32_t>(key_counts_, r),
                                        query_workspace(worker, head), out);
         out += cache_.capacity;
       }
@@ -156,7 +174,8 @@ class AttentionWeights : public Op {
 // Every row attends to every row of the step.
 class Attention : public Op {
  public:
-  explicit Attention(NodeReader& node) : heads_(node.integer(1, kMaxHeads)), head_size_(node.integer(1, kMaxHeadSize)) {
+  explicit Attention(NodeReader& node)
+      : heads_(node.integer(1, kMaxHeads)), head_size_(node.integer(1, kMaxHeadSize)) {
     queries_ = node.floats(NodeReader::kAny, heads_ * head_size_);
     axis = queries_.axis;
     keys_ = node.floats(axis, queries_.width);
@@ -193,7 +212,8 @@ class Attention : public Op {
       const CacheHead head = head_at(index);
       std::memset(head.blocks, 0, head_bytes);
       for (int r = 0; r < call.rows; ++r) {
-        call.kernels.write_key(head, r, call.row(keys_, r) + index * head_size_, call.row(values_, r) + index * head_size_,
+        call.kernels.write_key(head, r, call.row(keys_, r) + index * head_size_,
+                               call.row(values_, r) + index * head_size_,
                                bias_ ? *call.row(bias_, r) : 0.0f);
       }
     });
@@ -201,7 +221,8 @@ class Attention : public Op {
     key_counts.fill(call.rows);
     for_query_tiles(call, kMaxQueries, [&](int index, int first, int count, Worker& worker) {
       const int at = index * head_size_;
-      call.kernels.attend(head_at(index), {call.row(queries_, first) + at, call.row(out_, first) + at, size_t(out_.width), count,
+      call.kernels.attend(head_at(index), {call.row(queries_, first) + at,
+                                           call.row(out_, first) + at, size_t(out_.width), count,
                                            key_counts.data(), query_workspace(worker, layout)});
     });
   }
@@ -215,15 +236,27 @@ class Attention : public Op {
       uint8_t* records = memory + index * head_bytes;
       int8_t* values = reinterpret_cast<int8_t*>(records + keys * key_bytes);
       float* bias = reinterpret_cast<float*>(values + keys * size);
-      return IntegerHead{size_t(out_.width), call.rows, head_size_, size, signs_, records, key_bytes, bias, values, bias + keys, bias + keys + size};
+      return IntegerHead{size_t(out_.width),
+                         call.rows,
+                         head_size_,
+                         size,
+                         signs_,
+                         records,
+                         key_bytes,
+                         bias,
+                         values,
+                         bias + keys,
+                         bias + keys + size};
     };
     call.parallel(heads_, [&](int index, Worker& worker) {
       const int at = index * head_size_;
-      call.kernels.prepare_head(head_at(index), call.row(keys_) + at, call.row(values_) + at, call.row(bias_), worker.own[0].reserve<float>(3 * size));
+      call.kernels.prepare_head(head_at(index), call.row(keys_) + at, call.row(values_) + at,
+                                call.row(bias_), worker.own[0].reserve<float>(3 * size));
     });
     for_query_tiles(call, kQueryTile, [&](int index, int first, int count, Worker& worker) {
       const int at = index * head_size_;
-      call.kernels.attend_integer(head_at(index), call.row(queries_, first) + at, count, worker.own[0].reserve<float>(2 * kQueryTile * size),
+      call.kernels.attend_integer(head_at(index), call.row(queries_, first) + at, count,
+                                  worker.own[0].reserve<float>(2 * kQueryTile * size),
                                   call.row(out_, first) + at);
     });
   }
@@ -236,8 +269,14 @@ class Attention : public Op {
 }  // namespace
 
 std::unique_ptr<Op> make_attention(NodeReader& node) { return std::make_unique<Attention>(node); }
-std::unique_ptr<Op> make_cache_write(NodeReader& node) { return std::make_unique<CacheWrite>(node); }
-std::unique_ptr<Op> make_cached_attention(NodeReader& node) { return std::make_unique<CachedAttention>(node); }
-std::unique_ptr<Op> make_attention_weights(NodeReader& node) { return std::make_unique<AttentionWeights>(node); }
+std::unique_ptr<Op> make_cache_write(NodeReader& node) {
+  return std::make_unique<CacheWrite>(node);
+}
+std::unique_ptr<Op> make_cached_attention(NodeReader& node) {
+  return std::make_unique<CachedAttention>(node);
+}
+std::unique_ptr<Op> make_attention_weights(NodeReader& node) {
+  return std::make_unique<AttentionWeights>(node);
+}
 
 }  // namespace wakeful

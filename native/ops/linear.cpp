@@ -10,12 +10,15 @@ namespace {
 class Linear : public Op {
  public:
   explicit Linear(NodeReader& node)
-      : x_(node.floats()), format_(Format(node.integer(0, 1))), activation_(Activation(node.integer(0, 2))),
+      : x_(node.floats()),
+        format_(Format(node.integer(0, 1))),
+        activation_(Activation(node.integer(0, 2))),
         input_(node, x_.width, format_ != Format::kF32) {
     axis = x_.axis;
     do {
       const Value out = node.float_output(axis);
-      parts_.push_back({out, node.optional_floats(axis, out.width), Matrix(node, format_, input_.depth(), out.width), strips_});
+      parts_.push_back({out, node.optional_floats(axis, out.width),
+                        Matrix(node, format_, input_.depth(), out.width), strips_});
       strips_ += ceil_div(out.width, kStrip);
       require(strips_ <= kMaxExtent / kStrip, "too many columns");
     } while (node.has_outputs());
@@ -28,7 +31,8 @@ class Linear : public Op {
         const int begin = std::max(0, first - part.first_strip) * kStrip;
         const int end = std::min(part.out.width, (last - part.first_strip) * kStrip);
         if (begin >= end) continue;
-        part.matrix.multiply(call.kernels, x, begin, end, call.row(part.out), part.out.width, activation_, call.row(part.residual));
+        part.matrix.multiply(call.kernels, x, begin, end, call.row(part.out), part.out.width,
+                             activation_, call.row(part.residual));
       }
     });
   }
@@ -53,14 +57,19 @@ class Linear : public Op {
 class Lstm : public Op {
  public:
   explicit Lstm(NodeReader& node)
-      : out_(node.float_output()), gates_(node.floats(out_.axis, 4 * out_.width)),
-        state_(node.floats(NodeReader::kAny, 2 * out_.width)), next_state_(node.float_output(state_.axis, state_.width)),
-        rectified_(node.integer(0, 1)), matrix_(node, Format::kF32, out_.width, gates_.width) {
+      : out_(node.float_output()),
+        gates_(node.floats(out_.axis, 4 * out_.width)),
+        state_(node.floats(NodeReader::kAny, 2 * out_.width)),
+        next_state_(node.float_output(state_.axis, state_.width)),
+        rectified_(node.integer(0, 1)),
+        matrix_(node, Format::kF32, out_.width, gates_.width) {
     axis = state_.axis;
     rowwise = false;
   }
 
-  void check(const Frame& frame) const override { require(frame.rows(state_) == 1, "an LSTM takes one row of state"); }
+  void check(const Frame& frame) const override {
+    require(frame.rows(state_) == 1, "an LSTM takes one row of state");
+  }
 
   void run(const Call& call) const override {
     const int width = out_.width;
@@ -69,9 +78,11 @@ class Lstm : public Op {
     const Operand recurrent{reinterpret_cast<const uint8_t*>(hidden), width * sizeof(float), 1};
     std::copy_n(call.row(state_), state_.width, hidden);
     for (int r = 0; r < call.frame.rows(out_); ++r) {
-      matrix_.multiply(call.kernels, recurrent, 0, gates_.width, gates, gates_.width, Activation::kNone, call.row(gates_, r));
+      matrix_.multiply(call.kernels, recurrent, 0, gates_.width, gates, gates_.width,
+                       Activation::kNone, call.row(gates_, r));
       call.kernels.lstm_cell(gates, width, hidden, hidden + width);
-      std::transform(hidden, hidden + width, call.row(out_, r), [&](float x) { return rectified_ ? std::max(x, 0.0f) : x; });
+      std::transform(hidden, hidden + width, call.row(out_, r),
+                     [&](float x) { return rectified_ ? std::max(x, 0.0f) : x; });
     }
   }
 

@@ -20,14 +20,16 @@ struct Operand {
 class MatrixInput {
  public:
   MatrixInput(NodeReader& node, int width, bool quantized)
-      : width_(width), depth_(quantized ? round_up(width, kGroup) : width),
+      : width_(width),
+        depth_(quantized ? round_up(width, kGroup) : width),
         scales_(quantized ? node.weight<float>(depth_) : nullptr) {}
 
   int depth() const { return depth_; }
 
   // The result lives in `arena`, unless the format is f32.
   Operand prepare(const Call& call, const float* x, int rows, Format format, Arena& arena) const {
-    if (format == Format::kF32) return {reinterpret_cast<const uint8_t*>(x), width_ * sizeof(float), rows};
+    if (format == Format::kF32)
+      return {reinterpret_cast<const uint8_t*>(x), width_ * sizeof(float), rows};
     constexpr int kRowsPerTask = 4;
     const size_t row_bytes = (record_bytes(depth_) + 63) / 64 * 64;
     const int offset = format == Format::kInt4 ? kInt4Offset : kInt8Limit;
@@ -35,7 +37,8 @@ class MatrixInput {
     call.parallel(ceil_div(rows, kRowsPerTask), [&](int task, Worker& worker) {
       float* workspace = worker.own[0].reserve<float>(depth_);
       for (int r = task * kRowsPerTask; r < rows && r < (task + 1) * kRowsPerTask; ++r) {
-        call.kernels.quantize_row(x + size_t(r) * width_, width_, depth_, scales_, offset, workspace, records + r * row_bytes);
+        call.kernels.quantize_row(x + size_t(r) * width_, width_, depth_, scales_, offset,
+                                  workspace, records + r * row_bytes);
       }
     });
     return {records, row_bytes, rows};
@@ -50,17 +53,23 @@ class Matrix {
  public:
   Matrix(NodeReader& node, Format format, int depth, int columns) : format_(format), depth_(depth) {
     const size_t padded = round_up(columns, kStrip), values = padded * depth;
-    matrix_ = node.weight<uint8_t>(format == Format::kF32 ? 4 * values : format == Format::kInt8 ? values : values / 2);
+    matrix_ = node.weight<uint8_t>(format == Format::kF32    ? 4 * values
+                                   : format == Format::kInt8 ? values
+                                                             : values / 2);
     scales_ = format == Format::kF32 ? nullptr : node.weight<float>(padded);
     bias_ = node.weight<float>(padded);
   }
 
   Format format() const { return format_; }
 
-  void multiply(const Kernels& kernels, const Operand& x, int begin, int end, float* out, size_t out_stride,
-                Activation activation = Activation::kNone, const float* residual = nullptr) const {
-    const auto kernel = format_ == Format::kF32 ? kernels.multiply_f32 : format_ == Format::kInt8 ? kernels.multiply_i8 : kernels.multiply_i4;
-    kernel({x.rows, x.row_bytes, x.count, depth_, matrix_, scales_, bias_, activation, residual, out, out_stride, begin, end});
+  void multiply(const Kernels& kernels, const Operand& x, int begin, int end, float* out,
+                size_t out_stride, Activation activation = Activation::kNone,
+                const float* residual = nullptr) const {
+    const auto kernel = format_ == Format::kF32    ? kernels.multiply_f32
+                        : format_ == Format::kInt8 ? kernels.multiply_i8
+                                                   : kernels.multiply_i4;
+    kernel({x.rows, x.row_bytes, x.count, depth_, matrix_, scales_, bias_, activation, residual,
+            out, out_stride, begin, end});
   }
 
  private:
@@ -74,9 +83,12 @@ class Matrix {
 // Shares are long, because the kernels prefetch along them.
 template <class Function>
 void split_strips(const Call& call, int strips, const Function& function) {
-  const int wanted = call.threads() == 1 ? 1 : call.threads() * (strips >= 16 * call.threads() ? 4 : 1);
+  const int wanted =
+      call.threads() == 1 ? 1 : call.threads() * (strips >= 16 * call.threads() ? 4 : 1);
   const int tasks = wanted < strips ? wanted : strips;
-  call.parallel(tasks, [&](int task, Worker&) { function(int(int64_t(strips) * task / tasks), int(int64_t(strips) * (task + 1) / tasks)); });
+  call.parallel(tasks, [&](int task, Worker&) {
+    function(int(int64_t(strips) * task / tasks), int(int64_t(strips) * (task + 1) / tasks));
+  });
 }
 
 }  // namespace wakeful

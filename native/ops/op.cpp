@@ -5,7 +5,8 @@
 
 namespace wakeful {
 
-Value NodeReader::next(const std::vector<int>& ids, size_t& cursor, std::initializer_list<Kind> kinds, int axis, int width) const {
+Value NodeReader::next(const std::vector<int>& ids, size_t& cursor,
+                       std::initializer_list<Kind> kinds, int axis, int width) const {
   require(cursor < ids.size(), "a value is missing");
   const int id = ids[cursor++];
   require(id >= 0 && size_t(id) < values_.size(), "no such value");
@@ -17,7 +18,8 @@ Value NodeReader::next(const std::vector<int>& ids, size_t& cursor, std::initial
 }
 
 Value NodeReader::floats(int axis, int width) {
-  return next(node_.inputs, input_, {Kind::kInternal, Kind::kFloatInput, Kind::kFloatOutput}, axis, width);
+  return next(node_.inputs, input_, {Kind::kInternal, Kind::kFloatInput, Kind::kFloatOutput}, axis,
+              width);
 }
 
 Value NodeReader::optional_floats(int axis, int width) {
@@ -27,7 +29,9 @@ Value NodeReader::optional_floats(int axis, int width) {
 }
 
 // Indices come only from the caller, so that all of them are checked before the step starts.
-Value NodeReader::ints(int axis, int width) { return next(node_.inputs, input_, {Kind::kIntInput}, axis, width); }
+Value NodeReader::ints(int axis, int width) {
+  return next(node_.inputs, input_, {Kind::kIntInput}, axis, width);
+}
 
 Value NodeReader::cache() { return next(node_.inputs, input_, {Kind::kCache}, kAny, kAny); }
 
@@ -35,7 +39,9 @@ Value NodeReader::float_output(int axis, int width) {
   return next(node_.outputs, output_, {Kind::kInternal, Kind::kFloatOutput}, axis, width);
 }
 
-Value NodeReader::int_output(int axis, int width) { return next(node_.outputs, output_, {Kind::kIntOutput}, axis, width); }
+Value NodeReader::int_output(int axis, int width) {
+  return next(node_.outputs, output_, {Kind::kIntOutput}, axis, width);
+}
 
 int NodeReader::integer(int low, int high) {
   require(attribute_ < node_.attributes.size(), "an attribute is missing");

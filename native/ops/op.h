@@ -59,7 +59,8 @@ class NodeReader {
  public:
   static constexpr int kAny = -1;
 
-  NodeReader(const NodeSpec& node, const std::vector<ValueSpec>& values) : node_(node), values_(values) {}
+  NodeReader(const NodeSpec& node, const std::vector<ValueSpec>& values)
+      : node_(node), values_(values) {}
 
   Value floats(int axis = kAny, int width = kAny);
   Value optional_floats(int axis, int width);
@@ -71,11 +72,14 @@ class NodeReader {
   int integer(int low, int high);
   float real();
   template <class T>
-  const T* weight(size_t count) { return reinterpret_cast<const T*>(weight_bytes(count * sizeof(T))); }
+  const T* weight(size_t count) {
+    return reinterpret_cast<const T*>(weight_bytes(count * sizeof(T)));
+  }
   void finish() const;
 
  private:
-  Value next(const std::vector<int>& ids, size_t& cursor, std::initializer_list<Kind> kinds, int axis, int width) const;
+  Value next(const std::vector<int>& ids, size_t& cursor, std::initializer_list<Kind> kinds,
+             int axis, int width) const;
   const uint8_t* weight_bytes(size_t size);
 
   const NodeSpec& node_;
@@ -118,7 +122,9 @@ struct Frame {
 
   int rows(Value value) const { return axis_rows[value.axis]; }
   template <class T>
-  T* data(Value value) const { return value ? reinterpret_cast<T*>(values[value.id].data) : nullptr; }
+  T* data(Value value) const {
+    return value ? reinterpret_cast<T*>(values[value.id].data) : nullptr;
+  }
   // Refuses an integer input with an entry outside [low, high).
   void require_within(Value value, int low, int high, const char* message) const;
 };
@@ -135,13 +141,15 @@ struct Call {
 
   template <class T = float>
   T* row(Value value, int index = 0) const {
-    return value ? reinterpret_cast<T*>(caller.rows[value.id]) + size_t(index) * value.width : nullptr;
+    return value ? reinterpret_cast<T*>(caller.rows[value.id]) + size_t(index) * value.width
+                 : nullptr;
   }
   int threads() const { return pool ? pool->threads() : 1; }
 
   template <class Function>
   void parallel(int count, const Function& function) const {
-    if (pool) return pool->run(count, [&](int task, int worker) { function(task, workers[worker]); });
+    if (pool)
+      return pool->run(count, [&](int task, int worker) { function(task, workers[worker]); });
     for (int task = 0; task < count; ++task) function(task, caller);
   }
 };
@@ -163,8 +171,8 @@ class Op {
 };
 
 using OpFactory = std::unique_ptr<Op>(NodeReader&);
-OpFactory make_embed, make_add_positions, make_take_rows, make_unfold, make_layer_norm, make_magnitude,
-    make_linear, make_lstm, make_attention, make_cache_write, make_cached_attention,
+OpFactory make_embed, make_add_positions, make_take_rows, make_unfold, make_layer_norm,
+    make_magnitude, make_linear, make_lstm, make_attention, make_cache_write, make_cached_attention,
     make_attention_weights, make_top_tokens;
 
 std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& values);

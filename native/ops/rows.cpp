@@ -28,7 +28,9 @@ class Embed : public Op {
     }
   }
 
-  void check(const Frame& frame) const override { frame.require_within(tokens_, 0, entries_, "a token id is out of range"); }
+  void check(const Frame& frame) const override {
+    frame.require_within(tokens_, 0, entries_, "a token id is out of range");
+  }
 
   void run(const Call& call) const override {
     for (int r = 0; r < call.rows; ++r) {
@@ -51,17 +53,23 @@ class Embed : public Op {
 class AddPositions : public Op {
  public:
   explicit AddPositions(NodeReader& node)
-      : x_(node.floats()), positions_(node.ints(x_.axis)), out_(node.float_output(x_.axis, x_.width)),
-        entries_(node.integer(1, kMaxExtent)), table_(node.weight<float>(size_t(entries_) * x_.width)) {
+      : x_(node.floats()),
+        positions_(node.ints(x_.axis)),
+        out_(node.float_output(x_.axis, x_.width)),
+        entries_(node.integer(1, kMaxExtent)),
+        table_(node.weight<float>(size_t(entries_) * x_.width)) {
     axis = x_.axis;
   }
 
-  void check(const Frame& frame) const override { frame.require_within(positions_, 0, entries_, "a position is out of range"); }
+  void check(const Frame& frame) const override {
+    frame.require_within(positions_, 0, entries_, "a position is out of range");
+  }
 
   void run(const Call& call) const override {
     for (int r = 0; r < call.rows; ++r) {
       const float* entry = table_ + size_t(*call.row<int32_t>(positions_, r)) * x_.width;
-      std::transform(entry, entry + x_.width, call.row(x_, r), call.row(out_, r), std::plus<float>());
+      std::transform(entry, entry + x_.width, call.row(x_, r), call.row(out_, r),
+                     std::plus<float>());
     }
   }
 
@@ -80,7 +88,9 @@ class TakeRows : public Op {
     axis = out_.axis;
   }
 
-  void check(const Frame& frame) const override { frame.require_within(indices_, 0, frame.rows(gathered), "a row index is out of range"); }
+  void check(const Frame& frame) const override {
+    frame.require_within(indices_, 0, frame.rows(gathered), "a row index is out of range");
+  }
 
   void run(const Call& call) const override {
     for (int r = 0; r < call.rows; ++r) {
@@ -128,14 +138,18 @@ class Unfold : public Op {
 class LayerNorm : public Op {
  public:
   explicit LayerNorm(NodeReader& node)
-      : x_(node.floats()), out_(node.float_output(x_.axis, x_.width)), epsilon_(node.real()),
-        weight_(node.weight<float>(x_.width)), bias_(node.weight<float>(x_.width)) {
+      : x_(node.floats()),
+        out_(node.float_output(x_.axis, x_.width)),
+        epsilon_(node.real()),
+        weight_(node.weight<float>(x_.width)),
+        bias_(node.weight<float>(x_.width)) {
     axis = x_.axis;
   }
 
   void run(const Call& call) const override {
     for (int r = 0; r < call.rows; ++r) {
-      call.kernels.layer_norm(call.row(x_, r), x_.width, weight_, bias_, epsilon_, call.row(out_, r));
+      call.kernels.layer_norm(call.row(x_, r), x_.width, weight_, bias_, epsilon_,
+                              call.row(out_, r));
     }
   }
 
@@ -148,12 +162,15 @@ class LayerNorm : public Op {
 class Magnitude : public Op {
  public:
   explicit Magnitude(NodeReader& node)
-      : out_(node.float_output()), x_(node.floats(out_.axis, 2 * out_.width)), squared_(node.integer(0, 1)) {
+      : out_(node.float_output()),
+        x_(node.floats(out_.axis, 2 * out_.width)),
+        squared_(node.integer(0, 1)) {
     axis = x_.axis;
   }
 
   void run(const Call& call) const override {
-    for (int r = 0; r < call.rows; ++r) call.kernels.magnitude(call.row(x_, r), out_.width, squared_, call.row(out_, r));
+    for (int r = 0; r < call.rows; ++r)
+      call.kernels.magnitude(call.row(x_, r), out_.width, squared_, call.row(out_, r));
   }
 
  private:
@@ -164,7 +181,9 @@ class Magnitude : public Op {
 }  // namespace
 
 std::unique_ptr<Op> make_embed(NodeReader& node) { return std::make_unique<Embed>(node); }
-std::unique_ptr<Op> make_add_positions(NodeReader& node) { return std::make_unique<AddPositions>(node); }
+std::unique_ptr<Op> make_add_positions(NodeReader& node) {
+  return std::make_unique<AddPositions>(node);
+}
 std::unique_ptr<Op> make_take_rows(NodeReader& node) { return std::make_unique<TakeRows>(node); }
 std::unique_ptr<Op> make_unfold(NodeReader& node) { return std::make_unique<Unfold>(node); }
 std::unique_ptr<Op> make_layer_norm(NodeReader& node) { return std::make_unique<LayerNorm>(node); }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "ops/matrix.h"
 
@@ -39,7 +40,8 @@ class Ranking {
   void offer(int id, float score) {
     if (!(score > floor())) return;
     int at = size_ - 1;
-    for (; at > 0 && scores[at - 1] < score; --at) scores[at] = scores[at - 1], ids[at] = ids[at - 1];
+    for (; at > 0 && scores[at - 1] < score; --at)
+      scores[at] = scores[at - 1], ids[at] = ids[at - 1];
     scores[at] = score, ids[at] = id;
   }
 
@@ -67,13 +69,15 @@ Ranking best_in(const Kernels& kernels, const Row& row, Range range) {
   kernels.panel_maxima(row.logits + range.begin, nullptr, 0, range.size(), row.maxima);
   for (int start = range.begin, panel = 0; start < range.end; start += kPanel, ++panel) {
     if (!(row.maxima[panel] > best.floor())) continue;
-    for (int id = start; id < std::min(start + kPanel, range.end); ++id) best.offer(id, row.logits[id]);
+    for (int id = start; id < std::min(start + kPanel, range.end); ++id)
+      best.offer(id, row.logits[id]);
   }
   return best;
 }
 
 // The first token at which the running tempered mass passes `target`.
-int draw(const Kernels& kernels, const Row& row, Range range, float peak, double target, int fallback) {
+int draw(const Kernels& kernels, const Row& row, Range range, float peak, double target,
+         int fallback) {
   const float factor = 1.0f / row.temperature;
   for (int start = range.begin; start < range.end; start += kStrip) {
     const int count = std::min(kStrip, range.end - start);
@@ -93,9 +97,13 @@ int draw(const Kernels& kernels, const Row& row, Range range, float peak, double
 class TopTokens : public Op {
  public:
   explicit TopTokens(NodeReader& node)
-      : x_(node.floats()), vocabulary_(node.integer(1, kMaxExtent)), candidates_(node.integer(1, kMaxCandidates)),
-        format_(Format(node.integer(0, 1))), screened_(node.integer(0, format_ == Format::kInt8 ? vocabulary_ : 0)),
-        input_(node, x_.width, format_ != Format::kF32), matrix_(node, format_, input_.depth(), vocabulary_) {
+      : x_(node.floats()),
+        vocabulary_(node.integer(1, kMaxExtent)),
+        candidates_(node.integer(1, kMaxCandidates)),
+        format_(Format(node.integer(0, 1))),
+        screened_(node.integer(0, format_ == Format::kInt8 ? vocabulary_ : 0)),
+        input_(node, x_.width, format_ != Format::kF32),
+        matrix_(node, format_, input_.depth(), vocabulary_) {
     axis = x_.axis;
     rowwise = false;
     requests_ = node.ints(axis, 2 * kRanges + 3);
@@ -116,18 +124,21 @@ class TopTokens : public Op {
     frame.require_within(bias_tokens_, 0, vocabulary_, "a biased token is out of range");
     const int32_t* request = frame.data<int32_t>(requests_);
     for (int r = 0, biases = 0; r < frame.rows(requests_); ++r, request += requests_.width) {
-      require(request[0] >= 0 && std::is_sorted(request, request + 2 * kRanges) && request[2 * kRanges - 1] <= vocabulary_,
+      require(request[0] >= 0 && std::is_sorted(request, request + 2 * kRanges) &&
+                  request[2 * kRanges - 1] <= vocabulary_,
               "token ranges must be in order and within the vocabulary");
       const int32_t* rest = request + 2 * kRanges;
       require(rest[0] >= 1 && rest[0] <= candidates_, "too many or too few candidates are wanted");
       require(rest[1] >= -1 && rest[1] < vocabulary_, "a probed token is out of range");
-      require(rest[2] >= biases && rest[2] <= frame.rows(bias_tokens_), "a row's biases are out of range");
+      require(rest[2] >= biases && rest[2] <= frame.rows(bias_tokens_),
+              "a row's biases are out of range");
       biases = rest[2];
     }
   }
 
   void run(const Call& call) const override {
-    for (int first = 0; first < call.rows; first += kRowsAtOnce) run_rows(call, first, std::min(kRowsAtOnce, call.rows - first));
+    for (int first = 0; first < call.rows; first += kRowsAtOnce)
+      run_rows(call, first, std::min(kRowsAtOnce, call.rows - first));
   }
 
  private:
@@ -136,13 +147,22 @@ class TopTokens : public Op {
     const int32_t* rest = request + 2 * kRanges;
     const int biases = r ? (rest - requests_.width)[2] : 0;
     const float* sampling = call.row(sampling_, r);
-    return {{{request[0], request[1]}, {request[2], request[3]}}, rest[0], rest[1], sampling[0], sampling[1],
-            call.row<int32_t>(bias_tokens_, biases), call.row(bias_values_, biases), rest[2] - biases, nullptr, nullptr};
+    return {{{request[0], request[1]}, {request[2], request[3]}},
+            rest[0],
+            rest[1],
+            sampling[0],
+            sampling[1],
+            call.row<int32_t>(bias_tokens_, biases),
+            call.row(bias_values_, biases),
+            rest[2] - biases,
+            nullptr,
+            nullptr};
   }
 
   bool reaches_screened(const Row& row) const {
     const auto inside = [&](Range range) { return range.size() > 0 && range.begin < screened_; };
-    return inside(row.ranges[0]) || inside(row.ranges[1]) || (row.probe >= 0 && row.probe < screened_);
+    return inside(row.ranges[0]) || inside(row.ranges[1]) ||
+           (row.probe >= 0 && row.probe < screened_);
   }
 
   void run_rows(const Call& call, int first, int count) const {
@@ -150,10 +170,12 @@ class TopTokens : public Op {
     float* logits = call.caller.shared[2].reserve<float>(count * stride);
     const float* x = call.row(x_, first);
     const Operand exact = input_.prepare(call, x, count, format_, call.caller.shared[0]);
-    const auto score = [&](const Matrix& matrix, Operand rows, int row, int row_count, int begin, int end) {
+    const auto score = [&](const Matrix& matrix, Operand rows, int row, int row_count, int begin,
+                           int end) {
       rows = {rows.only(row).rows, rows.row_bytes, row_count};
       split_strips(call, ceil_div(end - begin, kStrip), [&](int from, int to) {
-        matrix.multiply(call.kernels, rows, begin + from * kStrip, std::min(end, begin + to * kStrip), logits + row * stride, stride);
+        matrix.multiply(call.kernels, rows, begin + from * kStrip,
+                        std::min(end, begin + to * kStrip), logits + row * stride, stride);
       });
     };
     score(matrix_, exact, 0, count, screened_, vocabulary_);
@@ -170,7 +192,9 @@ class TopTokens : public Op {
         any_screened = true;
       }
     }
-    if (any_screened) score(*screen_, input_.prepare(call, x, count, Format::kInt4, call.caller.shared[1]), 0, count, 0, screened_);
+    if (any_screened)
+      score(*screen_, input_.prepare(call, x, count, Format::kInt4, call.caller.shared[1]), 0,
+            count, 0, screened_);
     for (int r = first_drawn, run = r; r <= last_drawn + 1; ++r) {
       if (r <= last_drawn && row_at(call, first + r).temperature > 0) continue;
       if (r > run) score(matrix_, exact, run, r - run, 0, screened_);
@@ -181,66 +205,91 @@ class TopTokens : public Op {
       Row row = row_at(call, first + r);
       row.logits = logits + r * stride;
       row.maxima = worker.own[0].reserve<float>(stride / kPanel);
-      add_biases(row, [](int) { return true; });
-      if (reaches_screened(row) && !(row.temperature > 0)) refine(call.kernels, row, exact.only(r), worker);
+      add_biases(row, 0, vocabulary_);
+      if (reaches_screened(row) && !(row.temperature > 0))
+        refine(call.kernels, row, exact.only(r), worker);
       select(call, row, first + r);
     });
   }
 
-  template <class Filter>
-  static void add_biases(const Row& row, Filter filter) {
+  static void add_biases(const Row& row, int begin, int end) {
     for (int i = 0; i < row.bias_count; ++i) {
-      if (filter(row.bias_tokens[i])) row.logits[row.bias_tokens[i]] += row.bias_values[i];
+      const int token = row.bias_tokens[i];
+      if (token >= begin && token < end) row.logits[token] += row.bias_values[i];
     }
   }
 
   // Replaces screened logits with exact ones wherever the difference could show.
   void refine(const Kernels& kernels, const Row& row, const Operand& x, Worker& worker) const {
-    enum : uint8_t { kScreened, kFresh, kExact };
     const int panels = screened_ / kPanel;
-    uint8_t* states = worker.own[1].reserve<uint8_t>(panels);
-    std::fill_n(states, panels, kScreened);
-    const float slack = kSigmas * record_norm(x);
+    uint8_t* is_exact = worker.own[1].reserve<uint8_t>(panels);
+    std::fill_n(is_exact, panels, 0);
+    const auto rescore = [&](int panel) {
+      if (std::exchange(is_exact[panel], 1)) return;
+      matrix_.multiply(kernels, x, panel * kPanel, (panel + 1) * kPanel, row.logits, 0);
+      add_biases(row, panel * kPanel, (panel + 1) * kPanel);
+    };
+    if (row.probe >= 0 && row.probe < screened_) rescore(row.probe / kPanel);
 
-    // No wanted token scores below the wanted-th best of the lower bounds.
-    float threshold = INFINITY, peak = kNever;
+    // No token of a panel scores above its bound. Scoring the most promising panels of a range
+    // gives a floor that all its wanted tokens reach.
+    float* bounds = row.maxima;
+    kernels.panel_maxima(row.logits, screen_errors_, kSigmas * record_norm(x), screened_, bounds);
+    float floor = INFINITY, peak = kNever;
     for (Range range : row.ranges) {
-      for (int id = std::max(range.begin, screened_); id < range.end; ++id) peak = std::max(peak, row.logits[id]);
-      range.end = std::min(range.end, screened_);
-      if (range.size() <= 0) continue;
-      Ranking lower(row.wanted);
-      kernels.panel_maxima(row.logits + range.begin, screen_errors_ + range.begin, -slack, range.size(), row.maxima);
-      for (int panel = 0; panel < ceil_div(range.size(), kPanel); ++panel) lower.offer(panel, row.maxima[panel]);
-      threshold = std::min(threshold, lower.floor());
-      peak = std::max(peak, lower.scores[0]);
+      Ranking promising(row.wanted), best(row.wanted);
+      const auto offer = [&](int begin, int end) {
+        for (int id = std::max(begin, range.begin); id < std::min(end, range.end); ++id)
+          best.offer(id, row.logits[id]);
+      };
+      offer(screened_, vocabulary_);
+      if (range.size() > 0 && range.begin < screened_) {
+        for (int panel = range.begin / kPanel;
+             panel < std::min(panels, ceil_div(range.end, kPanel)); ++panel) {
+          promising.offer(panel, bounds[panel]);
+        }
+        for (int rank = 0; rank < row.wanted && promising.ids[rank] >= 0; ++rank) {
+          rescore(promising.ids[rank]);
+          offer(promising.ids[rank] * kPanel, (promising.ids[rank] + 1) * kPanel);
+        }
+        floor = std::min(floor, best.floor());
+      }
+      peak = std::max(peak, best.scores[0]);
     }
-    kernels.panel_maxima(row.logits, screen_errors_, slack, screened_, row.maxima);
 
-    // A flat distribution lowers the threshold step by step, down to the full product.
-    for (float drop = 1.5f;; threshold -= drop, drop *= 2) {
-      const bool last = !(drop < 20);
+    // A flat distribution lowers the floor step by step, down to the full product.
+    floor = std::min(floor, peak - 2.0f);
+    for (float drop = 1.0f; drop < 16; floor -= drop, drop *= 1.5f) {
       for (int panel = 0; panel < panels; ++panel) {
-        if (states[panel] != kScreened) {
-          states[panel] = kExact;
-        } else if (last || row.maxima[panel] >= threshold || (row.probe >= 0 && panel == row.probe / kPanel)) {
-          matrix_.multiply(kernels, x, panel * kPanel, (panel + 1) * kPanel, row.logits, 0);
-          states[panel] = kFresh;
+        if (!(bounds[panel] >= floor)) continue;
+        rescore(panel);
+        for (Range range : row.ranges) {
+          const int end = std::min(range.end, (panel + 1) * kPanel);
+          for (int id = std::max(range.begin, panel * kPanel); id < end; ++id)
+            peak = std::max(peak, row.logits[id]);
         }
       }
-      add_biases(row, [&](int token) { return token < screened_ && states[token / kPanel] == kFresh; });
-      if (last) return;
-      float screened_mass = 0, mass = 0;
-      for (Range range : row.ranges) {
-        for (int begin = range.begin, end; begin < range.end; begin = end) {
-          const auto is_screened = [&](int id) { return id < screened_ && states[id / kPanel] == kScreened; };
-          for (end = begin; end < range.end && is_screened(end) == is_screened(begin);) end = std::min(range.end, round_up(end + 1, kPanel));
-          const float part = kernels.sum_exp(row.logits + begin, end - begin, peak, 1.0f);
-          mass += part;
-          if (is_screened(begin)) screened_mass += part;
-        }
-      }
-      if (screened_mass <= kMaxScreenedShare * mass) return;
+      if (screened_share(kernels, row, is_exact, peak) <= kMaxScreenedShare) return;
     }
+    for (int panel = 0; panel < panels; ++panel) rescore(panel);
+  }
+
+  float screened_share(const Kernels& kernels, const Row& row, const uint8_t* is_exact,
+                       float peak) const {
+    float masses[2] = {0, 0};  // screened, exact
+    for (Range range : row.ranges) {
+      for (int begin = range.begin, end; begin < range.end; begin = end) {
+        const bool exact = begin >= screened_ || is_exact[begin / kPanel];
+        const uint8_t* last = is_exact + screened_ / kPanel;
+        end = begin >= screened_
+                  ? range.end
+                  : std::min(range.end,
+                             int(std::find(is_exact + begin / kPanel, last, !exact) - is_exact) *
+                                 kPanel);
+        masses[exact] += kernels.sum_exp(row.logits + begin, end - begin, peak, 1.0f);
+      }
+    }
+    return masses[0] / (masses[0] + masses[1]);
   }
 
   // The L2 norm of the rotated row that a record stands for.
@@ -266,10 +315,13 @@ class TopTokens : public Op {
       const float peak = best.scores[0];
       std::copy_n(best.ids, row.wanted, ids + at);
       std::copy_n(best.scores, row.wanted, logprobs + at);
-      summary[index] = peak + std::log(call.kernels.sum_exp(row.logits + range.begin, range.size(), peak, 1.0f));
+      summary[index] =
+          peak + std::log(call.kernels.sum_exp(row.logits + range.begin, range.size(), peak, 1.0f));
       if (!(row.temperature > 0)) continue;
-      const float mass = call.kernels.sum_exp(row.logits + range.begin, range.size(), peak, 1.0f / row.temperature);
-      const int drawn = draw(call.kernels, row, range, peak, double(row.uniform) * mass, best.ids[0]);
+      const float mass = call.kernels.sum_exp(row.logits + range.begin, range.size(), peak,
+                                              1.0f / row.temperature);
+      const int drawn =
+          draw(call.kernels, row, range, peak, double(row.uniform) * mass, best.ids[0]);
       ids[at + candidates_] = drawn;
       logprobs[at + candidates_] = row.logits[drawn];
       summary[kRanges + index] = peak / row.temperature + std::log(mass);

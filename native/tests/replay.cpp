@@ -59,7 +59,8 @@ void serve_one() {
   const int threads = read_int();
   const auto values = read_list([] { return ValueSpec{Kind(read_int()), read_int(), read_int()}; });
   const auto nodes = read_list([&] {
-    return NodeSpec{read_string(), read_list(read_int), read_list(read_int), read_list(read_number), read_list(read_bytes)};
+    return NodeSpec{read_string(), read_list(read_int), read_list(read_int), read_list(read_number),
+                    read_list(read_bytes)};
   });
   const auto axis_rows = read_list(read_int);
   const auto buffers = read_list(read_bytes);

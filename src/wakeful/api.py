@@ -4,25 +4,23 @@ import os
 import warnings
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from wakeful.backends import open_backends
 from wakeful.errors import AudioError, ModelError, OptionError, WakefulWarning
-from wakeful.graph.protocols import Scratch, Weights
+from wakeful.graph.protocols import Backend, Observer, Scratch
 from wakeful.graph.structure import Floats
-from wakeful.graph.structure import Segment as Graph
 from wakeful.models import silero, whisper
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import plan
-from wakeful.speech.audio import SAMPLE_RATE, AudioSource, open_audio
-from wakeful.speech.engine import Engine, Lane, Session
+from wakeful.speech.engine import Compiler, Engine, Lane, Session
 from wakeful.speech.options import Options, number
 from wakeful.speech.pipeline import transcribe_all
 from wakeful.speech.recording import Event, Notice
 from wakeful.speech.request import Request
+from wakeful.speech.sound.audio import SAMPLE_RATE, AudioSource, open_audio
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import locate
@@ -48,18 +46,22 @@ class Transcriber:
         precision: str | None = None,
         threads: int | None = None,
         *,
+        decode_device: str | None = None,
         batch_size: int | None = None,
         draft_model: Model | None = None,
         download_dir: Model | None = None,
     ) -> None:
         asked = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
         self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
-        self._device = device
         self._exact = precision == "f32" or device == "reference"
         self._backends = open_backends(device, precision, threads)
+        self._compile = decode = _compiler(device, self._backends)
+        if decode_device not in (None, device):
+            decode = _compiler(decode_device, open_backends(decode_device, precision, threads))
 
         def load(name: Model) -> Engine:
-            return Engine(Checkpoint(locate(name, whisper.SHORT_NAMES, download_dir)), self._compile)
+            checkpoint = Checkpoint(locate(name, whisper.SHORT_NAMES, download_dir))
+            return Engine(checkpoint, self._compile, decode)
 
         self._engine = load(model)
         self._draft = None if draft_model is None else load(draft_model)
@@ -67,6 +69,7 @@ class Transcriber:
             raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
         self._voice = self._compile(*silero.network())
         self._idle: list[list[Lane]] = []
+        self._observer: Observer | None = None
 
     def transcribe(
         self,
@@ -117,9 +120,6 @@ class Transcriber:
         samples = np.hstack([np.zeros((1, 0), np.float32), *blocks])[0]
         return self._engine.encode(samples, self._engine.layout(samples, None), Scratch())
 
-    def _compile(self, graph: Graph, weights: Weights) -> Executable:
-        return Executable(plan(graph, self._backends, weigh_costs=self._device == "auto"), weights)
-
     def _events(
         self, audios: Iterable[AudioSource], given: dict[str, Any]
     ) -> Generator[Event, None, None]:
@@ -144,15 +144,20 @@ class Transcriber:
             lanes = []
         if not lanes or lanes[0].session.width < width:
             session = Session(self._engine, self._batch_size, width)
-            drafts = self._draft and Session(self._draft, self._batch_size, 1)
+            drafts = Session(self._draft, self._batch_size, 1) if self._draft else None
             lanes = [
-                Lane(session, index, drafts and Lane(drafts, index))
+                Lane(session, index, Lane(drafts, index) if drafts else None)
                 for index in range(self._batch_size)
             ]
+        lanes[0].session.scratch.observer = self._observer
         try:
             yield lanes
         finally:
             self._idle[:] = [lanes]
+
+
+def _compiler(device: str, backends: list[Backend]) -> Compiler:
+    return lambda graph, weights: Executable(plan(graph, backends, device == "auto"), weights)
 
 
 def _warn(message: str) -> None:
@@ -167,7 +172,9 @@ def _with_warnings(events: Generator[Event, None, None]) -> Iterator[Event]:
             yield event
 
 
-def _only_results(events: Generator[Event, None, None]) -> Generator[Transcript | AudioError, None, None]:
+def _only_results(
+    events: Generator[Event, None, None],
+) -> Generator[Transcript | AudioError, None, None]:
     return (event for event in _with_warnings(events) if isinstance(event, Transcript | AudioError))
 
 

@@ -12,6 +12,7 @@ VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 RATE = 16_000
 HERE = Path(__file__).parent
 SAMPLES = HERE.parent.parent / "samples"
+BENCH = HERE.parent.parent / "src/wakeful/bench.flac"
 
 # Without noise the voice is deterministic, so a second run makes the same clips.
 STEADY = SynthesisConfig(noise_scale=0.0, noise_w_scale=0.0, length_scale=1.1, volume=0.4)
@@ -43,7 +44,10 @@ def write_flac(path, samples, rate):
 
 def main():
     voice = load_voice()
-    for stem, text in json.loads((HERE / "clips.json").read_text()).items():
+    texts = json.loads((HERE / "clips.json").read_text())
+    sentences = " ".join(text for stem, text in texts.items() if stem.startswith("sentence"))
+    write_flac(BENCH, speak(voice, sentences), voice.config.sample_rate)
+    for stem, text in texts.items():
         folder = SAMPLES if stem == "sample" else HERE
         write_flac(folder / f"{stem}.flac", speak(voice, text), voice.config.sample_rate)
 

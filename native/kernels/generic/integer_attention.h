@@ -31,18 +31,22 @@ void column_means(const IntegerHead& head, const float* x, float* means) {
   }
 }
 
-WAKEFUL_INLINE void prepare_keys(const IntegerHead& head, const float* keys, const float* bias, int padded_count, float* workspace) {
+WAKEFUL_INLINE void prepare_keys(const IntegerHead& head, const float* keys, const float* bias,
+                                 int padded_count, float* workspace) {
   float* means = workspace + head.padded_size;
   float* centred = means + head.padded_size;
   column_means(head, keys, means);
   for (int key = 0; key < head.key_count; ++key) {
     for (int i = 0; i < head.head_size; i += kLanes) {
-      store(centred + i, load_some(keys + key * head.stride + i, head.head_size - i) - load(means + i));
+      store(centred + i,
+            load_some(keys + key * head.stride + i, head.head_size - i) - load(means + i));
     }
-    quantize_row(centred, head.head_size, head.padded_size, head.signs, kInt8Limit, workspace, head.keys + key * head.key_bytes);
+    quantize_row(centred, head.head_size, head.padded_size, head.signs, kInt8Limit, workspace,
+                 head.keys + key * head.key_bytes);
     head.key_bias[key] = bias ? bias[key] * kLog2E : 0.0f;
   }
-  memset(head.keys + head.key_count * head.key_bytes, 0, (padded_count - head.key_count) * head.key_bytes);
+  memset(head.keys + head.key_count * head.key_bytes, 0,
+         (padded_count - head.key_count) * head.key_bytes);
   for (int key = head.key_count; key < padded_count; ++key) head.key_bias[key] = kMasked;
 }
 
@@ -74,12 +78,14 @@ WAKEFUL_INLINE void prepare_values(const IntegerHead& head, const float* values,
       Vec rounded[4];
       WAKEFUL_UNROLL
       for (int j = 0; j < 4; ++j) rounded[j] = mul_add(centred(key + j), inverse, splat(kRounder));
-      store_ints(head.values + size_t(key) * head.padded_size + 4 * i, interleave_bytes(rounded, true));
+      store_ints(head.values + size_t(key) * head.padded_size + 4 * i,
+                 interleave_bytes(rounded, true));
     }
   }
 }
 
-void prepare_head(const IntegerHead& head, const float* keys, const float* values, const float* bias, float* workspace) {
+void prepare_head(const IntegerHead& head, const float* keys, const float* values,
+                  const float* bias, float* workspace) {
   const int padded_count = (head.key_count + kKeyBlock - 1) / kKeyBlock * kKeyBlock;
   prepare_keys(head, keys, bias, padded_count, workspace);
   prepare_values(head, values, padded_count);
@@ -103,7 +109,9 @@ struct ValueRows {
   const int8_t* first;
   size_t step_bytes;
 
-  WAKEFUL_INLINE const int8_t* at(int row, size_t step) const { return first + step * step_bytes + 4 * row; }
+  WAKEFUL_INLINE const int8_t* at(int row, size_t step) const {
+    return first + step * step_bytes + 4 * row;
+  }
   WAKEFUL_INLINE uint32_t correction(int, int) const { return 0; }
 };
 
@@ -119,7 +127,8 @@ struct QueryTile {
 
   WAKEFUL_INLINE int size() const { return kSize ? kSize : head.padded_size; }
 
-  QueryTile(const IntegerHead& of, const float* queries, int count, float* workspace) : head(of), mixed(workspace) {
+  QueryTile(const IntegerHead& of, const float* queries, int count, float* workspace)
+      : head(of), mixed(workspace) {
     levels = reinterpret_cast<uint8_t*>(mixed + size() * kTileQueries);
     uint8_t* record = reinterpret_cast<uint8_t*>(mixed + size());
     // Both sides are rotated without normalising, which multiplies their product by the gain.
@@ -127,9 +136,12 @@ struct QueryTile {
     const float factor = kLog2E / sqrtf(float(head.head_size)) / float(16 * (vectors & -vectors));
     float query_scales[kTileQueries];
     for (int q = 0; q < kTileQueries; ++q) {
-      if (q < count) quantize_row(queries + q * head.stride, head.head_size, size(), head.signs, 0, mixed, record);
+      if (q < count)
+        quantize_row(queries + q * head.stride, head.head_size, size(), head.signs, 0, mixed,
+                     record);
       query_scales[q] = read<float>(record + size()) * factor;
-      for (int i = 0; i < size(); ++i) record[i] = uint8_t(record[i] + (q < count ? kInt8Limit : 0));
+      for (int i = 0; i < size(); ++i)
+        record[i] = uint8_t(record[i] + (q < count ? kInt8Limit : 0));
       for (int i = 0; i < size(); i += 4) memcpy(levels + i * kTileQueries + 4 * q, record + i, 4);
     }
     memset(mixed, 0, size() * kTileQueries * sizeof(float));
@@ -149,7 +161,8 @@ struct QueryTile {
       Ints products[kKeyRows][kQueryVectors];
       dot_tile(products, keys, QueryColumns<kInt8Limit>{levels}, size() / kGroup);
       for_tile<kKeyRows, kQueryVectors>([&](int r, int v) {
-        const Vec value = mul_add(to_float(products[r][v]) * splat(keys.scale(r)), scales[v], splat(bias[r]));
+        const Vec value =
+            mul_add(to_float(products[r][v]) * splat(keys.scale(r)), scales[v], splat(bias[r]));
         store(&scores[key + r][v * kLanes], value);
         block_peaks[v] = max(block_peaks[v], value);
       });
@@ -170,14 +183,16 @@ struct QueryTile {
         squares[j] = mul_add(weight, weight, squares[j]);
       }
     }
-    const Vec level = sqrt(max(squares[0] + squares[1], squares[2] + squares[3])) * splat(1.0f / kWeightNorm);
+    const Vec level =
+        sqrt(max(squares[0] + squares[1], squares[2] + squares[3])) * splat(1.0f / kWeightNorm);
     const Vec inverse = splat(1.0f) / level;
     Ints count = splat_int(0);
     WAKEFUL_NO_UNROLL
     for (int key = 0; key < kKeyBlock; key += 4) {
       Vec rounded[4];
       WAKEFUL_UNROLL
-      for (int j = 0; j < 4; ++j) rounded[j] = mul_add(load(&scores[key + j][v * kLanes]), inverse, splat(kByteRounder));
+      for (int j = 0; j < 4; ++j)
+        rounded[j] = mul_add(load(&scores[key + j][v * kLanes]), inverse, splat(kByteRounder));
       const Ints bytes = interleave_bytes(rounded, false);
       store_ints(weights + key * kTileQueries + v * kLanes * 4, bytes);
       count = dot(count, bytes, splat_int(0x01010101));
@@ -199,7 +214,8 @@ struct QueryTile {
       peaks[v] = peak;
     }
     for (int channel = 0; channel < head.head_size; channel += kKeyRows) {
-      const ValueRows values{head.values + size_t(start) * size() + 4 * channel, size_t(4) * size()};
+      const ValueRows values{head.values + size_t(start) * size() + 4 * channel,
+                             size_t(4) * size()};
       float* corner = mixed + channel * kTileQueries;
       Ints products[kKeyRows][kQueryVectors];
       dot_tile(products, values, QueryColumns<0>{weights}, 1);
@@ -216,16 +232,19 @@ struct QueryTile {
       const Vec inverse = splat(1.0f) / totals[v];
       for (int channel = 0; channel < head.head_size; ++channel) {
         float* at = mixed + channel * kTileQueries + v * kLanes;
-        store(at, mul_add(load(at) * inverse, splat(head.value_scales[channel]), splat(head.value_means[channel])));
+        store(at, mul_add(load(at) * inverse, splat(head.value_scales[channel]),
+                          splat(head.value_means[channel])));
       }
     }
     for (int q = 0; q < count; ++q) {
-      for (int channel = 0; channel < head.head_size; ++channel) out[q * head.stride + channel] = mixed[channel * kTileQueries + q];
+      for (int channel = 0; channel < head.head_size; ++channel)
+        out[q * head.stride + channel] = mixed[channel * kTileQueries + q];
     }
   }
 };
 
-void attend_integer(const IntegerHead& head, const float* queries, int count, float* workspace, float* out) {
+void attend_integer(const IntegerHead& head, const float* queries, int count, float* workspace,
+                    float* out) {
   for (int q = 0; q < count; q += kTileQueries) {
     const int some = smaller(kTileQueries, count - q);
     const size_t at = q * head.stride;

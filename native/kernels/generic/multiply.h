@@ -15,10 +15,13 @@ struct Panels {
   uintptr_t ahead;
   size_t ahead_step;
 
-  WAKEFUL_INLINE const uint8_t* at(size_t line, int v) const { return first + 64 * line + vector_offset(v, panel_bytes); }
+  WAKEFUL_INLINE const uint8_t* at(size_t line, int v) const {
+    return first + 64 * line + vector_offset(v, panel_bytes);
+  }
   WAKEFUL_INLINE void fetch_ahead() {
     WAKEFUL_UNROLL
-    for (int p = 0; p < (kVectors * kLanes + kPanel - 1) / kPanel; ++p) WAKEFUL_PREFETCH(ahead + p * panel_bytes);
+    for (int p = 0; p < (kVectors * kLanes + kPanel - 1) / kPanel; ++p)
+      WAKEFUL_PREFETCH(ahead + p * panel_bytes);
     ahead += ahead_step;
   }
 };
@@ -35,7 +38,8 @@ template <int kVectors>
 struct Int4Panels : Panels<kVectors> {
   WAKEFUL_INLINE Ints load(size_t start, int step, int v) const {
     const Ints both = load_ints(this->at(start / 2 + step / 2, v));
-    return remove_offset<kInt4Offset>((step % 2 ? shift_right<4>(both) : both) & splat_int(0x0F0F0F0F));
+    return remove_offset<kInt4Offset>((step % 2 ? shift_right<4>(both) : both) &
+                                      splat_int(0x0F0F0F0F));
   }
   WAKEFUL_INLINE void prefetch(int step) {
     if (step % 2) this->fetch_ahead();
@@ -47,31 +51,79 @@ constexpr int kMostTileRows = kFloatRows > kIntRows ? kFloatRows : kIntRows;
 using TileSums = float[kMostTileRows][kStrip];
 
 template <Activation kActivation>
-WAKEFUL_INLINE void finish_as(const Product& p, int row, int rows, int column, int columns, const TileSums& sums) {
-  const size_t stride = p.out_stride, corner = row * stride + column;
-  const float* residual = p.residual ? p.residual + corner : nullptr;
-  float* out = p.out + corner;
-  for (int i = 0; i < columns; i += kLanes) {
-    const Vec scales = p.scales ? load(p.scales + column + i) : splat(1.0f), bias = load(p.bias + column + i);
-    const auto value = [&](int r) {
-      const Vec x = mul_add(load(&sums[r][i]), scales, bias);
-      if constexpr (kActivation == Activation::kGelu) return gelu(x);
-      return kActivation == Activation::kRelu ? max(splat(0.0f), x) : x;
-    };
-    const int left = columns - i;
-    WAKEFUL_NO_UNROLL
-    for (int r = 0; r < rows; ++r) {
-      const size_t at = r * stride + i;
-      store_some(out + at, left, residual ? value(r) + load_some(residual + at, left) : value(r));
+WAKEFUL_INLINE Vec activate(Vec x) {
+  if constexpr (kActivation == Activation::kGelu) return gelu(x);
+  return kActivation == Activation::kRelu ? max(splat(0.0f), x) : x;
+}
+
+// Where a tile's result goes.
+struct Corner {
+  int rows, column, columns;
+  float* out;
+  const float* residual;
+};
+
+template <Activation kActivation, int kVectors>
+WAKEFUL_NOINLINE void finish_as(const Product& p, const Corner& corner, TileSums& sums) {
+  Vec scales[kVectors], bias[kVectors];
+  WAKEFUL_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    scales[v] = p.scales ? load(p.scales + corner.column + v * kLanes) : splat(1.0f);
+    bias[v] = load(p.bias + corner.column + v * kLanes);
+  }
+  // A tile that is cut short by the last column is finished in place, and then copied.
+  const bool whole = corner.columns == kVectors * kLanes;
+  const size_t stride = whole ? p.out_stride : kStrip;
+  const float* residual = whole ? corner.residual : nullptr;
+  float* out = whole ? corner.out : sums[0];
+  WAKEFUL_NO_UNROLL
+  for (int r = 0, rows = corner.rows; r < rows; ++r) {
+    Vec values[kVectors];
+    WAKEFUL_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      values[v] = activate<kActivation>(mul_add(load(&sums[r][v * kLanes]), scales[v], bias[v]));
+    }
+    WAKEFUL_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const size_t at = r * stride + v * kLanes;
+      store(out + at, residual ? values[v] + load(residual + at) : values[v]);
     }
   }
 }
 
-WAKEFUL_NOINLINE void finish_tile(const Product& p, int row, int rows, int column, int columns, const TileSums& sums) {
-  switch (p.activation) {
-    case Activation::kGelu: return finish_as<Activation::kGelu>(p, row, rows, column, columns, sums);
-    case Activation::kRelu: return finish_as<Activation::kRelu>(p, row, rows, column, columns, sums);
-    default: return finish_as<Activation::kNone>(p, row, rows, column, columns, sums);
+WAKEFUL_NOINLINE void copy_short_tile(const Product& p, const Corner& corner,
+                                      const TileSums& values) {
+  for (int r = 0; r < corner.rows; ++r) {
+    WAKEFUL_NO_UNROLL
+    for (int i = 0; i < corner.columns; ++i) {
+      const size_t at = r * p.out_stride + i;
+      corner.out[at] = corner.residual ? values[r][i] + corner.residual[at] : values[r][i];
+    }
+  }
+}
+
+template <int kVectors>
+WAKEFUL_INLINE void finish_tile(const Product& p, const Corner& corner, TileSums& sums) {
+  if (p.activation == Activation::kGelu) {
+    finish_as<Activation::kGelu, kVectors>(p, corner, sums);
+  } else if (p.activation == Activation::kRelu) {
+    finish_as<Activation::kRelu, kVectors>(p, corner, sums);
+  } else {
+    finish_as<Activation::kNone, kVectors>(p, corner, sums);
+  }
+  if (corner.columns < kVectors * kLanes) copy_short_tile(p, corner, sums);
+}
+
+// Fetched while the tile is computed, so that the epilogue waits for no memory.
+template <int kColumns>
+WAKEFUL_INLINE void fetch_corner(const Product& p, const Corner& corner) {
+  for (size_t r = 0; r < size_t(corner.rows); ++r) {
+    WAKEFUL_UNROLL
+    for (size_t i = 0; i < kColumns; i += 16) {
+      const size_t at = (r * p.out_stride + i) * sizeof(float);
+      WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(corner.out) + at);
+      if (corner.residual) WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(corner.residual) + at);
+    }
   }
 }
 
@@ -79,7 +131,8 @@ struct FloatTile {
   static constexpr int kMostRows = kFloatRows, kMostVectors = kFloatVectors, kValueBits = 32;
 
   template <int kRows, int kVectors>
-  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels, TileSums& out) {
+  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels,
+                                   TileSums& out) {
     const size_t stride = p.row_bytes / sizeof(float);
     const float* rows = static_cast<const float*>(p.rows) + row * stride;
     Vec sums[kRows][kVectors];
@@ -87,9 +140,12 @@ struct FloatTile {
     for (size_t k = 0; k < size_t(p.depth); ++k) {
       Vec weights[kVectors];
       WAKEFUL_UNROLL
-      for (int v = 0; v < kVectors; ++v) weights[v] = load(reinterpret_cast<const float*>(panels.at(k, v)));
+      for (int v = 0; v < kVectors; ++v)
+        weights[v] = load(reinterpret_cast<const float*>(panels.at(k, v)));
       panels.fetch_ahead();
-      for_tile<kRows, kVectors>([&](int r, int v) { sums[r][v] = mul_add(splat(rows[r * stride + k]), weights[v], sums[r][v]); });
+      for_tile<kRows, kVectors>([&](int r, int v) {
+        sums[r][v] = mul_add(splat(rows[r * stride + k]), weights[v], sums[r][v]);
+      });
     }
     for_tile<kRows, kVectors>([&](int r, int v) { store(&out[r][v * kLanes], sums[r][v]); });
   }
@@ -100,11 +156,15 @@ struct IntegerTile {
   static constexpr int kMostRows = kIntRows, kMostVectors = kIntVectors, kValueBits = kBits;
 
   template <int kRows, int kVectors>
-  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels, TileSums& out) {
-    const Records rows{static_cast<const uint8_t*>(p.rows) + row * p.row_bytes, p.row_bytes, p.depth};
+  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels,
+                                   TileSums& out) {
+    const Records rows{static_cast<const uint8_t*>(p.rows) + row * p.row_bytes, p.row_bytes,
+                       p.depth};
     Ints totals[kRows][kVectors];
     dot_tile(totals, rows, Columns<kVectors>{panels}, p.depth / kGroup);
-    for_tile<kRows, kVectors>([&](int r, int v) { store(&out[r][v * kLanes], to_float(totals[r][v]) * splat(rows.scale(r))); });
+    for_tile<kRows, kVectors>([&](int r, int v) {
+      store(&out[r][v * kLanes], to_float(totals[r][v]) * splat(rows.scale(r)));
+    });
   }
 };
 
@@ -118,14 +178,25 @@ struct RowTiles {
 template <class Tile, int kVectors>
 WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, int column) {
   constexpr int kColumns = kVectors * kLanes;
-  const uint8_t* first = static_cast<const uint8_t*>(p.matrix) + column / kPanel * tiles.panel_bytes + column % kPanel * 4;
-  const uintptr_t next = reinterpret_cast<uintptr_t>(first) + (kColumns + kPanel - 1) / kPanel * tiles.panel_bytes;
+  const uint8_t* first = static_cast<const uint8_t*>(p.matrix) +
+                         column / kPanel * tiles.panel_bytes + column % kPanel * 4;
+  // A lone panel has no next columns, and fetches its own end.
+  const size_t lead =
+      p.end - p.begin <= kPanel ? 1024 : (kColumns + kPanel - 1) / kPanel * tiles.panel_bytes;
+  const uintptr_t next = reinterpret_cast<uintptr_t>(first) + lead;
   alignas(64) TileSums sums;
   for (int tile = 0, row = 0; tile < tiles.count; ++tile) {
     const int height = tiles.height + (tile < tiles.taller);
-    const Panels<kVectors> panels{first, tiles.panel_bytes, next + tile * tiles.share_bytes, tiles.ahead_step};
-    with_constant<Tile::kMostRows>(height, [&](auto rows) { Tile::template run<decltype(rows)::value, kVectors>(p, row, panels, sums); });
-    finish_tile(p, row, height, column, smaller(kColumns, p.end - column), sums);
+    const Panels<kVectors> panels{first, tiles.panel_bytes, next + tile * tiles.share_bytes,
+                                  tiles.ahead_step};
+    const size_t at = row * p.out_stride + column;
+    const Corner corner{height, column, smaller(kColumns, p.end - column), p.out + at,
+                        p.residual ? p.residual + at : nullptr};
+    fetch_corner<kColumns>(p, corner);
+    with_constant<Tile::kMostRows>(height, [&](auto rows) {
+      Tile::template run<decltype(rows)::value, kVectors>(p, row, panels, sums);
+    });
+    finish_tile<kVectors>(p, corner, sums);
     row += height;
   }
 }
@@ -134,10 +205,13 @@ template <class Tile>
 void multiply(const Product& p) {
   const int count = (p.row_count + Tile::kMostRows - 1) / Tile::kMostRows;
   const size_t panel_bytes = size_t(p.depth) * kPanel * Tile::kValueBits / 8;
-  const RowTiles tiles{count, p.row_count / count, p.row_count % count, panel_bytes, panel_bytes / count, size_t(64 + count - 1) / count};
+  const RowTiles tiles{count,       p.row_count / count, p.row_count % count,
+                       panel_bytes, panel_bytes / count, size_t(64 + count - 1) / count};
   constexpr int kWide = Tile::kMostVectors * kLanes;
   if constexpr (kWide > kPanel && Tile::kValueBits == 8) {
-    if (p.end - p.begin <= kPanel) return multiply_columns<Tile, kPanel / kLanes>(p, tiles, p.begin);
+    if (p.end - p.begin <= kPanel)
+      return multiply_columns<Tile, kPanel / kLanes>(p, tiles, p.begin);
   }
-  for (int column = p.begin; column < p.end; column += kWide) multiply_columns<Tile, Tile::kMostVectors>(p, tiles, column);
+  for (int column = p.begin; column < p.end; column += kWide)
+    multiply_columns<Tile, Tile::kMostVectors>(p, tiles, column);
 }

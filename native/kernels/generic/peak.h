@@ -17,9 +17,13 @@ double peak_f32(int rounds, float* sink) {
 struct Constants {
   const uint8_t* bytes;
 
-  WAKEFUL_INLINE const uint8_t* at(int row, size_t step) const { return bytes + kGroup * row + 4 * step; }
+  WAKEFUL_INLINE const uint8_t* at(int row, size_t step) const {
+    return bytes + kGroup * row + 4 * step;
+  }
   WAKEFUL_INLINE uint32_t correction(int row, int) const { return bytes[row]; }
-  WAKEFUL_INLINE Ints load(size_t start, int step, int v) const { return load_ints(bytes + ((start + step) * kIntVectors + v) * sizeof(Ints)); }
+  WAKEFUL_INLINE Ints load(size_t start, int step, int v) const {
+    return load_ints(bytes + ((start + step) * kIntVectors + v) * sizeof(Ints));
+  }
   WAKEFUL_INLINE void prefetch(int) const {}
 };
 

@@ -13,7 +13,8 @@ void layer_norm(const float* x, int width, const float* weight, const float* bia
   for (int i = 0; i < width; i += kLanes) {
     const int left = width - i;
     const Vec normal = (load_some(x + i, left) - splat(mean)) * scale;
-    store_some(out + i, left, mul_add(normal, load_some(weight + i, left), load_some(bias + i, left)));
+    store_some(out + i, left,
+               mul_add(normal, load_some(weight + i, left), load_some(bias + i, left)));
   }
 }
 
@@ -43,7 +44,8 @@ void panel_maxima(const float* x, const float* slack, float factor, int count, f
     Vec best = splat(-INFINITY);
     for (int i = start; i < smaller(start + kPanel, count); i += kLanes) {
       const Vec value = load_some(x + i, count - i, -INFINITY);
-      best = max(best, slack ? mul_add(load_some(slack + i, count - i), splat(factor), value) : value);
+      best =
+          max(best, slack ? mul_add(load_some(slack + i, count - i), splat(factor), value) : value);
     }
     *out++ = max_of(best);
   }
@@ -52,7 +54,8 @@ void panel_maxima(const float* x, const float* slack, float factor, int count, f
 float sum_exp(const float* x, int count, float shift, float factor) {
   Vec sum = splat(0.0f);
   for (int i = 0; i < count; i += kLanes) {
-    sum = sum + exp2((load_some(x + i, count - i, -INFINITY) - splat(shift)) * splat(factor * kLog2E));
+    sum = sum +
+          exp2((load_some(x + i, count - i, -INFINITY) - splat(shift)) * splat(factor * kLog2E));
   }
   return sum_of(sum);
 }

@@ -17,7 +17,8 @@ struct Ints {
 
 WAKEFUL_INLINE Vec load(const float* p) { return {_mm256_loadu_ps(p)}; }
 WAKEFUL_INLINE Vec load(const int8_t* p) {
-  return {_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(p))))};
+  return {_mm256_cvtepi32_ps(
+      _mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(p))))};
 }
 WAKEFUL_INLINE void store(float* p, Vec x) { _mm256_storeu_ps(p, x.v); }
 WAKEFUL_INLINE Vec splat(float x) { return {_mm256_set1_ps(x)}; }
@@ -30,7 +31,9 @@ WAKEFUL_INLINE Vec max(Vec a, Vec b) { return {_mm256_max_ps(a.v, b.v)}; }
 WAKEFUL_INLINE Vec min(Vec a, Vec b) { return {_mm256_min_ps(a.v, b.v)}; }
 WAKEFUL_INLINE Vec abs(Vec x) { return {_mm256_andnot_ps(_mm256_set1_ps(-0.0f), x.v)}; }
 WAKEFUL_INLINE Vec sqrt(Vec x) { return {_mm256_sqrt_ps(x.v)}; }
-WAKEFUL_INLINE Vec where_greater(Vec a, Vec b, Vec x) { return {_mm256_and_ps(_mm256_cmp_ps(a.v, b.v, _CMP_GT_OQ), x.v)}; }
+WAKEFUL_INLINE Vec where_greater(Vec a, Vec b, Vec x) {
+  return {_mm256_and_ps(_mm256_cmp_ps(a.v, b.v, _CMP_GT_OQ), x.v)};
+}
 template <int kDistance>
 WAKEFUL_INLINE Vec swap(Vec x) {
   if constexpr (kDistance == 1) return {_mm256_shuffle_ps(x.v, x.v, 0xB1)};
@@ -42,25 +45,38 @@ WAKEFUL_INLINE float first(Vec x) { return _mm_cvtss_f32(_mm256_castps256_ps128(
 WAKEFUL_INLINE Ints bits(Vec x) { return {_mm256_castps_si256(x.v)}; }
 WAKEFUL_INLINE Vec from_bits(Ints x) { return {_mm256_castsi256_ps(x.v)}; }
 WAKEFUL_INLINE Vec to_float(Ints x) { return {_mm256_cvtepi32_ps(x.v)}; }
-WAKEFUL_INLINE Ints load_ints(const void* p) { return {_mm256_loadu_si256(static_cast<const __m256i*>(p))}; }
-WAKEFUL_INLINE void store_ints(void* p, Ints x) { _mm256_storeu_si256(static_cast<__m256i*>(p), x.v); }
+WAKEFUL_INLINE Ints load_ints(const void* p) {
+  return {_mm256_loadu_si256(static_cast<const __m256i*>(p))};
+}
+WAKEFUL_INLINE void store_ints(void* p, Ints x) {
+  _mm256_storeu_si256(static_cast<__m256i*>(p), x.v);
+}
 WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) {
   const __m256i low = _mm256_shuffle_epi8(x.v, _mm256_set1_epi32(0x0C080400));
-  _mm_storel_epi64(static_cast<__m128i*>(p), _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+  _mm_storel_epi64(static_cast<__m128i*>(p), _mm_unpacklo_epi32(_mm256_castsi256_si128(low),
+                                                                _mm256_extracti128_si256(low, 1)));
 }
 WAKEFUL_INLINE Ints splat_int(uint32_t x) { return {_mm256_set1_epi32(int(x))}; }
 WAKEFUL_INLINE Ints operator+(Ints a, Ints b) { return {_mm256_add_epi32(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator&(Ints a, Ints b) { return {_mm256_and_si256(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator|(Ints a, Ints b) { return {_mm256_or_si256(a.v, b.v)}; }
 template <int kBits>
-WAKEFUL_INLINE Ints shift_left(Ints x) { return {_mm256_slli_epi32(x.v, kBits)}; }
+WAKEFUL_INLINE Ints shift_left(Ints x) {
+  return {_mm256_slli_epi32(x.v, kBits)};
+}
 template <int kBits>
-WAKEFUL_INLINE Ints shift_right(Ints x) { return {_mm256_srli_epi32(x.v, kBits)}; }
+WAKEFUL_INLINE Ints shift_right(Ints x) {
+  return {_mm256_srli_epi32(x.v, kBits)};
+}
 template <int kOffset>
-WAKEFUL_INLINE Ints remove_offset(Ints weights) { return weights; }
+WAKEFUL_INLINE Ints remove_offset(Ints weights) {
+  return weights;
+}
 
 #if WAKEFUL_VNNI
-WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) { return {_mm256_dpbusd_avx_epi32(sum.v, weights.v, row.v)}; }
+WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
+  return {_mm256_dpbusd_avx_epi32(sum.v, weights.v, row.v)};
+}
 WAKEFUL_INLINE Ints widen(Ints sum) { return sum; }
 #else
 WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {

@@ -17,7 +17,8 @@ struct Ints {
 
 WAKEFUL_INLINE Vec load(const float* p) { return {_mm512_loadu_ps(p)}; }
 WAKEFUL_INLINE Vec load(const int8_t* p) {
-  return {_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))))};
+  return {_mm512_cvtepi32_ps(
+      _mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))))};
 }
 WAKEFUL_INLINE void store(float* p, Vec x) { _mm512_storeu_ps(p, x.v); }
 WAKEFUL_INLINE Vec splat(float x) { return {_mm512_set1_ps(x)}; }
@@ -30,7 +31,9 @@ WAKEFUL_INLINE Vec max(Vec a, Vec b) { return {_mm512_max_ps(a.v, b.v)}; }
 WAKEFUL_INLINE Vec min(Vec a, Vec b) { return {_mm512_min_ps(a.v, b.v)}; }
 WAKEFUL_INLINE Vec abs(Vec x) { return {_mm512_abs_ps(x.v)}; }
 WAKEFUL_INLINE Vec sqrt(Vec x) { return {_mm512_sqrt_ps(x.v)}; }
-WAKEFUL_INLINE Vec where_greater(Vec a, Vec b, Vec x) { return {_mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a.v, b.v, _CMP_GT_OQ), x.v)}; }
+WAKEFUL_INLINE Vec where_greater(Vec a, Vec b, Vec x) {
+  return {_mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a.v, b.v, _CMP_GT_OQ), x.v)};
+}
 template <int kDistance>
 WAKEFUL_INLINE Vec swap(Vec x) {
   if constexpr (kDistance == 1) return {_mm512_permute_ps(x.v, 0xB1)};
@@ -45,20 +48,30 @@ WAKEFUL_INLINE Vec from_bits(Ints x) { return {_mm512_castsi512_ps(x.v)}; }
 WAKEFUL_INLINE Vec to_float(Ints x) { return {_mm512_cvtepi32_ps(x.v)}; }
 WAKEFUL_INLINE Ints load_ints(const void* p) { return {_mm512_loadu_si512(p)}; }
 WAKEFUL_INLINE void store_ints(void* p, Ints x) { _mm512_storeu_si512(p, x.v); }
-WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) { _mm_storeu_si128(static_cast<__m128i*>(p), _mm512_cvtepi32_epi8(x.v)); }
+WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) {
+  _mm_storeu_si128(static_cast<__m128i*>(p), _mm512_cvtepi32_epi8(x.v));
+}
 WAKEFUL_INLINE Ints splat_int(uint32_t x) { return {_mm512_set1_epi32(int(x))}; }
 WAKEFUL_INLINE Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator|(Ints a, Ints b) { return {_mm512_or_si512(a.v, b.v)}; }
 template <int kBits>
-WAKEFUL_INLINE Ints shift_left(Ints x) { return {_mm512_slli_epi32(x.v, kBits)}; }
+WAKEFUL_INLINE Ints shift_left(Ints x) {
+  return {_mm512_slli_epi32(x.v, kBits)};
+}
 template <int kBits>
-WAKEFUL_INLINE Ints shift_right(Ints x) { return {_mm512_srli_epi32(x.v, kBits)}; }
+WAKEFUL_INLINE Ints shift_right(Ints x) {
+  return {_mm512_srli_epi32(x.v, kBits)};
+}
 template <int kOffset>
-WAKEFUL_INLINE Ints remove_offset(Ints weights) { return weights; }
+WAKEFUL_INLINE Ints remove_offset(Ints weights) {
+  return weights;
+}
 
 #if WAKEFUL_VNNI
-WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) { return {_mm512_dpbusd_epi32(sum.v, weights.v, row.v)}; }
+WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
+  return {_mm512_dpbusd_epi32(sum.v, weights.v, row.v)};
+}
 WAKEFUL_INLINE Ints widen(Ints sum) { return sum; }
 #else
 WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {

@@ -32,7 +32,9 @@ WAKEFUL_INLINE Vec max(Vec a, Vec b) { return {vmaxq_f32(a.v, b.v)}; }
 WAKEFUL_INLINE Vec min(Vec a, Vec b) { return {vminq_f32(a.v, b.v)}; }
 WAKEFUL_INLINE Vec abs(Vec x) { return {vabsq_f32(x.v)}; }
 WAKEFUL_INLINE Vec sqrt(Vec x) { return {vsqrtq_f32(x.v)}; }
-WAKEFUL_INLINE Vec where_greater(Vec a, Vec b, Vec x) { return {vbslq_f32(vcgtq_f32(a.v, b.v), x.v, vdupq_n_f32(0))}; }
+WAKEFUL_INLINE Vec where_greater(Vec a, Vec b, Vec x) {
+  return {vbslq_f32(vcgtq_f32(a.v, b.v), x.v, vdupq_n_f32(0))};
+}
 template <int kDistance>
 WAKEFUL_INLINE Vec swap(Vec x) {
   if constexpr (kDistance == 1) return {vrev64q_f32(x.v)};
@@ -43,11 +45,16 @@ WAKEFUL_INLINE float first(Vec x) { return vgetq_lane_f32(x.v, 0); }
 WAKEFUL_INLINE Ints bits(Vec x) { return {vreinterpretq_u32_f32(x.v)}; }
 WAKEFUL_INLINE Vec from_bits(Ints x) { return {vreinterpretq_f32_u32(x.v)}; }
 WAKEFUL_INLINE Vec to_float(Ints x) { return {vcvtq_f32_s32(vreinterpretq_s32_u32(x.v))}; }
-WAKEFUL_INLINE Ints load_ints(const void* p) { return {vreinterpretq_u32_u8(vld1q_u8(static_cast<const uint8_t*>(p)))}; }
-WAKEFUL_INLINE void store_ints(void* p, Ints x) { vst1q_u8(static_cast<uint8_t*>(p), vreinterpretq_u8_u32(x.v)); }
+WAKEFUL_INLINE Ints load_ints(const void* p) {
+  return {vreinterpretq_u32_u8(vld1q_u8(static_cast<const uint8_t*>(p)))};
+}
+WAKEFUL_INLINE void store_ints(void* p, Ints x) {
+  vst1q_u8(static_cast<uint8_t*>(p), vreinterpretq_u8_u32(x.v));
+}
 WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) {
   const uint16x4_t narrow = vmovn_u32(x.v);
-  const uint32_t four = vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(narrow, narrow))), 0);
+  const uint32_t four =
+      vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(narrow, narrow))), 0);
   memcpy(p, &four, sizeof four);
 }
 WAKEFUL_INLINE Ints splat_int(uint32_t x) { return {vdupq_n_u32(x)}; }
@@ -55,15 +62,20 @@ WAKEFUL_INLINE Ints operator+(Ints a, Ints b) { return {vaddq_u32(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator&(Ints a, Ints b) { return {vandq_u32(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator|(Ints a, Ints b) { return {vorrq_u32(a.v, b.v)}; }
 template <int kBits>
-WAKEFUL_INLINE Ints shift_left(Ints x) { return {vshlq_n_u32(x.v, kBits)}; }
+WAKEFUL_INLINE Ints shift_left(Ints x) {
+  return {vshlq_n_u32(x.v, kBits)};
+}
 template <int kBits>
-WAKEFUL_INLINE Ints shift_right(Ints x) { return {vshrq_n_u32(x.v, kBits)}; }
+WAKEFUL_INLINE Ints shift_right(Ints x) {
+  return {vshrq_n_u32(x.v, kBits)};
+}
 template <int kOffset>
 WAKEFUL_INLINE Ints remove_offset(Ints weights) {
   return {vreinterpretq_u32_u8(vsubq_u8(vreinterpretq_u8_u32(weights.v), vdupq_n_u8(kOffset)))};
 }
 
 WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
-  return {vreinterpretq_u32_s32(vdotq_s32(vreinterpretq_s32_u32(sum.v), vreinterpretq_s8_u32(weights.v), vreinterpretq_s8_u32(row.v)))};
+  return {vreinterpretq_u32_s32(vdotq_s32(
+      vreinterpretq_s32_u32(sum.v), vreinterpretq_s8_u32(weights.v), vreinterpretq_s8_u32(row.v)))};
 }
 WAKEFUL_INLINE Ints widen(Ints sum) { return sum; }

@@ -3,8 +3,8 @@
 constexpr int kLanes = 4;
 // Tiles are rows by vectors.
 constexpr int kFloatRows = 3, kFloatVectors = 2;
-constexpr int kIntRows = 2, kIntVectors = 2;
-constexpr int kKeyRows = 2, kQueryVectors = 2;
+constexpr int kIntRows = 2, kIntVectors = 1;
+constexpr int kKeyRows = 2, kQueryVectors = 1;
 constexpr int kAccumulators = 6;
 // Whether dot() sums in two 16-bit halves that widen() must add up after each group.
 constexpr bool kShortSums = false;
@@ -31,41 +31,75 @@ WAKEFUL_INLINE Out copy_of(const void* from) {
 }
 
 WAKEFUL_INLINE Vec load(const float* p) { return copy_of<Vec>(p); }
-WAKEFUL_INLINE Vec load(const int8_t* p) { return each<Vec>([&](int i) { return float(p[i]); }); }
+WAKEFUL_INLINE Vec load(const int8_t* p) {
+  return each<Vec>([&](int i) { return float(p[i]); });
+}
 WAKEFUL_INLINE void store(float* p, Vec x) { memcpy(p, &x, sizeof x); }
 WAKEFUL_INLINE Vec splat(float x) { return {{x, x, x, x}}; }
-WAKEFUL_INLINE Vec operator+(Vec a, Vec b) { return each<Vec>([&](int i) { return a.lane[i] + b.lane[i]; }); }
-WAKEFUL_INLINE Vec operator-(Vec a, Vec b) { return each<Vec>([&](int i) { return a.lane[i] - b.lane[i]; }); }
-WAKEFUL_INLINE Vec operator*(Vec a, Vec b) { return each<Vec>([&](int i) { return a.lane[i] * b.lane[i]; }); }
-WAKEFUL_INLINE Vec operator/(Vec a, Vec b) { return each<Vec>([&](int i) { return a.lane[i] / b.lane[i]; }); }
+WAKEFUL_INLINE Vec operator+(Vec a, Vec b) {
+  return each<Vec>([&](int i) { return a.lane[i] + b.lane[i]; });
+}
+WAKEFUL_INLINE Vec operator-(Vec a, Vec b) {
+  return each<Vec>([&](int i) { return a.lane[i] - b.lane[i]; });
+}
+WAKEFUL_INLINE Vec operator*(Vec a, Vec b) {
+  return each<Vec>([&](int i) { return a.lane[i] * b.lane[i]; });
+}
+WAKEFUL_INLINE Vec operator/(Vec a, Vec b) {
+  return each<Vec>([&](int i) { return a.lane[i] / b.lane[i]; });
+}
 WAKEFUL_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return a * b + c; }
-WAKEFUL_INLINE Vec max(Vec a, Vec b) { return each<Vec>([&](int i) { return a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i]; }); }
-WAKEFUL_INLINE Vec min(Vec a, Vec b) { return each<Vec>([&](int i) { return a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i]; }); }
-WAKEFUL_INLINE Vec abs(Vec x) { return each<Vec>([&](int i) { return fabsf(x.lane[i]); }); }
-WAKEFUL_INLINE Vec sqrt(Vec x) { return each<Vec>([&](int i) { return sqrtf(x.lane[i]); }); }
+WAKEFUL_INLINE Vec max(Vec a, Vec b) {
+  return each<Vec>([&](int i) { return a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i]; });
+}
+WAKEFUL_INLINE Vec min(Vec a, Vec b) {
+  return each<Vec>([&](int i) { return a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i]; });
+}
+WAKEFUL_INLINE Vec abs(Vec x) {
+  return each<Vec>([&](int i) { return fabsf(x.lane[i]); });
+}
+WAKEFUL_INLINE Vec sqrt(Vec x) {
+  return each<Vec>([&](int i) { return sqrtf(x.lane[i]); });
+}
 // x where a > b, and zero elsewhere.
-WAKEFUL_INLINE Vec where_greater(Vec a, Vec b, Vec x) { return each<Vec>([&](int i) { return a.lane[i] > b.lane[i] ? x.lane[i] : 0.0f; }); }
+WAKEFUL_INLINE Vec where_greater(Vec a, Vec b, Vec x) {
+  return each<Vec>([&](int i) { return a.lane[i] > b.lane[i] ? x.lane[i] : 0.0f; });
+}
 // Lane i takes lane i ^ kDistance.
 template <int kDistance>
-WAKEFUL_INLINE Vec swap(Vec x) { return each<Vec>([&](int i) { return x.lane[i ^ kDistance]; }); }
+WAKEFUL_INLINE Vec swap(Vec x) {
+  return each<Vec>([&](int i) { return x.lane[i ^ kDistance]; });
+}
 WAKEFUL_INLINE float first(Vec x) { return x.lane[0]; }
 
 WAKEFUL_INLINE Ints bits(Vec x) { return copy_of<Ints>(&x); }
 WAKEFUL_INLINE Vec from_bits(Ints x) { return copy_of<Vec>(&x); }
-WAKEFUL_INLINE Vec to_float(Ints x) { return each<Vec>([&](int i) { return float(int32_t(x.lane[i])); }); }
+WAKEFUL_INLINE Vec to_float(Ints x) {
+  return each<Vec>([&](int i) { return float(int32_t(x.lane[i])); });
+}
 WAKEFUL_INLINE Ints load_ints(const void* p) { return copy_of<Ints>(p); }
 WAKEFUL_INLINE void store_ints(void* p, Ints x) { memcpy(p, &x, sizeof x); }
 WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) {
   for (int i = 0; i < kLanes; ++i) static_cast<uint8_t*>(p)[i] = uint8_t(x.lane[i]);
 }
 WAKEFUL_INLINE Ints splat_int(uint32_t x) { return {{x, x, x, x}}; }
-WAKEFUL_INLINE Ints operator+(Ints a, Ints b) { return each<Ints>([&](int i) { return a.lane[i] + b.lane[i]; }); }
-WAKEFUL_INLINE Ints operator&(Ints a, Ints b) { return each<Ints>([&](int i) { return a.lane[i] & b.lane[i]; }); }
-WAKEFUL_INLINE Ints operator|(Ints a, Ints b) { return each<Ints>([&](int i) { return a.lane[i] | b.lane[i]; }); }
+WAKEFUL_INLINE Ints operator+(Ints a, Ints b) {
+  return each<Ints>([&](int i) { return a.lane[i] + b.lane[i]; });
+}
+WAKEFUL_INLINE Ints operator&(Ints a, Ints b) {
+  return each<Ints>([&](int i) { return a.lane[i] & b.lane[i]; });
+}
+WAKEFUL_INLINE Ints operator|(Ints a, Ints b) {
+  return each<Ints>([&](int i) { return a.lane[i] | b.lane[i]; });
+}
 template <int kBits>
-WAKEFUL_INLINE Ints shift_left(Ints x) { return each<Ints>([&](int i) { return x.lane[i] << kBits; }); }
+WAKEFUL_INLINE Ints shift_left(Ints x) {
+  return each<Ints>([&](int i) { return x.lane[i] << kBits; });
+}
 template <int kBits>
-WAKEFUL_INLINE Ints shift_right(Ints x) { return each<Ints>([&](int i) { return x.lane[i] >> kBits; }); }
+WAKEFUL_INLINE Ints shift_right(Ints x) {
+  return each<Ints>([&](int i) { return x.lane[i] >> kBits; });
+}
 
 template <int kOffset>
 WAKEFUL_INLINE Ints remove_offset(Ints weights) {
@@ -76,11 +110,14 @@ WAKEFUL_INLINE Ints remove_offset(Ints weights) {
 }
 
 // Adds to each lane the dot product of its four bytes in `weights` and in `row`.
-WAKEFUL_NOINLINE Ints dot(Ints sum, Ints weights, Ints row) {
-  int8_t a[sizeof weights], b[sizeof row];
-  memcpy(a, &weights, sizeof a);
-  memcpy(b, &row, sizeof b);
-  for (int i = 0; i < 4 * kLanes; ++i) sum.lane[i / 4] += uint32_t(a[i] * b[i]);
-  return sum;
+WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
+  const auto product = [](uint32_t a, uint32_t b, int shift) {
+    return uint32_t(int8_t(a >> shift) * int8_t(b >> shift));
+  };
+  return each<Ints>([&](int i) {
+    const uint32_t a = weights.lane[i], b = row.lane[i];
+    return sum.lane[i] + product(a, b, 0) + product(a, b, 8) + product(a, b, 16) +
+           product(a, b, 24);
+  });
 }
 WAKEFUL_INLINE Ints widen(Ints sum) { return sum; }

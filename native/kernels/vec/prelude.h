@@ -6,7 +6,14 @@
 
 #include "kernels/kernels.h"
 
-#if defined(__GNUC__)
+#if defined(WAKEFUL_SIMDE) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+// Emulated and instrumented code is so large that forced inlining would take minutes to compile.
+#define WAKEFUL_INLINE inline
+#define WAKEFUL_NOINLINE
+#define WAKEFUL_UNROLL
+#define WAKEFUL_NO_UNROLL
+#define WAKEFUL_PREFETCH(address) static_cast<void>(address)
+#elif defined(__GNUC__)
 #define WAKEFUL_INLINE inline __attribute__((always_inline))
 #define WAKEFUL_NOINLINE __attribute__((noinline))
 #define WAKEFUL_UNROLL _Pragma("GCC unroll 32")

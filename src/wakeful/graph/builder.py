@@ -143,4 +143,6 @@ class Builder:
 
 def dense(name: str, *shape: int, bias: bool = True) -> Dense:
     """The checkpoint's `name.weight` and `name.bias`."""
-    return Dense(Tensor(f"{name}.weight", shape), Tensor(f"{name}.bias", shape[:1]) if bias else None)
+    return Dense(
+        Tensor(f"{name}.weight", shape), Tensor(f"{name}.bias", shape[:1]) if bias else None
+    )

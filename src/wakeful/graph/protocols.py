@@ -33,6 +33,8 @@ class Buffer(Protocol):
 
 
 State = Mapping[str, Buffer]
+Observer = Callable[[Segment, Step, list[float]], None]
+"""Told of each step that a segment has run, and of the seconds that each node took."""
 
 
 @dataclass
@@ -40,8 +42,7 @@ class Scratch:
     """The working memory of one step in flight, kept from step to step."""
 
     memory: dict[str, Any] = field(default_factory=dict)  # by back end
-    # Told each segment's step and the seconds that each of its nodes took.
-    observer: Callable[[Segment, Step, list[float]], None] | None = None
+    observer: Observer | None = None
 
 
 class Program(Protocol):

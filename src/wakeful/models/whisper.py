@@ -139,7 +139,8 @@ def decoder(
         for name in ("positions", "slots", "key_counts", "windows", "window_rows")
     )
     aligned, aligned_windows, aligned_window_rows = (
-        graph.ints(name, "aligned") for name in ("aligned", "aligned_windows", "aligned_window_rows")
+        graph.ints(name, "aligned")
+        for name in ("aligned", "aligned_windows", "aligned_window_rows")
     )
     embedding = Tensor("model.decoder.embed_tokens.weight", (config.vocab_size, width))
     table = Tensor("model.decoder.embed_positions.weight", (config.max_target_positions, width))

@@ -24,7 +24,10 @@ _MOST_GUESSED_HEADS = 32  # each takes memory for every token and position
 class Engine:
     """Holds only what never changes, so any number of threads can share it."""
 
-    def __init__(self, checkpoint: Checkpoint, compile_graph: Compiler) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, for_encoding: Compiler, for_decoding: Compiler
+    ) -> None:
+        """The cross-attention cache is filled where it is read, so it counts as decoding."""
         self.config = config = whisper.WhisperConfig.from_json(
             checkpoint.config, str(checkpoint.folder / "config.json")
         )
@@ -41,10 +44,10 @@ class Engine:
             named = upper[:: -(-len(upper) // _MOST_GUESSED_HEADS)]
         if config.max_target_positions < 16:
             raise ModelError(f"{checkpoint.folder}: max_target_positions leaves no room for text")
-        self.spectrogram = compile_graph(*mel.spectrogram(config.num_mel_bins))
-        self.encoder = compile_graph(whisper.encoder(config), checkpoint)
-        self.cross_keys = compile_graph(whisper.cross_keys(config), checkpoint)
-        self.decoder = compile_graph(whisper.decoder(config, self.tokens.end, named), checkpoint)
+        self.spectrogram = for_encoding(*mel.spectrogram(config.num_mel_bins))
+        self.encoder = for_encoding(whisper.encoder(config), checkpoint)
+        self.cross_keys = for_decoding(whisper.cross_keys(config), checkpoint)
+        self.decoder = for_decoding(whisper.decoder(config, self.tokens.end, named), checkpoint)
 
     @property
     def devices(self) -> list[str]:
@@ -133,7 +136,9 @@ class Session:
         answers = iter(read_answers(outputs))
         attention = np.hstack([outputs[name] for name in self._alignments])
         positions_per_head = self.engine.config.max_source_positions
-        attention = attention.reshape(len(aligned), attention.shape[1] // positions_per_head, positions_per_head)
+        attention = attention.reshape(
+            len(aligned), attention.shape[1] // positions_per_head, positions_per_head
+        )
         focus = np.sort(attention.argmax(axis=2))[:, attention.shape[1] // 2].tolist()
         replies, first = [], 0
         for feed in feeds:

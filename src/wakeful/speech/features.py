@@ -27,7 +27,7 @@ class Pooling:
 # By width, encoder layers and decoder layers. Other sizes have not been validated.
 _POOLINGS = {
     (384, 4, 4): Pooling(64, 6),
-    (512, 6, 6): Pooling(64, 8),
+    (512, 6, 6): Pooling(32, 13),
     (768, 12, 12): Pooling(32, 13),
 }
 # Beyond this share of a whole window's rows, the saving is not worth a possible second run.
@@ -71,7 +71,9 @@ class Layout:
         return min(self.positions, self.sounding + 2)
 
     def encoder_rows(self) -> Step:
-        starts = np.concatenate([np.arange(self.kept), np.arange(self.kept, self.positions, self.stride)])
+        starts = np.concatenate(
+            [np.arange(self.kept), np.arange(self.kept, self.positions, self.stride)]
+        )
         counts = np.diff(starts, append=self.positions)
         positions = starts + counts // 2
         sources = np.minimum(positions, self.sounding)

@@ -93,7 +93,8 @@ class Options:
 
     def _check_combination(self) -> None:
         conflicts = {
-            "task must be 'transcribe' or 'translate'": self.task not in ("transcribe", "translate"),
+            "task must be 'transcribe' or 'translate'": self.task
+            not in ("transcribe", "translate"),
             "language cannot be given together with languages or multilingual": self.language
             and (self.languages or self.multilingual),
             "patience needs a beam_size": self.patience is not None and self.beams == 1,
@@ -107,8 +108,6 @@ class Options:
             "hallucination_silence_threshold needs word_timestamps": (
                 self.hallucination_silence_threshold is not None and not self.word_timestamps
             ),
-            "carry_initial_prompt needs an initial_prompt": self.carry_initial_prompt
-            and not self.initial_prompt,
             "vad_threshold needs voice activity detection": not self.vad
             and self.vad_threshold != Options.vad_threshold,
             "clip_timestamps must be start, end, start, end, ... in rising order": (

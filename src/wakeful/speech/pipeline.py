@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from wakeful.speech.audio import AudioSource
 from wakeful.speech.batch import Batch, Job
 from wakeful.speech.engine import Lane
 from wakeful.speech.recording import Event, Recording, Signal
 from wakeful.speech.request import Request
+from wakeful.speech.sound.audio import AudioSource
 
 
 def transcribe_all(

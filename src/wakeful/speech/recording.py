@@ -13,13 +13,13 @@ from typing import Any
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.speech.audio import SAMPLE_RATE, Audio, AudioSource, open_audio
 from wakeful.speech.batch import Job, T, Work
-from wakeful.speech.detection import SURE, Votes
+from wakeful.speech.decoding.detection import SURE, Votes
+from wakeful.speech.decoding.listener import Context, Heard
 from wakeful.speech.engine import Lane
-from wakeful.speech.listener import Context, Heard
-from wakeful.speech.reader import Reader
 from wakeful.speech.request import Request
+from wakeful.speech.sound.audio import SAMPLE_RATE, Audio, AudioSource, open_audio
+from wakeful.speech.sound.reader import Reader
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.speech.windows import Cutter, Window
 
@@ -63,7 +63,9 @@ class Cut:
 class Channel:
     """Cuts the parts of one channel that lie within the clip ranges."""
 
-    def __init__(self, clips: list[tuple[float, float]], make_cutter: Callable[[int], Cutter]) -> None:
+    def __init__(
+        self, clips: list[tuple[float, float]], make_cutter: Callable[[int], Cutter]
+    ) -> None:
         self._clips, self._make_cutter = deque(clips), make_cutter
         self._cutter: Cutter | None = None
         self._position = 0
@@ -149,7 +151,9 @@ class Recording:
         self._pending.append((cut, None))
         return Signal.PROGRESSED
 
-    def _detect_language(self, cuts: Iterator[Cut | Signal], ahead: list[Cut]) -> Iterator[Job[Any] | Signal]:
+    def _detect_language(
+        self, cuts: Iterator[Cut | Signal], ahead: list[Cut]
+    ) -> Iterator[Job[Any] | Signal]:
         """Reads on while unsure. What it has read from the first window on is left in `ahead`."""
         voiced: list[float] = []
         for cut in cuts:
@@ -170,7 +174,9 @@ class Recording:
                 if is_sure or len(voiced) == _MOST_DETECTION_WINDOWS:
                     return
 
-    def _hear(self, lane: Lane, window: Window, prompt: tuple[int, ...]) -> Work[tuple[Heard, Votes]]:
+    def _hear(
+        self, lane: Lane, window: Window, prompt: tuple[int, ...]
+    ) -> Work[tuple[Heard, Votes]]:
         heard, votes = Heard(), Votes()
         if self._language:
             stretches = [(self._language, window)]
@@ -204,7 +210,9 @@ class Recording:
                     self._duration = max(self._duration, self._expected)
                     break
             if clips[-1][0] >= self._duration > 0:
-                self._warnings.append(f"a clip starts after the audio's end, at {self._duration:.1f} s")
+                self._warnings.append(
+                    f"a clip starts after the audio's end, at {self._duration:.1f} s"
+                )
         except AudioError as error:
             self._error = error
         finally:

@@ -6,11 +6,11 @@ from functools import cached_property
 from wakeful.errors import OptionError
 from wakeful.graph.protocols import Scratch
 from wakeful.runtime.executable import Executable
-from wakeful.speech.detection import Detector
+from wakeful.speech.decoding.detection import Detector
+from wakeful.speech.decoding.listener import Listener, is_unpunctuated
 from wakeful.speech.engine import Engine
 from wakeful.speech.features import validated_pooling
 from wakeful.speech.languages import language_code
-from wakeful.speech.listener import Listener, is_unpunctuated
 from wakeful.speech.options import Options
 from wakeful.speech.transcript import Segment
 from wakeful.speech.voice import VoiceDetector, sounding
@@ -21,9 +21,7 @@ _MOST_TRUSTED_TEMPERATURE = 0.5
 
 
 class Request:
-    def __init__(
-        self, options: Options, engine: Engine, voice: Executable, exact: bool
-    ) -> None:
+    def __init__(self, options: Options, engine: Engine, voice: Executable, exact: bool) -> None:
         self.options, self._engine, self._voice = options, engine, voice
         self.devices = engine.devices
         self.warnings: list[str] = []

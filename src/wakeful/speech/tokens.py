@@ -24,7 +24,7 @@ class Tokens:
             self._read(checkpoint)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise ModelError(
-                f"{self._folder}: the tokenizer or generation settings are not Whisper's ({error!r})"
+                f"{self._folder}: the tokenizer or its settings are not Whisper's ({error!r})"
             ) from error
 
     def _read(self, checkpoint: Checkpoint) -> None:
@@ -38,7 +38,9 @@ class Tokens:
         settings = checkpoint.config | checkpoint.optional_json("generation_config.json")
 
         def special(*names: str) -> int:
-            found = [table[f"<|{n}|>"] for n in names for table in (added, ids) if f"<|{n}|>" in table]
+            found = [
+                table[f"<|{n}|>"] for n in names for table in (added, ids) if f"<|{n}|>" in table
+            ]
             if not found:
                 raise KeyError(f"<|{names[0]}|>")
             return int(found[0])
@@ -61,7 +63,9 @@ class Tokens:
             for name, token in added.items()
             if self.start < token < self.no_timestamps and re.fullmatch(r"<\|[a-z]{2,3}\|>", name)
         }
-        self.non_speech = [int(t) for t in settings.get("suppress_tokens") or () if 0 <= t < self.end]
+        self.non_speech = [
+            int(t) for t in settings.get("suppress_tokens") or () if 0 <= t < self.end
+        ]
         self.blank = int(ids["Ġ"])
         self.alignment_heads = [(int(a), int(b)) for a, b in settings.get("alignment_heads") or ()]
         self._pieces = [""] * self.end
@@ -112,6 +116,8 @@ class Tokens:
             ids = {piece: token for token, piece in enumerate(self._pieces) if piece}
             encoder = Tokenizer(models.BPE(ids, pairs))
         except Exception as error:  # the library raises bare Exceptions
-            raise ModelError(f"{self._folder}: the tokenizer's merges are unusable: {error}") from error
+            raise ModelError(
+                f"{self._folder}: the tokenizer's merges are unusable: {error}"
+            ) from error
         encoder.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
         return encoder

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.graph.structure import Floats
-from wakeful.speech.audio import SAMPLE_RATE
+from wakeful.speech.sound.audio import SAMPLE_RATE
 from wakeful.speech.voice import FRAME
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
@@ -23,7 +23,10 @@ _MARGIN = 12  # kept on both sides of speech, for the soft sounds that the detec
 _SLIVER = 16  # a remainder this short is kept too
 _LONG_PAUSE = 64  # always ends a window
 _LEAST_VOICE = 5  # less is a click, not a word
+
 _HYSTERESIS = 0.15
+# Whisper is more accurate with more context, so a late short pause beats an early longer one.
+_LATENESS = 2.0
 
 _QUIET_PEAK, _RAISED_PEAK, _LOUD_PEAK = 0.05, 0.25, 4.0
 
@@ -162,7 +165,11 @@ class Cutter:
     def _take(self, samples: Floats, final: bool) -> None:
         samples, voiced = np.concatenate([self._held.samples, samples]), self._held.voiced
         fresh = samples[len(voiced) * FRAME :]
-        fresh = np.pad(fresh, (0, -len(fresh) % FRAME)) if final else fresh[: len(fresh) // FRAME * FRAME]
+        fresh = (
+            np.pad(fresh, (0, -len(fresh) % FRAME))
+            if final
+            else fresh[: len(fresh) // FRAME * FRAME]
+        )
         if len(fresh):
             voiced = np.concatenate([voiced, self._decide(fresh.reshape(-1, FRAME))])
         self._held = Window(self._held.first_sample, samples, voiced)
@@ -208,4 +215,4 @@ class Cutter:
             return min(len(voiced) if sliver else last_voiced + _MARGIN, most)
         if not is_all and len(voiced) < horizon:
             return None
-        return self._held.part(0, horizon).best_cut(most // 2, most, lateness=1.0)
+        return self._held.part(0, horizon).best_cut(most // 2, most, lateness=_LATENESS)

@@ -2,11 +2,11 @@
 
 import os
 from dataclasses import fields
-from typing import NamedTuple
 
 from wakeful import _native
 from wakeful.backends.cpu import packing
 from wakeful.backends.cpu.cache import CpuCache
+from wakeful.backends.cpu.limits import Peaks
 from wakeful.backends.cpu.lowering import Techniques, lower
 from wakeful.backends.cpu.program import CpuProgram
 from wakeful.backends.cpu.threads import thread_count
@@ -22,14 +22,6 @@ _TECHNIQUES = [field.name for field in fields(Techniques)]
 EXACT = Techniques(**dict.fromkeys(_TECHNIQUES, False))
 # Rough rates of one thread, for the planner alone.
 _OPERATIONS_PER_SECOND = {"int8": 1.5e11, "f32": 7e10}
-
-
-class Peaks(NamedTuple):
-    """Measured rates per second, on all the threads."""
-
-    f32_operations: float
-    int8_operations: float
-    bytes_read: float
 
 
 def _int8_techniques() -> Techniques:
@@ -65,8 +57,11 @@ class CpuBackend:
     def allocate(self, spec: CacheSpec, slots: int) -> CpuCache:
         return CpuCache(spec, slots, self.techniques.quantizes(spec))
 
+    def techniques_for(self, segment: Segment) -> Techniques:
+        return EXACT if segment.exact else self.techniques
+
     def compile(self, segment: Segment, weights: Weights) -> CpuProgram:
-        techniques = EXACT if segment.exact else self.techniques
+        techniques = self.techniques_for(segment)
         lowered = [lower(node, techniques) for node in segment.nodes]
         packed = load_or_pack(
             label=f"{segment.name}-{'int8' if techniques.int8_weights else 'f32'}",

@@ -3,6 +3,7 @@ which the op's constructor in `native/ops` reads them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import get_args
 
 import numpy as np
@@ -32,6 +33,15 @@ class Techniques:
     def quantizes(self, cache: ops.CacheSpec) -> bool:
         return self.int8_cross_cache if cache.name == "cross" else self.int8_self_cache
 
+    def multiplies_integers(self, op: ops.Op) -> bool:
+        match op:
+            case ops.Attention():
+                return self.integer_attention
+            case ops.Conv1d(dense=dense):
+                deep = prod(dense.weight.shape[1:]) >= _MIN_INT8_CONVOLUTION_DEPTH
+                return self.int8_weights and deep
+        return self.int8_weights and isinstance(op, ops.Linear | ops.TopTokens)
+
 
 @dataclass(frozen=True)
 class NativeOp:
@@ -53,7 +63,7 @@ def _linear(
     op: ops.Linear, inputs: tuple[Value | None, ...], outputs: tuple[Value, ...], quantized: bool
 ) -> NativeOp:
     def pack(weights: Weights) -> Group:
-        width = int(np.prod(op.parts[0].weight.shape[1:]))
+        width = prod(op.parts[0].weight.shape[1:])
         arrays = [array for part in op.parts for array in _matrix(part, weights, quantized)]
         return [packing.input_scales(width), *arrays] if quantized else arrays
 
@@ -65,7 +75,6 @@ def _convolution(op: ops.Conv1d, node: Node, quantized: bool) -> list[NativeOp]:
     _, channels, taps = op.dense.weight.shape
     (out,) = node.outputs
     unfolded = Value(f"{out.name}.taps", out.axis, channels * taps)
-    quantized = quantized and unfolded.width >= _MIN_INT8_CONVOLUTION_DEPTH
     return [
         NativeOp("unfold", node.inputs, (unfolded,), (taps, op.stride, op.padding)),
         _linear(ops.Linear((op.dense,), op.activation), (unfolded, None), (out,), quantized),
@@ -102,7 +111,7 @@ def _halves(table: Floats) -> Group:
 
 
 def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
-    op, quantized = node.op, techniques.int8_weights
+    op, quantized = node.op, techniques.multiplies_integers(node.op)
 
     def one(
         name: str, *attributes: float, pack: Callable[[Weights], Group] = lambda _: []
@@ -111,7 +120,7 @@ def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
 
     match op:
         case ops.Embed(table=table):
-            if quantized:
+            if techniques.int8_weights:
                 return one("embed", table.shape[0], True, pack=lambda w: _halves(w.read(table)))
             return one("embed", table.shape[0], False, pack=lambda w: [w.read(table)])
         case ops.AddPositions(table=table):
@@ -129,9 +138,9 @@ def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
         case ops.Lstm(recurrent=recurrent):
             return one("lstm", op.rectified, pack=lambda w: _matrix(recurrent, w, quantized=False))
         case ops.Attention():
-            size, integer = node.outputs[0].width // op.heads, techniques.integer_attention
-            signs: Group = [int8.signs(int8.padded_depth(size))] if integer else []
-            return one("attention", op.heads, size, integer, pack=lambda _: signs)
+            size = node.outputs[0].width // op.heads
+            signs: Group = [int8.signs(int8.padded_depth(size))] if quantized else []
+            return one("attention", op.heads, size, quantized, pack=lambda _: signs)
         case ops.TopTokens():
             return [_top_tokens(op, node, techniques)]
         case ops.CacheOp():

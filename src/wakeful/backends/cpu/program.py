@@ -1,6 +1,6 @@
 """A segment as one native program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -36,7 +36,6 @@ class CpuProgram:
         packed: Sequence[Group],
         tier: str,
         pool: _native.Pool,
-        make_program: Callable[..., _native.Program] = _native.Program,
     ) -> None:
         self._segment, self._pool = segment, pool
         self._first_ops = np.cumsum([0, *map(len, lowered[:-1])])  # per node
@@ -63,7 +62,7 @@ class CpuProgram:
             for op, arrays in zip(native_ops, packed, strict=True)
         ]
         try:
-            self._program = make_program(tier, values, nodes)
+            self._program = _native.Program(tier, values, nodes)
         except ValueError as error:
             raise DeviceError(f"the CPU cannot run {segment.name}: {error}") from error
 
@@ -74,7 +73,7 @@ class CpuProgram:
         rows = segment.rows(step)
         read = [np.ascontiguousarray(step[v.name], v.dtype) for v in segment.inputs]
         outputs = {v.name: np.empty((rows[v.axis], v.width), v.dtype) for v in segment.outputs}
-        written = list(outputs.values())
+        written: list[NDArray[Any]] = list(outputs.values())
         for spec in segment.caches:
             cache = state[spec.name]
             assert isinstance(cache, CpuCache)

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from wakeful.speech.attempts import Attempt, Piece
 from wakeful.speech.batch import Work
+from wakeful.speech.decoding.attempts import Attempt, Piece
+from wakeful.speech.decoding.terms import Vocabulary
+from wakeful.speech.decoding.word_times import time_words
 from wakeful.speech.engine import Lane
 from wakeful.speech.options import Options
-from wakeful.speech.terms import Vocabulary
 from wakeful.speech.tokens import Tokens
 from wakeful.speech.transcript import Segment
 from wakeful.speech.windows import Window
-from wakeful.speech.word_times import time_words
 
 _LINGER_SECONDS = 0.2  # after the voice, for a soft last sound
 _MOST_ECHOED_WORDS = 4
@@ -54,7 +54,9 @@ class SegmentMaker:
         voiced = window.voiced.copy()
         for gap in attempt.gaps:
             voiced[window.frame_at(gap.start) : window.frame_at(gap.end)] = False
-        words = yield from time_words(lane, replace(window, voiced=voiced), texts, language, options)
+        words = yield from time_words(
+            lane, replace(window, voiced=voiced), texts, language, options
+        )
         segments = [
             replace(segment, start=found[0].start, end=found[-1].end, words=found)
             for segment, found in zip(segments, words, strict=True)
@@ -79,7 +81,8 @@ def without_hallucinations(segments: list[Segment], silence: float) -> list[Segm
     def is_implausible(segment: Segment) -> bool:
         least, most = _PLAUSIBLE_WORD_SECONDS
         odd = [
-            word.probability < _IMPLAUSIBLE_PROBABILITY or not least <= word.end - word.start <= most
+            word.probability < _IMPLAUSIBLE_PROBABILITY
+            or not least <= word.end - word.start <= most
             for word in segment.words
         ]
         return 2 * sum(odd) >= len(odd)
@@ -89,7 +92,9 @@ def without_hallucinations(segments: list[Segment], silence: float) -> list[Segm
     return [
         segment
         for segment, before, after in zip(segments, ends, starts, strict=False)
-        if not (min(segment.start - before, after - segment.end) >= silence and is_implausible(segment))
+        if not (
+            min(segment.start - before, after - segment.end) >= silence and is_implausible(segment)
+        )
     ]
 
 
@@ -112,7 +117,10 @@ def fit_between(known: list[Segment], found: list[Segment]) -> list[Segment]:
                 [word for other in side if other in known for word in _words(other.text)]
                 for side in (merged[:index][-1:], merged[index + 1 :][:1])
             )
-            if words in (before[-len(words) :], after[: len(words)]) and len(words) <= _MOST_ECHOED_WORDS:
+            if (
+                words in (before[-len(words) :], after[: len(words)])
+                and len(words) <= _MOST_ECHOED_WORDS
+            ):
                 continue
         if kept and kept[-1].end > segment.start:
             kept[-1] = _ending_by(kept[-1], segment.start)

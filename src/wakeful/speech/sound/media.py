@@ -9,11 +9,11 @@ import numpy as np
 from av.stream import Discard
 from numpy.typing import NDArray
 
-from wakeful.speech.byte_source import ByteSource
-from wakeful.speech.clock import JITTER, LONGEST_GAP, Clock, format_time
-from wakeful.speech.container import choose_track, has_picture, open_container
-from wakeful.speech.resampling import resample
-from wakeful.speech.signatures import declared_bytes
+from wakeful.speech.sound.byte_source import ByteSource
+from wakeful.speech.sound.clock import JITTER, LONGEST_GAP, Clock, format_time
+from wakeful.speech.sound.container import choose_track, has_picture, open_container
+from wakeful.speech.sound.resampling import resample
+from wakeful.speech.sound.signatures import declared_bytes
 
 # Bare streams store no times. FFmpeg counts their frames, so a lost one would shift all the rest.
 _UNTIMED_FORMATS = ("mp3", "aac", "ac3", "eac3")

@@ -8,9 +8,9 @@ import numpy as np
 
 from wakeful.graph.selection import Answer, Query
 from wakeful.speech.batch import Work
-from wakeful.speech.drafts import Drafter
+from wakeful.speech.decoding.drafts import Drafter
+from wakeful.speech.decoding.rules import Hypothesis, Rules
 from wakeful.speech.engine import Feed, Lane, Reply
-from wakeful.speech.rules import Hypothesis, Rules
 
 _LOOP_REPEATS = 4
 _LOOP_TOKENS = 24
@@ -51,7 +51,9 @@ class Search:
             or (self.stops_loops and len(tokens) >= _LOOP_TOKENS and is_looping(tokens))
         )
 
-    def _open(self, queries: list[Query], draft: Sequence[int] = ()) -> Work[list[tuple[Answer, int]]]:
+    def _open(
+        self, queries: list[Query], draft: Sequence[int] = ()
+    ) -> Work[list[tuple[Answer, int]]]:
         """Feed the prompt. With a draft, the queries go with successive rows; else with one."""
         tokens, last = self.rules.tokens, len(self.prompt) - 1
         silence = Query((0, tokens.size, tokens.size, tokens.size), probe=tokens.no_speech)
@@ -88,7 +90,9 @@ class Search:
                 start = len(self.prompt) + len(so_far.tokens) - 1
                 fed = [so_far.tokens[-1], *draft]
                 asked = list(enumerate(queries))
-                answers = _outcomes((yield [Feed(self.lane, 0, start, fed, asked, range(len(fed)))]))
+                answers = _outcomes(
+                    (yield [Feed(self.lane, 0, start, fed, asked, range(len(fed)))])
+                )
             else:
                 answers = yield from self._open(queries, draft)
             for (answer, focus), drafted in zip(answers, [*draft, None], strict=True):
@@ -98,7 +102,9 @@ class Search:
                 if so_far.tokens[-1] != drafted:
                     break
 
-    def sample(self, temperature: float, count: int, random: np.random.Generator) -> Work[Hypothesis]:
+    def sample(
+        self, temperature: float, count: int, random: np.random.Generator
+    ) -> Work[Hypothesis]:
         def query(hypothesis: Hypothesis) -> Query:
             return self.rules.query(hypothesis, 1, temperature, random.random(dtype=np.float32))
 

@@ -9,8 +9,8 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Disposition
 
-from wakeful.speech.byte_source import ByteSource
-from wakeful.speech.signatures import is_mp4, is_playlist
+from wakeful.speech.sound.byte_source import ByteSource
+from wakeful.speech.sound.signatures import is_mp4, is_playlist
 
 # Demuxers whose job is to open other files or addresses, and those that take any text for video.
 _REFUSED_FORMATS = frozenset(

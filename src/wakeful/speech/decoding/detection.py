@@ -48,7 +48,9 @@ class Detector:
         languages = engine.tokens.languages
         self._codes = {languages[code]: code for code in allowed}
         first, end = min(self._codes), max(self._codes) + 1
-        others = np.array([token for token in range(first, end) if token not in self._codes], np.int32)
+        others = np.array(
+            [token for token in range(first, end) if token not in self._codes], np.int32
+        )
         self._query = Query((first, end, end, end), MAX_CANDIDATES, others)
 
     def probabilities(self, lane: Lane, window: Window) -> Work[dict[str, float]]:

@@ -22,7 +22,9 @@ _MEDIAN_REACH = 3
 _LEAST_PAUSE_FRAMES = 3
 
 
-def split_words(tokens: Tokens, text: Sequence[int], language: str, options: Options) -> list[range]:
+def split_words(
+    tokens: Tokens, text: Sequence[int], language: str, options: Options
+) -> list[range]:
     """The indices of each word's tokens. No character is split, and punctuation joins a word."""
     words: list[range] = []
     start, before = 0, ""
@@ -48,8 +50,18 @@ def split_words(tokens: Tokens, text: Sequence[int], language: str, options: Opt
 def _continues(before: str, piece: str, language: str, options: Options) -> bool:
     if not any(map(str.isalnum, piece)):
         trails = not piece.strip(options.append_punctuations)
-        return trails or (language not in UNSPACED and piece not in options.prepend_punctuations and piece not in Options.append_punctuations) or piece in "-'"
-    return language not in UNSPACED or (before[-1].isascii() and before[-1].isalnum() and piece[0].isascii())
+        return (
+            trails
+            or (
+                language not in UNSPACED
+                and piece not in options.prepend_punctuations
+                and piece not in Options.append_punctuations
+            )
+            or piece in "-'"
+        )
+    return language not in UNSPACED or (
+        before[-1].isascii() and before[-1].isalnum() and piece[0].isascii()
+    )
 
 
 def _running_median(x: Floats) -> Floats:
@@ -58,7 +70,10 @@ def _running_median(x: Floats) -> Floats:
     taps = [padded[..., at : at + x.shape[-1]] for at in range(2 * _MEDIAN_REACH + 1)]
     for sweep in range(len(taps)):
         for at in range(sweep % 2, len(taps) - 1, 2):
-            taps[at : at + 2] = np.minimum(taps[at], taps[at + 1]), np.maximum(taps[at], taps[at + 1])
+            taps[at : at + 2] = (
+                np.minimum(taps[at], taps[at + 1]),
+                np.maximum(taps[at], taps[at + 1]),
+            )
     return taps[_MEDIAN_REACH]
 
 
@@ -138,6 +153,8 @@ def time_words(
             at, stop = begin + word.start, begin + word.stop
             start, finish = _on_voice(window, times[at], times[stop])
             chance = sum(chances[at:stop]) / len(word)
-            words.append(Word(tokens.decode(text[at:stop]), round(start, 3), round(finish, 3), chance))
+            words.append(
+                Word(tokens.decode(text[at:stop]), round(start, 3), round(finish, 3), chance)
+            )
         found.append(tuple(words))
     return found

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.errors import AudioError
-from wakeful.speech.byte_source import ByteSource
-from wakeful.speech.channels import Downmix, Split
+from wakeful.speech.sound.byte_source import ByteSource
+from wakeful.speech.sound.channels import Downmix, Split
 
 SAMPLE_RATE = 16_000
 AudioSource: TypeAlias = str | os.PathLike[str] | BinaryIO | NDArray[np.floating[Any]]
@@ -64,7 +64,7 @@ def open_audio(
     if isinstance(source, np.ndarray):
         return _open_array(source, track)
 
-    from wakeful.speech.media import Media  # FFmpeg is slow to load, and arrays do without it
+    from wakeful.speech.sound.media import Media  # FFmpeg is slow to load, and arrays do without it
 
     with ExitStack() as resources:
         file = ByteSource(source, resources)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wakeful.speech.rules import Hypothesis
+from wakeful.speech.decoding.rules import Hypothesis
 from wakeful.speech.tokens import SECONDS_PER_TIMESTAMP, Tokens
 from wakeful.speech.windows import FRAME_SECONDS, Window, runs
 
@@ -106,7 +106,7 @@ class Attempt:
             (slice(count), {"end": start + slack}),
             (slice(count, None), {"start": end - slack}),
         ):
-            part = replace(piece, tokens=piece.tokens[own], attended=piece.attended[own], **bounds)  # type: ignore[arg-type]
+            part = replace(piece, tokens=piece.tokens[own], attended=piece.attended[own], **bounds)
             if part.tokens:
                 yield from self._without_skips(part)
 
@@ -138,6 +138,9 @@ class Attempt:
         """Far too little text for the voice: the sign of a skip where attention cannot show it."""
         return not self.trusts_attention and any(
             self.window.voice_between(piece.start, piece.end)
-            > max(_SPARSE_LEAST_SECONDS, len(self.tokens.to_bytes(piece.tokens)) / _SPARSE_BYTES_PER_SECOND)
+            > max(
+                _SPARSE_LEAST_SECONDS,
+                len(self.tokens.to_bytes(piece.tokens)) / _SPARSE_BYTES_PER_SECOND,
+            )
             for piece in self.pieces
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wakeful.errors import AudioError
-from wakeful.speech.signatures import HEAD_BYTES, needs_seeking
+from wakeful.speech.sound.signatures import HEAD_BYTES, needs_seeking
 
 
 class ByteSource:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty, Queue
 
 from wakeful.graph.structure import Floats
-from wakeful.speech.audio import Audio
+from wakeful.speech.sound.audio import Audio
 
 _BLOCKS_AHEAD = 12
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from wakeful.speech.attempts import Attempt
 from wakeful.speech.batch import Work
-from wakeful.speech.drafts import Drafter, DraftModel, EarlierHypothesis
+from wakeful.speech.decoding.attempts import Attempt
+from wakeful.speech.decoding.drafts import Drafter, DraftModel, EarlierHypothesis
+from wakeful.speech.decoding.rules import Rules
+from wakeful.speech.decoding.search import Search
+from wakeful.speech.decoding.segments import SegmentMaker, fit_between
 from wakeful.speech.engine import Engine, Lane
 from wakeful.speech.features import Pooling
 from wakeful.speech.options import Options
-from wakeful.speech.rules import Rules
-from wakeful.speech.search import Search
-from wakeful.speech.segments import SegmentMaker, fit_between
 from wakeful.speech.transcript import Segment
 from wakeful.speech.windows import Window
 
@@ -25,7 +25,6 @@ _TOKENS_PER_SECOND, _SPARE_TOKENS = 25, 24  # more than speech in any script nee
 _TAIL_SECONDS = 0.8  # of voice, which a hypothesis may leave after its last timestamp
 _PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
 _LONGEST_UNPUNCTUATED_WORDS = 35
-TRACE = None
 
 
 def is_unpunctuated(text: str) -> bool:
@@ -83,7 +82,6 @@ class Listener:
         for gap in attempt.gaps:
             if context.depth < _MOST_DEPTH:
                 found = yield from self.transcribe(lane, gap, replace(deeper, is_retry=True))
-                if TRACE: TRACE("gap", gap, [s.text for s in found.segments])
             else:
                 found = self._unheard(gap)
             heard.segments = fit_between(heard.segments, found.segments)
@@ -134,7 +132,9 @@ class Listener:
 
     def _repeats(self, attempt: Attempt) -> bool:
         threshold = self._options.compression_ratio_threshold
-        return not attempt.ended or (threshold is not None and attempt.compression_ratio > threshold)
+        return not attempt.ended or (
+            threshold is not None and attempt.compression_ratio > threshold
+        )
 
     def _fall_back(self, lane: Lane, attempt: Attempt, context: Context) -> Work[Attempt]:
         """Raise the temperature until the result passes, or else keep the likeliest that ended.
@@ -180,7 +180,9 @@ class Listener:
         search = Search(lane, rules, prompt, most_tokens, stops_loops, options.length_penalty)
         if temperature > 0:
             seed = options.seed, window.first_sample, len(window.samples), round(temperature * 1000)
-            found = yield from search.sample(temperature, options.best_of, np.random.default_rng(seed))
+            found = yield from search.sample(
+                temperature, options.best_of, np.random.default_rng(seed)
+            )
         elif options.beams > 1:
             found = yield from search.beam(options.beams, options.patience or 1.0)
         else:
@@ -188,9 +190,11 @@ class Listener:
             if earlier:
                 drafter = EarlierHypothesis(rules, earlier)
             elif lane.draft:
-                lane.draft.hold(window.levelled, self._engine.layout(window.levelled, self._pooling))
+                lane.draft.hold(
+                    window.levelled, self._engine.layout(window.levelled, self._pooling)
+                )
                 drafter = DraftModel(rules, lane.draft, prompt)
             found = yield from search.greedy(drafter)
-        attempt = Attempt(window, found, tokens, temperature, search.no_speech_prob, self._trusts_attention)
-        if TRACE: TRACE("attempt", attempt, lane.rows)
-        return attempt
+        return Attempt(
+            window, found, tokens, temperature, search.no_speech_prob, self._trusts_attention
+        )

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from wakeful.errors import OptionError
-from wakeful.speech.plain_text import one_line
+from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.transcript import Segment
 
 LONG_PAUSE_MS = 2000

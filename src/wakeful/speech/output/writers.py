@@ -7,8 +7,8 @@ from bisect import bisect_right
 from operator import attrgetter
 
 from wakeful.errors import OptionError
-from wakeful.speech.plain_text import encodable, escape_srt, escape_tsv, escape_vtt, one_line
-from wakeful.speech.subtitles import Cue, CueLayout, SubtitleStyle, milliseconds
+from wakeful.speech.output.plain_text import encodable, escape_srt, escape_tsv, escape_vtt, one_line
+from wakeful.speech.output.subtitles import Cue, CueLayout, SubtitleStyle, milliseconds
 from wakeful.speech.transcript import Segment, Transcript
 
 __all__ = ["FORMATS", "SubtitleStyle", "Writer", "make_writer"]

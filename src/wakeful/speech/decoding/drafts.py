@@ -5,8 +5,8 @@ from typing import Protocol
 
 from wakeful.graph.selection import Candidate
 from wakeful.speech.batch import Work
+from wakeful.speech.decoding.rules import Hypothesis, Rules
 from wakeful.speech.engine import Feed, Lane
-from wakeful.speech.rules import Hypothesis, Rules
 
 # With the token before them, these fill one tile of rows, which shares one pass over the keys.
 _MOST_GUESSES = 5
@@ -49,7 +49,10 @@ class DraftModel:
         for _ in range(min(room, _MOST_GUESSES)):
             wanted = [*self._prompt, *so_far.tokens]
             shared = 0
-            while shared < min(len(self._cached), len(wanted) - 1) and self._cached[shared] == wanted[shared]:
+            while (
+                shared < min(len(self._cached), len(wanted) - 1)
+                and self._cached[shared] == wanted[shared]
+            ):
                 shared += 1
             asked = [(len(wanted) - shared - 1, self._rules.query(so_far))]
             (reply,) = yield [Feed(self._lane, 0, shared, wanted[shared:], asked)]

@@ -17,12 +17,15 @@ from wakeful.speech.engine import Feed, Lane
 from wakeful.speech.tokens import Tokens
 
 _LEAST_LIKENESS = 0.7
+_DOUBT = 10.0  # log-probability that a term must gain, per unit of unlikeness
 _MOST_WORDS = 6
 _MOST_TRIALS = 12  # per window
 _TOKENS_AFTER = 2
 _ALIKE = str.maketrans("cqkzxyivwf", "kkksseefff")
 # A word, or one character of a script that has no spaces.
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")
+_WORD = re.compile(
+    r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+"
+)
 
 
 def _letters(text: str) -> str:
@@ -60,12 +63,17 @@ class Vocabulary:
         for index, piece in enumerate(pieces):
             words = list(_WORD.finditer(piece))
             for at, word in enumerate(words):
-                spans += [(index, word.start(), last.end()) for last in words[at : at + self._most_words]]
+                spans += [
+                    (index, word.start(), last.end()) for last in words[at : at + self._most_words]
+                ]
         if not spans or not self._terms:
             return []
         keys = [_sounds(pieces[index][start:end]) for index, start, end in spans]
         likeness = process.cdist(
-            keys, self._keys, scorer=distance.Indel.normalized_similarity, score_cutoff=_LEAST_LIKENESS
+            keys,
+            self._keys,
+            scorer=distance.Indel.normalized_similarity,
+            score_cutoff=_LEAST_LIKENESS,
         )
         found = [
             Match(float(likeness[row, best]), *spans[row], self._terms[best])
@@ -74,9 +82,13 @@ class Vocabulary:
         ]
         kept: list[Match] = []
         for match in sorted(found, key=lambda match: (-match.likeness, match.start - match.end)):
-            if not any(k.piece == match.piece and k.start < match.end and match.start < k.end for k in kept):
+            if not any(
+                k.piece == match.piece and k.start < match.end and match.start < k.end for k in kept
+            ):
                 kept.append(match)
-        return [match for match in kept if not _is_spelled(pieces[match.piece], match)][:_MOST_TRIALS]
+        return [match for match in kept if not _is_spelled(pieces[match.piece], match)][
+            :_MOST_TRIALS
+        ]
 
     def respell(
         self, lane: Lane, opening: list[int], pieces: Sequence[Sequence[int]]
@@ -93,17 +105,15 @@ class Vocabulary:
             tail = text[match.end :] + "".join(texts[match.piece + 1 :])
             scores = []
             for words in (text[match.start : match.end], match.term):
-                scores.append((yield from _likelihood(lane, tokens, opening, match.term, lead, words, tail)))
-            if DEBUG: DEBUG(match, text[match.start : match.end], scores)
-            if scores[1] + _BENEFIT > scores[0]:
+                scores.append(
+                    (yield from _likelihood(lane, tokens, opening, match.term, lead, words, tail))
+                )
+            if scores[1] - scores[0] > _DOUBT * (1 - match.likeness):
                 texts[match.piece] = changed
         return [
             piece if text == before else tokens.encode(text)
             for piece, before, text in zip(pieces, heard, texts, strict=True)
         ]
-
-DEBUG = None
-_BENEFIT = 0.0
 
 
 def _is_spelled(piece: str, match: Match) -> bool:
@@ -117,7 +127,12 @@ def _likelihood(
     """The log-probability of `words` and the tokens just after, with the term as earlier text."""
     space = " " * lead.endswith(" ")
     scored = tokens.encode(space + words) + [*tokens.encode(tail), tokens.end][:_TOKENS_AFTER]
-    given = [tokens.previous, *tokens.encode(f" {term}."), *opening, *tokens.encode(lead.removesuffix(" "))]
+    given = [
+        tokens.previous,
+        *tokens.encode(f" {term}."),
+        *opening,
+        *tokens.encode(lead.removesuffix(" ")),
+    ]
     if len(given) + len(scored) > lane.session.engine.config.max_target_positions:
         return -np.inf
     asked = [

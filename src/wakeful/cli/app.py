@@ -1,0 +1,188 @@
+"""The commands and their flags."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import wakeful
+from wakeful.cli.console import reporting_failures
+
+app = typer.Typer(
+    help="Fast speech recognition on your own machine.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # Rich alone takes longer to import than the help may take
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+)
+
+Model = Annotated[
+    str,
+    Option(help="tiny, base, small, turbo, base.en and so on, a Hugging Face id, or a folder."),
+]
+Precision = Annotated[str | None, Option(help="int8 (the CPU's default) or f32.")]
+Threads = Annotated[int | None, Option(help="By default, the physical cores that may be used.")]
+Language = Annotated[str | None, Option(help="A code or an English name. Detected by default.")]
+BatchSize = Annotated[
+    int | None, Option(help="Windows decoded together. It never changes the text.")
+]
+BeamSize = Annotated[int | None, Option(help="Search this many hypotheses. Greedy by default.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"wakeful {wakeful.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def transcribe(
+    inputs: Annotated[
+        list[str],
+        Argument(metavar="FILE_OR_FOLDER...", help="Audio or video; - is standard input."),
+    ],
+    model: Model = "base",
+    language: Language = None,
+    languages: Annotated[
+        str | None, Option(help="Allow only these, such as en,de; detected per utterance.")
+    ] = None,
+    multilingual: Annotated[
+        bool, Option("--multilingual", help="Detect any language per utterance.")
+    ] = False,
+    task: Annotated[str, Option(help="transcribe, or translate into English.")] = "transcribe",
+    output_format: Annotated[
+        str | None,
+        Option("--output-format", "-f", help="txt (the default), srt, vtt, tsv, json or all."),
+    ] = None,
+    output_dir: Annotated[
+        Path | None, Option("--output-dir", "-o", help="Write files here, not to standard output.")
+    ] = None,
+    skip_existing: Annotated[
+        bool, Option("--skip-existing", help="Skip inputs whose outputs exist.")
+    ] = False,
+    verbose: Annotated[
+        bool | None, Option(help="Print segments with their times, or show no progress at all.")
+    ] = None,
+    word_timestamps: Annotated[bool, Option(help="Time each word.")] = False,
+    max_line_width: Annotated[int | None, Option(help="Characters in a subtitle line.")] = None,
+    max_line_count: Annotated[int | None, Option(help="Lines in a subtitle.")] = None,
+    max_words_per_line: Annotated[int | None, Option(help="Words in a subtitle line.")] = None,
+    highlight_words: Annotated[bool, Option(help="Underline each word as it is spoken.")] = False,
+    prepend_punctuations: Annotated[
+        str | None, Option(help="Marks that join the next word.")
+    ] = None,
+    append_punctuations: Annotated[
+        str | None, Option(help="Marks that join the word before.")
+    ] = None,
+    track: Annotated[int | None, Option(help="Which audio track, counted from 0.")] = None,
+    split_channels: Annotated[
+        bool, Option("--split-channels", help="One speaker per channel.")
+    ] = False,
+    clip_timestamps: Annotated[
+        str | None, Option(help="Only these seconds: start,end,start,...")
+    ] = None,
+    vad: Annotated[bool, Option(help="Find speech with voice activity detection.")] = True,
+    vad_threshold: Annotated[float, Option(help="The probability at which speech starts.")] = 0.5,
+    initial_prompt: Annotated[
+        str | None, Option(help="Text that the first window follows.")
+    ] = None,
+    carry_initial_prompt: Annotated[bool, Option(help="Give the prompt to every window.")] = False,
+    condition_on_previous_text: Annotated[
+        bool, Option(help="Give each window the text before it. Slower: windows run in turn.")
+    ] = False,
+    vocabulary: Annotated[
+        Path | None, Option(help="A file of names and jargon, one to a line.")
+    ] = None,
+    term: Annotated[
+        list[str] | None, Option(help="One more name or term; may be repeated.")
+    ] = None,
+    beam_size: BeamSize = None,
+    patience: Annotated[
+        float | None, Option(help="Finish this many times the beam's size.")
+    ] = None,
+    length_penalty: Annotated[
+        float | None, Option(help="From 0 to 1; by default, rank by mean.")
+    ] = None,
+    best_of: Annotated[int, Option(help="Samples drawn at each temperature above 0.")] = 5,
+    seed: Annotated[int, Option(help="For sampling.")] = 0,
+    temperature: Annotated[float, Option(help="The first temperature to try.")] = 0.0,
+    temperature_increment_on_fallback: Annotated[float, Option(help="0 turns fallback off.")] = 0.2,
+    compression_ratio_threshold: Annotated[
+        str, Option(metavar="FLOAT|None", help="Above it, text is too repetitive.")
+    ] = "2.4",
+    logprob_threshold: Annotated[
+        str, Option(metavar="FLOAT|None", help="Below it, text is too unsure.")
+    ] = "-1",
+    no_speech_threshold: Annotated[
+        str, Option(metavar="FLOAT|None", help="Above it, unsure text is silence.")
+    ] = "0.6",
+    hallucination_silence_threshold: Annotated[
+        float | None,
+        Option(help="Drop implausible segments between silences this many seconds long."),
+    ] = None,
+    suppress_tokens: Annotated[
+        str, Option(help="Token ids to ban; -1 is the non-speech symbols.")
+    ] = "-1",
+    suppress_blank: Annotated[bool, Option(help="Ban a blank first token.")] = True,
+    no_repeat_ngram_size: Annotated[int, Option(help="Ban repeats of this many tokens.")] = 0,
+    without_timestamps: Annotated[
+        bool, Option("--without-timestamps", help="One segment per window.")
+    ] = False,
+    device: Annotated[str, Option(help="auto, cpu or reference.")] = "auto",
+    decode_device: Annotated[
+        str | None, Option(help="Where the decoder runs; by default, the device.")
+    ] = None,
+    precision: Precision = None,
+    threads: Threads = None,
+    batch_size: BatchSize = None,
+    pooled_padding: Annotated[
+        bool | None, Option(help="Make a short window cost what its length costs. On for int8.")
+    ] = None,
+    draft_model: Annotated[
+        str | None, Option(help="A smaller Whisper that proposes tokens.")
+    ] = None,
+    model_dir: Annotated[Path | None, Option(help="Where downloaded models are kept.")] = None,
+    fp16: Annotated[
+        bool, Option(help="For openai-whisper's scripts. The CPU has no f16, and says so.")
+    ] = False,
+) -> None:
+    """Transcribe recordings."""
+    flags = dict(locals())
+    with reporting_failures():
+        from wakeful.cli.transcribe import run
+
+        raise typer.Exit(run(flags))
+
+
+@app.command()
+def bench(
+    recording: Annotated[
+        Path | None,
+        Argument(help="What to transcribe; by default, some minutes of synthetic speech."),
+    ] = None,
+    model: Model = "base",
+    language: Language = None,
+    precision: Precision = None,
+    threads: Threads = None,
+    batch_size: BatchSize = None,
+    beam_size: BeamSize = None,
+    json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+) -> None:
+    """Measure this machine's speed, stage by stage, beside its limit."""
+    with reporting_failures():
+        from wakeful.bench import measure
+        from wakeful.cli.bench import show
+
+        ears = wakeful.Transcriber(model, "cpu", precision, threads, batch_size=batch_size)
+        show(model, measure(ears, recording, language=language, beam_size=beam_size), as_json=json)

@@ -1,0 +1,55 @@
+"""Accepts the spellings of openai-whisper's command."""
+
+from collections.abc import Iterator
+
+_SWITCHES = {
+    "--carry-initial-prompt",
+    "--condition-on-previous-text",
+    "--fp16",
+    "--highlight-words",
+    "--verbose",
+    "--word-timestamps",
+}
+# Where its "None" is our default, the flag is dropped.
+_OPTIONAL = {
+    "--beam-size",
+    "--hallucination-silence-threshold",
+    "--max-line-count",
+    "--max-line-width",
+    "--max-words-per-line",
+    "--threads",
+}
+_NONE_MEANS = {"--best-of": "1", "--temperature-increment-on-fallback": "0"}
+_TEXTS = {"--initial-prompt", "--prepend-punctuations", "--append-punctuations", "--term"}
+
+
+def translate_arguments(arguments: list[str]) -> list[str]:
+    return list(_translated(list(arguments))) if arguments[:1] == ["transcribe"] else arguments
+
+
+def _translated(rest: list[str]) -> Iterator[str]:
+    while rest and rest[0] != "--":
+        argument = rest.pop(0)
+        if not argument.startswith("--"):
+            yield argument
+            continue
+        flag, equals, value = argument.partition("=")
+        flag = flag.replace("_", "-")
+        if equals:
+            rest.insert(0, value)
+        following = rest[0] if rest else ""
+        if flag in _SWITCHES and following.capitalize() in ("True", "False"):
+            yield flag if rest.pop(0).capitalize() == "True" else f"--no-{flag[2:]}"
+        elif (flag in _OPTIONAL and following == "None") or (flag, following) == ("--threads", "0"):
+            rest.pop(0)
+        elif flag in _NONE_MEANS and following == "None":
+            rest[0] = _NONE_MEANS[flag]
+            yield flag
+        elif flag == "--device" and following.partition(":")[0] == "cuda":
+            rest[0] = "gpu"
+            yield flag
+        elif equals or (flag in _TEXTS and rest):
+            yield f"{flag}={rest.pop(0)}"
+        else:
+            yield flag
+    yield from rest

@@ -1,0 +1,91 @@
+"""What the user is told on standard error: progress, warnings and failures."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from wakeful.errors import OptionError, WakefulError
+
+FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+def tell(message: object) -> None:
+    """One line. A file's name or its content cannot send the terminal commands."""
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(message))
+    print(line, file=sys.stderr, flush=True)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    tell(f"warning: {message}")
+
+
+@contextmanager
+def reporting_failures() -> Iterator[None]:
+    """Ends each expected failure with one line and a status, not with a traceback."""
+    logger, handler = logging.getLogger("wakeful"), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            yield
+    except WakefulError as error:
+        tell(f"error: {error}")
+        raise typer.Exit(MISUSED if isinstance(error, OptionError) else FAILED) from None
+    except MemoryError:
+        tell("error: out of memory; try a smaller model or --batch-size")
+        raise typer.Exit(FAILED) from None
+    except KeyboardInterrupt:
+        tell("interrupted")
+        # A download's threads would keep an ordinary exit waiting. All output is flushed.
+        os._exit(INTERRUPTED)
+    except BrokenPipeError:
+        os._exit(PIPE_CLOSED)
+    finally:
+        logger.removeHandler(handler)
+
+
+class ProgressBar:
+    """Shown only on a terminal. What is printed meanwhile appears above it."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._bar: Any = None
+        if wanted and sys.stderr.isatty():
+            from rich import progress
+            from rich.console import Console
+
+            self._bar = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+                progress.TimeRemainingColumn(),
+                console=Console(stderr=True, soft_wrap=True),
+                transient=True,
+                refresh_per_second=4,
+                redirect_stdout=sys.stdout.isatty(),
+            )
+            self._task = self._bar.add_task("", total=None)
+
+    def __enter__(self) -> "ProgressBar":
+        if self._bar:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def start(self, label: str) -> None:
+        if self._bar:
+            self._bar.remove_task(self._task)
+            self._task = self._bar.add_task("".join(filter(str.isprintable, label)), total=None)
+
+    def update(self, seconds: float, expected_seconds: float | None) -> None:
+        if self._bar:
+            self._bar.update(self._task, completed=seconds, total=expected_seconds)

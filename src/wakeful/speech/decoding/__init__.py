@@ -1,0 +1,1 @@
+"""What happens to one window: search, fallback, accounting and word times."""

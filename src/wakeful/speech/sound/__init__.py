@@ -1,0 +1,1 @@
+"""Media files and arrays, as blocks of samples."""

@@ -1,0 +1,30 @@
+"""Recordings put together from the synthetic clips, and how to judge their transcripts."""
+
+import numpy as np
+from media import TEXTS, load_clip, silence
+
+from benchmarks.scoring import score, split_units
+
+SENTENCES = [f"sentence-{index:02}" for index in range(6)]
+
+
+def join(*parts):
+    """Each part is a clip's name, samples, or seconds of silence."""
+    return np.concatenate(
+        [
+            load_clip(part) if isinstance(part, str) else part if np.ndim(part) else silence(part)
+            for part in parts
+        ]
+    )
+
+
+def said(*names):
+    return " ".join(TEXTS[name] for name in names)
+
+
+def errors(text, *names):
+    return score(said(*names), text).errors
+
+
+def words(text):
+    return split_units(text)

@@ -1,0 +1,85 @@
+"""The op table on every tier that this processor runs, and what the kernels promise besides."""
+
+from typing import get_args
+
+import numpy as np
+import op_table
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wakeful import _native
+from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.formats import int8
+from wakeful.graph import ops
+from wakeful.graph.builder import Builder
+from wakeful.graph.protocols import Scratch
+from wakeful.graph.selection import Query, query_inputs
+from wakeful.weights.checkpoint import ArrayWeights
+
+
+@pytest.fixture(params=_native.tiers())
+def tier(request, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_ISA", request.param)
+    return request.param
+
+
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+@pytest.mark.parametrize("name", op_table.CASES)
+def test_op_matches_its_definition(name, precision, tier):
+    backend = CpuBackend(precision, 3)
+    assert backend.tier == tier
+    op_table.check(name, backend)
+
+
+def test_the_table_holds_every_op():
+    tested = {type(node.op) for name in op_table.CASES for node in op_table.make(name)[1].nodes}
+    assert tested == set(get_args(ops.Op))
+
+
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+@pytest.mark.parametrize("name", ["chain-110", "cache-150-64", "top_tokens-26-700-700"])
+def test_bits_do_not_depend_on_the_thread_count(name, precision, tier):
+    made, segment, weights = op_table.make(name)
+    alone, *others = (
+        op_table.run(CpuBackend(precision, threads), segment, weights, made.steps)
+        for threads in (1, 2, 7)
+    )
+    for other in others:
+        np.testing.assert_equal(other, alone)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 700), st.sampled_from([0, 1, 1000]))
+def test_no_16_bit_sum_can_overflow(seed, width, outlier):
+    rows = np.random.default_rng(seed).standard_normal((4, width)).astype(np.float32)
+    rows[0, 0], rows[1] = outlier, outlier
+    rotated = int8.rotate(rows)
+    np.testing.assert_allclose(
+        rotated @ rotated.T, rows @ rows.T, atol=1e-5 * np.square(rows).sum()
+    )
+    levels = int8.quantize(rotated)[0].astype(np.float32)
+    assert np.abs(levels).max() <= int8.LIMIT
+    assert int8.half_norms(levels).max() ** 2 < 2**15
+
+
+@pytest.mark.parametrize("sharpness", [0.1, 1, 3, 8])
+def test_the_screen_leaves_the_result_unchanged(sharpness, tier, monkeypatch):
+    rng, size = np.random.default_rng(1), 6000
+    graph = Builder("screen")
+    graph.top_tokens(graph.floats("x", "rows", 128), ops.Tensor("t", (size, 128)), 6, 5800)
+    weights = ArrayWeights("screen", {"t": op_table.normal(rng, size, 128) / 128**0.5})
+    banned = np.arange(0, size, 7, dtype=np.int32)
+    queries = [Query((0, 5801, 5900, size), 1 + row % 6, banned, 1 + 7 * row) for row in range(30)]
+    step = query_inputs(queries) | {"x": op_table.normal(rng, 30, 128) * sharpness}
+
+    def result():
+        return CpuBackend("int8", 2).compile(graph.finish(), weights).run(step, {}, Scratch())
+
+    screened = result()
+    monkeypatch.setenv("WAKEFUL_DISABLE", "vocabulary_screen")
+    full = result()
+    np.testing.assert_array_equal(screened["ids"], full["ids"])
+    np.testing.assert_allclose(screened["logprobs"], full["logprobs"], atol=0.02, rtol=0)
+    np.testing.assert_allclose(
+        screened["summary"][:, 1:], full["summary"][:, 1:], atol=0.02, rtol=0
+    )

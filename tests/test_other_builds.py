@@ -1,0 +1,106 @@
+"""The op table on builds that Python cannot load: sanitised, emulated, or for another processor."""
+
+import platform
+import subprocess
+
+import boundary
+import op_table
+import pytest
+from replay import Replay, build
+
+from wakeful import _native
+from wakeful.backends.cpu.backend import CpuBackend
+
+pytestmark = pytest.mark.toolchain
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+
+
+def sanitised(checks):
+    flags = f"-O1 -g1 -fsanitize={checks} -fno-sanitize-recover=all"
+    return ["-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_CXX_FLAGS={flags}"]
+
+
+# Sanitizers of this age cannot cope with the widest address randomisation.
+FIXED_ADDRESSES = ["setarch", platform.machine(), "-R"]
+ARM = [
+    "-DCMAKE_SYSTEM_NAME=Linux",
+    "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
+    "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
+    "-DCMAKE_EXE_LINKER_FLAGS=-static",
+]
+BUILDS = {
+    "address": (sanitised("address,undefined"), FIXED_ADDRESSES, _native.tiers()),
+    "thread": (sanitised("thread"), FIXED_ADDRESSES, _native.tiers()[-1:]),
+    "arm": (ARM, ["qemu-aarch64", "-cpu", "max"], ["neon", "i8mm"]),
+    "simde": (
+        ["-DWAKEFUL_SIMDE=ON", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_CXX_FLAGS=-O1"],
+        [],
+        ["avx_vnni", "avx512", "avx512_vnni"],
+    ),
+}
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    programs = {}
+
+    def program(name):
+        if name not in programs:
+            programs[name] = build(tmp_path_factory.mktemp(name), *BUILDS[name][0])
+        return programs[name]
+
+    return program
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["address", "thread", pytest.param("arm", marks=on_x86), pytest.param("simde", marks=on_x86)],
+)
+def test_the_op_table(name, built, monkeypatch):
+    _, launcher, tiers = BUILDS[name]
+    backends = [CpuBackend(precision, 1) for precision in ("f32", "int8")]
+    replay = Replay([*launcher, built(name)])
+    assert set(tiers) <= set(replay.tiers())
+    monkeypatch.setattr(_native, "Program", replay.Program)
+    for tier in tiers:
+        for backend in backends:
+            backend.tier = tier
+            for case in op_table.CASES:
+                op_table.check(case, backend)
+    replay.close()
+
+
+def test_damaged_calls_stay_in_bounds(built):
+    replay = Replay([*FIXED_ADDRESSES, built("address")])
+    refused, ran = boundary.refusals(replay.Program, _native.tiers()[-1], trials=100)
+    replay.close()
+    assert refused > 100
+    assert ran > 100
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("processor", "tiers"), [("cortex-a53", ["portable"]), ("cortex-a76", ["portable", "neon"])]
+)
+def test_an_older_arm_processor_gets_only_what_it_can_run(processor, tiers, built, monkeypatch):
+    backend = CpuBackend("int8", 1)
+    replay = Replay(["qemu-aarch64", "-cpu", processor, built("arm")])
+    assert replay.tiers() == tiers
+    monkeypatch.setattr(_native, "Program", replay.Program)
+    backend.tier = tiers[-1]
+    op_table.check("chain-5", backend)
+    replay.close()
+
+
+@pytest.mark.parametrize("name", ["thread", pytest.param("arm", marks=on_x86)])
+def test_tiers_share_no_code(name, built):
+    objects = list(built(name).parent.glob("CMakeFiles/tier_*/kernels/*.o"))
+    assert len(objects) >= 3
+    for path in objects:
+        symbols = subprocess.check_output(
+            ["nm", "--defined-only", "--extern-only", "-C", path], text=True
+        )
+        shared = [
+            line for line in symbols.splitlines() if "kKernels" not in line and "DW.ref" not in line
+        ]
+        assert shared == []
