@@ -5,7 +5,8 @@ from media import TEXTS, load_clip, silence
 
 from benchmarks.scoring import score, split_units
 
-SENTENCES = [f"sentence-{index:02}" for index in range(6)]
+# Whisper tiny mishears a word in each of the last two.
+SENTENCES = [f"sentence-{index:02}" for index in (0, 3, 4, 5, 1, 2)]
 
 
 def join(*parts):

@@ -19,7 +19,7 @@ from wakeful.speech.decoding.word_times import split_words, warp
 from wakeful.speech.options import Options
 from wakeful.speech.transcript import Segment, Word
 
-THREE = SENTENCES[:3]
+THREE = ["sentence-00", "sentence-03", "sentence-05"]
 
 
 @pytest.fixture
@@ -40,17 +40,17 @@ def sabotage(monkeypatch):
     return install
 
 
-def without(hypothesis, tokens, start, end):
-    """As if the model had skipped the text between two times, and timed the rest as it liked."""
-    pairs = zip(hypothesis.tokens, hypothesis.focus, strict=True)
-    kept = [(t, at) for t, at in pairs if t < tokens.end and not start < at * 0.02 < end]
+def without(hypothesis, tokens, skipped):
+    """As if the model had skipped some sentences, and stretched the others' times over them."""
+    text = [
+        pair
+        for pair in zip(hypothesis.tokens, hypothesis.focus, strict=True)
+        if pair[0] < tokens.end
+    ]
+    stops = np.cumsum([0, *(tokens.decode([token]) == "." for token, _ in text)])
+    kept = [pair for pair, sentence in zip(text, stops, strict=False) if sentence not in skipped]
     kept = [(tokens.first_timestamp, 0), *kept, (tokens.end, 0)]
     return replace(hypothesis, tokens=tuple(t for t, _ in kept), focus=tuple(at for _, at in kept))
-
-
-def bounds(index):
-    lengths = np.cumsum([0, *(len(load_clip(name)) / 16_000 for name in THREE)])
-    return lengths[index] - 0.1 * (index == 0) + 0.2 * (index > 0), lengths[index + 1] + 0.2
 
 
 @pytest.mark.parametrize("word_timestamps", [False, True])
@@ -60,7 +60,7 @@ def test_a_sentence_skipped_under_stretched_timestamps_is_recovered(
 ):
     tokens = tiny._engine.tokens
     windows = sabotage(
-        lambda found, w: without(found, tokens, *bounds(skipped)) if w.seconds > 9 else found
+        lambda found, w: without(found, tokens, [skipped]) if w.seconds > 9 else found
     )
     result = tiny.transcribe(join(*THREE), "en", word_timestamps=word_timestamps)
     assert errors(result.text, *THREE) == 0
@@ -71,10 +71,9 @@ def test_a_sentence_skipped_under_stretched_timestamps_is_recovered(
 
 
 def test_what_no_retry_recovers_is_reported(tiny, sabotage):
-    tokens, (start, end) = tiny._engine.tokens, bounds(1)
-    sabotage(
-        lambda found, w: without(found, tokens, *((start, end) if w.seconds > 9 else (-1, 99)))
-    )
+    tokens = tiny._engine.tokens
+    start, end, _ = np.cumsum([len(load_clip(name)) / 16_000 for name in THREE])
+    sabotage(lambda found, w: without(found, tokens, [1] if w.seconds > 9 else range(9)))
     result = tiny.transcribe(join(*THREE), "en")
     assert errors(result.text, THREE[0], THREE[2]) == 0
     assert result.untranscribed == (pytest.approx((start, end), abs=0.6),)

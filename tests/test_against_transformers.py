@@ -14,7 +14,7 @@ from wakeful.speech.decoding.rules import Rules
 from wakeful.speech.decoding.search import Search
 from wakeful.speech.options import Options
 
-pytestmark = pytest.mark.comparison
+pytestmark = [pytest.mark.comparison, pytest.mark.timeout(600)]
 
 
 class Peer:

@@ -91,7 +91,7 @@ def test_a_script_for_openai_whisper_works():
         (["missing.wav"], "missing.wav"),
         (["empty.wav"], "empty"),
         (["notes.wav"], "notes.wav"),
-        (["mute.mp4"], "no audio"),
+        (["mute.mp4"], "no sound"),
         (["folder"], "no audio or video files"),
         (["empty.wav", "--model", "huge"], "unknown model"),
         (["empty.wav", "--language", "Klingon"], "unknown language"),
@@ -119,7 +119,7 @@ def test_a_folder_with_a_bad_file_and_then_a_resumed_run():
     Path("in/deep").mkdir(parents=True)
     shutil.copy(clip_path("thanks"), "in/a.flac")
     shutil.copy(clip_path("command"), "in/deep/a.flac")
-    write_audio("in/a.wav", join("sentence-01"))
+    write_audio("in/a.wav", join("sentence-03"))
     Path("in/broken.mp3").touch()
     Path("in/notes.txt").touch()
     Path("in/._a.wav").touch()

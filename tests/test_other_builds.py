@@ -11,7 +11,7 @@ from replay import Replay, build
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
 
-pytestmark = pytest.mark.toolchain
+pytestmark = [pytest.mark.toolchain, pytest.mark.timeout(600)]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
 

@@ -13,7 +13,7 @@ from benchmarks import corpus as recordings
 from benchmarks.audio import read_pcm16
 from benchmarks.scoring import score, total
 
-pytestmark = [pytest.mark.corpus, pytest.mark.usefixtures("corpus")]
+pytestmark = [pytest.mark.corpus, pytest.mark.timeout(600), pytest.mark.usefixtures("corpus")]
 
 
 def samples_of(recording):

@@ -180,9 +180,10 @@ WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, in
   constexpr int kColumns = kVectors * kLanes;
   const uint8_t* first = static_cast<const uint8_t*>(p.matrix) +
                          column / kPanel * tiles.panel_bytes + column % kPanel * 4;
-  // A lone panel has no next columns, and fetches its own end.
-  const size_t lead =
-      p.end - p.begin <= kPanel ? 1024 : (kColumns + kPanel - 1) / kPanel * tiles.panel_bytes;
+  // The columns past the last are another thread's. Fetching them would waste the bandwidth that
+  // a product of few rows is short of, so the last columns fetch just ahead of themselves.
+  const bool is_last = column + kColumns >= p.end && tiles.count <= 2;
+  const size_t lead = is_last ? 512 : (kColumns + kPanel - 1) / kPanel * tiles.panel_bytes;
   const uintptr_t next = reinterpret_cast<uintptr_t>(first) + lead;
   alignas(64) TileSums sums;
   for (int tile = 0, row = 0; tile < tiles.count; ++tile) {

@@ -24,7 +24,8 @@ from wakeful.speech.transcript import Segment, Transcript
 from wakeful.speech.windows import Cutter, Window
 
 _MOST_DETECTION_WINDOWS = 4
-_SURE_SECONDS = 3.0  # of voice; less can be sure and wrong
+_MOST_DETECTION_SECONDS = 120.0  # that the first text may wait for more speech
+_SURE_SECONDS = 1.5  # of voice; less can be sure and wrong
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,8 @@ class Recording:
                 yield self._note(cut)
             elif cut.window is None:
                 ahead.append(cut)
+                if cut.settled_until - ahead[0].settled_until > _MOST_DETECTION_SECONDS:
+                    return
             else:
                 ahead.append(cut)
                 job = Job(partial(self._request.detector.probabilities, window=cut.window))

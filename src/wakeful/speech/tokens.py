@@ -89,6 +89,12 @@ class Tokens:
         pieces = "".join(self._pieces[token] for token in tokens if token < self.end)
         return pieces.translate(_TO_BYTES).encode("latin-1", "replace")
 
+    def is_spoken(self, token: int) -> bool:
+        """False for punctuation and spaces. Part of a character counts as spoken."""
+        return any(
+            c.isalnum() or c == "\ufffd" for c in self.to_bytes([token]).decode(errors="replace")
+        )
+
     def starts_word(self, token: int) -> bool:
         """Whether it begins with a space, or with a character of a script that has none."""
         first = self.to_bytes([token])[:1]

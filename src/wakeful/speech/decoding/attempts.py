@@ -72,7 +72,9 @@ class Attempt:
         for token, focus in zip(self.hypothesis.tokens, self.hypothesis.focus, strict=True):
             if token < self.tokens.end:
                 text.append(token)
-                attended.append(window.start + focus * SECONDS_PER_TIMESTAMP)
+                looks_ahead = attended and not self.tokens.is_spoken(token)
+                time = window.start + focus * SECONDS_PER_TIMESTAMP
+                attended.append(attended[-1] if looks_ahead else time)
                 continue
             offset = (token - self.tokens.first_timestamp) * SECONDS_PER_TIMESTAMP
             end = window.end if token == self.tokens.end else min(window.start + offset, window.end)
@@ -98,7 +100,6 @@ class Attempt:
             return
         count = voices.index(longest)  # the tokens before the skip
         start, end = stretches[count]
-        # Punctuation looks ahead, and a word is not divided.
         while 0 < count < len(piece.tokens) and not self.tokens.starts_word(piece.tokens[count]):
             count += 1
         slack = _TIMESTAMP_SLACK * FRAME_SECONDS
@@ -107,7 +108,7 @@ class Attempt:
             (slice(count, None), {"start": end - slack}),
         ):
             part = replace(piece, tokens=piece.tokens[own], attended=piece.attended[own], **bounds)
-            if part.tokens:
+            if any(map(self.tokens.is_spoken, part.tokens)):
                 yield from self._without_skips(part)
 
     @cached_property

@@ -57,7 +57,7 @@ class Rules:
         if not tokens:
             return 0, 0, first, min(size, first + _LATEST_FIRST_TIMESTAMP + 1)
         if tokens[-1] < first:
-            return 0, end + 1, so_far.last_timestamp + 1, size
+            return 0, end + 1, max(first, so_far.last_timestamp + 1), size
         # Whisper was trained to leave out a last sentence that its window cuts through, and often
         # does so when the window merely ends close after one.
         text_end = end + (len(tokens) == 1 or tokens[-1] >= self._least_end)

@@ -14,7 +14,7 @@ from wakeful.speech.decoding.word_times import time_words
 from wakeful.speech.engine import Lane
 from wakeful.speech.options import Options
 from wakeful.speech.tokens import Tokens
-from wakeful.speech.transcript import Segment
+from wakeful.speech.transcript import Segment, Word
 from wakeful.speech.windows import Window
 
 _LINGER_SECONDS = 0.2  # after the voice, for a soft last sound
@@ -51,12 +51,11 @@ class SegmentMaker:
         ]
         if not options.word_timestamps:
             return segments
-        voiced = window.voiced.copy()
-        for gap in attempt.gaps:
-            voiced[window.frame_at(gap.start) : window.frame_at(gap.end)] = False
-        words = yield from time_words(
-            lane, replace(window, voiced=voiced), texts, language, options
-        )
+        words = yield from time_words(lane, window, attempt.gaps, texts, language, options)
+        words = [
+            _clear_of(attempt.gaps, piece, found)
+            for piece, found in zip(attempt.pieces, words, strict=True)
+        ]
         segments = [
             replace(segment, start=found[0].start, end=found[-1].end, words=found)
             for segment, found in zip(segments, words, strict=True)
@@ -73,6 +72,21 @@ def _span(window: Window, piece: Piece) -> tuple[float, float]:
         start = max(start, window.time_of(first + voiced[0]))
         end = min(end, window.time_of(first + voiced[-1] + 1) + _LINGER_SECONDS)
     return round(start, 3), round(end, 3)
+
+
+def _clear_of(gaps: list[Window], piece: Piece, words: tuple[Word, ...]) -> tuple[Word, ...]:
+    """A piece's words stay on its side of each gap, where a retry may put other words."""
+    middle = (piece.start + piece.end) / 2
+    start = max((min(gap.end, piece.start) for gap in gaps if gap.start < middle), default=0.0)
+    end = min((max(gap.start, piece.end) for gap in gaps if gap.start >= middle), default=math.inf)
+    return _within(words, round(start, 3), round(end, 3))
+
+
+def _within(words: tuple[Word, ...], start: float, end: float) -> tuple[Word, ...]:
+    return tuple(
+        replace(word, start=min(max(word.start, start), end), end=min(max(word.end, start), end))
+        for word in words
+    )
 
 
 def without_hallucinations(segments: list[Segment], silence: float) -> list[Segment]:
@@ -123,11 +137,7 @@ def fit_between(known: list[Segment], found: list[Segment]) -> list[Segment]:
             ):
                 continue
         if kept and kept[-1].end > segment.start:
-            kept[-1] = _ending_by(kept[-1], segment.start)
+            words_before = _within(kept[-1].words, 0.0, segment.start)
+            kept[-1] = replace(kept[-1], end=segment.start, words=words_before)
         kept.append(segment)
     return kept
-
-
-def _ending_by(segment: Segment, end: float) -> Segment:
-    words = (replace(w, start=min(w.start, end), end=min(w.end, end)) for w in segment.words)
-    return replace(segment, end=end, words=tuple(words))

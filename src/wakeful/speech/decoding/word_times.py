@@ -126,9 +126,14 @@ def _on_voice(window: Window, start: float, end: float) -> tuple[float, float]:
 
 
 def time_words(
-    lane: Lane, window: Window, pieces: Sequence[Sequence[int]], language: str, options: Options
+    lane: Lane,
+    window: Window,
+    gaps: Sequence[Window],
+    pieces: Sequence[Sequence[int]],
+    language: str,
+    options: Options,
 ) -> Work[list[tuple[Word, ...]]]:
-    """The words of each piece of text. The pieces, in order, are all that the window says."""
+    """Each piece's words. The pieces, in order, are all that the window says outside `gaps`."""
     engine = lane.session.engine
     tokens = engine.tokens
     opening = tokens.opening(language, options.task, timestamps=False)
@@ -141,8 +146,12 @@ def time_words(
     aligned = range(first, first + len(text) + 1)
     (reply,) = yield [Feed(lane, 0, 0, [*opening, *text], asked, aligned)]
     positions = -(-len(window.samples) // SAMPLES_PER_POSITION)
-    starts = token_starts(reply.attention[:, :, :positions])
-    times = (window.start + starts * SECONDS_PER_TIMESTAMP).tolist()
+    clock = window.start + np.arange(positions) * SECONDS_PER_TIMESTAMP
+    covered = np.ones(positions, bool)
+    for gap in gaps:
+        covered &= (clock < gap.start) | (clock >= gap.end)
+    columns = np.flatnonzero(covered) if covered.any() else np.arange(positions)
+    times = clock[columns[token_starts(reply.attention[:, :, columns])]].tolist()
     chances = [math.exp(min(0.0, answer.probed)) for answer in reply.answers]
 
     written = "en" if options.task == "translate" else language
