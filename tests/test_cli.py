@@ -164,7 +164,12 @@ def test_an_output_that_cannot_be_written_stops_nothing_else():
 def test_an_interrupted_run_keeps_its_finished_segments(number):
     data = write_audio("a.wav", join("command", 90)).read_bytes()
     command = [*COMMAND, "transcribe", "-", "--model", "tiny", "-o", "out", "-f", "all"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+    def heed_interrupts():  # a shell's background job starts with them ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(command, preexec_fn=heed_interrupts, **pipes) as process:
         process.stdin.write(data[: len(data) // 2])
         process.stdin.flush()
         partial = Path("out/stdin.json.partial")

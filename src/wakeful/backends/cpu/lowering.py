@@ -107,7 +107,7 @@ def _cache_op(op: ops.CacheOp, node: Node, techniques: Techniques) -> NativeOp:
 
 def _halves(table: Floats) -> Group:
     largest = np.finfo(np.float16).max
-    return [np.clip(table, -largest, largest).astype(np.float16)]
+    return [np.clip(table, -largest, largest, out=np.empty(table.shape, np.float16))]
 
 
 def lower(node: Node, techniques: Techniques) -> list[NativeOp]:

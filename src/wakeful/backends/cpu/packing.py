@@ -1,6 +1,7 @@
 """Weight matrices in the layouts that `native/kernels/kernels.h` describes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from wakeful.formats import int4, int8
 from wakeful.graph.structure import Floats
 from wakeful.weights.packed import Group
 
-VERSION = 1  # raise it whenever the bytes that this package packs change
+VERSION = 2  # raise it whenever the bytes that this package packs change
 PANEL = 16
 STRIP = 64
 _ROWS_AT_ONCE = 16 * STRIP  # bounds the temporary arrays
@@ -24,9 +25,13 @@ def _panels(rows: NDArray[np.generic], run: int) -> NDArray[np.generic]:
     return np.ascontiguousarray(rows.reshape(-1, PANEL, rows.shape[1] // run, run).swapaxes(1, 2))
 
 
-def _rotated_chunks(matrix: Floats) -> Iterator[Floats]:
-    for start in range(0, len(matrix), _ROWS_AT_ONCE):
-        yield int8.rotate(_to_strips(matrix[start : start + _ROWS_AT_ONCE]))
+def _chunks(matrix: Floats) -> Iterator[Floats]:
+    return (matrix[start : start + _ROWS_AT_ONCE] for start in range(0, len(matrix), _ROWS_AT_ONCE))
+
+
+def _joined(pack: Callable[[Floats], tuple[NDArray[Any], ...]], chunks: Iterable[Floats]) -> Group:
+    parts = (pack(int8.rotate(_to_strips(chunk))) for chunk in chunks)
+    return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _pack_int8(rotated: Floats) -> tuple[NDArray[np.generic], Floats]:
@@ -53,8 +58,7 @@ def pack_matrix(matrix: Floats, bias: Floats | None, quantized: bool) -> Group:
     padded_bias = _to_strips(np.zeros(len(matrix), np.float32) if bias is None else bias)
     if not quantized:
         return [_panels(_to_strips(matrix), 1), padded_bias]
-    chunks = map(_pack_int8, _rotated_chunks(matrix))
-    return [*map(np.concatenate, zip(*chunks, strict=True)), padded_bias]
+    return [*_joined(_pack_int8, _chunks(matrix)), padded_bias]
 
 
 def pack_vocabulary(table: Floats, screened: int) -> Group:
@@ -64,15 +68,19 @@ def pack_vocabulary(table: Floats, screened: int) -> Group:
     channel the same spread moves that spread to the input, and halves the error of Whisper's
     logits, whose largest inputs meet the channels that vary least.
     """
-    centred = table - table.mean(axis=0, dtype=np.float64).astype(np.float32)
-    spread = np.sqrt(np.einsum("tc,tc->c", centred, centred) / len(table))
+    mean = table.mean(axis=0, dtype=np.float64).astype(np.float32)
+    squares = np.sum([np.square(chunk - mean).sum(axis=0) for chunk in _chunks(table)], axis=0)
+    spread = np.sqrt(squares / len(table))
     spread = np.maximum(spread, max(1e-3 * spread.max(), 1e-12))
-    centred /= spread
     scales = input_scales(len(spread))
     scales[: len(spread)] *= spread
-    arrays = [scales, *pack_matrix(centred, None, quantized=True)]
+
+    def levelled(rows: Floats) -> Iterator[Floats]:
+        return ((chunk - mean) / spread for chunk in _chunks(rows))
+
+    no_bias = _to_strips(np.zeros(len(table), np.float32))
+    arrays = [scales, *_joined(_pack_int8, levelled(table)), no_bias]
     if screened:
-        chunks = map(_pack_int4, _rotated_chunks(centred[:screened]))
-        panels, screen_scales, errors = map(np.concatenate, zip(*chunks, strict=True))
-        arrays += [panels, screen_scales, np.zeros(screened, np.float32), errors]
+        panels, screen_scales, errors = _joined(_pack_int4, levelled(table[:screened]))
+        arrays += [panels, screen_scales, no_bias[:screened], errors]
     return arrays
