@@ -41,3 +41,7 @@ static inline simde__m512 shuffle(simde__m512 x, int control, size_t run) {
 #define _mm512_permute_ps(x, control) simde_gaps::shuffle(x, control, 1)
 #define _mm512_shuffle_f32x4(x, same, control) simde_gaps::shuffle(x, control, 4)
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+
+// Its own alias for this one takes the masked form's arguments.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16

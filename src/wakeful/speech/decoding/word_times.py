@@ -20,6 +20,8 @@ from wakeful.speech.windows import Window, runs
 
 _MEDIAN_REACH = 3
 _LEAST_PAUSE_FRAMES = 3
+# Attention turns to a word just before it starts: by this median, against a forced alignment.
+_LEAD_SECONDS = 0.06
 
 
 def split_words(
@@ -151,7 +153,8 @@ def time_words(
     for gap in gaps:
         covered &= (clock < gap.start) | (clock >= gap.end)
     columns = np.flatnonzero(covered) if covered.any() else np.arange(positions)
-    times = clock[columns[token_starts(reply.attention[:, :, columns])]].tolist()
+    turns = clock[columns[token_starts(reply.attention[:, :, columns])]]
+    times = np.minimum(turns + _LEAD_SECONDS, window.end).tolist()
     chances = [math.exp(min(0.0, answer.probed)) for answer in reply.answers]
 
     written = "en" if options.task == "translate" else language
