@@ -154,7 +154,8 @@ class Listener:
         words = attempt.text.split()
         middle = words[len(words) // 2 :]
         example = f" {' '.join(middle[:2]).capitalize()}, {' '.join(middle[4:7])}."
-        prompted = replace(context, prompt=tuple(self._tokens.encode(example)))
+        room = self._engine.config.max_target_positions // 4
+        prompted = replace(context, prompt=tuple(self._tokens.encode(example)[-room:]))
         again = yield from self._decode(lane, attempt.window, prompted, attempt.temperature)
         is_whole = len(again.text.split()) >= 0.9 * len(words) and not self._repeats(again)
         return again if is_whole and not is_unpunctuated(again.text) else attempt
