@@ -199,6 +199,12 @@ def test_a_vocabulary_as_people_save_it(text, encoding):
     assert read_terms(Path("terms.txt")) == ["Zoë", "Living room"]
 
 
+def test_an_empty_vocabulary_is_pointed_out():
+    Path("terms.txt").touch()
+    with pytest.warns(UserWarning, match="holds no terms"):
+        assert read_terms(Path("terms.txt")) == []
+
+
 def test_bench_accounts_for_its_time():
     result = wakeful("bench", clip_path("sample"), "--model", "tiny", "--json")
     report = json.loads(result.stdout)

@@ -104,4 +104,7 @@ def read_terms(path: Path) -> list[str]:
     lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
     cells = (cell for line in lines for cell in re.findall(r'\s*"[^"]*"|[^,;\t]+', line))
     terms = (" ".join(cell.strip().strip('"\ufeff\x1a').split()) for cell in cells)
-    return [unicodedata.normalize("NFC", term) for term in terms if term]
+    found = [unicodedata.normalize("NFC", term) for term in terms if term]
+    if not found:
+        warnings.warn(f"the vocabulary {path} holds no terms", WakefulWarning, stacklevel=2)
+    return found

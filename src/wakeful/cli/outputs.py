@@ -22,10 +22,11 @@ class Output(Protocol):
 
 
 def print_text(text: str) -> None:
-    """As UTF-8, whatever the locale."""
+    """As UTF-8 whatever the locale, except to a terminal, which gets what it can show."""
     try:
         if sys.stdout.isatty():
-            sys.stdout.write(text)
+            encoding = sys.stdout.encoding
+            sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
         else:
             sys.stdout.buffer.write(text.encode(errors="replace"))
         sys.stdout.flush()
