@@ -25,7 +25,7 @@ def corpus():
     if not folder:
         reason = "WAKEFUL_CORPUS does not name the folder of real recordings"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-    return Path(folder)
+    return Path(folder).resolve()
 
 
 @pytest.fixture(scope="session")
