@@ -18,7 +18,7 @@ from benchmarks.workspace import BenchmarkError, build_once, work_folder
 @dataclass(frozen=True)
 class Peer:
     environment: Environment
-    converter: str  # a module of `converters`
+    converter: str | None  # a module of `converters`; None if it reads the checkpoint itself
     converter_environment: Environment
 
 
@@ -47,6 +47,8 @@ class Engine:
         """What this engine loads for `model`, which is converted on first use."""
         if (peer := self.peer) is None:
             return model
+        if peer.converter is None:
+            return str(_checkpoint_folder(model))
 
         def convert(target: Path) -> None:
             python = peer.converter_environment.python()
@@ -119,24 +121,48 @@ ENGINES = {
 DEFAULT_ENGINES = ("wakeful", "faster-whisper-batched", "faster-whisper")
 
 
-def parse_engines(specs: list[str]) -> list[Engine]:
+def _llama_cpp(format: str) -> Engine:
+    peer = Peer(environments.LLAMA_CPP, "gguf_models", environments.LLAMA_CPP)
+    settings = {"format": format, "flash_attn": True, "ubatch": 512}
+    return Engine(f"llama.cpp-{format}", "llama_cpp", ("llama-cpp-python",), peer, settings)
+
+
+LANGUAGE_ENGINES = {
+    engine.name: engine
+    for engine in (
+        Engine("wakeful", "wakeful_language", ("wakeful",)),
+        _llama_cpp("Q8_0"),
+        Engine("wakeful-int4", "wakeful_language", ("wakeful",), settings={"precision": "int4"}),
+        _llama_cpp("Q4_0"),
+        Engine(
+            "pytorch",
+            "pytorch",
+            ("torch", "transformers"),
+            Peer(environments.PYTORCH, None, environments.PYTORCH),
+            {"dtype": "float32"},
+        ),
+    )
+}
+
+
+def parse_engines(specs: list[str], known: dict[str, Engine] = ENGINES) -> list[Engine]:
     """Each spec is `all`, a name, or `name:key=value,key=value`. Repeats are dropped."""
-    expanded = [name for spec in specs for name in (ENGINES if spec == "all" else [spec])]
-    return [_parse_engine(spec) for spec in dict.fromkeys(expanded)]
+    expanded = [name for spec in specs for name in (known if spec == "all" else [spec])]
+    return [_parse_engine(spec, known) for spec in dict.fromkeys(expanded)]
 
 
-def _parse_engine(spec: str) -> Engine:
+def _parse_engine(spec: str, known: dict[str, Engine]) -> Engine:
     name, _, assignments = spec.partition(":")
-    if name not in ENGINES:
-        raise BenchmarkError(f"unknown engine {name!r}: choose from all, {', '.join(ENGINES)}")
-    settings = dict(ENGINES[name].settings)
+    if name not in known:
+        raise BenchmarkError(f"unknown engine {name!r}: choose from all, {', '.join(known)}")
+    settings = dict(known[name].settings)
     # Only a comma before `key=` separates, so that a value may be a tuple or a list.
     for assignment in filter(None, re.split(r",(?=\w+=)", assignments)):
         key, equals, value = assignment.partition("=")
         if not equals:
             raise BenchmarkError(f"expected key=value in {spec!r}")
         settings[key] = _literal_or_text(value)
-    return replace(ENGINES[name], name=spec, settings=settings)
+    return replace(known[name], name=spec, settings=settings)
 
 
 def _literal_or_text(value: str) -> Any:

@@ -23,8 +23,9 @@ NO_TELEMETRY = {
     "ORT_DISABLE_TELEMETRY": "1",
 }
 
-# For whisper.cpp. Its default build leaves out the tiled matrix kernels that llama.cpp uses.
-NATIVE_BUILD = {"GGML_NATIVE": "ON", "GGML_LLAMAFILE": "ON", "CMAKE_BUILD_PARALLEL_LEVEL": "1"}
+# whisper.cpp's default build leaves out the tiled matrix kernels that llama.cpp uses.
+NATIVE_BUILD = {"GGML_NATIVE": "ON", "GGML_LLAMAFILE": "ON", "CMAKE_BUILD_PARALLEL_LEVEL": "2"}
+NATIVE_BUILD["CMAKE_ARGS"] = "-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF"
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,12 @@ OPENVINO = Environment("openvino", (f"openvino-genai av {_OPENVINO_TELEMETRY}",)
 WHISPER_CPP = Environment(
     "whisper-cpp", ("--no-cache-dir --no-binary pywhispercpp pywhispercpp av",)
 )
+LLAMA_CPP = Environment(
+    "llama-cpp",
+    ("--no-cache-dir --no-binary llama-cpp-python llama-cpp-python", "gguf ml-dtypes safetensors"),
+)
 
+PYTORCH = Environment("pytorch", (_TORCH, _TRANSFORMERS))
 # `--no-deps` leaves out Triton, which only a GPU uses.
 OPENAI_WHISPER = Environment(
     "pytorch",

@@ -1,4 +1,4 @@
-"""Starts an engine in a process of its own and hands it recordings."""
+"""Starts an engine in a process of its own and hands it recordings or prompts."""
 
 import ast
 import contextlib
@@ -23,12 +23,15 @@ class Run:
 
 
 class Worker:
-    """Inside a `with` block, the engine is loaded and waits for work."""
+    """Inside a `with` block, the engine is loaded and waits for work.
 
-    def __init__(self, engine: Engine, model: str, threads: int, beam_size: int | None) -> None:
+    `size` is the beam's for Whisper, and the context's for a language model.
+    """
+
+    def __init__(self, engine: Engine, model: str, threads: int, size: int | None) -> None:
         self.engine = engine
         model = engine.prepare_model(model)
-        self._load_request = (engine.adapter, model, threads, beam_size, engine.settings)
+        self._load_request = (engine.adapter, model, threads, size, engine.settings)
         self._variables = os.environ | NO_TELEMETRY | dict.fromkeys(THREAD_VARIABLES, str(threads))
 
     def __enter__(self) -> Self:
@@ -53,6 +56,10 @@ class Worker:
 
     def transcribe(self, recording: Recording) -> Run:
         return Run(*self._ask((str(recording.path), recording.language)))
+
+    def generate(self, prompt: list[int], count: int) -> list[tuple[int, float]]:
+        """Each new token, with the seconds since the start."""
+        return self._ask((prompt, count))[0]
 
     def _ask(self, request: tuple) -> Any:
         with contextlib.suppress(BrokenPipeError):

@@ -1,6 +1,7 @@
 """The process that holds one loaded engine. It reads one Python literal a line, and answers each.
 
-The first line says what to load; each later one is a `(path, language)` to transcribe.
+The first line says what to load; each later one is a `(path, language)` to transcribe, or a
+`(prompt, count)` to generate from.
 """
 
 import ast
@@ -27,14 +28,16 @@ def main() -> None:
     os.dup2(2, 1)
 
     adapter, *arguments = ast.literal_eval(sys.stdin.readline())
-    transcribe = importlib.import_module(f"benchmarks.adapters.{adapter}").load(*arguments)
+    work = importlib.import_module(f"benchmarks.adapters.{adapter}").load(*arguments)
     print(ascii("ready"), file=replies, flush=True)
     for line in sys.stdin:
-        path, language = ast.literal_eval(line)
+        request = ast.literal_eval(line)
         start = time.perf_counter()
-        text = transcribe(path, language)
+        result = work(*request)
+        if not isinstance(result, str):
+            result = [(token, time.perf_counter() - start) for token in result]
         seconds = time.perf_counter() - start
-        print(ascii((text, seconds, peak_memory_bytes())), file=replies, flush=True)
+        print(ascii((result, seconds, peak_memory_bytes())), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,12 @@ NAMES = [
     "cache-65-64",
     "top_tokens-7-1000-900",
     "chain-5",
+    "rms_norm-49-48-16",
+    "rope-3-2-34",
+    "gated_linear-7-96-33",
+    "short_conv-5-17-3-4",
+    "grouped_cache-7-20-40",
+    "logits-1-10",
 ]
 
 
@@ -75,7 +81,7 @@ def refusals(make_program, tier, trials):
     rng, refused, ran = np.random.default_rng(0), 0, 0
     pool = _native.Pool(2)
     for name in NAMES:
-        for precision in ("f32", "int8"):
+        for precision in ("f32", "int4" if "linear" in name else "int8"):
             whole = record(name, precision)
             for _ in range(trials):
                 values, nodes, *step = copy.deepcopy(whole)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from language_checkpoints import SMOL
 
 import wakeful
 
@@ -32,6 +33,11 @@ def corpus():
 def load():
     """`wakeful.Transcriber`, with each set of arguments loaded once."""
     return cache(wakeful.Transcriber)
+
+
+@pytest.fixture(scope="session")
+def smol():
+    return wakeful.LanguageModel(SMOL)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wakeful.backends.reference import ReferenceBackend
-from wakeful.formats import int8
+from wakeful.formats import int4, int8
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Scratch
@@ -78,6 +78,18 @@ def layer_norm(rng, rows, width):
     return Case(graph, [{"x": 3 + 2 * normal(rng, rows, width)}])
 
 
+@case((1, 1, 1), (3, 15, 15), (49, 48, 16), (2, 513, 171))
+def rms_norm(rng, rows, width, group):
+    graph = single(lambda g, x: g.rms_norm(x, "norm", 0.1, group), x=width)
+    return Case(graph, [{"x": 1 + normal(rng, rows, width)}])
+
+
+@case((1, 1, 2), (3, 2, 34), (80, 3, 64))
+def rope(rng, rows, heads, size):
+    graph = single(lambda g, x, turns: g.rope(x, turns), x=heads * size, turns=size)
+    return Case(graph, [{"x": normal(rng, rows, heads * size), "turns": normal(rng, rows, size)}])
+
+
 @case((1, 1, True), (4, 17, False), (50, 201, True))
 def magnitude(rng, rows, width, squared):
     graph = single(lambda g, x: g.magnitude(x, squared), x=2 * width)
@@ -110,6 +122,33 @@ def multi_linear(rng, rows):
     return Case(graph, [{"x": normal(rng, rows, 80)}], INT8)
 
 
+@case((1, 64, 64), (7, 96, 33), (13, 320, 130), (72, 70, 900), (1, 64, 3100))
+def gated_linear(rng, rows, depth, columns):
+    parts = dense("gate", columns, depth, bias=rows > 1), dense("up", columns, depth)
+    graph = single(lambda g, x: g.gated_linear(x, *parts), x=depth)
+    return Case(graph, [{"x": 3 * normal(rng, rows, depth)}], 1.5 * INT8)
+
+
+@case((1, 1, 2, 0), (5, 17, 3, 4), (80, 64, 4, 9))
+def short_conv(rng, rows, width, taps, kept):
+    graph = Builder("case")
+    inputs = graph.floats("history", "history", width), graph.ints("earlier", "rows", taps - 1)
+    projected, weights = graph.floats("x", "rows", 3 * width), dense("w", width, 1, taps)
+    y, sources = graph.short_conv(projected, weights, *inputs, graph.ints("kept", "kept"))
+    graph.output("y", y)
+    graph.output("sources", sources)
+    step = {"x": normal(rng, rows, 3 * width), "history": normal(rng, 6, width)}
+    step |= {"earlier": rng.integers(rows + 6, size=(rows, taps - 1))}
+    return Case(graph, [step | {"kept": rng.integers(rows + 6, size=kept)}])
+
+
+@case((1, 10), (5, 2500), (80, 130))
+def logits(rng, rows, size):
+    graph = single(lambda g, x: g.logits(x, ops.Tensor("table", (size, 96))), x=96)
+    table = (normal(rng, size, 96) + 2 * normal(rng, 1, 96)) * rng.uniform(0.1, 2, 96)
+    return Case(graph, [{"x": normal(rng, rows, 96)}], INT8, {"table": table})
+
+
 @case(())
 def linear_with_outliers_and_zero_rows(rng):
     x = normal(rng, 8, 512) + 5
@@ -137,7 +176,7 @@ def extreme_levels(rng, rows, depth):
     return (np.array(patterns) @ int8.rotate(np.eye(depth, dtype=np.float32)).T).astype("f4")
 
 
-@case((2, 64), (7, 128), (13, 384), (3, 5120))
+@case((2, 64), (7, 128), (13, 384), (3, 2560))
 def linear_at_extreme_levels(rng, rows, depth):
     graph = single(lambda g, x: g.linear(x, dense("w", 33, depth, bias=False)), x=depth)
     weights = {"w.weight": extreme_levels(rng, 33, depth)}
@@ -214,6 +253,28 @@ def cache(rng, capacity, size):
     return Case(graph, steps, INT8)
 
 
+@case((1, 64, 70), (3, 64, 130), (2, 128, 65), (7, 20, 40), (40, 8, 3))
+def grouped_cache(rng, group, size, capacity):
+    """A causal prompt and then single rows, in 16 bits, with a key channel that dwarfs the rest."""
+    spec, width = ops.CacheSpec("self", 2, 2, size, capacity, least_bits=16), 2 * size
+    graph = Builder("case")
+    k, v = (graph.floats(name, "rows", width) for name in "kv")
+    slots = graph.ints("slots", "rows")
+    graph.cache_write(spec, 1, k, v, slots, graph.ints("positions", "rows"))
+    asked = graph.floats("q", "rows", group * width), slots, graph.ints("n", "rows")
+    graph.output("y", graph.cached_attention(spec, 1, *asked))
+
+    def step(slots, positions):
+        new = {name: normal(rng, len(slots), width) for name in "kv"}
+        new["k"][:, 0] += 50
+        places = {"slots": np.array(slots), "positions": positions, "n": positions + 1}
+        return new | places | {"q": normal(rng, len(slots), group * width)}
+
+    last = capacity - 1
+    steps = [step([2] * last, np.arange(last)), step([0, 2], np.array([0, last]))]
+    return Case(graph, steps, 2 * 50 / 32767)
+
+
 @case((1, 10, 0), (3, 100, 64), (7, 1000, 900), (26, 700, 700))
 def top_tokens(rng, rows, size, screenable):
     graph = Builder("case")
@@ -258,22 +319,13 @@ def chain(rng, rows):
     return Case(single(build, x=64), [{"x": normal(rng, rows, 64)}], 2 * INT8)
 
 
-def tensors_of(thing):
-    if isinstance(thing, ops.Tensor):
-        yield thing
-    elif isinstance(thing, tuple) or hasattr(thing, "__dataclass_fields__"):
-        for part in thing if isinstance(thing, tuple) else vars(thing).values():
-            yield from tensors_of(part)
-
-
 def random_arrays(rng, segment):
     """Weights that keep activations near 1, with biases and norm weights that are not trivial."""
     return {
         tensor.name: normal(rng, *tensor.shape) / np.sqrt(np.prod(tensor.shape[1:]))
         if len(tensor.shape) > 1
         else normal(rng, *tensor.shape) / 4 + tensor.name.endswith("weight")
-        for node in segment.nodes
-        for tensor in tensors_of(node.op)
+        for tensor in segment.tensors
     }
 
 
@@ -319,12 +371,33 @@ def settle_near_ties(found, expected):
         result["logprobs"] = result["logprobs"].reshape(-1, 5)[:, :4]
 
 
+def layer_matrices(segment):
+    layers = (n.op for n in segment.nodes if isinstance(n.op, ops.Linear | ops.GatedLinear))
+    return [tensor for tensor in ops.tensors_of(tuple(layers)) if len(tensor.shape) == 2]
+
+
+def rounded_to_int4(segment, weights):
+    """With the reference given the rounded weights, int4 must meet int8's bounds."""
+    arrays = {tensor.name: weights.read(tensor) for tensor in segment.tensors}
+    for tensor in layer_matrices(segment):
+        rotation = int8.rotate(np.eye(tensor.shape[1], dtype=np.float32))
+        arrays[tensor.name] = int4.quantize(int8.rotate(arrays[tensor.name])).values() @ rotation.T
+    return ArrayWeights("rounded", arrays)
+
+
+def names_for(precision):
+    """int4 differs from int8 only in the layers' matrices."""
+    return [name for name in CASES if precision != "int4" or "linear" in name]
+
+
 def check(name, backend):
     made, segment, weights = make(name)
-    bound = made.int8_bound if backend.precision == "int8" else F32
-    wanted = run(ReferenceBackend(), segment, weights, made.steps)
+    is_exact = backend.precision == "f32"
+    bound = F32 if is_exact else made.int8_bound
+    meant = rounded_to_int4(segment, weights) if backend.precision == "int4" else weights
+    wanted = run(ReferenceBackend(), segment, meant, made.steps)
     for found, expected in zip(run(backend, segment, weights, made.steps), wanted, strict=True):
-        if "ids" in expected and backend.precision == "int8":
+        if "ids" in expected and not is_exact:
             settle_near_ties(found, expected)
         elif "ids" in expected:
             np.testing.assert_array_equal(found["ids"], expected["ids"])

@@ -14,7 +14,7 @@ from media import clip_path, write_audio, write_tracks
 from speech import errors, join
 from typer.testing import CliRunner
 
-from wakeful.bench import EnergyMeter
+from wakeful.bench.energy import EnergyMeter
 from wakeful.cli.app import app
 from wakeful.cli.compatibility import translate_arguments
 from wakeful.cli.inputs import find_inputs, read_terms

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wakeful import _native
+from wakeful.backends import PRECISIONS
 from wakeful.backends.cpu.backend import CpuBackend
-from wakeful.formats import int8
+from wakeful.formats import int4, int8
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder
 from wakeful.graph.protocols import Scratch
@@ -24,8 +25,9 @@ def tier(request, monkeypatch):
     return request.param
 
 
-@pytest.mark.parametrize("precision", ["f32", "int8"])
-@pytest.mark.parametrize("name", op_table.CASES)
+@pytest.mark.parametrize(
+    ("name", "precision"), [(name, p) for p in PRECISIONS for name in op_table.names_for(p)]
+)
 def test_op_matches_its_definition(name, precision, tier):
     backend = CpuBackend(precision, 3)
     assert backend.tier == tier
@@ -37,8 +39,10 @@ def test_the_table_holds_every_op():
     assert tested == set(get_args(ops.Op))
 
 
-@pytest.mark.parametrize("precision", ["f32", "int8"])
-@pytest.mark.parametrize("name", ["chain-110", "cache-150-64", "top_tokens-26-700-700"])
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    "name", ["chain-110", "gated_linear-72-70-900", "cache-150-64", "top_tokens-26-700-700"]
+)
 def test_bits_do_not_depend_on_the_thread_count(name, precision, tier):
     made, segment, weights = op_table.make(name)
     alone, *others = (
@@ -62,11 +66,20 @@ def test_no_16_bit_sum_can_overflow(seed, width, outlier):
     assert int8.half_norms(levels).max() ** 2 < 2**15
 
 
+def test_int4_rounds_gaussian_weights_within_its_bound():
+    rows = op_table.normal(np.random.default_rng(0), 64, 1024)
+    rows[1] = 0
+    assert op_table.relative_error(int4.quantize(rows).values(), rows) < 0.085
+    assert np.abs(int4.LEVELS).max() ** 2 * 32 <= 2**15
+
+
+@pytest.mark.parametrize("needs_mass", [True, False])
 @pytest.mark.parametrize("sharpness", [0.1, 1, 3, 8])
-def test_the_screen_leaves_the_result_unchanged(sharpness, tier, monkeypatch):
+def test_the_screen_leaves_the_result_unchanged(sharpness, needs_mass, tier, monkeypatch):
     rng, size = np.random.default_rng(1), 6000
     graph = Builder("screen")
-    graph.top_tokens(graph.floats("x", "rows", 128), ops.Tensor("t", (size, 128)), 6, 5800)
+    table = ops.Tensor("t", (size, 128))
+    graph.top_tokens(graph.floats("x", "rows", 128), table, 6, 5800, needs_mass)
     weights = ArrayWeights("screen", {"t": op_table.normal(rng, size, 128) / 128**0.5})
     banned = np.arange(0, size, 7, dtype=np.int32)
     queries = [Query((0, 5801, 5900, size), 1 + row % 6, banned, 1 + 7 * row) for row in range(30)]
@@ -79,6 +92,10 @@ def test_the_screen_leaves_the_result_unchanged(sharpness, tier, monkeypatch):
     monkeypatch.setenv("WAKEFUL_DISABLE", "vocabulary_screen")
     full = result()
     np.testing.assert_array_equal(screened["ids"], full["ids"])
+    if not needs_mass:
+        for found in (screened, full):
+            found["summary"][:, 1:] -= found["logprobs"][:, :1]
+            found["logprobs"] -= found["logprobs"][:, :1].copy()
     np.testing.assert_allclose(screened["logprobs"], full["logprobs"], atol=0.02, rtol=0)
     np.testing.assert_allclose(
         screened["summary"][:, 1:], full["summary"][:, 1:], atol=0.02, rtol=0

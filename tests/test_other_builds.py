@@ -9,6 +9,7 @@ import pytest
 from replay import Replay, build
 
 from wakeful import _native
+from wakeful.backends import PRECISIONS
 from wakeful.backends.cpu.backend import CpuBackend
 
 pytestmark = [pytest.mark.toolchain, pytest.mark.timeout(600)]
@@ -58,14 +59,14 @@ def built(tmp_path_factory):
 )
 def test_the_op_table(name, built, monkeypatch):
     _, launcher, tiers = BUILDS[name]
-    backends = [CpuBackend(precision, 1) for precision in ("f32", "int8")]
+    backends = [CpuBackend(precision, 1) for precision in PRECISIONS]
     replay = Replay([*launcher, built(name)])
     assert set(tiers) <= set(replay.tiers())
     monkeypatch.setattr(_native, "Program", replay.Program)
     for tier in tiers:
         for backend in backends:
             backend.tier = tier
-            for case in op_table.CASES:
+            for case in op_table.names_for(backend.precision):
                 op_table.check(case, backend)
     replay.close()
 

@@ -21,7 +21,7 @@ print(wakeful.Transcriber(sys.argv[1]).encode(numpy.ones(999, "f4")).sum())
 """
 DIE_WHILE_PACKING = """
 import os, signal, wakeful.backends.cpu.packing as packing
-packing.pack_vocabulary = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+packing._levelled = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 """
 
 

@@ -15,22 +15,28 @@ namespace wakeful {
 // A row is cut into groups of 64. Within a group, values 4j and 4j+1 make one half, 4j+2 and 4j+3
 // the other. Each half's L2 norm is at most 181 in both operands, so its dot product fits 16 bits.
 constexpr int kGroup = 64;
-constexpr int kInt8Limit = 90;  // also the offset that makes a stored weight unsigned
-constexpr int kInt4Offset = 8;
+constexpr int kInt8Limit = 90;         // also the offset that makes a stored weight unsigned
 constexpr float kNormTarget = 178.0f;  // rounding adds at most sqrt(32) / 2
+
+// ---- Grouped int4 (src/wakeful/formats/int4.py) ----
+//
+// A nibble picks one of 16 levels, and each group has a signed byte as its scale.
+constexpr int kInt4Limit = 32;  // also the offset that makes a level unsigned
 
 // ---- Packed matrices ----
 //
 // Output columns come in panels of 16, padded with zeros to a whole strip of 64.
 //   f32   [panel][depth][16]
 //   int8  [panel][depth / 4][16][4], plus kInt8Limit
-//   int4  [panel][depth / 8][16][4], plus kInt4Offset; low nibbles hold the first four values
+//   int4  per panel: scales [depth / 64][16], padded to 64 bytes; then [depth / 8][16][4], where
+//         low nibbles hold the first four values
 constexpr int kPanel = 16;
 constexpr int kStrip = 64;
 
-enum class Activation : int { kNone, kGelu, kRelu };
+enum class Activation : int { kNone, kGelu, kRelu, kGate };
 
 // out = activation(rows x matrix + bias) + residual, for columns [begin, end).
+// With kGate, out = (rows x matrix + bias) * silu(residual).
 struct Product {
   const void* rows;  // f32, or records made by quantize_row
   size_t row_bytes;
@@ -43,33 +49,30 @@ struct Product {
   const float* residual;  // may be null; laid out as `out`
   float* out;
   size_t out_stride;
-  int begin;  // a multiple of kStrip; in int8, a single panel may be any
+  int begin;  // a multiple of kStrip, or in integers of tile_columns; any single panel in int8
   int end;
 };
 
 // ---- Key/value cache ----
 //
 // One head of one slot is a run of blocks of 64 keys. With D the head size padded to 64:
-//   keys [D][64], values [64][D] as f32 or int8; then f32 key scales, value scales, key biases [64]
+//   keys [D][64] and values [64][D]; then f32 key scales, value scales and key biases [64]
 constexpr int kKeyBlock = 64;
-constexpr int kMaxQueries = 6;
+constexpr int kMaxQueries = 36;
 
 struct CacheHead {
   uint8_t* blocks;
   size_t block_bytes;
   int head_size;
   int padded_size;
-  bool quantized;
+  int entry_bytes;  // 1 and 2 are integers, and 4 is f32
 };
 
-// Up to kMaxQueries rows that attend to the same head, each to its own number of keys.
-struct Queries {
-  const float* rows;
+// One head of one row, which attends to the first `key_count` keys.
+struct Query {
+  const float* row;
   float* out;
-  size_t stride;
-  int count;
-  const int32_t* key_counts;
-  float* workspace;  // 2 * kMaxQueries * padded_size
+  int key_count;
 };
 
 // One head of integer self-attention, in which every row sees every row.
@@ -91,7 +94,7 @@ constexpr int kQueryTile = 32;
 
 struct Kernels {
   const char* name;
-  int tile_rows;
+  int tile_rows, tile_columns;  // of an integer product
 
   // Multiplies by `input_scales`, rotates and rounds. A record is int8 [depth], then the f32 scale,
   // then int32 [depth / 64] that cancel the weights' `offset`. `workspace` holds `depth` floats.
@@ -103,6 +106,9 @@ struct Kernels {
 
   void (*layer_norm)(const float* x, int width, const float* weight, const float* bias,
                      float epsilon, float* out);
+  void (*rms_norm)(const float* x, int width, const float* weight, float epsilon, float* out);
+  // Turns the pairs (x[i], x[half + i]). `turns` holds `half` cosines, then as many sines.
+  void (*rope)(const float* x, int half, const float* turns, float* out);
   void (*magnitude)(const float* x, int width, bool squared, float* out);
   void (*lstm_cell)(const float* gates, int width, float* hidden, float* cell);
   // The largest x[i] + factor * slack[i] in each run of 16. `slack` may be null.
@@ -112,7 +118,8 @@ struct Kernels {
 
   void (*write_key)(const CacheHead&, int position, const float* key, const float* value,
                     float bias);
-  void (*attend)(const CacheHead&, const Queries&);
+  // Takes up to kMaxQueries. `workspace` holds 2 * count * padded_size floats.
+  void (*attend)(const CacheHead&, const Query* queries, int count, float* workspace);
   void (*attention_weights)(const CacheHead&, const float* query, int key_count, float* workspace,
                             float* out);
 

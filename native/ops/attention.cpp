@@ -9,10 +9,11 @@ namespace {
 
 constexpr int kMaxHeadSize = 1024, kMaxHeads = 1024, kMaxLayers = 1024;
 
-CacheHead head_layout(int head_size, bool quantized) {
+CacheHead head_layout(int head_size, int entry_bytes) {
+  require(entry_bytes != 3, "a cache entry takes 1, 2 or 4 bytes");
   const int padded = round_up(head_size, 64);
-  const size_t entry_bytes = 2 * padded * (quantized ? 1 : sizeof(float)) + 3 * sizeof(float);
-  return {nullptr, kKeyBlock * entry_bytes, head_size, padded, quantized};
+  const size_t key_bytes = 2 * padded * entry_bytes + 3 * sizeof(float);
+  return {nullptr, kKeyBlock * key_bytes, head_size, padded, entry_bytes};
 }
 
 float* query_workspace(Worker& worker, const CacheHead& head) {
@@ -27,7 +28,7 @@ class CacheLayer {
     heads = node.integer(1, kMaxHeads);
     head_size = node.integer(1, kMaxHeadSize);
     capacity = node.integer(1, kMaxExtent);
-    layout_ = head_layout(head_size, node.integer(0, 1));
+    layout_ = head_layout(head_size, node.integer(1, 4));
     layer_ = node.integer(0, layers_ - 1);
     head_bytes_ = ceil_div(capacity, kKeyBlock) * layout_.block_bytes;
   }
@@ -92,11 +93,13 @@ class CacheWrite : public Op {
   Value keys_, values_, slots_, positions_, bias_;
 };
 
+// Each head of the cache serves a group of neighbouring query heads.
 class CachedAttention : public Op {
  public:
   explicit CachedAttention(NodeReader& node)
       : cache_(node),
-        queries_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)),
+        group_(node.integer(1, kMaxHeads)),
+        queries_(node.floats(NodeReader::kAny, cache_.heads * group_ * cache_.head_size)),
         slots_(node.ints(queries_.axis)),
         key_counts_(node.ints(queries_.axis)),
         out_(node.float_output(queries_.axis, queries_.width)) {
@@ -106,31 +109,39 @@ class CachedAttention : public Op {
 
   void check(const Frame& frame) const override {
     cache_.check_reads(frame, slots_, key_counts_);
-    require(frame.rows(queries_) <= INT32_MAX / cache_.heads, "too many rows");
+    require(frame.rows(queries_) < INT32_MAX / (cache_.heads * group_), "too many rows");
   }
 
   void run(const Call& call) const override {
-    // Neighbours with the same slot (beams, a prompt, a draft) share one pass over its keys.
+    // A head's queries are numbered by row and then by member of the group. Neighbours with the
+    // same slot (a group, beams, a prompt, a draft) form a run, and share one pass over its keys.
     const int32_t* slots = call.row<int32_t>(slots_);
-    int* starts = call.caller.shared[0].reserve<int>(call.rows + 1);
-    int groups = 0;
-    for (int r = 0; r < call.rows; ++r) {
-      if (r == 0 || slots[r] != slots[r - 1] || r - starts[groups - 1] == kMaxQueries)
-        starts[groups++] = r;
+    const int count = call.rows * group_;
+    int* starts = call.caller.shared[0].reserve<int>(count + 1);
+    int runs = 0;
+    for (int q = 0; q < count; ++q) {
+      if (q == 0 || slots[q / group_] != slots[(q - 1) / group_] ||
+          q - starts[runs - 1] == kMaxQueries)
+        starts[runs++] = q;
     }
-    starts[groups] = call.rows;
-    call.parallel(groups * cache_.heads, [&](int task, Worker& worker) {
-      const int index = task / groups, first = starts[task % groups], at = index * cache_.head_size;
-      const CacheHead head = cache_.head(call.frame, slots[first], index);
-      call.kernels.attend(
-          head, {call.row(queries_, first) + at, call.row(out_, first) + at, size_t(out_.width),
-                 starts[task % groups + 1] - first, call.row<int32_t>(key_counts_, first),
-                 query_workspace(worker, head)});
+    starts[runs] = count;
+    call.parallel(runs * cache_.heads, [&](int task, Worker& worker) {
+      // A prompt's last rows have the most keys, so they go first.
+      const int index = task / runs, run = runs - 1 - task % runs, first = starts[run];
+      Query queries[kMaxQueries];
+      for (int q = first; q < starts[run + 1]; ++q) {
+        const int r = q / group_, at = (index * group_ + q % group_) * cache_.head_size;
+        queries[q - first] = {call.row(queries_, r) + at, call.row(out_, r) + at,
+                              *call.row<int32_t>(key_counts_, r)};
+      }
+      const CacheHead head = cache_.head(call.frame, slots[first / group_], index);
+      call.kernels.attend(head, queries, starts[run + 1] - first, query_workspace(worker, head));
     });
   }
 
  private:
   CacheLayer cache_;
+  int group_;
   Value queries_, slots_, key_counts_, out_;
 };
 
@@ -200,7 +211,7 @@ class Attention : public Op {
   }
 
   void run_float(const Call& call) const {
-    const CacheHead layout = head_layout(head_size_, false);
+    const CacheHead layout = head_layout(head_size_, sizeof(float));
     const size_t head_bytes = ceil_div(call.rows, kKeyBlock) * layout.block_bytes;
     uint8_t* blocks = call.caller.shared[0].reserve<uint8_t>(heads_ * head_bytes);
     const auto head_at = [&](int index) {
@@ -217,13 +228,13 @@ class Attention : public Op {
                                bias_ ? *call.row(bias_, r) : 0.0f);
       }
     });
-    std::array<int32_t, kMaxQueries> key_counts;
-    key_counts.fill(call.rows);
     for_query_tiles(call, kMaxQueries, [&](int index, int first, int count, Worker& worker) {
       const int at = index * head_size_;
-      call.kernels.attend(head_at(index), {call.row(queries_, first) + at,
-                                           call.row(out_, first) + at, size_t(out_.width), count,
-                                           key_counts.data(), query_workspace(worker, layout)});
+      Query queries[kMaxQueries];
+      for (int q = 0; q < count; ++q)
+        queries[q] = {call.row(queries_, first + q) + at, call.row(out_, first + q) + at,
+                      call.rows};
+      call.kernels.attend(head_at(index), queries, count, query_workspace(worker, layout));
     });
   }
 

@@ -1,6 +1,8 @@
 // A packed weight matrix, and rows made ready to be multiplied by it.
 #pragma once
 
+#include <algorithm>
+
 #include "ops/op.h"
 
 namespace wakeful {
@@ -32,7 +34,7 @@ class MatrixInput {
       return {reinterpret_cast<const uint8_t*>(x), width_ * sizeof(float), rows};
     constexpr int kRowsPerTask = 4;
     const size_t row_bytes = (record_bytes(depth_) + 63) / 64 * 64;
-    const int offset = format == Format::kInt4 ? kInt4Offset : kInt8Limit;
+    const int offset = format == Format::kInt4 ? kInt4Limit : kInt8Limit;
     uint8_t* records = arena.reserve<uint8_t>(rows * row_bytes);
     call.parallel(ceil_div(rows, kRowsPerTask), [&](int task, Worker& worker) {
       float* workspace = worker.own[0].reserve<float>(depth_);
@@ -53,14 +55,13 @@ class Matrix {
  public:
   Matrix(NodeReader& node, Format format, int depth, int columns) : format_(format), depth_(depth) {
     const size_t padded = round_up(columns, kStrip), values = padded * depth;
+    const size_t group_scales = padded / kPanel * round_up(depth / kGroup * kPanel, 64);
     matrix_ = node.weight<uint8_t>(format == Format::kF32    ? 4 * values
                                    : format == Format::kInt8 ? values
-                                                             : values / 2);
+                                                             : group_scales + values / 2);
     scales_ = format == Format::kF32 ? nullptr : node.weight<float>(padded);
     bias_ = node.weight<float>(padded);
   }
-
-  Format format() const { return format_; }
 
   void multiply(const Kernels& kernels, const Operand& x, int begin, int end, float* out,
                 size_t out_stride, Activation activation = Activation::kNone,
@@ -79,16 +80,18 @@ class Matrix {
   const float *scales_, *bias_;
 };
 
-// Calls function(begin, end) on shares of the strips [0, strips), across the call's threads.
-// Shares are long, because the kernels prefetch along them.
+// Calls function(begin, end) on shares of the columns [0, columns), across the call's threads.
+// Shares begin on a tile's edge, and are long because the kernels prefetch along them.
 template <class Function>
-void split_strips(const Call& call, int strips, const Function& function) {
-  const int wanted =
-      call.threads() == 1 ? 1 : call.threads() * (strips >= 16 * call.threads() ? 4 : 1);
-  const int tasks = wanted < strips ? wanted : strips;
-  call.parallel(tasks, [&](int task, Worker&) {
-    function(int(int64_t(strips) * task / tasks), int(int64_t(strips) * (task + 1) / tasks));
-  });
+void split_columns(const Call& call, Format format, int columns, const Function& function) {
+  const int unit = format == Format::kF32 ? kStrip : call.kernels.tile_columns;
+  const int units = ceil_div(columns, unit), threads = call.threads();
+  const int wanted = threads == 1 ? 1 : threads * (columns >= 1024 * threads ? 4 : 1);
+  const int tasks = std::min(wanted, units);
+  const auto edge = [&](int task) {
+    return std::min(columns, int(int64_t(units) * task / tasks) * unit);
+  };
+  call.parallel(tasks, [&](int task, Worker&) { function(edge(task), edge(task + 1)); });
 }
 
 }  // namespace wakeful

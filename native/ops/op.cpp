@@ -89,13 +89,18 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"take_rows", make_take_rows},
       {"unfold", make_unfold},
       {"layer_norm", make_layer_norm},
+      {"rms_norm", make_rms_norm},
+      {"rope", make_rope},
       {"magnitude", make_magnitude},
       {"linear", make_linear},
+      {"gated_linear", make_gated_linear},
+      {"short_conv", make_short_conv},
       {"lstm", make_lstm},
       {"attention", make_attention},
       {"cache_write", make_cache_write},
       {"cached_attention", make_cached_attention},
       {"attention_weights", make_attention_weights},
+      {"logits", make_logits},
       {"top_tokens", make_top_tokens},
   };
   const auto factory = factories.find(node.op);

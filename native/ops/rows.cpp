@@ -159,6 +159,54 @@ class LayerNorm : public Op {
   const float *weight_, *bias_;
 };
 
+// Normalises each run of `group` channels by itself.
+class RmsNorm : public Op {
+ public:
+  explicit RmsNorm(NodeReader& node)
+      : x_(node.floats()),
+        out_(node.float_output(x_.axis, x_.width)),
+        group_(node.integer(1, x_.width)),
+        epsilon_(node.real()),
+        weight_(node.weight<float>(group_)) {
+    require(x_.width % group_ == 0, "the groups must fill the row");
+    axis = x_.axis;
+  }
+
+  void run(const Call& call) const override {
+    for (size_t at = 0; at < size_t(call.rows) * x_.width; at += group_)
+      call.kernels.rms_norm(call.row(x_) + at, group_, weight_, epsilon_, call.row(out_) + at);
+  }
+
+ private:
+  Value x_, out_;
+  int group_;
+  float epsilon_;
+  const float* weight_;
+};
+
+class Rope : public Op {
+ public:
+  explicit Rope(NodeReader& node)
+      : x_(node.floats()),
+        turns_(node.floats(x_.axis)),
+        out_(node.float_output(x_.axis, x_.width)) {
+    require(turns_.width % 2 == 0 && x_.width % turns_.width == 0, "heads must be whole and even");
+    axis = x_.axis;
+  }
+
+  void run(const Call& call) const override {
+    for (int r = 0; r < call.rows; ++r) {
+      for (int at = 0; at < x_.width; at += turns_.width) {
+        call.kernels.rope(call.row(x_, r) + at, turns_.width / 2, call.row(turns_, r),
+                          call.row(out_, r) + at);
+      }
+    }
+  }
+
+ private:
+  Value x_, turns_, out_;
+};
+
 class Magnitude : public Op {
  public:
   explicit Magnitude(NodeReader& node)
@@ -187,6 +235,8 @@ std::unique_ptr<Op> make_add_positions(NodeReader& node) {
 std::unique_ptr<Op> make_take_rows(NodeReader& node) { return std::make_unique<TakeRows>(node); }
 std::unique_ptr<Op> make_unfold(NodeReader& node) { return std::make_unique<Unfold>(node); }
 std::unique_ptr<Op> make_layer_norm(NodeReader& node) { return std::make_unique<LayerNorm>(node); }
+std::unique_ptr<Op> make_rms_norm(NodeReader& node) { return std::make_unique<RmsNorm>(node); }
+std::unique_ptr<Op> make_rope(NodeReader& node) { return std::make_unique<Rope>(node); }
 std::unique_ptr<Op> make_magnitude(NodeReader& node) { return std::make_unique<Magnitude>(node); }
 
 }  // namespace wakeful

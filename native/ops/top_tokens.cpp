@@ -102,6 +102,7 @@ class TopTokens : public Op {
         candidates_(node.integer(1, kMaxCandidates)),
         format_(Format(node.integer(0, 1))),
         screened_(node.integer(0, format_ == Format::kInt8 ? vocabulary_ : 0)),
+        needs_mass_(node.integer(0, 1)),
         input_(node, x_.width, format_ != Format::kF32),
         matrix_(node, format_, input_.depth(), vocabulary_) {
     axis = x_.axis;
@@ -173,9 +174,9 @@ class TopTokens : public Op {
     const auto score = [&](const Matrix& matrix, Operand rows, int row, int row_count, int begin,
                            int end) {
       rows = {rows.only(row).rows, rows.row_bytes, row_count};
-      split_strips(call, ceil_div(end - begin, kStrip), [&](int from, int to) {
-        matrix.multiply(call.kernels, rows, begin + from * kStrip,
-                        std::min(end, begin + to * kStrip), logits + row * stride, stride);
+      split_columns(call, format_, end - begin, [&](int from, int to) {
+        matrix.multiply(call.kernels, rows, begin + from, begin + to, logits + row * stride,
+                        stride);
       });
     };
     score(matrix_, exact, 0, count, screened_, vocabulary_);
@@ -258,7 +259,7 @@ class TopTokens : public Op {
     }
 
     // A flat distribution lowers the floor step by step, down to the full product.
-    floor = std::min(floor, peak - 2.0f);
+    if (needs_mass_) floor = std::min(floor, peak - 2.0f);
     for (float drop = 1.0f; drop < 16; floor -= drop, drop *= 1.5f) {
       for (int panel = 0; panel < panels; ++panel) {
         if (!(bounds[panel] >= floor)) continue;
@@ -269,7 +270,7 @@ class TopTokens : public Op {
             peak = std::max(peak, row.logits[id]);
         }
       }
-      if (screened_share(kernels, row, is_exact, peak) <= kMaxScreenedShare) return;
+      if (!needs_mass_ || screened_share(kernels, row, is_exact, peak) <= kMaxScreenedShare) return;
     }
     for (int panel = 0; panel < panels; ++panel) rescore(panel);
   }
@@ -342,6 +343,7 @@ class TopTokens : public Op {
   int vocabulary_, candidates_;
   Format format_;
   int screened_;  // tokens below this have a screen
+  bool needs_mass_;
   MatrixInput input_;
   Matrix matrix_;
   std::optional<Matrix> screen_;

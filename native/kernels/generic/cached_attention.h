@@ -1,6 +1,15 @@
 // Float attention over the key/value cache, with an online softmax. Each query sums its keys in
 // the same order whatever its neighbours are, and a key past its count adds exactly zero.
 
+constexpr int kQueryRows = 6;  // of a tile
+
+// Calls `function` with a zero of the type of the head's entries.
+template <class Function>
+WAKEFUL_INLINE void with_entry_type(const CacheHead& head, Function function) {
+  if (head.entry_bytes == 1) return function(int8_t{});
+  head.entry_bytes == 2 ? function(int16_t{}) : function(float{});
+}
+
 template <class T>
 struct Block {
   T* keys;
@@ -23,10 +32,26 @@ WAKEFUL_INLINE float store_entry(const float* x, int size, float* out, int strid
   return 1.0f;
 }
 
-WAKEFUL_INLINE float store_entry(const float* x, int size, int8_t* out, int stride) {
+WAKEFUL_INLINE float peak_of(const float* x, int size) {
   Vec peak = splat(1e-30f);
   for (int i = 0; i < size; i += kLanes) peak = max(peak, abs(load_some(x + i, size - i)));
-  const float scale = max_of(peak) / 127.0f;
+  return max_of(peak);
+}
+
+WAKEFUL_INLINE float store_entry(const float* x, int size, int16_t* out, int stride) {
+  const float scale = peak_of(x, size) / 32767.0f;
+  for (int i = 0; i < size; i += kLanes) {
+    uint32_t levels[kLanes];
+    store_ints(levels,
+               bits(mul_add(load_some(x + i, size - i), splat(1.0f / scale), splat(kRounder))));
+    WAKEFUL_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) out[(i + lane) * stride] = int16_t(levels[lane]);
+  }
+  return scale;
+}
+
+WAKEFUL_INLINE float store_entry(const float* x, int size, int8_t* out, int stride) {
+  const float scale = peak_of(x, size) / 127.0f;
   for (int i = 0; i < size; i += kLanes) {
     int8_t levels[kLanes];
     store_low_bytes(
@@ -54,8 +79,8 @@ WAKEFUL_INLINE void write_key_as(const CacheHead& head, int position, const floa
 
 void write_key(const CacheHead& head, int position, const float* key, const float* value,
                float bias) {
-  head.quantized ? write_key_as<int8_t>(head, position, key, value, bias)
-                 : write_key_as<float>(head, position, key, value, bias);
+  with_entry_type(
+      head, [&](auto zero) { write_key_as<decltype(zero)>(head, position, key, value, bias); });
 }
 
 // out[r][0..64) += the sum over i < count of factors[r][i] * matrix[i][0..64).
@@ -76,7 +101,7 @@ WAKEFUL_NOINLINE void accumulate_rows(const float* factors, size_t factor_stride
       Vec entries[kVectors];
       WAKEFUL_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        if (v * kLanes * sizeof(T) % 64 == 0)
+        if (sizeof(T) < 4 && v * kLanes * sizeof(T) % 64 == 0)
           WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(line + v * kLanes) + ahead_bytes);
         entries[v] = load(line + v * kLanes);
       }
@@ -89,10 +114,31 @@ WAKEFUL_NOINLINE void accumulate_rows(const float* factors, size_t factor_stride
   }
 }
 
-template <class... Arguments>
-WAKEFUL_INLINE void accumulate(int rows, Arguments... arguments) {
-  with_constant<kMaxQueries>(
-      rows, [&](auto count) { accumulate_rows<decltype(count)::value>(arguments...); });
+// accumulate_rows for any number of rows, and a count of at most 64. Where several tiles read
+// integers, these are made floats once.
+template <class T>
+void accumulate(int rows, const float* factors, size_t factor_stride, const T* matrix,
+                size_t matrix_stride, int count, float* out, size_t out_stride,
+                size_t ahead_bytes) {
+  if constexpr (sizeof(T) < 4) {
+    if (rows > 2 * kQueryRows) {
+      alignas(64) float floats[64][64];
+      for (int i = 0; i < count; ++i) {
+        const T* line = matrix + i * matrix_stride;
+        for (size_t at = 0; at < 64 * sizeof(T); at += 64)
+          WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(line) + at + ahead_bytes);
+        for (int j = 0; j < 64; j += kLanes) store(&floats[i][j], load(line + j));
+      }
+      return accumulate(rows, factors, factor_stride, &floats[0][0], 64, count, out, out_stride, 0);
+    }
+  }
+  for (int r = 0; r < rows; r += kQueryRows) {
+    with_constant<kQueryRows>(rows - r, [&](auto height) {
+      accumulate_rows<decltype(height)::value>(factors + r * factor_stride, factor_stride, matrix,
+                                               matrix_stride, count, out + r * out_stride,
+                                               out_stride, ahead_bytes);
+    });
+  }
 }
 
 void scale_query(const CacheHead& head, const float* query, float* out) {
@@ -110,8 +156,11 @@ void score_block(const CacheHead& head, const Block<T>& block, const float* quer
   for (size_t line = 0; line < 3 * kKeyBlock * sizeof(float); line += 64) {
     WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(block.key_scales) + head.block_bytes + line);
   }
-  accumulate(rows, queries, head.padded_size, block.keys, kKeyBlock, head.head_size, scores[0],
-             kKeyBlock, head.block_bytes);
+  for (int channel = 0; channel < head.head_size; channel += 64) {
+    accumulate(rows, queries + channel, head.padded_size, block.keys + channel * kKeyBlock,
+               kKeyBlock, smaller(64, head.head_size - channel), scores[0], kKeyBlock,
+               head.block_bytes);
+  }
   for (int r = 0; r < rows; ++r) {
     for (int i = 0; i < kKeyBlock; i += kLanes) {
       store(scores[r] + i,
@@ -120,60 +169,71 @@ void score_block(const CacheHead& head, const Block<T>& block, const float* quer
   }
 }
 
+// One query's softmax so far. `mixed` is the sum of its weighted values.
+struct Softmax {
+  Vec total;
+  float peak;
+
+  // Turns a block's scores into the factors of its values.
+  WAKEFUL_INLINE void weigh(float* scores, const float* value_scales, float* mixed, int size) {
+    Vec best = splat(peak);
+    for (int i = 0; i < kKeyBlock; i += kLanes) best = max(best, load(scores + i));
+    if (const float higher = max_of(best); higher > peak) {
+      const Vec fade = exp2(splat(peak - higher));
+      for (float* p = mixed; p < mixed + size; p += kLanes) store(p, load(p) * fade);
+      total = total * fade;
+      peak = higher;
+    }
+    const Vec shift = splat(peak);
+    Vec sum = total;
+    for (int i = 0; i < kKeyBlock; i += kLanes) {
+      const Vec weight = exp2(load(scores + i) - shift);
+      sum = sum + weight;
+      store(scores + i, weight * load(value_scales + i));
+    }
+    total = sum;
+  }
+};
+
 template <class T>
-void attend_as(const CacheHead& head, const Queries& queries) {
-  const int size = head.padded_size, rows = queries.count;
-  float* scaled = queries.workspace;
+void attend_as(const CacheHead& head, const Query* queries, int rows, float* workspace) {
+  const int size = head.padded_size;
+  float* scaled = workspace;
   float* mixed = scaled + rows * size;
   memset(mixed, 0, rows * size * sizeof(float));
-  float peaks[kMaxQueries];
-  Vec totals[kMaxQueries];
+  Softmax softmaxes[kMaxQueries];
   int longest = 0;
   for (int r = 0; r < rows; ++r) {
-    scale_query(head, queries.rows + r * queries.stride, scaled + r * size);
-    peaks[r] = kMasked / 2;
-    totals[r] = splat(0.0f);
-    if (queries.key_counts[r] > longest) longest = queries.key_counts[r];
+    scale_query(head, queries[r].row, scaled + r * size);
+    softmaxes[r] = {splat(0.0f), kMasked / 2};
+    if (queries[r].key_count > longest) longest = queries[r].key_count;
   }
-  for (int start = 0; start < longest; start += kKeyBlock) {
+  for (int start = 0, first = 0; start < longest; start += kKeyBlock) {
+    while (queries[first].key_count <= start) ++first;
     const Block<T> block(head, start / kKeyBlock);
     alignas(64) float scores[kMaxQueries][kKeyBlock];
-    score_block(head, block, scaled, rows, scores);
-    for (int r = 0; r < rows; ++r) {
-      const int seen = queries.key_counts[r] - start;
+    score_block(head, block, scaled + first * size, rows - first, scores + first);
+    for (int r = first; r < rows; ++r) {
+      const int seen = queries[r].key_count - start;
       for (int i = seen < 0 ? 0 : seen; i < kKeyBlock; ++i) scores[r][i] = kMasked;
-      Vec best = splat(peaks[r]);
-      for (int i = 0; i < kKeyBlock; i += kLanes) best = max(best, load(scores[r] + i));
-      const float peak = max_of(best);
-      if (peak > peaks[r]) {
-        const Vec fade = exp2(splat(peaks[r] - peak));
-        for (float* p = mixed + r * size; p < mixed + (r + 1) * size; p += kLanes)
-          store(p, load(p) * fade);
-        totals[r] = totals[r] * fade;
-        peaks[r] = peak;
-      }
-      for (int i = 0; i < kKeyBlock; i += kLanes) {
-        const Vec weight = exp2(load(scores[r] + i) - splat(peak));
-        totals[r] = totals[r] + weight;
-        store(scores[r] + i, weight * load(block.value_scales + i));
-      }
+      softmaxes[r].weigh(scores[r], block.value_scales, mixed + r * size, size);
     }
     for (int column = 0; column < size; column += 64) {
-      accumulate(rows, scores[0], kKeyBlock, block.values + column, size,
-                 smaller(kKeyBlock, longest - start), mixed + column, size, head.block_bytes);
+      accumulate(rows - first, scores[first], kKeyBlock, block.values + column, size,
+                 smaller(kKeyBlock, longest - start), mixed + first * size + column, size,
+                 head.block_bytes);
     }
   }
   for (int r = 0; r < rows; ++r) {
-    const Vec inverse = splat(1.0f / sum_of(totals[r]));
-    for (int i = 0; i < head.head_size; i += kLanes) {
-      store_some(queries.out + r * queries.stride + i, head.head_size - i,
-                 load(mixed + r * size + i) * inverse);
-    }
+    const Vec inverse = splat(1.0f / sum_of(softmaxes[r].total));
+    for (int i = 0; i < head.head_size; i += kLanes)
+      store_some(queries[r].out + i, head.head_size - i, load(mixed + r * size + i) * inverse);
   }
 }
 
-void attend(const CacheHead& head, const Queries& queries) {
-  head.quantized ? attend_as<int8_t>(head, queries) : attend_as<float>(head, queries);
+void attend(const CacheHead& head, const Query* queries, int count, float* workspace) {
+  with_entry_type(head,
+                  [&](auto zero) { attend_as<decltype(zero)>(head, queries, count, workspace); });
 }
 
 void attention_weights(const CacheHead& head, const float* query, int key_count, float* workspace,
@@ -182,8 +242,9 @@ void attention_weights(const CacheHead& head, const float* query, int key_count,
   float peak = kMasked;
   for (int start = 0; start < key_count; start += kKeyBlock) {
     alignas(64) float scores[1][kKeyBlock];
-    head.quantized ? score_block(head, Block<int8_t>(head, start / kKeyBlock), workspace, 1, scores)
-                   : score_block(head, Block<float>(head, start / kKeyBlock), workspace, 1, scores);
+    with_entry_type(head, [&](auto zero) {
+      score_block(head, Block<decltype(zero)>(head, start / kKeyBlock), workspace, 1, scores);
+    });
     for (int i = 0; i < smaller(kKeyBlock, key_count - start); ++i) {
       out[start + i] = scores[0][i];
       peak = larger(peak, scores[0][i]);

@@ -14,6 +14,7 @@ struct Panels {
   size_t panel_bytes;
   uintptr_t ahead;
   size_t ahead_step;
+  int lane;  // the first column's place in its panel, where a column takes four bytes a line
 
   WAKEFUL_INLINE const uint8_t* at(size_t line, int v) const {
     return first + 64 * line + vector_offset(v, panel_bytes);
@@ -34,12 +35,18 @@ struct Int8Panels : Panels<kVectors> {
   WAKEFUL_INLINE void prefetch(int) { this->fetch_ahead(); }
 };
 
+// LEVELS of formats/int4.py, plus kInt4Limit.
+#define WAKEFUL_LEVELS 0, 6, 11, 16, 20, 23, 26, 29, 32, 35, 38, 41, 45, 49, 54, 60
+alignas(64) constexpr uint8_t kInt4Levels[64] = {WAKEFUL_LEVELS, WAKEFUL_LEVELS, WAKEFUL_LEVELS,
+                                                 WAKEFUL_LEVELS};
+
 template <int kVectors>
 struct Int4Panels : Panels<kVectors> {
+  Ints levels = remove_offset<kInt4Limit>(load_ints(kInt4Levels));
+
   WAKEFUL_INLINE Ints load(size_t start, int step, int v) const {
     const Ints both = load_ints(this->at(start / 2 + step / 2, v));
-    return remove_offset<kInt4Offset>((step % 2 ? shift_right<4>(both) : both) &
-                                      splat_int(0x0F0F0F0F));
+    return look_up(levels, (step % 2 ? shift_right<4>(both) : both) & splat_int(0x0F0F0F0F));
   }
   WAKEFUL_INLINE void prefetch(int step) {
     if (step % 2) this->fetch_ahead();
@@ -54,6 +61,12 @@ template <Activation kActivation>
 WAKEFUL_INLINE Vec activate(Vec x) {
   if constexpr (kActivation == Activation::kGelu) return gelu(x);
   return kActivation == Activation::kRelu ? max(splat(0.0f), x) : x;
+}
+
+template <Activation kActivation>
+WAKEFUL_INLINE Vec join(Vec x, Vec residual) {
+  if constexpr (kActivation == Activation::kGate) return x * (residual * sigmoid(residual));
+  return x + residual;
 }
 
 // Where a tile's result goes.
@@ -86,7 +99,7 @@ WAKEFUL_NOINLINE void finish_as(const Product& p, const Corner& corner, TileSums
     WAKEFUL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const size_t at = r * stride + v * kLanes;
-      store(out + at, residual ? values[v] + load(residual + at) : values[v]);
+      store(out + at, residual ? join<kActivation>(values[v], load(residual + at)) : values[v]);
     }
   }
 }
@@ -95,9 +108,15 @@ WAKEFUL_NOINLINE void copy_short_tile(const Product& p, const Corner& corner,
                                       const TileSums& values) {
   for (int r = 0; r < corner.rows; ++r) {
     WAKEFUL_NO_UNROLL
-    for (int i = 0; i < corner.columns; ++i) {
+    for (int i = 0; i < corner.columns; i += kLanes) {
       const size_t at = r * p.out_stride + i;
-      corner.out[at] = corner.residual ? values[r][i] + corner.residual[at] : values[r][i];
+      Vec value = load(&values[r][i]);
+      if (corner.residual) {
+        const Vec residual = load_some(corner.residual + at, corner.columns - i);
+        value = p.activation == Activation::kGate ? join<Activation::kGate>(value, residual)
+                                                  : value + residual;
+      }
+      store_some(corner.out + at, corner.columns - i, value);
     }
   }
 }
@@ -108,6 +127,8 @@ WAKEFUL_INLINE void finish_tile(const Product& p, const Corner& corner, TileSums
     finish_as<Activation::kGelu, kVectors>(p, corner, sums);
   } else if (p.activation == Activation::kRelu) {
     finish_as<Activation::kRelu, kVectors>(p, corner, sums);
+  } else if (p.activation == Activation::kGate) {
+    finish_as<Activation::kGate, kVectors>(p, corner, sums);
   } else {
     finish_as<Activation::kNone, kVectors>(p, corner, sums);
   }
@@ -128,7 +149,9 @@ WAKEFUL_INLINE void fetch_corner(const Product& p, const Corner& corner) {
 }
 
 struct FloatTile {
-  static constexpr int kMostRows = kFloatRows, kMostVectors = kFloatVectors, kValueBits = 32;
+  static constexpr int kMostRows = kFloatRows, kMostVectors = kFloatVectors;
+  static constexpr bool kTakesOnePanel = false;
+  static size_t panel_bytes(size_t depth) { return depth * kPanel * sizeof(float); }
 
   template <int kRows, int kVectors>
   WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels,
@@ -151,9 +174,10 @@ struct FloatTile {
   }
 };
 
-template <template <int> class Columns, int kBits>
-struct IntegerTile {
-  static constexpr int kMostRows = kIntRows, kMostVectors = kIntVectors, kValueBits = kBits;
+struct Int8Tile {
+  static constexpr int kMostRows = kIntRows, kMostVectors = kIntVectors;
+  static constexpr bool kTakesOnePanel = true;
+  static size_t panel_bytes(size_t depth) { return depth * kPanel; }
 
   template <int kRows, int kVectors>
   WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels,
@@ -161,10 +185,46 @@ struct IntegerTile {
     const Records rows{static_cast<const uint8_t*>(p.rows) + row * p.row_bytes, p.row_bytes,
                        p.depth};
     Ints totals[kRows][kVectors];
-    dot_tile(totals, rows, Columns<kVectors>{panels}, p.depth / kGroup);
+    dot_tile(totals, rows, Int8Panels<kVectors>{panels}, p.depth / kGroup);
     for_tile<kRows, kVectors>([&](int r, int v) {
       store(&out[r][v * kLanes], to_float(totals[r][v]) * splat(rows.scale(r)));
     });
+  }
+};
+
+struct Int4Tile {
+  static constexpr int kMostRows = kIntRows, kMostVectors = kIntVectors;
+  static constexpr bool kTakesOnePanel = false;
+  static size_t scale_lines(size_t depth) { return (depth / kGroup * kPanel + 63) / 64; }
+  static size_t panel_bytes(size_t depth) { return 64 * scale_lines(depth) + depth * kPanel / 2; }
+
+  template <int kRows, int kVectors>
+  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels,
+                                   TileSums& out) {
+    const Records rows{static_cast<const uint8_t*>(p.rows) + row * p.row_bytes, p.row_bytes,
+                       p.depth};
+    const int8_t* scales = reinterpret_cast<const int8_t*>(panels.first - panels.lane * 3);
+    Int4Panels<kVectors> columns{panels};
+    for (size_t line = scale_lines(p.depth); line > 0; --line, columns.first += 64)
+      columns.fetch_ahead();
+    Vec sums[kRows][kVectors];
+    for_tile<kRows, kVectors>([&](int r, int v) { sums[r][v] = splat(0.0f); });
+    for (int group = 0; group < p.depth / kGroup; ++group) {
+      Ints totals[kRows][kVectors];
+      dot_tile(totals, RecordGroup{rows, group}, columns, 1);
+      WAKEFUL_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec scale =
+            load(scales + v * kLanes / kPanel * panels.panel_bytes + v * kLanes % kPanel);
+        WAKEFUL_UNROLL
+        for (int r = 0; r < kRows; ++r)
+          sums[r][v] = mul_add(to_float(totals[r][v]), scale, sums[r][v]);
+      }
+      scales += kPanel;
+      columns.first += kGroup * kPanel / 2;
+    }
+    for_tile<kRows, kVectors>(
+        [&](int r, int v) { store(&out[r][v * kLanes], sums[r][v] * splat(rows.scale(r))); });
   }
 };
 
@@ -189,7 +249,7 @@ WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, in
   for (int tile = 0, row = 0; tile < tiles.count; ++tile) {
     const int height = tiles.height + (tile < tiles.taller);
     const Panels<kVectors> panels{first, tiles.panel_bytes, next + tile * tiles.share_bytes,
-                                  tiles.ahead_step};
+                                  tiles.ahead_step, column % kPanel};
     const size_t at = row * p.out_stride + column;
     const Corner corner{height, column, smaller(kColumns, p.end - column), p.out + at,
                         p.residual ? p.residual + at : nullptr};
@@ -205,11 +265,11 @@ WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, in
 template <class Tile>
 void multiply(const Product& p) {
   const int count = (p.row_count + Tile::kMostRows - 1) / Tile::kMostRows;
-  const size_t panel_bytes = size_t(p.depth) * kPanel * Tile::kValueBits / 8;
+  const size_t panel_bytes = Tile::panel_bytes(p.depth);
   const RowTiles tiles{count,       p.row_count / count, p.row_count % count,
                        panel_bytes, panel_bytes / count, size_t(64 + count - 1) / count};
   constexpr int kWide = Tile::kMostVectors * kLanes;
-  if constexpr (kWide > kPanel && Tile::kValueBits == 8) {
+  if constexpr (kWide > kPanel && Tile::kTakesOnePanel) {
     if (p.end - p.begin <= kPanel)
       return multiply_columns<Tile, kPanel / kLanes>(p, tiles, p.begin);
   }

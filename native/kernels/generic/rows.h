@@ -18,6 +18,29 @@ void layer_norm(const float* x, int width, const float* weight, const float* bia
   }
 }
 
+void rms_norm(const float* x, int width, const float* weight, float epsilon, float* out) {
+  Vec squares = splat(0.0f);
+  for (int i = 0; i < width; i += kLanes) {
+    const Vec value = load_some(x + i, width - i);
+    squares = mul_add(value, value, squares);
+  }
+  const Vec scale = splat(1.0f / sqrtf(sum_of(squares) / float(width) + epsilon));
+  for (int i = 0; i < width; i += kLanes) {
+    const int left = width - i;
+    store_some(out + i, left, load_some(x + i, left) * scale * load_some(weight + i, left));
+  }
+}
+
+void rope(const float* x, int half, const float* turns, float* out) {
+  for (int i = 0; i < half; i += kLanes) {
+    const int left = half - i;
+    const Vec a = load_some(x + i, left), b = load_some(x + half + i, left);
+    const Vec cosine = load_some(turns + i, left), sine = load_some(turns + half + i, left);
+    store_some(out + i, left, a * cosine - b * sine);
+    store_some(out + half + i, left, b * cosine + a * sine);
+  }
+}
+
 // x is `width` real parts, then `width` imaginary parts.
 void magnitude(const float* x, int width, bool squared, float* out) {
   for (int i = 0; i < width; i += kLanes) {

@@ -18,6 +18,20 @@ struct Records {
   }
 };
 
+// One group of those rows, as if it were all of them.
+struct RecordGroup {
+  const Records& rows;
+  int group;
+
+  WAKEFUL_INLINE const uint8_t* at(int row, size_t step) const {
+    return rows.at(row, size_t(group) * kGroupSteps + step);
+  }
+  WAKEFUL_INLINE uint32_t correction(int row, int) const {
+    const bool is_running_total = !kShortSums && group > 0;
+    return rows.correction(row, group) - (is_running_total ? rows.correction(row, group - 1) : 0);
+  }
+};
+
 // `columns` gives load(even step, step within the run, vector) and prefetch(step within the run).
 template <int kRows, int kVectors, class Rows, class Columns>
 WAKEFUL_INLINE void dot_group(Ints (&sums)[kRows][kVectors], const Rows& rows, Columns& columns,
@@ -51,7 +65,7 @@ WAKEFUL_INLINE void for_tile(Function function) {
 }
 
 template <int kRows, int kVectors, class Rows, class Columns>
-WAKEFUL_INLINE void dot_tile(Ints (&totals)[kRows][kVectors], const Rows& rows, Columns columns,
+WAKEFUL_INLINE void dot_tile(Ints (&totals)[kRows][kVectors], const Rows& rows, Columns&& columns,
                              int groups) {
 #if WAKEFUL_I8MM
   if constexpr (kRows > 1) return dot_tile_by_pairs(totals, rows, columns, groups);

@@ -20,6 +20,10 @@ WAKEFUL_INLINE Vec load(const int8_t* p) {
   return {_mm512_cvtepi32_ps(
       _mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))))};
 }
+WAKEFUL_INLINE Vec load(const int16_t* p) {
+  return {_mm512_cvtepi32_ps(
+      _mm512_cvtepi16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p))))};
+}
 WAKEFUL_INLINE void store(float* p, Vec x) { _mm512_storeu_ps(p, x.v); }
 WAKEFUL_INLINE Vec splat(float x) { return {_mm512_set1_ps(x)}; }
 WAKEFUL_INLINE Vec operator+(Vec a, Vec b) { return {_mm512_add_ps(a.v, b.v)}; }
@@ -63,6 +67,7 @@ template <int kBits>
 WAKEFUL_INLINE Ints shift_right(Ints x) {
   return {_mm512_srli_epi32(x.v, kBits)};
 }
+WAKEFUL_INLINE Ints look_up(Ints table, Ints x) { return {_mm512_shuffle_epi8(table.v, x.v)}; }
 template <int kOffset>
 WAKEFUL_INLINE Ints remove_offset(Ints weights) {
   return weights;

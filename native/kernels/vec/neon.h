@@ -21,6 +21,7 @@ WAKEFUL_INLINE Vec load(const int8_t* p) {
   memcpy(&four, p, sizeof four);
   return {vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_u32(vdup_n_u32(four))))))};
 }
+WAKEFUL_INLINE Vec load(const int16_t* p) { return {vcvtq_f32_s32(vmovl_s16(vld1_s16(p)))}; }
 WAKEFUL_INLINE void store(float* p, Vec x) { vst1q_f32(p, x.v); }
 WAKEFUL_INLINE Vec splat(float x) { return {vdupq_n_f32(x)}; }
 WAKEFUL_INLINE Vec operator+(Vec a, Vec b) { return {vaddq_f32(a.v, b.v)}; }
@@ -68,6 +69,10 @@ WAKEFUL_INLINE Ints shift_left(Ints x) {
 template <int kBits>
 WAKEFUL_INLINE Ints shift_right(Ints x) {
   return {vshrq_n_u32(x.v, kBits)};
+}
+WAKEFUL_INLINE Ints look_up(Ints table, Ints x) {
+  return {
+      vreinterpretq_u32_u8(vqtbl1q_u8(vreinterpretq_u8_u32(table.v), vreinterpretq_u8_u32(x.v)))};
 }
 template <int kOffset>
 WAKEFUL_INLINE Ints remove_offset(Ints weights) {

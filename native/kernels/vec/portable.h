@@ -34,6 +34,9 @@ WAKEFUL_INLINE Vec load(const float* p) { return copy_of<Vec>(p); }
 WAKEFUL_INLINE Vec load(const int8_t* p) {
   return each<Vec>([&](int i) { return float(p[i]); });
 }
+WAKEFUL_INLINE Vec load(const int16_t* p) {
+  return each<Vec>([&](int i) { return float(p[i]); });
+}
 WAKEFUL_INLINE void store(float* p, Vec x) { memcpy(p, &x, sizeof x); }
 WAKEFUL_INLINE Vec splat(float x) { return {{x, x, x, x}}; }
 WAKEFUL_INLINE Vec operator+(Vec a, Vec b) {
@@ -99,6 +102,14 @@ WAKEFUL_INLINE Ints shift_left(Ints x) {
 template <int kBits>
 WAKEFUL_INLINE Ints shift_right(Ints x) {
   return each<Ints>([&](int i) { return x.lane[i] >> kBits; });
+}
+
+// Replaces each byte, which is below 16, with that byte of `table`, which repeats every 16.
+WAKEFUL_INLINE Ints look_up(Ints table, Ints x) {
+  uint8_t bytes[sizeof x];
+  memcpy(bytes, &x, sizeof bytes);
+  for (uint8_t& byte : bytes) byte = reinterpret_cast<const uint8_t*>(&table)[byte];
+  return copy_of<Ints>(bytes);
 }
 
 template <int kOffset>

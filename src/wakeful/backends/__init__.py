@@ -4,7 +4,7 @@ from wakeful.errors import DeviceError, OptionError
 from wakeful.graph.protocols import Backend
 
 DEVICES = ("auto", "cpu", "reference")
-PRECISIONS = ("int8", "f32")
+PRECISIONS = ("int8", "int4", "f32")
 
 
 def open_backends(device: str, precision: str | None, threads: int | None) -> list[Backend]:
@@ -18,7 +18,7 @@ def open_backends(device: str, precision: str | None, threads: int | None) -> li
             f"precision {precision!r} is not available; choose from: {', '.join(PRECISIONS)}"
         )
     if device == "reference":
-        if precision == "int8":
+        if precision not in (None, "f32"):
             raise OptionError("the reference device computes in f32 only")
         from wakeful.backends.reference import ReferenceBackend
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,32 @@ def layer_norm(op: ops.LayerNorm, read: Read, x: Array) -> Array:
     return np.asarray(normal * read(op.weight) + read(op.bias))
 
 
-def lstm(op: ops.Lstm, read: Read, gates: Array, state: Array) -> tuple[Array, Array]:
-    def sigmoid(x: Array) -> Array:
-        return np.asarray((1 + np.tanh(x / 2)) / 2)
+def rms_norm(op: ops.RmsNorm, read: Read, x: Array) -> Array:
+    groups = x.reshape(-1, *op.weight.shape)
+    normal = groups / np.sqrt(np.square(groups).mean(1, keepdims=True) + op.epsilon)
+    return np.asarray(normal * read(op.weight))
 
+
+def rope(x: Array, turns: Array) -> Array:
+    first, second = np.split(by_head(x, x.shape[1] // turns.shape[1]), 2, axis=2)
+    cos, sin = np.split(turns, 2, axis=1)
+    return np.dstack([first * cos - second * sin, second * cos + first * sin]).transpose(1, 0, 2)
+
+
+def sigmoid(x: Array) -> Array:
+    return np.asarray((1 + np.tanh(x / 2)) / 2)
+
+
+def short_conv(op: ops.ShortConv, read: Read, *inputs: Array) -> list[Array]:
+    projected, history, earlier, kept = inputs
+    b, c, x = np.split(projected, 3, axis=1)
+    sources = np.vstack([history, b * x])
+    windows = sources[np.column_stack([earlier, len(history) + np.arange(len(x))])]
+    mixed = np.einsum("rtc,ct->rc", windows, read(op.dense.weight)[:, 0])
+    return [c * (mixed + read(op.dense.bias) if op.dense.bias else mixed), sources[kept[:, 0]]]
+
+
+def lstm(op: ops.Lstm, read: Read, gates: Array, state: Array) -> tuple[Array, Array]:
     hidden, cell = np.split(state[0], 2)
     rows = np.empty((len(gates), len(hidden)))
     for index, row in enumerate(gates):
@@ -147,7 +170,10 @@ def use_cache(op: ops.CacheOp, buffer: Buffer, *inputs: Any) -> list[Array]:
             weights = softmax_weights(query[None], keys, bias, op.cache.heads)[list(op.heads), 0]
             rows.append(np.pad(weights, ((0, 0), (0, op.cache.capacity - count))))
         else:
-            rows.append(attention(query[None], keys, values, bias, op.cache.heads))
+            # The members of a group take turns, as if they were rows.
+            members = query.reshape(op.cache.heads, -1, op.cache.head_size).swapaxes(0, 1)
+            mixed = attention(members.reshape(len(members), -1), keys, values, bias, op.cache.heads)
+            rows.append(mixed.reshape(members.shape).swapaxes(0, 1))
     return [np.array(rows)]
 
 
@@ -162,6 +188,10 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return [x[inputs[1][:, 0]]]
         case ops.LayerNorm():
             return [layer_norm(op, read, x)]
+        case ops.RmsNorm():
+            return [rms_norm(op, read, x)]
+        case ops.Rope():
+            return [rope(*inputs)]
         case ops.Magnitude():
             return [np.hypot(*np.split(x, 2, axis=1)) ** (2 if op.squared else 1)]
         case ops.Linear():
@@ -169,6 +199,11 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
                 activate(affine(x, part, read), op.activation) + (0 if added is None else added)
                 for part, added in zip(op.parts, inputs[1:], strict=True)
             ]
+        case ops.GatedLinear():
+            gate = affine(x, op.gate, read)
+            return [gate * sigmoid(gate) * affine(x, op.up, read)]
+        case ops.ShortConv():
+            return short_conv(op, read, *inputs)
         case ops.Conv1d():
             return [conv1d(op, read, x)]
         case ops.Lstm():
@@ -178,6 +213,8 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return [attention(q, k, v, 0.0 if bias is None else bias[:, 0], op.heads)]
         case ops.TopTokens():
             return top_tokens(op, read, *inputs)
+        case ops.Logits():
+            return [x @ read(op.table).T]
         case ops.CacheOp():
             return use_cache(op, state[op.cache.name], *inputs)
 
@@ -217,6 +254,11 @@ class ReferenceBackend:
     def estimate(self, segment: Segment) -> float:
         work = sum(operations(node, segment.typical_rows) for node in segment.nodes)
         return work / self._OPERATIONS_PER_SECOND
+
+    def footprint(self, held: Segment | ops.CacheSpec) -> int:
+        if isinstance(held, ops.CacheSpec):
+            return 8 * held.layers * held.capacity * held.heads * held.head_size
+        return 4 * sum(prod(tensor.shape) for tensor in held.tensors)
 
     def allocate(self, spec: ops.CacheSpec, slots: int) -> ReferenceCache:
         return ReferenceCache(spec, slots)

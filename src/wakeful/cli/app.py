@@ -7,10 +7,11 @@ import typer
 from typer import Argument, Option
 
 import wakeful
+from wakeful import defaults
 from wakeful.cli.console import reporting_failures
 
 app = typer.Typer(
-    help="Fast speech recognition on your own machine.",
+    help="Fast speech recognition and small language models on your own machine.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,  # Rich alone takes longer to import than the help may take
@@ -22,7 +23,11 @@ Model = Annotated[
     str,
     Option(help="tiny, base, small, turbo, base.en and so on, a Hugging Face id, or a folder."),
 ]
-Precision = Annotated[str | None, Option(help="int8 (the CPU's default) or f32.")]
+Device = Annotated[str, Option(help="auto, cpu or reference.")]
+ModelDir = Annotated[Path | None, Option(help="Where downloaded models are kept.")]
+Precision = Annotated[
+    str | None, Option(help="int8 (the CPU's default), f32, or for language models int4.")
+]
 Threads = Annotated[int | None, Option(help="By default, the physical cores that may be used.")]
 Language = Annotated[str | None, Option(help="A code or an English name. Detected by default.")]
 BatchSize = Annotated[
@@ -139,7 +144,7 @@ def transcribe(
     without_timestamps: Annotated[
         bool, Option("--without-timestamps", help="One segment per window.")
     ] = False,
-    device: Annotated[str, Option(help="auto, cpu or reference.")] = "auto",
+    device: Device = "auto",
     decode_device: Annotated[
         str | None, Option(help="Where the decoder runs; by default, the device.")
     ] = None,
@@ -152,7 +157,7 @@ def transcribe(
     draft_model: Annotated[
         str | None, Option(help="A smaller Whisper that proposes tokens.")
     ] = None,
-    model_dir: Annotated[Path | None, Option(help="Where downloaded models are kept.")] = None,
+    model_dir: ModelDir = None,
     fp16: Annotated[
         bool, Option(help="For openai-whisper's scripts. The CPU has no f16, and says so.")
     ] = False,
@@ -166,12 +171,61 @@ def transcribe(
 
 
 @app.command()
+def chat(
+    prompt: Annotated[
+        str | None,
+        Argument(help="Piped text is added after it. With neither, a conversation starts."),
+    ] = None,
+    model: Annotated[
+        str, Option(help="A Llama, Qwen or LFM2: a Hugging Face id, or a folder.")
+    ] = defaults.LANGUAGE_MODEL,
+    system: Annotated[str | None, Option(help="The system prompt.")] = None,
+    max_tokens: Annotated[int | None, Option(help="The longest answer.")] = None,
+    temperature: Annotated[
+        float | None, Option(help="0 is greedy. Sampling defaults to the checkpoint's advice.")
+    ] = None,
+    top_k: Annotated[int | None, Option(help="Draw from this many tokens; 0 is all.")] = None,
+    top_p: Annotated[float | None, Option(help="Draw from this much of the probability.")] = None,
+    min_p: Annotated[
+        float | None, Option(help="Drop tokens under this share of the best one's probability.")
+    ] = None,
+    repetition_penalty: Annotated[
+        float | None, Option(help="Above 1, tokens already seen are less likely.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Makes sampling repeatable.")] = None,
+    stop: Annotated[
+        list[str] | None, Option(help="End the answer before this text; may be repeated.")
+    ] = None,
+    prompt_lookup: Annotated[
+        bool, Option("--prompt-lookup", help="Draft from the prompt. Quick when answers quote it.")
+    ] = False,
+    draft_model: Annotated[str | None, Option(help="A smaller model that proposes tokens.")] = None,
+    context_length: Annotated[
+        int | None, Option(help="In tokens. By default the model's own, up to 8,192.")
+    ] = None,
+    stats: Annotated[
+        bool, Option("--stats", help="Show the time to the first token, and both rates.")
+    ] = False,
+    device: Device = "auto",
+    precision: Precision = None,
+    threads: Threads = None,
+    model_dir: ModelDir = None,
+) -> None:
+    """Answer a prompt or piped text, or hold a conversation."""
+    flags = dict(locals())
+    with reporting_failures():
+        from wakeful.cli.chat import run
+
+        run(flags)
+
+
+@app.command()
 def bench(
     recording: Annotated[
         Path | None,
         Argument(help="What to transcribe; by default, some minutes of synthetic speech."),
     ] = None,
-    model: Model = "base",
+    model: Annotated[str, Option(help="A Whisper or a language model.")] = "base",
     language: Language = None,
     precision: Precision = None,
     threads: Threads = None,
@@ -180,9 +234,8 @@ def bench(
     json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
 ) -> None:
     """Measure this machine's speed, stage by stage, beside its limit."""
+    flags = dict(locals())
     with reporting_failures():
-        from wakeful.bench import measure
-        from wakeful.cli.bench import show
+        from wakeful.cli.bench import run
 
-        ears = wakeful.Transcriber(model, "cpu", precision, threads, batch_size=batch_size)
-        show(model, measure(ears, recording, language=language, beam_size=beam_size), as_json=json)
+        run(**flags)

@@ -1,16 +1,57 @@
-"""Shows what `wakeful bench` measured."""
+"""`wakeful bench`."""
 
-import json
+import json as json_module
 from dataclasses import asdict
+from pathlib import Path
 
-from wakeful.bench import Report
+import wakeful
+from wakeful.bench import language as language_bench
+from wakeful.bench import speech as speech_bench
+from wakeful.bench.profile import Report
 from wakeful.cli.outputs import print_text
+from wakeful.errors import OptionError
+from wakeful.models.whisper import SHORT_NAMES
+from wakeful.weights.checkpoint import read_json
+from wakeful.weights.hub import locate
 
 
-def show(model: str, report: Report, as_json: bool) -> None:
-    if as_json:
-        print_text(json.dumps({"model": model, **asdict(report)}, indent=2) + "\n")
-        return
+def run(
+    recording: Path | None,
+    model: str,
+    language: str | None,
+    precision: str | None,
+    threads: int | None,
+    batch_size: int | None,
+    beam_size: int | None,
+    json: bool,
+) -> None:
+    config = read_json(locate(model, SHORT_NAMES) / "config.json")
+    if config.get("model_type") == "whisper":
+        ears = wakeful.Transcriber(model, "cpu", precision, threads, batch_size=batch_size)
+        report = speech_bench.measure(ears, recording, language=language, beam_size=beam_size)
+    elif (recording, language, batch_size, beam_size) != (None,) * 4:
+        raise OptionError("a language model takes no recording, language, batch size or beam size")
+    else:
+        report = language_bench.measure(wakeful.LanguageModel(model, "cpu", precision, threads))
+    fields = {"model": model, **asdict(report)}
+    fields |= fields.pop("results")
+    print_text(json_module.dumps(fields, indent=2) + "\n" if json else _table(model, report))
+
+
+def _summary(report: Report) -> str:
+    results = report.results
+    if (audio := results.get("audio_seconds")) is None:
+        return (
+            "Prefill of {prompt_tokens} tokens: {prefill_rate:,.0f} tokens/s. "
+            "Decoding {generated_tokens} after them: {decode_rate:,.1f} tokens/s."
+        ).format(**results)
+    return (
+        f"{audio:.0f} s of audio in {report.seconds:.2f} s: {audio / report.seconds:.1f} times "
+        "real time. Media decoding overlaps the other stages."
+    )
+
+
+def _table(model: str, report: Report) -> str:
     rates = report.rates
     lines = [
         f"{model} in {report.precision} on the CPU ({report.tier}), {report.threads} threads",
@@ -18,19 +59,18 @@ def show(model: str, report: Report, as_json: bool) -> None:
         f"f32 {rates['f32_operations'] / 1e9:.0f} GFLOP/s, "
         f"memory {rates['bytes_read'] / 1e9:.1f} GB/s",
         "",
-        f"{'Stage':<16}{'Measured':>10}{'Of total':>10}{'Limit':>10}{'Of limit':>10}",
+        f"{'Stage':<18}{'Measured':>10}{'Of total':>10}{'Limit':>10}{'Of limit':>10}",
     ]
     for stage in report.stages:
-        line = f"{stage.name:<16}{stage.seconds:>8.3f} s{stage.seconds / report.seconds:>10.0%}"
+        line = f"{stage.name:<18}{stage.seconds:>8.3f} s{stage.seconds / report.seconds:>10.0%}"
         if stage.limit_seconds and stage.share_of_limit:
             line += f"{stage.limit_seconds:>8.3f} s{stage.share_of_limit:>10.0%}"
         lines.append(line)
     energy = "not measured: this system's energy counters cannot be read"
     lines += [
         "",
-        f"{report.audio_seconds:.0f} s of audio in {report.seconds:.2f} s: "
-        f"{report.audio_seconds / report.seconds:.1f} times real time.",
-        "Limits are modelled from the measured rates. Media decoding overlaps the other stages.",
+        _summary(report),
+        "Limits are modelled from the measured rates.",
         f"Energy: {energy if report.joules is None else f'{report.joules:.1f} J, all processors'}.",
     ]
-    print_text("\n".join(lines) + "\n")
+    return "\n".join(lines) + "\n"

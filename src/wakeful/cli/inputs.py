@@ -1,6 +1,5 @@
 """Finds the recordings that the arguments name, and gives each an output name of its own."""
 
-import codecs
 import os
 import re
 import unicodedata
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from wakeful.cli.encodings import decode_text
 from wakeful.errors import OptionError, WakefulWarning
 
 STANDARD_INPUT = "-"
@@ -90,17 +90,7 @@ def read_terms(path: Path) -> list[str]:
         raise OptionError(f"cannot read the vocabulary {path}: {error.strerror}") from error
     if len(data) > _MAX_TERM_FILE_BYTES:
         raise OptionError(f"the vocabulary {path} is larger than {_MAX_TERM_FILE_BYTES >> 20} MB")
-    try:
-        text = data.decode(
-            "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        warnings.warn(
-            f"{path} is not UTF-8; reading it as Windows-1252", WakefulWarning, stacklevel=2
-        )
-        text = data.decode("cp1252", "replace")
-    if "\0" in text:
-        raise OptionError(f"the vocabulary {path} is not plain text; save it as UTF-8")
+    text = decode_text(data, f"the vocabulary {path}")
     lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
     cells = (cell for line in lines for cell in re.findall(r'\s*"[^"]*"|[^,;\t]+', line))
     terms = (" ".join(cell.strip().strip('"\ufeff\x1a').split()) for cell in cells)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from wakeful.api import Transcriber
+from wakeful.api.transcriber import Transcriber
 from wakeful.cli.console import FAILED, ProgressBar, tell
 from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs, read_terms
 from wakeful.cli.outputs import FileOutput, Output, StandardOutput, output_paths, print_text

@@ -1,15 +1,60 @@
-"""Four-bit levels with one scale per row, for rows that a rotation has made near Gaussian."""
+"""Grouped int4, for rows that a rotation has made near Gaussian.
+
+A nibble picks one of 16 levels, which lie closer together near zero. Each group of 64 values has
+a signed byte as its scale, relative to the row's: 4.125 bits a value in all. No level passes 32,
+so that no half of a group has a norm over 181, which `int8.py` needs for its 16-bit sums.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-OFFSET = 8
-# The step that gives a Gaussian the least squared error on 16 even levels, in its deviations.
-_STEP = 0.335
+from wakeful.formats.int8 import GROUP
+
+LIMIT = 32
+# Lloyd's levels for Gaussian groups under the search below. A scale's sign turns the longer side
+# towards the group's largest value.
+LEVELS = np.array([-32, -26, -21, -16, -12, -9, -6, -3, 0, 3, 6, 9, 13, 17, 22, 28], np.float32)
+# The levels, not all of them whole, that a group's largest value is tried at.
+_PEAK_LEVELS = (-30.0, -32.0, -34.0, -36.5, 28.0, 30.5)
+
+# Every boundary between two levels is a multiple of a half, so halves can be looked up.
+_CODES = np.searchsorted(
+    LEVELS[1:] + LEVELS[:-1], np.arange(-2 * LIMIT, 2 * LIMIT), side="right"
+).astype(np.uint8)
+_NEAREST = LEVELS[_CODES]
 
 
-def quantize(rows: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Levels from -8 to 7, and a scale per row. Rare large values are clipped."""
-    scales = np.maximum(np.sqrt(np.square(rows).mean(axis=1)) * _STEP, 1e-18).astype(np.float32)
-    levels = np.clip(np.rint(rows / scales[:, None]), -OFFSET, OFFSET - 1)
-    return levels.astype(np.int8), scales
+class Quantized(NamedTuple):
+    codes: NDArray[np.uint8]  # [rows, depth]
+    group_scales: NDArray[np.int8]  # [rows, groups]
+    scales: NDArray[np.float32]  # [rows]
+
+    def values(self) -> NDArray[np.float32]:
+        scales = np.repeat(self.group_scales * self.scales[:, None], GROUP, axis=1)
+        values: NDArray[np.float32] = LEVELS[self.codes] * scales
+        return values
+
+
+def _halves(groups: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[np.intp]:
+    halves = groups * (2 / np.where(np.abs(scales) < 1e-30, 1, scales))[:, None]
+    halves += 2 * LIMIT
+    return halves.astype(np.intp)
+
+
+def quantize(rows: NDArray[np.float32]) -> Quantized:
+    groups = rows.reshape(-1, GROUP)
+    peaks = np.take_along_axis(groups, np.abs(groups).argmax(axis=1)[:, None], axis=1)[:, 0]
+    best, explained = np.zeros_like(peaks), np.zeros_like(peaks)
+    for peak_level in _PEAK_LEVELS:
+        levels = _NEAREST.take(_halves(groups, peaks / peak_level), mode="clip")
+        overlap = np.vecdot(groups, levels)
+        fitted = overlap / np.maximum(np.vecdot(levels, levels), 1)
+        best = np.where(fitted * overlap > explained, fitted, best)
+        explained = np.maximum(explained, fitted * overlap)
+    best = best.reshape(len(rows), -1)
+    scales = np.maximum(np.abs(best).max(axis=1) / 127, 1e-18)
+    group_scales = np.rint(best / scales[:, None])
+    codes = _CODES.take(_halves(groups, (group_scales * scales[:, None]).ravel()), mode="clip")
+    return Quantized(codes.reshape(rows.shape), group_scales.astype(np.int8), scales)

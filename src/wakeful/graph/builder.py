@@ -55,6 +55,13 @@ class Builder:
         weight, bias = (Tensor(f"{name}.{kind}", (x.width,)) for kind in ("weight", "bias"))
         return self._add(ops.LayerNorm(weight, bias, epsilon), (x,), (x.axis, x.width))[0]
 
+    def rms_norm(self, x: Value, name: str, epsilon: float, group: int | None = None) -> Value:
+        op = ops.RmsNorm(Tensor(f"{name}.weight", (group or x.width,)), epsilon)
+        return self._add(op, (x,), (x.axis, x.width))[0]
+
+    def rope(self, x: Value, turns: Value) -> Value:
+        return self._add(ops.Rope(), (x, turns), (x.axis, x.width))[0]
+
     def magnitude(self, x: Value, squared: bool = False) -> Value:
         return self._add(ops.Magnitude(squared), (x,), (x.axis, x.width // 2))[0]
 
@@ -67,6 +74,15 @@ class Builder:
     def multi_linear(self, x: Value, *parts: Dense) -> tuple[Value, ...]:
         shapes = ((x.axis, part.outputs) for part in parts)
         return self._add(ops.Linear(parts), (x, *(None for _ in parts)), *shapes)
+
+    def gated_linear(self, x: Value, gate: Dense, up: Dense) -> Value:
+        return self._add(ops.GatedLinear(gate, up), (x,), (x.axis, up.outputs))[0]
+
+    def short_conv(
+        self, projected: Value, dense: Dense, history: Value, earlier: Value, kept: Value
+    ) -> tuple[Value, ...]:
+        shapes = (projected.axis, dense.outputs), (kept.axis, dense.outputs)
+        return self._add(ops.ShortConv(dense), (projected, history, earlier, kept), *shapes)
 
     def conv1d(
         self,
@@ -121,7 +137,12 @@ class Builder:
         op = ops.AttentionWeights(cache, layer, heads)
         return self._add(op, (q, slots, key_counts), (q.axis, len(heads) * cache.capacity))[0]
 
-    def top_tokens(self, x: Value, table: Tensor, candidates: int, screenable: int) -> None:
+    def logits(self, x: Value, table: Tensor) -> Value:
+        return self._add(ops.Logits(table), (x,), (x.axis, table.shape[0]))[0]
+
+    def top_tokens(
+        self, x: Value, table: Tensor, candidates: int, screenable: int, needs_mass: bool = True
+    ) -> None:
         """End a graph. Its inputs and outputs are those that `selection` makes and reads."""
         inputs = (
             x,
@@ -136,7 +157,7 @@ class Builder:
             Value("logprobs", x.axis, width),
             Value("summary", x.axis, SUMMARY_WIDTH),
         )
-        op = ops.TopTokens(table, candidates, screenable)
+        op = ops.TopTokens(table, candidates, screenable, needs_mass)
         self._nodes.append(Node(op, inputs, outputs, self.part))
         self._outputs += outputs
 

@@ -12,9 +12,11 @@ def weight_count(op: ops.Op) -> int:
     match op:
         case ops.Linear():
             return sum(prod(part.weight.shape) for part in op.parts)
+        case ops.GatedLinear():
+            return 2 * prod(op.up.weight.shape)
         case ops.Conv1d(dense=dense) | ops.Lstm(recurrent=dense):
             return prod(dense.weight.shape)
-        case ops.TopTokens():
+        case ops.TopTokens() | ops.Logits():
             return prod(op.table.shape)
     return 0
 

@@ -3,7 +3,8 @@
 Activations are `[rows, channels]`. The docstrings list inputs, then outputs.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, is_dataclass
 from typing import Literal
 
 Activation = Literal["none", "gelu", "relu"]
@@ -38,6 +39,7 @@ class CacheSpec:
     heads: int
     head_size: int
     capacity: int
+    least_bits: int = 8  # more where a few channels of the keys dwarf the others
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,22 @@ class LayerNorm:
 
 
 @dataclass(frozen=True)
+class RmsNorm:
+    """x -> x with each run of channels as wide as the weight normalised by itself."""
+
+    weight: Tensor
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Rope:
+    """x, turns -> x with channels i and half + i of each head turned as a pair.
+
+    A row of `turns` is as wide as a head: its cosines, then its sines.
+    """
+
+
+@dataclass(frozen=True)
 class Magnitude:
     """Real parts then imaginary parts -> magnitudes."""
 
@@ -81,6 +99,26 @@ class Linear:
 
     parts: tuple[Dense, ...]
     activation: Activation = "none"
+
+
+@dataclass(frozen=True)
+class GatedLinear:
+    """x -> silu(x G') * (x U')."""
+
+    gate: Dense
+    up: Dense
+
+
+@dataclass(frozen=True)
+class ShortConv:
+    """B C x side by side, history, earlier, kept -> C * conv(B * x), and the kept sources.
+
+    The convolution is causal and per channel, with weights `[channels, 1, taps]`. Its sources are
+    the rows of `history` and then those of B * x. `earlier` names the sources that come before
+    each row, oldest first, and `kept` those that a later step will need as its history.
+    """
+
+    dense: Dense
 
 
 @dataclass(frozen=True)
@@ -124,7 +162,10 @@ class CacheWrite(CacheOp):
 
 @dataclass(frozen=True)
 class CachedAttention(CacheOp):
-    """Queries, slots, key counts -> each row's attention over its slot's first keys."""
+    """Queries, slots, key counts -> each row's attention over its slot's first keys.
+
+    Where the queries have more heads than the cache, neighbours share one.
+    """
 
 
 @dataclass(frozen=True)
@@ -141,11 +182,20 @@ class TopTokens:
     Only tokens in a row's two ranges take part, after its biases are added; a bias of minus
     infinity bans one. `graph/selection.py` has the layout of each array. The first `screenable`
     tokens are many and alike, so a back end may estimate those that cannot matter.
+    Without `needs_mass`, only the differences between a row's log-probabilities are to be used.
     """
 
     table: Tensor
     candidates: int
     screenable: int
+    needs_mass: bool = True
+
+
+@dataclass(frozen=True)
+class Logits:
+    """x -> the score of every token, which `TopTokens` would select from."""
+
+    table: Tensor
 
 
 Op = (
@@ -153,8 +203,12 @@ Op = (
     | AddPositions
     | TakeRows
     | LayerNorm
+    | RmsNorm
+    | Rope
     | Magnitude
     | Linear
+    | GatedLinear
+    | ShortConv
     | Conv1d
     | Lstm
     | Attention
@@ -162,4 +216,14 @@ Op = (
     | CachedAttention
     | AttentionWeights
     | TopTokens
+    | Logits
 )
+
+
+def tensors_of(thing: object) -> Iterator[Tensor]:
+    """The weights of an op, or of a tuple of ops."""
+    if isinstance(thing, Tensor):
+        yield thing
+    elif isinstance(thing, tuple) or is_dataclass(thing):
+        for part in thing if isinstance(thing, tuple) else vars(thing).values():
+            yield from tensors_of(part)

@@ -61,6 +61,9 @@ class Backend(Protocol):
     def estimate(self, segment: Segment) -> float:
         """Modelled seconds at the segment's typical size, with the cost of getting there."""
 
+    def footprint(self, held: Segment | CacheSpec) -> int:
+        """The bytes of memory that a compiled segment takes, or one full slot of a cache."""
+
     def allocate(self, spec: CacheSpec, slots: int) -> Buffer: ...
 
     def compile(self, segment: Segment, weights: Weights) -> Program: ...

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.graph.ops import CacheOp, CacheSpec, Conv1d, Op
+from wakeful.graph.ops import CacheOp, CacheSpec, Conv1d, Op, Tensor, tensors_of
 
 Floats = NDArray[np.float32]
 Step = Mapping[str, NDArray[Any]]
@@ -56,6 +56,10 @@ class Segment:
     @cached_property
     def caches(self) -> tuple[CacheSpec, ...]:
         return tuple(dict.fromkeys(n.op.cache for n in self.nodes if isinstance(n.op, CacheOp)))
+
+    @cached_property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return tuple(dict.fromkeys(tensors_of(tuple(node.op for node in self.nodes))))
 
     @cached_property
     def _convolutions(self) -> list[tuple[Conv1d, str, str]]:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from itertools import pairwise
-from numbers import Integral, Real
 from typing import Any
 
+from wakeful.arguments import number
 from wakeful.errors import OptionError
 from wakeful.models.whisper import MAX_CANDIDATES
 
@@ -151,16 +151,6 @@ _NUMBERS: dict[str, tuple[type[int] | type[float], float, float]] = {
     "suppress_tokens": (int, -1, math.inf),
     "no_repeat_ngram_size": (int, 0, 100),
 }
-
-
-def number(name: str, value: Any, kind: type[int] | type[float], low: float, high: float) -> Any:
-    fits = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
-    if not fits or not low <= value <= high:
-        noun = "a whole number" if kind is int else "a number"
-        span = f" from {low:g}" if low > -math.inf else ""
-        span += f" to {high:g}" if high < math.inf else ""
-        raise OptionError(f"{name} must be {noun}{span}, not {value!r}")
-    return kind(value)
 
 
 def _converted(name: str, value: Any, default: Any) -> Any:

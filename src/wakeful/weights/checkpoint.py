@@ -1,10 +1,10 @@
 """A folder in the Hugging Face hub's layout. Only safetensors are read; no code is run."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from wakeful.graph.structure import Floats
 SINGLE_FILE = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
 _FLOAT_TYPES = ("F64", "F32", "F16", "BF16")
+_MAX_HEADER_BYTES = 100_000_000  # safetensors' own limit
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -47,16 +48,43 @@ def fingerprint_of(files: Iterable[Path]) -> str:
     return repr([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
 
 
-def checked(tensor: Tensor, array: NDArray[Any], source: str) -> Floats:
-    if array.shape != tensor.shape:
+def _check_shape(tensor: Tensor, shape: Sequence[int], source: str) -> None:
+    if tuple(shape) != tensor.shape:
         raise ModelError(
-            f"{source}: {tensor.name} has the shape {list(array.shape)}, "
+            f"{source}: {tensor.name} has the shape {list(shape)}, "
             f"but the configuration calls for {list(tensor.shape)}"
         )
+
+
+def _shortfall(path: Path) -> str | None:
+    """How a safetensors file falls short of the size that its header gives, if it does."""
+    try:
+        with path.open("rb") as file:
+            size, header_bytes = path.stat().st_size, int.from_bytes(file.read(8), "little")
+            if header_bytes > _MAX_HEADER_BYTES:
+                return None
+            if 8 + header_bytes > size:
+                return f"it has {size:,} bytes, and its header alone takes {8 + header_bytes:,}"
+            entries = json.loads(file.read(header_bytes)).values()
+        whole = 8 + header_bytes + max(entry.get("data_offsets", [0, 0])[1] for entry in entries)
+    except (OSError, ValueError, TypeError, AttributeError, LookupError, RecursionError):
+        return None
+    return f"it has {size:,} of its {whole:,} bytes" if size < whole else None
+
+
+def checked(tensor: Tensor, array: NDArray[Any], source: str) -> Floats:
+    _check_shape(tensor, array.shape, source)
     floats = np.ascontiguousarray(array, np.float32)
     if not np.isfinite(floats).all():
         raise ModelError(f"{source}: {tensor.name} holds NaN or infinite values")
     return floats
+
+
+class _Entry(NamedTuple):
+    file: Path
+    name: str
+    type: str
+    shape: list[int]
 
 
 class Checkpoint:
@@ -74,12 +102,14 @@ class Checkpoint:
         return read_json(self.folder / name) if (self.folder / name).exists() else {}
 
     @cached_property
-    def _homes(self) -> dict[str, Path]:
-        homes: dict[str, Path] = {}
+    def _entries(self) -> dict[str, _Entry]:
+        entries = {}
         for path in self._files:
             with self._open(path) as file:
-                homes.update(dict.fromkeys(file.keys(), path))
-        return homes
+                for name in file.keys():  # noqa: SIM118 (it is no mapping)
+                    part = file.get_slice(name)
+                    entries[name] = _Entry(path, name, part.get_dtype(), part.get_shape())
+        return entries
 
     @staticmethod
     def _open(path: Path) -> Any:
@@ -89,20 +119,31 @@ class Checkpoint:
         try:
             return safe_open(path, "numpy")
         except (SafetensorError, OSError) as error:
-            raise ModelError(f"{path} is damaged or unreadable: {error}") from error
+            cause = f"cut short: {short}" if (short := _shortfall(path)) else error
+            raise ModelError(f"{path} is damaged or unreadable: {cause}") from error
+
+    def _find(self, tensor: Tensor) -> _Entry:
+        # A model saved without its output layer has no "model." prefix.
+        entries = self._entries
+        entry = entries.get(tensor.name) or entries.get(tensor.name.removeprefix("model."))
+        if entry is None:
+            raise ModelError(f"{self.folder}: the checkpoint has no tensor {tensor.name}")
+        if entry.type not in _FLOAT_TYPES:
+            raise ModelError(
+                f"{self.folder}: {entry.name} is {entry.type}; quantised checkpoints are not read"
+            )
+        _check_shape(tensor, entry.shape, str(self.folder))
+        return entry
+
+    def require(self, tensors: Iterable[Tensor]) -> None:
+        """Refuse, from the headers alone, a checkpoint that does not hold them all."""
+        for tensor in tensors:
+            self._find(tensor)
 
     def read(self, tensor: Tensor) -> Floats:
-        # A model saved without its output layer has no "model." prefix.
-        for name in (tensor.name, tensor.name.removeprefix("model.")):
-            if name in self._homes:
-                with self._open(self._homes[name]) as file:
-                    stored = file.get_slice(name).get_dtype()
-                    if stored not in _FLOAT_TYPES:
-                        raise ModelError(
-                            f"{self.folder}: {name} is {stored}; quantised checkpoints are not read"
-                        )
-                    return checked(tensor, file.get_tensor(name), str(self.folder))
-        raise ModelError(f"{self.folder}: the checkpoint has no tensor {tensor.name}")
+        entry = self._find(tensor)
+        with self._open(entry.file) as file:
+            return checked(tensor, file.get_tensor(entry.name), str(self.folder))
 
 
 class ArrayWeights:

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from wakeful.errors import ModelError
+from wakeful.errors import ModelError, WakefulError
 from wakeful.weights.checkpoint import SHARD_INDEX, SINGLE_FILE, weight_files
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -13,6 +13,10 @@ _SMALL_FILES = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "chat_template.json",
     "vocab.json",
     "merges.txt",
     "added_tokens.json",
@@ -24,8 +28,12 @@ def locate(
     model: str | os.PathLike[str],
     short_names: Mapping[str, str],
     download_dir: str | os.PathLike[str] | None = None,
+    vet: Callable[[Path], object] = lambda _: None,
 ) -> Path:
-    """`model` is a short name, a folder or a Hugging Face id, tried in that order."""
+    """`model` is a short name, a folder or a Hugging Face id, tried in that order.
+
+    `vet` sees a download before its weights are fetched, and may refuse it.
+    """
     if not isinstance(model, str | os.PathLike):
         raise ModelError(f"a model is a name or a folder, not {type(model).__name__}")
     name = os.fspath(model)
@@ -34,16 +42,14 @@ def locate(
     elif name and os.path.isdir(os.path.expanduser(name)):  # noqa: PTH111, PTH112 (never raise)
         return Path(name).expanduser()
     elif not isinstance(model, str) or not _REPOSITORY.fullmatch(name):
-        raise ModelError(
-            f"unknown model {name!r}: give a folder, a Hugging Face id, "
-            f"or one of {', '.join(short_names)}"
-        )
+        names = f", or one of {', '.join(short_names)}" if short_names else ""
+        raise ModelError(f"unknown model {name!r}: give a folder or a Hugging Face id{names}")
     # Read by the hub's library when it is imported.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import constants
 
     cache = Path(download_dir or constants.HF_HUB_CACHE).expanduser()
-    return _cached(name, cache) or _download(name, cache)
+    return _cached(name, cache) or _download(name, cache, vet)
 
 
 def _is_complete(folder: Path) -> bool:
@@ -62,14 +68,17 @@ def _cached(repository: str, cache: Path) -> Path | None:
     return folder if _is_complete(folder) else None
 
 
-def _download(repository: str, cache: Path) -> Path:
+def _download(repository: str, cache: Path, vet: Callable[[Path], object]) -> Path:
     from huggingface_hub import errors, snapshot_download
 
     try:
         # The weights come last, so that their presence vouches for the optional files.
         folder = Path(snapshot_download(repository, cache_dir=cache, allow_patterns=_SMALL_FILES))
+        vet(folder)
         names = [path.name for path in weight_files(folder)]
         snapshot_download(repository, cache_dir=cache, allow_patterns=[*_SMALL_FILES, *names])
+    except WakefulError:
+        raise
     except errors.RepositoryNotFoundError as error:
         raise ModelError(
             f"unknown model {repository!r}: it is no folder here, and no model on huggingface.co "

@@ -1,37 +1,25 @@
 """The `cpu` device."""
 
-import os
-from dataclasses import fields
+from math import prod
 
 from wakeful import _native
 from wakeful.backends.cpu import packing
-from wakeful.backends.cpu.cache import CpuCache
+from wakeful.backends.cpu.cache import CpuCache, slot_shape
 from wakeful.backends.cpu.limits import Peaks
-from wakeful.backends.cpu.lowering import Techniques, lower
+from wakeful.backends.cpu.lowering import distinct_packs, lower
 from wakeful.backends.cpu.program import CpuProgram
+from wakeful.backends.cpu.techniques import EXACT, Techniques
 from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.cpu.tiers import choose_tier
-from wakeful.errors import DeviceError, OptionError
+from wakeful.errors import DeviceError
 from wakeful.graph.cost import operations
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Node, Segment
 from wakeful.weights.packed import load_or_pack
 
-_TECHNIQUES = [field.name for field in fields(Techniques)]
-EXACT = Techniques(**dict.fromkeys(_TECHNIQUES, False))
 # Rough rates of one thread, for the planner alone.
-_OPERATIONS_PER_SECOND = {"int8": 1.5e11, "f32": 7e10}
-
-
-def _int8_techniques() -> Techniques:
-    """All of them, less those that WAKEFUL_DISABLE lists in order to measure what they give."""
-    disabled = os.environ.get("WAKEFUL_DISABLE", "").replace(",", " ").split()
-    if unknown := set(disabled) - set(_TECHNIQUES):
-        raise OptionError(
-            f"WAKEFUL_DISABLE names {min(unknown)!r}; choose from: {', '.join(_TECHNIQUES)}"
-        )
-    return Techniques(**dict.fromkeys(disabled, False))
+_OPERATIONS_PER_SECOND = {"int8": 1.5e11, "int4": 1.3e11, "f32": 7e10}
 
 
 class CpuBackend:
@@ -41,7 +29,7 @@ class CpuBackend:
         self.precision = precision
         self.threads = thread_count(threads)
         self.tier = choose_tier()
-        self.techniques = _int8_techniques() if precision == "int8" else EXACT
+        self.techniques = Techniques.of(precision)
         try:
             self._pool = _native.Pool(self.threads)
         except RuntimeError as error:
@@ -54,8 +42,14 @@ class CpuBackend:
         work = sum(operations(node, segment.typical_rows) for node in segment.nodes)
         return work / (_OPERATIONS_PER_SECOND[self.precision] * self.threads)
 
+    def footprint(self, held: Segment | CacheSpec) -> int:
+        """An embedding is left out: only the rows in use are read from its file."""
+        if isinstance(held, CacheSpec):
+            return prod(slot_shape(held, self.techniques.entry_bytes(held)))
+        return int(sum(self.techniques_for(held).bytes_read(node.op) for node in held.nodes))
+
     def allocate(self, spec: CacheSpec, slots: int) -> CpuCache:
-        return CpuCache(spec, slots, self.techniques.quantizes(spec))
+        return CpuCache(spec, slots, self.techniques.entry_bytes(spec))
 
     def techniques_for(self, segment: Segment) -> Techniques:
         return EXACT if segment.exact else self.techniques
@@ -63,12 +57,14 @@ class CpuBackend:
     def compile(self, segment: Segment, weights: Weights) -> CpuProgram:
         techniques = self.techniques_for(segment)
         lowered = [lower(node, techniques) for node in segment.nodes]
-        packed = load_or_pack(
-            label=f"{segment.name}-{'int8' if techniques.int8_weights else 'f32'}",
+        packs = distinct_packs(lowered)
+        groups = load_or_pack(
+            label=f"{segment.name}-{techniques.layers.name.lower()}",
             identity=f"{weights.identity} {techniques}",
-            key=f"{packing.VERSION} {weights.fingerprint} {[node.op for node in segment.nodes]}",
-            pack=lambda: (op.pack(weights) for node in lowered for op in node),
+            key=f"{packing.VERSION} {weights.fingerprint} {packs}",
+            pack=lambda: (pack(weights) for pack in packs),
         )
+        packed = dict(zip(packs, groups, strict=True))
         return CpuProgram(segment, lowered, packed, self.tier, self._pool)
 
     def measure_peaks(self, memory_bytes: int = 512 << 20) -> Peaks:

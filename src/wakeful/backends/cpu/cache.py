@@ -12,21 +12,30 @@ KEY_BLOCK = 64
 _PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
 
 
+def _block_type(spec: CacheSpec, entry_bytes: int) -> np.dtype[np.void]:
+    size = -(-spec.head_size // 64) * 64
+    entry = {1: np.int8, 2: np.int16, 4: np.float32}[entry_bytes]
+    return np.dtype(
+        [
+            ("keys", entry, (size, KEY_BLOCK)),
+            ("values", entry, (KEY_BLOCK, size)),
+            ("key_scales", np.float32, KEY_BLOCK),
+            ("value_scales", np.float32, KEY_BLOCK),
+            ("key_bias", np.float32, KEY_BLOCK),
+        ]
+    )
+
+
+def slot_shape(spec: CacheSpec, entry_bytes: int) -> tuple[int, int, int, int]:
+    """Layers, heads, blocks and bytes."""
+    blocks = -(-spec.capacity // KEY_BLOCK)
+    return spec.layers, spec.heads, blocks, _block_type(spec, entry_bytes).itemsize
+
+
 class CpuCache:
-    def __init__(self, spec: CacheSpec, slots: int, quantized: bool) -> None:
+    def __init__(self, spec: CacheSpec, slots: int, entry_bytes: int) -> None:
         self._spec = spec
-        size = -(-spec.head_size // 64) * 64
-        entry = np.int8 if quantized else np.float32
-        block = np.dtype(
-            [
-                ("keys", entry, (size, KEY_BLOCK)),
-                ("values", entry, (KEY_BLOCK, size)),
-                ("key_scales", np.float32, KEY_BLOCK),
-                ("value_scales", np.float32, KEY_BLOCK),
-                ("key_bias", np.float32, KEY_BLOCK),
-            ]
-        )
-        shape = (slots, spec.layers, spec.heads, -(-spec.capacity // KEY_BLOCK), block.itemsize)
+        shape = (slots, *slot_shape(spec, entry_bytes))
         total = int(np.prod(shape))
         try:
             # Mapped in small pages, so that only the blocks in use take memory.
@@ -36,7 +45,7 @@ class CpuCache:
                 f"there is no room for a cache of {total >> 20} MB; lower the batch size"
             ) from error
         self.bytes = np.frombuffer(memory, np.uint8).reshape(shape)
-        self._blocks = self.bytes.view(block)[..., 0]
+        self._blocks = self.bytes.view(_block_type(spec, entry_bytes))[..., 0]
 
     def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
         blocks = self._blocks[slot, layer]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wakeful.backends.cpu.lowering import Techniques
+from wakeful.backends.cpu.techniques import Format, Techniques
 from wakeful.graph import ops
-from wakeful.graph.cost import operations, weight_count
+from wakeful.graph.cost import operations
 from wakeful.graph.structure import Node, Step
 
 
@@ -24,14 +24,13 @@ def least_seconds(
 ) -> float:
     """Weights and caches are taken to come from memory, and activations from the caches."""
     op, mean_keys = node.op, None
-    integer = techniques.multiplies_integers(op)
-    size = weight_count(op) * (1.0 if integer else 4.0)
-    if isinstance(op, ops.TopTokens) and integer and techniques.vocabulary_screen:
-        size -= op.screenable * op.table.shape[1] / 2
+    if not node.outputs or not rows[node.outputs[0].axis]:
+        return 0.0
+    size = techniques.bytes_read(op)
     if isinstance(op, ops.CachedAttention):
         slots, counts = (step[value.name] for value in node.inputs[1:] if value)
         mean_keys = float(counts.mean())
         keys = sum(int(counts[slots == slot].max()) for slot in np.unique(slots))
-        size = 2 * keys * node.outputs[0].width * (1 if techniques.quantizes(op.cache) else 4)
-    rate = peaks.int8_operations if integer else peaks.f32_operations
+        size = 2 * keys * op.cache.heads * op.cache.head_size * techniques.entry_bytes(op.cache)
+    rate = peaks.f32_operations if techniques.format(op) is Format.F32 else peaks.int8_operations
     return max(operations(node, rows, mean_keys) / rate, size / peaks.bytes_read)

@@ -1,46 +1,15 @@
 """Each graph node as native ops. The order of values, attributes and weights is the order in
 which the op's constructor in `native/ops` reads them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import get_args
 
-import numpy as np
-
 from wakeful.backends.cpu import packing
-from wakeful.formats import int8
+from wakeful.backends.cpu.packing import Pack
+from wakeful.backends.cpu.techniques import Format, Techniques
 from wakeful.graph import ops
-from wakeful.graph.protocols import Weights
-from wakeful.graph.structure import Floats, Node, Value
-from wakeful.weights.packed import Group
-
-# A product this shallow is a small part of any model, and its few inputs leave the rotation
-# little to average over.
-_MIN_INT8_CONVOLUTION_DEPTH = 512
-
-
-@dataclass(frozen=True)
-class Techniques:
-    """What the int8 precision consists of. f32 is all of them off."""
-
-    int8_weights: bool = True
-    integer_attention: bool = True
-    int8_cross_cache: bool = True
-    int8_self_cache: bool = True
-    vocabulary_screen: bool = True
-
-    def quantizes(self, cache: ops.CacheSpec) -> bool:
-        return self.int8_cross_cache if cache.name == "cross" else self.int8_self_cache
-
-    def multiplies_integers(self, op: ops.Op) -> bool:
-        match op:
-            case ops.Attention():
-                return self.integer_attention
-            case ops.Conv1d(dense=dense):
-                deep = prod(dense.weight.shape[1:]) >= _MIN_INT8_CONVOLUTION_DEPTH
-                return self.int8_weights and deep
-        return self.int8_weights and isinstance(op, ops.Linear | ops.TopTokens)
+from wakeful.graph.structure import Node, Value
 
 
 @dataclass(frozen=True)
@@ -49,99 +18,106 @@ class NativeOp:
     inputs: tuple[Value | ops.CacheSpec | None, ...]
     outputs: tuple[Value, ...]
     attributes: tuple[float, ...] = ()
-    pack: Callable[[Weights], Group] = lambda _: []
+    packs: tuple[Pack, ...] = ()
 
 
-def _matrix(dense: ops.Dense, weights: Weights, quantized: bool) -> Group:
-    matrix = weights.read(dense.weight)
-    if matrix.ndim == 3:  # `unfold` lays a convolution's input out tap by tap
-        matrix = matrix.swapaxes(1, 2).reshape(dense.outputs, -1)
-    return packing.pack_matrix(matrix, weights.read(dense.bias) if dense.bias else None, quantized)
+def _matrices(format: Format, *parts: ops.Dense) -> tuple[Pack, ...]:
+    matrices = tuple(Pack(packing.matrix, (part, format)) for part in parts)
+    scales = Pack(packing.input_scales, (prod(parts[0].weight.shape[1:]),))
+    return matrices if format is Format.F32 else (scales, *matrices)
+
+
+def _floats(*tensors: ops.Tensor) -> tuple[Pack, ...]:
+    return tuple(Pack(packing.floats, (tensor,)) for tensor in tensors)
 
 
 def _linear(
-    op: ops.Linear, inputs: tuple[Value | None, ...], outputs: tuple[Value, ...], quantized: bool
+    op: ops.Linear, inputs: tuple[Value | None, ...], outputs: tuple[Value, ...], format: Format
 ) -> NativeOp:
-    def pack(weights: Weights) -> Group:
-        width = prod(op.parts[0].weight.shape[1:])
-        arrays = [array for part in op.parts for array in _matrix(part, weights, quantized)]
-        return [packing.input_scales(width), *arrays] if quantized else arrays
-
     activation = get_args(ops.Activation).index(op.activation)
-    return NativeOp("linear", inputs, outputs, (quantized, activation), pack)
+    return NativeOp("linear", inputs, outputs, (format, activation), _matrices(format, *op.parts))
 
 
-def _convolution(op: ops.Conv1d, node: Node, quantized: bool) -> list[NativeOp]:
+def _convolution(op: ops.Conv1d, node: Node, format: Format) -> list[NativeOp]:
     _, channels, taps = op.dense.weight.shape
     (out,) = node.outputs
     unfolded = Value(f"{out.name}.taps", out.axis, channels * taps)
     return [
         NativeOp("unfold", node.inputs, (unfolded,), (taps, op.stride, op.padding)),
-        _linear(ops.Linear((op.dense,), op.activation), (unfolded, None), (out,), quantized),
+        _linear(ops.Linear((op.dense,), op.activation), (unfolded, None), (out,), format),
     ]
 
 
-def _top_tokens(op: ops.TopTokens, node: Node, techniques: Techniques) -> NativeOp:
-    quantized = techniques.int8_weights
-    screens = quantized and techniques.vocabulary_screen
-    screened = op.screenable // packing.STRIP * packing.STRIP if screens else 0
-
-    def pack(weights: Weights) -> Group:
-        if quantized:
-            return packing.pack_vocabulary(weights.read(op.table), screened)
-        return packing.pack_matrix(weights.read(op.table), None, quantized=False)
-
-    attributes = (op.table.shape[0], op.candidates, quantized, screened)
-    return NativeOp("top_tokens", node.inputs, node.outputs, attributes, pack)
+def _output_layer(op: ops.TopTokens | ops.Logits, node: Node, techniques: Techniques) -> NativeOp:
+    format = techniques.format(op)
+    packs: tuple[Pack, ...] = (Pack(packing.vocabulary, (op.table,)),)
+    if format is Format.F32:
+        packs = _matrices(format, ops.Dense(op.table))
+    if isinstance(op, ops.Logits):
+        if format is not Format.F32:
+            packs += (Pack(packing.mean_row, (op.table,)),)
+        return NativeOp("logits", node.inputs, node.outputs, (format,), packs)
+    if screened := techniques.screened(op):
+        packs += (Pack(packing.screen, (op.table, screened)),)
+    attributes = (op.table.shape[0], op.candidates, format, screened, op.needs_mass)
+    return NativeOp("top_tokens", node.inputs, node.outputs, attributes, packs)
 
 
 def _cache_op(op: ops.CacheOp, node: Node, techniques: Techniques) -> NativeOp:
     cache = op.cache
     shape = (cache.layers, cache.heads, cache.head_size, cache.capacity)
-    attributes: tuple[float, ...] = (*shape, techniques.quantizes(cache), op.layer)
-    name = "cache_write" if isinstance(op, ops.CacheWrite) else "cached_attention"
-    if isinstance(op, ops.AttentionWeights):
-        name, attributes = "attention_weights", (*attributes, len(op.heads), *op.heads)
-    return NativeOp(name, (cache, *node.inputs), node.outputs, attributes)
-
-
-def _halves(table: Floats) -> Group:
-    largest = np.finfo(np.float16).max
-    return [np.clip(table, -largest, largest, out=np.empty(table.shape, np.float16))]
+    name, attributes = "cache_write", [*shape, techniques.entry_bytes(cache), op.layer]
+    if isinstance(op, ops.CachedAttention):
+        name = "cached_attention"
+        attributes.append(node.outputs[0].width // (cache.heads * cache.head_size))
+    elif isinstance(op, ops.AttentionWeights):
+        name = "attention_weights"
+        attributes += [len(op.heads), *op.heads]
+    return NativeOp(name, (cache, *node.inputs), node.outputs, tuple(attributes))
 
 
 def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
-    op, quantized = node.op, techniques.multiplies_integers(node.op)
+    op, format = node.op, techniques.format(node.op)
 
-    def one(
-        name: str, *attributes: float, pack: Callable[[Weights], Group] = lambda _: []
-    ) -> list[NativeOp]:
-        return [NativeOp(name, node.inputs, node.outputs, attributes, pack)]
+    def one(name: str, *attributes: float, packs: tuple[Pack, ...] = ()) -> list[NativeOp]:
+        return [NativeOp(name, node.inputs, node.outputs, attributes, packs)]
 
     match op:
-        case ops.Embed(table=table):
-            if techniques.int8_weights:
-                return one("embed", table.shape[0], True, pack=lambda w: _halves(w.read(table)))
-            return one("embed", table.shape[0], False, pack=lambda w: [w.read(table)])
-        case ops.AddPositions(table=table):
-            return one("add_positions", table.shape[0], pack=lambda w: [w.read(table)])
+        case ops.Embed(table):
+            halved = techniques.layers is not Format.F32
+            pack = Pack(packing.halves if halved else packing.floats, (table,))
+            return one("embed", table.shape[0], halved, packs=(pack,))
+        case ops.AddPositions(table):
+            return one("add_positions", table.shape[0], packs=_floats(table))
         case ops.TakeRows():
             return one("take_rows")
-        case ops.LayerNorm(weight=weight, bias=bias):
-            return one("layer_norm", op.epsilon, pack=lambda w: [w.read(weight), w.read(bias)])
+        case ops.LayerNorm():
+            return one("layer_norm", op.epsilon, packs=_floats(op.weight, op.bias))
+        case ops.RmsNorm():
+            return one("rms_norm", op.weight.shape[0], op.epsilon, packs=_floats(op.weight))
+        case ops.Rope():
+            return one("rope")
         case ops.Magnitude():
             return one("magnitude", op.squared)
         case ops.Linear():
-            return [_linear(op, node.inputs, node.outputs, quantized)]
+            return [_linear(op, node.inputs, node.outputs, format)]
+        case ops.GatedLinear():
+            return one("gated_linear", format, packs=_matrices(format, op.gate, op.up))
+        case ops.ShortConv():
+            return one("short_conv", packs=(Pack(packing.taps, (op.dense,)),))
         case ops.Conv1d():
-            return _convolution(op, node, quantized)
-        case ops.Lstm(recurrent=recurrent):
-            return one("lstm", op.rectified, pack=lambda w: _matrix(recurrent, w, quantized=False))
+            return _convolution(op, node, format)
+        case ops.Lstm():
+            return one("lstm", op.rectified, packs=_matrices(Format.F32, op.recurrent))
         case ops.Attention():
             size = node.outputs[0].width // op.heads
-            signs: Group = [int8.signs(int8.padded_depth(size))] if quantized else []
-            return one("attention", op.heads, size, quantized, pack=lambda _: signs)
-        case ops.TopTokens():
-            return [_top_tokens(op, node, techniques)]
+            signs = () if format is Format.F32 else (Pack(packing.signs, (size,)),)
+            return one("attention", op.heads, size, format, packs=signs)
+        case ops.TopTokens() | ops.Logits():
+            return [_output_layer(op, node, techniques)]
         case ops.CacheOp():
             return [_cache_op(op, node, techniques)]
+
+
+def distinct_packs(lowered: list[list[NativeOp]]) -> list[Pack]:
+    return list(dict.fromkeys(pack for node in lowered for op in node for pack in op.packs))

@@ -1,32 +1,52 @@
-"""Weight matrices in the layouts that `native/kernels/kernels.h` describes."""
+"""Weights in the layouts that `native/kernels/kernels.h` describes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.backends.cpu.techniques import Format
 from wakeful.formats import int4, int8
+from wakeful.graph.ops import Dense, Tensor
+from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Floats
 from wakeful.weights.packed import Group
 
-VERSION = 2  # raise it whenever the bytes that this package packs change
+VERSION = 3  # raise it whenever the bytes that this package packs change
 PANEL = 16
 STRIP = 64
-_ROWS_AT_ONCE = 16 * STRIP  # bounds the temporary arrays
+_VALUES_AT_ONCE = 1 << 17  # keeps the temporary arrays in the processor's cache
 
 
-def _to_strips(array: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.pad(array, [(0, -len(array) % STRIP)] + [(0, 0)] * (array.ndim - 1))
+@dataclass(frozen=True, repr=False)
+class Pack:
+    """A call of one of this module's functions, still to be made. Equal ones share their arrays."""
+
+    function: Callable[..., Group]
+    arguments: tuple[object, ...]
+
+    def __call__(self, weights: Weights) -> Group:
+        return self.function(weights, *self.arguments)
+
+    def __repr__(self) -> str:
+        return f"{self.function.__name__}{self.arguments}"
 
 
-def _panels(rows: NDArray[np.generic], run: int) -> NDArray[np.generic]:
+def _to_strips(array: Floats) -> Floats:
+    missing = -len(array) % STRIP
+    return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing else array
+
+
+def _panels(rows: NDArray[Any], run: int) -> NDArray[Any]:
     """`[columns, depth]` to `[panel, depth / run, 16, run]`."""
     return np.ascontiguousarray(rows.reshape(-1, PANEL, rows.shape[1] // run, run).swapaxes(1, 2))
 
 
-def _chunks(matrix: Floats) -> Iterator[Floats]:
-    return (matrix[start : start + _ROWS_AT_ONCE] for start in range(0, len(matrix), _ROWS_AT_ONCE))
+def _chunks(rows: Floats) -> Iterator[Floats]:
+    count = max(1, _VALUES_AT_ONCE // (STRIP * rows.shape[1])) * STRIP
+    return (rows[start : start + count] for start in range(0, len(rows), count))
 
 
 def _joined(pack: Callable[[Floats], tuple[NDArray[Any], ...]], chunks: Iterable[Floats]) -> Group:
@@ -34,53 +54,97 @@ def _joined(pack: Callable[[Floats], tuple[NDArray[Any], ...]], chunks: Iterable
     return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _pack_int8(rotated: Floats) -> tuple[NDArray[np.generic], Floats]:
+def _int8_panels(rotated: Floats) -> tuple[NDArray[Any], Floats]:
     levels, scales = int8.quantize(rotated)
-    return _panels(levels.view(np.uint8) + np.uint8(int8.LIMIT), 4), scales
+    # Four bytes move as one, which is several times quicker.
+    return _panels((levels.view(np.uint8) + np.uint8(int8.LIMIT)).view(np.uint32), 1), scales
 
 
-def _pack_int4(rotated: Floats) -> tuple[NDArray[np.generic], Floats, Floats]:
-    levels, scales = int4.quantize(rotated)
-    nibbles = (levels + int4.OFFSET).view(np.uint8).reshape(len(levels), -1, 2, 4)
-    pairs = (nibbles[:, :, 0] | nibbles[:, :, 1] << 4).reshape(len(levels), -1)
+def _int4_layout(quantized: int4.Quantized) -> tuple[NDArray[Any], Floats]:
+    fours = quantized.codes.view(np.uint32)
+    count = len(fours) // PANEL
+    nibbles = _panels(fours[:, 0::2] | fours[:, 1::2] << 4, 1).reshape(count, -1).view(np.uint8)
+    scales = _panels(quantized.group_scales, 1).reshape(count, -1).view(np.uint8)
+    padding = np.zeros((count, -scales.shape[1] % 64), np.uint8)
+    return np.hstack([scales, padding, nibbles]), quantized.scales
+
+
+def _int4_panels(rotated: Floats) -> tuple[NDArray[Any], Floats]:
+    return _int4_layout(int4.quantize(rotated))
+
+
+def _screen_panels(rotated: Floats) -> tuple[NDArray[Any], Floats, Floats]:
     # The error is measured from the int8 weights, whose product the screen stands in for.
-    exact, exact_scales = int8.quantize(rotated)
-    errors = levels * scales[:, None] - exact * exact_scales[:, None]
-    return _panels(pairs, 4), scales, np.sqrt(np.square(errors).mean(axis=1))
+    rough, (exact, exact_scales) = int4.quantize(rotated), int8.quantize(rotated)
+    errors = rough.values() - exact * exact_scales[:, None]
+    return *_int4_layout(rough), np.sqrt(np.square(errors).mean(axis=1))
 
 
-def input_scales(width: int) -> Floats:
-    return int8.input_scales(int8.padded_depth(width))
+def _bias(weights: Weights, dense: Dense) -> Floats:
+    return weights.read(dense.bias) if dense.bias else np.zeros(dense.outputs, np.float32)
 
 
-def pack_matrix(matrix: Floats, bias: Floats | None, quantized: bool) -> Group:
-    """`matrix` is `[columns, depth]`."""
-    padded_bias = _to_strips(np.zeros(len(matrix), np.float32) if bias is None else bias)
-    if not quantized:
-        return [_panels(_to_strips(matrix), 1), padded_bias]
-    return [*_joined(_pack_int8, _chunks(matrix)), padded_bias]
+def floats(weights: Weights, tensor: Tensor) -> Group:
+    return [weights.read(tensor)]
 
 
-def pack_vocabulary(table: Floats, screened: int) -> Group:
-    """The output layer in int8, with a 4-bit screen over its first `screened` tokens.
+def halves(weights: Weights, tensor: Tensor) -> Group:
+    largest = np.finfo(np.float16).max
+    table = weights.read(tensor)
+    return [np.clip(table, -largest, largest, out=np.empty(table.shape, np.float16))]
 
-    Taking the mean row away shifts every logit alike, which no softmax can see. Giving each
-    channel the same spread moves that spread to the input, and halves the error of Whisper's
-    logits, whose largest inputs meet the channels that vary least.
+
+def taps(weights: Weights, dense: Dense) -> Group:
+    return [np.ascontiguousarray(weights.read(dense.weight)[:, 0].T), _bias(weights, dense)]
+
+
+def signs(_: Weights, width: int) -> Group:
+    return [int8.signs(int8.padded_depth(width))]
+
+
+def input_scales(_: Weights, width: int) -> Group:
+    return [int8.input_scales(int8.padded_depth(width))]
+
+
+def matrix(weights: Weights, dense: Dense, format: Format) -> Group:
+    rows, bias = weights.read(dense.weight), _to_strips(_bias(weights, dense))
+    if rows.ndim == 3:  # `unfold` lays a convolution's input out tap by tap
+        rows = rows.swapaxes(1, 2).reshape(dense.outputs, -1)
+    if format is Format.F32:
+        return [_panels(_to_strips(rows), 1), bias]
+    return [*_joined(_int8_panels if format is Format.INT8 else _int4_panels, _chunks(rows)), bias]
+
+
+def _mean(rows: Floats) -> Floats:
+    return np.asarray(rows.mean(axis=0, dtype=np.float64), np.float32)
+
+
+def _levelled(rows: Floats, count: int) -> tuple[Iterator[Floats], Floats]:
+    """The first rows of an output layer, centred and with every channel's spread made 1.
+
+    Taking the mean row away shifts every logit alike, which no softmax can see. The spread moves
+    to the input, and that halves the error of Whisper's logits, whose largest inputs meet the
+    channels that vary least.
     """
-    mean = table.mean(axis=0, dtype=np.float64).astype(np.float32)
-    squares = np.sum([np.square(chunk - mean).sum(axis=0) for chunk in _chunks(table)], axis=0)
-    spread = np.sqrt(squares / len(table))
+    mean = _mean(rows)
+    squares = np.sum([np.square(chunk - mean).sum(axis=0) for chunk in _chunks(rows)], axis=0)
+    spread = np.sqrt(squares / len(rows))
     spread = np.maximum(spread, max(1e-3 * spread.max(), 1e-12))
-    scales = input_scales(len(spread))
-    scales[: len(spread)] *= spread
+    return ((chunk - mean) / spread for chunk in _chunks(rows[:count])), spread
 
-    def levelled(rows: Floats) -> Iterator[Floats]:
-        return ((chunk - mean) / spread for chunk in _chunks(rows))
 
-    no_bias = _to_strips(np.zeros(len(table), np.float32))
-    arrays = [scales, *_joined(_pack_int8, levelled(table)), no_bias]
-    if screened:
-        panels, screen_scales, errors = _joined(_pack_int4, levelled(table[:screened]))
-        arrays += [panels, screen_scales, no_bias[:screened], errors]
-    return arrays
+def vocabulary(weights: Weights, table: Tensor) -> Group:
+    count, width = table.shape
+    chunks, spread = _levelled(weights.read(table), count)
+    (scales,) = input_scales(weights, width)
+    scales[:width] *= spread
+    return [scales, *_joined(_int8_panels, chunks), _to_strips(np.zeros(count, np.float32))]
+
+
+def screen(weights: Weights, table: Tensor, count: int) -> Group:
+    panels, scales, errors = _joined(_screen_panels, _levelled(weights.read(table), count)[0])
+    return [panels, scales, np.zeros(count, np.float32), errors]
+
+
+def mean_row(weights: Weights, table: Tensor) -> Group:
+    return [_mean(weights.read(table))]

@@ -1,6 +1,6 @@
 """A segment as one native program."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from wakeful import _native
 from wakeful.backends.cpu.cache import CpuCache
 from wakeful.backends.cpu.lowering import NativeOp
+from wakeful.backends.cpu.packing import Pack
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Scratch, State
@@ -33,7 +34,7 @@ class CpuProgram:
         self,
         segment: Segment,
         lowered: Sequence[Sequence[NativeOp]],
-        packed: Sequence[Group],
+        packed: Mapping[Pack, Group],
         tier: str,
         pool: _native.Pool,
     ) -> None:
@@ -57,9 +58,9 @@ class CpuProgram:
                 [ids[value] for value in op.inputs],
                 [ids[value] for value in op.outputs],
                 [float(attribute) for attribute in op.attributes],
-                arrays,
+                [array for pack in op.packs for array in packed[pack]],
             )
-            for op, arrays in zip(native_ops, packed, strict=True)
+            for op in native_ops
         ]
         try:
             self._program = _native.Program(tier, values, nodes)

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 
 from wakeful import _native
-from wakeful.backends.cpu.lowering import Techniques, lower
+from wakeful.backends.cpu.lowering import distinct_packs, lower
 from wakeful.backends.cpu.program import CpuProgram
+from wakeful.backends.cpu.techniques import Techniques
 from wakeful.errors import DeviceError, WakefulWarning
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Scratch
@@ -54,6 +55,6 @@ def _sample_result(tier: str) -> Floats:
     noise = np.sin(np.arange(width * width, dtype=np.float64) ** 2).reshape(width, width)
     weights = ArrayWeights("self-test", {"a.weight": noise[..., None] / 5, "b.weight": noise / 5})
     lowered = [lower(node, Techniques()) for node in segment.nodes]
-    packed = [op.pack(weights) for node in lowered for op in node]
+    packed = {pack: pack(weights) for pack in distinct_packs(lowered)}
     program = CpuProgram(segment, lowered, packed, tier, _native.Pool(1))
     return program.run({"x": noise.T[:rows]}, {}, Scratch())["y"]

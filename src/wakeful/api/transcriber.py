@@ -1,4 +1,4 @@
-"""The public classes: the one place that joins models to back ends."""
+"""Speech to text."""
 
 import os
 import warnings
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wakeful.arguments import number
 from wakeful.backends import open_backends
 from wakeful.errors import AudioError, ModelError, OptionError, WakefulWarning
 from wakeful.graph.protocols import Backend, Observer, Scratch
@@ -16,7 +17,7 @@ from wakeful.models import silero, whisper
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import plan
 from wakeful.speech.engine import Compiler, Engine, Lane, Session
-from wakeful.speech.options import Options, number
+from wakeful.speech.options import Options
 from wakeful.speech.pipeline import transcribe_all
 from wakeful.speech.recording import Event, Notice
 from wakeful.speech.request import Request
@@ -53,6 +54,8 @@ class Transcriber:
     ) -> None:
         asked = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
         self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
+        if precision == "int4":
+            raise OptionError("int4 is for language models; Whisper runs in int8 or f32")
         self._exact = precision == "f32" or device == "reference"
         self._backends = open_backends(device, precision, threads)
         self._compile = decode = _compiler(device, self._backends)

@@ -1,0 +1,1 @@
+"""The public classes: the one place that joins models to back ends."""

@@ -1,0 +1,234 @@
+"""Text to text."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wakeful import defaults
+from wakeful.arguments import number
+from wakeful.backends import open_backends
+from wakeful.errors import DeviceError, ModelError, OptionError
+from wakeful.graph.structure import Floats
+from wakeful.models import language
+from wakeful.models.language.decoder import Description
+from wakeful.models.language.settings import Settings
+from wakeful.runtime.executable import Executable
+from wakeful.runtime.memory import free_memory
+from wakeful.runtime.planner import plan
+from wakeful.text.batcher import Batcher
+from wakeful.text.drafts import PromptLookup, model_drafter
+from wakeful.text.engine import Engine
+from wakeful.text.jobs import Generation, Scoring
+from wakeful.text.reply import Reply, checked_stops, until_stop
+from wakeful.text.sampling import Sampler
+from wakeful.weights.checkpoint import Checkpoint, read_json
+from wakeful.weights.hub import locate
+
+if TYPE_CHECKING:
+    from wakeful.text.tokenizer import Tokenizer
+
+Model = str | os.PathLike[str]
+
+_DEFAULT_CONVERSATIONS = 4
+_MAX_CONVERSATIONS = 64
+_MAX_CONTEXT = 1 << 20
+
+
+class LanguageModel:
+    """A loaded Llama, Qwen or LFM2. Replies that are read at the same time share their steps.
+
+    `model` is a Hugging Face id or a folder. `conversations` is the number that the prefix cache
+    holds and that can decode together, and `draft_model` a smaller model that proposes tokens.
+    Neither changes a reply, and nor does `threads`.
+    """
+
+    def __init__(
+        self,
+        model: Model = defaults.LANGUAGE_MODEL,
+        device: str = "auto",
+        precision: str | None = None,
+        threads: int | None = None,
+        *,
+        context_length: int | None = None,
+        conversations: int | None = None,
+        draft_model: Model | None = None,
+        download_dir: Model | None = None,
+    ) -> None:
+        if context_length is not None:
+            context_length = number("context_length", context_length, int, 2, _MAX_CONTEXT)
+        if conversations is not None:
+            conversations = number("conversations", conversations, int, 1, _MAX_CONVERSATIONS)
+        self._backends = open_backends(device, precision, threads)
+        self._free = free_memory()
+
+        def load(name: Model, context: int | None, slots: int | None) -> tuple[Checkpoint, Batcher]:
+            def vet(folder: Path) -> tuple[Description, int]:
+                path = folder / "config.json"
+                model = language.describe(Settings(read_json(path), str(path)), context)
+                return model, self._slots_that_fit(os.fspath(name), model, slots)
+
+            folder = locate(name, {}, download_dir, vet)
+            (model, count), checkpoint = vet(folder), Checkpoint(folder)
+            checkpoint.require(model.graph.tensors)
+            program = Executable(plan(model.graph, self._backends, device == "auto"), checkpoint)
+            self._free -= self._backends[-1].footprint(model.graph)
+            return checkpoint, Batcher(Engine(model, program, count))
+
+        self._checkpoint, self._batcher = load(model, context_length, conversations)
+        self._model = self._batcher.engine.model
+        self._generation = self._checkpoint.optional_json("generation_config.json")
+        self._draft: Batcher | None = None
+        if draft_model is not None:
+            checkpoint, self._draft = load(draft_model, None, conversations)
+            if not _share_tokens(checkpoint, self._checkpoint):
+                raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
+
+    @property
+    def context_length(self) -> int:
+        """The most tokens that a prompt and its reply may have together."""
+        return self._model.context
+
+    def chat(
+        self,
+        messages: str | Sequence[Mapping[str, Any]],
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        *,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        seed: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        template_variables: Mapping[str, Any] | None = None,
+        prompt_lookup: bool = False,
+    ) -> Reply[str]:
+        """The assistant's next message, in pieces. A sampling option that is None takes the value
+        that the checkpoint recommends."""
+        given = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
+        given["repetition_penalty"] = repetition_penalty
+        advised = dict(self._generation)
+        advised["temperature"] = advised.get("temperature", 1) if advised.get("do_sample") else 0
+        chosen = {name: advised.get(name) if v is None else v for name, v in given.items()}
+        sampler, stops = Sampler.checked(**chosen, seed=seed), checked_stops(stop)
+        if not isinstance(template_variables, Mapping | None):
+            raise OptionError("template_variables must map names to values")
+        tokenizer, variables = self._tokenizer, template_variables or {}
+        prompt = tokenizer.encode_chat(messages, tools, variables, self.context_length)
+        ends = self._end_tokens | tokenizer.end_tokens
+        job = self._job(prompt, max_tokens, sampler, ends, prompt_lookup)
+        return Reply(self._batcher, job, lambda tokens: until_stop(tokenizer.decode(tokens), stops))
+
+    def generate(
+        self,
+        token_ids: Iterable[int],
+        max_tokens: int | None = None,
+        temperature: float = 0,
+        ignore_eos: bool = False,
+        *,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        seed: int | None = None,
+        prompt_lookup: bool = False,
+    ) -> Reply[int]:
+        """The tokens that follow. The end token is not among them, unless it is ignored."""
+        filters = {"top_k": top_k, "top_p": top_p, "min_p": min_p}
+        sampler = Sampler.checked(
+            temperature=temperature, repetition_penalty=repetition_penalty, seed=seed, **filters
+        )
+        ends = set() if ignore_eos else self._end_tokens
+        job = self._job(token_ids, max_tokens, sampler, ends, prompt_lookup)
+        return Reply(self._batcher, job, iter)
+
+    def logits(self, token_ids: Iterable[int]) -> Floats:
+        """Float32 `[tokens, vocabulary]`: row i scores the token that follows token i."""
+        tokens = self._checked(token_ids, room=0)
+        shape = len(tokens), self._model.vocabulary
+        if (needed := 4 * math.prod(shape)) > (free := free_memory()):
+            raise DeviceError(f"the logits would take {_size(needed)}, and {_size(free)} is free")
+        logits = np.empty(shape, np.float32)
+        for index, row in enumerate(self._batcher.results(Scoring(tokens))):
+            logits[index] = row
+        return logits
+
+    @cached_property
+    def _tokenizer(self) -> "Tokenizer":
+        from wakeful.text.tokenizer import Tokenizer
+
+        return Tokenizer(self._checkpoint)
+
+    @cached_property
+    def _end_tokens(self) -> set[int]:
+        config = language.text_settings(Settings(self._checkpoint.config, ""))
+        named = config.get("eos_token_id"), self._generation.get("eos_token_id")
+        listed = (token for ids in named for token in (ids if isinstance(ids, list) else [ids]))
+        return {token for token in listed if isinstance(token, int)}
+
+    def _slots_that_fit(self, name: str, model: Description, asked: int | None) -> int:
+        host = self._backends[-1]
+        weights = host.footprint(model.graph)
+        slot = sum(map(host.footprint, model.graph.caches))
+        if weights + (asked or 1) * slot > self._free:
+            raise DeviceError(
+                f"{name} will not fit in memory: its weights take {_size(weights)} and "
+                f"{asked or 1} x {model.context:,} tokens of context {_size((asked or 1) * slot)}, "
+                f"but {_size(self._free)} is free; try int4, a shorter context or a smaller model"
+            )
+        return asked or min(_DEFAULT_CONVERSATIONS, (self._free - weights) // max(slot, 1) or 1)
+
+    def _checked(self, token_ids: Any, room: int) -> list[int]:
+        if isinstance(token_ids, str | bytes) or not isinstance(token_ids, Iterable):
+            raise OptionError(f"token_ids must be a list of ids, not {type(token_ids).__name__}")
+        tokens = token_ids.tolist() if hasattr(token_ids, "tolist") else list(token_ids)
+        if not tokens or not isinstance(tokens, list):
+            raise OptionError("token_ids must be a list of at least one id")
+        if len(tokens) + room > self.context_length:
+            raise OptionError(
+                f"the prompt has {len(tokens):,} tokens, but the context length is "
+                f"{self.context_length:,}{', with the reply' if room else ''}"
+            )
+        size = self._model.vocabulary
+        for index, token in enumerate(tokens):
+            if (
+                isinstance(token, bool)
+                or not isinstance(token, Integral)
+                or not 0 <= int(token) < size
+            ):
+                raise OptionError(
+                    f"token {index} is {token!r:.40}, but ids run from 0 to {size - 1} "
+                    f"in this vocabulary of {size}"
+                )
+        return list(map(int, tokens))
+
+    def _job(
+        self, prompt: Any, max_tokens: int | None, sampler: Sampler, ends: set[int], lookup: bool
+    ) -> Generation:
+        tokens, limit = self._checked(prompt, room=1), self.context_length
+        if max_tokens is not None:
+            limit = min(limit, len(tokens) + number("max_tokens", max_tokens, int, 0, math.inf))
+        if lookup and self._draft:
+            raise OptionError("choose either prompt_lookup or a draft model")
+        drafter = model_drafter(self._draft, self._model.vocabulary) if self._draft else None
+        return Generation(tokens, limit, sampler, ends, PromptLookup() if lookup else drafter)
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
+
+
+def _share_tokens(first: Checkpoint, second: Checkpoint) -> bool:
+    if not all((checkpoint.folder / "tokenizer.json").exists() for checkpoint in (first, second)):
+        return first.config.get("vocab_size") == second.config.get("vocab_size")
+    from wakeful.text.tokenizer import load_codec
+
+    ours, theirs = (load_codec(c).get_vocab(with_added_tokens=False) for c in (first, second))
+    return bool(ours == theirs)

@@ -1,0 +1,80 @@
+"""What a precision consists of on the CPU: the number format of each op and cache."""
+
+import os
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from math import prod
+
+from wakeful.errors import OptionError
+from wakeful.graph import ops
+from wakeful.graph.cost import weight_count
+
+# A product this shallow is a small part of any model, and its few inputs leave the rotation
+# little to average over.
+_MIN_INT8_CONVOLUTION_DEPTH = 512
+
+
+class Format(IntEnum):
+    """As in `native/ops/matrix.h`."""
+
+    F32 = 0
+    INT8 = 1
+    INT4 = 2
+
+    @property
+    def bytes(self) -> float:
+        return (4, 1, 4.125 / 8)[self]
+
+
+@dataclass(frozen=True)
+class Techniques:
+    layers: Format = Format.INT8
+    integer_attention: bool = True
+    int8_cross_cache: bool = True
+    int8_self_cache: bool = True
+    vocabulary_screen: bool = True
+
+    @classmethod
+    def of(cls, precision: str) -> "Techniques":
+        """All of them, less those that WAKEFUL_DISABLE lists in order to measure what they give."""
+        switches = [field.name for field in fields(cls) if field.type is bool]
+        if precision == "f32":
+            return cls(Format.F32, **dict.fromkeys(switches, False))
+        disabled = os.environ.get("WAKEFUL_DISABLE", "").replace(",", " ").split()
+        if unknown := set(disabled) - set(switches):
+            raise OptionError(
+                f"WAKEFUL_DISABLE names {min(unknown)!r}; choose from: {', '.join(switches)}"
+            )
+        return cls(Format[precision.upper()], **dict.fromkeys(disabled, False))
+
+    def entry_bytes(self, cache: ops.CacheSpec) -> int:
+        quantized = self.int8_cross_cache if cache.name == "cross" else self.int8_self_cache
+        return cache.least_bits // 8 if quantized else 4
+
+    def format(self, op: ops.Op) -> Format:
+        """That of the op's products."""
+        at_most_int8 = min(self.layers, Format.INT8)
+        match op:
+            case ops.Linear() | ops.GatedLinear():
+                return self.layers
+            case ops.TopTokens() | ops.Logits():
+                return at_most_int8
+            case ops.Attention() if self.integer_attention:
+                return Format.INT8
+            case ops.Conv1d(dense) if prod(dense.weight.shape[1:]) >= _MIN_INT8_CONVOLUTION_DEPTH:
+                return at_most_int8
+        return Format.F32
+
+    def screened(self, op: ops.TopTokens) -> int:
+        """How many tokens have a 4-bit screen: whole strips of 64."""
+        return op.screenable // 64 * 64 if self.vocabulary_screen else 0
+
+    def bytes_read(self, op: ops.Op) -> float:
+        """The weights that a step of one row must read."""
+        saved = 0.0
+        if isinstance(op, ops.TopTokens):
+            saved = self.screened(op) * op.table.shape[1] * (1 - Format.INT4.bytes)
+        return weight_count(op) * self.format(op).bytes - saved
+
+
+EXACT = Techniques.of("f32")

@@ -1,0 +1,41 @@
+"""The stages of reading a prompt and decoding after it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wakeful.api.language_model import LanguageModel
+from wakeful.bench.profile import Profile, Report
+from wakeful.graph import ops
+from wakeful.graph.structure import Node
+
+_PROMPT_TOKENS, _NEW_TOKENS = 512, 64
+_STAGES = ("prefill layers", "prefill attention", "decode layers", "decode attention", "vocabulary")
+
+
+def _stage(node: Node, rows: Mapping[str, int]) -> str:
+    if node.part == "vocabulary":
+        return node.part
+    phase = "decode" if rows["rows"] == 1 else "prefill"
+    return f"{phase} {'attention' if isinstance(node.op, ops.CacheOp) else 'layers'}"
+
+
+def measure(mind: LanguageModel) -> Report:
+    engine = mind._batcher.engine
+    count = min(_PROMPT_TOKENS, mind.context_length // 2)
+    new = min(_NEW_TOKENS, mind.context_length - count - 1)
+    prompt = np.random.default_rng(0).integers(engine.model.vocabulary, size=count)
+    # This brings the weights into memory, and leaves nothing of the prompt in the prefix cache.
+    list(mind.generate((prompt[:64] + 1) % engine.model.vocabulary, 2, ignore_eos=True))
+    profile = Profile(mind._backends)
+    engine.scratch.observer = profile.observe
+    with profile.timing():
+        list(reply := mind.generate(prompt, new, ignore_eos=True))
+    engine.scratch.observer = None
+    results = {
+        "prompt_tokens": count,
+        "prefill_rate": reply.prefill_rate or 0,
+        "generated_tokens": new,
+        "decode_rate": reply.decode_rate or 0,
+    }
+    return profile.report(_stage, _STAGES, results)

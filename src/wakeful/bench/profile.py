@@ -1,0 +1,78 @@
+"""Watches a job's steps, and sums their measured times and modelled limits by stage."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.backends.cpu.limits import least_seconds
+from wakeful.bench.energy import EnergyMeter
+from wakeful.graph.protocols import Backend
+from wakeful.graph.structure import Node, Segment, Step
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    seconds: float  # measured
+    limit_seconds: float | None = None  # modelled
+    share_of_limit: float | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    precision: str
+    tier: str
+    threads: int
+    rates: dict[str, float]  # measured, per second
+    seconds: float
+    joules: float | None
+    stages: list[Stage]
+    results: dict[str, float]  # what was done, or how quickly
+
+
+class Profile:
+    def __init__(self, backends: Sequence[Backend]) -> None:
+        assert isinstance(backends[-1], CpuBackend)
+        self._backend = backends[-1]
+        self._peaks = self._backend.measure_peaks()
+        self._runs: list[tuple[Segment, dict[str, int], dict[str, Any], list[float]]] = []
+        self._seconds = 0.0
+        self._joules: float | None = None
+
+    def observe(self, segment: Segment, step: Step, seconds: list[float]) -> None:
+        indices = {v.name: step[v.name] for v in segment.inputs if v.integer and segment.caches}
+        self._runs.append((segment, segment.rows(step), indices, seconds))
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        meter, start = EnergyMeter(), time.perf_counter()
+        yield
+        self._seconds, self._joules = time.perf_counter() - start, meter.joules()
+
+    def report(
+        self,
+        stage_of: Callable[[Node, Mapping[str, int]], str],
+        names: Sequence[str],
+        results: dict[str, float],
+    ) -> Report:
+        backend = self._backend
+        spent, least = defaultdict[str, float](float), defaultdict[str, float](float)
+        for segment, rows, indices, seconds in self._runs:
+            techniques = backend.techniques_for(segment)
+            for node, node_seconds in zip(segment.nodes, seconds, strict=True):
+                name = stage_of(node, rows)
+                spent[name] += node_seconds
+                least[name] += least_seconds(node, rows, indices, techniques, self._peaks)
+        stages = [
+            Stage(
+                name, spent[name], least[name], least[name] / spent[name] if spent[name] else None
+            )
+            for name in names
+        ]
+        stages.append(Stage("Python", self._seconds - sum(spent.values())))
+        machine = backend.precision, backend.tier, backend.threads, self._peaks._asdict()
+        return Report(*machine, self._seconds, self._joules, stages, results)

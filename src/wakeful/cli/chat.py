@@ -1,0 +1,102 @@
+"""`wakeful chat`: one answer, or a conversation."""
+
+import re
+import sys
+import unicodedata
+from contextlib import closing, suppress
+from typing import Any
+
+from wakeful.api.language_model import LanguageModel
+from wakeful.cli.console import tell
+from wakeful.cli.encodings import decode_text
+from wakeful.cli.outputs import print_text
+from wakeful.errors import OptionError
+from wakeful.text.reply import Reply
+
+_MAX_PIPED_BYTES = 16 << 20
+_LOADING = ("model", "device", "precision", "threads", "context_length", "draft_model")
+_TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+Message = dict[str, str]
+
+
+def run(flags: dict[str, Any]) -> None:
+    prompt, system, stats = flags.pop("prompt"), flags.pop("system"), flags.pop("stats")
+    is_terminal = sys.stdin is not None and sys.stdin.isatty()
+    piped = "" if is_terminal else _piped_text()
+    question = "\n\n".join(part for part in (prompt, piped) if part and part.strip())
+    if not question and (prompt is not None or not is_terminal):
+        raise OptionError("there is nothing to answer: give a prompt, or pipe text in")
+    loading = {name: flags.pop(name) for name in _LOADING}
+    mind = LanguageModel(**loading, download_dir=flags.pop("model_dir"))
+    chat = _Chat(mind, flags, [{"role": "system", "content": system}] if system else [], stats)
+    if question:
+        chat.answer(question)
+    else:
+        chat.converse()
+
+
+def _piped_text() -> str:
+    try:
+        data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1) if sys.stdin else b""
+    except OSError as error:
+        raise OptionError(f"cannot read standard input: {error.strerror}") from error
+    if len(data) > _MAX_PIPED_BYTES:
+        raise OptionError(f"the piped text is larger than {_MAX_PIPED_BYTES >> 20} MB")
+    return unicodedata.normalize("NFC", decode_text(data, "the piped text")).strip("\n\x1a\ufeff")
+
+
+class _Chat:
+    def __init__(
+        self, mind: LanguageModel, options: dict[str, Any], opening: list[Message], stats: bool
+    ) -> None:
+        self._mind, self._options, self._stats = mind, options, stats
+        self._opening, self._messages = opening, list(opening)
+
+    def answer(self, question: str) -> None:
+        asked = {"role": "user", "content": question}
+        reply = self._mind.chat([*self._messages, asked], **self._options)
+        answer = {"role": "assistant", "content": ""}
+        self._messages += [asked, answer]
+        with closing(reply):
+            for piece in reply:
+                answer["content"] += piece
+                print_text(_TERMINAL_COMMANDS.sub("", piece) if sys.stdout.isatty() else piece)
+        print_text("\n")
+        if self._stats:
+            tell(_statistics(reply))
+
+    def converse(self) -> None:
+        with suppress(ImportError):
+            import readline  # noqa: F401  (gives input() editing and history)
+        self._mind.chat("Hello", **self._options).close()  # refuses a bad option before any typing
+        tell("/clear starts again, Ctrl-C stops an answer, and /exit or Ctrl-D leaves.")
+        while True:
+            try:
+                line = input("> ").strip()
+            except EOFError:
+                return print_text("\n")
+            if line == "/exit":
+                return None
+            try:
+                if line == "/clear":
+                    self._messages = list(self._opening)
+                elif line:
+                    self.answer(line)
+            except OptionError as error:
+                tell(f"error: {error}; that message is left out, and /clear starts again")
+            except KeyboardInterrupt:
+                print_text("\n")
+
+
+def _statistics(reply: Reply[str]) -> str:
+    def rate(value: float | None) -> str:
+        return f" at {value:,.1f} tokens/s" if value else ""
+
+    return (
+        f"first token in {reply.first_token_seconds or 0:.3f} s; "
+        f"prefill of {reply.prompt_tokens - reply.cached_tokens:,} tokens{rate(reply.prefill_rate)}"
+        f" ({reply.cached_tokens:,} more cached); "
+        f"decode of {reply.generated_tokens:,}{rate(reply.decode_rate)}; "
+        f"on {', '.join(reply.devices)}"
+    )

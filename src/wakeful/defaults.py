@@ -1,0 +1,3 @@
+"""Defaults that the command's help shows, and so must be had without loading the engine."""
+
+LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -1,0 +1,30 @@
+"""The language models, with the tensor names of the hub's checkpoints."""
+
+from collections.abc import Callable
+
+from wakeful.models.language import lfm2, llama, qwen
+from wakeful.models.language.decoder import Description
+from wakeful.models.language.settings import Settings
+
+_FAMILIES: dict[str, Callable[[Settings, int | None], Description]] = {
+    "llama": llama.describe,
+    "qwen2": qwen.describe_qwen2,
+    "qwen3": qwen.describe_qwen3,
+    "lfm2": lfm2.describe,
+}
+
+
+def text_settings(settings: Settings) -> Settings:
+    """LFM2-Audio keeps its text backbone under `lfm`, in its settings and in its tensors."""
+    return settings.section("lfm") if settings.get("lfm") else settings
+
+
+def describe(settings: Settings, context: int | None = None) -> Description:
+    if (backbone := text_settings(settings)) is not settings:
+        settings.allow("quantization_config")
+        return lfm2.describe(backbone, context, prefix="lfm")
+    kind = settings.get("model_type")
+    if not isinstance(kind, str) or kind not in _FAMILIES:
+        raise settings.refuse("model_type", f"but language models are: {', '.join(_FAMILIES)}")
+    settings.allow("architectures", *([kind.title() + end] for end in ("ForCausalLM", "Model")))
+    return _FAMILIES[kind](settings, context)

@@ -1,0 +1,34 @@
+"""Llama (Touvron et al., 2023): Llama 2 and 3, and SmolLM2."""
+
+from collections.abc import Sequence
+
+from wakeful.models.language.decoder import Decoder, Description
+from wakeful.models.language.settings import Settings
+
+
+def describe(settings: Settings, context: int | None) -> Description:
+    settings.allow("sliding_window")
+    biased = "qkvo" if settings.flag("attention_bias", False) else ""
+    return stack(settings, context, biased, mlp_bias=settings.flag("mlp_bias", False))
+
+
+def stack(
+    settings: Settings,
+    context: int | None,
+    biased: str,
+    mlp_bias: bool = False,
+    norms: Sequence[str] = (),
+    head_size: int | None = None,
+) -> Description:
+    layers, inner = settings.size("num_hidden_layers", most=256), settings.size("intermediate_size")
+    settings.layer_types(["full_attention"] * layers, "full_attention")
+    epsilon = settings.real("rms_norm_eps", 1e-6)
+    decoder = Decoder(settings, context, layers, epsilon, theta=1e4, head_size=head_size)
+    for index in range(layers):
+        layer = f"model.layers.{index}"
+        normal = decoder.normal(f"{layer}.input_layernorm")
+        decoder.attend(normal, f"{layer}.self_attn", "o_proj", biased, norms)
+        names = [f"{layer}.mlp.{part}_proj" for part in ("gate", "up", "down")]
+        norm = f"{layer}.post_attention_layernorm"
+        decoder.feed_forward(norm, names, inner, index == layers - 1, mlp_bias)
+    return decoder.finish("model.norm", settings.flag("tie_word_embeddings", False))

@@ -1,0 +1,1 @@
+"""Generating text: steps, the prefix cache, batching, sampling, drafts and chat."""

@@ -1,0 +1,87 @@
+"""Joins the jobs of any number of threads into shared steps.
+
+There is no thread of its own: whoever needs a result runs the next step, for every job.
+"""
+
+import threading
+from collections.abc import Generator
+from typing import Any
+
+from wakeful.errors import WakefulError
+from wakeful.models.language.decoder import CHUNK
+from wakeful.text.engine import Engine, Feed
+from wakeful.text.jobs import Job, Result
+
+# A job with this many unread results waits for its reader, and may lose its slot meanwhile.
+_LOOKAHEAD = 16
+
+
+class Batcher:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._changed = threading.Condition()
+        self._is_stepping = False  # the thread that set it alone touches the engine and the slots
+        self._jobs: list[Job[Any]] = []
+
+    def results(self, job: Job[Result]) -> Generator[Result, None, None]:
+        with self._changed:
+            self._jobs.append(job)
+        try:
+            while self._advance(job):
+                yield job.unread.popleft()
+            if job.error:
+                raise job.error
+        finally:
+            job.is_over = True  # the collector may run this anywhere, so it takes no lock
+
+    def _advance(self, job: Job[Any]) -> bool:
+        """Wait or work until the job has a result, or is over."""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: job.unread or not self._is_stepping)
+                if job.unread or job.is_over:
+                    return bool(job.unread)
+                over = [other for other in self._jobs if other.is_over]
+                self._jobs = [other for other in self._jobs if other not in over]
+                jobs, self._is_stepping = list(self._jobs), True
+            try:
+                self._release(over)
+                self._step(jobs)
+            except BaseException:
+                self._release(jobs)  # each finds what its slot really holds when it resumes
+                raise
+            finally:
+                with self._changed:
+                    self._is_stepping = False
+                    self._changed.notify_all()
+
+    def _release(self, jobs: list[Job[Any]]) -> None:
+        for job in jobs:
+            if slot := job.slot:
+                job.slot = None
+                self.engine.prefixes.release(slot)
+
+    def _step(self, jobs: list[Job[Any]]) -> None:
+        prefixes = self.engine.prefixes
+        ready = [job for job in jobs if len(job.unread) < _LOOKAHEAD]
+        if not prefixes.idle and not any(job.slot for job in ready):
+            self._release([job for job in jobs if job.slot][:1])
+        # Decoding goes first, so that a long prompt holds up no answer under way. A newcomer
+        # comes last, and so finds in the cache what it shares with a prompt still being read.
+        ready.sort(key=lambda job: len(job.tokens) - len(job.slot.tokens) if job.slot else 1 << 30)
+        feeds: dict[Job[Any], Feed] = {}
+        room = CHUNK
+        for job in ready:
+            if not job.slot and room and prefixes.idle:
+                job.slot = prefixes.acquire(job.tokens, job.reusable)
+                if job.cached_tokens is None:
+                    job.cached_tokens = len(job.slot.tokens)
+            if job.slot and room:
+                feeds[job] = job.feed(job.slot, room)
+                room -= len(feeds[job].tokens)
+        answers = self.engine.step(list(feeds.values()))
+        for (job, feed), scores in zip(feeds.items(), answers, strict=True):
+            try:
+                job.absorb(feed, scores)
+            except WakefulError as error:
+                job.error, job.is_over = error, True

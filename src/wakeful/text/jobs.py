@@ -1,0 +1,112 @@
+"""What a caller has asked of the model, and how far it has come."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from typing import Generic, Literal, TypeVar
+
+from wakeful.errors import WakefulError
+from wakeful.graph.structure import Floats
+from wakeful.text.engine import Feed, Scores
+from wakeful.text.sampling import Sampler
+from wakeful.text.sequences import Slot
+
+DRAFT_LENGTH = 5  # with the token before them, one tile of rows
+
+Drafter = Callable[[Sequence[int], int], list[int]]
+FinishReason = Literal["stop", "length"]
+Result = TypeVar("Result")
+
+
+class Job(ABC, Generic[Result]):
+    """Its slot holds a prefix of its tokens. It may lose the slot between any two steps."""
+
+    def __init__(self, tokens: Sequence[int]) -> None:
+        self.tokens = list(tokens)
+        self.slot: Slot | None = None
+        self.cached_tokens: int | None = None  # as found when it first got a slot
+        self.unread: deque[Result] = deque()
+        self.error: WakefulError | None = None
+        self.is_over = False
+
+    @property
+    @abstractmethod
+    def reusable(self) -> int:
+        """How many of the tokens need not be computed again if a slot holds them."""
+
+    @abstractmethod
+    def feed(self, slot: Slot, room: int) -> Feed: ...
+
+    @abstractmethod
+    def absorb(self, feed: Feed, scores: list[Scores]) -> None: ...
+
+
+class Scoring(Job[Floats]):
+    """Yields each token's logits."""
+
+    def __init__(self, tokens: Sequence[int]) -> None:
+        super().__init__(tokens)
+        self._scored = 0
+
+    @property
+    def reusable(self) -> int:
+        return self._scored
+
+    def feed(self, slot: Slot, room: int) -> Feed:
+        start = len(slot.tokens)
+        tokens = self.tokens[start : start + room]
+        return Feed(slot, tokens, max(0, start + len(tokens) - self._scored), candidates=0)
+
+    def absorb(self, feed: Feed, scores: list[Scores]) -> None:
+        self._scored += len(scores)
+        self.unread.extend(score.logits for score in scores)
+        self.is_over |= self._scored == len(self.tokens)
+
+
+class Generation(Job[int]):
+    """Yields new tokens, until one of `end_tokens` or until there are `limit` with the prompt."""
+
+    def __init__(
+        self,
+        prompt: Sequence[int],
+        limit: int,
+        sampler: Sampler,
+        end_tokens: Collection[int],
+        drafter: Drafter | None = None,
+    ) -> None:
+        super().__init__(prompt)
+        self.prompt_length, self.limit = len(prompt), limit
+        self._sampler, self._end_tokens, self._drafter = sampler, end_tokens, drafter
+        self.is_over = limit == len(prompt)
+        self.has_ended = False  # by the model's own choice
+        self.accepted_drafts = 0
+
+    @property
+    def reusable(self) -> int:
+        return len(self.tokens) - 1
+
+    def feed(self, slot: Slot, room: int) -> Feed:
+        start = len(slot.tokens)
+        tokens = self.tokens[start : start + room]
+        if start + room < len(self.tokens):
+            return Feed(slot, tokens, 0, 0)
+        count = min(DRAFT_LENGTH, room - 1, self.limit - len(self.tokens) - 1)
+        is_decoding = len(tokens) == 1 and count > 0
+        draft = self._drafter(self.tokens, count) if self._drafter and is_decoding else []
+        return Feed(slot, tokens + draft, 1 + len(draft), self._sampler.candidates)
+
+    def absorb(self, feed: Feed, scores: list[Scores]) -> None:
+        draft = feed.tokens[len(feed.tokens) - feed.answered + 1 :]
+        for index, score in enumerate(scores):
+            token = self._sampler.choose(score, self.tokens)
+            if token in self._end_tokens:
+                self.has_ended = self.is_over = True
+                break
+            self.tokens.append(token)
+            self.unread.append(token)
+            if index == len(draft) or token != draft[index]:
+                break
+            self.accepted_drafts += 1
+        self.is_over |= len(self.tokens) == self.limit
+        if draft:
+            feed.slot.rewind(len(self.tokens) - 1)

@@ -1,0 +1,56 @@
+"""Checks what callers give as a conversation, and makes it plain data for a template."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from wakeful.errors import OptionError
+
+_MAX_DEPTH = 64
+
+
+def plain(value: object, change_text: Callable[[str], str], depth: int = 0) -> Any:
+    """A copy that holds only JSON's types, so that a template can call no object's methods."""
+    if depth > _MAX_DEPTH:
+        raise OptionError(f"a message or tool is nested more than {_MAX_DEPTH} deep")
+    if isinstance(value, str):
+        return change_text(str.__str__(value))
+    if isinstance(value, Mapping):
+        return {change_text(str(k)): plain(v, change_text, depth + 1) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, change_text, depth + 1) for item in value]
+    if value is None or type(value) in (bool, int, float):
+        return value
+    raise OptionError(f"messages and tools hold only JSON's types, not {type(value).__name__}")
+
+
+def checked_messages(messages: object) -> list[dict[str, Any]]:
+    if isinstance(messages, str):
+        return [{"role": "user", "content": messages}]
+    if not isinstance(messages, list | tuple) or not messages:
+        raise OptionError("messages must be a text, or a list of at least one message")
+    return [_checked_message(message, number) for number, message in enumerate(messages, 1)]
+
+
+def _checked_message(message: object, number: int) -> dict[str, Any]:
+    if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
+        raise OptionError(f'message {number} must be like {{"role": "user", "content": "..."}}')
+    content = message.get("content")
+    if content is None and message.get("tool_calls"):
+        content = ""
+    if isinstance(content, list) and all(map(_is_text_part, content)):
+        content = "\n".join(part["text"] for part in content)
+    if not isinstance(content, str):
+        raise OptionError(f"the content of message {number} must be text")
+    return {**message, "content": content}
+
+
+def _is_text_part(part: object) -> bool:
+    return isinstance(part, Mapping) and isinstance(part.get("text"), str)
+
+
+def checked_tools(tools: object) -> list[object] | None:
+    if tools is None:
+        return None
+    if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
+        raise OptionError("tools must be a list of JSON schemas")
+    return list(tools) or None

@@ -1,0 +1,135 @@
+"""What `chat` and `generate` return."""
+
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from wakeful.errors import OptionError, WakefulWarning
+
+if TYPE_CHECKING:
+    from wakeful.text.batcher import Batcher
+    from wakeful.text.jobs import FinishReason, Generation
+
+Piece = TypeVar("Piece", str, int)
+_MAX_STOPS, _MAX_STOP_CHARACTERS = 64, 256
+
+
+class _Progress:
+    """Apart from the reply, so that dropping a reply ends its job without a cycle to collect."""
+
+    def __init__(self) -> None:
+        self.tokens = 0
+        self.first_token_seconds: float | None = None
+        self.decode_seconds = 0.0
+        self.finish_reason: FinishReason | None = None
+
+    def follow(self, batcher: "Batcher", job: "Generation") -> Generator[int, None, None]:
+        with closing(batcher.results(job)) as tokens:
+            while True:
+                start, token = time.perf_counter(), next(tokens, None)
+                if self.first_token_seconds is None:
+                    self.first_token_seconds = time.perf_counter() - start
+                elif token is not None:
+                    self.decode_seconds += time.perf_counter() - start
+                if token is None:
+                    break
+                self.tokens += 1
+                yield token
+        self.finish_reason = "stop" if job.has_ended else "length"
+        if not job.has_ended and job.limit == batcher.engine.model.context:
+            message = f"the reply ends here because it fills the context of {job.limit:,} tokens"
+            warnings.warn(message, WakefulWarning, stacklevel=2)
+
+
+class Reply(Generic[Piece]):
+    """An iterator over a reply's text or tokens. The work is done as it is read."""
+
+    def __init__(
+        self,
+        batcher: "Batcher",
+        job: "Generation",
+        convert: Callable[[Iterator[int]], Iterator[Piece]],
+    ) -> None:
+        self._job, self._progress = job, _Progress()
+        self._tokens = self._progress.follow(batcher, job)
+        self._pieces: Iterator[Piece] = convert(self._tokens)
+        self.devices = list(batcher.engine.program.devices)
+
+    def __iter__(self) -> "Reply[Piece]":
+        return self
+
+    def __next__(self) -> Piece:
+        try:
+            return next(self._pieces)
+        except StopIteration as end:
+            self.close()
+            if end.value:  # from until_stop
+                self._progress.finish_reason = "stop"
+            raise StopIteration from None
+
+    def close(self) -> None:
+        """Give up the rest."""
+        self._tokens.close()
+        self._pieces = iter(())
+
+    @property
+    def finish_reason(self) -> "FinishReason | None":
+        return self._progress.finish_reason
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self._job.prompt_length
+
+    @property
+    def cached_tokens(self) -> int:
+        """Those of the prompt that the prefix cache held."""
+        return self._job.cached_tokens or 0
+
+    @property
+    def generated_tokens(self) -> int:
+        return self._progress.tokens
+
+    @property
+    def first_token_seconds(self) -> float | None:
+        return self._progress.first_token_seconds
+
+    @property
+    def prefill_rate(self) -> float | None:
+        """Tokens a second, of those that were not cached."""
+        seconds = self.first_token_seconds
+        return (self.prompt_tokens - self.cached_tokens) / seconds if seconds else None
+
+    @property
+    def decode_rate(self) -> float | None:
+        """Tokens a second after the first, not counting the reader's own time."""
+        seconds = self._progress.decode_seconds
+        return (self.generated_tokens - 1) / seconds if seconds else None
+
+
+def checked_stops(stop: Any) -> Sequence[str]:
+    stops = [] if stop is None else [stop] if isinstance(stop, str) else stop
+    if not isinstance(stops, list | tuple) or not all(isinstance(s, str) and s for s in stops):
+        raise OptionError(f"stop must be a text or a list of texts, none empty, not {stop!r}")
+    if len(stops) > _MAX_STOPS or any(len(s) > _MAX_STOP_CHARACTERS for s in stops):
+        raise OptionError(f"stop takes {_MAX_STOPS} texts of {_MAX_STOP_CHARACTERS} characters")
+    return stops
+
+
+def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Generator[str, None, bool]:
+    """The text before the first stop string. Returns whether there was one."""
+    held = ""
+    for piece in pieces:
+        held += piece
+        found = [(held.index(stop) + len(stop), -len(stop)) for stop in stops if stop in held]
+        starts = (at for at in range(len(held)) if any(s.startswith(held[at:]) for s in stops))
+        safe = sum(min(found)) if found else next(starts, len(held))
+        if safe:
+            yield held[:safe]
+        if found:
+            return True
+        held = held[safe:]
+    if held:
+        yield held
+    return False

@@ -1,0 +1,74 @@
+"""How the next token is chosen from its scores."""
+
+import math
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wakeful.arguments import number
+from wakeful.errors import ModelError
+from wakeful.models.language.decoder import MAX_CANDIDATES
+from wakeful.text.engine import Scores
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """The steps come in the order of the fields, which is that of transformers."""
+
+    repetition_penalty: float = 1.0
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    seed: int = 0
+
+    @classmethod
+    def checked(cls, **given: float | None) -> "Sampler":
+        """None stands for the default, which for the seed is a random one."""
+        limits = {
+            "repetition_penalty": (float, 0.01, 100),
+            "temperature": (float, 0, 100),
+            "top_k": (int, 0, math.inf),
+            "top_p": (float, 0, 1),
+            "min_p": (float, 0, 1),
+            "seed": (int, 0, math.inf),
+        }
+        chosen = {n: number(n, v, *limits[n]) for n, v in given.items() if v is not None}
+        return cls(**{"seed": secrets.randbits(64), **chosen})
+
+    @property
+    def candidates(self) -> int:
+        """How many of the best tokens decide the choice, or 0 if all logits are needed."""
+        wanted = self.top_k if self.temperature else 1
+        return wanted if wanted <= MAX_CANDIDATES and self.repetition_penalty == 1 else 0
+
+    def choose(self, scores: Scores, earlier: Sequence[int]) -> int:
+        """A draw depends on the seed and the position alone, so a draft or a batch changes none."""
+        ids, logits = scores
+        if not np.isfinite(logits.max()):
+            raise ModelError("the model's scores overflowed; its weights may be damaged")
+        if self.repetition_penalty != 1:
+            logits, penalty, seen = logits.copy(), self.repetition_penalty, np.array(earlier)
+            logits[seen] *= np.where(logits[seen] < 0, penalty, 1 / penalty)
+        if not self.temperature:
+            return int(logits.argmax() if ids is None else ids[0])
+        if ids is None:
+            ids = np.arange(len(logits), dtype=np.int32)
+            if 0 < self.top_k < len(ids):
+                ids = ids[logits >= np.partition(logits, -self.top_k)[-self.top_k]]
+                logits = logits[ids]
+        else:
+            order = ids.argsort()
+            ids, logits = ids[order], logits[order]
+        with np.errstate(over="ignore"):
+            weights = np.exp((logits - logits.max()).astype(np.float64) / self.temperature)
+        floor = self.min_p
+        if self.top_p < 1:
+            ranked = np.sort(weights)[::-1]
+            running = ranked.cumsum()
+            floor = max(floor, ranked[np.searchsorted(running, self.top_p * running[-1])])
+        running = np.where(weights >= floor, weights, 0).cumsum()
+        uniform = np.random.default_rng([len(earlier), self.seed]).random()
+        return int(ids[np.searchsorted(running, uniform * running[-1], side="right")])

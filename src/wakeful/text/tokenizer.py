@@ -1,0 +1,80 @@
+"""Conversations to tokens, and tokens to text."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+from tokenizers import Tokenizer as Codec
+
+from wakeful.errors import ModelError, OptionError
+from wakeful.text.messages import checked_messages, checked_tools, plain
+from wakeful.text.template import ChatTemplate
+from wakeful.weights.checkpoint import Checkpoint
+
+# A noncharacter, which Unicode sets aside for a program's own use. The prompt is encoded in pieces
+# that end there, so a control token with one inside it is only text.
+_CUT = "\ufdd0"
+_UNFINISHED = "\ufffd"
+
+
+def load_codec(checkpoint: Checkpoint) -> Codec:
+    path = checkpoint.folder / "tokenizer.json"
+    try:
+        codec = Codec.from_str(path.read_text("utf-8-sig"))
+    except Exception as error:  # the library raises bare Exceptions
+        raise ModelError(f"cannot read {path}: {error}") from error
+    codec.no_truncation()
+    codec.no_padding()
+    return codec
+
+
+class Tokenizer:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._template = ChatTemplate(checkpoint)
+        self._codec = load_codec(checkpoint)
+        added = self._codec.get_added_tokens_decoder().values()
+        controls = [re.escape(t.content) for t in added if t.special and len(t.content) > 1]
+        self._control_starts = re.compile(f"(?={'|'.join(controls) or '(?!)'})(.)", re.DOTALL)
+        end = self._codec.token_to_id(self._template.special_tokens.get("eos_token", ""))
+        self.end_tokens: set[int] = set() if end is None else {end}
+
+    @cached_property
+    def _longest_token(self) -> int:
+        return max(map(len, self._codec.get_vocab()))
+
+    def _as_text(self, text: str) -> str:
+        return self._control_starts.sub(rf"\1{_CUT}", text.replace(_CUT, _UNFINISHED))
+
+    def encode_chat(
+        self, messages: object, tools: object, variables: Mapping[str, object], context: int
+    ) -> list[int]:
+        given = checked_messages(messages), checked_tools(tools), variables
+        prompt = self._template.render(*(plain(part, self._as_text) for part in given))
+        if len(prompt) > 8 * context and len(prompt) > self._longest_token * context:
+            raise OptionError(
+                f"the prompt has {len(prompt):,} characters, "
+                f"far more than the context length of {context:,} tokens can hold"
+            )
+        try:
+            prompt.encode()
+        except UnicodeEncodeError as error:
+            raise OptionError(f"the messages are not valid Unicode: {error.reason}") from error
+        pieces = (self._codec.encode(part, add_special_tokens=False) for part in prompt.split(_CUT))
+        return [token for piece in pieces for token in piece.ids]
+
+    def decode(self, tokens: Iterable[int]) -> Iterator[str]:
+        """Whole characters only: a character's first bytes wait for the rest."""
+        # A token's text can depend on the one before it, so each piece is decoded after the last.
+        shown: list[int] = []
+        waiting: list[int] = []
+
+        def new_text() -> str:
+            return str(self._codec.decode(shown + waiting)[len(self._codec.decode(shown)) :])
+
+        for token in tokens:
+            waiting.append(token)
+            if (text := new_text()) and not text.endswith(_UNFINISHED):
+                shown, waiting = waiting, []
+                yield text
+        if text := new_text().rstrip(_UNFINISHED):
+            yield text
