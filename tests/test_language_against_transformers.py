@@ -76,7 +76,7 @@ def test_real_weights(name):
     print(f"{name}: f32 logits are off by {error:.1e}")
     assert error < 1e-3
     expected = tokenizer.decode(their_tokens(theirs, prompt, 12), skip_special_tokens=True)
-    assert "".join(ours.chat(CONVERSATION, 12, 0)) == expected
+    assert "".join(ours.chat(CONVERSATION, 12, 0)) == expected.rstrip("\ufffd")  # half a character
 
 
 def test_quantised_models_stay_near_f32(tmp_path):

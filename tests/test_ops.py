@@ -66,6 +66,13 @@ def test_no_16_bit_sum_can_overflow(seed, width, outlier):
     assert int8.half_norms(levels).max() ** 2 < 2**15
 
 
+@pytest.mark.parametrize("name", [name for name in op_table.CASES if "extreme" in name])
+def test_int4_sums_at_extreme_levels(name, tier, monkeypatch):
+    # Channel scales would take the input off the whole levels that the case puts it on.
+    monkeypatch.setattr(int4, "channel_scales", lambda parts: np.ones(parts[0].shape[1], "f4"))
+    op_table.check(name, CpuBackend("int4", 3))
+
+
 def test_int4_rounds_gaussian_weights_within_its_bound():
     rows = op_table.normal(np.random.default_rng(0), 64, 1024)
     rows[1] = 0

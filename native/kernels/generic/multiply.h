@@ -36,7 +36,7 @@ struct Int8Panels : Panels<kVectors> {
 };
 
 // LEVELS of formats/int4.py, plus kInt4Limit.
-#define WAKEFUL_LEVELS 0, 6, 11, 16, 20, 23, 26, 29, 32, 35, 38, 41, 45, 49, 54, 60
+#define WAKEFUL_LEVELS 0, 7, 12, 16, 20, 23, 26, 29, 32, 35, 38, 41, 45, 49, 54, 60
 alignas(64) constexpr uint8_t kInt4Levels[64] = {WAKEFUL_LEVELS, WAKEFUL_LEVELS, WAKEFUL_LEVELS,
                                                  WAKEFUL_LEVELS};
 

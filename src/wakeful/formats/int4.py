@@ -5,6 +5,7 @@ a signed byte as its scale, relative to the row's: 4.125 bits a value in all. No
 so that no half of a group has a norm over 181, which `int8.py` needs for its 16-bit sums.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,11 @@ from numpy.typing import NDArray
 from wakeful.formats.int8 import GROUP
 
 LIMIT = 32
-# Lloyd's levels for Gaussian groups under the search below. A scale's sign turns the longer side
-# towards the group's largest value.
-LEVELS = np.array([-32, -26, -21, -16, -12, -9, -6, -3, 0, 3, 6, 9, 13, 17, 22, 28], np.float32)
+# Fitted to Gaussian groups under the search below, which they round with an error of 8.2%. A
+# scale's sign usually turns the longer side towards the group's largest value.
+LEVELS = np.array([-32, -25, -20, -16, -12, -9, -6, -3, 0, 3, 6, 9, 13, 17, 22, 28], np.float32)
 # The levels, not all of them whole, that a group's largest value is tried at.
-_PEAK_LEVELS = (-30.0, -32.0, -34.0, -36.5, 28.0, 30.5)
+_PEAK_LEVELS = (-30.0, -32.0, -34.5, 28.0, 30.5)
 
 # Every boundary between two levels is a multiple of a half, so halves can be looked up.
 _CODES = np.searchsorted(
@@ -35,6 +36,17 @@ class Quantized(NamedTuple):
         scales = np.repeat(self.group_scales * self.scales[:, None], GROUP, axis=1)
         values: NDArray[np.float32] = LEVELS[self.codes] * scales
         return values
+
+
+def channel_scales(matrices: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
+    """What to divide the columns of matrices by, and so to multiply their common input by.
+
+    The rotation spreads the rounding error evenly over the channels. Where large inputs meet small
+    weights, as they tend to, that costs less once the columns are halfway to being equal.
+    """
+    powers = [np.einsum("ij,ij->j", matrix, matrix) + 1e-30 for matrix in matrices]
+    relative = np.mean([power / power.mean() for power in powers], axis=0)
+    return np.asarray(np.maximum(relative, 1e-2) ** 0.25, np.float32)
 
 
 def _halves(groups: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[np.intp]:

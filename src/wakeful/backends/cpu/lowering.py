@@ -2,7 +2,6 @@
 which the op's constructor in `native/ops` reads them."""
 
 from dataclasses import dataclass
-from math import prod
 from typing import get_args
 
 from wakeful.backends.cpu import packing
@@ -22,9 +21,7 @@ class NativeOp:
 
 
 def _matrices(format: Format, *parts: ops.Dense) -> tuple[Pack, ...]:
-    matrices = tuple(Pack(packing.matrix, (part, format)) for part in parts)
-    scales = Pack(packing.input_scales, (prod(parts[0].weight.shape[1:]),))
-    return matrices if format is Format.F32 else (scales, *matrices)
+    return (Pack(packing.matrices, (parts, format)),)
 
 
 def _floats(*tensors: ops.Tensor) -> tuple[Pack, ...]:

@@ -102,17 +102,32 @@ def signs(_: Weights, width: int) -> Group:
     return [int8.signs(int8.padded_depth(width))]
 
 
-def input_scales(_: Weights, width: int) -> Group:
-    return [int8.input_scales(int8.padded_depth(width))]
+def _input_scales(channel_scales: Floats) -> Floats:
+    scales = int8.input_scales(int8.padded_depth(len(channel_scales)))
+    scales[: len(channel_scales)] *= channel_scales
+    return scales
 
 
-def matrix(weights: Weights, dense: Dense, format: Format) -> Group:
-    rows, bias = weights.read(dense.weight), _to_strips(_bias(weights, dense))
-    if rows.ndim == 3:  # `unfold` lays a convolution's input out tap by tap
-        rows = rows.swapaxes(1, 2).reshape(dense.outputs, -1)
-    if format is Format.F32:
-        return [_panels(_to_strips(rows), 1), bias]
-    return [*_joined(_int8_panels if format is Format.INT8 else _int4_panels, _chunks(rows)), bias]
+def matrices(weights: Weights, parts: tuple[Dense, ...], format: Format) -> Group:
+    """Of products that share their input."""
+    read = (weights.read(part.weight) for part in parts)
+    # `unfold` lays a convolution's input out tap by tap.
+    every = [
+        rows if rows.ndim == 2 else rows.swapaxes(1, 2).reshape(len(rows), -1) for rows in read
+    ]
+    scales = np.ones(every[0].shape[1], np.float32)
+    if format is Format.INT4:
+        scales = int4.channel_scales(every)
+    arrays = [] if format is Format.F32 else [_input_scales(scales)]
+    for part, rows in zip(parts, every, strict=True):
+        if format is Format.F32:
+            arrays.append(_panels(_to_strips(rows), 1))
+        elif format is Format.INT8:
+            arrays += _joined(_int8_panels, _chunks(rows))
+        else:
+            arrays += _joined(_int4_panels, (chunk / scales for chunk in _chunks(rows)))
+        arrays.append(_to_strips(_bias(weights, part)))
+    return arrays
 
 
 def _mean(rows: Floats) -> Floats:
@@ -134,11 +149,9 @@ def _levelled(rows: Floats, count: int) -> tuple[Iterator[Floats], Floats]:
 
 
 def vocabulary(weights: Weights, table: Tensor) -> Group:
-    count, width = table.shape
-    chunks, spread = _levelled(weights.read(table), count)
-    (scales,) = input_scales(weights, width)
-    scales[:width] *= spread
-    return [scales, *_joined(_int8_panels, chunks), _to_strips(np.zeros(count, np.float32))]
+    chunks, spread = _levelled(weights.read(table), table.shape[0])
+    no_bias = _to_strips(np.zeros(table.shape[0], np.float32))
+    return [_input_scales(spread), *_joined(_int8_panels, chunks), no_bias]
 
 
 def screen(weights: Weights, table: Tensor, count: int) -> Group:
