@@ -89,7 +89,10 @@ def test_the_screen_leaves_the_result_unchanged(sharpness, needs_mass, tier, mon
     graph.top_tokens(graph.floats("x", "rows", 128), table, 6, 5800, needs_mass)
     weights = ArrayWeights("screen", {"t": op_table.normal(rng, size, 128) / 128**0.5})
     banned = np.arange(0, size, 7, dtype=np.int32)
-    queries = [Query((0, 5801, 5900, size), 1 + row % 6, banned, 1 + 7 * row) for row in range(30)]
+    queries = [
+        Query((0, 5801, 5900, size), 1 if needs_mass else 1 + row % 6, banned, 1 + 7 * row)
+        for row in range(30)
+    ]
     step = query_inputs(queries) | {"x": op_table.normal(rng, 30, 128) * sharpness}
 
     def result():

@@ -120,8 +120,8 @@ struct Kernels {
                     float bias);
   // Takes up to kMaxQueries. `workspace` holds 2 * count * padded_size floats.
   void (*attend)(const CacheHead&, const Query* queries, int count, float* workspace);
-  void (*attention_weights)(const CacheHead&, const float* query, int key_count, float* workspace,
-                            float* out);
+  // As attend, but each query's `out` gets its softmax weights.
+  void (*attention_weights)(const CacheHead&, const Query* queries, int count, float* workspace);
 
   // `bias` may be null. `workspace` holds 3 * padded_size floats.
   void (*prepare_head)(const IntegerHead&, const float* keys, const float* values,

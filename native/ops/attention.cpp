@@ -93,28 +93,33 @@ class CacheWrite : public Op {
   Value keys_, values_, slots_, positions_, bias_;
 };
 
-// Each head of the cache serves a group of neighbouring query heads.
-class CachedAttention : public Op {
+// What the ops that read a cache share. Each of its heads serves a group of neighbouring query
+// heads, whose queries are numbered by row and then by member of the group.
+class CacheReader : public Op {
  public:
-  explicit CachedAttention(NodeReader& node)
+  explicit CacheReader(NodeReader& node)
       : cache_(node),
         group_(node.integer(1, kMaxHeads)),
         queries_(node.floats(NodeReader::kAny, cache_.heads * group_ * cache_.head_size)),
         slots_(node.ints(queries_.axis)),
-        key_counts_(node.ints(queries_.axis)),
-        out_(node.float_output(queries_.axis, queries_.width)) {
+        key_counts_(node.ints(queries_.axis)) {
     axis = queries_.axis;
     rowwise = false;
   }
 
   void check(const Frame& frame) const override {
     cache_.check_reads(frame, slots_, key_counts_);
-    require(frame.rows(queries_) < INT32_MAX / (cache_.heads * group_), "too many rows");
+    require(frame.rows(queries_) < INT32_MAX / (kMaxHeads * group_), "too many rows");
   }
 
-  void run(const Call& call) const override {
-    // A head's queries are numbered by row and then by member of the group. Neighbours with the
-    // same slot (a group, beams, a prompt, a draft) form a run, and share one pass over its keys.
+ protected:
+  using Kernel = decltype(Kernels::attend);
+
+  // Neighbours with the same slot (a group, beams, a prompt, a draft) form a run, and share one
+  // pass over its keys. `head_of(part)` is a head of the cache, and `out_of(part, row, member)`
+  // the place for a query's result.
+  template <class HeadOf, class OutOf>
+  void read(const Call& call, Kernel kernel, int parts, HeadOf head_of, OutOf out_of) const {
     const int32_t* slots = call.row<int32_t>(slots_);
     const int count = call.rows * group_;
     int* starts = call.caller.shared[0].reserve<int>(count + 1);
@@ -125,61 +130,67 @@ class CachedAttention : public Op {
         starts[runs++] = q;
     }
     starts[runs] = count;
-    call.parallel(runs * cache_.heads, [&](int task, Worker& worker) {
+    call.parallel(runs * parts, [&](int task, Worker& worker) {
       // A prompt's last rows have the most keys, so they go first.
-      const int index = task / runs, run = runs - 1 - task % runs, first = starts[run];
+      const int part = task / runs, run = runs - 1 - task % runs, first = starts[run];
       Query queries[kMaxQueries];
       for (int q = first; q < starts[run + 1]; ++q) {
-        const int r = q / group_, at = (index * group_ + q % group_) * cache_.head_size;
-        queries[q - first] = {call.row(queries_, r) + at, call.row(out_, r) + at,
+        const int r = q / group_, at = (head_of(part) * group_ + q % group_) * cache_.head_size;
+        queries[q - first] = {call.row(queries_, r) + at, out_of(part, r, q % group_),
                               *call.row<int32_t>(key_counts_, r)};
       }
-      const CacheHead head = cache_.head(call.frame, slots[first / group_], index);
-      call.kernels.attend(head, queries, starts[run + 1] - first, query_workspace(worker, head));
+      const CacheHead head = cache_.head(call.frame, slots[first / group_], head_of(part));
+      kernel(head, queries, starts[run + 1] - first, query_workspace(worker, head));
     });
   }
 
- private:
   CacheLayer cache_;
   int group_;
-  Value queries_, slots_, key_counts_, out_;
+  Value queries_, slots_, key_counts_;
+};
+
+class CachedAttention : public CacheReader {
+ public:
+  explicit CachedAttention(NodeReader& node)
+      : CacheReader(node), out_(node.float_output(axis, queries_.width)) {}
+
+  void run(const Call& call) const override {
+    read(
+        call, call.kernels.attend, cache_.heads, [](int part) { return part; },
+        [&](int part, int r, int member) {
+          return call.row(out_, r) + (part * group_ + member) * cache_.head_size;
+        });
+  }
+
+ private:
+  Value out_;
 };
 
 // The softmax weights of chosen heads, as [head][capacity] per row.
-class AttentionWeights : public Op {
+class AttentionWeights : public CacheReader {
  public:
   explicit AttentionWeights(NodeReader& node)
-      : cache_(node),
-        queries_(node.floats(NodeReader::kAny, cache_.heads * cache_.head_size)),
-        slots_(node.ints(queries_.axis)),
-        key_counts_(node.ints(queries_.axis)),
+      : CacheReader(node),
         heads_(node.integer(1, std::min(kMaxHeads, kMaxExtent / cache_.capacity))) {
+    require(group_ == 1, "grouped heads have no weights of their own");
     for (int& head : heads_) head = node.integer(0, cache_.heads - 1);
-    out_ = node.float_output(queries_.axis, int(heads_.size()) * cache_.capacity);
-    axis = queries_.axis;
-    rowwise = false;
+    out_ = node.float_output(axis, int(heads_.size()) * cache_.capacity);
   }
 
-  void check(const Frame& frame) const override { cache_.check_reads(frame, slots_, key_counts_); }
-
   void run(const Call& call) const override {
-    call.parallel(call.rows, [&](int r, Worker& worker) {
-      float* out = call.row(out_, r);
-      std::fill_n(out, out_.width, 0.0f);
-      for (int index : heads_) {
-        const CacheHead head = cache_.head(call.frame, *call.row<int32_t>(slots_, r), index);
-        call.kernels.attention_weights(head, call.row(queries_, r) + index * cache_.head_size,
-                                       *call.row<int32_t>(key_counts_, r),
-                                       query_workspace(worker, head), out);
-        out += cache_.capacity;
-      }
-    });
+    read(
+        call, call.kernels.attention_weights, int(heads_.size()),
+        [&](int part) { return heads_[part]; },
+        [&](int part, int r, int) {
+          float* out = call.row(out_, r) + part * cache_.capacity;
+          std::fill(out + *call.row<int32_t>(key_counts_, r), out + cache_.capacity, 0.0f);
+          return out;
+        });
   }
 
  private:
-  CacheLayer cache_;
-  Value queries_, slots_, key_counts_, out_;
   std::vector<int> heads_;
+  Value out_;
 };
 
 // Every row attends to every row of the step.

@@ -166,6 +166,12 @@ class TopTokens : public Op {
            (row.probe >= 0 && row.probe < screened_);
   }
 
+  // Sampling needs every logit exactly. Beams come many to a step, where arithmetic costs more
+  // than reading and a screen saves nothing. A row alone decides, so its neighbours change no bit.
+  bool needs_all(const Row& row) const {
+    return row.temperature > 0 || (needs_mass_ && row.wanted > 1);
+  }
+
   void run_rows(const Call& call, int first, int count) const {
     const size_t stride = round_up(vocabulary_, kStrip);
     float* logits = call.caller.shared[2].reserve<float>(count * stride);
@@ -181,23 +187,18 @@ class TopTokens : public Op {
     };
     score(matrix_, exact, 0, count, screened_, vocabulary_);
 
-    // Sampling needs every logit exactly. A row that takes no text token needs none of them.
-    int first_drawn = count, last_drawn = -1;
-    bool any_screened = false;
+    // A row that takes no text token needs none of their logits.
+    bool in_full[kRowsAtOnce + 1] = {}, any_screened = false;
     for (int r = 0; r < count; ++r) {
       const Row row = row_at(call, first + r);
-      if (!reaches_screened(row)) continue;
-      if (row.temperature > 0) {
-        first_drawn = std::min(first_drawn, r), last_drawn = r;
-      } else {
-        any_screened = true;
-      }
+      in_full[r] = screened_ && needs_all(row);
+      any_screened |= reaches_screened(row) && !in_full[r];
     }
     if (any_screened)
       score(*screen_, input_.prepare(call, x, count, Format::kInt4, call.caller.shared[1]), 0,
             count, 0, screened_);
-    for (int r = first_drawn, run = r; r <= last_drawn + 1; ++r) {
-      if (r <= last_drawn && row_at(call, first + r).temperature > 0) continue;
+    for (int r = 0, run = 0; r <= count; ++r) {
+      if (in_full[r]) continue;
       if (r > run) score(matrix_, exact, run, r - run, 0, screened_);
       run = r + 1;
     }
@@ -207,8 +208,7 @@ class TopTokens : public Op {
       row.logits = logits + r * stride;
       row.maxima = worker.own[0].reserve<float>(stride / kPanel);
       add_biases(row, 0, vocabulary_);
-      if (reaches_screened(row) && !(row.temperature > 0))
-        refine(call.kernels, row, exact.only(r), worker);
+      if (reaches_screened(row) && !in_full[r]) refine(call.kernels, row, exact.only(r), worker);
       select(call, row, first + r);
     });
   }

@@ -236,23 +236,37 @@ void attend(const CacheHead& head, const Query* queries, int count, float* works
                   [&](auto zero) { attend_as<decltype(zero)>(head, queries, count, workspace); });
 }
 
-void attention_weights(const CacheHead& head, const float* query, int key_count, float* workspace,
-                       float* out) {
-  scale_query(head, query, workspace);
-  float peak = kMasked;
-  for (int start = 0; start < key_count; start += kKeyBlock) {
-    alignas(64) float scores[1][kKeyBlock];
+void attention_weights(const CacheHead& head, const Query* queries, int rows, float* workspace) {
+  int longest = 0;
+  for (int r = 0; r < rows; ++r) {
+    scale_query(head, queries[r].row, workspace + r * head.padded_size);
+    if (queries[r].key_count > longest) longest = queries[r].key_count;
+  }
+  for (int start = 0; start < longest; start += kKeyBlock) {
+    alignas(64) float scores[kMaxQueries][kKeyBlock];
     with_entry_type(head, [&](auto zero) {
-      score_block(head, Block<decltype(zero)>(head, start / kKeyBlock), workspace, 1, scores);
+      score_block(head, Block<decltype(zero)>(head, start / kKeyBlock), workspace, rows, scores);
     });
-    for (int i = 0; i < smaller(kKeyBlock, key_count - start); ++i) {
-      out[start + i] = scores[0][i];
-      peak = larger(peak, scores[0][i]);
+    for (int r = 0; r < rows; ++r) {
+      const int left = queries[r].key_count - start;
+      for (int i = 0; i < smaller(kKeyBlock, left); i += kLanes)
+        store_some(queries[r].out + start + i, left - i, load(scores[r] + i));
     }
   }
-  const Vec inverse = splat(1.0f / sum_exp(out, key_count, peak, 1.0f / kLog2E));
-  for (int i = 0; i < key_count; i += kLanes) {
-    store_some(out + i, key_count - i,
-               exp2(load_some(out + i, key_count - i, peak) - splat(peak)) * inverse);
+  for (int r = 0; r < rows; ++r) {
+    float* out = queries[r].out;
+    const int count = queries[r].key_count;
+    Vec best = splat(kMasked), total = splat(0.0f);
+    for (int i = 0; i < count; i += kLanes)
+      best = max(best, load_some(out + i, count - i, kMasked));
+    const Vec peak = splat(max_of(best));
+    for (int i = 0; i < count; i += kLanes) {
+      const Vec weight = exp2(load_some(out + i, count - i, -INFINITY) - peak);
+      total = total + weight;
+      store_some(out + i, count - i, weight);
+    }
+    const Vec inverse = splat(1.0f / sum_of(total));
+    for (int i = 0; i < count; i += kLanes)
+      store_some(out + i, count - i, load_some(out + i, count - i) * inverse);
   }
 }

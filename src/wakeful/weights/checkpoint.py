@@ -113,7 +113,6 @@ class Checkpoint:
 
     @staticmethod
     def _open(path: Path) -> Any:
-        import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
         from safetensors import SafetensorError, safe_open
 
         try:
@@ -141,6 +140,8 @@ class Checkpoint:
             self._find(tensor)
 
     def read(self, tensor: Tensor) -> Floats:
+        import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, and is slow to import)
+
         entry = self._find(tensor)
         with self._open(entry.file) as file:
             return checked(tensor, file.get_tensor(entry.name), str(self.folder))

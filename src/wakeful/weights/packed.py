@@ -11,7 +11,8 @@ import mmap
 import os
 import struct
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,6 +27,7 @@ _VERSION = 1
 _ALIGNMENT = 64
 _LENGTH = struct.Struct("<Q")
 _DIGEST_BYTES = 16
+_BYTES_AT_ONCE = 8 << 20
 
 Group = list[NDArray[Any]]
 """The arrays of one op."""
@@ -42,27 +44,35 @@ def cache_folder() -> Path:
 
 
 def load_or_pack(
-    label: str, identity: str, key: str, pack: Callable[[], Iterable[Group]]
+    label: str,
+    identity: str,
+    key: str,
+    pack: Callable[[], Iterable[Group]],
+    sparse: Collection[int] = (),
 ) -> list[Group]:
     """The groups that `pack` makes, as bytes mapped from the cache.
 
     `label` and `identity` name the file. `key` covers everything that its content depends on.
+    `sparse` numbers the groups of which only a few rows will be read.
     """
     name = f"{label}-{xxhash.xxh3_64_hexdigest(identity.encode(errors='surrogateescape'))}"
     path = cache_folder() / "packed" / f"{name}.bin"
     key = xxhash.xxh3_128_hexdigest(f"{_VERSION} {key}".encode(errors="surrogateescape"))
-    if (groups := _load(path, key)) is not None:
+    if (groups := _load(path, key, sparse)) is not None:
         return groups
     from filelock import FileLock
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            if (groups := _load(path, key)) is None:  # unless the lock's last holder made it
+            if (
+                groups := _load(path, key, sparse)
+            ) is None:  # unless the lock's last holder made it
                 logger.info("Packing %s weights for this machine; this is done once", label)
                 with atomic_write(path, staging=path.with_suffix(".partial")) as file:
                     _write(file, key, pack())
-                groups = _load(path, key)
+                _forget_pages(path)
+                groups = _load(path, key, sparse)
         if groups is not None:
             return groups
         cause = f"{path} does not read back as it was written"
@@ -96,27 +106,45 @@ def _write(file: BinaryIO, key: str, groups: Iterable[Group]) -> None:
     file.write(digest.digest())
 
 
-def _is_intact(file: BinaryIO, size: int) -> bool:
-    # Read rather than mapped, so that rows which are never used never count as resident.
-    digest, chunk = xxhash.xxh3_128(), memoryview(bytearray(1 << 18))
-    left = size - _DIGEST_BYTES
-    while left > 0 and (count := file.readinto(chunk[:left])):  # type: ignore[attr-defined]
-        digest.update(chunk[:count])
-        left -= count
-    return file.read() == digest.digest()
+def _forget_pages(path: Path) -> None:
+    """Writing leaves a file in small pages, and only reading it afresh gives huge ones."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError), path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _load(path: Path, key: str) -> list[Group] | None:
+def _advise(mapped: mmap.mmap, advice: str, start: int, size: int) -> None:
+    """Advice that a system lacks or refuses changes no result."""
+    if hasattr(mmap, advice) and size:
+        with suppress(OSError):
+            lead = start % mmap.PAGESIZE
+            mapped.madvise(getattr(mmap, advice), start - lead, lead + size)
+
+
+def _is_intact(mapped: mmap.mmap) -> bool:
+    # Each part is let go again, so that rows which are never used never count as resident.
+    digest, end = xxhash.xxh3_128(), len(mapped) - _DIGEST_BYTES
+    for start in range(0, end, _BYTES_AT_ONCE):
+        digest.update(memoryview(mapped)[start : min(end, start + _BYTES_AT_ONCE)])
+        _advise(mapped, "MADV_DONTNEED", start, _BYTES_AT_ONCE)
+    return mapped[end:] == digest.digest()
+
+
+def _load(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
     try:
-        with path.open("rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
-            if not _is_intact(file, size):
-                return None
+        with path.open("rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # Huge pages make the products some 5% quicker, where the file system can give them.
+        _advise(mapped, "MADV_HUGEPAGE", 0, size := len(mapped))
+        if not _is_intact(mapped):
+            return None
         end = size - _DIGEST_BYTES - _LENGTH.size
         index = json.loads(mapped[end - _LENGTH.unpack_from(mapped, end)[0] : end])
         if index["key"] != key:
             return None
+        for number in sparse:
+            for offset, count in index["groups"][number]:
+                _advise(mapped, "MADV_NOHUGEPAGE", offset, count)
         return [
             [np.frombuffer(mapped, np.uint8, count, offset) for offset, count in group]
             for group in index["groups"]

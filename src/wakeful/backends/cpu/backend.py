@@ -63,6 +63,7 @@ class CpuBackend:
             identity=f"{weights.identity} {techniques}",
             key=f"{packing.VERSION} {weights.fingerprint} {packs}",
             pack=lambda: (pack(weights) for pack in packs),
+            sparse=[number for number, pack in enumerate(packs) if pack.is_sparse],
         )
         packed = dict(zip(packs, groups, strict=True))
         return CpuProgram(segment, lowered, packed, self.tier, self._pool)

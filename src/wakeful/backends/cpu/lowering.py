@@ -69,7 +69,7 @@ def _cache_op(op: ops.CacheOp, node: Node, techniques: Techniques) -> NativeOp:
         attributes.append(node.outputs[0].width // (cache.heads * cache.head_size))
     elif isinstance(op, ops.AttentionWeights):
         name = "attention_weights"
-        attributes += [len(op.heads), *op.heads]
+        attributes += [1, len(op.heads), *op.heads]
     return NativeOp(name, (cache, *node.inputs), node.outputs, tuple(attributes))
 
 
@@ -82,7 +82,7 @@ def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
     match op:
         case ops.Embed(table):
             halved = techniques.layers is not Format.F32
-            pack = Pack(packing.halves if halved else packing.floats, (table,))
+            pack = Pack(packing.halves if halved else packing.floats, (table,), is_sparse=True)
             return one("embed", table.shape[0], halved, packs=(pack,))
         case ops.AddPositions(table):
             return one("add_positions", table.shape[0], packs=_floats(table))

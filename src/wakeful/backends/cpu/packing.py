@@ -26,6 +26,7 @@ class Pack:
 
     function: Callable[..., Group]
     arguments: tuple[object, ...]
+    is_sparse: bool = False  # a step reads only a few of its rows
 
     def __call__(self, weights: Weights) -> Group:
         return self.function(weights, *self.arguments)

@@ -195,6 +195,8 @@ class Listener:
                     window.levelled, self._engine.layout(window.levelled, self._pooling)
                 )
                 drafter = DraftModel(rules, lane.draft, prompt)
+            elif not options.without_timestamps:  # most windows open at 0.00, which saves a step
+                drafter = EarlierHypothesis(rules, [rules.tokens.first_timestamp])
             found = yield from search.greedy(drafter)
         return Attempt(
             window, found, tokens, temperature, search.no_speech_prob, self._trusts_attention
