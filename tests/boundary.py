@@ -26,6 +26,7 @@ NAMES = [
     "short_conv-5-17-3-4",
     "grouped_cache-7-20-40",
     "logits-1-10",
+    "shadow-1-3-True",
 ]
 
 

@@ -15,6 +15,9 @@ from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.selection import Query, query_inputs
+from wakeful.graph.structure import Segment
+from wakeful.runtime.shadow import products, rewrite
+from wakeful.weights.calibration import Scale
 from wakeful.weights.checkpoint import ArrayWeights
 
 # Relative L2 errors. f32: a few thousand roundings of 2^-24, adding as a random walk.
@@ -22,15 +25,18 @@ F32 = 2e-5
 # int8: each operand's deviation is 22 levels or more, and rounding adds 12^-1/2 of a level.
 INT8 = 1.3 * 2**0.5 * 12**-0.5 / 22
 HALF = 2**-11
+# Static int8 rounds its results, and a sum on the edge between two of them may go either way.
+ROUNDED = 2e-4
 SLOTS = 3
 
 
 @dataclass
 class Case:
-    graph: Builder
+    graph: Builder | Segment
     steps: list
     int8_bound: float = F32
     arrays: dict = field(default_factory=dict)  # weights that are not to be random
+    exact_bound: float = F32
 
 
 CASES = {}
@@ -303,6 +309,23 @@ def top_tokens(rng, rows, size, screenable):
     return Case(graph, [step | {"x": normal(rng, rows, 96) * sharpness}], INT8)
 
 
+@case((1, 3, True), (9, 100, False), (80, 70, True))
+def shadow(rng, rows, width, shadowed):
+    """Each kind of product in static int8, with a channel and some single values that overflow."""
+    graph = Builder("case")
+    given = graph.floats("given", "rows", width)
+    a, b = graph.multi_linear(given, dense("a", 33, width), dense("b", 130, width, bias=False))
+    graph.output("gated", graph.gated_linear(given, dense("g", 17, width), dense("u", 17, width)))
+    graph.output("added", graph.linear(given, dense("c", width, width), residual=given))
+    graph.output("a", a)
+    graph.output("b", b)
+    whole = graph.finish()
+    scales = dict.fromkeys(products(whole), Scale(2.5, 9, (2, 0), shadowed))
+    step = {"given": normal(rng, rows, width)}
+    step["given"][:, 2] *= 8
+    return Case(rewrite(whole, scales), [step], ROUNDED, exact_bound=ROUNDED)
+
+
 @case((5,), (110,))
 def chain(rng, rows):
     """Values that share memory, within a stage and across stages."""
@@ -333,7 +356,7 @@ def make(name):
     build, arguments = CASES[name]
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     made = build(rng, *arguments)
-    segment = made.graph.finish()
+    segment = made.graph.finish() if isinstance(made.graph, Builder) else made.graph
     return made, segment, ArrayWeights(name, random_arrays(rng, segment) | made.arrays)
 
 
@@ -392,7 +415,7 @@ def names_for(precision):
 def check(name, backend):
     made, segment, weights = make(name)
     is_exact = backend.precision == "f32"
-    bound = F32 if is_exact else made.int8_bound
+    bound = made.exact_bound if is_exact else made.int8_bound
     meant = rounded_to_int4(segment, weights) if backend.precision == "int4" else weights
     wanted = run(ReferenceBackend(), segment, meant, made.steps)
     for found, expected in zip(run(backend, segment, weights, made.steps), wanted, strict=True):

@@ -149,7 +149,7 @@ def test_bad_templates(template, error, cause, folder):
 def test_bad_ways_to_load(folder, tmp_path):
     with pytest.raises(OptionError, match="701, but the model's is 700"):
         LanguageModel(folder, context_length=701)
-    with pytest.raises(OptionError, match="int4 is for language models"):
+    with pytest.raises(OptionError, match="'int4' is not available for this model"):
         Transcriber("tiny", precision="int4")
     draft = write_model(tmp_path / "draft")
     path = draft / "tokenizer.json"

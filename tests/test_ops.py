@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wakeful import _native
-from wakeful.backends import PRECISIONS
 from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.backends.devices import CPU_PRECISIONS as PRECISIONS
 from wakeful.formats import int4, int8
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder

@@ -9,8 +9,8 @@ import pytest
 from replay import Replay, build
 
 from wakeful import _native
-from wakeful.backends import PRECISIONS
 from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.backends.devices import CPU_PRECISIONS as PRECISIONS
 
 pytestmark = [pytest.mark.toolchain, pytest.mark.timeout(600)]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")

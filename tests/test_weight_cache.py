@@ -104,7 +104,7 @@ def test_another_version_is_rebuilt(cache, folder, monkeypatch):
 def test_processes_that_start_together_pack_once(cache, folder):
     results = [process.communicate() for process in [start(LOAD, folder) for _ in range(3)]]
     assert len({float(out) for out, _ in results}) == 1
-    assert sum(errors.count("Packing decoder") for _, errors in results) == 1
+    assert sum(errors.count("Preparing") for _, errors in results) == len(list(cache.glob("*.bin")))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")

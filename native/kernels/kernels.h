@@ -109,6 +109,13 @@ struct Kernels {
   void (*rms_norm)(const float* x, int width, const float* weight, float epsilon, float* out);
   // Turns the pairs (x[i], x[half + i]). `turns` holds `half` cosines, then as many sines.
   void (*rope)(const float* x, int half, const float* turns, float* out);
+  // out = silu(gates) * x.
+  void (*gate)(const float* gates, const float* x, int width, float* out);
+  // out += factor * levels.
+  void (*add_scaled)(const int16_t* levels, int width, float factor, float* out);
+  // Rounds x / divisor to a whole number within the limit, and multiplies that by `step`.
+  void (*round_to_steps)(const float* x, int width, float divisor, float limit, float step,
+                         float* out);
   void (*magnitude)(const float* x, int width, bool squared, float* out);
   void (*lstm_cell)(const float* gates, int width, float* hidden, float* cell);
   // The largest x[i] + factor * slack[i] in each run of 16. `slack` may be null.

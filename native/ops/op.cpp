@@ -100,6 +100,10 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"cache_write", make_cache_write},
       {"cached_attention", make_cached_attention},
       {"attention_weights", make_attention_weights},
+      {"quantize", make_quantize},
+      {"static_linear", make_static_linear},
+      {"outlier_linear", make_outlier_linear},
+      {"join", make_join},
       {"logits", make_logits},
       {"top_tokens", make_top_tokens},
   };

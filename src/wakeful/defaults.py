@@ -1,3 +1,4 @@
 """Defaults that the command's help shows, and so must be had without loading the engine."""
 
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+PRUNING_BUDGET = 0.005  # the KL divergence, in nats, that dropping shadows may add

@@ -41,6 +41,29 @@ void rope(const float* x, int half, const float* turns, float* out) {
   }
 }
 
+void gate(const float* gates, const float* x, int width, float* out) {
+  for (int i = 0; i < width; i += kLanes) {
+    const Vec value = load_some(gates + i, width - i);
+    store_some(out + i, width - i, value * sigmoid(value) * load_some(x + i, width - i));
+  }
+}
+
+void add_scaled(const int16_t* levels, int width, float factor, float* out) {
+  int i = 0;
+  for (; i + kLanes <= width; i += kLanes)
+    store(out + i, mul_add(load(levels + i), splat(factor), load(out + i)));
+  WAKEFUL_NO_UNROLL
+  for (; i < width; ++i) out[i] += factor * levels[i];
+}
+
+void round_to_steps(const float* x, int width, float divisor, float limit, float step, float* out) {
+  for (int i = 0; i < width; i += kLanes) {
+    const Vec level =
+        min(max(load_some(x + i, width - i) / splat(divisor), splat(-limit)), splat(limit));
+    store_some(out + i, width - i, (level + splat(kRounder) - splat(kRounder)) * splat(step));
+  }
+}
+
 // x is `width` real parts, then `width` imaginary parts.
 void magnitude(const float* x, int width, bool squared, float* out) {
   for (int i = 0; i < width; i += kLanes) {

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wakeful import defaults
+from wakeful.api.placement import LANGUAGE, Placer
+from wakeful.api.prefill import load_prefill
 from wakeful.arguments import number
-from wakeful.backends import open_backends
 from wakeful.errors import DeviceError, ModelError, OptionError
 from wakeful.graph.structure import Floats
 from wakeful.models import language
 from wakeful.models.language.decoder import Description
 from wakeful.models.language.settings import Settings
 from wakeful.runtime.executable import Executable
-from wakeful.runtime.memory import free_memory
-from wakeful.runtime.planner import plan
+from wakeful.runtime.memory import describe_size, free_memory
 from wakeful.text.batcher import Batcher
 from wakeful.text.drafts import PromptLookup, model_drafter
 from wakeful.text.engine import Engine
@@ -64,28 +64,31 @@ class LanguageModel:
             context_length = number("context_length", context_length, int, 2, _MAX_CONTEXT)
         if conversations is not None:
             conversations = number("conversations", conversations, int, 1, _MAX_CONVERSATIONS)
-        self._backends = open_backends(device, precision, threads)
+        self._placer = placer = Placer(LANGUAGE, device, precision, threads)
         self._free = free_memory()
 
-        def load(name: Model, context: int | None, slots: int | None) -> tuple[Checkpoint, Batcher]:
+        def load(name: Model, is_main: bool) -> tuple[Checkpoint, Batcher]:
+            context = context_length if is_main else None
+
             def vet(folder: Path) -> tuple[Description, int]:
                 path = folder / "config.json"
                 model = language.describe(Settings(read_json(path), str(path)), context)
-                return model, self._slots_that_fit(os.fspath(name), model, slots)
+                return model, self._slots_that_fit(os.fspath(name), model, conversations)
 
             folder = locate(name, {}, download_dir, vet)
             (model, count), checkpoint = vet(folder), Checkpoint(folder)
             checkpoint.require(model.graph.tensors)
-            program = Executable(plan(model.graph, self._backends, device == "auto"), checkpoint)
-            self._free -= self._backends[-1].footprint(model.graph)
-            return checkpoint, Batcher(Engine(model, program, count))
+            program = Executable(placer.for_decoding(model.graph), checkpoint)
+            self._free -= self._placer.host.footprint(model.graph)
+            prefill = load_prefill(placer, checkpoint, model, threads) if is_main else None
+            return checkpoint, Batcher(Engine(model, program, count, prefill))
 
-        self._checkpoint, self._batcher = load(model, context_length, conversations)
+        self._checkpoint, self._batcher = load(model, is_main=True)
         self._model = self._batcher.engine.model
         self._generation = self._checkpoint.optional_json("generation_config.json")
         self._draft: Batcher | None = None
         if draft_model is not None:
-            checkpoint, self._draft = load(draft_model, None, conversations)
+            checkpoint, self._draft = load(draft_model, is_main=False)
             if not _share_tokens(checkpoint, self._checkpoint):
                 raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
 
@@ -154,7 +157,9 @@ class LanguageModel:
         tokens = self._checked(token_ids, room=0)
         shape = len(tokens), self._model.vocabulary
         if (needed := 4 * math.prod(shape)) > (free := free_memory()):
-            raise DeviceError(f"the logits would take {_size(needed)}, and {_size(free)} is free")
+            raise DeviceError(
+                f"the logits would take {describe_size(needed)}, and {describe_size(free)} is free"
+            )
         logits = np.empty(shape, np.float32)
         for index, row in enumerate(self._batcher.results(Scoring(tokens))):
             logits[index] = row
@@ -174,14 +179,15 @@ class LanguageModel:
         return {token for token in listed if isinstance(token, int)}
 
     def _slots_that_fit(self, name: str, model: Description, asked: int | None) -> int:
-        host = self._backends[-1]
+        host = self._placer.host
         weights = host.footprint(model.graph)
         slot = sum(map(host.footprint, model.graph.caches))
         if weights + (asked or 1) * slot > self._free:
             raise DeviceError(
-                f"{name} will not fit in memory: its weights take {_size(weights)} and "
-                f"{asked or 1} x {model.context:,} tokens of context {_size((asked or 1) * slot)}, "
-                f"but {_size(self._free)} is free; try int4, a shorter context or a smaller model"
+                f"{name} will not fit in memory: its weights take {describe_size(weights)} and "
+                f"{asked or 1} x {model.context:,} tokens of context "
+                f"{describe_size((asked or 1) * slot)}, but {describe_size(self._free)} is free; "
+                "try int4, a shorter context or a smaller model"
             )
         return asked or min(_DEFAULT_CONVERSATIONS, (self._free - weights) // max(slot, 1) or 1)
 
@@ -219,10 +225,6 @@ class LanguageModel:
             raise OptionError("choose either prompt_lookup or a draft model")
         drafter = model_drafter(self._draft, self._model.vocabulary) if self._draft else None
         return Generation(tokens, limit, sampler, ends, PromptLookup() if lookup else drafter)
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
 
 
 def _share_tokens(first: Checkpoint, second: Checkpoint) -> bool:

@@ -2,20 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
 
+from wakeful.api.placement import SPEECH, Placer
 from wakeful.arguments import number
-from wakeful.backends import open_backends
 from wakeful.errors import AudioError, ModelError, OptionError, WakefulWarning
-from wakeful.graph.protocols import Backend, Observer, Scratch
+from wakeful.graph.protocols import Observer, Scratch
 from wakeful.graph.structure import Floats
+from wakeful.graph.structure import Segment as Graph
 from wakeful.models import silero, whisper
 from wakeful.runtime.executable import Executable
-from wakeful.runtime.planner import plan
+from wakeful.runtime.planner import Plan
 from wakeful.speech.engine import Compiler, Engine, Lane, Session
 from wakeful.speech.options import Options
 from wakeful.speech.pipeline import transcribe_all
@@ -54,23 +55,20 @@ class Transcriber:
     ) -> None:
         asked = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
         self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
-        if precision == "int4":
-            raise OptionError("int4 is for language models; Whisper runs in int8 or f32")
         self._exact = precision == "f32" or device == "reference"
-        self._backends = open_backends(device, precision, threads)
-        self._compile = decode = _compiler(device, self._backends)
-        if decode_device not in (None, device):
-            decode = _compiler(decode_device, open_backends(decode_device, precision, threads))
+        self._placer = placer = Placer(SPEECH, device, precision, threads, decode_device)
+        planners = placer.for_encoding, placer.for_cache_filling, placer.for_decoding
+        compilers = [_compiler(planner) for planner in planners]
 
         def load(name: Model) -> Engine:
             checkpoint = Checkpoint(locate(name, whisper.SHORT_NAMES, download_dir))
-            return Engine(checkpoint, self._compile, decode)
+            return Engine(checkpoint, *compilers)
 
         self._engine = load(model)
         self._draft = None if draft_model is None else load(draft_model)
         if self._draft and not self._draft.can_draft_for(self._engine):
             raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
-        self._voice = self._compile(*silero.network())
+        self._voice = compilers[0](*silero.network())
         self._idle: list[list[Lane]] = []
         self._observer: Observer | None = None
 
@@ -159,8 +157,8 @@ class Transcriber:
             self._idle[:] = [lanes]
 
 
-def _compiler(device: str, backends: list[Backend]) -> Compiler:
-    return lambda graph, weights: Executable(plan(graph, backends, device == "auto"), weights)
+def _compiler(planner: Callable[[Graph], Plan]) -> Compiler:
+    return lambda graph, weights: Executable(planner(graph), weights)
 
 
 def _warn(message: str) -> None:

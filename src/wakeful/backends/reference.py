@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.formats import static
 from wakeful.graph import ops
 from wakeful.graph.cost import operations
 from wakeful.graph.protocols import Buffer, Scratch, State, Weights
@@ -73,6 +74,12 @@ def short_conv(op: ops.ShortConv, read: Read, *inputs: Array) -> list[Array]:
     windows = sources[np.column_stack([earlier, len(history) + np.arange(len(x))])]
     mixed = np.einsum("rtc,ct->rc", windows, read(op.dense.weight)[:, 0])
     return [c * (mixed + read(op.dense.bias) if op.dense.bias else mixed), sources[kept[:, 0]]]
+
+
+def static_linear(dense: ops.Dense, read: Read, levels: Array, step: float) -> Array:
+    weights = static.quantize(read(dense.weight))
+    result = np.rint(levels @ weights.levels.T.astype(np.float64) * weights.gains)
+    return np.asarray(result * weights.units * step + (read(dense.bias) if dense.bias else 0))
 
 
 def lstm(op: ops.Lstm, read: Read, gates: Array, state: Array) -> tuple[Array, Array]:
@@ -215,6 +222,15 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return top_tokens(op, read, *inputs)
         case ops.Logits():
             return [x @ read(op.table).T]
+        case ops.Quantize():
+            return [np.clip(np.rint(x / op.step), -static.INPUT_LIMIT, static.INPUT_LIMIT)]
+        case ops.StaticLinear():
+            return [static_linear(part, read, x, op.step) for part in op.parts]
+        case ops.OutlierLinear():
+            limit = op.step * static.INPUT_LIMIT
+            return [(x - np.clip(x, -limit, limit)) @ read(part).T for part in op.parts]
+        case ops.Join():
+            return [x * sigmoid(x) * inputs[1] if op.gated else x + inputs[1]]
         case ops.CacheOp():
             return use_cache(op, state[op.cache.name], *inputs)
 
@@ -246,6 +262,7 @@ class ReferenceProgram:
 
 class ReferenceBackend:
     name = "reference"
+    patience = np.inf
     _OPERATIONS_PER_SECOND = 2e10
 
     def declines(self, node: Node) -> str | None:

@@ -27,7 +27,7 @@ def measure(mind: LanguageModel) -> Report:
     prompt = np.random.default_rng(0).integers(engine.model.vocabulary, size=count)
     # This brings the weights into memory, and leaves nothing of the prompt in the prefix cache.
     list(mind.generate((prompt[:64] + 1) % engine.model.vocabulary, 2, ignore_eos=True))
-    profile = Profile(mind._backends)
+    profile = Profile(mind._placer.host)
     engine.scratch.observer = profile.observe
     with profile.timing():
         list(reply := mind.generate(prompt, new, ignore_eos=True))

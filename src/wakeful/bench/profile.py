@@ -35,9 +35,9 @@ class Report:
 
 
 class Profile:
-    def __init__(self, backends: Sequence[Backend]) -> None:
-        assert isinstance(backends[-1], CpuBackend)
-        self._backend = backends[-1]
+    def __init__(self, backend: Backend) -> None:
+        assert isinstance(backend, CpuBackend)
+        self._backend = backend
         self._peaks = self._backend.measure_peaks()
         self._runs: list[tuple[Segment, dict[str, int], dict[str, Any], list[float]]] = []
         self._seconds = 0.0

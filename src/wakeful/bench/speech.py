@@ -43,7 +43,7 @@ def measure(ears: Transcriber, recording: Path | None, **options: Any) -> Report
     paths = [recording] if recording else [_SPEECH] * _REPEATS
     media = _decoding_seconds(paths)
     ears.transcribe(_SPEECH, **options)  # brings the weights into memory
-    profile, audio_seconds = Profile(ears._backends), 0.0
+    profile, audio_seconds = Profile(ears._placer.host), 0.0
     ears._observer = profile.observe
     with profile.timing():
         for result in ears.transcribe_many(paths, **options):

@@ -23,7 +23,10 @@ Model = Annotated[
     str,
     Option(help="tiny, base, small, turbo, base.en and so on, a Hugging Face id, or a folder."),
 ]
-Device = Annotated[str, Option(help="auto, cpu or reference.")]
+Device = Annotated[str, Option(help="auto, cpu, qnn, qnn-sim, openvino, vitisai or reference.")]
+DecodeDevice = Annotated[str | None, Option(help="Where Whisper decodes; by default, the CPU.")]
+Trace = Annotated[Path | None, Option(help="Write a timeline of the devices, for Perfetto.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
 ModelDir = Annotated[Path | None, Option(help="Where downloaded models are kept.")]
 Precision = Annotated[
     str | None, Option(help="int8 (the CPU's default), f32, or for language models int4.")
@@ -145,9 +148,7 @@ def transcribe(
         bool, Option("--without-timestamps", help="One segment per window.")
     ] = False,
     device: Device = "auto",
-    decode_device: Annotated[
-        str | None, Option(help="Where the decoder runs; by default, the device.")
-    ] = None,
+    decode_device: DecodeDevice = None,
     precision: Precision = None,
     threads: Threads = None,
     batch_size: BatchSize = None,
@@ -158,6 +159,7 @@ def transcribe(
         str | None, Option(help="A smaller Whisper that proposes tokens.")
     ] = None,
     model_dir: ModelDir = None,
+    trace: Trace = None,
     fp16: Annotated[
         bool, Option(help="For openai-whisper's scripts. The CPU has no f16, and says so.")
     ] = False,
@@ -166,8 +168,11 @@ def transcribe(
     flags = dict(locals())
     with reporting_failures():
         from wakeful.cli.transcribe import run
+        from wakeful.runtime.trace import tracing
 
-        raise typer.Exit(run(flags))
+        with tracing(flags.pop("trace")):
+            status = run(flags)
+        raise typer.Exit(status)
 
 
 @app.command()
@@ -210,13 +215,16 @@ def chat(
     precision: Precision = None,
     threads: Threads = None,
     model_dir: ModelDir = None,
+    trace: Trace = None,
 ) -> None:
     """Answer a prompt or piped text, or hold a conversation."""
     flags = dict(locals())
     with reporting_failures():
         from wakeful.cli.chat import run
+        from wakeful.runtime.trace import tracing
 
-        run(flags)
+        with tracing(flags.pop("trace")):
+            run(flags)
 
 
 @app.command()
@@ -231,7 +239,7 @@ def bench(
     threads: Threads = None,
     batch_size: BatchSize = None,
     beam_size: BeamSize = None,
-    json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+    json: Json = False,
 ) -> None:
     """Measure this machine's speed, stage by stage, beside its limit."""
     flags = dict(locals())
@@ -239,3 +247,47 @@ def bench(
         from wakeful.cli.bench import run
 
         run(**flags)
+
+
+@app.command()
+def devices(json: Json = False) -> None:
+    """Test each device, and say what to do about a missing one."""
+    with reporting_failures():
+        from wakeful.cli.devices import show_devices
+
+        show_devices(json)
+
+
+@app.command()
+def plan(
+    model: Annotated[str, Argument(help="A Whisper or a language model.")],
+    device: Device = "auto",
+    decode_device: DecodeDevice = None,
+    precision: Precision = None,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Show where every op would run, why, and the modelled time."""
+    flags = dict(locals())
+    with reporting_failures():
+        from wakeful.cli.devices import show_plan
+
+        show_plan(as_json=flags.pop("json"), **flags)
+
+
+@app.command()
+def calibrate(
+    model: Annotated[str, Argument(help="A language model.")] = defaults.LANGUAGE_MODEL,
+    text: Annotated[
+        Path | None, Option(help="A file of text like your prompts; by default, a built-in one.")
+    ] = None,
+    budget: Annotated[
+        float, Option(help="The KL divergence that dropping shadow products may add.")
+    ] = defaults.PRUNING_BUDGET,
+    threads: Threads = None,
+) -> None:
+    """Find a language model's static scales for an NPU. Its first use there does this by itself."""
+    with reporting_failures():
+        from wakeful.cli.calibrate import run
+
+        run(model, text, budget, threads)

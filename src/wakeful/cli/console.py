@@ -25,12 +25,20 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     tell(f"warning: {message}")
 
 
+def _is_new(message: str, said: set[str]) -> bool:
+    count = len(said)
+    said.add(message)
+    return len(said) > count
+
+
 @contextmanager
 def reporting_failures() -> Iterator[None]:
     """Ends each expected failure with one line and a status, not with a traceback."""
     logger, handler = logging.getLogger("wakeful"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    said: set[str] = set()  # a model on an NPU has hundreds of graphs to prepare
+    handler.addFilter(lambda record: _is_new(record.getMessage(), said))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

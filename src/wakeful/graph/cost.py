@@ -10,7 +10,7 @@ from wakeful.graph.structure import Node
 def weight_count(op: ops.Op) -> int:
     """The matrix entries that each row is multiplied by."""
     match op:
-        case ops.Linear():
+        case ops.Linear() | ops.StaticLinear():
             return sum(prod(part.weight.shape) for part in op.parts)
         case ops.GatedLinear():
             return 2 * prod(op.up.weight.shape)

@@ -198,6 +198,38 @@ class Logits:
     table: Tensor
 
 
+@dataclass(frozen=True)
+class Quantize:
+    """x -> x / step, rounded and clipped to int8's levels. Only `runtime/shadow.py` makes this op
+    and the three after it."""
+
+    step: float
+
+
+@dataclass(frozen=True)
+class StaticLinear:
+    """Levels -> step * levels W' + b, per part, rounded as `formats/static.py` says."""
+
+    parts: tuple[Dense, ...]
+    step: float
+
+
+@dataclass(frozen=True)
+class OutlierLinear:
+    """x -> (what `Quantize` clips off x) W', per part. `frequent` channels overflow most often."""
+
+    parts: tuple[Tensor, ...]
+    step: float
+    frequent: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Join:
+    """a, b -> a + b, or silu(a) * b."""
+
+    gated: bool = False
+
+
 Op = (
     Embed
     | AddPositions
@@ -217,6 +249,10 @@ Op = (
     | AttentionWeights
     | TopTokens
     | Logits
+    | Quantize
+    | StaticLinear
+    | OutlierLinear
+    | Join
 )
 
 

@@ -55,6 +55,10 @@ class Backend(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def patience(self) -> float:
+        """The seconds after which a segment that has not come back counts as hung."""
+
     def declines(self, node: Node) -> str | None:
         """Why it cannot run the node, or None if it can."""
 

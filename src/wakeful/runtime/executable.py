@@ -1,29 +1,155 @@
 """A plan, compiled and ready to replay."""
 
-from collections.abc import Iterable
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from threading import Lock
 from typing import Any
 
 from numpy.typing import NDArray
 
-from wakeful.errors import DeviceError
-from wakeful.graph.ops import CacheSpec
-from wakeful.graph.protocols import Buffer, Scratch, State, Weights
-from wakeful.graph.structure import Step
+from wakeful.errors import DeviceError, WakefulError, WakefulWarning
+from wakeful.graph.ops import CacheOp, CacheSpec
+from wakeful.graph.protocols import Backend, Buffer, Program, Scratch, State, Weights
+from wakeful.graph.structure import Segment, Step
+from wakeful.runtime import trace
 from wakeful.runtime.planner import Plan
+from wakeful.runtime.scheduler import Task, TaskError, run_tasks
+
+Arrays = dict[str, NDArray[Any]]
+Carried = Mapping[str, str]
+"""Inputs that each chunk after the first takes from the last rows of the chunk before's outputs."""
+
+
+def tasks_of(
+    segments: Sequence[tuple[Backend, Segment]], chunks: int, carried: Carried
+) -> list[Task]:
+    """Chunk by chunk, a task per segment. Those that use one layer of a cache keep their order."""
+    makers = {v.name: at for at, (_, segment) in enumerate(segments) for v in segment.outputs}
+    seconds = [backend.estimate(segment) for backend, segment in segments]
+    last_users: dict[tuple[str, int], int] = {}
+    tasks: list[Task] = []
+    for first in range(0, chunks * len(segments), len(segments)):
+        for at, (backend, segment) in enumerate(segments):
+            names = [value.name for value in segment.inputs]
+            needs = {first + makers[name] for name in names if name in makers}
+            if first:
+                needs |= {first - len(segments) + makers[carried[n]] for n in names if n in carried}
+            used = {
+                (n.op.cache.name, n.op.layer) for n in segment.nodes if isinstance(n.op, CacheOp)
+            }
+            needs |= {last_users[layer] for layer in used if layer in last_users}
+            last_users |= dict.fromkeys(used, first + at)
+            tasks.append(Task(backend.name, seconds[at], frozenset(needs)))
+    return tasks
 
 
 class Executable:
-    def __init__(self, plan: Plan, weights: Weights) -> None:
-        self.graph = plan.graph
-        self.segments = plan.segments()
-        self.devices = list(dict.fromkeys(backend.name for backend, _ in self.segments))
-        self._programs = [backend.compile(segment, weights) for backend, segment in self.segments]
+    """Every chunk of every prompt shares its programs."""
 
-    def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, NDArray[Any]]:
-        values = dict(step)
-        for program in self._programs:
-            values |= program.run(values, state, scratch)
-        return {value.name: values[value.name] for value in self.graph.outputs}
+    def __init__(self, plan: Plan, weights: Weights) -> None:
+        self.graph, self._weights = plan.graph, weights
+        self._compile(plan)
+
+    def _compile(self, plan: Plan) -> None:
+        programs = []
+        for backend, segment in plan.segments():
+            try:
+                programs.append((backend, segment, backend.compile(segment, self._weights)))
+            except DeviceError as error:
+                return self._recover(plan, backend, f"cannot compile {segment.name}", error)
+        self.plan, self._programs = plan, programs
+        return None
+
+    def _recover(self, plan: Plan, backend: Backend, failure: str, cause: BaseException) -> None:
+        if backend is plan.host or isinstance(cause, MemoryError | KeyboardInterrupt):
+            raise cause
+        if isinstance(cause, WakefulError) and not isinstance(cause, DeviceError):
+            raise cause
+        # A cache cannot be got back from a device that has failed.
+        holds_cache = any(segment.caches for on, segment in plan.segments() if on is backend)
+        message = f"{backend.name} {failure}: {cause}"
+        if not plan.recovers or holds_cache:
+            fix = "run `wakeful devices` to test it, or use --device cpu"
+            raise DeviceError(f"{message}; {fix}") from cause
+        warnings.warn(
+            f"{message}; its work moves to {plan.host.name}", WakefulWarning, stacklevel=2
+        )
+        self._compile(plan.without(backend, f"{failure}: {cause}"))
+
+    @property
+    def segments(self) -> list[tuple[Backend, Segment]]:
+        return [(backend, segment) for backend, segment, _ in self._programs]
+
+    @property
+    def devices(self) -> list[str]:
+        return list(dict.fromkeys(backend.name for backend, _, _ in self._programs))
+
+    def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
+        (backend, segment, program), *others = self._programs
+        if others or backend is not self.plan.host:
+            return self.run_chunks([step], state, scratch, {})[0]
+        start, outputs = time.perf_counter(), program.run(step, state, scratch)
+        trace.record(backend.name, segment.name, 0, start)
+        return outputs
+
+    def run_chunks(
+        self, steps: Sequence[Step], state: State, scratch: Scratch, carried: Carried
+    ) -> list[Arrays]:
+        """The same bits as the steps give in turn, whatever order their segments run in."""
+        while True:
+            plan, programs = self.plan, self._programs
+            chunks = _Chunks(self.graph, programs, steps, carried, state, scratch)
+            segments = [(backend, segment) for backend, segment, _ in programs]
+            patience = {backend.name: backend.patience for backend, _ in segments}
+            try:
+                tasks = tasks_of(segments, len(steps), carried)
+                run_tasks(tasks, chunks.perform, plan.host.name, patience)
+                return chunks.outputs()
+            except TaskError as failure:
+                # A step only overwrites its own places in the caches, so it can be run again.
+                backend, segment = segments[failure.index % len(segments)]
+                self._recover(plan, backend, f"failed in {segment.name}", failure.cause)
+
+
+class _Chunks:
+    """The values of steps in flight. Each is dropped when its last reader has it."""
+
+    def __init__(
+        self,
+        graph: Segment,
+        programs: Sequence[tuple[Backend, Segment, Program]],
+        steps: Sequence[Step],
+        carried: Carried,
+        state: State,
+        scratch: Scratch,
+    ) -> None:
+        self._programs, self._carried, self._memory = programs, carried, (state, scratch)
+        self._names = [value.name for value in graph.outputs]
+        self._values = [dict(step) for step in steps]
+        reads = [value.name for _, segment, _ in programs for value in segment.inputs]
+        self._readers = [Counter(reads + self._names) for _ in steps]
+        self._lock = Lock()
+
+    def perform(self, index: int) -> None:
+        chunk, at = divmod(index, len(self._programs))
+        (backend, segment, program), values = self._programs[at], self._values[chunk]
+        with self._lock:
+            step = {value.name: values[value.name] for value in segment.inputs}
+            self._readers[chunk].subtract(step.keys())
+            for name in step:
+                if not self._readers[chunk][name]:
+                    del values[name]
+            for name in step.keys() & self._carried if chunk else ():
+                step[name] = self._values[chunk - 1][self._carried[name]][-len(step[name]) :]
+        start, outputs = time.perf_counter(), program.run(step, *self._memory)
+        trace.record(backend.name, segment.name, chunk, start)
+        with self._lock:
+            values |= outputs
+
+    def outputs(self) -> list[Arrays]:
+        return [{name: values[name] for name in self._names} for values in self._values]
 
 
 def allocate_cache(spec: CacheSpec, slots: int, users: Iterable[Executable]) -> Buffer:

@@ -1,13 +1,13 @@
 """Gives each node of a graph to a back end, and groups neighbours into segments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheOp
 from wakeful.graph.protocols import Backend
-from wakeful.graph.structure import Segment
+from wakeful.graph.structure import Node, Segment
 
 
 @dataclass(frozen=True)
@@ -20,20 +20,48 @@ class Placement:
 class Plan:
     graph: Segment
     placements: tuple[Placement, ...]  # per node
+    host: Backend
+    recovers: bool = False  # whether a failing device's work may move to the host
 
     def segments(self) -> list[tuple[Backend, Segment]]:
-        runs = _runs(self.placements)
+        runs = [part for run in _runs(self.placements) for part in self._split(run)]
         return [(self.placements[run.start].backend, _cut(self.graph, run)) for run in runs]
 
+    def _split(self, run: range) -> list[range]:
+        """What needs nothing from the node before is set apart, to run at the same time."""
+        nodes = self.graph.nodes
+        made = set(nodes[run.start - 1].outputs if run.start else ())
+        first = next((at for at in run if made.intersection(nodes[at].inputs)), run.start)
+        return [part for part in (range(run.start, first), range(first, run.stop)) if part]
 
-def plan(graph: Segment, backends: Sequence[Backend], weigh_costs: bool = True) -> Plan:
-    """Place each node on the first back end that accepts it.
+    def without(self, failed: Backend, reason: str) -> "Plan":
+        moved = Placement(self.host, f"{failed.name}: {reason}")
+        placements = tuple(moved if p.backend is failed else p for p in self.placements)
+        return replace(self, placements=placements)
+
+    def seconds(self) -> float:
+        """Modelled, with one segment at a time."""
+        return sum(backend.estimate(segment) for backend, segment in self.segments())
+
+
+def plan(
+    graph: Segment,
+    backends: Sequence[Backend],
+    weigh_costs: bool = True,
+    reserves: Callable[[Node], str | None] = lambda _: None,
+) -> Plan:
+    """Place each node on the first back end that accepts it, unless `reserves` gives a reason to
+    keep it on the last.
 
     With `weigh_costs`, an island that the last back end would run sooner goes to that one. A
     cache lives in one place, so if its ops end up apart they all go to the last back end too.
     """
     host = backends[-1]
-    placements = [_first_taker(graph, index, backends) for index in range(len(graph.nodes))]
+    reasons = [reserves(node) if len(backends) > 1 else None for node in graph.nodes]
+    placements = [
+        Placement(host, reason) if reason else _first_taker(graph, index, backends)
+        for index, reason in enumerate(reasons)
+    ]
     if weigh_costs:
         for run in _runs(placements):
             backend = placements[run.start].backend
@@ -52,7 +80,7 @@ def plan(graph: Segment, backends: Sequence[Backend], weigh_costs: bool = True) 
             for index in users:
                 reason = placements[index].reason or f"the {cache.name} cache is on {host.name}"
                 placements[index] = Placement(host, reason)
-    return Plan(graph, tuple(placements))
+    return Plan(graph, tuple(placements), host, recovers=weigh_costs)
 
 
 def _first_taker(graph: Segment, index: int, backends: Sequence[Backend]) -> Placement:

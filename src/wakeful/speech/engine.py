@@ -25,9 +25,12 @@ class Engine:
     """Holds only what never changes, so any number of threads can share it."""
 
     def __init__(
-        self, checkpoint: Checkpoint, for_encoding: Compiler, for_decoding: Compiler
+        self,
+        checkpoint: Checkpoint,
+        for_encoding: Compiler,
+        for_cache_filling: Compiler,
+        for_decoding: Compiler,
     ) -> None:
-        """The cross-attention cache is filled where it is read, so it counts as decoding."""
         self.config = config = whisper.WhisperConfig.from_json(
             checkpoint.config, str(checkpoint.folder / "config.json")
         )
@@ -46,7 +49,7 @@ class Engine:
             raise ModelError(f"{checkpoint.folder}: max_target_positions leaves no room for text")
         self.spectrogram = for_encoding(*mel.spectrogram(config.num_mel_bins))
         self.encoder = for_encoding(whisper.encoder(config), checkpoint)
-        self.cross_keys = for_decoding(whisper.cross_keys(config), checkpoint)
+        self.cross_keys = for_cache_filling(whisper.cross_keys(config), checkpoint)
         self.decoder = for_decoding(whisper.decoder(config, self.tokens.end, named), checkpoint)
 
     @property

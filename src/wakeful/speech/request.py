@@ -23,7 +23,6 @@ _MOST_TRUSTED_TEMPERATURE = 0.5
 class Request:
     def __init__(self, options: Options, engine: Engine, voice: Executable, exact: bool) -> None:
         self.options, self._engine, self._voice = options, engine, voice
-        self.devices = engine.devices
         self.warnings: list[str] = []
         tokens, config = engine.tokens, engine.config
 
@@ -57,6 +56,11 @@ class Request:
                 f"{self._prompt_room} fit; give a long list of terms as the vocabulary"
             )
             self._initial = self._initial[-self._prompt_room :]
+
+    @property
+    def devices(self) -> list[str]:
+        """As they are now: a device that has failed is no longer among them."""
+        return self._engine.devices
 
     @cached_property
     def detector(self) -> Detector:

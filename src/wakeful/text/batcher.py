@@ -8,7 +8,6 @@ from collections.abc import Generator
 from typing import Any
 
 from wakeful.errors import WakefulError
-from wakeful.models.language.decoder import CHUNK
 from wakeful.text.engine import Engine, Feed
 from wakeful.text.jobs import Job, Result
 
@@ -70,7 +69,7 @@ class Batcher:
         # comes last, and so finds in the cache what it shares with a prompt still being read.
         ready.sort(key=lambda job: len(job.tokens) - len(job.slot.tokens) if job.slot else 1 << 30)
         feeds: dict[Job[Any], Feed] = {}
-        room = CHUNK
+        room = self.engine.rows_per_step
         for job in ready:
             if not job.slot and room and prefixes.idle:
                 job.slot = prefixes.acquire(job.tokens, job.reusable)
@@ -80,7 +79,9 @@ class Batcher:
                 feeds[job] = job.feed(job.slot, room)
                 room -= len(feeds[job].tokens)
         answers = self.engine.step(list(feeds.values()))
-        for (job, feed), scores in zip(feeds.items(), answers, strict=True):
+        for job, feed in feeds.items():
+            scores, devices = answers[feed]
+            job.devices |= dict.fromkeys(devices)
             try:
                 job.absorb(feed, scores)
             except WakefulError as error:

@@ -2,107 +2,88 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from wakeful.graph.protocols import Scratch
-from wakeful.graph.selection import Query, query_inputs
 from wakeful.graph.structure import Floats
-from wakeful.models.language.decoder import Description
+from wakeful.models.language.decoder import CHUNK, Description
 from wakeful.runtime.executable import Executable, allocate_cache
+from wakeful.text import steps
 from wakeful.text.sequences import PrefixCache, Slot
+from wakeful.text.steps import Scores, Span
+
+# Enough for the scheduler to find work for the NPU, and few enough to bound their memory.
+_CHUNKS_IN_FLIGHT = 8
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Feed:
-    """Tokens that go on from where a slot ends."""
+    """Tokens that go on from where a slot ends. `Span` explains the counts."""
 
     slot: Slot
     tokens: Sequence[int]
-    answered: int  # how many of the last tokens are to have what follows them scored
-    candidates: int  # how many of the best tokens are scored; 0 stands for all
+    answered: int
+    candidates: int
+    is_prompt: bool = True
+
+    def spans(self, length: int) -> list[Span]:
+        slot, start = self.slot, len(self.slot.tokens)
+        history = None if slot.snapshots is None else slot.snapshots[start]
+        spans = []
+        for first in range(0, len(self.tokens), length):
+            tokens = self.tokens[first : first + length]
+            after = len(self.tokens) - first - len(tokens)
+            answered = min(len(tokens), max(0, self.answered - after))
+            spans.append(
+                Span(slot.index, start + first, tokens, answered, self.candidates, history)
+            )
+        return spans
 
 
-class Scores(NamedTuple):
-    """Of some tokens, best first and up to a constant; or, with no ids, every token's logit."""
+class Prefill(NamedTuple):
+    """A program for prompts on an accelerator. It shares the host's cache."""
 
-    ids: NDArray[np.int32] | None
-    logits: Floats
+    program: Executable
+    least_tokens: int  # fewer are quicker on the host
 
 
 class Engine:
     """Owns its caches, so one thread at a time may step it."""
 
-    def __init__(self, model: Description, program: Executable, slots: int) -> None:
-        self.model, self.program, self.scratch = model, program, Scratch()
+    def __init__(
+        self, model: Description, program: Executable, slots: int, prefill: Prefill | None = None
+    ) -> None:
+        self.model, self.program, self.prefill, self.scratch = model, program, prefill, Scratch()
         self._state = {s.name: allocate_cache(s, slots, [program]) for s in model.graph.caches}
         self.prefixes = PrefixCache(slots, self._state, model.history)
+        self.rows_per_step = CHUNK * (_CHUNKS_IN_FLIGHT if prefill else 1)
 
-    def step(self, feeds: Sequence[Feed]) -> list[list[Scores]]:
-        """Run the feeds as the rows of one step, and extend their slots."""
-        outputs = self.program.run(self._inputs(feeds), self._state, self.scratch)
-        picked = zip(outputs["ids"], outputs["logprobs"], strict=True)
-        scored, snapshots = iter(outputs["logits"]), iter(self._snapshots(outputs))
-
-        def scores(candidates: int) -> Scores:
-            if not candidates:
-                return Scores(None, next(scored))
-            ids, logprobs = next(picked)
-            return Scores(ids[:candidates], logprobs[:candidates])
-
+    def step(self, feeds: Sequence[Feed]) -> dict[Feed, tuple[list[Scores], list[str]]]:
+        """Run the feeds and extend their slots. Each gets its scores, and the devices it ran on."""
+        answers = {}
+        if self.prefill and len(self.prefill.program.devices) == 1:  # its accelerator has failed
+            self.prefill, self.rows_per_step = None, CHUNK
         for feed in feeds:
-            lengths = feed.slot.wants_snapshots(len(feed.tokens)) if self.model.history[0] else []
-            feed.slot.extend(feed.tokens, {length: next(snapshots).copy() for length in lengths})
-        return [[scores(feed.candidates) for _ in range(feed.answered)] for feed in feeds]
+            if self.prefill and feed.is_prompt and len(feed.tokens) >= self.prefill.least_tokens:
+                program = self.prefill.program
+                answers[feed] = self._run_chunks(program, feed), program.devices
+        if rest := [feed for feed in feeds if feed not in answers]:
+            spans = [span for feed in rest for span in feed.spans(len(feed.tokens))]
+            outputs = self.program.run(steps.inputs(self.model, spans), self._state, self.scratch)
+            results = steps.scores(spans, outputs), steps.snapshots(self.model, spans, outputs)
+            for feed, scores, snapshots in zip(rest, *results, strict=True):
+                feed.slot.extend(feed.tokens, snapshots)
+                answers[feed] = scores, self.program.devices
+        return answers
 
-    def _inputs(self, feeds: Sequence[Feed]) -> dict[str, NDArray[Any]]:
-        rows: list[tuple[int, int, int]] = []
-        wanted: list[int] = []
-        counts: list[int] = []  # of candidates, per wanted row
-        for feed in feeds:
-            numbered = enumerate(feed.tokens, len(feed.slot.tokens))
-            rows += [(token, position, feed.slot.index) for position, token in numbered]
-            wanted += range(len(rows) - feed.answered, len(rows))
-            counts += [feed.candidates] * feed.answered
-        tokens, positions, slots = np.array(rows, np.int32).T
-        angles = positions.astype(np.float32)[:, None] * self.model.frequencies
-        size = self.model.vocabulary
-        return {
-            "tokens": tokens,
-            "positions": positions,
-            "slots": slots,
-            "key_counts": positions + 1,
-            "turns": np.concatenate([np.cos(angles), np.sin(angles)], axis=1),
-            "wanted": np.array(wanted, np.int32),
-            "picked": np.array([at for at, n in enumerate(counts) if n], np.int32),
-            "scored": np.array([at for at, n in enumerate(counts) if not n], np.int32),
-            **query_inputs([Query((0, size, size, size), n) for n in counts if n]),
-            **self._convolution_inputs(feeds),
-        }
-
-    def _convolution_inputs(self, feeds: Sequence[Feed]) -> dict[str, NDArray[Any]]:
-        layers, depth, _ = self.model.history
-        if not layers:
-            return {}
-        histories, earlier, kept = [], [], []
-        firsts = accumulate((len(feed.tokens) for feed in feeds), initial=depth * len(feeds))
-        for number, (feed, first) in enumerate(zip(feeds, firsts, strict=False)):
-            slot, count = feed.slot, len(feed.tokens)
-            assert slot.snapshots is not None
-            histories.append(slot.snapshots[len(slot.tokens)])
-            sources = np.append(number * depth + np.arange(depth), first + np.arange(count))
-            # Row n holds the sources that are the state after n of the tokens.
-            states = sources[np.arange(count + 1)[:, None] + np.arange(depth)]
-            earlier.append(states[:-1])
-            kept.append(states[np.subtract(slot.wants_snapshots(count), len(slot.tokens))].ravel())
-        history = np.concatenate(histories, axis=1)
-        inputs = {"earlier": np.concatenate(earlier), "kept": np.concatenate(kept)}
-        return inputs | {f"history.{layer}": history[layer] for layer in range(layers)}
-
-    def _snapshots(self, outputs: dict[str, NDArray[Any]]) -> list[Floats]:
-        layers, depth, width = self.model.history
-        kept = [outputs[f"kept.{layer}"].reshape(-1, depth, width) for layer in range(layers)]
-        return list(np.stack(kept, axis=1)) if layers else []
+    def _run_chunks(self, program: Executable, feed: Feed) -> list[Scores]:
+        model, spans = self.model, feed.spans(CHUNK)
+        chunks = [steps.inputs(model, [span]) for span in spans]
+        results = program.run_chunks(chunks, self._state, self.scratch, steps.carried(model))
+        scores: list[Scores] = []
+        snapshots: dict[int, Floats] = {}
+        for span, outputs in zip(spans, results, strict=True):
+            scores += steps.scores([span], outputs)[0]
+            snapshots |= steps.snapshots(model, [span], outputs)[0]
+        feed.slot.extend(feed.tokens, snapshots)
+        return scores

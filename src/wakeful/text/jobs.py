@@ -7,9 +7,10 @@ from typing import Generic, Literal, TypeVar
 
 from wakeful.errors import WakefulError
 from wakeful.graph.structure import Floats
-from wakeful.text.engine import Feed, Scores
+from wakeful.text.engine import Feed
 from wakeful.text.sampling import Sampler
 from wakeful.text.sequences import Slot
+from wakeful.text.steps import Scores
 
 DRAFT_LENGTH = 5  # with the token before them, one tile of rows
 
@@ -25,6 +26,7 @@ class Job(ABC, Generic[Result]):
         self.tokens = list(tokens)
         self.slot: Slot | None = None
         self.cached_tokens: int | None = None  # as found when it first got a slot
+        self.devices: dict[str, None] = {}  # an ordered set
         self.unread: deque[Result] = deque()
         self.error: WakefulError | None = None
         self.is_over = False
@@ -79,7 +81,6 @@ class Generation(Job[int]):
         self._sampler, self._end_tokens, self._drafter = sampler, end_tokens, drafter
         self.is_over = limit == len(prompt)
         self.has_ended = False  # by the model's own choice
-        self.accepted_drafts = 0
 
     @property
     def reusable(self) -> int:
@@ -91,9 +92,10 @@ class Generation(Job[int]):
         if start + room < len(self.tokens):
             return Feed(slot, tokens, 0, 0)
         count = min(DRAFT_LENGTH, room - 1, self.limit - len(self.tokens) - 1)
-        is_decoding = len(tokens) == 1 and count > 0
+        is_decoding = start >= self.prompt_length and len(tokens) == 1 and count > 0
         draft = self._drafter(self.tokens, count) if self._drafter and is_decoding else []
-        return Feed(slot, tokens + draft, 1 + len(draft), self._sampler.candidates)
+        is_prompt = start < self.prompt_length
+        return Feed(slot, tokens + draft, 1 + len(draft), self._sampler.candidates, is_prompt)
 
     def absorb(self, feed: Feed, scores: list[Scores]) -> None:
         draft = feed.tokens[len(feed.tokens) - feed.answered + 1 :]
@@ -106,7 +108,6 @@ class Generation(Job[int]):
             self.unread.append(token)
             if index == len(draft) or token != draft[index]:
                 break
-            self.accepted_drafts += 1
         self.is_over |= len(self.tokens) == self.limit
         if draft:
             feed.slot.rewind(len(self.tokens) - 1)

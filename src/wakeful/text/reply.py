@@ -55,7 +55,6 @@ class Reply(Generic[Piece]):
         self._job, self._progress = job, _Progress()
         self._tokens = self._progress.follow(batcher, job)
         self._pieces: Iterator[Piece] = convert(self._tokens)
-        self.devices = list(batcher.engine.program.devices)
 
     def __iter__(self) -> "Reply[Piece]":
         return self
@@ -73,6 +72,11 @@ class Reply(Generic[Piece]):
         """Give up the rest."""
         self._tokens.close()
         self._pieces = iter(())
+
+    @property
+    def devices(self) -> list[str]:
+        """Those that have run ops for it."""
+        return list(self._job.devices)
 
     @property
     def finish_reason(self) -> "FinishReason | None":

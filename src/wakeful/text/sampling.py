@@ -10,7 +10,7 @@ import numpy as np
 from wakeful.arguments import number
 from wakeful.errors import ModelError
 from wakeful.models.language.decoder import MAX_CANDIDATES
-from wakeful.text.engine import Scores
+from wakeful.text.steps import Scores
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,6 @@ class Slot:
     tokens: list[int] = field(default_factory=list)
     prompt_length: int = 0  # of the last request that it served
 
-    def wants_snapshots(self, count: int) -> list[int]:
-        """The lengths at which to keep the state, when `count` more tokens are fed."""
-        end = len(self.tokens) + count
-        return [n for n in range(len(self.tokens) + 1, end + 1) if _is_kept(n, end)]
-
     def extend(self, tokens: Sequence[int], snapshots: dict[int, Floats]) -> None:
         if self.snapshots is not None:
             self.snapshots |= snapshots
@@ -48,6 +43,11 @@ class Slot:
         del self.tokens[length:]
         if self.snapshots is not None:
             self.snapshots = {n: s for n, s in self.snapshots.items() if _is_kept(n, length)}
+
+
+def snapshot_lengths(start: int, count: int) -> list[int]:
+    """The lengths at which to keep the state, when `count` more tokens are fed."""
+    return [n for n in range(start + 1, start + count + 1) if _is_kept(n, start + count)]
 
 
 def _is_kept(position: int, length: int) -> bool:

@@ -66,7 +66,7 @@ def load_or_pack(
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if (groups := _load(path, key, sparse)) is None:  # or another process made it
-                logger.info("Packing %s weights for this machine; this is done once", label)
+                logger.info("Preparing weights for this machine; this is done once")
                 with atomic_write(path, staging=path.with_suffix(".partial")) as file:
                     _write(file, key, pack())
                 _forget_pages(path)

@@ -1,6 +1,6 @@
 """The `cpu` device."""
 
-from math import prod
+from math import inf, prod
 
 from wakeful import _native
 from wakeful.backends.cpu import packing
@@ -16,16 +16,20 @@ from wakeful.graph.cost import operations
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Node, Segment
-from wakeful.weights.packed import load_or_pack
+from wakeful.weights.packed import Group, load_or_pack
 
 # Rough rates of one thread, for the planner alone.
 _OPERATIONS_PER_SECOND = {"int8": 1.5e11, "int4": 1.3e11, "f32": 7e10}
+_BYTES_PER_SECOND = 2e10  # of all the threads
 
 
 class CpuBackend:
     name = "cpu"
+    patience = inf
 
-    def __init__(self, precision: str, threads: int | None) -> None:
+    def __init__(self, precision: str, threads: int | None, on_disk: bool = True) -> None:
+        """Off the disk, packed weights are held in memory, for one checkpoint's passing graphs."""
+        self._held: dict[packing.Pack, Group] | None = None if on_disk else {}
         self.precision = precision
         self.threads = thread_count(threads)
         self.tier = choose_tier()
@@ -39,8 +43,12 @@ class CpuBackend:
         return None
 
     def estimate(self, segment: Segment) -> float:
-        work = sum(operations(node, segment.typical_rows) for node in segment.nodes)
-        return work / (_OPERATIONS_PER_SECOND[self.precision] * self.threads)
+        rows = segment.typical_rows
+        work = sum(operations(node, rows) for node in segment.nodes)
+        techniques = self.techniques_for(segment)
+        size = sum(techniques.bytes_read(n.op) for n in segment.nodes if operations(n, rows))
+        rate = _OPERATIONS_PER_SECOND["f32" if segment.exact else self.precision] * self.threads
+        return max(work / rate, size / _BYTES_PER_SECOND)
 
     def footprint(self, held: Segment | CacheSpec) -> int:
         """An embedding is left out: only the rows in use are read from its file."""
@@ -58,6 +66,10 @@ class CpuBackend:
         techniques = self.techniques_for(segment)
         lowered = [lower(node, techniques) for node in segment.nodes]
         packs = distinct_packs(lowered)
+        if self._held is not None or not packs:
+            held = {} if self._held is None else self._held
+            held |= {pack: pack(weights) for pack in packs if pack not in held}
+            return CpuProgram(segment, lowered, held, self.tier, self._pool)
         groups = load_or_pack(
             label=f"{segment.name}-{techniques.layers.name.lower()}",
             identity=f"{weights.identity} {techniques}",

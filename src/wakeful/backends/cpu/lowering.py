@@ -73,6 +73,11 @@ def _cache_op(op: ops.CacheOp, node: Node, techniques: Techniques) -> NativeOp:
     return NativeOp(name, (cache, *node.inputs), node.outputs, tuple(attributes))
 
 
+def _per_output(name: str, node: Node, step: float, packs: list[Pack]) -> list[NativeOp]:
+    pairs = zip(node.outputs, packs, strict=True)
+    return [NativeOp(name, node.inputs, (out,), (step,), (pack,)) for out, pack in pairs]
+
+
 def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
     op, format = node.op, techniques.format(node.op)
 
@@ -112,6 +117,16 @@ def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             return one("attention", op.heads, size, format, packs=signs)
         case ops.TopTokens() | ops.Logits():
             return [_output_layer(op, node, techniques)]
+        case ops.Quantize():
+            return one("quantize", op.step)
+        case ops.StaticLinear():
+            packs = [Pack(packing.static_matrix, (part,)) for part in op.parts]
+            return _per_output("static_linear", node, op.step, packs)
+        case ops.OutlierLinear():
+            packs = [Pack(packing.by_channel, (part, op.frequent), True) for part in op.parts]
+            return _per_output("outlier_linear", node, op.step, packs)
+        case ops.Join():
+            return one("join", op.gated)
         case ops.CacheOp():
             return [_cache_op(op, node, techniques)]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.cpu.techniques import Format
-from wakeful.formats import int4, int8
+from wakeful.formats import int4, int8, static
 from wakeful.graph.ops import Dense, Tensor
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Floats
@@ -129,6 +129,21 @@ def matrices(weights: Weights, parts: tuple[Dense, ...], format: Format) -> Grou
             arrays += _joined(_int4_panels, (chunk / scales for chunk in _chunks(rows)))
         arrays.append(_to_strips(_bias(weights, part)))
     return arrays
+
+
+def static_matrix(weights: Weights, dense: Dense) -> Group:
+    levels, gains, units = static.quantize(weights.read(dense.weight))
+    rows = _to_strips(levels * gains[:, None])
+    return [_panels(rows, 1), np.zeros(len(rows), np.float32), units, _bias(weights, dense)]
+
+
+def by_channel(weights: Weights, tensor: Tensor, frequent: tuple[int, ...]) -> Group:
+    """The frequent channels come first, so that the pages which stay resident are few."""
+    channels = weights.read(tensor).T
+    order = np.array(list(dict.fromkeys([*frequent, *range(len(channels))])))
+    scales = np.maximum(np.abs(channels).max(axis=1) / 32767, 1e-18)
+    levels = np.rint(channels / scales[:, None]).astype(np.int16)
+    return [levels[order], scales, order.argsort().astype(np.int32)]
 
 
 def _mean(rows: Floats) -> Floats:

@@ -1,0 +1,107 @@
+"""A language model's prompts on an NPU: its calibration, and the program that follows from it."""
+
+import logging
+import math
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from wakeful import defaults
+from wakeful.api.placement import Placer
+from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.errors import DeviceError, OptionError, StorageError, WakefulWarning
+from wakeful.graph.structure import Segment
+from wakeful.models.language.decoder import CHUNK, Description
+from wakeful.runtime import shadow
+from wakeful.runtime.executable import Executable
+from wakeful.runtime.memory import describe_size, free_memory
+from wakeful.runtime.planner import Plan, plan
+from wakeful.text import calibrate as calibrating
+from wakeful.text.engine import Prefill
+from wakeful.weights import calibration
+from wakeful.weights.calibration import Scale
+from wakeful.weights.checkpoint import Checkpoint
+
+_SAMPLE = Path(calibrating.__file__).with_name("sample.txt")
+_LEAST_PASSAGES, _MOST_PASSAGES = 2, 32
+_BYTES_PER_WEIGHT = 8  # while calibrating: int8, the NPU's part in f32, and the shadow's in 16 bits
+
+logger = logging.getLogger(__name__)
+
+
+def _passages(checkpoint: Checkpoint, model: Description, text: str | None) -> calibrating.Passages:
+    length = min(CHUNK, model.context)
+    if text is None and not (checkpoint.folder / "tokenizer.json").exists():
+        message = f"{checkpoint.folder} has no tokenizer.json, so it is calibrated on random tokens"
+        warnings.warn(message, WakefulWarning, stacklevel=2)
+        return np.random.default_rng(0).integers(model.vocabulary, size=(6, length))
+    from wakeful.text.tokenizer import load_codec
+
+    text = _SAMPLE.read_text("utf-8") if text is None else text
+    tokens = load_codec(checkpoint).encode(text[: 16 * length * _MOST_PASSAGES]).ids
+    count = min(len(tokens) // length, _MOST_PASSAGES)
+    if count < _LEAST_PASSAGES:
+        least = _LEAST_PASSAGES * length
+        raise OptionError(f"the text has {len(tokens)} tokens, and calibration needs {least}")
+    passages = np.reshape(tokens[: count * length], (count, length))
+    # A sequence's first token makes its largest outliers, and is often the model's own.
+    if (first := checkpoint.config.get("bos_token_id")) in range(model.vocabulary):
+        passages[::2, 0] = first
+    return passages
+
+
+def host_compiler(checkpoint: Checkpoint, threads: int | None) -> calibrating.Compiler:
+    """For graphs that are run a few times and thrown away."""
+    backend = CpuBackend("int8", threads, on_disk=False)
+    return lambda graph: Executable(plan(graph, [backend]), checkpoint)
+
+
+def calibrate(
+    checkpoint: Checkpoint,
+    model: Description,
+    threads: int | None,
+    text: str | None = None,
+    budget: float = defaults.PRUNING_BUDGET,
+) -> calibrating.Calibration:
+    needed = _BYTES_PER_WEIGHT * sum(math.prod(tensor.shape) for tensor in model.graph.tensors)
+    if needed > (free := free_memory()):
+        sizes = f"{describe_size(needed)} of memory, and {describe_size(free)} is free"
+        raise DeviceError(f"calibrating this model for an NPU takes {sizes}; use --device cpu")
+    passages = _passages(checkpoint, model, text)
+    return calibrating.calibrate(model, host_compiler(checkpoint, threads), passages, budget)
+
+
+def stored_scales(checkpoint: Checkpoint, graph: Segment) -> dict[str, Scale] | None:
+    return calibration.load(checkpoint, set(shadow.products(graph)))
+
+
+def plan_prefill(placer: Placer, graph: Segment, scales: dict[str, Scale] | None) -> Plan | None:
+    """None if prompts stay on the host. Without scales, every product is given a shadow."""
+    if not placer.accelerator:
+        return None
+    scales = scales or dict.fromkeys(shadow.products(graph), Scale(1, 1, ()))
+    found = placer.for_prefill(shadow.rewrite(graph, scales))
+    return None if placer.is_auto and found.seconds() >= placer.host.estimate(graph) else found
+
+
+def load_prefill(
+    placer: Placer, checkpoint: Checkpoint, model: Description, threads: int | None
+) -> Prefill | None:
+    if not plan_prefill(placer, model.graph, None):
+        return None
+    if (scales := stored_scales(checkpoint, model.graph)) is None:
+        logger.info("Calibrating the model for the NPU; this is done once")
+        try:
+            scales = calibrate(checkpoint, model, threads).scales
+            calibration.save(checkpoint, scales)
+        except (DeviceError, StorageError) as error:
+            if scales is None and not placer.is_auto:
+                raise
+            outcome = "prompts stay on the CPU" if scales is None else "every start will calibrate"
+            warnings.warn(f"{error}; {outcome}", WakefulWarning, stacklevel=2)
+    if scales is None or not (found := plan_prefill(placer, model.graph, scales)):
+        return None
+    # The NPU takes as long for one token as for a whole chunk.
+    share = found.seconds() / placer.host.estimate(model.graph) if placer.is_auto else 0
+    return Prefill(Executable(found, checkpoint), math.ceil(share * CHUNK))

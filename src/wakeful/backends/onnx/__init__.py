@@ -1,0 +1,1 @@
+"""Segments as fixed-shape ONNX graphs, for the vendors' NPU runtimes."""

@@ -1,0 +1,147 @@
+"""Runs a float graph of fixed shape on any number of rows, by padding, masking and repeating."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.backends.onnx.cache import OnnxCache
+from wakeful.backends.onnx.lowering import port_names, writer_before
+from wakeful.backends.onnx.runtimes import Arrays, Session
+from wakeful.errors import DeviceError
+from wakeful.graph import ops
+from wakeful.graph.protocols import State
+from wakeful.graph.structure import Node, Segment, Value
+
+_SIZES = (0.25, 0.375, 0.625, 1.0)  # as shares of the typical rows: a whole window
+_DECODE_ROWS = 4  # a prompt's opening or a short draft, all of one sequence
+_MASKED = -1e4  # within f16, with room for a score
+
+Values = dict[Value, NDArray[Any]]
+
+
+def _cache(state: State, op: ops.CacheOp) -> OnnxCache:
+    cache = state[op.cache.name]
+    assert isinstance(cache, OnnxCache)
+    return cache
+
+
+def _column(values: Values, value: Value | None) -> NDArray[Any]:
+    """An absent bias is zero."""
+    return values[value][:, 0] if value else np.zeros(1, np.float32)
+
+
+class FloatPiece:
+    """Nodes whose inputs are all on one axis. Its smallest size is compiled at once, and any other
+    when it is first needed."""
+
+    def __init__(self, piece: Segment, compile: Callable[[Mapping[str, int]], Session]) -> None:
+        self.segment, self._compile, self._ports = piece, compile, port_names(piece)
+        self._axis = piece.inputs[0].axis
+        reading = ops.CachedAttention | ops.AttentionWeights
+        self._readers = [node for node in piece.nodes if isinstance(node.op, reading)]
+        self._is_whole = any(isinstance(n.op, ops.Attention | ops.Conv1d) for n in piece.nodes)
+        typical = piece.typical_rows[self._axis]
+        self._sizes = sorted({min(typical, -(-int(typical * s) // 8) * 8) for s in _SIZES} - {0})
+        if self._readers or (not self._is_whole and typical <= 2 * _DECODE_ROWS):
+            self._sizes = [_DECODE_ROWS]
+        self._sessions: dict[int, Session] = {}
+        self._lock = Lock()
+        self._session(self._sizes[0])
+
+    def _rows(self, count: int) -> dict[str, int]:
+        return self.segment.rows(
+            {value.name: np.empty((count, 0)) for value in self.segment.inputs}
+        )
+
+    def _session(self, size: int) -> Session:
+        with self._lock:
+            if size not in self._sessions:
+                has_work = any(node.outputs for node in self.segment.nodes)
+                self._sessions[size] = self._compile(self._rows(size)) if has_work else lambda _: {}
+            return self._sessions[size]
+
+    def run(self, values: Values, state: State) -> Values:
+        inputs = {value: values[value] for value in self.segment.inputs}
+        parts = [
+            self._run_once({value: array[rows] for value, array in inputs.items()}, state)
+            for rows in self._groups(inputs)
+        ]
+        return {
+            out: np.concatenate([np.empty((0, out.width), np.float32), *(p[out] for p in parts)])
+            for out in self.segment.outputs
+        }
+
+    def _groups(self, inputs: Values) -> Iterator[slice]:
+        """Runs of rows that fit a graph, and read one slot of each cache."""
+        count, most = len(inputs[self.segment.inputs[0]]), self._sizes[-1]
+        if self._is_whole and count > most:
+            raise DeviceError(f"{count} rows are more than the {most} that it was compiled for")
+        slots = (_column(inputs, node.inputs[1]) for node in self._readers)
+        edges = {0, count, *(int(at) + 1 for own in slots for at in np.flatnonzero(np.diff(own)))}
+        for begin, end in pairwise(sorted(edges)):
+            yield from (slice(at, min(end, at + most)) for at in range(begin, end, most))
+
+    def _run_once(self, values: Values, state: State) -> Values:
+        count = len(values[self.segment.inputs[0]])
+        size = next(size for size in self._sizes if size >= count)
+        real, padded = self._rows(count), self._rows(size)
+        feeds: Arrays = {}
+        for index, node in enumerate(self.segment.nodes):
+            if not isinstance(node.op, ops.CacheWrite) or self._readers:
+                given = (v for v in node.inputs if v and v in values and not v.integer)
+                feeds |= {
+                    self._ports[v]: np.pad(values[v], ((0, size - count), (0, 0))) for v in given
+                }
+            first = node.inputs[0]
+            assert first is not None
+            is_real = np.arange(padded[first.axis]) < real[first.axis]
+            if isinstance(node.op, ops.Conv1d) and first not in values:
+                feeds[f"is_real_{index}"] = is_real[:, None].astype(np.float32)
+            elif isinstance(node.op, ops.Attention):
+                feeds[f"mask_{index}"] = np.where(is_real, 0, _MASKED).astype("f4")[None, None]
+            elif node in self._readers:
+                feeds |= self._cache_feeds(index, node, values, state, size)
+        results = self._session(size)(feeds)
+        made = {v: results[self._ports[v]][: real[v.axis]] for v in self.segment.outputs}
+        if not all(np.isfinite(array).all() for array in made.values()):
+            raise DeviceError("its result is not finite; the model may overflow f16")
+        for node in self.segment.nodes:
+            if isinstance(node.op, ops.CacheWrite):
+                _write(node, node.op, values | made, state)
+        return made
+
+    def _cache_feeds(
+        self, index: int, node: Node, values: Values, state: State, size: int
+    ) -> Arrays:
+        op = node.op
+        assert isinstance(op, ops.CacheOp)
+        cache, slot = _cache(state, op), _column(values, node.inputs[1])[0]
+        positions, bias = np.arange(op.cache.capacity), cache.biases[slot, op.layer].copy()
+        if new := writer_before(self.segment, index):
+            slots, written, new_bias = (_column(values, value) for value in new.inputs[2:])
+            bias[written[slots == slot]] = _MASKED  # what the slot held there before
+            added = np.where(slots == slot, new_bias, _MASKED)
+            bias = np.append(bias, np.pad(added, (0, size - len(added)), constant_values=_MASKED))
+            positions = np.append(positions, np.pad(written, (0, size - len(written))))
+        counts = _column(values, node.inputs[2])
+        counts = np.pad(counts, (0, size - len(counts)), mode="edge")[:, None]
+        feeds = {
+            f"mask_{index}": np.where(positions < counts, bias, _MASKED).astype(np.float32)[None],
+            f"keys_{index}": cache.keys[slot, op.layer],
+        }
+        if isinstance(op, ops.CachedAttention):
+            feeds[f"values_{index}"] = cache.values[slot, op.layer]
+        return feeds
+
+
+def _write(node: Node, op: ops.CacheWrite, values: Values, state: State) -> None:
+    cache, shape = _cache(state, op), (-1, op.cache.heads, op.cache.head_size)
+    keys, entries = (values[value].reshape(shape) for value in node.inputs[:2] if value)
+    slots, positions, bias = (_column(values, value) for value in node.inputs[2:])
+    cache.keys[slots, op.layer, :, :, positions] = keys
+    cache.values[slots, op.layer, :, positions] = entries
+    cache.biases[slots, op.layer, positions] = bias

@@ -1,0 +1,106 @@
+"""Finds a model's static scales, and the products that can do without a shadow."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.graph.protocols import Scratch
+from wakeful.graph.structure import Floats, Segment
+from wakeful.models.language.decoder import Description
+from wakeful.runtime import shadow
+from wakeful.runtime.executable import Arrays, Executable, allocate_cache
+from wakeful.text import steps
+from wakeful.weights.calibration import Scale
+
+Compiler = Callable[[Segment], Executable]
+Passages = NDArray[np.int64]  # [passages, tokens]
+
+OUTLIER_SHARE = 0.002  # of a product's input values
+# The frequent channels are the fewest that hold this share of the outliers, up to a limit.
+_FREQUENT_OUTLIERS, _MOST_FREQUENT_CHANNELS = 0.8, 0.03
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scales: dict[str, Scale]
+    # From the unrewritten graph, on passages that the scales were not taken from.
+    full_divergence: float  # with every shadow
+    divergence: float
+
+
+def run_passage(program: Executable, model: Description, tokens: NDArray[np.int64]) -> Arrays:
+    state = {spec.name: allocate_cache(spec, 1, [program]) for spec in model.graph.caches}
+    span = steps.Span(0, 0, tokens.tolist(), len(tokens), 0, None)
+    return program.run(steps.inputs(model, [span]), state, Scratch())
+
+
+def product_inputs(
+    model: Description, compile: Compiler
+) -> Callable[[NDArray[np.int64]], dict[str, Floats]]:
+    """A function from a passage to what each product is given."""
+    taps = {name: n.inputs[0] for name, n in shadow.products(model.graph).items() if n.inputs[0]}
+    program = compile(replace(model.graph, outputs=(*model.graph.outputs, *taps.values())))
+
+    def run(tokens: NDArray[np.int64]) -> dict[str, Floats]:
+        outputs = run_passage(program, model, tokens)
+        return {name: outputs[value.name] for name, value in taps.items()}
+
+    return run
+
+
+def profile(model: Description, compile: Compiler, passages: Passages) -> dict[str, Scale]:
+    clips: dict[str, list[float]] = {}
+    peaks: dict[str, float] = {}
+    counts: dict[str, NDArray[np.int64]] = {}
+    for inputs in map(product_inputs(model, compile), passages):
+        for name, x in inputs.items():
+            sizes = np.abs(x)
+            clip = max(float(np.quantile(sizes, 1 - OUTLIER_SHARE)), 1e-12)
+            clips.setdefault(name, []).append(clip)
+            peaks[name] = max(peaks.get(name, clip), clip, float(sizes.max()))
+            counts[name] = counts.get(name, 0) + (sizes > clip).sum(axis=0)
+    return {n: Scale(float(np.mean(clips[n])), peaks[n], _frequent(counts[n])) for n in clips}
+
+
+def _frequent(counts: NDArray[np.int64]) -> tuple[int, ...]:
+    order = np.argsort(-counts, kind="stable")
+    needed = 1 + np.searchsorted(counts[order].cumsum(), _FREQUENT_OUTLIERS * counts.sum())
+    return tuple(order[: min(int(needed), int(_MOST_FREQUENT_CHANNELS * len(counts)))].tolist())
+
+
+def pruned(scales: Mapping[str, Scale], count: int) -> dict[str, Scale]:
+    """With no shadow for the products whose outliers are least important."""
+    dropped = sorted(scales, key=lambda name: scales[name].importance)[:count]
+    return {name: replace(scale, shadowed=name not in dropped) for name, scale in scales.items()}
+
+
+def log_probabilities(program: Executable, model: Description, passages: Passages) -> Floats:
+    logits = np.concatenate([run_passage(program, model, p)["logits"] for p in passages])
+    logits -= logits.max(axis=1, keepdims=True)
+    logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    return logits
+
+
+def calibrate(
+    model: Description, compile: Compiler, passages: Passages, budget: float
+) -> Calibration:
+    """`budget` is the KL divergence, in nats, that dropping shadows may add."""
+    held_out = np.arange(len(passages)) % 3 == 1
+    held_out[6:] = False
+    scales, trials = profile(model, compile, passages[~held_out]), passages[held_out]
+    exact = log_probabilities(compile(model.graph), model, trials)
+    weights, divergences = np.exp(exact), {}
+
+    def divergence(count: int) -> float:
+        if count not in divergences:
+            program = compile(shadow.rewrite(model.graph, pruned(scales, count)))
+            found = log_probabilities(program, model, trials)
+            divergences[count] = float(np.vecdot(weights, exact - found).mean())
+        return divergences[count]
+
+    counts = range(1, len(scales) + 1)
+    count = bisect_left(counts, True, key=lambda n: divergence(n) > divergence(0) + budget)
+    return Calibration(pruned(scales, count), divergence(0), divergence(count))

@@ -1,0 +1,102 @@
+"""Runs of tokens as a step's inputs, and its outputs as scores and snapshots."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.graph.selection import Query, query_inputs
+from wakeful.graph.structure import Floats
+from wakeful.models.language.decoder import Description
+from wakeful.text.sequences import snapshot_lengths
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Span(NamedTuple):
+    slot: int
+    start: int  # the first token's position
+    tokens: Sequence[int]
+    answered: int  # how many of the last tokens are to have what follows them scored
+    candidates: int  # how many of the best tokens are scored; 0 stands for all
+    history: Floats | None  # the convolution state before the first token
+
+
+class Scores(NamedTuple):
+    """Of some tokens, best first and up to a constant; or, with no ids, every token's logit."""
+
+    ids: NDArray[np.int32] | None
+    logits: Floats
+
+
+def carried(model: Description) -> dict[str, str]:
+    """A span's last snapshot is the history of the span after it."""
+    return {f"history.{layer}": f"kept.{layer}" for layer in range(model.history[0])}
+
+
+def inputs(model: Description, spans: Sequence[Span]) -> Arrays:
+    rows: list[tuple[int, int, int]] = []
+    wanted: list[int] = []
+    counts: list[int] = []  # of candidates, per wanted row
+    for span in spans:
+        rows += [(token, at, span.slot) for at, token in enumerate(span.tokens, span.start)]
+        wanted += range(len(rows) - span.answered, len(rows))
+        counts += [span.candidates] * span.answered
+    tokens, positions, slots = np.array(rows, np.int32).T
+    angles = positions.astype(np.float32)[:, None] * model.frequencies
+    size = model.vocabulary
+    return {
+        "tokens": tokens,
+        "positions": positions,
+        "slots": slots,
+        "key_counts": positions + 1,
+        "turns": np.concatenate([np.cos(angles), np.sin(angles)], axis=1),
+        "wanted": np.array(wanted, np.int32),
+        "picked": np.array([at for at, n in enumerate(counts) if n], np.int32),
+        "scored": np.array([at for at, n in enumerate(counts) if not n], np.int32),
+        **query_inputs([Query((0, size, size, size), n) for n in counts if n]),
+        **(_convolution_inputs(model, spans) if model.history[0] else {}),
+    }
+
+
+def _convolution_inputs(model: Description, spans: Sequence[Span]) -> Arrays:
+    depth, earlier, kept = model.history[1], [], []
+    firsts = accumulate((len(span.tokens) for span in spans), initial=depth * len(spans))
+    for number, (span, first) in enumerate(zip(spans, firsts, strict=False)):
+        count = len(span.tokens)
+        sources = np.append(number * depth + np.arange(depth), first + np.arange(count))
+        # Row n holds the sources that are the state after n of the tokens.
+        states = sources[np.arange(count + 1)[:, None] + np.arange(depth)]
+        earlier.append(states[:-1])
+        kept.append(states[np.subtract(snapshot_lengths(span.start, count), span.start)].ravel())
+    empty = np.zeros(model.history, np.float32)
+    history = np.concatenate([empty if s.history is None else s.history for s in spans], axis=1)
+    indices = {"earlier": np.concatenate(earlier), "kept": np.concatenate(kept)}
+    return indices | dict(zip(carried(model), history, strict=True))
+
+
+def scores(spans: Sequence[Span], outputs: Mapping[str, NDArray[Any]]) -> list[list[Scores]]:
+    picked = zip(outputs["ids"], outputs["logprobs"], strict=True)
+    scored = iter(outputs["logits"])
+
+    def one(candidates: int) -> Scores:
+        if not candidates:
+            return Scores(None, next(scored))
+        ids, logprobs = next(picked)
+        return Scores(ids[:candidates], logprobs[:candidates])
+
+    return [[one(span.candidates) for _ in range(span.answered)] for span in spans]
+
+
+def snapshots(
+    model: Description, spans: Sequence[Span], outputs: Mapping[str, NDArray[Any]]
+) -> list[dict[int, Floats]]:
+    """Per span, the convolution state by the length that it follows."""
+    if not model.history[0]:
+        return [{} for _ in spans]
+    kept = [outputs[name].reshape(-1, *model.history[1:]) for name in carried(model).values()]
+    states = iter(np.stack(kept, axis=1))
+    lengths = (snapshot_lengths(span.start, len(span.tokens)) for span in spans)
+    return [{length: next(states).copy() for length in own} for own in lengths]

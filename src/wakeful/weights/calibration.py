@@ -1,0 +1,67 @@
+"""A model's static scales, and the file that keeps them. A stale or damaged one is made again."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import xxhash
+
+from wakeful.errors import WakefulWarning
+from wakeful.files import atomic_write
+from wakeful.formats.static import INPUT_LIMIT
+from wakeful.graph.protocols import Weights
+from wakeful.weights.packed import cache_folder
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Of one product's input."""
+
+    clip: float  # the size that few of its values pass
+    peak: float  # the largest that was seen
+    frequent: tuple[int, ...]  # the channels that pass the clip most often
+    shadowed: bool = True  # if not, nothing makes up for clipping, and the levels span the peak
+
+    @property
+    def step(self) -> float:
+        return (self.clip if self.shadowed else self.peak) / INPUT_LIMIT
+
+    @property
+    def importance(self) -> float:
+        return self.peak / self.clip
+
+
+def path_of(weights: Weights) -> Path:
+    name = xxhash.xxh3_64_hexdigest(weights.identity.encode(errors="surrogateescape"))
+    return cache_folder() / "calibration" / f"{name}.json"
+
+
+def _seal(weights: Weights, scales: object) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps([_VERSION, weights.fingerprint, scales]).encode())
+
+
+def save(weights: Weights, scales: Mapping[str, Scale]) -> None:
+    plain = {name: asdict(scale) for name, scale in scales.items()}
+    content = {"version": _VERSION, "seal": _seal(weights, plain), "scales": plain}
+    with atomic_write(path_of(weights)) as file:
+        file.write(json.dumps(content).encode())
+
+
+def load(weights: Weights, names: set[str]) -> dict[str, Scale] | None:
+    path = path_of(weights)
+    try:
+        content = json.loads(path.read_bytes())
+        plain = content["scales"]
+        if content["seal"] == _seal(weights, plain) and set(plain) == names:
+            return {n: Scale(**s | {"frequent": tuple(s["frequent"])}) for n, s in plain.items()}
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        pass
+    message = f"{path} is stale or damaged, so the model is calibrated again on the built-in text"
+    warnings.warn(message, WakefulWarning, stacklevel=2)
+    return None
