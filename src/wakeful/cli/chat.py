@@ -1,6 +1,7 @@
 """`wakeful chat`: one answer, or a conversation."""
 
 import re
+import signal
 import sys
 import unicodedata
 from contextlib import closing, suppress
@@ -70,6 +71,7 @@ class _Chat:
         with suppress(ImportError):
             import readline  # noqa: F401  (gives input() editing and history)
         self._mind.chat("Hello", **self._options).close()  # refuses a bad option before any typing
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # elsewhere it acts as Ctrl-C
         tell("/clear starts again, Ctrl-C stops an answer, and /exit or Ctrl-D leaves.")
         while True:
             try:
