@@ -132,20 +132,18 @@ def _load(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
     try:
         with path.open("rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        # Huge pages make the products some 5% quicker, where the file system can give them.
-        _advise(mapped, "MADV_HUGEPAGE", 0, size := len(mapped))
-        if not _is_intact(mapped):
-            return None
-        end = size - _DIGEST_BYTES - _LENGTH.size
+        end = len(mapped) - _DIGEST_BYTES - _LENGTH.size
         index = json.loads(mapped[end - _LENGTH.unpack_from(mapped, end)[0] : end])
-        if index["key"] != key:
-            return None
+        # Huge pages make the products some 5% quicker, where the file system can give them.
+        _advise(mapped, "MADV_HUGEPAGE", 0, len(mapped))
         for number in sparse:
             for offset, count in index["groups"][number]:
                 _advise(mapped, "MADV_NOHUGEPAGE", offset, count)
+        if index["key"] != key or not _is_intact(mapped):
+            return None
         return [
             [np.frombuffer(mapped, np.uint8, count, offset) for offset, count in group]
             for group in index["groups"]
         ]
-    except (OSError, ValueError, KeyError, TypeError, struct.error):
+    except (OSError, ValueError, LookupError, TypeError, OverflowError, struct.error):
         return None
