@@ -25,8 +25,8 @@ if(NOT MSVC)
 endif()
 
 add_library(wakeful_core STATIC
-  kernels/dispatch.cpp ops/attention.cpp ops/linear.cpp ops/op.cpp ops/rows.cpp ops/shadow.cpp
-  ops/short_conv.cpp ops/top_tokens.cpp peak.cpp pool.cpp program.cpp)
+  kernels/dispatch.cpp ops/attention.cpp ops/linear.cpp ops/narrow.cpp ops/op.cpp ops/rows.cpp
+  ops/shadow.cpp ops/short_conv.cpp ops/top_tokens.cpp peak.cpp pool.cpp program.cpp)
 target_link_libraries(wakeful_core PUBLIC wakeful_options Threads::Threads)
 
 function(add_tier name vectors)

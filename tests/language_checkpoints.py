@@ -86,6 +86,12 @@ def write_model(folder, family="llama", dtype="f32", shards=1, seed=0, **changes
     return folder
 
 
+def write_untokenized(folder, family):
+    """With no tokenizer it is calibrated on random tokens, which is what the tests then give it."""
+    (write_model(folder, family) / "tokenizer.json").unlink()
+    return folder
+
+
 def change_config(folder, **changes):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))

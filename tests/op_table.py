@@ -15,7 +15,7 @@ from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.selection import Query, query_inputs
-from wakeful.graph.structure import Segment
+from wakeful.graph.structure import Node, Segment, Value
 from wakeful.runtime.shadow import products, rewrite
 from wakeful.weights.calibration import Scale
 from wakeful.weights.checkpoint import ArrayWeights
@@ -28,6 +28,7 @@ HALF = 2**-11
 # Static int8 rounds its results, and a sum on the edge between two of them may go either way.
 ROUNDED = 2e-4
 SLOTS = 3
+PRECISIONS = ("f32", "int8", "int4")
 
 
 @dataclass
@@ -324,6 +325,13 @@ def shadow(rng, rows, width, shadowed):
     step = {"given": normal(rng, rows, width)}
     step["given"][:, 2] *= 8
     return Case(rewrite(whole, scales), [step], ROUNDED, exact_bound=ROUNDED)
+
+
+@case((1, 1, "gelu"), (80, 35, "gelu"), (3, 17, "relu"))
+def activate(rng, rows, width, activation):
+    x, y = Value("x", "rows", width), Value("y", "rows", width)
+    graph = Segment("case", (Node(ops.Activate(activation), (x,), (y,), "case"),), (y,), {})
+    return Case(graph, [{"x": 2 * normal(rng, rows, width)}])
 
 
 @case((5,), (110,))

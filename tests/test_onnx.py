@@ -5,12 +5,13 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import op_table
 import pytest
 from checkpoints import write_checkpoint
-from language_checkpoints import SMOL, random_tokens, write_model
+from language_checkpoints import SMOL, random_tokens, write_untokenized
 from media import clip_path, load_clip
 
 from benchmarks import corpus as recordings
@@ -38,10 +39,17 @@ GELU = 2e-4  # the graphs' own is off by up to 3e-5, on results of about 0.3
 F16 = 16 * op_table.HALF  # every intermediate result is rounded
 
 
+def onnx_backend(name, _, runtime):
+    from wakeful.backends.onnx.backend import OnnxBackend
+
+    return OnnxBackend(name, runtime())
+
+
 @pytest.fixture(autouse=True)
 def cpu_devices(monkeypatch):
     for name, runtime in RUNTIMES.items():
-        monkeypatch.setitem(devices.ACCELERATORS, name, devices.Accelerator("", runtime))
+        opener = partial(onnx_backend, runtime=runtime)
+        monkeypatch.setitem(devices.ACCELERATORS, name, devices.Accelerator("", opener))
 
 
 def check(name, backend, bound):
@@ -95,9 +103,7 @@ FIXED_POINT = {0x0308, 0x0416}  # QNN's signed 8 bits and unsigned 16 bits
 
 
 def qnn_backend(runtime):
-    from wakeful.backends.onnx.backend import OnnxBackend
-
-    return OnnxBackend("qnn-sim", runtime)
+    return onnx_backend("qnn-sim", None, lambda: runtime)
 
 
 def test_static_products_are_integer_ones(tmp_path, monkeypatch):
@@ -138,8 +144,9 @@ def test_the_runtime_may_not_fall_back_by_itself():
         runtimes.Qnn("SC8380XP").compile(graph.finish())
 
 
+@pytest.mark.filterwarnings("ignore:.*calibrated on random tokens")
 def test_small_models_on_the_simulator(tmp_path):
-    folder, tokens = write_model(tmp_path / "lfm2", "lfm2"), random_tokens(300)
+    folder, tokens = write_untokenized(tmp_path / "lfm2", "lfm2"), random_tokens(300)
     found, exact = (
         LanguageModel(folder, *on).logits(tokens) for on in (["qnn-sim"], ["cpu", "f32"])
     )
@@ -194,7 +201,8 @@ def test_devices_says_what_is_here_with_telemetry_off():
         "qnn": "missing",
         "openvino": "missing",
         "vitisai": "missing",
-        "qnn-sim": "simulator",
+        "xdna": "missing",
+        **dict.fromkeys(["qnn-sim", "xdna-sim", "xdna-sim:npu1"], "simulator"),
     }
     with pytest.raises(DeviceError, match=r"qnn cannot be used: no Snapdragon NPU.*driver"):
         Transcriber("tiny", "qnn")
@@ -216,7 +224,7 @@ def test_whisper_tiny_on_the_simulator(decode_device, tiny, corpus):
 def test_smollm2_on_the_simulator(smol, tmp_path, monkeypatch):
     monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path / "cache"))
     runtime = Inspected(tmp_path)
-    monkeypatch.setattr(devices, "open_accelerator", lambda _: qnn_backend(runtime))
+    monkeypatch.setattr(devices, "open_accelerator", lambda *_: qnn_backend(runtime))
     ask = [
         {
             "role": "user",

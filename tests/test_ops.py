@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
-from wakeful.backends.devices import CPU_PRECISIONS as PRECISIONS
 from wakeful.formats import int4, int8
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder
@@ -26,7 +25,8 @@ def tier(request, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "precision"), [(name, p) for p in PRECISIONS for name in op_table.names_for(p)]
+    ("name", "precision"),
+    [(name, p) for p in op_table.PRECISIONS for name in op_table.names_for(p)],
 )
 def test_op_matches_its_definition(name, precision, tier):
     backend = CpuBackend(precision, 3)
@@ -39,7 +39,7 @@ def test_the_table_holds_every_op():
     assert tested == set(get_args(ops.Op))
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", op_table.PRECISIONS)
 @pytest.mark.parametrize(
     "name", ["chain-110", "gated_linear-72-70-900", "cache-150-64", "top_tokens-26-700-700"]
 )

@@ -10,7 +10,6 @@ from replay import Replay, build
 
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
-from wakeful.backends.devices import CPU_PRECISIONS as PRECISIONS
 
 pytestmark = [pytest.mark.toolchain, pytest.mark.timeout(600)]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
@@ -59,7 +58,7 @@ def built(tmp_path_factory):
 )
 def test_the_op_table(name, built, monkeypatch):
     _, launcher, tiers = BUILDS[name]
-    backends = [CpuBackend(precision, 1) for precision in PRECISIONS]
+    backends = [CpuBackend(precision, 1) for precision in op_table.PRECISIONS]
     replay = Replay([*launcher, built(name)])
     assert set(tiers) <= set(replay.tiers())
     monkeypatch.setattr(_native, "Program", replay.Program)

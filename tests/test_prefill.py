@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from language_checkpoints import random_tokens, write_model
+from language_checkpoints import random_tokens, write_model, write_untokenized
 from media import clip_path
 from op_table import relative_error
 from typer.testing import CliRunner
@@ -22,15 +22,16 @@ from wakeful.runtime import scheduler
 from wakeful.weights import calibration
 from wakeful.weights.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*calibrated on random tokens")
+
 
 class Mock(ReferenceBackend):
     """Stands in for `qnn`. `after_run` is given each segment's name and outputs."""
 
-    name, patience = "qnn", 60
+    name, patience, is_simulator = "qnn", 60, False
 
     def __init__(self):
         self.compiled, self.after_run, self.seconds = [], lambda *_: None, 0.0
-        self.runtime = SimpleNamespace(is_simulator=False)
 
     def declines(self, node):
         return None if "Linear" in type(node.op).__name__ else "no product"
@@ -53,8 +54,8 @@ class Mock(ReferenceBackend):
 @pytest.fixture
 def npu(monkeypatch):
     mock = Mock()
-    monkeypatch.setattr(devices, "open_accelerator", lambda _: mock)
-    monkeypatch.setattr(self_test, "measure_rate", lambda _: 1e12)
+    monkeypatch.setattr(devices, "open_accelerator", lambda *_: mock)
+    monkeypatch.setattr(self_test, "measure_slowness", lambda _: 1)
     monkeypatch.setattr(
         devices, "ACCELERATORS", {"qnn": devices.Accelerator("", None, lambda: True)}
     )
@@ -63,7 +64,8 @@ def npu(monkeypatch):
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
-    return {name: write_model(tmp_path_factory.mktemp(name), name) for name in ("qwen2", "lfm2")}
+    writers = {"qwen2": write_model, "lfm2": write_untokenized}
+    return {name: write(tmp_path_factory.mktemp(name), name) for name, write in writers.items()}
 
 
 def wakeful(*arguments):
@@ -109,7 +111,7 @@ def test_auto_takes_the_npu_only_where_it_pays(folders, npu):
     assert (devices_for(CHUNK), devices_for(2)) == (["cpu", "qnn"], ["cpu"])
     npu.seconds = 1
     assert devices_for(CHUNK) == ["cpu"]
-    npu.seconds, npu.runtime.is_simulator = 0, True
+    npu.seconds, npu.is_simulator = 0, True
     assert devices_for(CHUNK) == ["cpu"]
 
 

@@ -207,6 +207,25 @@ class Rope : public Op {
   Value x_, turns_, out_;
 };
 
+class Activate : public Op {
+ public:
+  explicit Activate(NodeReader& node)
+      : x_(node.floats()),
+        out_(node.float_output(x_.axis, x_.width)),
+        activation_(Activation(node.integer(1, 2))) {
+    axis = x_.axis;
+  }
+
+  void run(const Call& call) const override {
+    for (int r = 0; r < call.rows; ++r)
+      call.kernels.activate_row(call.row(x_, r), x_.width, activation_, call.row(out_, r));
+  }
+
+ private:
+  Value x_, out_;
+  Activation activation_;
+};
+
 class Magnitude : public Op {
  public:
   explicit Magnitude(NodeReader& node)
@@ -236,6 +255,7 @@ std::unique_ptr<Op> make_take_rows(NodeReader& node) { return std::make_unique<T
 std::unique_ptr<Op> make_unfold(NodeReader& node) { return std::make_unique<Unfold>(node); }
 std::unique_ptr<Op> make_layer_norm(NodeReader& node) { return std::make_unique<LayerNorm>(node); }
 std::unique_ptr<Op> make_rms_norm(NodeReader& node) { return std::make_unique<RmsNorm>(node); }
+std::unique_ptr<Op> make_activate(NodeReader& node) { return std::make_unique<Activate>(node); }
 std::unique_ptr<Op> make_rope(NodeReader& node) { return std::make_unique<Rope>(node); }
 std::unique_ptr<Op> make_magnitude(NodeReader& node) { return std::make_unique<Magnitude>(node); }
 

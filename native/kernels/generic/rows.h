@@ -41,6 +41,14 @@ void rope(const float* x, int half, const float* turns, float* out) {
   }
 }
 
+void activate_row(const float* x, int width, Activation activation, float* out) {
+  for (int i = 0; i < width; i += kLanes) {
+    const Vec value = load_some(x + i, width - i);
+    store_some(out + i, width - i,
+               activation == Activation::kGelu ? gelu(value) : max(splat(0.0f), value));
+  }
+}
+
 void gate(const float* gates, const float* x, int width, float* out) {
   for (int i = 0; i < width; i += kLanes) {
     const Vec value = load_some(gates + i, width - i);

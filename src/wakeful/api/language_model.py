@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wakeful import defaults
-from wakeful.api.placement import LANGUAGE, Placer
+from wakeful.api.placement import Placer
 from wakeful.api.prefill import load_prefill
 from wakeful.arguments import number
 from wakeful.errors import DeviceError, ModelError, OptionError
@@ -64,7 +64,7 @@ class LanguageModel:
             context_length = number("context_length", context_length, int, 2, _MAX_CONTEXT)
         if conversations is not None:
             conversations = number("conversations", conversations, int, 1, _MAX_CONVERSATIONS)
-        self._placer = placer = Placer(LANGUAGE, device, precision, threads)
+        self._placer = placer = Placer(device, precision, threads, for_text=True)
         self._free = free_memory()
 
         def load(name: Model, is_main: bool) -> tuple[Checkpoint, Batcher]:

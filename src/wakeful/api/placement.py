@@ -1,17 +1,18 @@
 """Which device each kind of graph goes to, given what the user asked for."""
 
-from collections.abc import Collection
-
 from wakeful.backends import devices
-from wakeful.errors import OptionError
+from wakeful.errors import DeviceError, OptionError
 from wakeful.graph import ops
 from wakeful.graph.protocols import Backend
 from wakeful.graph.structure import Node, Segment
 from wakeful.runtime.planner import Plan, plan
+from wakeful.runtime.unfuse import unfuse
 
-# Per kind of model: the precisions that it has on the CPU, and those that it has with an NPU.
-SPEECH = ("int8", "f32"), ("f16",)
-LANGUAGE = ("int8", "int4", "f32"), ("int8", "int4")
+
+def _precisions(accelerator: devices.Accelerator | None, for_text: bool) -> tuple[str, ...]:
+    if accelerator:
+        return ("int8", "int4") if for_text else accelerator.floats
+    return tuple(name for name in devices.CPU_PRECISIONS if for_text or name != "int4")
 
 
 class Placer:
@@ -19,43 +20,52 @@ class Placer:
 
     def __init__(
         self,
-        precisions: tuple[Collection[str], Collection[str]],
         device: str,
         precision: str | None,
         threads: int | None,
         decode_device: str | None = None,
+        for_text: bool = False,
     ) -> None:
-        for name in (device, decode_device or "auto"):
+        names = [name for name in (device, decode_device) if name is not None]
+        for name in names:
             devices.check_name(name)
-        on_cpu, on_npu = precisions
-        named = [name for name in (device, decode_device) if name in devices.ACCELERATORS]
-        allowed = ("f32",) if "reference" in (device, decode_device) else on_cpu
-        if precision not in (None, *(on_npu if named else allowed)):
-            raise OptionError(
-                f"precision {precision!r} is not available for this model on "
-                f"{named[0] if named else device}; choose from: "
-                f"{', '.join(on_npu if named else allowed)}"
-            )
+        for name in [n for n in names if n not in ("auto", "cpu")] or names:
+            offered = _precisions(devices.ACCELERATORS.get(name), for_text)
+            if precision not in (None, *(allowed := ("f32",) if name == "reference" else offered)):
+                raise OptionError(
+                    f"precision {precision!r} is not available for this model on {name}; "
+                    f"choose from: {', '.join(allowed)}"
+                )
         self.is_auto = device == "auto"
-        self.host = devices.open_host(device, precision, threads)
         self.accelerator: Backend | None = None
         if device in devices.ACCELERATORS:
-            self.accelerator = devices.open_accelerator(device)
-        elif self.is_auto and precision in (None, *on_npu):
-            self.accelerator = devices.find_accelerator()
+            self.accelerator = devices.open_accelerator(device, precision)
+        elif self.is_auto:
+            self.accelerator = devices.find_accelerator(
+                lambda found: precision in (None, *_precisions(found, for_text)), precision
+            )
+        # Beside an NPU, a float precision is the NPU's, and the CPU keeps its own default.
+        host_precision = None if self.accelerator and not for_text else precision
+        self.host = devices.open_host(device, host_precision, threads)
         self._encoders = [self.accelerator, self.host] if self.accelerator else [self.host]
-        self._decoders, self._chooses_decoder = self._encoders, decode_device in (None, "auto")
-        if decode_device in devices.ACCELERATORS and decode_device != device:
-            self._decoders = [devices.open_accelerator(decode_device), self.host]
+        self._chooses_decoder = decode_device in (None, "auto")
+        self._decoders = self._encoders
+        if decode_device == self.host.name:
+            self._decoders = [self.host]
         elif decode_device in ("cpu", "reference"):
-            is_host = decode_device == self.host.name
-            self._decoders = [
-                self.host if is_host else devices.open_host(decode_device, precision, threads)
-            ]
+            self._decoders = [devices.open_host(decode_device, precision, threads)]
+        elif decode_device in devices.ACCELERATORS:
+            decoder = devices.open_accelerator(decode_device, precision)
+            if not decoder.keeps_caches:
+                raise DeviceError(f"{decode_device} cannot decode; leave the decode device out")
+            self._decoders = self._encoders if decode_device == device else [decoder, self.host]
 
     def for_encoding(self, graph: Segment) -> Plan:
-        reason = "signal processing needs f32" if graph.exact else None
-        return plan(graph, self._encoders, self.is_auto, lambda _: reason)
+        if graph.exact or not self.accelerator:
+            return plan(
+                graph, self._encoders, self.is_auto, lambda _: "signal processing needs f32"
+            )
+        return plan(unfuse(graph, self.accelerator), self._encoders, self.is_auto)
 
     def for_cache_filling(self, graph: Segment) -> Plan:
         """The products belong to encoding, but the cache must be where it will be read."""

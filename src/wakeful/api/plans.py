@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from wakeful.api.placement import LANGUAGE, SPEECH, Placer
+from wakeful.api.placement import Placer
 from wakeful.api.prefill import plan_prefill, stored_scales
 from wakeful.errors import OptionError
 from wakeful.graph.protocols import Weights
@@ -25,10 +25,10 @@ def plans_for(
     decode_device: str | None,
 ) -> list[Plan]:
     if checkpoint.config.get("model_type") == "whisper":
-        return _speech(checkpoint, Placer(SPEECH, device, precision, threads, decode_device))
+        return _speech(checkpoint, Placer(device, precision, threads, decode_device))
     if decode_device:
         raise OptionError("a language model decodes on the CPU, and takes no decode device")
-    placer = Placer(LANGUAGE, device, precision, threads)
+    placer = Placer(device, precision, threads, for_text=True)
     graph = language.describe(Settings(checkpoint.config, str(checkpoint.folder))).graph
     scales = stored_scales(checkpoint, graph) if placer.accelerator else None
     prefill = plan_prefill(placer, graph, scales) or plan(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wakeful.api.placement import SPEECH, Placer
+from wakeful.api.placement import Placer
 from wakeful.arguments import number
 from wakeful.errors import AudioError, ModelError, OptionError, WakefulWarning
 from wakeful.graph.protocols import Observer, Scratch
@@ -55,8 +55,10 @@ class Transcriber:
     ) -> None:
         asked = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
         self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
-        self._exact = precision == "f32" or device == "reference"
-        self._placer = placer = Placer(SPEECH, device, precision, threads, decode_device)
+        # On the CPU, the float precisions are there to be compared, and so take no shortcuts.
+        is_float = precision in ("f32", "bf16", "bfp16") and device in ("auto", "cpu")
+        self._exact = is_float or device == "reference"
+        self._placer = placer = Placer(device, precision, threads, decode_device)
         planners = placer.for_encoding, placer.for_cache_filling, placer.for_decoding
         compilers = [_compiler(planner) for planner in planners]
 

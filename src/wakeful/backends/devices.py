@@ -6,37 +6,68 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Protocol
 
-from wakeful.errors import DeviceError, WakefulWarning
+from wakeful.errors import DeviceError, OptionError, WakefulWarning
 from wakeful.graph.protocols import Backend
 
-if TYPE_CHECKING:
-    from wakeful.backends.onnx.backend import OnnxBackend
-    from wakeful.backends.onnx.runtimes import Runtime
-
-CPU_PRECISIONS = ("int8", "int4", "f32")
+CPU_PRECISIONS = ("int8", "int4", "f32", "bf16", "bfp16")
 
 logger = logging.getLogger(__name__)
+
+
+class Npu(Backend, Protocol):
+    slowness: float  # its measured time over its modelled time, by which its estimates are scaled
+
+    @property
+    def is_simulator(self) -> bool: ...
+
+    @property
+    def keeps_caches(self) -> bool:
+        """Whether it can decode."""
+
+
+Opener = Callable[[str, str | None], Npu]  # from the device's name and the precision
 
 
 @dataclass(frozen=True)
 class Accelerator:
     description: str
-    open_runtime: Callable[[], "Runtime"]
+    open: Opener
     # Whether `auto` should try it. This loads nothing, so that other machines start as quickly.
     may_be_here: Callable[[], bool] = lambda: False
+    floats: tuple[str, ...] = ("f16",)  # the precisions in which it runs Whisper
 
 
-def _runtime(name: str, simulated: bool = False) -> Callable[[], "Runtime"]:
-    def open_runtime() -> "Runtime":
+def _onnx(runtime: str, simulated: bool = False) -> Opener:
+    def open_backend(name: str, _: str | None) -> Npu:
         from wakeful.backends.onnx import runtimes
 
-        arguments = [runtimes.SIMULATED_SNAPDRAGON] if simulated else []
-        runtime: Runtime = getattr(runtimes, name)(*arguments)
-        return runtime
+        opened = getattr(runtimes, runtime)(*([runtimes.SIMULATED_SNAPDRAGON] if simulated else []))
+        runtimes.require("onnx", "install it with: pip install onnx")
+        from wakeful.backends.onnx.backend import OnnxBackend
 
-    return open_runtime
+        return OnnxBackend(name, opened)
+
+    return open_backend
+
+
+def _xdna(description: str, simulated: str | None = None) -> Accelerator:
+    def open_backend(name: str, precision: str | None) -> Npu:
+        from wakeful.backends.xdna import backend, chips, simulator
+
+        if simulated:
+            array = simulator.SimulatedArray()
+            return backend.XdnaBackend(name, chips.CHIPS[simulated], array, precision)
+        from wakeful.backends.xdna.system import open_host
+
+        return backend.XdnaBackend(name, *open_host(), precision)
+
+    def may_be_here() -> bool:
+        return not simulated and _may_have_x86_npu() and bool(find_spec("mlir_aie"))
+
+    return Accelerator(description, open_backend, may_be_here, ("bf16", "bfp16"))
 
 
 def _is_arm() -> bool:
@@ -44,28 +75,29 @@ def _is_arm() -> bool:
 
 
 def _may_have_x86_npu() -> bool:
-    from pathlib import Path
-
     return not _is_arm() and (platform.system() == "Windows" or Path("/dev/accel").exists())
 
 
 ACCELERATORS = {
+    "xdna": _xdna("AMD's NPU, on the open toolchain"),
     "qnn": Accelerator(
         "a Snapdragon's NPU",
-        _runtime("Qnn"),
+        _onnx("Qnn"),
         lambda: _is_arm() and bool(find_spec("onnxruntime_qnn")),
     ),
     "openvino": Accelerator(
         "Intel's NPU",
-        _runtime("OpenVino"),
+        _onnx("OpenVino"),
         lambda: _may_have_x86_npu() and bool(find_spec("openvino")),
     ),
     "vitisai": Accelerator(
         "AMD's NPU, through Ryzen AI Software",
-        _runtime("VitisAi"),
+        _onnx("VitisAi"),
         lambda: _may_have_x86_npu() and bool(find_spec("voe")),
     ),
-    "qnn-sim": Accelerator("Qualcomm's simulator of a Snapdragon X Elite", _runtime("Qnn", True)),
+    "qnn-sim": Accelerator("Qualcomm's simulator of a Snapdragon X Elite", _onnx("Qnn", True)),
+    "xdna-sim": _xdna("our simulator of AMD's npu2 (Strix)", "npu2"),
+    "xdna-sim:npu1": _xdna("our simulator of AMD's npu1 (Phoenix)", "npu1"),
 }
 
 
@@ -88,37 +120,33 @@ def open_host(device: str, precision: str | None, threads: int | None) -> Backen
     return CpuBackend(precision if precision in CPU_PRECISIONS else "int8", threads)
 
 
-def open_accelerator(device: str) -> "OnnxBackend":
-    from wakeful.backends.onnx.runtimes import require
-
+def open_accelerator(device: str, precision: str | None = None) -> Npu:
     try:
-        runtime = ACCELERATORS[device].open_runtime()
-        require("onnx", "install it with: pip install onnx")
+        return ACCELERATORS[device].open(device, precision)
+    except OptionError:
+        raise
     except DeviceError as error:
         raise DeviceError(f"{device} cannot be used: {error}") from error
     except Exception as error:  # each runtime has its own
         raise DeviceError(f"{device} did not start: {error}; check its driver") from error
-    from wakeful.backends.onnx.backend import OnnxBackend
-
-    return OnnxBackend(device, runtime)
 
 
-def find_accelerator() -> Backend | None:
-    """The first real one that passes its self-test, with its rate measured for the planner."""
+def find_accelerator(suits: Callable[[Accelerator], bool], precision: str | None) -> Npu | None:
+    """The first real one that passes its self-test, with its speed measured for the planner."""
     for name, accelerator in ACCELERATORS.items():
-        if not accelerator.may_be_here():
+        if not (suits(accelerator) and accelerator.may_be_here()):
             continue
-        from wakeful.backends.self_test import measure_rate, self_test
+        from wakeful.backends.self_test import measure_slowness, self_test
 
         try:
-            backend = open_accelerator(name)
-        except DeviceError as error:
+            backend = open_accelerator(name, precision)
+        except (DeviceError, OptionError) as error:
             logger.debug("%s", error)  # its package is here, and the chip is not
             continue
         try:
-            if not backend.runtime.is_simulator:
+            if not backend.is_simulator:
                 self_test(backend)
-                backend.operations_per_second = measure_rate(backend)
+                backend.slowness = measure_slowness(backend)
                 return backend
         except DeviceError as error:
             warnings.warn(f"{name} is not used: {error}", WakefulWarning, stacklevel=2)

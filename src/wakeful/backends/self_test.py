@@ -10,7 +10,6 @@ from wakeful.backends.reference import ReferenceBackend
 from wakeful.errors import DeviceError
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
-from wakeful.graph.cost import operations
 from wakeful.graph.protocols import Backend, Scratch
 from wakeful.graph.structure import Floats, Node, Segment, Value
 from wakeful.weights.checkpoint import ArrayWeights
@@ -19,10 +18,11 @@ _ROWS, _WIDTH = 16, 64
 _TOLERANCE = 0.05  # int8 comes to about 0.02, and f16 to less
 
 
-def _layer(name: str, rows: int, width: int, attends: bool) -> Segment:
-    graph = Builder(name, rows=rows)
-    x = graph.linear(graph.floats("x", "rows", width), dense("a", width, width, bias=False), "gelu")
-    graph.output("y", graph.attention(x, x, x, heads=2) if attends else x)
+def _layer(name: str, rows: int, width: int, is_whole: bool) -> Segment:
+    """A bare product, or one with an activation and attention after it."""
+    graph, weights = Builder(name, rows=rows), dense("a", width, width, bias=False)
+    x = graph.linear(graph.floats("x", "rows", width), weights, "gelu" if is_whole else "none")
+    graph.output("y", graph.attention(x, x, x, heads=2) if is_whole else x)
     return graph.finish()
 
 
@@ -42,10 +42,11 @@ def _run(backend: Backend, graph: Segment, times: int = 1) -> tuple[Floats, floa
     )
     step = {"x": rng.integers(-127, 128, (rows, width)).astype(np.float32)}
     outcome: Future[tuple[Floats, float]] = Future()
+    program = backend.compile(graph, weights)
 
     def work() -> None:
         try:
-            program, seconds = backend.compile(graph, weights), []
+            seconds = []
             for _ in range(times):
                 start, result = time.perf_counter(), program.run(step, {}, Scratch())
                 seconds.append(time.perf_counter() - start)
@@ -62,8 +63,10 @@ def _run(backend: Backend, graph: Segment, times: int = 1) -> tuple[Floats, floa
 
 def self_test(backend: Backend) -> float:
     """The worst relative error beside the reference. Raises DeviceError if that is too much."""
-    errors = []
-    for graph in (_layer("self-test", _ROWS, _WIDTH, attends=True), _integer_product()):
+    errors, layer = [], _layer("self-test", _ROWS, _WIDTH, is_whole=True)
+    if any(map(backend.declines, layer.nodes)):
+        layer = _layer("self-test", _ROWS, _WIDTH, is_whole=False)
+    for graph in (layer, _integer_product()):
         found, expected = (_run(device, graph)[0] for device in (backend, ReferenceBackend()))
         errors.append(float(np.linalg.norm(found - expected) / np.linalg.norm(expected)))
         if not errors[-1] <= _TOLERANCE:
@@ -71,7 +74,7 @@ def self_test(backend: Backend) -> float:
     return max(errors)
 
 
-def measure_rate(backend: Backend) -> float:
-    """Operations a second on one product, with the cost of getting there."""
-    graph = _layer("self-test-rate", 1024, 1024, attends=False)
-    return operations(graph.nodes[0], graph.typical_rows) / _run(backend, graph, times=3)[1]
+def measure_slowness(backend: Backend) -> float:
+    """One product's measured time over its estimate, with the cost of getting there."""
+    graph = _layer("self-test-speed", 1024, 512, is_whole=False)
+    return _run(backend, graph, times=3)[1] / backend.estimate(graph)

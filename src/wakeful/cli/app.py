@@ -23,13 +23,13 @@ Model = Annotated[
     str,
     Option(help="tiny, base, small, turbo, base.en and so on, a Hugging Face id, or a folder."),
 ]
-Device = Annotated[str, Option(help="auto, cpu, qnn, qnn-sim, openvino, vitisai or reference.")]
+Device = Annotated[str, Option(help="auto, cpu, or one that `wakeful devices` lists.")]
 DecodeDevice = Annotated[str | None, Option(help="Where Whisper decodes; by default, the CPU.")]
 Trace = Annotated[Path | None, Option(help="Write a timeline of the devices, for Perfetto.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
 ModelDir = Annotated[Path | None, Option(help="Where downloaded models are kept.")]
 Precision = Annotated[
-    str | None, Option(help="int8 (the CPU's default), f32, or for language models int4.")
+    str | None, Option(help="int8 (the CPU's default), f32, bf16, bfp16, or for text int4.")
 ]
 Threads = Annotated[int | None, Option(help="By default, the physical cores that may be used.")]
 Language = Annotated[str | None, Option(help="A code or an English name. Detected by default.")]
@@ -250,12 +250,26 @@ def bench(
 
 
 @app.command()
-def devices(json: Json = False) -> None:
+def devices(
+    json: Json = False,
+    report: Annotated[
+        bool, Option("--report", help="Print all that a bug report about an NPU needs.")
+    ] = False,
+    compile: Annotated[
+        bool,
+        Option("--compile", help="Compile every xdna design. It needs the toolchain, and no NPU."),
+    ] = False,
+) -> None:
     """Test each device, and say what to do about a missing one."""
     with reporting_failures():
-        from wakeful.cli.devices import show_devices
+        from wakeful.cli.devices import compile_designs, show_devices, show_report
 
-        show_devices(json)
+        if compile:
+            compile_designs()
+        elif report:
+            show_report()
+        else:
+            show_devices(json)
 
 
 @app.command()

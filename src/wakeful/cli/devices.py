@@ -2,8 +2,10 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
+import wakeful
 from wakeful.api.plans import plans_for
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
@@ -29,14 +31,35 @@ def _examine(name: str) -> dict[str, Any]:
         detail = f"the self-test's error is {self_test(backend):.2%}"
     except DeviceError as error:
         return found | {"status": "failed", "detail": f"{error}; check its driver and package"}
-    is_simulator = not isinstance(backend, CpuBackend) and backend.runtime.is_simulator
+    is_simulator = not isinstance(backend, CpuBackend) and backend.is_simulator
     return found | {"status": "simulator" if is_simulator else "ready", "detail": detail}
 
 
+def _examine_all() -> list[dict[str, Any]]:
+    return [_examine(name) for name in ("cpu", *devices.ACCELERATORS)]
+
+
 def show_devices(as_json: bool) -> None:
-    found = [_examine(name) for name in ("cpu", *devices.ACCELERATORS)]
-    lines = ("{name:<10}{status:<11}{description}\n{:21}{detail}\n".format("", **d) for d in found)
+    found = _examine_all()
+    lines = ("{name:<15}{status:<11}{description}\n{:26}{detail}\n".format("", **d) for d in found)
     print_text(json.dumps(found, indent=2) + "\n" if as_json else "".join(lines))
+
+
+def show_report() -> None:
+    from wakeful.backends.xdna.system import report
+
+    found = {"wakeful": wakeful.__version__, "xdna": report(), "devices": _examine_all()}
+    print_text(json.dumps(found, indent=2).replace(str(Path.home()) + "/", "~/") + "\n")
+
+
+def compile_designs() -> None:
+    from wakeful.backends.xdna import chips, product, toolchain
+
+    for chip in chips.CHIPS.values():
+        for format in chip.instructions:
+            for depth in product.DEPTHS:
+                design = product.Product.for_width(chip, format, depth).design
+                print_text(f"{design.name}: {len(toolchain.compiled(design)[0]):,} bytes\n")
 
 
 def _describe(plan: Plan) -> dict[str, Any]:
@@ -62,7 +85,7 @@ def _lines(graph: dict[str, Any]) -> list[str]:
     return [
         "{graph}: rows {rows:,}, segments {segments}; modelled: ".format(**graph)
         + ", ".join(times),
-        *(f"  {n:>4} {op:<17}{on:<10}{why}".rstrip() for (op, on, why), n in counts.items()),
+        *(f"  {n:>4} {op:<17}{on:<15}{why}".rstrip() for (op, on, why), n in counts.items()),
         "",
     ]
 

@@ -201,7 +201,7 @@ class Logits:
 @dataclass(frozen=True)
 class Quantize:
     """x -> x / step, rounded and clipped to int8's levels. Only `runtime/shadow.py` makes this op
-    and the three after it."""
+    and the two after it."""
 
     step: float
 
@@ -221,6 +221,13 @@ class OutlierLinear:
     parts: tuple[Tensor, ...]
     step: float
     frequent: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Activate:
+    """x -> activation(x), after a product on a device that cannot fuse it."""
+
+    activation: Activation
 
 
 @dataclass(frozen=True)
@@ -252,6 +259,7 @@ Op = (
     | Quantize
     | StaticLinear
     | OutlierLinear
+    | Activate
     | Join
 )
 

@@ -19,7 +19,11 @@ from wakeful.graph.structure import Node, Segment
 from wakeful.weights.packed import Group, load_or_pack
 
 # Rough rates of one thread, for the planner alone.
-_OPERATIONS_PER_SECOND = {"int8": 1.5e11, "int4": 1.3e11, "f32": 7e10}
+_OPERATIONS_PER_SECOND = {
+    "int8": 1.5e11,
+    "int4": 1.3e11,
+    **dict.fromkeys(["f32", "bf16", "bfp16"], 7e10),
+}
 _BYTES_PER_SECOND = 2e10  # of all the threads
 
 

@@ -1,7 +1,7 @@
 """Each graph node as native ops. The order of values, attributes and weights is the order in
 which the op's constructor in `native/ops` reads them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from wakeful.backends.cpu import packing
@@ -21,7 +21,7 @@ class NativeOp:
 
 
 def _matrices(format: Format, *parts: ops.Dense) -> tuple[Pack, ...]:
-    return (Pack(packing.matrices, (parts, format)),)
+    return (Pack(packing.matrices, (parts, format, None)),)
 
 
 def _floats(*tensors: ops.Tensor) -> tuple[Pack, ...]:
@@ -79,6 +79,18 @@ def _per_output(name: str, node: Node, step: float, packs: list[Pack]) -> list[N
 
 
 def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
+    *before, last = _lower(node, techniques)
+    if not techniques.narrowing or last.name not in ("linear", "gated_linear"):
+        return [*before, last]
+    (x, *others), (pack,) = last.inputs, last.packs
+    assert isinstance(x, Value)
+    narrow = replace(x, name=f"{last.outputs[0].name}.narrow")
+    rounding = NativeOp("narrow", (x,), (narrow,), (techniques.narrowing == "bfp16",))
+    pack = replace(pack, arguments=(*pack.arguments[:-1], techniques.narrowing))
+    return [*before, rounding, replace(last, inputs=(narrow, *others), packs=(pack,))]
+
+
+def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
     op, format = node.op, techniques.format(node.op)
 
     def one(name: str, *attributes: float, packs: tuple[Pack, ...] = ()) -> list[NativeOp]:
@@ -125,6 +137,8 @@ def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
         case ops.OutlierLinear():
             packs = [Pack(packing.by_channel, (part, op.frequent), True) for part in op.parts]
             return _per_output("outlier_linear", node, op.step, packs)
+        case ops.Activate():
+            return one("activate", get_args(ops.Activation).index(op.activation))
         case ops.Join():
             return one("join", op.gated)
         case ops.CacheOp():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.cpu.techniques import Format
-from wakeful.formats import int4, int8, static
+from wakeful.formats import bf16, bfp16, int4, int8, static
 from wakeful.graph.ops import Dense, Tensor
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Floats
@@ -109,7 +109,15 @@ def _input_scales(channel_scales: Floats) -> Floats:
     return scales
 
 
-def matrices(weights: Weights, parts: tuple[Dense, ...], format: Format) -> Group:
+def _narrowed(rows: Floats, narrowing: str | None) -> Floats:
+    if narrowing == "bfp16":
+        return bfp16.decode(bfp16.encode(rows))[:, : rows.shape[1]]
+    return bf16.decode(bf16.encode(rows)) if narrowing else rows
+
+
+def matrices(
+    weights: Weights, parts: tuple[Dense, ...], format: Format, narrowing: str | None
+) -> Group:
     """Of products that share their input."""
     read = (weights.read(part.weight) for part in parts)
     # `unfold` lays a convolution's input out tap by tap.
@@ -122,7 +130,7 @@ def matrices(weights: Weights, parts: tuple[Dense, ...], format: Format) -> Grou
     arrays = [] if format is Format.F32 else [_input_scales(scales)]
     for part, rows in zip(parts, every, strict=True):
         if format is Format.F32:
-            arrays.append(_panels(_to_strips(rows), 1))
+            arrays.append(_panels(_to_strips(_narrowed(rows, narrowing)), 1))
         elif format is Format.INT8:
             arrays += _joined(_int8_panels, _chunks(rows))
         else:

@@ -29,6 +29,8 @@ class Format(IntEnum):
 @dataclass(frozen=True)
 class Techniques:
     layers: Format = Format.INT8
+    # An NPU's format, to which both sides of an f32 product are rounded to show its accuracy.
+    narrowing: str | None = None
     integer_attention: bool = True
     int8_cross_cache: bool = True
     int8_self_cache: bool = True
@@ -38,14 +40,15 @@ class Techniques:
     def of(cls, precision: str) -> "Techniques":
         """All of them, less those that WAKEFUL_DISABLE lists in order to measure what they give."""
         switches = [field.name for field in fields(cls) if field.type is bool]
-        if precision == "f32":
-            return cls(Format.F32, **dict.fromkeys(switches, False))
+        if precision in ("f32", "bf16", "bfp16"):
+            narrowing = None if precision == "f32" else precision
+            return cls(Format.F32, narrowing, **dict.fromkeys(switches, False))
         disabled = os.environ.get("WAKEFUL_DISABLE", "").replace(",", " ").split()
         if unknown := set(disabled) - set(switches):
             raise OptionError(
                 f"WAKEFUL_DISABLE names {min(unknown)!r}; choose from: {', '.join(switches)}"
             )
-        return cls(Format[precision.upper()], **dict.fromkeys(disabled, False))
+        return cls(Format[precision.upper()], None, **dict.fromkeys(disabled, False))
 
     def entry_bytes(self, cache: ops.CacheSpec) -> int:
         quantized = self.int8_cross_cache if cache.name == "cross" else self.int8_self_cache

@@ -22,15 +22,16 @@ from wakeful.graph.structure import Floats, Node, Segment, Step
 from wakeful.weights.packed import Group, load_or_pack
 
 _MAX_PIECE_WEIGHTS = 200_000_000  # an ONNX file holds at most 2 GB
-# Assumed, for the planner alone. A self-test measures the arithmetic rate of a real device.
-_CALL_SECONDS, _BYTES_PER_SECOND = 5e-4, 1e10
+# Assumed, for the planner alone. A real device is timed once, and its estimates scaled to that.
+_OPERATIONS_PER_SECOND, _CALL_SECONDS, _BYTES_PER_SECOND = 2e12, 5e-4, 1e10
 
 
 class OnnxBackend:
-    operations_per_second = 2e12
+    keeps_caches = True
+    slowness = 1.0
 
     def __init__(self, name: str, runtime: Runtime) -> None:
-        self.name, self.runtime = name, runtime
+        self.name, self.runtime, self.is_simulator = name, runtime, runtime.is_simulator
         # The time allows for compiling a size that is needed for the first time.
         self.patience = 3600.0 if runtime.is_simulator else 300.0
 
@@ -47,13 +48,13 @@ class OnnxBackend:
 
     def estimate(self, segment: Segment) -> float:
         rows, nodes = segment.typical_rows, segment.nodes
-        work = sum(operations(node, rows) for node in nodes) / self.operations_per_second
+        work = sum(operations(node, rows) for node in nodes) / _OPERATIONS_PER_SECOND
         crossing = sum(4 * rows[v.axis] * v.width for v in (*segment.inputs, *segment.outputs))
         crossing += sum(map(self.footprint, segment.caches))  # they go in with every call
         # A graph reads one slot, so rows of different sequences each take a call.
         calls = max(1, rows[segment.inputs[0].axis]) if _reads_cache(segment) else 1
         moving = (crossing + self.footprint(segment)) / _BYTES_PER_SECOND
-        return work + calls * (_CALL_SECONDS + moving)
+        return (work + calls * (_CALL_SECONDS + moving)) * self.slowness
 
     def footprint(self, held: Segment | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):

@@ -1,0 +1,122 @@
+"""A program for the array, as data. `iron.py` compiles it and `simulator.py` runs it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.backends.xdna.chips import Chip
+
+ELEMENT_BYTES = {"int8": 1, "bf16": 2, "int32": 4, "f32": 4, "bfp16": 9}  # bfp16: a block of 8
+Bytes = NDArray[np.uint8]
+Walk = tuple[tuple[int, int], ...]
+"""Sizes and strides in elements, outermost first."""
+
+
+def length(walk: Walk) -> int:
+    return prod(size for size, _ in walk)
+
+
+def reach(walk: Walk) -> int:
+    """One past the furthest element."""
+    return 1 + sum((size - 1) * stride for size, stride in walk)
+
+
+class Tile(NamedTuple):
+    column: int
+    row: int
+
+
+class Block(NamedTuple):
+    """The type of a flat buffer."""
+
+    element: str
+    count: int  # type: ignore[assignment]
+
+    @property
+    def bytes(self) -> int:
+        return self.count * ELEMENT_BYTES[self.element]
+
+
+@dataclass(frozen=True)
+class Fifo:
+    """A queue of objects. Each consumer gets every one."""
+
+    object: Block
+    producer: Tile
+    consumers: tuple[Tile, ...]
+    # The order in which the producer sends an object's elements, or each joined part's.
+    walk: Walk = ()
+    depth: int = 2
+
+
+class Link(NamedTuple):
+    """In a memory tile: an object from each source, end to end, becomes one of the target's."""
+
+    sources: tuple[str, ...]
+    target: str
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function that cores call on objects."""
+
+    symbol: str  # in `source`, or with no source "multiply" or "zero" of the toolchain's product
+    source: str | None
+    constants: Mapping[str, int | str]
+    simulate: Callable[..., None]  # given each object's bytes
+
+
+class Acquire(NamedTuple):
+    fifo: str
+
+
+class Release(NamedTuple):
+    fifo: str
+
+
+class Call(NamedTuple):
+    kernel: str
+    fifos: tuple[str, ...]
+
+
+class Repeat(NamedTuple):
+    times: int
+    steps: "tuple[Step, ...]"
+
+
+Step = Acquire | Release | Call | Repeat
+
+
+class Core(NamedTuple):
+    """Its steps repeat for ever."""
+
+    tile: Tile
+    steps: tuple[Step, ...]
+    stack_bytes: int
+
+
+class Transfer(NamedTuple):
+    """Between one of the host's buffers and a FIFO that begins or ends in a shim."""
+
+    fifo: str
+    buffer: int
+    offset: int
+    walk: Walk
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A run starts all the transfers, and is over when those towards the host are."""
+
+    name: str
+    chip: Chip
+    buffers: tuple[Block, ...]  # the host's; the last is the result
+    fifos: Mapping[str, Fifo]
+    links: tuple[Link, ...]
+    kernels: Mapping[str, Kernel]
+    cores: tuple[Core, ...]
+    transfers: tuple[Transfer, ...]

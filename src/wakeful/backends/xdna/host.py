@@ -1,0 +1,142 @@
+"""The real array, through a worker process that is replaced if it fails."""
+
+import json
+import mmap
+import os
+import select
+import subprocess
+import tempfile
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeVar
+
+import numpy as np
+
+from wakeful.backends.xdna import toolchain
+from wakeful.backends.xdna.design import Bytes, Design
+from wakeful.errors import DeviceError, WakefulWarning
+
+_SHARED_BYTES = 1 << 30  # only the pages that are used take memory
+_MOST_CHAINED = 24
+_MOST_DESIGNS = 4  # npu1 has six contexts for the whole system
+ANSWER_SECONDS = 30.0
+
+T = TypeVar("T")
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    process.kill()
+    # One that is stuck in the driver cannot be waited for.
+    with suppress(subprocess.TimeoutExpired, OSError):
+        process.communicate(timeout=2)
+
+
+class _Worker:
+    def __init__(self, python: str) -> None:
+        descriptor = os.memfd_create("wakeful-xdna")
+        try:
+            os.ftruncate(descriptor, _SHARED_BYTES)
+            self.shared = np.frombuffer(mmap.mmap(descriptor, 0), np.uint8)
+            self._process = subprocess.Popen(
+                [python, Path(__file__).with_name("worker.py"), str(descriptor)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pass_fds=[descriptor],
+                env={"PYTHONSAFEPATH": "1", **os.environ},  # our modules must not shadow its own
+                start_new_session=True,  # Ctrl-C is for the parent, whose end closes the pipe
+            )
+        finally:
+            os.close(descriptor)
+        self.end = weakref.finalize(self, _end, self._process)
+        self.designs: set[str] = set()
+        self.kept: set[int] = set()
+
+    def ask(self, command: str, data: Sequence[Bytes] = (), **arguments: Any) -> Any:
+        if data:
+            np.concatenate(data, out=self.shared[: sum(map(len, data))])
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        with suppress(BrokenPipeError):
+            requests.write(json.dumps([command, arguments]).encode() + b"\n")
+            requests.flush()
+        if not select.select([replies], [], [], ANSWER_SECONDS)[0]:
+            raise DeviceError(f"the NPU gave no answer in {ANSWER_SECONDS:g} s")
+        if not (line := replies.readline()):
+            raise DeviceError(f"the NPU's worker died with status {self._process.wait()}")
+        if "error" in (reply := json.loads(line)):
+            raise DeviceError(reply["error"])
+        return reply["result"]
+
+
+class Host:
+    def __init__(self, python: str) -> None:
+        """`python` is an interpreter that has pyxrt."""
+        self._python, self._lock = python, Lock()
+        self._compiled: dict[str, tuple[Bytes, Bytes]] = {}
+        self._kept: list[Bytes] = []  # mapped from the cache, should a new worker need them
+        self._worker: _Worker | None = None
+        self.device_name = self._attempt(lambda _: self._name)
+
+    def _attempt(self, work: Callable[[_Worker], T]) -> T:
+        try:
+            if self._worker is None:
+                self._worker = _Worker(self._python)
+                self._name = str(self._worker.ask("open"))
+            return work(self._worker)
+        except BaseException:  # an interrupt too, whose late answer would be taken for the next
+            if self._worker:
+                self._worker.end()
+            self._worker = None
+            raise
+
+    def prepare(self, design: Design) -> None:
+        if design.name not in self._compiled and len(self._compiled) == _MOST_DESIGNS:
+            raise DeviceError(f"{design.name} would be one more than {_MOST_DESIGNS} designs")
+        self._compiled[design.name] = toolchain.compiled(design)
+
+    def keep(self, design: Design, data: Bytes) -> int:
+        with self._lock:
+            self._kept.append(data)
+            number = len(self._kept) - 1
+            self._attempt(lambda worker: self._upload(worker, design, [number]))
+            return number
+
+    def _upload(self, worker: _Worker, design: Design, numbers: Sequence[int]) -> None:
+        """Whatever of it the worker does not have yet."""
+        if design.name not in worker.designs:
+            xclbin, stream = self._compiled[design.name]
+            with tempfile.NamedTemporaryFile(suffix=".xclbin") as file:
+                xclbin.tofile(file.name)
+                worker.ask("load", [stream], design=design.name, xclbin=file.name, size=len(stream))
+            worker.designs.add(design.name)
+        for number in set(numbers) - worker.kept:
+            data = self._kept[number]
+            worker.ask("keep", [data], design=design.name, number=number, size=len(data))
+            worker.kept.add(number)
+
+    def run(
+        self, design: Design, inputs: Sequence[Bytes], runs: Sequence[tuple[int, int]]
+    ) -> list[Bytes]:
+        sizes = design.buffers[0].bytes, design.buffers[-1].bytes
+
+        def work(worker: _Worker) -> list[Bytes]:
+            self._upload(worker, design, [kept for _, kept in runs])
+            results: list[Bytes] = []
+            for first in range(0, len(runs), _MOST_CHAINED):
+                some = runs[first : first + _MOST_CHAINED]
+                worker.ask(
+                    "run", inputs, design=design.name, inputs=len(inputs), sizes=sizes, runs=some
+                )
+                results += np.split(worker.shared[: len(some) * sizes[1]].copy(), len(some))
+            return results
+
+        with self._lock:
+            try:
+                return self._attempt(work)
+            except DeviceError as error:
+                warnings.warn(f"{error}; trying once more, afresh", WakefulWarning, stacklevel=2)
+                return self._attempt(work)

@@ -1,0 +1,155 @@
+"""Runs a design by its own patterns and in its FIFOs' order. It checks results, and not speed.
+
+Each core, link and shim channel is a generator that yields while it has to wait.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.backends.xdna.chips import SHIM_ROW
+from wakeful.backends.xdna.design import (
+    ELEMENT_BYTES,
+    Acquire,
+    Bytes,
+    Call,
+    Design,
+    Link,
+    Release,
+    Step,
+    Tile,
+    Transfer,
+    Walk,
+)
+from wakeful.errors import DeviceError
+
+_UNWRITTEN = 0x7F  # memory is not cleared for a core, and this shows in every format
+
+Waits = Iterator[str]  # each the FIFO that is waited for
+
+
+@cache
+def _places(walk: Walk) -> NDArray[np.intp]:
+    return np.ravel(sum(np.ix_(*(np.arange(size) * stride for size, stride in walk))))
+
+
+def _elements(data: Bytes, element: str) -> NDArray[np.void]:
+    return data.view(f"V{ELEMENT_BYTES[element]}")
+
+
+class _Run:
+    def __init__(self, design: Design, buffers: Sequence[Bytes]) -> None:
+        self.design, self.buffers, self.moves = design, buffers, 0
+        self.queues: dict[str, dict[Tile, deque[Bytes]]] = {
+            name: {tile: deque() for tile in fifo.consumers} for name, fifo in design.fifos.items()
+        }
+        self.held: dict[Tile, dict[str, Bytes]] = {core.tile: {} for core in design.cores}
+
+    def has_room(self, name: str) -> bool:
+        return max(map(len, self.queues[name].values())) < self.design.fifos[name].depth
+
+    def send(self, name: str, data: Bytes) -> None:
+        if (fifo := self.design.fifos[name]).walk:
+            places = _places(fifo.walk)
+            parts = _elements(data, fifo.object.element).reshape(-1, len(places))
+            data = parts.take(places, axis=1).ravel().view(np.uint8)
+        for queue in self.queues[name].values():
+            queue.append(data)
+        self.moves += 1
+
+    def take(self, name: str, tile: Tile) -> Bytes:
+        self.moves += 1
+        return self.queues[name][tile].popleft()
+
+    def steps(self, tile: Tile, steps: Sequence[Step]) -> Waits:
+        held = self.held[tile]
+        for step in steps:
+            if isinstance(step, Acquire):
+                queue = self.queues[step.fifo].get(tile)
+                while not (self.has_room(step.fifo) if queue is None else queue):
+                    yield step.fifo
+                size = self.design.fifos[step.fifo].object.bytes
+                held[step.fifo] = queue[0] if queue else np.full(size, _UNWRITTEN, np.uint8)
+            elif isinstance(step, Release):
+                data = held.pop(step.fifo)
+                if tile in self.queues[step.fifo]:
+                    self.take(step.fifo, tile)
+                else:
+                    self.send(step.fifo, data)
+            elif isinstance(step, Call):
+                self.design.kernels[step.kernel].simulate(*(held[name] for name in step.fifos))
+            else:
+                for _ in range(step.times):
+                    yield from self.steps(tile, step.steps)
+
+    def core(self, tile: Tile, steps: Sequence[Step]) -> Waits:
+        while True:
+            yield from self.steps(tile, steps)
+
+    def link(self, link: Link) -> Waits:
+        tile = self.design.fifos[link.target].producer
+        while True:
+            for name in link.sources:
+                while not self.queues[name][tile]:
+                    yield name
+            while not self.has_room(link.target):
+                yield link.target
+            self.send(link.target, np.concatenate([self.take(n, tile) for n in link.sources]))
+
+    def shim(self, name: str, transfers: Sequence[Transfer]) -> Waits:
+        fifo = self.design.fifos[name]
+        for _, buffer, offset, walk in transfers:
+            memory = _elements(self.buffers[buffer], fifo.object.element)[offset:]
+            for places in _places(walk).reshape(-1, fifo.object.count):
+                if fifo.producer.row == SHIM_ROW:
+                    while not self.has_room(name):
+                        yield name
+                    self.send(name, memory[places].view(np.uint8))
+                else:
+                    while not self.queues[name][fifo.consumers[0]]:
+                        yield name
+                    data = self.take(name, fifo.consumers[0])
+                    memory[places] = _elements(data, fifo.object.element)
+
+
+def run(design: Design, buffers: Sequence[Bytes]) -> None:
+    """Raises DeviceError if it deadlocks, or leaves data behind that would spoil the next run."""
+    state = _Run(design, buffers)
+    names = dict.fromkeys(transfer.fifo for transfer in design.transfers)
+    shims = {n: state.shim(n, [t for t in design.transfers if t.fifo == n]) for n in names}
+    others = [*map(state.link, design.links), *(state.core(c.tile, c.steps) for c in design.cores)]
+    moves = -1
+    while moves != state.moves:
+        moves = state.moves
+        shims = {name: shim for name, shim in shims.items() if next(shim, None)}
+        waits = {next(actor) for actor in others}
+    if shims:
+        stuck = ", ".join(sorted(shims))
+        raise DeviceError(f"{design.name} deadlocks: {stuck} cannot go on, nor {min(waits)}")
+    if left := [name for name, queues in state.queues.items() if any(queues.values())]:
+        raise DeviceError(f"{design.name} leaves objects in {', '.join(left)}")
+
+
+class SimulatedArray:
+    """The same interface as `host.Host`."""
+
+    def __init__(self) -> None:
+        self._kept: list[Bytes] = []
+
+    def prepare(self, design: Design) -> None:
+        """There is nothing to compile."""
+
+    def keep(self, design: Design, data: Bytes) -> int:
+        self._kept.append(data)
+        return len(self._kept) - 1
+
+    def run(
+        self, design: Design, inputs: Sequence[Bytes], runs: Sequence[tuple[int, int]]
+    ) -> list[Bytes]:
+        results = [np.full(design.buffers[-1].bytes, _UNWRITTEN, np.uint8) for _ in runs]
+        for (given, kept), result in zip(runs, results, strict=True):
+            run(design, [inputs[given], self._kept[kept], result])
+        return results

@@ -1,0 +1,150 @@
+"""The real IRON generator and host code, against strict stand-ins for the toolchain and pyxrt."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import op_table
+import pytest
+from typer.testing import CliRunner
+
+from wakeful import DeviceError, WakefulWarning
+from wakeful.backends import devices
+from wakeful.backends.xdna import host, product, system, toolchain
+from wakeful.cli.app import app
+from wakeful.graph.builder import dense
+from wakeful.graph.protocols import Scratch
+from wakeful.weights.checkpoint import ArrayWeights
+
+STAND_INS = Path(__file__).with_name("stand_ins")
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """A laptop on which everything is installed."""
+    files = {"sys/bus/pci/devices/0/vendor": "0x1022", "sys/bus/pci/devices/0/device": "0x17f0"}
+    files |= dict.fromkeys(["sys/bus/pci/devices/0/accel/accel0", "dev/accel/accel0"], "")
+    files |= dict.fromkeys(["xclbinutil", "log", "faults"], "")
+    for name, version in toolchain.PINNED.items():
+        folder = f"{name.replace('-', '_')}-1.dist-info"
+        files[f"{folder}/METADATA"] = f"Name: {name}\nVersion: {version}\n"
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (tmp_path / "xclbinutil").chmod(0o755)
+    monkeypatch.setattr(system, "ROOT", tmp_path)
+    monkeypatch.setattr(system, "memlock_limit", lambda: None)
+    for variable, first in (("PATH", tmp_path), ("PYTHONPATH", STAND_INS)):
+        monkeypatch.setenv(variable, str(first), prepend=os.pathsep)
+    for folder in (tmp_path, STAND_INS):
+        monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("STAND_IN_LOG", str(tmp_path / "log"))
+    monkeypatch.setenv("STAND_IN_FAULTS", str(tmp_path / "faults"))
+
+    def counts():
+        return Counter((tmp_path / "log").read_text().splitlines())
+
+    return SimpleNamespace(root=tmp_path, counts=counts, doom=(tmp_path / "faults").write_text)
+
+
+def compiled_product(precision=None):
+    """A function that runs a product of three blocks' depth, and returns its error."""
+    rng = np.random.default_rng(0)
+    x, matrix = op_table.normal(rng, 9, 300), op_table.normal(rng, 100, 300)
+    graph = op_table.single(lambda g, x: g.linear(x, dense("w", 100, 300, bias=False)), x=300)
+    backend = devices.open_accelerator("xdna", precision)
+    program = backend.compile(graph.finish(), ArrayWeights("w", {"w.weight": matrix}))
+    return lambda: op_table.relative_error(program.run({"x": x}, {}, Scratch())["y"], x @ matrix.T)
+
+
+@pytest.mark.parametrize(
+    ("name", "precision", "is_old"),
+    [("RyzenAI-npu4", "bf16", False), ("NPU Strix", "bfp16", False), ("NPU Phoenix", "bf16", True)],
+)
+def test_weights_cross_once_however_many_runs_follow(name, precision, is_old, machine, monkeypatch):
+    monkeypatch.setenv("STAND_IN_NAME", name)
+    monkeypatch.setenv("STAND_IN_OLD", "1" * is_old)
+    error = compiled_product(precision)
+    assert [error() < 0.015 for _ in range(3)] == [True] * 3
+    counts = machine.counts()
+    # One block of each is the check of the new design.
+    assert (counts["upload 1"], counts["upload 4"], counts["upload 3"]) == (1, 1 + 3, 1 + 9)
+    assert counts["chain 3"] == (0 if is_old else 3)
+
+
+@pytest.mark.parametrize(
+    ("fate", "cause"), [("error", "STATE_ERROR"), ("crash", "died"), ("hang", "no answer in 4 s")]
+)
+def test_a_failed_run_is_tried_once_more_in_a_new_worker(fate, cause, machine, monkeypatch):
+    error = compiled_product()
+    monkeypatch.setattr(host, "ANSWER_SECONDS", 4 if fate == "hang" else 60)
+    machine.doom(fate)
+    with pytest.warns(WakefulWarning, match=cause):
+        assert error() < 0.015
+    if fate == "crash":
+        machine.doom("crash\ncrash")
+        with pytest.warns(WakefulWarning), pytest.raises(DeviceError, match=cause):
+            error()
+        assert error() < 0.015
+
+
+def test_a_design_that_gives_garbage_is_not_trusted(machine):
+    machine.doom("garbage")
+    with pytest.raises(DeviceError, match="of the CPU's result"):
+        compiled_product()
+
+
+def test_one_command_compiles_every_design_once(machine, monkeypatch):
+    monkeypatch.setattr(product, "DEPTHS", product.DEPTHS[:1])
+    first = CliRunner().invoke(app, ["devices", "--compile"])
+    assert (first.exit_code, len(first.stdout.splitlines())) == (0, 5)
+    monkeypatch.setattr(toolchain, "_build", None)
+    assert CliRunner().invoke(app, ["devices", "--compile"]).stdout == first.stdout
+
+
+def test_a_compiler_failure_shows_what_it_said(machine, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_CACHE", str(machine.root / "cache"))
+    monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].replace(str(STAND_INS), ""))
+    with pytest.raises(DeviceError, match=r"did not compile: .*No module named 'aie'"):
+        toolchain.compiled(product.Product.for_width(system.CHIPS["npu1"], "int8", 1).design)
+
+
+@pytest.mark.parametrize(
+    ("missing", "advice"),
+    [
+        ("sys/bus/pci/devices/0/device", "no Ryzen AI NPU"),
+        ("sys/bus/pci/devices/0/accel/accel0", "amdxdna driver"),
+        ("dev/accel/accel0", "group render"),
+        ("memlock", "memlock limit is 8 MB.*LimitMEMLOCK"),
+        ("pyxrt", "WAKEFUL_XRT_PYTHON"),
+        ("version", "mlir_aie is 1.3.1; run: pip install mlir_aie==1.4.1"),
+        ("xclbinutil", "libxrt-utils"),
+    ],
+)
+def test_each_lack_is_named_with_its_fix(missing, advice, machine, monkeypatch):
+    if missing == "memlock":
+        monkeypatch.setattr(system, "memlock_limit", lambda: 8 << 20)
+    elif missing == "pyxrt":
+        monkeypatch.setattr(system, "find_spec", lambda _: None)
+        monkeypatch.setenv("WAKEFUL_XRT_PYTHON", "false")
+    elif missing == "version":
+        (machine.root / "mlir_aie-1.dist-info/METADATA").write_text(
+            "Name: mlir_aie\nVersion: 1.3.1"
+        )
+    else:
+        (machine.root / missing).unlink()
+    with pytest.raises(DeviceError, match=f"xdna cannot be used: .*{advice}"):
+        devices.open_accelerator("xdna")
+
+
+def test_the_report_holds_the_self_test_and_the_versions(machine, monkeypatch):
+    monkeypatch.setattr(devices, "ACCELERATORS", {"xdna": devices.ACCELERATORS["xdna"]})
+    report = json.loads(CliRunner().invoke(app, ["devices", "--report"]).stdout)
+    assert [device["status"] for device in report["devices"]] == ["ready", "ready"]
+    assert (report["xdna"]["mlir_aie"], report["xdna"]["driver_nodes"]) == (
+        "1.4.1",
+        {"accel0": True},
+    )
