@@ -7,12 +7,16 @@ import op_table
 from checkpoints import DTYPES, save_weights
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from wakeful.defaults import PRUNING_BUDGET
 from wakeful.models import language
 from wakeful.models.language.settings import Settings
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VOCABULARY = 330
 END = 257
+# Of logits on an NPU: int8's error, and what pruning may add. With a deviation of 1, a KL
+# divergence is half the squared error.
+PREFILL_ERROR = (0.12**2 + 2 * PRUNING_BUDGET) ** 0.5
 TEMPLATE = (
     "{% if tools %}<|start|>tools\n{{ tools | tojson }}<|end|>{% endif %}"
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}"

@@ -11,7 +11,7 @@ import numpy as np
 import op_table
 import pytest
 from checkpoints import write_checkpoint
-from language_checkpoints import SMOL, random_tokens, write_untokenized
+from language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, write_untokenized
 from media import clip_path, load_clip
 
 from benchmarks import corpus as recordings
@@ -150,7 +150,7 @@ def test_small_models_on_the_simulator(tmp_path):
     found, exact = (
         LanguageModel(folder, *on).logits(tokens) for on in (["qnn-sim"], ["cpu", "f32"])
     )
-    assert op_table.relative_error(found, exact) < 0.12
+    assert op_table.relative_error(found, exact) < PREFILL_ERROR
     folder, clip = (
         write_checkpoint(tmp_path / "whisper", max_source_positions=100),
         load_clip("thanks")[:16000],

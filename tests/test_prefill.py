@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from language_checkpoints import random_tokens, write_model, write_untokenized
+from language_checkpoints import PREFILL_ERROR, random_tokens, write_model, write_untokenized
 from media import clip_path
 from op_table import relative_error
 from typer.testing import CliRunner
@@ -79,7 +79,7 @@ def test_any_order_and_any_cut_give_the_same_bits(family, folders, npu, monkeypa
     mind, tokens = LanguageModel(folders[family], "qnn"), random_tokens(2 * CHUNK + 70)
     compiled, expected = len(npu.compiled), mind.logits(tokens)
     exact = LanguageModel(folders[family], "cpu", "f32").logits(tokens)
-    assert relative_error(expected, exact) < 0.12
+    assert relative_error(expected, exact) < PREFILL_ERROR
     rng = random.Random(0)
     monkeypatch.setattr(scheduler.Schedule, "_rank", lambda *_: rng.random())
     npu.after_run = lambda *_: time.sleep(rng.random() / 500)
@@ -148,7 +148,7 @@ def test_a_failure_is_an_error_or_under_auto_a_reported_move(fault, folders, npu
         mind = LanguageModel(folders["lfm2"])
         found = mind.logits(tokens)
     released.set()
-    assert relative_error(found, expected) < 0.12
+    assert relative_error(found, expected) < PREFILL_ERROR
     list(reply := mind.generate(random_tokens(300, 1), 1))
     assert reply.devices == ["cpu"]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import op_table
 import pytest
-from language_checkpoints import SMOL, random_tokens, write_untokenized
+from language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, write_untokenized
 
 from benchmarks import corpus as recordings
 from benchmarks.scoring import score
@@ -146,7 +146,7 @@ def test_a_small_lfm2_prefills_through_it(tmp_path):
     found, exact = (
         LanguageModel(folder, *on).logits(tokens) for on in (DEVICES[-1:], ["cpu", "f32"])
     )
-    assert op_table.relative_error(found, exact) < 0.12
+    assert op_table.relative_error(found, exact) < PREFILL_ERROR
 
 
 def test_what_it_cannot_do_is_refused():
