@@ -124,7 +124,7 @@ def test_encode_takes_one_window(tiny):
         ({"model": 3}, "not int"),
         ({"device": "abacus"}, "device 'abacus'"),
         ({"precision": "int3"}, "precision 'int3'"),
-        ({"device": "reference", "precision": "int8"}, "f32 only"),
+        ({"device": "reference", "precision": "int8"}, "on reference; choose from: f32"),
         ({"threads": 0}, "threads"),
         ({"batch_size": 1.5}, "batch_size"),
     ],

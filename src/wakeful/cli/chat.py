@@ -3,6 +3,7 @@
 import re
 import signal
 import sys
+import threading
 import unicodedata
 from contextlib import closing, suppress
 from typing import Any
@@ -15,6 +16,7 @@ from wakeful.errors import OptionError
 from wakeful.text.reply import Reply
 
 _MAX_PIPED_BYTES = 16 << 20
+_QUIET_SECONDS = 5  # a pipe that nobody closes would otherwise look like a hang
 _LOADING = ("model", "device", "precision", "threads", "context_length", "draft_model")
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -38,10 +40,14 @@ def run(flags: dict[str, Any]) -> None:
 
 
 def _piped_text() -> str:
+    notice = threading.Timer(_QUIET_SECONDS, tell, ["waiting for piped text to end"])
+    notice.start()
     try:
         data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1) if sys.stdin else b""
     except OSError as error:
         raise OptionError(f"cannot read standard input: {error.strerror}") from error
+    finally:
+        notice.cancel()
     if len(data) > _MAX_PIPED_BYTES:
         raise OptionError(f"the piped text is larger than {_MAX_PIPED_BYTES >> 20} MB")
     return unicodedata.normalize("NFC", decode_text(data, "the piped text")).strip("\n\x1a\ufeff")

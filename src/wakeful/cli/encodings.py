@@ -2,8 +2,20 @@
 
 import codecs
 import warnings
+from pathlib import Path
 
 from wakeful.errors import OptionError, WakefulWarning
+
+
+def read_text(path: Path, source: str, most_bytes: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except OSError as error:
+        raise OptionError(f"cannot read {source}: {error.strerror}") from error
+    if len(data) > most_bytes:
+        raise OptionError(f"{source} is larger than {most_bytes >> 20} MB")
+    return decode_text(data, source)
 
 
 def decode_text(data: bytes, source: str) -> str:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeful.cli.encodings import decode_text
-from wakeful.errors import OptionError, WakefulWarning
+from wakeful.cli.encodings import read_text
+from wakeful.errors import WakefulWarning
 
 STANDARD_INPUT = "-"
 _MEDIA = """3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi caf dts eac3 flac flv m2ts m4a m4b m4v
@@ -83,14 +83,7 @@ def _distinct_names(relatives: dict[str, Path]) -> dict[str, Path]:
 
 def read_terms(path: Path) -> list[str]:
     """Terms between line breaks, commas, semicolons or tabs. A line with # first is a note."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_TERM_FILE_BYTES + 1)
-    except OSError as error:
-        raise OptionError(f"cannot read the vocabulary {path}: {error.strerror}") from error
-    if len(data) > _MAX_TERM_FILE_BYTES:
-        raise OptionError(f"the vocabulary {path} is larger than {_MAX_TERM_FILE_BYTES >> 20} MB")
-    text = decode_text(data, f"the vocabulary {path}")
+    text = read_text(path, f"the vocabulary {path}", _MAX_TERM_FILE_BYTES)
     lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
     cells = (cell for line in lines for cell in re.findall(r'\s*"[^"]*"|[^,;\t]+', line))
     terms = (" ".join(cell.strip().strip('"\ufeff\x1a').split()) for cell in cells)
