@@ -29,6 +29,7 @@ class Mock(ReferenceBackend):
     """Stands in for `qnn`. `after_run` is given each segment's name and outputs."""
 
     name, patience, is_simulator = "qnn", 60, False
+    decoder = exact = None
 
     def __init__(self):
         self.compiled, self.after_run, self.seconds = [], lambda *_: None, 0.0

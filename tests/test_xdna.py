@@ -9,7 +9,8 @@ import pytest
 from language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, write_untokenized
 
 from benchmarks import corpus as recordings
-from benchmarks.scoring import score
+from benchmarks.audio import read_pcm16
+from benchmarks.scoring import score, total
 from wakeful import DeviceError, LanguageModel, OptionError, Transcriber
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
@@ -20,9 +21,11 @@ from wakeful.backends.xdna.design import Tile
 from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
 from wakeful.backends.xdna.product import DEPTHS, Product
 from wakeful.graph.protocols import Scratch
+from wakeful.models import mel
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import plan
 from wakeful.runtime.unfuse import unfuse
+from wakeful.speech.features import log_mel
 
 SIMULATORS = ["xdna-sim:npu1", "xdna-sim"]
 DEVICES = [os.environ["WAKEFUL_TEST_XDNA"]] if "WAKEFUL_TEST_XDNA" in os.environ else SIMULATORS
@@ -125,6 +128,18 @@ def test_sums_kept_in_f32_remove_the_error_of_writing_back_in_bf16():
     assert errors[0] < 0.004 and errors[1] > 0.02
 
 
+def test_split_operands_keep_the_spectrograms_range():
+    backend, (graph, weights) = devices.open_accelerator(DEVICES[0]), mel.spectrogram(80)
+    loud, faint = (np.sin(np.arange(3200) * step) for step in (0.1, 2.0))
+    step = {"samples": (loud + 1e-3 * faint).reshape(-1, mel.CHUNK)}
+
+    def features(*backends):
+        program = Executable(plan(graph, [*backends, CpuBackend("f32", 1)], False), weights)
+        return log_mel(program.run(step, {}, Scratch())["power"])
+
+    assert np.abs(features(backend.exact) - features()).max() < 0.01
+
+
 @pytest.mark.slow
 def test_a_whole_feed_forward_block_in_bf16():
     rng, product = np.random.default_rng(0), Product.for_width(NPU2, "bf16", 2048)
@@ -149,11 +164,9 @@ def test_a_small_lfm2_prefills_through_it(tmp_path):
     assert op_table.relative_error(found, exact) < PREFILL_ERROR
 
 
-def test_what_it_cannot_do_is_refused():
+def test_a_format_that_the_chip_lacks_is_refused():
     with pytest.raises(OptionError, match="npu1 has no bfp16"):
         Transcriber("tiny", "xdna-sim:npu1", "bfp16")
-    with pytest.raises(DeviceError, match="cannot decode"):
-        Transcriber("tiny", "xdna-sim", decode_device="xdna-sim")
 
 
 @pytest.mark.corpus
@@ -174,3 +187,27 @@ def test_smollm2_prefills_through_it(smol):
     ask = "What is the capital of France?"
     reply = LanguageModel(SMOL, DEVICES[-1]).chat(ask, 7)
     assert ("".join(reply), reply.devices) == ("".join(smol.chat(ask, 7)), ["cpu", DEVICES[-1]])
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+def test_base_in_bf16_and_bfp16_is_as_accurate_as_f32(corpus):
+    clips, rates, encoded = recordings.transcribed("english"), {}, {}
+    for precision in ("f32", "bfp16", "bf16"):
+        ears = Transcriber("base", "cpu", precision)
+        found = np.array([ears.encode(read_pcm16(c.path) / np.float32(32768)) for c in clips[::20]])
+        encoded[precision] = found = found.reshape(len(found), -1).astype(np.float64)
+        norms = [np.linalg.norm(each, axis=1) for each in (found, encoded["f32"])]
+        cosine = ((found * encoded["f32"]).sum(axis=1) / norms[0] / norms[1]).min()
+        error = (np.linalg.norm(found - encoded["f32"], axis=1) / norms[1]).max()
+        print(
+            f"{precision}: at worst a cosine of {cosine:.5f} and an error of {error:.2%}",
+            flush=True,
+        )
+        assert cosine > 0.999 and error < 0.03
+        heard = zip(
+            clips, ears.transcribe_many([c.path for c in clips], language="en"), strict=True
+        )
+        rates[precision] = total(score(clip.text, result.text) for clip, result in heard).percent
+        print(f"{precision}: WER {rates[precision]:.2f}", flush=True)
+        assert abs(rates[precision] - rates["f32"]) <= 0.3

@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 
 from wakeful import DeviceError, WakefulWarning
 from wakeful.backends import devices
+from wakeful.backends.reference import ReferenceBackend
+from wakeful.backends.self_test import self_test
 from wakeful.backends.xdna import host, product, system, toolchain
 from wakeful.cli.app import app
 from wakeful.graph.builder import dense
@@ -91,6 +93,38 @@ def test_a_failed_run_is_tried_once_more_in_a_new_worker(fate, cause, machine, m
         assert error() < 0.015
 
 
+def test_decoding_sends_only_the_pages_that_it_appends_to(machine):
+    decoder = devices.open_accelerator("xdna").decoder
+    made, graph, weights = op_table.make("grouped_cache-1-64-70")
+    program, (spec,) = decoder.compile(graph, weights), graph.caches
+    state = {"self": decoder.allocate(spec, 3)}
+    expected = op_table.run(ReferenceBackend(), graph, weights, made.steps)
+    steps = [{name: rows[:3] for name, rows in made.steps[0].items()}]
+    steps += [{name: rows[at : at + 1] for name, rows in made.steps[0].items()} for at in (3, 4)]
+    found = [program.run(step, state, Scratch())["y"] for step in steps[:2]]
+    assert (machine.counts()["upload 4"], machine.counts()["patch 4"]) == (1, 2 * spec.heads)
+    machine.doom("crash")
+    with pytest.warns(WakefulWarning, match="died"):
+        found.append(program.run(steps[2], state, Scratch())["y"])
+    assert op_table.relative_error(np.vstack(found), expected[0]["y"][:5]) < 0.1
+
+
+def test_a_decoder_is_checked_and_timed_before_it_is_trusted(machine):
+    npu = devices.open_accelerator("xdna")
+    machine.doom("\n\n\nevicted")  # between the two halves of a feed-forward block
+    with pytest.raises(DeviceError, match="lost their place"):
+        devices.trust_decoder(npu)
+    devices.trust_decoder(npu)
+    assert npu.decoder.slowness != 1
+
+
+def test_designs_take_turns_in_a_few_contexts(machine, monkeypatch):
+    monkeypatch.setattr(host, "_MOST_DESIGNS", 1)
+    backend = devices.open_accelerator("xdna")
+    assert max(self_test(backend), self_test(backend)) < 0.01
+    assert (machine.counts()["contexts 1"], machine.counts()["contexts 2"]) == (4, 0)
+
+
 def test_a_design_that_gives_garbage_is_not_trusted(machine):
     machine.doom("garbage")
     with pytest.raises(DeviceError, match="of the CPU's result"):
@@ -100,7 +134,7 @@ def test_a_design_that_gives_garbage_is_not_trusted(machine):
 def test_one_command_compiles_every_design_once(machine, monkeypatch):
     monkeypatch.setattr(product, "DEPTHS", product.DEPTHS[:1])
     first = CliRunner().invoke(app, ["devices", "--compile"])
-    assert (first.exit_code, len(first.stdout.splitlines())) == (0, 5)
+    assert (first.exit_code, len(first.stdout.splitlines())) == (0, 7)
     monkeypatch.setattr(toolchain, "_build", None)
     assert CliRunner().invoke(app, ["devices", "--compile"]).stdout == first.stdout
 

@@ -2,3 +2,4 @@
 
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PRUNING_BUDGET = 0.005  # the KL divergence, in nats, that dropping shadows may add
+BATCH_SIZE = 8  # of windows

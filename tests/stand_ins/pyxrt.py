@@ -1,7 +1,7 @@
 """A strict stand-in for XRT's bindings, over the simulator. A buffer's two sides meet only in sync.
 
 STAND_IN_LOG names a file that gets a line per upload and per chain. STAND_IN_FAULTS names one whose
-lines are the fates of the next runs: error, crash, hang or garbage.
+lines are the fates of the next runs: error, crash, hang, garbage, or evicted from the cores.
 """
 
 import enum
@@ -57,7 +57,11 @@ class hw_context:
         assert uuid.of in owner.registered
         owner.contexts += 1
         assert owner.contexts <= 6
-        self.recorded = uuid.of.recorded
+        self.owner, self.recorded, self.memories = owner, uuid.of.recorded, {}
+        _log(f"contexts {owner.contexts}")
+
+    def __del__(self):
+        self.owner.contexts -= 1
 
 
 class bo:
@@ -71,12 +75,14 @@ class bo:
     def map(self):
         return memoryview(self._host)
 
-    def sync(self, direction, /):
+    def sync(self, direction, size, offset, /):
+        assert size > 0 and 0 <= offset <= len(self.memory) - size
+        part = slice(offset, offset + size)
         if direction is xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE:
-            self.memory[:] = np.frombuffer(self._host, np.uint8)
-            _log(f"upload {self.group}")
+            self.memory[part] = np.frombuffer(self._host, np.uint8)[part]
+            _log(f"{'upload' if size == len(self.memory) else 'patch'} {self.group}")
         else:
-            self._host[:] = self.memory.tobytes()
+            self._host[part] = self.memory[part].tobytes()
 
 
 class kernel:
@@ -121,8 +127,10 @@ class run:
         if fate == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(100 * (fate == "hang"))
+        if fate == "evicted":
+            self._kernel.context.memories.clear()
         if fate != "garbage":
-            simulator.run(design, [buffer.memory for buffer in buffers])
+            simulator.run(design, [b.memory for b in buffers], self._kernel.context.memories)
         self._state = ert_cmd_state[f"ERT_CMD_STATE_{'ERROR' if fate == 'error' else 'COMPLETED'}"]
 
 

@@ -55,6 +55,7 @@ class LanguageModel:
         precision: str | None = None,
         threads: int | None = None,
         *,
+        decode_device: str | None = None,
         context_length: int | None = None,
         conversations: int | None = None,
         draft_model: Model | None = None,
@@ -64,7 +65,7 @@ class LanguageModel:
             context_length = number("context_length", context_length, int, 2, _MAX_CONTEXT)
         if conversations is not None:
             conversations = number("conversations", conversations, int, 1, _MAX_CONVERSATIONS)
-        self._placer = placer = Placer(device, precision, threads, for_text=True)
+        self._placer = placer = Placer(device, precision, threads, decode_device, for_text=True)
         self._free = free_memory()
 
         def load(name: Model, is_main: bool) -> tuple[Checkpoint, Batcher]:
@@ -78,7 +79,7 @@ class LanguageModel:
             folder = locate(name, {}, download_dir, vet)
             (model, count), checkpoint = vet(folder), Checkpoint(folder)
             checkpoint.require(model.graph.tensors)
-            program = Executable(placer.for_decoding(model.graph), checkpoint)
+            program = Executable(placer.for_decoding(model.one_token), checkpoint)
             self._free -= self._placer.host.footprint(model.graph)
             prefill = load_prefill(placer, checkpoint, model, threads) if is_main else None
             return checkpoint, Batcher(Engine(model, program, count, prefill))

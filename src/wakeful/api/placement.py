@@ -1,7 +1,9 @@
 """Which device each kind of graph goes to, given what the user asked for."""
 
+import warnings
+
 from wakeful.backends import devices
-from wakeful.errors import DeviceError, OptionError
+from wakeful.errors import DeviceError, OptionError, WakefulWarning
 from wakeful.graph import ops
 from wakeful.graph.protocols import Backend
 from wakeful.graph.structure import Node, Segment
@@ -37,7 +39,7 @@ class Placer:
                     f"choose from: {', '.join(allowed)}"
                 )
         self.is_auto = device == "auto"
-        self.accelerator: Backend | None = None
+        self.accelerator: devices.Npu | None = None
         if device in devices.ACCELERATORS:
             self.accelerator = devices.open_accelerator(device, precision)
         elif self.is_auto:
@@ -49,46 +51,79 @@ class Placer:
         self.host = devices.open_host(device, host_precision, threads)
         self._encoders = [self.accelerator, self.host] if self.accelerator else [self.host]
         self._chooses_decoder = decode_device in (None, "auto")
-        self._decoders = self._encoders
-        if decode_device == self.host.name:
-            self._decoders = [self.host]
-        elif decode_device in ("cpu", "reference"):
-            self._decoders = [devices.open_host(decode_device, precision, threads)]
+        self._cache_home: Backend = self.host
+        self._fillers = self._encoders
+        if decode_device in ("cpu", "reference") and decode_device != self.host.name:
+            self._cache_home = devices.open_host(decode_device, precision, threads)
         elif decode_device in devices.ACCELERATORS:
-            decoder = devices.open_accelerator(decode_device, precision)
-            if not decoder.keeps_caches:
-                raise DeviceError(f"{decode_device} cannot decode; leave the decode device out")
-            self._decoders = self._encoders if decode_device == device else [decoder, self.host]
+            is_open = self.accelerator and self.accelerator.name == decode_device
+            npu = self.accelerator if is_open else None
+            npu = npu or devices.open_accelerator(decode_device, precision)
+            devices.trust_decoder(npu)
+            self._cache_home, self._fillers = npu.decoder or npu, [npu, self.host]
 
     def for_encoding(self, graph: Segment) -> Plan:
-        if graph.exact or not self.accelerator:
-            return plan(
-                graph, self._encoders, self.is_auto, lambda _: "signal processing needs f32"
-            )
-        return plan(unfuse(graph, self.accelerator), self._encoders, self.is_auto)
+        if not self.accelerator:
+            return plan(graph, [self.host])
+        if not graph.exact:
+            return plan(unfuse(graph, self.accelerator), self._encoders, self.is_auto)
+        if exact := self.accelerator.exact:
+            return plan(graph, [exact, self.host])
+        return plan(graph, self._encoders, self.is_auto, lambda _: "signal processing needs f32")
+
+    def for_voice(self, graph: Segment) -> Plan:
+        return plan(graph, self._encoders, False, lambda _: "it listens while the rest sleeps")
+
+    def for_decoding(self, graph: Segment) -> Plan:
+        """This decides where the caches are, and so comes before the plans that fill them."""
+        if self._chooses_decoder and (reason := self._choose_decoder(graph)):
+            return plan(graph, self._encoders, False, lambda _: reason)
+        return plan(graph, [self._cache_home, self.host], False)
 
     def for_cache_filling(self, graph: Segment) -> Plan:
         """The products belong to encoding, but the cache must be where it will be read."""
-        if not self._chooses_decoder and self._decoders[0] is not self.host:
-            return self.for_decoding(graph)
-        return plan(graph, self._encoders, self.is_auto, _reserve_caches)
-
-    def for_decoding(self, graph: Segment) -> Plan:
-        # No NPU so far keeps a cache of its own, so each step would send the whole cache there.
-        reason = "decoding is cheapest beside its caches" if self._chooses_decoder else None
-        return plan(graph, self._decoders, False, lambda _: reason)
+        if self._cache_home is self.host:
+            return plan(graph, self._encoders, self.is_auto, _reserve_caches)
+        return plan(graph, [*self._fillers[:-1], self._cache_home, self.host], False)
 
     def for_prefill(self, graph: Segment) -> Plan:
         """Whether it pays is decided for the graph as a whole, by the caller."""
-        found = plan(graph, self._encoders, False, _reserve_floats)
+        on_host = self._cache_home is self.host
+        backends = (
+            self._encoders if on_host else [*self._encoders[:-1], self._cache_home, self.host]
+        )
+
+        def reserves(node: Node) -> str | None:
+            if isinstance(node.op, ops.CacheOp):
+                return _reserve_caches(node) if on_host else None
+            is_product = isinstance(node.op, ops.StaticLinear)
+            return None if is_product else "prefill sends only int8 products"
+
+        found = plan(graph, backends, False, reserves)
         return Plan(graph, found.placements, self.host, recovers=self.is_auto)
+
+    def _choose_decoder(self, graph: Segment) -> str | None:
+        """Moves the caches to the accelerator if it decodes sooner, or says why it does not."""
+        self._cache_home, npu = self.host, self.accelerator
+        if not npu or not (decoder := npu.decoder):
+            return "decoding is cheapest beside its caches"
+        if npu.is_simulator:
+            return "a simulator decodes only as the decode device"
+
+        def pays() -> bool:
+            return plan(graph, [decoder, self.host], False).seconds() < self.host.estimate(graph)
+
+        try:
+            if pays():  # by the model; the check gives real timings
+                devices.trust_decoder(npu)
+        except DeviceError as error:
+            warnings.warn(f"{npu.name} does not decode: {error}", WakefulWarning, stacklevel=2)
+            return f"{npu.name}: {error}"
+        if not pays():
+            return f"{npu.name}: the CPU decodes sooner"
+        self._cache_home = decoder
+        return None
 
 
 def _reserve_caches(node: Node) -> str | None:
     return "the cache is where decoding is" if isinstance(node.op, ops.CacheOp) else None
-
-
-def _reserve_floats(node: Node) -> str | None:
-    if isinstance(node.op, ops.CacheOp):
-        return "attention depends on the chunk's position"
-    return None if isinstance(node.op, ops.StaticLinear) else "prefill sends only int8 products"

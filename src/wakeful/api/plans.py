@@ -1,53 +1,79 @@
-"""Where a model's graphs would run, without compiling any."""
+"""Where a model's graphs would run, and how quickly by the cost models, without compiling any."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple
 
+from wakeful import defaults
 from wakeful.api.placement import Placer
 from wakeful.api.prefill import plan_prefill, stored_scales
-from wakeful.errors import OptionError
-from wakeful.graph.protocols import Weights
-from wakeful.graph.structure import Segment
-from wakeful.models import language, silero
+from wakeful.graph.protocols import Modelled
+from wakeful.models import language, mel, silero, whisper
+from wakeful.models.language.decoder import CHUNK
 from wakeful.models.language.settings import Settings
-from wakeful.runtime.executable import Executable
-from wakeful.runtime.planner import Plan, plan
-from wakeful.speech.engine import Compiler, Engine
+from wakeful.runtime.planner import Plan
+from wakeful.speech.engine import alignment_heads
+from wakeful.speech.tokens import SECONDS_PER_TIMESTAMP, Tokens
 from wakeful.weights.checkpoint import Checkpoint
 
+_TOKENS_PER_SECOND = 10 / 3  # of speech, assumed: 100 in a window
 
-def plans_for(
+
+class Forecast(NamedTuple):
+    plans: list[Plan]
+    figures: dict[str, float]
+
+
+def forecast(
     checkpoint: Checkpoint,
     device: str,
     precision: str | None,
     threads: int | None,
     decode_device: str | None,
-) -> list[Plan]:
-    if checkpoint.config.get("model_type") == "whisper":
-        return _speech(checkpoint, Placer(device, precision, threads, decode_device))
-    if decode_device:
-        raise OptionError("a language model decodes on the CPU, and takes no decode device")
-    placer = Placer(device, precision, threads, for_text=True)
-    graph = language.describe(Settings(checkpoint.config, str(checkpoint.folder))).graph
-    scales = stored_scales(checkpoint, graph) if placer.accelerator else None
-    prefill = plan_prefill(placer, graph, scales) or plan(
-        replace(graph, name="prefill"), [placer.host]
+) -> Forecast:
+    is_text = checkpoint.config.get("model_type") != "whisper"
+    placer = Placer(device, precision, threads, decode_device, is_text)
+    return (_text if is_text else _speech)(checkpoint, placer)
+
+
+def _text(checkpoint: Checkpoint, placer: Placer) -> Forecast:
+    model = language.describe(Settings(checkpoint.config, str(checkpoint.folder)))
+    decode = placer.for_decoding(replace(model.one_token, name="decode"))
+    scales = stored_scales(checkpoint, model.graph) if placer.accelerator else None
+    prefill = plan_prefill(placer, model.graph, scales) or replace(
+        decode, graph=replace(model.graph, name="prefill")
     )
-    step = replace(graph, name="decode", typical_rows={**graph.typical_rows, "rows": 1})
-    return [prefill, placer.for_decoding(step)]
+    figures = {"ms per token": 1e3 * decode.seconds()}
+    return Forecast(
+        [prefill, decode], figures | {"prompt tokens a second": CHUNK / prefill.seconds()}
+    )
 
 
-def _speech(checkpoint: Checkpoint, placer: Placer) -> list[Plan]:
-    plans = [placer.for_encoding(silero.network()[0])]
+def _speech(checkpoint: Checkpoint, placer: Placer) -> Forecast:
+    config = whisper.WhisperConfig.from_json(checkpoint.config, str(checkpoint.folder))
+    tokens = Tokens(checkpoint, config.vocab_size)
+    decode = placer.for_decoding(
+        whisper.decoder(config, tokens.end, alignment_heads(config, tokens)[0])
+    )
+    graphs = mel.spectrogram(config.num_mel_bins)[0], whisper.encoder(config)
+    encode = [
+        *map(placer.for_encoding, graphs),
+        placer.for_cache_filling(whisper.cross_keys(config)),
+    ]
 
-    def recorder(planner: Callable[[Segment], Plan]) -> Compiler:
-        def record(graph: Segment, _: Weights) -> Executable:
-            plans.append(planner(graph))
-            return cast(Executable, None)  # the engine only keeps it
+    def step_seconds(rows: int) -> float:
+        sizes = {**decode.graph.typical_rows, "rows": rows, "picked": rows}
+        return replace(decode, graph=replace(decode.graph, typical_rows=sizes)).seconds()
 
-        return record
-
-    planners = placer.for_encoding, placer.for_cache_filling, placer.for_decoding
-    Engine(checkpoint, *map(recorder, planners))
-    return plans
+    batch, window = defaults.BATCH_SIZE, config.max_source_positions * SECONDS_PER_TIMESTAMP
+    per_token = step_seconds(batch) / batch
+    seconds = sum(stage.seconds() for stage in encode) + window * _TOKENS_PER_SECOND * per_token
+    # Each window takes the device from the decoder's design to the encoder's, and back.
+    decoders = {backend for backend, _ in decode.segments() if isinstance(backend, Modelled)}
+    seconds += 2 * sum(backend.switch_seconds for backend in decoders)
+    figures = {
+        "ms per token": 1e3 * step_seconds(1),
+        f"ms per token in a batch of {batch}": 1e3 * per_token,
+        "times real time": window / seconds,
+    }
+    voice = placer.for_voice(silero.network()[0])
+    return Forecast([voice, *encode, decode], figures)

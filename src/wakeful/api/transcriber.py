@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wakeful import defaults
 from wakeful.api.placement import Placer
 from wakeful.arguments import number
 from wakeful.errors import AudioError, ModelError, OptionError, WakefulWarning
@@ -29,7 +30,6 @@ from wakeful.weights.hub import locate
 
 Model = str | os.PathLike[str]
 
-_DEFAULT_BATCH_SIZE = 8
 _MAX_BATCH_SIZE = 64
 
 
@@ -53,7 +53,7 @@ class Transcriber:
         draft_model: Model | None = None,
         download_dir: Model | None = None,
     ) -> None:
-        asked = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+        asked = defaults.BATCH_SIZE if batch_size is None else batch_size
         self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
         # On the CPU, the float precisions are there to be compared, and so take no shortcuts.
         is_float = precision in ("f32", "bf16", "bfp16") and device in ("auto", "cpu")
@@ -70,7 +70,7 @@ class Transcriber:
         self._draft = None if draft_model is None else load(draft_model)
         if self._draft and not self._draft.can_draft_for(self._engine):
             raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
-        self._voice = compilers[0](*silero.network())
+        self._voice = _compiler(placer.for_voice)(*silero.network())
         self._idle: list[list[Lane]] = []
         self._observer: Observer | None = None
 

@@ -17,15 +17,21 @@ CPU_PRECISIONS = ("int8", "int4", "f32", "bf16", "bfp16")
 logger = logging.getLogger(__name__)
 
 
-class Npu(Backend, Protocol):
+class Timed(Backend, Protocol):
     slowness: float  # its measured time over its modelled time, by which its estimates are scaled
 
+
+class Npu(Timed, Protocol):
     @property
     def is_simulator(self) -> bool: ...
 
     @property
-    def keeps_caches(self) -> bool:
-        """Whether it can decode."""
+    def decoder(self) -> Timed | None:
+        """The same device as one that keeps caches, or None if they go in with every call."""
+
+    @property
+    def exact(self) -> Backend | None:
+        """The same device with products as good as f32's, if it has any."""
 
 
 Opener = Callable[[str, str | None], Npu]  # from the device's name and the precision
@@ -129,6 +135,15 @@ def open_accelerator(device: str, precision: str | None = None) -> Npu:
         raise DeviceError(f"{device} cannot be used: {error}") from error
     except Exception as error:  # each runtime has its own
         raise DeviceError(f"{device} did not start: {error}; check its driver") from error
+
+
+def trust_decoder(npu: Npu) -> None:
+    """Check a real device's decoder against the reference, and time it for the planner."""
+    if npu.decoder and not npu.is_simulator:
+        from wakeful.backends.self_test import check_decoder
+
+        npu.decoder.slowness = 1
+        npu.decoder.slowness = check_decoder(npu.decoder)
 
 
 def find_accelerator(suits: Callable[[Accelerator], bool], precision: str | None) -> Npu | None:

@@ -13,7 +13,7 @@ from wakeful.formats import static
 from wakeful.graph import ops
 from wakeful.graph.cost import operations
 from wakeful.graph.protocols import Buffer, Scratch, State, Weights
-from wakeful.graph.selection import RANGES, SUMMARY_WIDTH
+from wakeful.graph.selection import select
 from wakeful.graph.structure import Floats, Node, Segment, Step
 
 Array = NDArray[Any]
@@ -109,40 +109,12 @@ def attention(q: Array, k: Array, v: Array, bias: Array | float, heads: int) -> 
     return mixed.transpose(1, 0, 2).reshape(q.shape)
 
 
-def log_sum_exp(x: Array) -> float:
-    peak = x.max(initial=-np.inf)
-    return float(peak + np.log(np.exp(x - peak).sum())) if peak > -np.inf else -np.inf
-
-
-def select(op: ops.TopTokens, logits: Array, request: Array, sampling: Array) -> list[Array]:
-    """One row of `TopTokens`, from logits that already hold their biases."""
-    *bounds, wanted, probe, _ = request
-    temperature, uniform = map(float, sampling)
-    ids = np.full((RANGES, op.candidates + 1), -1)
-    summary = np.full(SUMMARY_WIDTH, -np.inf)
-    for part, (begin, end) in enumerate(zip(bounds[::2], bounds[1::2], strict=True)):
-        scores = logits[begin:end]
-        best = np.argsort(-scores, kind="stable")[: min(wanted, (scores > -np.inf).sum())]
-        ids[part, : len(best)] = begin + best
-        summary[part] = log_sum_exp(scores)
-        if temperature > 0 and len(best):
-            summary[RANGES + part] = log_sum_exp(scores / temperature)
-            cumulative = np.exp(scores / temperature - summary[RANGES + part]).cumsum()
-            ids[part, -1] = begin + np.searchsorted(cumulative, uniform * cumulative[-1], "right")
-    total, tempered = (
-        np.nan_to_num(log_sum_exp(summary[at : at + RANGES]), neginf=0) for at in (0, RANGES)
-    )
-    summary[-1] = logits[probe] if probe >= 0 else -np.inf
-    summary -= [total] * RANGES + [tempered] * RANGES + [total]
-    return [ids.ravel(), np.where(ids >= 0, logits[ids] - total, -np.inf).ravel(), summary]
-
-
 def top_tokens(op: ops.TopTokens, read: Read, *inputs: Array) -> list[Array]:
     x, requests, sampling, bias_tokens, bias_values = inputs
     logits = (x @ read(op.table).T).astype(np.float64)
     owners = np.repeat(np.arange(len(x)), np.diff(requests[:, -1], prepend=0))
     np.add.at(logits, (owners, bias_tokens[: len(owners), 0]), bias_values[: len(owners), 0])
-    rows = [select(op, *row) for row in zip(logits, requests, sampling, strict=True)]
+    rows = [select(op.candidates, *row) for row in zip(logits, requests, sampling, strict=True)]
     return [np.array([row[column] for row in rows]) for column in range(3)]
 
 

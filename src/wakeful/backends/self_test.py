@@ -11,7 +11,8 @@ from wakeful.errors import DeviceError
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Backend, Scratch
-from wakeful.graph.structure import Floats, Node, Segment, Value
+from wakeful.graph.selection import Query, query_inputs
+from wakeful.graph.structure import Arrays, Floats, Node, Segment, Step, Value
 from wakeful.weights.checkpoint import ArrayWeights
 
 _ROWS, _WIDTH = 16, 64
@@ -34,23 +35,43 @@ def _integer_product() -> Segment:
     )
 
 
-def _run(backend: Backend, graph: Segment, times: int = 1) -> tuple[Floats, float]:
-    """The result, and the least time that it took."""
+def _decoder_layer() -> tuple[Segment, Step]:
+    """Attention, both kinds of feed-forward block and the vocabulary, over several runs each."""
+    rows, width, inner, size = 4, 512, 2048, 8192
+    graph = Builder("self-test-decoder", rows=rows, biases=0)
+    cache, x = ops.CacheSpec("self", 1, 8, 64, rows), graph.floats("x", "rows", width)
+    q, k, v = graph.multi_linear(x, *(dense(name, width, width) for name in "qkv"))
+    slots = graph.ints("slots", "rows")
+    graph.cache_write(cache, 0, k, v, slots, graph.ints("positions", "rows"))
+    x = graph.cached_attention(cache, 0, q, slots, graph.ints("counts", "rows"))
+    x = graph.linear(graph.linear(x, dense("a", inner, width), "gelu"), dense("b", width, inner))
+    gated = graph.gated_linear(x, dense("gate", inner, width), dense("up", inner, width))
+    graph.output("y", graph.linear(gated, dense("down", width, inner), residual=x))
+    graph.top_tokens(graph.floats("x", "rows", width), ops.Tensor("table", (size, width)), 4, size)
+    step: Arrays = {"x": np.random.default_rng(0).standard_normal((rows, width))}
+    step |= {"slots": np.zeros(rows), "positions": np.arange(rows), "counts": np.arange(rows) + 1}
+    return graph.finish(), step | query_inputs([Query((0, size, size, size), 4)] * rows)
+
+
+def _run(
+    backend: Backend, graph: Segment, times: int = 1, step: Step | None = None
+) -> tuple[Arrays, float]:
+    """The outputs, and the least time that they took."""
     rng, rows, width = np.random.default_rng(0), graph.typical_rows["rows"], graph.inputs[0].width
-    weights = ArrayWeights(
-        graph.name, {"a.weight": rng.standard_normal((width, width)) / width / 8}
-    )
-    step = {"x": rng.integers(-127, 128, (rows, width)).astype(np.float32)}
-    outcome: Future[tuple[Floats, float]] = Future()
+    arrays = {t.name: rng.standard_normal(t.shape) / t.shape[-1] ** 0.5 for t in graph.tensors}
+    weights = ArrayWeights(graph.name, arrays if step else {"a.weight": arrays["a.weight"] / 64})
+    given = step or {"x": rng.integers(-127, 128, (rows, width)).astype(np.float32)}
+    state = {spec.name: backend.allocate(spec, 1) for spec in graph.caches}
+    outcome: Future[tuple[Arrays, float]] = Future()
     program = backend.compile(graph, weights)
 
     def work() -> None:
         try:
             seconds = []
             for _ in range(times):
-                start, result = time.perf_counter(), program.run(step, {}, Scratch())
+                start, result = time.perf_counter(), program.run(given, state, Scratch())
                 seconds.append(time.perf_counter() - start)
-            outcome.set_result((result["y"], min(seconds)))
+            outcome.set_result((result, min(seconds)))
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -61,6 +82,13 @@ def _run(backend: Backend, graph: Segment, times: int = 1) -> tuple[Floats, floa
         raise DeviceError(f"its self-test gave no answer in {patience:g} s") from None
 
 
+def _checked_error(found: Floats, expected: Floats) -> float:
+    error = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+    if not error <= _TOLERANCE:
+        raise DeviceError(f"it failed its self-test, with an error of {error:.0%}")
+    return error
+
+
 def self_test(backend: Backend) -> float:
     """The worst relative error beside the reference. Raises DeviceError if that is too much."""
     errors, layer = [], _layer("self-test", _ROWS, _WIDTH, is_whole=True)
@@ -68,9 +96,7 @@ def self_test(backend: Backend) -> float:
         layer = _layer("self-test", _ROWS, _WIDTH, is_whole=False)
     for graph in (layer, _integer_product()):
         found, expected = (_run(device, graph)[0] for device in (backend, ReferenceBackend()))
-        errors.append(float(np.linalg.norm(found - expected) / np.linalg.norm(expected)))
-        if not errors[-1] <= _TOLERANCE:
-            raise DeviceError(f"it failed its self-test, with an error of {errors[-1]:.0%}")
+        errors.append(_checked_error(found["y"], expected["y"]))
     return max(errors)
 
 
@@ -78,3 +104,14 @@ def measure_slowness(backend: Backend) -> float:
     """One product's measured time over its estimate, with the cost of getting there."""
     graph = _layer("self-test-speed", 1024, 512, is_whole=False)
     return _run(backend, graph, times=3)[1] / backend.estimate(graph)
+
+
+def check_decoder(backend: Backend) -> float:
+    """Raises DeviceError if it decodes wrongly. Returns its measured time over its estimate."""
+    graph, step = _decoder_layer()
+    (found, seconds), (expected, _) = (
+        _run(on, graph, 2, step) for on in (backend, ReferenceBackend())
+    )
+    _checked_error(found["y"], expected["y"])
+    _checked_error(*((o["logprobs"] - o["logprobs"][:, :1])[:, :4] for o in (found, expected)))
+    return seconds / backend.estimate(graph)

@@ -24,7 +24,9 @@ Model = Annotated[
     Option(help="tiny, base, small, turbo, base.en and so on, a Hugging Face id, or a folder."),
 ]
 Device = Annotated[str, Option(help="auto, cpu, or one that `wakeful devices` lists.")]
-DecodeDevice = Annotated[str | None, Option(help="Where Whisper decodes; by default, the CPU.")]
+DecodeDevice = Annotated[
+    str | None, Option(help="Where to decode; by default, where it is cheapest.")
+]
 Trace = Annotated[Path | None, Option(help="Write a timeline of the devices, for Perfetto.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
 ModelDir = Annotated[Path | None, Option(help="Where downloaded models are kept.")]
@@ -212,6 +214,7 @@ def chat(
         bool, Option("--stats", help="Show the time to the first token, and both rates.")
     ] = False,
     device: Device = "auto",
+    decode_device: DecodeDevice = None,
     precision: Precision = None,
     threads: Threads = None,
     model_dir: ModelDir = None,
@@ -284,7 +287,7 @@ def plan(
     """Show where every op would run, why, and the modelled time."""
     flags = dict(locals())
     with reporting_failures():
-        from wakeful.cli.devices import show_plan
+        from wakeful.cli.plan import show_plan
 
         show_plan(as_json=flags.pop("json"), **flags)
 

@@ -17,7 +17,15 @@ from wakeful.text.reply import Reply
 
 _MAX_PIPED_BYTES = 16 << 20
 _QUIET_SECONDS = 5  # a pipe that nobody closes would otherwise look like a hang
-_LOADING = ("model", "device", "precision", "threads", "context_length", "draft_model")
+_LOADING = (
+    "model",
+    "device",
+    "decode_device",
+    "precision",
+    "threads",
+    "context_length",
+    "draft_model",
+)
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 Message = dict[str, str]

@@ -1,10 +1,24 @@
-"""How much arithmetic a node does."""
+"""How much arithmetic a node does, and what a device's model says that it costs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
 from math import prod
 
 from wakeful.graph import ops
 from wakeful.graph.structure import Node
+
+
+@dataclass(frozen=True)
+class Cost:
+    operations: float = 0
+    bytes_moved: float = 0  # between memory and the device
+    dispatches: int = 0
+    seconds: float = 0
+    switches: int = 0  # from one of the device's programs to another
+
+
+def total(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(sum, zip(*map(astuple, costs), strict=True)))
 
 
 def weight_count(op: ops.Op) -> int:

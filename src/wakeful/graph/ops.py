@@ -40,6 +40,7 @@ class CacheSpec:
     head_size: int
     capacity: int
     least_bits: int = 8  # more where a few channels of the keys dwarf the others
+    has_outlying_keys: bool = False  # whether they do so by more than a rotation can mend
 
 
 @dataclass(frozen=True)

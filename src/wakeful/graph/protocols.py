@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
+from wakeful.graph.cost import Cost
 from wakeful.graph.ops import CacheSpec, Tensor
 from wakeful.graph.structure import Floats, Node, Segment, Step
 
@@ -71,3 +72,12 @@ class Backend(Protocol):
     def allocate(self, spec: CacheSpec, slots: int) -> Buffer: ...
 
     def compile(self, segment: Segment, weights: Weights) -> Program: ...
+
+
+@runtime_checkable
+class Modelled(Protocol):
+    """A back end that can say where its time goes. Those of one name take turns on one device."""
+
+    switch_seconds: float
+
+    def cost(self, segment: Segment) -> Cost: ...

@@ -73,3 +73,33 @@ def query_inputs(queries: Sequence[Query]) -> dict[str, NDArray[Any]]:
 def read_answers(outputs: Mapping[str, NDArray[Any]]) -> list[Answer]:
     columns = (outputs[name].tolist() for name in ("ids", "logprobs", "summary"))
     return [Answer(*row) for row in zip(*columns, strict=True)]
+
+
+def _log_sum_exp(x: NDArray[Any]) -> float:
+    peak = x.max(initial=-np.inf)
+    return float(peak + np.log(np.exp(x - peak).sum())) if peak > -np.inf else -np.inf
+
+
+def select(
+    candidates: int, logits: NDArray[Any], request: NDArray[Any], sampling: NDArray[Any]
+) -> list[NDArray[Any]]:
+    """One row of `TopTokens`, from logits that already hold their biases."""
+    *bounds, wanted, probe, _ = request
+    temperature, uniform = map(float, sampling)
+    ids = np.full((RANGES, candidates + 1), -1)
+    summary = np.full(SUMMARY_WIDTH, -np.inf)
+    for part, (begin, end) in enumerate(zip(bounds[::2], bounds[1::2], strict=True)):
+        scores = logits[begin:end]
+        best = np.argsort(-scores, kind="stable")[: min(wanted, (scores > -np.inf).sum())]
+        ids[part, : len(best)] = begin + best
+        summary[part] = _log_sum_exp(scores)
+        if temperature > 0 and len(best):
+            summary[RANGES + part] = _log_sum_exp(scores / temperature)
+            cumulative = np.exp(scores / temperature - summary[RANGES + part]).cumsum()
+            ids[part, -1] = begin + np.searchsorted(cumulative, uniform * cumulative[-1], "right")
+    total, tempered = (
+        np.nan_to_num(_log_sum_exp(summary[at : at + RANGES]), neginf=0) for at in (0, RANGES)
+    )
+    summary[-1] = logits[probe] if probe >= 0 else -np.inf
+    summary -= [total] * RANGES + [tempered] * RANGES + [total]
+    return [ids.ravel(), np.where(ids >= 0, logits[ids] - total, -np.inf).ravel(), summary]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wakeful.graph.ops import CacheOp, CacheSpec, Conv1d, Op, Tensor, tensors_of
 
 Floats = NDArray[np.float32]
+Arrays = dict[str, NDArray[Any]]
 Step = Mapping[str, NDArray[Any]]
 """All that varies from run to run: an array for each input, by name."""
 

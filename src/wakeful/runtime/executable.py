@@ -5,19 +5,15 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from threading import Lock
-from typing import Any
-
-from numpy.typing import NDArray
 
 from wakeful.errors import DeviceError, WakefulError, WakefulWarning
 from wakeful.graph.ops import CacheOp, CacheSpec
 from wakeful.graph.protocols import Backend, Buffer, Program, Scratch, State, Weights
-from wakeful.graph.structure import Segment, Step
+from wakeful.graph.structure import Arrays, Segment, Step
 from wakeful.runtime import trace
 from wakeful.runtime.planner import Plan
 from wakeful.runtime.scheduler import Task, TaskError, run_tasks
 
-Arrays = dict[str, NDArray[Any]]
 Carried = Mapping[str, str]
 """Inputs that each chunk after the first takes from the last rows of the chunk before's outputs."""
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheOp
-from wakeful.graph.protocols import Backend
+from wakeful.graph.protocols import Backend, Modelled
 from wakeful.graph.structure import Node, Segment
 
 
@@ -39,9 +39,15 @@ class Plan:
         placements = tuple(moved if p.backend is failed else p for p in self.placements)
         return replace(self, placements=placements)
 
+    def switches(self) -> list[float]:
+        """The modelled seconds of each change of program on a device."""
+        users = [backend for backend, _ in self.segments() if isinstance(backend, Modelled)]
+        return [after.switch_seconds for before, after in pairwise(users) if after is not before]
+
     def seconds(self) -> float:
         """Modelled, with one segment at a time."""
-        return sum(backend.estimate(segment) for backend, segment in self.segments())
+        running = sum(backend.estimate(segment) for backend, segment in self.segments())
+        return running + sum(self.switches())
 
 
 def plan(
@@ -94,7 +100,7 @@ def _first_taker(graph: Segment, index: int, backends: Sequence[Backend]) -> Pla
 
 
 def _runs(placements: Sequence[Placement]) -> list[range]:
-    groups = groupby(range(len(placements)), key=lambda index: placements[index].backend.name)
+    groups = groupby(range(len(placements)), key=lambda index: id(placements[index].backend))
     members = (list(indices) for _, indices in groups)
     return [range(indices[0], indices[-1] + 1) for indices in members]
 

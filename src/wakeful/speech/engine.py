@@ -21,6 +21,19 @@ Compiler = Callable[[Segment, Weights], Executable]
 _MOST_GUESSED_HEADS = 32  # each takes memory for every token and position
 
 
+def alignment_heads(
+    config: whisper.WhisperConfig, tokens: Tokens
+) -> tuple[Sequence[tuple[int, int]], bool]:
+    """Layers and heads, and whether the checkpoint named them."""
+    layers, heads = config.decoder_layers, config.decoder_attention_heads
+    # Distilled models often keep their teacher's list, which names layers they do not have.
+    named = tokens.alignment_heads
+    if named and all(0 <= layer < layers and 0 <= head < heads for layer, head in named):
+        return named, True
+    upper = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
+    return upper[:: -(-len(upper) // _MOST_GUESSED_HEADS)], False
+
+
 class Engine:
     """Holds only what never changes, so any number of threads can share it."""
 
@@ -36,21 +49,13 @@ class Engine:
         )
         self.tokens = Tokens(checkpoint, config.vocab_size)
         self.window_samples = config.max_source_positions * features.SAMPLES_PER_POSITION
-        layers, heads = config.decoder_layers, config.decoder_attention_heads
-        # Distilled models often keep their teacher's list, which names layers they do not have.
-        named = self.tokens.alignment_heads
-        self.knows_alignment_heads = bool(named) and all(
-            0 <= layer < layers and 0 <= head < heads for layer, head in named
-        )
-        if not self.knows_alignment_heads:
-            upper = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
-            named = upper[:: -(-len(upper) // _MOST_GUESSED_HEADS)]
+        named, self.knows_alignment_heads = alignment_heads(config, self.tokens)
         if config.max_target_positions < 16:
             raise ModelError(f"{checkpoint.folder}: max_target_positions leaves no room for text")
         self.spectrogram = for_encoding(*mel.spectrogram(config.num_mel_bins))
         self.encoder = for_encoding(whisper.encoder(config), checkpoint)
-        self.cross_keys = for_cache_filling(whisper.cross_keys(config), checkpoint)
         self.decoder = for_decoding(whisper.decoder(config, self.tokens.end, named), checkpoint)
+        self.cross_keys = for_cache_filling(whisper.cross_keys(config), checkpoint)
 
     @property
     def devices(self) -> list[str]:

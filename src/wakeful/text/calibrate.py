@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.graph.protocols import Scratch
-from wakeful.graph.structure import Floats, Segment
+from wakeful.graph.structure import Arrays, Floats, Segment
 from wakeful.models.language.decoder import Description
 from wakeful.runtime import shadow
-from wakeful.runtime.executable import Arrays, Executable, allocate_cache
+from wakeful.runtime.executable import Executable, allocate_cache
 from wakeful.text import steps
 from wakeful.weights.calibration import Scale
 

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.graph.selection import Query, query_inputs
-from wakeful.graph.structure import Floats
+from wakeful.graph.structure import Arrays, Floats
 from wakeful.models.language.decoder import Description
 from wakeful.text.sequences import snapshot_lengths
-
-Arrays = dict[str, NDArray[Any]]
 
 
 class Span(NamedTuple):

@@ -27,7 +27,7 @@ _OPERATIONS_PER_SECOND, _CALL_SECONDS, _BYTES_PER_SECOND = 2e12, 5e-4, 1e10
 
 
 class OnnxBackend:
-    keeps_caches = True
+    decoder = exact = None
     slowness = 1.0
 
     def __init__(self, name: str, runtime: Runtime) -> None:

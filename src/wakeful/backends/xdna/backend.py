@@ -1,26 +1,27 @@
-"""The `xdna` device and its simulator. They take matrix products, and leave the rest."""
+"""The `xdna` device and its simulator, for the products of encoders and prompts."""
 
-import time
-from collections.abc import Callable
-from functools import cache
+from dataclasses import replace
+from functools import cache, cached_property
 from itertools import accumulate
 from math import prod
 from threading import Lock
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wakeful.backends.xdna.chips import Chip
-from wakeful.backends.xdna.cost import Cost, cost
-from wakeful.backends.xdna.multiply import Array, Multiplier, encode_weights, verify
+from wakeful.backends.xdna.cost import product_cost
+from wakeful.backends.xdna.decoder.backend import XdnaDecoder
+from wakeful.backends.xdna.design import Array
+from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
 from wakeful.backends.xdna.product import Product
+from wakeful.backends.xdna.program import Call, XdnaProgram
 from wakeful.backends.xdna.simulator import SimulatedArray
 from wakeful.errors import DeviceError, OptionError
-from wakeful.formats import static
+from wakeful.formats import bf16, static
 from wakeful.graph import ops
-from wakeful.graph.protocols import Buffer, Scratch, State, Weights
-from wakeful.graph.structure import Floats, Node, Segment, Step, Value
+from wakeful.graph.cost import Cost, total
+from wakeful.graph.protocols import Buffer, State, Weights
+from wakeful.graph.structure import Floats, Node, Segment
 from wakeful.weights.packed import Group, load_or_pack
 
 _VERSION = 1  # raise it whenever the bytes that this package packs change
@@ -38,24 +39,35 @@ def _shape(op: ops.Op) -> tuple[int, int]:
 
 
 class XdnaBackend:
-    keeps_caches = False
     slowness = 1.0  # its measured time over its modelled time
 
     def __init__(self, name: str, chip: Chip, array: Array, precision: str | None) -> None:
+        """With "f32", each side is two bf16 parts, and three of their four products are added."""
         self.name, self.chip, self._array = name, chip, array
         self.is_simulator = isinstance(array, SimulatedArray)
         self.patience = 3600.0 if self.is_simulator else 300.0
         self._format = "bfp16" if precision == "bfp16" else "bf16"
         if self._format not in chip.instructions:
             raise OptionError(f"{chip.name} has no {self._format}; use bf16")
+        self._terms, self.switch_seconds = 3 if precision == "f32" else 1, chip.switch_seconds
         self._trusted: set[Product] = set()
         self._lock = Lock()
+
+    @cached_property
+    def decoder(self) -> XdnaDecoder:
+        return XdnaDecoder(self.name, self.chip, self._array, self.patience)
+
+    @cached_property
+    def exact(self) -> "XdnaBackend":
+        exact = XdnaBackend(self.name, self.chip, self._array, "f32")
+        exact.slowness = self.slowness
+        return exact
 
     def declines(self, node: Node) -> str | None:
         op = node.op
         if not isinstance(op, ops.Linear | ops.StaticLinear | ops.Conv1d):
             return "it has kernels for matrix products only"
-        if isinstance(op, ops.Conv1d) and _shape(op)[0] < _LEAST_CONVOLUTION_DEPTH:
+        if isinstance(op, ops.Conv1d) and _shape(op)[0] * self._terms < _LEAST_CONVOLUTION_DEPTH:
             return "too shallow to be worth a switch of designs"
         is_fused = getattr(op, "activation", "none") != "none" or any(node.inputs[1:])
         return "it has no kernel for the epilogue" if is_fused else None
@@ -65,12 +77,16 @@ class XdnaBackend:
         format = "int8" if isinstance(op, ops.StaticLinear) else self._format
         return _shared(Product.for_width(self.chip, format, min(_shape(op))))
 
+    def _node_cost(self, node: Node, segment: Segment) -> Cost:
+        (depth, outputs), rows = _shape(node.op), segment.typical_rows[node.outputs[0].axis]
+        return product_cost(self._product_for(node.op), rows, depth * self._terms, outputs)
+
     def cost(self, segment: Segment) -> Cost:
-        costs = (
-            cost(self._product_for(n.op), segment.typical_rows[n.outputs[0].axis], *_shape(n.op))
-            for n in segment.nodes
+        cost = total(self._node_cost(node, segment) for node in segment.nodes)
+        switches = 2 if segment.exact else 0  # away from the model's own design, and back
+        return replace(
+            cost, seconds=cost.seconds + switches * self.switch_seconds, switches=switches
         )
-        return Cost(*map(sum, zip(*costs, strict=True)))
 
     def estimate(self, segment: Segment) -> float:
         return self.cost(segment).seconds * self.slowness
@@ -84,10 +100,10 @@ class XdnaBackend:
     def allocate(self, spec: ops.CacheSpec, slots: int) -> Buffer:
         raise DeviceError(f"{self.name} keeps no cache")
 
-    def compile(self, segment: Segment, weights: Weights) -> "XdnaProgram":
+    def compile(self, segment: Segment, weights: Weights) -> XdnaProgram:
         return XdnaProgram(segment, [self._compile(node, weights) for node in segment.nodes])
 
-    def _compile(self, node: Node, weights: Weights) -> Callable[[Floats], Floats]:
+    def _compile(self, node: Node, weights: Weights) -> Call:
         op, product = node.op, self._product_for(node.op)
         with self._lock:
             if product not in self._trusted:
@@ -97,21 +113,24 @@ class XdnaBackend:
         (blocks, epilogue) = load_or_pack(
             label=f"xdna-{product.design.name}",
             identity=f"{weights.identity} {_parts(op)[0].weight.name}",
-            key=f"{_VERSION} {weights.fingerprint} {_parts(op)} {product.tile}",
-            pack=lambda: _pack(op, product, weights),
+            key=f"{_VERSION} {weights.fingerprint} {_parts(op)} {product.tile} {self._terms}",
+            pack=lambda: _pack(op, product, weights, self._terms),
         )
         multiply = Multiplier(self._array, product, blocks, _shape(op)[1])
         bias, *scales = (array.view(np.float32) for array in epilogue)
 
-        def run(x: Floats) -> Floats:
-            sums: Floats = multiply(_unfolded(op, x) if isinstance(op, ops.Conv1d) else x)
+        edges = list(accumulate(out.width for out in node.outputs))[:-1]
+
+        def run(_: State, x: Floats) -> list[Floats]:
+            x = _unfolded(op, x) if isinstance(op, ops.Conv1d) else x
+            sums: Floats = multiply(np.hstack([x, x, _remainder(x)]) if self._terms > 1 else x)
             if isinstance(op, ops.StaticLinear):
                 gains, units = scales
                 sums = np.rint(sums.astype(np.float32) * gains) * (units * op.step)
             sums += bias
-            return sums
+            return np.split(sums, edges, axis=1)
 
-        return run
+        return Call(node.inputs[:1], node.outputs, run)
 
 
 @cache
@@ -120,11 +139,17 @@ def _shared(product: Product) -> Product:
     return product
 
 
-def _pack(op: ops.Op, product: Product, weights: Weights) -> list[Group]:
+def _remainder(values: Floats) -> Floats:
+    return values - bf16.decode(bf16.encode(values))
+
+
+def _pack(op: ops.Op, product: Product, weights: Weights, terms: int) -> list[Group]:
     parts = _parts(op)
     matrix = np.concatenate([weights.read(part.weight) for part in parts])
     if matrix.ndim == 3:  # tap by tap, as `_unfolded` lays the input out
         matrix = matrix.swapaxes(1, 2).reshape(len(matrix), -1)
+    if terms > 1:
+        matrix = np.hstack([matrix, _remainder(matrix), matrix])
     biases = [weights.read(p.bias) if p.bias else np.zeros(p.outputs, "f4") for p in parts]
     if not isinstance(op, ops.StaticLinear):
         return [list(encode_weights(product, matrix)), [np.concatenate(biases)]]
@@ -137,23 +162,3 @@ def _unfolded(op: ops.Conv1d, x: Floats) -> Floats:
     sources = np.arange(op.output_rows(len(x)))[:, None] * op.stride + np.arange(taps)
     windows: Floats = np.pad(x, ((op.padding, op.padding), (0, 0)))[sources]
     return windows.reshape(-1, taps * channels)
-
-
-class XdnaProgram:
-    def __init__(self, segment: Segment, products: list[Callable[[Floats], Floats]]) -> None:
-        self._segment, self._products = segment, products
-
-    def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, NDArray[Any]]:
-        segment, seconds = self._segment, []
-        values: dict[Value, NDArray[Any]] = {
-            v: np.asarray(step[v.name], v.dtype).reshape(-1, v.width) for v in segment.inputs
-        }
-        for node, product in zip(segment.nodes, self._products, strict=True):
-            start, x = time.perf_counter(), node.inputs[0]
-            assert x is not None
-            edges = list(accumulate(out.width for out in node.outputs))[:-1]
-            values |= zip(node.outputs, np.split(product(values[x]), edges, axis=1), strict=True)
-            seconds.append(time.perf_counter() - start)
-        if scratch.observer:
-            scratch.observer(segment, step, seconds)
-        return {value.name: values[value] for value in segment.outputs}

@@ -1,35 +1,42 @@
-"""The modelled time of a product on the array, from published measurements of each chip."""
+"""The modelled time of work on the array, from published measurements of each chip."""
 
-from typing import NamedTuple
-
-from wakeful.backends.xdna.design import ELEMENT_BYTES, length
+from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
+from wakeful.backends.xdna.design import ELEMENT_BYTES, Design, length
 from wakeful.backends.xdna.product import Product
+from wakeful.graph.cost import Cost
 
-# Assumed: the host encodes A, copies both ways and adds C's parts, in NumPy on one thread.
+# Assumed: the host encodes the inputs, copies both ways and adds the parts, on one thread.
 _HOST_BYTES_PER_SECOND = 2e9
 
 
-class Cost(NamedTuple):
-    operations: float  # with the padding
-    bytes_moved: float  # between memory and the array
-    dispatches: int
-    runs: int
-    seconds: float
-
-
-def cost(product: Product, rows: int, depth: int, outputs: int) -> Cost:
-    chip, design = product.chip, product.design
-    dispatches, parts = -(-rows // product.rows), -(-depth // product.depth)
-    runs = dispatches * parts * -(-outputs // product.columns)
-    operations = 2.0 * runs * product.rows * product.depth * product.columns
+def _cost(
+    design: Design, dispatches: int, runs: int, host_bytes: float, computing: float = 0
+) -> tuple[float, float]:
+    """The bytes that the DMA patterns move, and the seconds."""
+    chip = design.chip
     moved = runs * sum(
         length(transfer.walk) * ELEMENT_BYTES[design.buffers[transfer.buffer].element]
         for transfer in design.transfers
     )
-    array = max(
-        operations / chip.operations_per_second[product.format], moved / chip.bytes_per_second
-    )
-    host = dispatches * parts * design.buffers[0].bytes + runs * design.buffers[2].bytes
+    array = max(computing, moved / chip.bytes_per_second)
     starting = dispatches * chip.dispatch_seconds + (runs - dispatches) * chip.chained_seconds
-    seconds = array + starting + host / _HOST_BYTES_PER_SECOND
-    return Cost(operations, moved, dispatches, runs, seconds)
+    return moved, array + starting + host_bytes / _HOST_BYTES_PER_SECOND
+
+
+def product_cost(product: Product, rows: int, depth: int, outputs: int) -> Cost:
+    """Its operations include the padding."""
+    design = product.design
+    dispatches, parts = -(-rows // product.rows), -(-depth // product.depth)
+    runs = dispatches * parts * -(-outputs // product.columns)
+    operations = 2.0 * runs * product.rows * product.depth * product.columns
+    host = dispatches * parts * design.buffers[0].bytes + runs * design.buffers[2].bytes
+    computing = operations / product.chip.operations_per_second[product.format]
+    moved, seconds = _cost(design, dispatches, runs, host, computing)
+    return Cost(operations, moved, dispatches, seconds)
+
+
+def stage_cost(design: Design, orders: int, pages: int, results: int) -> Cost:
+    """Of one chain of the decoder's, in which each core reads `pages` for each order."""
+    host = design.buffers[0].bytes + results * design.buffers[2].bytes / PAGES_PER_RUN
+    moved, seconds = _cost(design, 1, orders * -(-pages // PAGES_PER_RUN), orders * host)
+    return Cost(0, moved, 1, seconds)

@@ -1,9 +1,10 @@
 """A program for the array, as data. `iron.py` compiles it and `simulator.py` runs it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,15 @@ from numpy.typing import NDArray
 from wakeful.backends.xdna.chips import Chip
 
 ELEMENT_BYTES = {"int8": 1, "bf16": 2, "int32": 4, "f32": 4, "bfp16": 9}  # bfp16: a block of 8
+KERNELS = Path(__file__).with_name("kernels")
+MEMORY = "memory"  # in a call, the core's own
 Bytes = NDArray[np.uint8]
 Walk = tuple[tuple[int, int], ...]
 """Sizes and strides in elements, outermost first."""
+
+
+def kernel_sources() -> list[str]:
+    return [path.read_text() for path in sorted(KERNELS.iterdir())]
 
 
 def length(walk: Walk) -> int:
@@ -54,10 +61,10 @@ class Fifo:
 
 
 class Link(NamedTuple):
-    """In a memory tile: an object from each source, end to end, becomes one of the target's."""
+    """In a memory tile: the sources' objects, end to end, are the targets'. One side has one."""
 
     sources: tuple[str, ...]
-    target: str
+    targets: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,7 @@ class Core(NamedTuple):
     tile: Tile
     steps: tuple[Step, ...]
     stack_bytes: int
+    memory: Block | None = None  # kept from call to call, and from run to run
 
 
 class Transfer(NamedTuple):
@@ -120,3 +128,29 @@ class Design:
     kernels: Mapping[str, Kernel]
     cores: tuple[Core, ...]
     transfers: tuple[Transfer, ...]
+
+
+class Run(NamedTuple):
+    """Of a design, on one of the inputs and a kept buffer."""
+
+    input: int
+    kept: int
+    start: int  # the bytes of the result that are wanted
+    stop: int
+
+
+class Array(Protocol):
+    """The chip, or its simulator."""
+
+    def prepare(self, design: Design) -> None: ...
+
+    def keep(self, design: Design, data: Bytes) -> int:
+        """Put weights or a cache where the array can read them, until they are dropped."""
+
+    def refresh(self, kept: int, spans: Sequence[tuple[int, int]]) -> None:
+        """These bytes of what was given to `keep` have changed."""
+
+    def drop(self, kept: Sequence[int]) -> None:
+        """It may be called by the garbage collector, and so takes no lock."""
+
+    def run(self, design: Design, inputs: Sequence[Bytes], runs: Sequence[Run]) -> list[Bytes]: ...

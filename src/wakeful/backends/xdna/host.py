@@ -10,6 +10,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate, count
 from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
@@ -17,12 +18,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from wakeful.backends.xdna import toolchain
-from wakeful.backends.xdna.design import Bytes, Design
+from wakeful.backends.xdna.design import Bytes, Design, Run
 from wakeful.errors import DeviceError, WakefulWarning
 
 _SHARED_BYTES = 1 << 30  # only the pages that are used take memory
 _MOST_CHAINED = 24
-_MOST_DESIGNS = 4  # npu1 has six contexts for the whole system
+_MOST_DESIGNS = 3  # loaded at once: npu1 has six contexts for the whole system
 ANSWER_SECONDS = 30.0
 
 T = TypeVar("T")
@@ -52,7 +53,7 @@ class _Worker:
         finally:
             os.close(descriptor)
         self.end = weakref.finalize(self, _end, self._process)
-        self.designs: set[str] = set()
+        self.designs: list[str] = []  # the last used is last
         self.kept: set[int] = set()
 
     def ask(self, command: str, data: Sequence[Bytes] = (), **arguments: Any) -> Any:
@@ -77,7 +78,9 @@ class Host:
         """`python` is an interpreter that has pyxrt."""
         self._python, self._lock = python, Lock()
         self._compiled: dict[str, tuple[Bytes, Bytes]] = {}
-        self._kept: list[Bytes] = []  # mapped from the cache, should a new worker need them
+        self._kept: dict[int, Bytes] = {}  # should a new worker need them
+        self._stale: dict[int, set[tuple[int, int]]] = {}
+        self._numbers = count()
         self._worker: _Worker | None = None
         self.device_name = self._attempt(lambda _: self._name)
 
@@ -94,44 +97,63 @@ class Host:
             raise
 
     def prepare(self, design: Design) -> None:
-        if design.name not in self._compiled and len(self._compiled) == _MOST_DESIGNS:
-            raise DeviceError(f"{design.name} would be one more than {_MOST_DESIGNS} designs")
-        self._compiled[design.name] = toolchain.compiled(design)
+        if design.name not in self._compiled:
+            self._compiled[design.name] = toolchain.compiled(design)
 
     def keep(self, design: Design, data: Bytes) -> int:
         with self._lock:
-            self._kept.append(data)
-            number = len(self._kept) - 1
+            self._kept[number := next(self._numbers)] = data
             self._attempt(lambda worker: self._upload(worker, design, [number]))
             return number
 
-    def _upload(self, worker: _Worker, design: Design, numbers: Sequence[int]) -> None:
-        """Whatever of it the worker does not have yet."""
-        if design.name not in worker.designs:
-            xclbin, stream = self._compiled[design.name]
+    def refresh(self, kept: int, spans: Sequence[tuple[int, int]]) -> None:
+        with self._lock:
+            self._stale.setdefault(kept, set()).update(spans)
+
+    def drop(self, kept: Sequence[int]) -> None:
+        for number in kept:
+            del self._kept[number]
+            self._stale.pop(number, None)
+
+    def _load(self, worker: _Worker, name: str) -> None:
+        if name in worker.designs:
+            worker.designs.remove(name)
+        else:
+            if len(worker.designs) == _MOST_DESIGNS:
+                worker.ask("unload", design=worker.designs.pop(0))
+            xclbin, stream = self._compiled[name]
             with tempfile.NamedTemporaryFile(suffix=".xclbin") as file:
                 xclbin.tofile(file.name)
-                worker.ask("load", [stream], design=design.name, xclbin=file.name, size=len(stream))
-            worker.designs.add(design.name)
-        for number in set(numbers) - worker.kept:
-            data = self._kept[number]
-            worker.ask("keep", [data], design=design.name, number=number, size=len(data))
-            worker.kept.add(number)
+                worker.ask("load", [stream], design=name, xclbin=file.name, size=len(stream))
+        worker.designs.append(name)
 
-    def run(
-        self, design: Design, inputs: Sequence[Bytes], runs: Sequence[tuple[int, int]]
-    ) -> list[Bytes]:
+    def _upload(self, worker: _Worker, design: Design, numbers: Sequence[int]) -> None:
+        """Whatever of it the worker does not have yet."""
+        self._load(worker, design.name)
+        for number in set(numbers):
+            data, spans = self._kept[number], sorted(self._stale.pop(number, ()))
+            if number not in worker.kept:
+                if dropped := [old for old in worker.kept if old not in self._kept]:
+                    worker.ask("drop", numbers=dropped)
+                worker.ask("keep", [data], design=design.name, number=number, size=len(data))
+                worker.kept = worker.kept.difference(dropped) | {number}
+            elif spans:
+                worker.ask("refresh", [data[a:b] for a, b in spans], number=number, spans=spans)
+
+    def run(self, design: Design, inputs: Sequence[Bytes], runs: Sequence[Run]) -> list[Bytes]:
         sizes = design.buffers[0].bytes, design.buffers[-1].bytes
 
         def work(worker: _Worker) -> list[Bytes]:
-            self._upload(worker, design, [kept for _, kept in runs])
+            self._upload(worker, design, [run.kept for run in runs])
             results: list[Bytes] = []
             for first in range(0, len(runs), _MOST_CHAINED):
                 some = runs[first : first + _MOST_CHAINED]
-                worker.ask(
-                    "run", inputs, design=design.name, inputs=len(inputs), sizes=sizes, runs=some
-                )
-                results += np.split(worker.shared[: len(some) * sizes[1]].copy(), len(some))
+                used = sorted({run.input for run in some})
+                some = [run._replace(input=used.index(run.input)) for run in some]
+                given = [inputs[index] for index in used]
+                worker.ask("run", given, design=design.name, sizes=sizes, runs=some)
+                *edges, end = accumulate(run.stop - run.start for run in some)
+                results += np.split(worker.shared[:end].copy(), edges)
             return results
 
         with self._lock:

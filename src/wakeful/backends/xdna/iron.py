@@ -1,6 +1,6 @@
 """A design in IRON, the Python interface of MLIR-AIE 1.4.1, and from there an xclbin.
 
-This runs in a process of its own: python -m wakeful.backends.xdna.iron CHIP FORMAT DEPTH FOLDER.
+This runs in a process of its own: python -m wakeful.backends.xdna.iron NAME FOLDER.
 """
 
 import sys
@@ -12,8 +12,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from wakeful.backends.xdna.chips import CHIPS, SHIM_ROW
+from wakeful.backends.xdna.catalogue import design_named
+from wakeful.backends.xdna.chips import SHIM_ROW
 from wakeful.backends.xdna.design import (
+    KERNELS,
+    MEMORY,
     Acquire,
     Block,
     Call,
@@ -24,10 +27,8 @@ from wakeful.backends.xdna.design import (
     Step,
     Tile,
 )
-from wakeful.backends.xdna.product import Product
 from wakeful.errors import DeviceError
 
-KERNELS = Path(__file__).with_name("kernels")
 XCLBIN, INSTRUCTIONS = "design.xclbin", "instructions.bin"
 _TYPES = {"int8": np.int8, "int32": np.int32, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
 
@@ -78,37 +79,30 @@ class _Generator:
             )
             return self._fifos[name]
 
-        for sources, target in self._design.links:
-            fifo, parts = fifos[target], [fifos[name] for name in sources]
-            if parts[0].producer.row == SHIM_ROW:
-                self._fifos[target] = (
-                    make(*sources)
-                    .cons()
-                    .forward(
-                        tile=self._tile(fifo.producer),
-                        obj_type=_type(fifo.object),
-                        depth=fifo.depth,
-                        name=target,
-                        dims_to_stream=list(fifo.walk) or None,
-                    )
-                )
-                continue
-            joined = (
-                make(target)
-                .prod()
-                .join(
-                    [sum(part.object.count for part in parts[:at]) for at in range(len(parts))],
-                    tile=self._tile(fifo.producer),
-                    depths=[part.depth for part in parts],
-                    obj_types=[_type(part.object) for part in parts],
-                    names=list(sources),
-                )
-            )
-            self._fifos |= zip(sources, joined, strict=True)
+        for sources, targets in self._design.links:
+            is_inward = fifos[sources[0]].producer.row == SHIM_ROW
+            (near,), far = (sources, targets) if is_inward else (targets, sources)
+            parts = [fifos[name] for name in far]
+            options = {
+                "tile": self._tile(fifos[targets[0]].producer),
+                "depths": [part.depth for part in parts],
+                "obj_types": [_type(part.object) for part in parts],
+                "names": list(far),
+            }
+            offsets = [sum(part.object.count for part in parts[:at]) for at in range(len(parts))]
+            if is_inward:  # IRON's own `forward` is a split into one
+                walks = [list(part.walk) for part in parts]
+                made = make(near).cons().split(offsets, dims_to_stream=walks, **options)
+            else:
+                made = make(near).prod().join(offsets, **options)
+            self._fifos |= zip(far, made, strict=True)
 
     def _make_kernels(self) -> None:
         design = self._design
         calls = {s.kernel: s for c in design.cores for s in _flat(c.steps) if isinstance(s, Call)}
+        blocks = {name: fifo.object for name, fifo in design.fifos.items()}
+        if memory := design.cores[0].memory:
+            blocks[MEMORY] = memory
         stock: Any = None
         for name, kernel in design.kernels.items():
             constants = kernel.constants
@@ -116,7 +110,7 @@ class _Generator:
                 self._kernels[name] = self._iron.ExternalFunction(
                     kernel.symbol,
                     source_file=str(KERNELS / kernel.source),
-                    arg_types=[_type(design.fifos[fifo].object) for fifo in calls[name].fifos],
+                    arg_types=[_type(blocks[fifo]) for fifo in calls[name].fifos],
                     compile_flags=[f"-D{key}={value}" for key, value in constants.items()],
                 )
                 continue
@@ -152,10 +146,16 @@ class _Generator:
                     for _ in loop(step.times) if step.times > 1 else range(step.times):
                         emit(step.steps, given, held)
 
-        def body(*arguments: Any) -> None:
-            emit(core.steps, dict(zip([*names, *self._kernels], arguments, strict=True)), {})
+        given = dict(zip(names, ends, strict=True)) | self._kernels
+        if core.memory:
+            name = f"memory{core.tile.column}_{core.tile.row}"
+            given[MEMORY] = self._iron.Buffer(_type(core.memory), name=name)
 
-        arguments = [*ends, *self._kernels.values()]
+        def body(*arguments: Any) -> None:
+            named = dict(zip(given, arguments, strict=True))
+            emit(core.steps, named, {MEMORY: named.get(MEMORY)})
+
+        arguments = list(given.values())
         return self._iron.Worker(
             body, arguments, tile=self._tile(core.tile), stack_size=core.stack_bytes
         )
@@ -199,5 +199,4 @@ def compile_design(design: Design, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    chip, format, depth, folder = sys.argv[1:]
-    compile_design(Product.for_width(CHIPS[chip], format, int(depth)).design, Path(folder))
+    compile_design(design_named(sys.argv[1]), Path(sys.argv[2]))

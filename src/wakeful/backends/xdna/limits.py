@@ -30,10 +30,15 @@ def check(design: Design) -> None:
 
 def _check_tiles(design: Design) -> None:
     memory = Counter({core.tile: core.stack_bytes for core in design.cores})
+    memory.update({core.tile: core.memory.bytes for core in design.cores if core.memory})
     descriptors = Counter[Tile]()
     channels = Counter[tuple[Tile, str]]()
-    # The FIFOs of a link share their buffers.
-    shared = {name for link in design.links for name in link.sources}
+    # The FIFOs of a link share their buffers, and the whole has descriptors for each part.
+    shared, pieces = set(), {}
+    for link in design.links:
+        (whole,), parts = sorted(link, key=len)
+        shared |= set(parts)
+        pieces[whole] = len(parts)
     queued = Counter(transfer.fifo for transfer in design.transfers)
     for name, fifo in design.fifos.items():
         for tile, direction in ((fifo.producer, "out"), *((t, "in") for t in fifo.consumers)):
@@ -46,8 +51,9 @@ def _check_tiles(design: Design) -> None:
                 _require(queued[name] <= chips.MOST_QUEUED, f"{name} has too many transfers queued")
                 descriptors[tile] += queued[name]
                 continue
-            descriptors[tile] += fifo.depth
-            if not (name in shared and direction == "in"):
+            is_link = tile.row == chips.MEMORY_ROW
+            descriptors[tile] += fifo.depth * (pieces.get(name, 1) if is_link else 1)
+            if not (is_link and name in shared):
                 memory[tile] += fifo.depth * fifo.object.bytes
     for tile, size in memory.items():
         most = _limits(tile).memory
@@ -59,7 +65,7 @@ def _check_tiles(design: Design) -> None:
 
 
 def _check_fifos(design: Design) -> None:
-    parts = {target: len(sources) for sources, target in design.links}
+    parts = {targets[0]: len(sources) for sources, targets in design.links}
     for name, fifo in design.fifos.items():
         count, limits = fifo.object.count // parts.get(name, 1), _limits(fifo.producer)
         most = min(_limits(tile).transfer for tile in (fifo.producer, *fifo.consumers))
@@ -69,13 +75,12 @@ def _check_fifos(design: Design) -> None:
             _check_walk(name, fifo.walk, fifo.object.element, limits)
             covers = length(fifo.walk) == reach(fifo.walk) == count
             _require(covers, f"{name}'s strides do not cover its objects exactly")
-    for sources, target in design.links:
-        joined = sum(design.fifos[name].object.bytes for name in sources)
-        _require(
-            joined == design.fifos[target].object.bytes, f"{sources} do not add up to {target}"
-        )
-        meet = all(design.fifos[n].consumers == (design.fifos[target].producer,) for n in sources)
-        _require(meet, f"{sources} do not end where {target} begins")
+    for link in design.links:
+        given, made = ([design.fifos[name] for name in side] for side in link)
+        sizes = {sum(fifo.object.bytes for fifo in side) for side in (given, made)}
+        _require(len(sizes) == 1, f"{link.sources} do not add up to {link.targets}")
+        meet = all(source.consumers == (target.producer,) for source in given for target in made)
+        _require(meet, f"{link.sources} do not end where {link.targets} begin")
 
 
 def _check_transfers(design: Design) -> None:

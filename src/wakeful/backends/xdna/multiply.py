@@ -2,32 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product as combinations
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.design import Bytes, Design
+from wakeful.backends.xdna.design import Array, Bytes, Run
 from wakeful.backends.xdna.product import Product
 from wakeful.errors import DeviceError
 
 # Operands that every format holds exactly make any error a fault, and not rounding.
 _CHECKED_LEVELS = 32
 _TOLERANCE = 1e-3
-
-
-class Array(Protocol):
-    """The chip, or its simulator."""
-
-    def prepare(self, design: Design) -> None: ...
-
-    def keep(self, design: Design, data: Bytes) -> int:
-        """Put a block of B where the array can read it, for good."""
-
-    def run(
-        self, design: Design, inputs: Sequence[Bytes], runs: Sequence[tuple[int, int]]
-    ) -> list[Bytes]:
-        """Each run names one of the blocks of A and a kept block of B, and gives one of C."""
 
 
 def _blocks(matrix: NDArray[Any], height: int, width: int) -> Iterator[NDArray[Any]]:
@@ -60,7 +46,8 @@ class Multiplier:
             rows = x[top : top + product.rows]
             blocks = _blocks(rows, product.rows, product.depth)
             inputs = [product.encode(block, product.tile[0]) for block in blocks]
-            runs = [(index % len(inputs), kept) for index, kept in enumerate(self._kept)]
+            size = product.design.buffers[-1].bytes
+            runs = [Run(at % len(inputs), kept, 0, size) for at, kept in enumerate(self._kept)]
             parts = iter(self._array.run(product.design, inputs, runs))
             for left in range(0, self._outputs, product.columns):
                 out = result[top : top + product.rows, left : left + product.columns]

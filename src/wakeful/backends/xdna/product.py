@@ -145,7 +145,7 @@ def _design(product: Product) -> Design:
         walk: Walk = ((rows // height, height * k), (k // s, s), (height, k), (s, 1))
         fifos[f"{name}_in"] = Fifo(tile, shim, (memory,))
         fifos[name] = Fifo(tile, memory, tuple(cores), () if format == "bfp16" else walk)
-        links.append(Link((f"{name}_in",), name))
+        links.append(Link((f"{name}_in",), (name,)))
 
     for index, row in enumerate(CORE_ROWS):
         across = [Tile(column, row) for column in range(chip.columns)]
@@ -164,7 +164,7 @@ def _design(product: Product) -> Design:
         fifos[out] = Fifo(
             Block(product.sums, height * n), memory, (Tile(column, SHIM_ROW),), untile
         )
-        links.append(Link(tuple(f"c{column}_{index}" for index in range(len(CORE_ROWS))), out))
+        links.append(Link(tuple(f"c{column}_{index}" for index in range(len(CORE_ROWS))), (out,)))
 
         sweep = n * chip.columns
         result = (_PASSES, height * width), (sweeps, sweep), (height, width), (n, 1)

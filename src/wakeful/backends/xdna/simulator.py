@@ -6,6 +6,7 @@ Each core, link and shim channel is a generator that yields while it has to wait
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import accumulate, count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,14 @@ from numpy.typing import NDArray
 from wakeful.backends.xdna.chips import SHIM_ROW
 from wakeful.backends.xdna.design import (
     ELEMENT_BYTES,
+    MEMORY,
     Acquire,
     Bytes,
     Call,
     Design,
     Link,
     Release,
+    Run,
     Step,
     Tile,
     Transfer,
@@ -29,6 +32,7 @@ from wakeful.errors import DeviceError
 _UNWRITTEN = 0x7F  # memory is not cleared for a core, and this shows in every format
 
 Waits = Iterator[str]  # each the FIFO that is waited for
+Memories = dict[Tile, Bytes]
 
 
 @cache
@@ -41,12 +45,16 @@ def _elements(data: Bytes, element: str) -> NDArray[np.void]:
 
 
 class _Run:
-    def __init__(self, design: Design, buffers: Sequence[Bytes]) -> None:
+    def __init__(self, design: Design, buffers: Sequence[Bytes], memories: Memories) -> None:
         self.design, self.buffers, self.moves = design, buffers, 0
         self.queues: dict[str, dict[Tile, deque[Bytes]]] = {
             name: {tile: deque() for tile in fifo.consumers} for name, fifo in design.fifos.items()
         }
         self.held: dict[Tile, dict[str, Bytes]] = {core.tile: {} for core in design.cores}
+        for core in design.cores:
+            if core.memory:
+                fresh = np.full(core.memory.bytes, _UNWRITTEN, np.uint8)
+                self.held[core.tile][MEMORY] = memories.setdefault(core.tile, fresh)
 
     def has_room(self, name: str) -> bool:
         return max(map(len, self.queues[name].values())) < self.design.fifos[name].depth
@@ -90,14 +98,18 @@ class _Run:
             yield from self.steps(tile, steps)
 
     def link(self, link: Link) -> Waits:
-        tile = self.design.fifos[link.target].producer
+        targets = [self.design.fifos[name] for name in link.targets]
+        tile, edges = targets[0].producer, list(accumulate(f.object.bytes for f in targets))
         while True:
             for name in link.sources:
                 while not self.queues[name][tile]:
                     yield name
-            while not self.has_room(link.target):
-                yield link.target
-            self.send(link.target, np.concatenate([self.take(n, tile) for n in link.sources]))
+            for name in link.targets:
+                while not self.has_room(name):
+                    yield name
+            whole = np.concatenate([self.take(name, tile) for name in link.sources])
+            for name, start, stop in zip(link.targets, [0, *edges], edges, strict=False):
+                self.send(name, whole[start:stop])
 
     def shim(self, name: str, transfers: Sequence[Transfer]) -> Waits:
         fifo = self.design.fifos[name]
@@ -107,7 +119,7 @@ class _Run:
                 if fifo.producer.row == SHIM_ROW:
                     while not self.has_room(name):
                         yield name
-                    self.send(name, memory[places].view(np.uint8))
+                    self.send(name, memory.take(places).view(np.uint8))
                 else:
                     while not self.queues[name][fifo.consumers[0]]:
                         yield name
@@ -115,9 +127,9 @@ class _Run:
                     memory[places] = _elements(data, fifo.object.element)
 
 
-def run(design: Design, buffers: Sequence[Bytes]) -> None:
+def run(design: Design, buffers: Sequence[Bytes], memories: Memories) -> None:
     """Raises DeviceError if it deadlocks, or leaves data behind that would spoil the next run."""
-    state = _Run(design, buffers)
+    state = _Run(design, buffers, memories)
     names = dict.fromkeys(transfer.fifo for transfer in design.transfers)
     shims = {n: state.shim(n, [t for t in design.transfers if t.fifo == n]) for n in names}
     others = [*map(state.link, design.links), *(state.core(c.tile, c.steps) for c in design.cores)]
@@ -134,22 +146,33 @@ def run(design: Design, buffers: Sequence[Bytes]) -> None:
 
 
 class SimulatedArray:
-    """The same interface as `host.Host`."""
+    """It has its own copy of what is kept, so a change that is not refreshed shows."""
 
     def __init__(self) -> None:
-        self._kept: list[Bytes] = []
+        self._kept: dict[int, tuple[Bytes, Bytes]] = {}
+        self._numbers = count()
 
     def prepare(self, design: Design) -> None:
         """There is nothing to compile."""
 
     def keep(self, design: Design, data: Bytes) -> int:
-        self._kept.append(data)
-        return len(self._kept) - 1
+        number = next(self._numbers)
+        self._kept[number] = data, data.copy() if data.flags.writeable else data
+        return number
 
-    def run(
-        self, design: Design, inputs: Sequence[Bytes], runs: Sequence[tuple[int, int]]
-    ) -> list[Bytes]:
-        results = [np.full(design.buffers[-1].bytes, _UNWRITTEN, np.uint8) for _ in runs]
-        for (given, kept), result in zip(runs, results, strict=True):
-            run(design, [inputs[given], self._kept[kept], result])
+    def refresh(self, kept: int, spans: Sequence[tuple[int, int]]) -> None:
+        given, held = self._kept[kept]
+        for start, stop in spans:
+            held[start:stop] = given[start:stop]
+
+    def drop(self, kept: Sequence[int]) -> None:
+        for number in kept:
+            del self._kept[number]
+
+    def run(self, design: Design, inputs: Sequence[Bytes], runs: Sequence[Run]) -> list[Bytes]:
+        results, memories = [], Memories()
+        for given, kept, start, stop in runs:
+            result = np.full(design.buffers[-1].bytes, _UNWRITTEN, np.uint8)
+            run(design, [inputs[given], self._kept[kept][1], result], memories)
+            results.append(result[start:stop])
         return results

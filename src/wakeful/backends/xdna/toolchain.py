@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from wakeful.backends.xdna import iron
-from wakeful.backends.xdna.design import Bytes, Design
+from wakeful.backends.xdna.design import Bytes, Design, kernel_sources
 from wakeful.errors import DeviceError
 from wakeful.weights.packed import Group, load_or_pack
 
@@ -53,9 +53,8 @@ def check() -> None:
 def _build(design: Design) -> Group:
     logger.info("Compiling %s for the NPU; this can take minutes, and is done once", design.name)
     peano = str(metadata.distribution("llvm-aie").locate_file("llvm-aie"))
-    chip, format, shape = design.name.split("-")
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", iron.__name__, chip, format, shape.split("x")[1], folder]
+        command = [sys.executable, "-m", iron.__name__, design.name, folder]
         try:
             done = subprocess.run(
                 command,
@@ -78,7 +77,7 @@ def compiled(design: Design) -> tuple[Bytes, Bytes]:
     """The xclbin and the instruction stream."""
     check()
     kernels = [(k.symbol, k.source, k.constants) for k in design.kernels.values()]
-    sources = [path.read_text() for path in (Path(iron.__file__), *sorted(iron.KERNELS.iterdir()))]
+    sources = [Path(iron.__file__).read_text(), *kernel_sources()]
     ((xclbin, instructions),) = load_or_pack(
         label=design.name,
         identity="xclbin",

@@ -15,6 +15,16 @@ _START = 3  # the opcode that runs an instruction stream
 _FIRST_BUFFER = 3  # the opcode, the instructions and their length come before
 
 
+def send(xrt: Any, buffer: Any, data: memoryview, start: int = 0) -> None:
+    memoryview(buffer.map()).cast("B")[start : start + len(data)] = data
+    buffer.sync(xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE, len(data), start)
+
+
+def receive(xrt: Any, buffer: Any, target: memoryview, start: int) -> None:
+    buffer.sync(xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_FROM_DEVICE, len(target), start)
+    target[:] = memoryview(buffer.map()).cast("B")[start : start + len(target)]
+
+
 class Loaded:
     """A design on the array, with the buffers that its runs reuse."""
 
@@ -26,7 +36,7 @@ class Loaded:
         self.kernel = xrt.kernel(self.context, xclbin.get_kernels()[0].get_name())
         self.length = len(instructions)
         self.instructions = xrt.bo(device, self.length, xrt.bo.cacheable, self.kernel.group_id(1))
-        self.send(self.instructions, instructions)
+        send(xrt, self.instructions, instructions)
         self.pools: dict[int, list[Any]] = {}
 
     def buffer(self, place: int, size: int) -> Any:
@@ -37,14 +47,6 @@ class Loaded:
         pool = self.pools.setdefault(place, [])
         pool += [self.buffer(place, size) for _ in range(count - len(pool))]
         return pool[:count]
-
-    def send(self, buffer: Any, data: memoryview) -> None:
-        memoryview(buffer.map()).cast("B")[: len(data)] = data
-        buffer.sync(self.xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE)
-
-    def receive(self, buffer: Any, target: memoryview) -> None:
-        buffer.sync(self.xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_FROM_DEVICE)
-        target[:] = memoryview(buffer.map()).cast("B")[: len(target)]
 
     def execute(self, jobs: list[tuple[Any, ...]]) -> None:
         """Chained where this XRT can, and otherwise one at a time."""
@@ -79,22 +81,35 @@ class Worker:
     def load(self, design: str, xclbin: str, size: int) -> None:
         self.designs[design] = Loaded(self.xrt, self.device, xclbin, self.shared[:size])
 
+    def unload(self, design: str) -> None:
+        loaded = self.designs.pop(design)
+        del loaded.pools, loaded.instructions, loaded.kernel  # before their context
+
     def keep(self, design: str, number: int, size: int) -> None:
         self.kept[number] = self.designs[design].buffer(1, size)
-        self.designs[design].send(self.kept[number], self.shared[:size])
+        send(self.xrt, self.kept[number], self.shared[:size])
 
-    def run(self, design: str, inputs: int, sizes: list[int], runs: list[list[int]]) -> None:
-        loaded, (input_size, result_size) = self.designs[design], sizes
-        given, results = (
-            loaded.pooled(0, input_size, inputs),
-            loaded.pooled(2, result_size, len(runs)),
-        )
+    def refresh(self, number: int, spans: list[list[int]]) -> None:
+        rest = self.shared
+        for start, stop in spans:
+            send(self.xrt, self.kept[number], rest[: stop - start], start)
+            rest = rest[stop - start :]
+
+    def drop(self, numbers: list[int]) -> None:
+        for number in numbers:
+            del self.kept[number]
+
+    def run(self, design: str, sizes: list[int], runs: list[list[int]]) -> None:
+        loaded, (input_size, result_size), rest = self.designs[design], sizes, self.shared
+        given = loaded.pooled(0, input_size, 1 + max(run[0] for run in runs))
         for index, buffer in enumerate(given):
-            loaded.send(buffer, self.shared[index * input_size :][:input_size])
-        pairs = zip(runs, results, strict=True)
-        loaded.execute([(given[a], self.kept[b], result) for (a, b), result in pairs])
-        for index, buffer in enumerate(results):
-            loaded.receive(buffer, self.shared[index * result_size :][:result_size])
+            send(self.xrt, buffer, self.shared[index * input_size :][:input_size])
+        pairs = list(zip(runs, loaded.pooled(2, result_size, len(runs)), strict=True))
+        loaded.execute([(given[a], self.kept[b], result) for (a, b, _, _), result in pairs])
+        for (_, _, start, stop), result in pairs:
+            if stop > start:
+                receive(self.xrt, result, rest[: stop - start], start)
+                rest = rest[stop - start :]
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """What the language models share: a step's inputs, attention, and the output layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wakeful.errors import OptionError
 from wakeful.graph.builder import Builder, dense
@@ -27,6 +27,11 @@ class Description:
     context: int
     frequencies: Floats
     history: tuple[int, int, int]  # a sequence's convolution state: layers, rows and channels
+
+    @property
+    def one_token(self) -> Segment:
+        """The graph, to be planned for decoding."""
+        return replace(self.graph, typical_rows={**self.graph.typical_rows, "rows": 1})
 
 
 class Decoder:
@@ -56,7 +61,10 @@ class Decoder:
         if self.context > positions:
             raise OptionError(f"context_length is {context:,}, but the model's is {positions:,}")
         # Keys can have channels hundreds of times the size of the rest, which int8 would drown.
-        self._cache = CacheSpec("self", attention_layers, key_heads, size, self.context, 16)
+        is_qwen = str(settings.get("model_type")).startswith("qwen")
+        self._cache = CacheSpec(
+            "self", attention_layers, key_heads, size, self.context, 16, is_qwen
+        )
         self._frequencies = settings.rope_frequencies(size, theta)
         self._epsilon, self._attention_layers = epsilon, 0
         self._embedding = Tensor(f"{prefix}.embed_tokens.weight", (self._vocabulary, self.width))

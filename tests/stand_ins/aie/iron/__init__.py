@@ -9,6 +9,7 @@ from typing import get_args
 from aie.iron.controlflow import traces
 from wakeful.backends.xdna import design, limits, product
 from wakeful.backends.xdna.chips import CHIPS
+from wakeful.backends.xdna.decoder import design as decoder
 
 In, Out = object(), object()
 ELEMENTS = {
@@ -22,7 +23,7 @@ SHAPES = {
     "npu1": {"int8": (4, 8, 8), "bf16": (4, 8, 4)},
     "npu2": {"int8": (8, 8, 8), "bf16": (4, 8, 8)},
 }
-_made = SimpleNamespace(device=None, fifos={}, links=[], transfers=[], product=None, group=None)
+_made = SimpleNamespace(device=None, fifos={}, links=[], transfers=[], product=None, buffers=set())
 
 
 def set_current_device(device):
@@ -72,12 +73,19 @@ class Handle:
         assert num_elem == 1
         traces[-1].append(design.Release(self.fifo.name))
 
-    def forward(self, tile=None, obj_type=None, depth=None, name=None, dims_to_stream=None):
+    def split(
+        self, offsets, tile=None, depths=None, obj_types=None, names=None, dims_to_stream=None
+    ):
         assert not self.is_producer
-        target = ObjectFifo(obj_type, depth=depth, name=name, dims_to_stream=dims_to_stream)
-        target.prod().tile = self.tile = tile
-        _made.links.append(design.Link((self.fifo.name,), name))
-        return target
+        parts = [
+            ObjectFifo(t, depth=d, name=n, dims_to_stream=walk)
+            for t, d, n, walk in zip(obj_types, depths, names, dims_to_stream, strict=True)
+        ]
+        assert offsets == [at * parts[0].object.count for at in range(len(parts))]
+        for part in parts:
+            part.prod().tile = self.tile = tile
+        _made.links.append(design.Link((self.fifo.name,), tuple(names)))
+        return parts
 
     def join(self, offsets, tile=None, depths=None, obj_types=None, names=None):
         assert self.is_producer
@@ -87,7 +95,7 @@ class Handle:
         assert offsets == [at * parts[0].object.count for at in range(len(parts))]
         for part in parts:
             part.cons().tile = self.tile = tile
-        _made.links.append(design.Link(tuple(names), self.fifo.name))
+        _made.links.append(design.Link(tuple(names), (self.fifo.name,)))
         return parts
 
     def fill(self, source, tap=None, wait=False, *, group=None):
@@ -97,6 +105,13 @@ class Handle:
     def drain(self, dest, tap=None, wait=False, *, group=None):
         assert not self.is_producer and wait, "the run would end before its result is written"
         group.add(design.Transfer(self.fifo.name, dest, tap.offset, tap.walk))
+
+
+class Buffer:
+    def __init__(self, type=None, initial_value=None, name=None):
+        assert name not in _made.buffers
+        _made.buffers.add(name)
+        self.name, self.object = design.MEMORY, _block(type)
 
 
 class TaskGroup:
@@ -134,8 +149,11 @@ def ExternalFunction(name, object_file_name=None, source_file=None, *, arg_types
     parameters = re.search(rf'extern "C" void {name}\((.*?)\)', Path(source_file).read_text(), re.S)
     assert len(parameters[1].split(",")) == len(arg_types)
     sizes = dict(flag.removeprefix("-D").split("=") for flag in compile_flags)
-    tile = tuple(int(sizes[side]) for side in ("ROWS", "DEPTH", "COLUMNS"))
-    _made.product = "bfp16", "f32", tile, (8, 8, 8)
+    if name == "decode_page":
+        assert sizes == {key: str(value) for key, value in decoder.kernel().constants.items()}
+    else:
+        tile = tuple(int(sizes[side]) for side in ("ROWS", "DEPTH", "COLUMNS"))
+        _made.product = "bfp16", "f32", tile, (8, 8, 8)
     return _Kernel(name.partition("_")[0], list(map(_block, arg_types)))
 
 
@@ -144,7 +162,8 @@ def Worker(core_fn, fn_args=None, tile=None, while_true=True, stack_size=None):
         argument.tile = tile
     traces.append([])
     core_fn(*fn_args)
-    return design.Core(tile, tuple(traces.pop()), stack_size or 1024)
+    memory = next((given.object for given in fn_args if isinstance(given, Buffer)), None)
+    return design.Core(tile, tuple(traces.pop()), stack_size or 1024, memory)
 
 
 def Runtime(seq_fn, fn_args=None):
@@ -166,7 +185,7 @@ def Program(device, rt, workers=None):
 
 def design_from(xclbin, instructions):
     (chip, fifos, links, kernel, cores), (buffers, transfers) = xclbin, instructions
-    made = product.kernels(*kernel)
+    made = product.kernels(*kernel) if kernel else {"decode": decoder.kernel()}
     return design.Design(
         "recorded", CHIPS[chip], buffers, fifos, links, made, cores, tuple(transfers)
     )

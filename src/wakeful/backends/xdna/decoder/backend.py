@@ -1,0 +1,152 @@
+"""The array as a decoder. Norms, RoPE and the short convolution stay on the host."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from numpy.typing import NDArray
+
+from wakeful.backends.xdna.chips import Chip
+from wakeful.backends.xdna.cost import stage_cost
+from wakeful.backends.xdna.decoder.blocks import (
+    Extent,
+    FeedForward,
+    Projection,
+    Runner,
+)
+from wakeful.backends.xdna.decoder.cache import Layout, PagedCache
+from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN, decoder_design
+from wakeful.backends.xdna.decoder.pages import LANES, MOST_OUTPUTS, MOST_WIDTH, PAGE
+from wakeful.backends.xdna.decoder.stage import Stage
+from wakeful.backends.xdna.decoder.vocabulary import Vocabulary
+from wakeful.backends.xdna.design import Array
+from wakeful.backends.xdna.program import Call, XdnaProgram
+from wakeful.graph import ops
+from wakeful.graph.cost import Cost, operations, total
+from wakeful.graph.protocols import State, Weights
+from wakeful.graph.structure import Node, Segment
+from wakeful.weights.packed import load_or_pack
+
+_VERSION = 1  # raise it whenever the pages change
+_TYPICAL_KEYS = 1500  # for estimates: a Whisper window, or a conversation of some turns
+
+Block = Projection | FeedForward | Vocabulary
+
+
+class XdnaDecoder:
+    slowness = 1.0
+
+    def __init__(self, name: str, chip: Chip, array: Array, patience: float) -> None:
+        self.name, self.patience, self.switch_seconds = name, patience, chip.switch_seconds
+        self._chip, self._array = chip, array
+        self._design = decoder_design(chip)
+        self._cores = len(self._design.cores)
+
+    def declines(self, node: Node) -> str | None:
+        op, x = node.op, node.inputs[0]
+        if isinstance(op, ops.CacheOp):
+            size = Layout(op.cache, self._cores).size
+            if size > MOST_OUTPUTS or size * op.cache.heads > MOST_WIDTH:
+                return "its heads are too wide for a core"
+            return "these keys need more than int8" if op.cache.has_outlying_keys else None
+        if not isinstance(op, ops.Linear | ops.GatedLinear | ops.TopTokens) or not x:
+            return "too little work for a kernel of its own"
+        activation = op.activation if isinstance(op, ops.Linear) else "other"
+        if activation == "relu":
+            return "it has no kernel for the epilogue"
+        return "too wide for a core" if x.width > MOST_WIDTH and activation != "none" else None
+
+    def _blocks(self, segment: Segment) -> Iterator[tuple[list[Node], Block | ops.CacheOp]]:
+        """A product whose activated result only the next one reads is fused with it."""
+        nodes = list(segment.nodes)
+        while nodes:
+            op = (node := nodes.pop(0)).op
+            if isinstance(op, ops.CacheOp | ops.TopTokens):
+                yield [node], op if isinstance(op, ops.CacheOp) else Vocabulary(op, self._cores)
+                continue
+            assert isinstance(op, ops.Linear | ops.GatedLinear)
+            reads = [*segment.outputs, *(value for later in nodes for value in later.inputs)]
+            second = nodes[0].op if nodes and nodes[0].inputs[:1] == node.outputs else None
+            if (
+                isinstance(second, ops.Linear)
+                and second.activation == "none"
+                and getattr(op, "activation", "gated") != "none"
+                and not any(node.inputs[1:])
+                and reads.count(node.outputs[0]) == 1
+            ):
+                yield [node, nodes.pop(0)], FeedForward(op, second, self._cores)
+            else:
+                yield [node], Projection(op, self._cores)
+
+    def _costs(self, segment: Segment) -> Iterator[Cost]:
+        for nodes, block in self._blocks(segment):
+            x = nodes[0].inputs[0]
+            assert x is not None
+            if isinstance(block, ops.CacheWrite) or not (rows := segment.typical_rows[x.axis]):
+                continue
+            if isinstance(block, ops.CacheOp):  # at worst, each row has a sequence of its own
+                spec = block.cache
+                sheets = Layout(spec, self._cores).sheets(min(spec.capacity, _TYPICAL_KEYS))
+                orders = -(-x.width // (spec.heads * spec.head_size * LANES))
+                stages = [(orders, Extent(sheets * PAGES_PER_RUN, sheets))] * rows
+            else:
+                stages = [(-(-rows // LANES), extent) for extent in block.extents()]
+            cost = total(stage_cost(self._design, n, *extent) for n, extent in stages)
+            yield replace(cost, operations=sum(operations(n, segment.typical_rows) for n in nodes))
+
+    def cost(self, segment: Segment) -> Cost:
+        return total(self._costs(segment))
+
+    def estimate(self, segment: Segment) -> float:
+        return self.cost(segment).seconds * self.slowness
+
+    def footprint(self, held: Segment | ops.CacheSpec) -> int:
+        if isinstance(held, ops.CacheSpec):
+            pages = held.layers * Layout(held, self._cores).sheets(held.capacity) * PAGES_PER_RUN
+        else:
+            blocks = [
+                block for _, block in self._blocks(held) if not isinstance(block, ops.CacheOp)
+            ]
+            pages = sum(extent.pages for block in blocks for extent in block.extents())
+        return pages * self._cores * PAGE.itemsize
+
+    def allocate(self, spec: ops.CacheSpec, slots: int) -> PagedCache:
+        return PagedCache(self._array, self._design, spec)
+
+    def compile(self, segment: Segment, weights: Weights) -> XdnaProgram:
+        self._array.prepare(self._design)
+        calls = []
+        for nodes, block in self._blocks(segment):
+            inputs = nodes[0].inputs[:1] + nodes[-1].inputs[1:]
+            if isinstance(block, ops.CacheOp):
+                run: Runner = partial(_use_cache, block)
+            else:
+                run = partial(_stateless, self._load(block, nodes, weights))
+            calls.append(Call(inputs, nodes[-1].outputs, run, len(nodes)))
+        return XdnaProgram(segment, calls)
+
+    def _load(self, block: Block, nodes: list[Node], weights: Weights) -> Runner:
+        packed = load_or_pack(
+            label=f"xdna-{self._design.name}",
+            identity=f"{weights.identity} {next(ops.tensors_of(nodes[0].op)).name}",
+            key=f"{_VERSION} {weights.fingerprint} {block}",
+            pack=lambda: block.pack(weights),
+            sparse=[1] if isinstance(block, Vocabulary) else [],
+        )
+        return block.runner(packed, partial(Stage, self._array, self._design))
+
+
+def _stateless(run: Runner, _: State, *inputs: Any) -> list[NDArray[Any]]:
+    return run(*inputs)
+
+
+def _use_cache(op: ops.CacheOp, state: State, *inputs: Any) -> list[NDArray[Any]]:
+    cache = state[op.cache.name]
+    assert isinstance(cache, PagedCache)
+    if isinstance(op, ops.AttentionWeights):
+        return [cache.weights(op.layer, *inputs)[:, list(op.heads)]]
+    if isinstance(op, ops.CachedAttention):
+        return [cache.attend(op.layer, *inputs)]
+    cache.write(op.layer, *inputs)
+    return []

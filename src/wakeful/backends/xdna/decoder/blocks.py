@@ -1,0 +1,190 @@
+"""Projections and the feed-forward block: their pages, and what the host adds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.backends.xdna.decoder.pages import (
+    BLOCK,
+    LANES,
+    MOST_HIDDEN,
+    MOST_OUTPUTS,
+    MOST_WIDTH,
+    PAYLOAD,
+    Activation,
+    Kind,
+    Records,
+    Then,
+    matrix_pages,
+    orders_for,
+    padded,
+    rows_of,
+)
+from wakeful.backends.xdna.decoder.stage import Stage, deal
+from wakeful.graph import ops
+from wakeful.graph.protocols import Weights
+from wakeful.graph.structure import Floats
+from wakeful.weights.packed import Group
+
+STEP = PAYLOAD // BLOCK  # the depth of a page that has BLOCK outputs
+
+Product = ops.Linear | ops.GatedLinear
+Runner = Callable[..., list[NDArray[Any]]]  # from a block's inputs to its outputs
+Load = Callable[[NDArray[Any]], Stage]
+
+
+class Extent(NamedTuple):
+    """What each core does in one stage, for the cost model."""
+
+    pages: int
+    results: int
+
+
+def ceiling(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def _matrix(weights: Weights, parts: Sequence[ops.Dense]) -> tuple[Floats, Floats]:
+    biases = [weights.read(p.bias) if p.bias else np.zeros(p.outputs, "f4") for p in parts]
+    return np.concatenate([weights.read(p.weight) for p in parts]), np.concatenate(biases)
+
+
+def _function(op: Product) -> str:
+    return "silu" if isinstance(op, ops.GatedLinear) else op.activation
+
+
+def _shape(op: Product) -> tuple[int, int]:
+    """The outputs and the depth."""
+    parts = (op.up,) if isinstance(op, ops.GatedLinear) else op.parts
+    return sum(part.outputs for part in parts), parts[0].weight.shape[1]
+
+
+def _steps(op: Product, depth: int) -> int:
+    return ceiling(depth, STEP) * (1 + isinstance(op, ops.GatedLinear))
+
+
+def _activated(op: Product, weights: Weights, multiple: int = BLOCK, start: int = 0) -> Records:
+    """`[blocks, pages]`, which leave each block's result in its core's sums."""
+
+    def pages(*parts: ops.Dense) -> Records:
+        matrix, bias = _matrix(weights, parts)
+        matrix = padded(matrix[:, start : start + MOST_WIDTH], multiple, 1)
+        return matrix_pages(matrix, None if start else padded(bias, multiple), Kind.PROJECT, BLOCK)
+
+    if isinstance(op, ops.Linear):
+        made = pages(*op.parts)
+        made["activation"][:, -1] = op.activation != "none" and Activation.BY_TABLE
+        return made
+    gate, up = pages(op.gate), pages(op.up)
+    gate["activation"][:, -1], gate["then"][:, -1] = Activation.BY_TABLE, Then.HOLD_GATE
+    up["activation"][:, -1] = Activation.BY_GATE
+    return np.hstack([gate, up])
+
+
+def _emitted(units: Records, cores: int) -> Records:
+    units["then"][:, -1] = Then.EMIT
+    return deal(units, cores)
+
+
+def _side_by_side(results: Records) -> Floats:
+    """Results that are consecutive blocks of outputs, as rows."""
+    blocks = rows_of(results.reshape(len(results), -1), BLOCK)
+    return blocks.swapaxes(1, 2).reshape(len(results) * LANES, -1)
+
+
+def _with_residuals(op: Product, y: Floats, residuals: Sequence[Floats | None]) -> list[Floats]:
+    if isinstance(op, ops.GatedLinear):
+        return [y]
+    parts = np.split(y, list(accumulate(part.outputs for part in op.parts))[:-1], axis=1)
+    return [part if r is None else part + r for part, r in zip(parts, residuals, strict=True)]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Spread by block of outputs; Q, K and V are one. A depth past an order's is added in parts."""
+
+    op: Product
+    cores: int
+
+    @property
+    def _starts(self) -> range:
+        return range(0, _shape(self.op)[1], MOST_WIDTH)
+
+    def extents(self) -> list[Extent]:
+        outputs, depth = _shape(self.op)
+        rounds = ceiling(outputs, BLOCK * self.cores)
+        depths = (min(MOST_WIDTH, depth - start) for start in self._starts)
+        return [Extent(rounds * _steps(self.op, part), rounds) for part in depths]
+
+    def pack(self, weights: Weights) -> list[Group]:
+        units = (_activated(self.op, weights, start=start) for start in self._starts)
+        return [[_emitted(each, self.cores) for each in units]]
+
+    def runner(self, packed: list[Group], load: Load) -> Runner:
+        stages = dict(zip(self._starts, map(load, packed[0]), strict=True))
+
+        def run(x: Floats, *residuals: Floats | None) -> list[Floats]:
+            y = np.zeros((len(x), _shape(self.op)[0]), np.float32)
+            for start, stage in stages.items():
+                orders = orders_for(x[:, start : start + MOST_WIDTH], _function(self.op))
+                y += _side_by_side(stage(orders))[: len(y), : y.shape[1]]
+            return _with_residuals(self.op, y, residuals)
+
+        return run
+
+
+@dataclass(frozen=True)
+class FeedForward:
+    """Each core owns some hidden channels, which never leave it. The host adds the cores' sums."""
+
+    first: Product
+    second: ops.Linear
+    cores: int
+
+    @property
+    def _share(self) -> int:
+        """A unit's blocks of hidden channels."""
+        return min(ceiling(_shape(self.first)[0], BLOCK * self.cores), MOST_HIDDEN // BLOCK)
+
+    @property
+    def _units(self) -> int:
+        return ceiling(_shape(self.first)[0], BLOCK * self._share)
+
+    def extents(self) -> list[Extent]:
+        rounds = ceiling(self._units, self.cores)
+        blocks = ceiling(_shape(self.second)[0], MOST_OUTPUTS)
+        length = self._share * (_steps(self.first, _shape(self.first)[1]) + blocks)
+        return [Extent(rounds * length, rounds * blocks)]
+
+    def pack(self, weights: Weights) -> list[Group]:
+        hidden = self._share * BLOCK
+        first = _activated(self.first, weights, hidden)
+        first["then"][:, -1] = Then.HIDE
+        first["target"] = np.arange(len(first))[:, None] * BLOCK % hidden
+        matrix, bias = _matrix(weights, self.second.parts)
+        seconds = [
+            matrix_pages(part, None if index else bias, Kind.PROJECT_HIDDEN, MOST_OUTPUTS)
+            for index, part in enumerate(np.split(padded(matrix, 1, hidden), self._units, axis=1))
+        ]
+        second = np.stack(seconds)
+        second["then"][..., -1] = Then.EMIT
+        units = np.hstack([part.reshape(self._units, -1) for part in (first, second)])
+        return [[deal(units, self.cores)]]
+
+    def runner(self, packed: list[Group], load: Load) -> Runner:
+        stage, width = load(packed[0][0]), _shape(self.second)[0]
+
+        def run(x: Floats, *residuals: Floats | None) -> list[Floats]:
+            sums = rows_of(stage(orders_for(x, _function(self.first))), MOST_OUTPUTS)
+            # [orders, rounds, blocks, cores, ...] to [orders, units, blocks, ...]
+            shape = ceiling(width, MOST_OUTPUTS), LANES, MOST_OUTPUTS
+            sums = sums.reshape(len(sums), -1, shape[0], self.cores, *shape[1:]).swapaxes(2, 3)
+            total = sums.reshape(len(sums), -1, *shape)[:, : self._units].sum(axis=1)
+            y = total.swapaxes(1, 2).reshape(len(total) * LANES, -1)[: len(x), :width]
+            return _with_residuals(self.second, y, residuals)
+
+        return run
