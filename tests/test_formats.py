@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.backends.devices import open_accelerator
 from wakeful.formats import bf16, bfp16
 from wakeful.graph.builder import dense
 from wakeful.weights.checkpoint import ArrayWeights
@@ -89,5 +90,21 @@ def test_the_cpu_rounds_both_sides_of_a_product_as_the_format_does(format):
     graph = op_table.single(lambda g, x: g.linear(x, dense("w", 20, 75, bias=False)), x=75).finish()
     backend = CpuBackend(format.__name__.rpartition(".")[2], 2)
     (found,) = op_table.run(backend, graph, ArrayWeights("w", {"w.weight": matrix}), [{"x": x}])
+    order = bfp16.channel_order(matrix)
+    x, matrix = x[:, order], matrix[:, order]
     expected = format.decode(format.encode(x)) @ format.decode(format.encode(matrix)).T
     assert op_table.relative_error(found["y"], expected) < op_table.F32
+
+
+def test_the_cpu_and_the_array_agree_on_a_square_bfp16_products_two_terms():
+    rng = np.random.default_rng(0)
+    step, matrix = {"x": op_table.normal(rng, 9, 72)}, op_table.normal(rng, 72, 72)
+    graph = op_table.single(lambda g, x: g.linear(x, dense("w", 72, 72, bias=False)), x=72).finish()
+    cpu, array = (
+        op_table.run(backend, graph, ArrayWeights("w", {"w.weight": matrix}), [step])[0]["y"]
+        for backend in (CpuBackend("bfp16", 1), open_accelerator("xdna-sim", "bfp16"))
+    )
+    order = bfp16.channel_order(matrix)
+    unrounded_input = step["x"][:, order] @ bfp16.rounded(matrix[:, order]).T
+    assert op_table.relative_error(array, cpu) < op_table.F32
+    assert op_table.relative_error(cpu, unrounded_input) < 1e-4

@@ -1,6 +1,7 @@
 """Which device each kind of graph goes to, given what the user asked for."""
 
 import warnings
+from dataclasses import replace
 
 from wakeful.backends import devices
 from wakeful.errors import DeviceError, OptionError, WakefulWarning
@@ -84,6 +85,9 @@ class Placer:
         """The products belong to encoding, but the cache must be where it will be read."""
         if self._cache_home is self.host:
             return plan(graph, self._encoders, self.is_auto, _reserve_caches)
+        # The writes go last, so that the device changes its program once.
+        nodes = sorted(graph.nodes, key=lambda node: isinstance(node.op, ops.CacheOp))
+        graph = replace(graph, nodes=tuple(nodes))
         return plan(graph, [*self._fillers[:-1], self._cache_home, self.host], False)
 
     def for_prefill(self, graph: Segment) -> Plan:

@@ -67,9 +67,9 @@ def _speech(checkpoint: Checkpoint, placer: Placer) -> Forecast:
     batch, window = defaults.BATCH_SIZE, config.max_source_positions * SECONDS_PER_TIMESTAMP
     per_token = step_seconds(batch) / batch
     seconds = sum(stage.seconds() for stage in encode) + window * _TOKENS_PER_SECOND * per_token
-    # Each window takes the device from the decoder's design to the encoder's, and back.
+    # Each window takes the device from the decoder's design to the encoder's.
     decoders = {backend for backend, _ in decode.segments() if isinstance(backend, Modelled)}
-    seconds += 2 * sum(backend.switch_seconds for backend in decoders)
+    seconds += sum(backend.switch_seconds for backend in decoders)
     figures = {
         "ms per token": 1e3 * step_seconds(1),
         f"ms per token in a batch of {batch}": 1e3 * per_token,

@@ -28,6 +28,22 @@ def encode(rows: NDArray[np.float32], rounding: Rounding = "nearest") -> NDArray
     return np.concatenate([exponents, mantissas.astype(np.int8).view(np.uint8)], axis=2)
 
 
+def channel_order(matrix: NDArray[np.float32]) -> NDArray[np.int32]:
+    """For both sides of a product. A large input tends to meet small weights, so this order puts
+    alike values under one exponent."""
+    return np.asarray(np.einsum("oc,oc->c", matrix, matrix).argsort(kind="stable"), np.int32)
+
+
+def input_terms(outputs: int, depth: int) -> int:
+    """With 2, what rounding takes off the input is multiplied as well. The square product after
+    attention is a twelfth of a layer's work, and in one term would make most of its error."""
+    return 2 if outputs == depth else 1
+
+
+def rounded(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    return decode(encode(rows))[:, : rows.shape[1]]
+
+
 def decode(blocks: NDArray[np.uint8]) -> NDArray[np.float32]:
     mantissas = blocks[..., 1:].view(np.int8).astype(np.float32)
     values: NDArray[np.float32] = np.ldexp(mantissas, blocks[..., :1].astype(np.int32) - _BIAS)

@@ -6,7 +6,8 @@ from typing import get_args
 
 from wakeful.backends.cpu import packing
 from wakeful.backends.cpu.packing import Pack
-from wakeful.backends.cpu.techniques import Format, Techniques
+from wakeful.backends.cpu.techniques import Format, Techniques, is_shallow
+from wakeful.formats import bfp16
 from wakeful.graph import ops
 from wakeful.graph.structure import Node, Value
 
@@ -80,12 +81,15 @@ def _per_output(name: str, node: Node, step: float, packs: list[Pack]) -> list[N
 
 def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
     *before, last = _lower(node, techniques)
-    if not techniques.narrowing or last.name not in ("linear", "gated_linear"):
+    is_product = last.name in ("linear", "gated_linear") and not is_shallow(node.op)
+    if not techniques.narrowing or not is_product:
         return [*before, last]
     (x, *others), (pack,) = last.inputs, last.packs
     assert isinstance(x, Value)
     narrow = replace(x, name=f"{last.outputs[0].name}.narrow")
-    rounding = NativeOp("narrow", (x,), (narrow,), (techniques.narrowing == "bfp16",))
+    orders = (Pack(packing.block_order, pack.arguments[:1]),) * (techniques.narrowing == "bfp16")
+    terms = bfp16.input_terms(sum(out.width for out in last.outputs), x.width) if orders else 0
+    rounding = NativeOp("narrow", (x,), (narrow,), (terms,), orders)
     pack = replace(pack, arguments=(*pack.arguments[:-1], techniques.narrowing))
     return [*before, rounding, replace(last, inputs=(narrow, *others), packs=(pack,))]
 

@@ -109,28 +109,36 @@ def _input_scales(channel_scales: Floats) -> Floats:
     return scales
 
 
-def _narrowed(rows: Floats, narrowing: str | None) -> Floats:
-    if narrowing == "bfp16":
-        return bfp16.decode(bfp16.encode(rows))[:, : rows.shape[1]]
-    return bf16.decode(bf16.encode(rows)) if narrowing else rows
+def _narrowed(every: list[Floats], narrowing: str) -> list[Floats]:
+    if narrowing == "bf16":
+        return [bf16.decode(bf16.encode(rows)) for rows in every]
+    order = bfp16.channel_order(np.concatenate(every))
+    return [bfp16.rounded(rows[:, order])[:, order.argsort()] for rows in every]
+
+
+def _read_matrices(weights: Weights, parts: tuple[Dense, ...]) -> list[Floats]:
+    read = (weights.read(part.weight) for part in parts)
+    # `unfold` lays a convolution's input out tap by tap.
+    return [rows if rows.ndim == 2 else rows.swapaxes(1, 2).reshape(len(rows), -1) for rows in read]
+
+
+def block_order(weights: Weights, parts: tuple[Dense, ...]) -> Group:
+    return [bfp16.channel_order(np.concatenate(_read_matrices(weights, parts)))]
 
 
 def matrices(
     weights: Weights, parts: tuple[Dense, ...], format: Format, narrowing: str | None
 ) -> Group:
     """Of products that share their input."""
-    read = (weights.read(part.weight) for part in parts)
-    # `unfold` lays a convolution's input out tap by tap.
-    every = [
-        rows if rows.ndim == 2 else rows.swapaxes(1, 2).reshape(len(rows), -1) for rows in read
-    ]
+    every = _read_matrices(weights, parts)
+    every = _narrowed(every, narrowing) if narrowing else every
     scales = np.ones(every[0].shape[1], np.float32)
     if format is Format.INT4:
         scales = int4.channel_scales(every)
     arrays = [] if format is Format.F32 else [_input_scales(scales)]
     for part, rows in zip(parts, every, strict=True):
         if format is Format.F32:
-            arrays.append(_panels(_to_strips(_narrowed(rows, narrowing)), 1))
+            arrays.append(_panels(_to_strips(rows), 1))
         elif format is Format.INT8:
             arrays += _joined(_int8_panels, _chunks(rows))
         else:

@@ -9,9 +9,11 @@ from wakeful.errors import OptionError
 from wakeful.graph import ops
 from wakeful.graph.cost import weight_count
 
-# A product this shallow is a small part of any model, and its few inputs leave the rotation
-# little to average over.
-_MIN_INT8_CONVOLUTION_DEPTH = 512
+
+def is_shallow(op: ops.Op) -> bool:
+    """Such a convolution stays in f32. It is a small part of any model, and its few inputs leave
+    the rotation little to average over."""
+    return isinstance(op, ops.Conv1d) and prod(op.dense.weight.shape[1:]) < 512
 
 
 class Format(IntEnum):
@@ -64,7 +66,7 @@ class Techniques:
                 return at_most_int8
             case ops.Attention() if self.integer_attention:
                 return Format.INT8
-            case ops.Conv1d(dense) if prod(dense.weight.shape[1:]) >= _MIN_INT8_CONVOLUTION_DEPTH:
+            case ops.Conv1d() if not is_shallow(op):
                 return at_most_int8
         return Format.F32
 

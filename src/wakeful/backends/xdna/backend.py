@@ -17,14 +17,14 @@ from wakeful.backends.xdna.product import Product
 from wakeful.backends.xdna.program import Call, XdnaProgram
 from wakeful.backends.xdna.simulator import SimulatedArray
 from wakeful.errors import DeviceError, OptionError
-from wakeful.formats import bf16, static
+from wakeful.formats import bf16, bfp16, static
 from wakeful.graph import ops
 from wakeful.graph.cost import Cost, total
 from wakeful.graph.protocols import Buffer, State, Weights
 from wakeful.graph.structure import Floats, Node, Segment
 from wakeful.weights.packed import Group, load_or_pack
 
-_VERSION = 1  # raise it whenever the bytes that this package packs change
+_VERSION = 2  # raise it whenever the bytes that this package packs change
 _LEAST_CONVOLUTION_DEPTH = 512  # a shallower one would need a design of its own
 
 
@@ -42,14 +42,14 @@ class XdnaBackend:
     slowness = 1.0  # its measured time over its modelled time
 
     def __init__(self, name: str, chip: Chip, array: Array, precision: str | None) -> None:
-        """With "f32", each side is two bf16 parts, and three of their four products are added."""
+        """With "f32", each side is split into two bf16 parts."""
         self.name, self.chip, self._array = name, chip, array
         self.is_simulator = isinstance(array, SimulatedArray)
         self.patience = 3600.0 if self.is_simulator else 300.0
         self._format = "bfp16" if precision == "bfp16" else "bf16"
         if self._format not in chip.instructions:
             raise OptionError(f"{chip.name} has no {self._format}; use bf16")
-        self._terms, self.switch_seconds = 3 if precision == "f32" else 1, chip.switch_seconds
+        self._is_exact, self.switch_seconds = precision == "f32", chip.switch_seconds
         self._trusted: set[Product] = set()
         self._lock = Lock()
 
@@ -67,10 +67,18 @@ class XdnaBackend:
         op = node.op
         if not isinstance(op, ops.Linear | ops.StaticLinear | ops.Conv1d):
             return "it has kernels for matrix products only"
-        if isinstance(op, ops.Conv1d) and _shape(op)[0] * self._terms < _LEAST_CONVOLUTION_DEPTH:
+        if (
+            isinstance(op, ops.Conv1d)
+            and _shape(op)[0] * self._terms(op) < _LEAST_CONVOLUTION_DEPTH
+        ):
             return "too shallow to be worth a switch of designs"
         is_fused = getattr(op, "activation", "none") != "none" or any(node.inputs[1:])
         return "it has no kernel for the epilogue" if is_fused else None
+
+    def _terms(self, op: ops.Op) -> int:
+        """How many of x W', (what x loses by rounding) W' and x (what W loses)' are added."""
+        is_bfp16 = self._format == "bfp16" and not isinstance(op, ops.StaticLinear)
+        return 3 if self._is_exact else bfp16.input_terms(*_shape(op)) if is_bfp16 else 1
 
     def _product_for(self, op: ops.Op) -> Product:
         # A model's width is the lesser side of all its matrices, so they share one design.
@@ -79,7 +87,7 @@ class XdnaBackend:
 
     def _node_cost(self, node: Node, segment: Segment) -> Cost:
         (depth, outputs), rows = _shape(node.op), segment.typical_rows[node.outputs[0].axis]
-        return product_cost(self._product_for(node.op), rows, depth * self._terms, outputs)
+        return product_cost(self._product_for(node.op), rows, depth * self._terms(node.op), outputs)
 
     def cost(self, segment: Segment) -> Cost:
         cost = total(self._node_cost(node, segment) for node in segment.nodes)
@@ -104,17 +112,17 @@ class XdnaBackend:
         return XdnaProgram(segment, [self._compile(node, weights) for node in segment.nodes])
 
     def _compile(self, node: Node, weights: Weights) -> Call:
-        op, product = node.op, self._product_for(node.op)
+        op, product, terms = node.op, self._product_for(node.op), self._terms(node.op)
         with self._lock:
             if product not in self._trusted:
                 self._array.prepare(product.design)
                 verify(self._array, product)
                 self._trusted.add(product)
-        (blocks, epilogue) = load_or_pack(
+        blocks, epilogue, orders = load_or_pack(
             label=f"xdna-{product.design.name}",
             identity=f"{weights.identity} {_parts(op)[0].weight.name}",
-            key=f"{_VERSION} {weights.fingerprint} {_parts(op)} {product.tile} {self._terms}",
-            pack=lambda: _pack(op, product, weights, self._terms),
+            key=f"{_VERSION} {weights.fingerprint} {_parts(op)} {product.tile} {terms}",
+            pack=lambda: _pack(op, product, weights, terms),
         )
         multiply = Multiplier(self._array, product, blocks, _shape(op)[1])
         bias, *scales = (array.view(np.float32) for array in epilogue)
@@ -123,7 +131,9 @@ class XdnaBackend:
 
         def run(_: State, x: Floats) -> list[Floats]:
             x = _unfolded(op, x) if isinstance(op, ops.Conv1d) else x
-            sums: Floats = multiply(np.hstack([x, x, _remainder(x)]) if self._terms > 1 else x)
+            x = x.take(orders[0].view(np.int32), axis=1) if orders else x
+            x = np.hstack([x, _remainder(x, product), x][:terms]) if terms > 1 else x
+            sums: Floats = multiply(x)
             if isinstance(op, ops.StaticLinear):
                 gains, units = scales
                 sums = np.rint(sums.astype(np.float32) * gains) * (units * op.step)
@@ -139,8 +149,9 @@ def _shared(product: Product) -> Product:
     return product
 
 
-def _remainder(values: Floats) -> Floats:
-    return values - bf16.decode(bf16.encode(values))
+def _remainder(values: Floats, product: Product) -> Floats:
+    is_bf16 = product.format == "bf16"
+    return values - (bf16.decode(bf16.encode(values)) if is_bf16 else bfp16.rounded(values))
 
 
 def _pack(op: ops.Op, product: Product, weights: Weights, terms: int) -> list[Group]:
@@ -148,13 +159,15 @@ def _pack(op: ops.Op, product: Product, weights: Weights, terms: int) -> list[Gr
     matrix = np.concatenate([weights.read(part.weight) for part in parts])
     if matrix.ndim == 3:  # tap by tap, as `_unfolded` lays the input out
         matrix = matrix.swapaxes(1, 2).reshape(len(matrix), -1)
-    if terms > 1:
-        matrix = np.hstack([matrix, _remainder(matrix), matrix])
     biases = [weights.read(p.bias) if p.bias else np.zeros(p.outputs, "f4") for p in parts]
     if not isinstance(op, ops.StaticLinear):
-        return [list(encode_weights(product, matrix)), [np.concatenate(biases)]]
+        orders: Group = [bfp16.channel_order(matrix)] if product.format == "bfp16" else []
+        matrix = matrix[:, orders[0]] if orders else matrix
+        if terms > 1:
+            matrix = np.hstack([matrix, matrix, _remainder(matrix, product)][:terms])
+        return [list(encode_weights(product, matrix)), [np.concatenate(biases)], orders]
     levels, gains, units = static.quantize(matrix)
-    return [list(encode_weights(product, levels)), [np.concatenate(biases), gains, units]]
+    return [list(encode_weights(product, levels)), [np.concatenate(biases), gains, units], []]
 
 
 def _unfolded(op: ops.Conv1d, x: Floats) -> Floats:
