@@ -22,7 +22,7 @@ using ValueTuple = std::tuple<int, int, int>;
 using NodeTuple = std::tuple<std::string, std::vector<int>, std::vector<int>, std::vector<double>,
                              std::vector<Array>>;
 
-constexpr std::chrono::milliseconds kSignalInterval{50};
+constexpr std::chrono::milliseconds kSignalInterval{50}, kPauseInterval{5};
 
 template <class AnyArray>
 Bytes bytes_of(const AnyArray& array) {
@@ -53,7 +53,8 @@ class BoundProgram {
   }
 
   void run(Pool& pool, Scratch& scratch, const std::vector<int>& axis_rows,
-           const std::vector<Array>& read, const std::vector<WritableArray>& written) const {
+           const std::vector<Array>& read, const std::vector<WritableArray>& written,
+           nb::handle pause) const {
     require(read.size() + written.size() == written_.size(), "the wrong number of buffers");
     std::vector<Bytes> buffers;
     size_t next_read = 0, next_written = 0;
@@ -64,14 +65,15 @@ class BoundProgram {
                                    : bytes_of(read[next_read++]));
     }
     pool.revive();
+    const auto interval = pause.is_none() ? kSignalInterval : kPauseInterval;
     const nb::gil_scoped_release unlocked;
     auto polled = std::chrono::steady_clock::now();
-    program_->run(pool, scratch, axis_rows, buffers, [&polled] {
-      const auto now = std::chrono::steady_clock::now();
-      if (now - polled < kSignalInterval) return;
-      polled = now;
+    program_->run(pool, scratch, axis_rows, buffers, [&] {
+      if (std::chrono::steady_clock::now() - polled < interval) return;
       const nb::gil_scoped_acquire locked;
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (!pause.is_none()) pause();
+      polled = std::chrono::steady_clock::now();
     });
   }
 
@@ -117,5 +119,6 @@ NB_MODULE(_native, module) {
       .def(nb::init<const std::string&, const std::vector<ValueTuple>&,
                     const std::vector<NodeTuple>&>())
       .def("run", &BoundProgram::run, nb::arg("pool"), nb::arg("scratch"), nb::arg("axis_rows"),
-           nb::arg("read").noconvert(), nb::arg("written").noconvert());
+           nb::arg("read").noconvert(), nb::arg("written").noconvert(),
+           nb::arg("pause").none() = nb::none());
 }

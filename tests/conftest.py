@@ -2,11 +2,13 @@ import os
 from functools import cache
 from pathlib import Path
 
+import laptop
 import pytest
 from hypothesis import settings
-from language_checkpoints import SMOL
+from language_checkpoints import SMOL, write_scripted
 
 import wakeful
+from benchmarks.serving import RunningDaemon
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -48,3 +50,36 @@ def tiny(load):
 @pytest.fixture(scope="session")
 def base(load):
     return load("base")
+
+
+@pytest.fixture(scope="session")
+def caller(tmp_path_factory):
+    """A language model that answers everything with a tool call."""
+    pieces = (
+        "Let me see.",
+        "<tool_",
+        'call>{"name": "lights", ',
+        '"arguments": {"on": false}}</tool_call>',
+    )
+    return str(write_scripted(tmp_path_factory.mktemp("caller"), *pieces))
+
+
+@pytest.fixture(scope="session")
+def daemon(caller):
+    flags = "--model", "tiny", "--llm", SMOL, "--heavy-llm", caller, "--wyoming-port", 0
+    with RunningDaemon(*flags) as running:
+        yield running
+        assert "Error" not in running.log
+        assert "kitchen" not in running.log  # nothing that was said is logged
+
+
+@pytest.fixture(scope="session")
+def client(daemon):
+    import openai  # slow to import
+
+    return openai.OpenAI(base_url=f"{daemon.url}/v1", api_key="ignored", max_retries=0)
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    return laptop.install(tmp_path, monkeypatch)

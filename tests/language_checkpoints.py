@@ -1,6 +1,7 @@
 """Small random language models of each family, with a tokenizer whose tokens are bytes."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import op_table
@@ -103,3 +104,19 @@ def change_config(folder, **changes):
 
 def random_tokens(count, seed=0):
     return np.random.default_rng(seed).integers(VOCABULARY, size=count).tolist()
+
+
+def write_scripted(folder, *pieces):
+    """Whatever it is asked, it surely answers with these pieces, a token each."""
+    write_model(folder, tie_word_embeddings=False, max_position_embeddings=4096)
+    codec = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    codec.add_tokens(list(pieces))
+    codec.save(str(folder / "tokenizer.json"))
+    graph = language.describe(Settings(json.loads((folder / "config.json").read_text()), "")).graph
+    arrays = {t.name: np.full(t.shape, len(t.shape) == 1, np.float32) for t in graph.tensors}
+    script = [*codec.encode("\n").ids, *map(codec.token_to_id, pieces), END]
+    for channel, (before, after) in enumerate(pairwise(script)):
+        arrays["model.embed_tokens.weight"][before, channel] = 1
+        arrays["lm_head.weight"][after, channel] = 5
+    save_weights(folder, arrays, 1)
+    return folder

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -27,4 +27,5 @@ class Program:
         axis_rows: Sequence[int],
         read: Sequence[NDArray[Any]],
         written: Sequence[NDArray[Any]],
+        pause: Callable[[], None] | None = None,
     ) -> None: ...

@@ -17,12 +17,20 @@ class OptionError(WakefulError, ValueError):
     """An argument has a value, or a combination of values, that cannot be honoured."""
 
 
+class ContextError(OptionError):
+    """A prompt is too long for the model."""
+
+
 class DeviceError(WakefulError):
     """The device is unknown or cannot do the work."""
 
 
 class StorageError(WakefulError):
     """A file cannot be written."""
+
+
+class ServerError(WakefulError):
+    """The daemon cannot start, cannot be reached, or has failed."""
 
 
 class WakefulWarning(UserWarning):

@@ -14,7 +14,7 @@ from wakeful import defaults
 from wakeful.api.placement import Placer
 from wakeful.api.prefill import load_prefill
 from wakeful.arguments import number
-from wakeful.errors import DeviceError, ModelError, OptionError
+from wakeful.errors import ContextError, DeviceError, ModelError, OptionError
 from wakeful.graph.structure import Floats
 from wakeful.models import language
 from wakeful.models.language.decoder import Description
@@ -199,7 +199,7 @@ class LanguageModel:
         if not tokens or not isinstance(tokens, list):
             raise OptionError("token_ids must be a list of at least one id")
         if len(tokens) + room > self.context_length:
-            raise OptionError(
+            raise ContextError(
                 f"the prompt has {len(tokens):,} tokens, but the context length is "
                 f"{self.context_length:,}{', with the reply' if room else ''}"
             )

@@ -43,7 +43,7 @@ class Transcriber:
 
     def __init__(
         self,
-        model: Model = "base",
+        model: Model = defaults.SPEECH_MODEL,
         device: str = "auto",
         precision: str | None = None,
         threads: int | None = None,
@@ -127,16 +127,25 @@ class Transcriber:
         self, audios: Iterable[AudioSource], given: dict[str, Any]
     ) -> Generator[Event, None, None]:
         """Refuses bad options at once; the work starts with the first event."""
-        options = Options.parse(given)
-        if self._draft and (options.beams > 1 or 0 not in options.temperature):
-            raise OptionError("a draft model serves greedy decoding only")
-        request = Request(options, self._engine, self._voice, self._exact)
+        request = self._request(given)
 
         def run() -> Generator[Event, None, None]:
-            with self._lanes(options.sequences) as lanes:
+            with self._lanes(request.options.sequences) as lanes:
                 yield from transcribe_all(audios, request, lanes)
 
         return run()
+
+    def _request(self, given: dict[str, Any]) -> Request:
+        options = Options.parse(given)
+        if self._draft and (options.beams > 1 or 0 not in options.temperature):
+            raise OptionError("a draft model serves greedy decoding only")
+        return Request(options, self._engine, self._voice, self._exact)
+
+    def _new_lanes(self, width: int) -> list[Lane]:
+        session = Session(self._engine, self._batch_size, width)
+        drafts = Session(self._draft, self._batch_size, 1) if self._draft else None
+        indices = range(self._batch_size)
+        return [Lane(session, at, Lane(drafts, at) if drafts else None) for at in indices]
 
     @contextmanager
     def _lanes(self, width: int) -> Iterator[list[Lane]]:
@@ -146,17 +155,19 @@ class Transcriber:
         except IndexError:
             lanes = []
         if not lanes or lanes[0].session.width < width:
-            session = Session(self._engine, self._batch_size, width)
-            drafts = Session(self._draft, self._batch_size, 1) if self._draft else None
-            lanes = [
-                Lane(session, index, Lane(drafts, index) if drafts else None)
-                for index in range(self._batch_size)
-            ]
+            lanes = self._new_lanes(width)
         lanes[0].session.scratch.observer = self._observer
         try:
             yield lanes
         finally:
             self._idle[:] = [lanes]
+
+
+def events_of(
+    ears: Transcriber, audios: Iterable[AudioSource], options: dict[str, Any]
+) -> Generator[Event, None, None]:
+    """Progress and notices too, for our own front ends."""
+    return ears._events(audios, options)
 
 
 def _compiler(planner: Callable[[Graph], Plan]) -> Compiler:

@@ -8,7 +8,22 @@ from typer import Argument, Option
 
 import wakeful
 from wakeful import defaults
+from wakeful.cli import resident_commands
 from wakeful.cli.console import reporting_failures
+from wakeful.cli.flags import (
+    BatchSize,
+    BeamSize,
+    DecodeDevice,
+    Device,
+    Json,
+    Language,
+    Model,
+    ModelDir,
+    Precision,
+    Server,
+    Threads,
+    Trace,
+)
 
 app = typer.Typer(
     help="Fast speech recognition and small language models on your own machine.",
@@ -18,27 +33,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-
-Model = Annotated[
-    str,
-    Option(help="tiny, base, small, turbo, base.en and so on, a Hugging Face id, or a folder."),
-]
-Device = Annotated[str, Option(help="auto, cpu, or one that `wakeful devices` lists.")]
-DecodeDevice = Annotated[
-    str | None, Option(help="Where to decode; by default, where it is cheapest.")
-]
-Trace = Annotated[Path | None, Option(help="Write a timeline of the devices, for Perfetto.")]
-Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
-ModelDir = Annotated[Path | None, Option(help="Where downloaded models are kept.")]
-Precision = Annotated[
-    str | None, Option(help="int8 (the CPU's default), f32, bf16, bfp16, or for text int4.")
-]
-Threads = Annotated[int | None, Option(help="By default, the physical cores that may be used.")]
-Language = Annotated[str | None, Option(help="A code or an English name. Detected by default.")]
-BatchSize = Annotated[
-    int | None, Option(help="Windows decoded together. It never changes the text.")
-]
-BeamSize = Annotated[int | None, Option(help="Search this many hypotheses. Greedy by default.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -62,7 +56,7 @@ def transcribe(
         list[str],
         Argument(metavar="FILE_OR_FOLDER...", help="Audio or video; - is standard input."),
     ],
-    model: Model = "base",
+    model: Model = None,
     language: Language = None,
     languages: Annotated[
         str | None, Option(help="Allow only these, such as en,de; detected per utterance.")
@@ -162,6 +156,7 @@ def transcribe(
     ] = None,
     model_dir: ModelDir = None,
     trace: Trace = None,
+    server: Server = None,
     fp16: Annotated[
         bool, Option(help="For openai-whisper's scripts. The CPU has no f16, and says so.")
     ] = False,
@@ -184,8 +179,12 @@ def chat(
         Argument(help="Piped text is added after it. With neither, a conversation starts."),
     ] = None,
     model: Annotated[
-        str, Option(help="A Llama, Qwen or LFM2: a Hugging Face id, or a folder.")
-    ] = defaults.LANGUAGE_MODEL,
+        str | None,
+        Option(
+            help="A Llama, Qwen or LFM2: a Hugging Face id, or a folder.",
+            show_default=defaults.LANGUAGE_MODEL,
+        ),
+    ] = None,
     system: Annotated[str | None, Option(help="The system prompt.")] = None,
     max_tokens: Annotated[int | None, Option(help="The longest answer.")] = None,
     temperature: Annotated[
@@ -219,6 +218,7 @@ def chat(
     threads: Threads = None,
     model_dir: ModelDir = None,
     trace: Trace = None,
+    server: Server = None,
 ) -> None:
     """Answer a prompt or piped text, or hold a conversation."""
     flags = dict(locals())
@@ -228,6 +228,10 @@ def chat(
 
         with tracing(flags.pop("trace")):
             run(flags)
+
+
+app.command()(resident_commands.listen)
+app.command()(resident_commands.serve)
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """`wakeful chat`: one answer, or a conversation."""
 
-import re
 import signal
 import sys
 import threading
@@ -8,17 +7,16 @@ import unicodedata
 from contextlib import closing, suppress
 from typing import Any
 
-from wakeful.api.language_model import LanguageModel
+from wakeful import defaults
 from wakeful.cli.console import tell
 from wakeful.cli.encodings import decode_text
-from wakeful.cli.outputs import print_text
+from wakeful.cli.outputs import print_text, without_terminal_commands
+from wakeful.cli.remote import connection_for
 from wakeful.errors import OptionError
-from wakeful.text.reply import Reply
 
 _MAX_PIPED_BYTES = 16 << 20
 _QUIET_SECONDS = 5  # a pipe that nobody closes would otherwise look like a hang
 _LOADING = (
-    "model",
     "device",
     "decode_device",
     "precision",
@@ -26,7 +24,6 @@ _LOADING = (
     "context_length",
     "draft_model",
 )
-_TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 Message = dict[str, str]
 
@@ -38,13 +35,25 @@ def run(flags: dict[str, Any]) -> None:
     question = "\n\n".join(part for part in (prompt, piped) if part and part.strip())
     if not question and (prompt is not None or not is_terminal):
         raise OptionError("there is nothing to answer: give a prompt, or pipe text in")
-    loading = {name: flags.pop(name) for name in _LOADING}
-    mind = LanguageModel(**loading, download_dir=flags.pop("model_dir"))
+    mind = _open(flags)
     chat = _Chat(mind, flags, [{"role": "system", "content": system}] if system else [], stats)
     if question:
         chat.answer(question)
     else:
         chat.converse()
+
+
+def _open(flags: dict[str, Any]) -> Any:
+    """Ours or a daemon's. It leaves only the options of a reply in `flags`."""
+    connection, model, folder = connection_for(flags), flags.pop("model"), flags.pop("model_dir")
+    loading = {name: flags.pop(name) for name in _LOADING}
+    if connection:
+        from wakeful.client.models import RemoteLanguageModel
+
+        return RemoteLanguageModel(connection, model)
+    from wakeful.api.language_model import LanguageModel
+
+    return LanguageModel(model or defaults.LANGUAGE_MODEL, **loading, download_dir=folder)
 
 
 def _piped_text() -> str:
@@ -63,7 +72,7 @@ def _piped_text() -> str:
 
 class _Chat:
     def __init__(
-        self, mind: LanguageModel, options: dict[str, Any], opening: list[Message], stats: bool
+        self, mind: Any, options: dict[str, Any], opening: list[Message], stats: bool
     ) -> None:
         self._mind, self._options, self._stats = mind, options, stats
         self._opening, self._messages = opening, list(opening)
@@ -76,7 +85,7 @@ class _Chat:
         with closing(reply):
             for piece in reply:
                 answer["content"] += piece
-                print_text(_TERMINAL_COMMANDS.sub("", piece) if sys.stdout.isatty() else piece)
+                print_text(without_terminal_commands(piece))
         print_text("\n")
         if self._stats:
             tell(_statistics(reply))
@@ -105,7 +114,7 @@ class _Chat:
                 print_text("\n")
 
 
-def _statistics(reply: Reply[str]) -> str:
+def _statistics(reply: Any) -> str:
     def rate(value: float | None) -> str:
         return f" at {value:,.1f} tokens/s" if value else ""
 
@@ -115,4 +124,5 @@ def _statistics(reply: Reply[str]) -> str:
         f" ({reply.cached_tokens:,} more cached); "
         f"decode of {reply.generated_tokens:,}{rate(reply.decode_rate)}; "
         f"on {', '.join(reply.devices)}"
+        + (f", by {reply.model}" if hasattr(reply, "model") else "")
     )

@@ -1,6 +1,9 @@
-"""Accepts the spellings of openai-whisper's command."""
+"""Accepts the spellings of openai-whisper's command, and `--server` with no address."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 _SWITCHES = {
     "--carry-initial-prompt",
@@ -21,9 +24,18 @@ _OPTIONAL = {
 }
 _NONE_MEANS = {"--best-of": "1", "--temperature-increment-on-fallback": "0"}
 _TEXTS = {"--initial-prompt", "--prepend-punctuations", "--append-punctuations", "--term"}
+_ADDRESS = re.compile(r"(https?://|unix:)\S.*|([\w.-]+:|\[[\w:]+\]:)?\d+|.*\.sock(et)?")
+
+
+def _is_address(text: str) -> bool:
+    with suppress(OSError, ValueError):
+        return bool(_ADDRESS.fullmatch(text)) or Path(text).is_socket()
+    return False
 
 
 def translate_arguments(arguments: list[str]) -> list[str]:
+    pairs = zip(arguments, [*arguments[1:], ""], strict=False)
+    arguments = ["--server=" if a == "--server" and not _is_address(b) else a for a, b in pairs]
     return list(_translated(list(arguments))) if arguments[:1] == ["transcribe"] else arguments
 
 

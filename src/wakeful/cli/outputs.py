@@ -1,6 +1,7 @@
 """Where a transcript goes as it grows."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,6 +12,8 @@ from wakeful.errors import StorageError
 from wakeful.speech.output.writers import SubtitleStyle, make_writer
 from wakeful.speech.transcript import Segment, Transcript
 
+_TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 
 class Output(Protocol):
     def add(self, segment: Segment) -> None: ...
@@ -19,6 +22,10 @@ class Output(Protocol):
 
     def abandon(self, so_far: Transcript) -> Path | None:
         """End early. Returns the file that keeps what was finished, if there is one."""
+
+
+def without_terminal_commands(text: str) -> str:
+    return _TERMINAL_COMMANDS.sub("", text) if sys.stdout.isatty() else text
 
 
 def print_text(text: str) -> None:

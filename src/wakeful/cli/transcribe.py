@@ -2,22 +2,22 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from wakeful.api.transcriber import Transcriber
+from wakeful import defaults
 from wakeful.cli.console import FAILED, ProgressBar, tell
 from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs, read_terms
 from wakeful.cli.outputs import FileOutput, Output, StandardOutput, output_paths, print_text
+from wakeful.cli.remote import connection_for
 from wakeful.errors import AudioError, OptionError, StorageError
 from wakeful.speech.options import Options
 from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.output.writers import FORMATS, SubtitleStyle
 from wakeful.speech.recording import Event, Notice, Progress
-from wakeful.speech.sound.audio import AudioSource
 from wakeful.speech.sound.clock import format_time
 from wakeful.speech.transcript import Segment, Transcript
 
@@ -45,14 +45,7 @@ def run(flags: dict[str, Any]) -> int:
         inputs = destination.unfinished(inputs)
     if not inputs:
         return FAILED if failures else 0
-    ears = Transcriber(
-        *(flags[name] for name in ("model", "device", "precision", "threads")),
-        decode_device=flags["decode_device"],
-        batch_size=flags["batch_size"],
-        draft_model=flags["draft_model"],
-        download_dir=flags["model_dir"],
-    )
-    events = ears._events(map(_source, inputs), options)
+    events = _events(flags, map(_source, inputs), options)
     with closing(events), ProgressBar(flags["verbose"] is not False) as bar:
         for number, item in enumerate(inputs, 1):
             counted = f" ({number} of {len(inputs)})" if len(inputs) > 1 else ""
@@ -69,7 +62,28 @@ def run(flags: dict[str, Any]) -> int:
     return FAILED if failures else 0
 
 
-def _source(item: Input) -> AudioSource:
+def _events(
+    flags: dict[str, Any], sources: Iterator[str | BinaryIO], options: dict[str, Any]
+) -> Generator[Event, None, None]:
+    if connection := connection_for(flags):
+        from wakeful.client.models import RemoteTranscriber
+
+        return RemoteTranscriber(connection, flags["model"]).events(sources, options)
+    from wakeful.api.transcriber import Transcriber, events_of
+
+    return events_of(Transcriber(**_loading(flags)), sources, options)
+
+
+def _loading(flags: dict[str, Any]) -> dict[str, Any]:
+    names = "device", "precision", "threads", "decode_device", "batch_size", "draft_model"
+    given = {name: flags[name] for name in names}
+    return given | {
+        "model": flags["model"] or defaults.SPEECH_MODEL,
+        "download_dir": flags["model_dir"],
+    }
+
+
+def _source(item: Input) -> str | BinaryIO:
     # Not sys.stdin, whose lock a blocked reader would still hold when Python shuts down.
     return os.fdopen(0, "rb", closefd=False) if item.source == STANDARD_INPUT else item.source
 

@@ -44,6 +44,8 @@ class Scratch:
 
     memory: dict[str, Any] = field(default_factory=dict)  # by back end
     observer: Observer | None = None
+    # Called between the stages of a step on the CPU. It may wait, or raise to give the step up.
+    pause: Callable[[], None] | None = None
 
 
 class Program(Protocol):

@@ -14,11 +14,17 @@ Work = Generator[Sequence[Feed], list[Reply], T]
 
 
 class Job(Generic[T]):
-    result: T
+    outcome: T | Exception
 
     def __init__(self, start: Callable[[Lane], Work[T]]) -> None:
         self.start = start
         self.done = False
+
+    @property
+    def result(self) -> T:
+        if isinstance(self.outcome, Exception):
+            raise self.outcome
+        return self.outcome
 
 
 class Batch:
@@ -27,6 +33,7 @@ class Batch:
         # Used from the end, so that short work keeps to memory that is already touched.
         self._free = list(reversed(lanes))
         self._waiting: dict[Lane, tuple[Job[Any], Work[Any], Sequence[Feed]]] = {}
+        self.running: Job[Any] | None = None  # the one whose own code is under way
 
     @property
     def has_room(self) -> bool:
@@ -50,11 +57,21 @@ class Batch:
         for lane, (job, work, asked) in chosen:
             self._resume(lane, job, work, [next(replies) for _ in asked])
 
+    def drop(self, unwanted: Job[Any]) -> None:
+        for lane in [lane for lane, (job, _, _) in self._waiting.items() if job is unwanted]:
+            self._vacate(lane)
+
     def _resume(self, lane: Lane, job: Job[Any], work: Work[Any], replies: Any) -> None:
+        self.running = job
         try:
             self._waiting[lane] = job, work, work.send(replies)
-        except StopIteration as finished:
-            job.result, job.done = finished.value, True
+        except Exception as end:  # a job that fails does not take the others with it
+            job.outcome, job.done = end.value if isinstance(end, StopIteration) else end, True
             del job.start  # and with it the window's samples
-            self._waiting.pop(lane, None)
-            self._free.append(lane)
+            self._vacate(lane)
+        finally:
+            self.running = None
+
+    def _vacate(self, lane: Lane) -> None:
+        self._waiting.pop(lane, None)
+        self._free.append(lane)

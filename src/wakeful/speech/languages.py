@@ -21,14 +21,22 @@ yi yiddish, yo yoruba, yue cantonese, zh chinese, zh mandarin
 """
 _CODES = {name: code for code, name in (pair.strip().split(" ", 1) for pair in _NAMES.split(","))}
 
+ALL_CODES = list(dict.fromkeys(_CODES.values()))
+_ALIASES = {"jv": "jw", "nb": "no"}  # ISO 639-1 codes that Whisper spells otherwise
+
 UNSPACED = frozenset({"zh", "ja", "th", "lo", "my", "yue", "km", "bo"})
 """Languages written without spaces between words."""
+
+
+def language_name(code: str) -> str:
+    return next((name for name, named in _CODES.items() if named == code), code)
 
 
 def language_code(language: str, known: list[str]) -> str:
     """The code among `known` for a code, an English name, or a tag such as pt-BR."""
     name = language.strip().lower()
     code = _CODES.get(name) or name.replace("_", "-").partition("-")[0]
+    code = _ALIASES.get(code, code)
     if code in known:
         return code
     if code in _CODES.values():

@@ -96,8 +96,15 @@ class Channel:
 
 class Recording:
     def __init__(
-        self, source: AudioSource, request: Request, scratch: Scratch, is_busy: Callable[[], bool]
+        self,
+        source: AudioSource,
+        request: Request,
+        scratch: Scratch,
+        is_busy: Callable[[], bool],
+        wake: Callable[[], None] = lambda: None,
+        most_seconds: float = math.inf,
     ) -> None:
+        self._most_seconds = most_seconds
         self._make_cutter = partial(request.cutter, scratch)
         self._request, self._options, self._is_busy = request, request.options, is_busy
         self.started = time.perf_counter()
@@ -110,7 +117,8 @@ class Recording:
                 track=self._options.track,
                 split_channels=self._options.split_channels,
                 warn=self._warnings.append,
-            )
+            ),
+            wake,
         )
         self._expected: float | None = None
         self._duration = 0.0
@@ -207,6 +215,10 @@ class Recording:
             while (block := (yield from self._take())) is not None:
                 samples += block.shape[1]
                 self._duration = samples / SAMPLE_RATE
+                if max(self._duration, self._expected or 0) > self._most_seconds:
+                    raise AudioError(
+                        f"the audio is longer than {self._most_seconds / 3600:g} hours"
+                    )
                 found = [list(c.add(sound)) for c, sound in zip(channels, block, strict=True)]
                 yield from _in_order(found, min(channel.settled_until for channel in channels))
                 if self._duration > clips[-1][1] and self._expected:

@@ -24,7 +24,7 @@ class Request:
     def __init__(self, options: Options, engine: Engine, voice: Executable, exact: bool) -> None:
         self.options, self._engine, self._voice = options, engine, voice
         self.warnings: list[str] = []
-        tokens, config = engine.tokens, engine.config
+        self.tokens, config = (tokens := engine.tokens), engine.config
 
         asked = [options.language] if options.language is not None else options.languages
         codes = [language_code(language, tokens.language_codes) for language in asked]
@@ -40,12 +40,12 @@ class Request:
         if options.word_timestamps and not engine.knows_alignment_heads:
             self.warnings.append("the checkpoint names no alignment heads, so word times are rough")
 
-        self._pooling = validated_pooling(config)
-        if options.pooled_padding and not self._pooling:
+        self.pooling = validated_pooling(config)
+        if options.pooled_padding and not self.pooling:
             raise OptionError("pooled padding has been validated only for tiny, base and small")
         if exact if options.pooled_padding is None else not options.pooled_padding:
-            self._pooling = None
-        self.listener = Listener(engine, options, self._pooling)
+            self.pooling = None
+        self.listener = Listener(engine, options, self.pooling)
 
         self._prompt_room = config.max_target_positions // 2 - 1
         text = (options.initial_prompt or "").strip()
@@ -64,7 +64,7 @@ class Request:
 
     @cached_property
     def detector(self) -> Detector:
-        return Detector(self._engine, self._allowed, self._pooling)
+        return Detector(self._engine, self._allowed, self.pooling)
 
     def cutter(self, scratch: Scratch, first_sample: int) -> Cutter:
         options = self.options

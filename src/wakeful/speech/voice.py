@@ -1,6 +1,7 @@
 """Voice activity: how likely each 32 ms frame is to be speech."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
@@ -12,6 +13,9 @@ FRAME = silero.CHUNK
 _QUIET_PEAK = 0.1
 _MOST_GAIN = 300
 _LEVEL_FRAMES = 48  # the level is the peak of this many frames, up to the present one
+_HYSTERESIS = 0.15
+
+Flags = NDArray[np.bool_]
 
 
 class VoiceDetector:
@@ -38,6 +42,15 @@ class VoiceDetector:
         levels = np.lib.stride_tricks.sliding_window_view(peaks, _LEVEL_FRAMES).max(axis=1)
         levels = np.maximum(levels, _QUIET_PEAK / _MOST_GAIN)
         return np.asarray(np.clip(levels, _QUIET_PEAK, 1) / levels)
+
+
+def decide(probabilities: Floats, threshold: float, was_voiced: bool) -> Flags:
+    """Speech starts at the threshold, and goes on until the probability is clearly below."""
+    on = np.append(was_voiced, probabilities >= threshold)
+    off = probabilities < max(threshold - _HYSTERESIS, threshold / 2)
+    decisive = np.where(on | np.append(True, off), np.arange(len(on)), 0)
+    voiced: Flags = on[np.maximum.accumulate(decisive)][1:]
+    return voiced
 
 
 def sounding(frames: Floats) -> Floats:

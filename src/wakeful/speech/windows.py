@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.sound.audio import SAMPLE_RATE
-from wakeful.speech.voice import FRAME
+from wakeful.speech.voice import FRAME, Flags, decide
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
-Flags = NDArray[np.bool_]
 
 # In frames.
 _MARGIN = 12  # kept on both sides of speech, for the soft sounds that the detector misses
@@ -24,7 +23,6 @@ _SLIVER = 16  # a remainder this short is kept too
 _LONG_PAUSE = 64  # always ends a window
 _LEAST_VOICE = 5  # less is a click, not a word
 
-_HYSTERESIS = 0.15
 # Whisper is more accurate with more context, so a late short pause beats an early longer one.
 _LATENESS = 2.0
 
@@ -175,12 +173,7 @@ class Cutter:
         self._held = Window(self._held.first_sample, samples, voiced)
 
     def _decide(self, frames: Floats) -> Flags:
-        """Speech starts at the threshold, and goes on until the probability is clearly below."""
-        probabilities = self._probabilities(frames)
-        on = np.append(self._speaking, probabilities >= self._threshold)
-        off = probabilities < max(self._threshold - _HYSTERESIS, self._threshold / 2)
-        decisive = np.where(on | np.append(True, off), np.arange(len(on)), 0)
-        voiced: Flags = on[np.maximum.accumulate(decisive)][1:]
+        voiced = decide(self._probabilities(frames), self._threshold, self._speaking)
         self._speaking = bool(voiced[-1])
         return voiced
 

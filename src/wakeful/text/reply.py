@@ -38,7 +38,7 @@ class _Progress:
                 self.tokens += 1
                 yield token
         self.finish_reason = "stop" if job.has_ended else "length"
-        if not job.has_ended and job.limit == batcher.engine.model.context:
+        if not job.has_ended and len(job.tokens) == batcher.engine.model.context:
             message = f"the reply ends here because it fills the context of {job.limit:,} tokens"
             warnings.warn(message, WakefulWarning, stacklevel=2)
 
@@ -72,6 +72,10 @@ class Reply(Generic[Piece]):
         """Give up the rest."""
         self._tokens.close()
         self._pieces = iter(())
+
+    def cancel(self) -> None:
+        """End it from any thread: its reader gets no more than has been made."""
+        self._job.is_over = True
 
     @property
     def devices(self) -> list[str]:
@@ -121,14 +125,19 @@ def checked_stops(stop: Any) -> Sequence[str]:
     return stops
 
 
+def before_any_beginning(text: str, marks: Sequence[str]) -> int:
+    """The length of the text, less an ending with which one of the marks begins."""
+    starts = (at for at in range(len(text)) if any(mark.startswith(text[at:]) for mark in marks))
+    return next(starts, len(text))
+
+
 def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Generator[str, None, bool]:
     """The text before the first stop string. Returns whether there was one."""
     held = ""
     for piece in pieces:
         held += piece
         found = [(held.index(stop) + len(stop), -len(stop)) for stop in stops if stop in held]
-        starts = (at for at in range(len(held)) if any(s.startswith(held[at:]) for s in stops))
-        safe = sum(min(found)) if found else next(starts, len(held))
+        safe = sum(min(found)) if found else before_any_beginning(held, stops)
         if safe:
             yield held[:safe]
         if found:

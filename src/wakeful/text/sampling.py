@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -72,3 +72,19 @@ class Sampler:
         running = np.where(weights >= floor, weights, 0).cumsum()
         uniform = np.random.default_rng([len(earlier), self.seed]).random()
         return int(ids[np.searchsorted(running, uniform * running[-1], side="right")])
+
+
+@dataclass(frozen=True)
+class Doubts(Sampler):
+    """Greedy, and notes the log-probability of each choice among the likeliest tokens."""
+
+    logprobs: list[float] = field(default_factory=list)
+
+    @property
+    def candidates(self) -> int:
+        return MAX_CANDIDATES
+
+    def choose(self, scores: Scores, earlier: Sequence[int]) -> int:
+        token = super().choose(scores, earlier)
+        self.logprobs.append(float(scores.logits[0] - np.logaddexp.reduce(scores.logits)))
+        return token

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tokenizers import Tokenizer as Codec
 
-from wakeful.errors import ModelError, OptionError
+from wakeful.errors import ContextError, ModelError, OptionError
 from wakeful.text.messages import checked_messages, checked_tools, plain
 from wakeful.text.template import ChatTemplate
 from wakeful.weights.checkpoint import Checkpoint
@@ -51,7 +51,7 @@ class Tokenizer:
         given = checked_messages(messages), checked_tools(tools), variables
         prompt = self._template.render(*(plain(part, self._as_text) for part in given))
         if len(prompt) > 8 * context and len(prompt) > self._longest_token * context:
-            raise OptionError(
+            raise ContextError(
                 f"the prompt has {len(prompt):,} characters, "
                 f"far more than the context length of {context:,} tokens can hold"
             )

@@ -79,8 +79,11 @@ class CpuProgram:
             cache = state[spec.name]
             assert isinstance(cache, CpuCache)
             written.append(cache.bytes)
+        if scratch.pause:
+            scratch.pause()
         try:
-            self._program.run(self._pool, memory, [rows[a] for a in self._axes], read, written)
+            counts = [rows[axis] for axis in self._axes]
+            self._program.run(self._pool, memory, counts, read, written, scratch.pause)
         except ValueError as error:
             raise DeviceError(f"the CPU refused a step of {segment.name}: {error}") from error
         if scratch.observer:

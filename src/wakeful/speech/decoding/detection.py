@@ -53,14 +53,16 @@ class Detector:
         )
         self._query = Query((first, end, end, end), MAX_CANDIDATES, others)
 
-    def probabilities(self, lane: Lane, window: Window) -> Work[dict[str, float]]:
+    def probabilities(
+        self, lane: Lane, window: Window, is_thorough: bool = True
+    ) -> Work[dict[str, float]]:
         """Of the likeliest languages, best first. A pooled window that is unsure is run whole."""
         for pooling in (self._pooling, None):
             layout = self._engine.layout(window.levelled, pooling)
             lane.hold(window.levelled, layout)
             (reply,) = yield [Feed(lane, 0, 0, [self._engine.tokens.start], [(0, self._query)])]
             ranked = reply.answers[0].best(0, MAX_CANDIDATES)
-            if not layout.pooled or math.exp(ranked[0].logprob) >= SURE:
+            if not (layout.pooled and is_thorough) or math.exp(ranked[0].logprob) >= SURE:
                 break
         return {self._codes[token]: math.exp(min(0.0, logprob)) for logprob, token in ranked}
 

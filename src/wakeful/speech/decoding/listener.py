@@ -27,6 +27,10 @@ _PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
 _LONGEST_UNPUNCTUATED_WORDS = 35
 
 
+def most_tokens(window: Window) -> int:
+    return _SPARE_TOKENS + round(_TOKENS_PER_SECOND * window.seconds)
+
+
 def is_unpunctuated(text: str) -> bool:
     return len(text.split()) > _LONGEST_UNPUNCTUATED_WORDS and not _PUNCTUATION.search(text)
 
@@ -173,12 +177,9 @@ class Listener:
         rules = Rules(tokens, options, window.speech_until(_TAIL_SECONDS) if insists else 0.0)
         prompt = [tokens.previous, *context.prompt] if context.prompt else []
         prompt += tokens.opening(context.language, options.task, not options.without_timestamps)
-        most_tokens = min(
-            self._engine.config.max_target_positions - len(prompt) - 1,
-            _SPARE_TOKENS + round(_TOKENS_PER_SECOND * window.seconds),
-        )
+        most = min(self._engine.config.max_target_positions - len(prompt) - 1, most_tokens(window))
         stops_loops = self._can_split(window, context)
-        search = Search(lane, rules, prompt, most_tokens, stops_loops, options.length_penalty)
+        search = Search(lane, rules, prompt, most, stops_loops, options.length_penalty)
         if temperature > 0:
             seed = options.seed, window.first_sample, len(window.samples), round(temperature * 1000)
             found = yield from search.sample(

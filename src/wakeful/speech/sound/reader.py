@@ -14,24 +14,29 @@ _BLOCKS_AHEAD = 12
 class Reader:
     """Owns the audio: its thread closes it, so that stopping never waits for a stalled pipe."""
 
-    def __init__(self, open_audio: Callable[[], Audio]) -> None:
+    def __init__(self, open_audio: Callable[[], Audio], wake: Callable[[], None]) -> None:
+        """`wake` is called whenever there is more to take."""
         self._queue: Queue[Audio | Floats | BaseException | None] = Queue(_BLOCKS_AHEAD)
-        self._stopped = False
+        self._stopped, self._wake = False, wake
         threading.Thread(target=self._read, args=(open_audio,), daemon=True).start()
 
     def _read(self, open_audio: Callable[[], Audio]) -> None:
         ending: BaseException | None = None
         try:
             with open_audio() as audio:
-                self._queue.put(audio)
+                self._put(audio)
                 for block in audio.blocks():
                     if self._stopped:
                         return
-                    self._queue.put(block)
+                    self._put(block)
         except BaseException as error:
             ending = error
         if not self._stopped:
-            self._queue.put(ending)
+            self._put(ending)
+
+    def _put(self, item: Audio | Floats | BaseException | None) -> None:
+        self._queue.put(item)
+        self._wake()
 
     @property
     def ready(self) -> bool:

@@ -1,0 +1,1 @@
+"""A running daemon's models, used from another process."""

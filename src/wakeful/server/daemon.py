@@ -1,0 +1,194 @@
+"""The loaded models, as the event loop uses them. All their work is done on other threads."""
+
+import asyncio
+import re
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from typing import Any, BinaryIO
+
+import numpy as np
+
+import wakeful.speech.sound.media  # noqa: F401  (so that the first request need not load FFmpeg)
+from wakeful.api.resident import ResidentLanguageModel, ResidentTranscriber
+from wakeful.client.wire import Summary
+from wakeful.graph.structure import Floats
+from wakeful.runtime.precedence import Precedence
+from wakeful.server import limits
+from wakeful.server.heavy import HeavyModel
+from wakeful.server.metrics import Metrics
+from wakeful.server.minds import Choice, Minds, Question
+from wakeful.server.refusals import RefusalError
+from wakeful.server.settings import Settings
+from wakeful.speech.recording import Notice, Progress
+from wakeful.speech.request import Request
+from wakeful.speech.sound.audio import SAMPLE_RATE, open_audio
+from wakeful.speech.transcript import Segment, Transcript
+
+_OPENAI_SPEECH_NAMES = re.compile(r"whisper-1|gpt-.*(transcribe|whisper).*")
+_SMALL_FILE_BYTES = 256 << 10  # counts as a command, if it does not say how long it is
+
+
+def unknown_model(name: str, known: list[str]) -> RefusalError:
+    choices = f"choose from: {', '.join(known)}" if known else "none of its kind is loaded"
+    return RefusalError(404, "model_not_found", f"no model {name[:200]!r} here; {choices}", "model")
+
+
+class Daemon:
+    def __init__(self, settings: Settings, stop: Callable[[], None]) -> None:
+        self.settings, self.metrics, self.started = settings, Metrics(), int(time.time())
+        self.loaded = asyncio.Event()
+        self.ears: ResidentTranscriber | None = None
+        self._loop, self._stop, self._precedence = asyncio.get_running_loop(), stop, Precedence()
+        heavy = HeavyModel(settings.heavy_llm, settings) if settings.heavy_llm else None
+        self.minds = Minds(self._precedence, settings.llm, heavy)
+        self.metrics.heavy.set_function(lambda: bool(heavy and heavy.devices))
+        self._threads = ThreadPoolExecutor(settings.queue_size + limits.LIVE_SESSIONS)
+        self._in_flight = Counter[str]()
+        self._exit_timer: asyncio.TimerHandle | None = None
+
+    def load(self) -> None:
+        given = self.settings
+        shared = {
+            "device": given.device,
+            "decode_device": given.decode_device,
+            "threads": given.threads,
+            "download_dir": given.model_dir,
+        }
+        if given.model:
+            self.ears = ResidentTranscriber(
+                self._precedence, given.model, precision=given.precision, **shared
+            )
+        if given.llm:
+            own = {"precision": given.llm_precision, "context_length": given.context_length}
+            self.minds.small = ResidentLanguageModel(self._precedence, given.llm, **own, **shared)
+        if self.minds.heavy:
+            self.minds.heavy.fetch()
+
+    def models(self) -> list[dict[str, Any]]:
+        given = self.settings
+        held = (
+            (given.model, "speech", self.ears),
+            (given.llm, "resident", self.minds.small),
+            (given.heavy_llm, "heavy", self.minds.heavy),
+        )
+        return [
+            {"id": name, "role": role, "devices": model.devices if model else []}
+            for name, role, model in held
+            if name
+        ]
+
+    @contextmanager
+    def admitted(self, kind: str = "request") -> Iterator[None]:
+        most = {"request": self.settings.queue_size, "live": limits.LIVE_SESSIONS}.get(kind)
+        if self._in_flight[kind] >= (most or limits.CONNECTIONS):
+            raise RefusalError(429, "queue_full", "the daemon is full; try again shortly")
+        self._count(kind, 1)
+        try:
+            yield
+        finally:
+            self._count(kind, -1)
+
+    def _count(self, kind: str, change: int) -> None:
+        self._in_flight[kind] += change
+        self.metrics.in_flight.labels(kind).set(self._in_flight[kind])
+        self.restart_exit_timer()
+
+    async def drain(self, seconds: float) -> None:
+        """Wait for the requests under way, for at most so long."""
+        deadline = time.monotonic() + seconds
+        while self._in_flight["request"] and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
+    def restart_exit_timer(self) -> None:
+        if self._exit_timer:
+            self._exit_timer.cancel()
+        if self.settings.exit_after and not self._in_flight.total():
+            self._exit_timer = self._loop.call_later(self.settings.exit_after, self._stop)
+
+    def in_thread(self, work: Callable[..., Any], *arguments: Any) -> "asyncio.Future[Any]":
+        return self._loop.run_in_executor(self._threads, work, *arguments)
+
+    def from_threads(self, take: Callable[[Any], None]) -> Callable[[Any], None]:
+        def give(item: Any) -> None:
+            with suppress(RuntimeError):  # the loop has ended
+                self._loop.call_soon_threadsafe(take, item)
+
+        return give
+
+    def is_speech_model(self, name: str) -> bool:
+        own = self.settings.model
+        return bool(own and (name == own or _OPENAI_SPEECH_NAMES.fullmatch(name)))
+
+    async def speech_model(self, name: str = "whisper-1") -> ResidentTranscriber:
+        if not self.is_speech_model(name):
+            raise unknown_model(name, [*filter(None, [self.settings.model])])
+        await self.loaded.wait()
+        assert self.ears
+        return self.ears
+
+    async def transcribe(
+        self, model: str, source: BinaryIO | Floats, options: dict[str, Any]
+    ) -> AsyncGenerator[Segment | Progress | Notice | Transcript, None]:
+        """The first event comes at once, when the options and the audio's header have passed."""
+        ears, queue = await self.speech_model(model), asyncio.Queue[Any]()
+        request, is_short = await self.in_thread(_prepare, ears, source, options)
+        service, deliver = (
+            ears.urgent if is_short else ears.bulk,
+            self.from_threads(queue.put_nowait),
+        )
+        ticket = service.transcribe(source, request, deliver, limits.AUDIO_SECONDS)
+        try:
+            yield Progress(0, None)
+            while not isinstance(event := await queue.get(), Transcript):
+                if isinstance(event, Exception):
+                    raise event
+                yield event
+            self.metrics.audio.inc(event.duration)
+            yield event
+        finally:
+            service.cancel(ticket)
+
+    async def answer(self, question: Question) -> AsyncGenerator[Choice | str | Summary, None]:
+        if question.model not in (names := self.minds.names) and (
+            question.model != "auto" or not names
+        ):
+            raise unknown_model(question.model, names)
+        await self.loaded.wait()
+        queue = asyncio.Queue[Any]()
+        self.in_thread(_relay, self.minds, question, self.from_threads(queue.put_nowait))
+        try:
+            while not isinstance(item := await queue.get(), Summary):
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+            for kind in ("prompt", "cached", "generated"):
+                self.metrics.tokens.labels(item.model, kind).inc(getattr(item, f"{kind}_tokens"))
+            yield item
+        finally:
+            question.cancel()
+
+
+def _prepare(
+    ears: ResidentTranscriber, source: BinaryIO | Floats, options: dict[str, Any]
+) -> tuple[Request, bool]:
+    """The request, and whether it is a command."""
+    request = ears.request(options)
+    if isinstance(source, np.ndarray):
+        return request, len(source) <= limits.COMMAND_SECONDS * SAMPLE_RATE
+    with open_audio(source, track=request.options.track, warn=lambda _: None) as audio:
+        seconds = audio.expected_seconds
+    is_small = source.seek(0, 2) <= _SMALL_FILE_BYTES
+    source.seek(0)
+    return request, seconds <= limits.COMMAND_SECONDS if seconds else is_small
+
+
+def _relay(minds: Minds, question: Question, deliver: Callable[[Any], None]) -> None:
+    try:
+        with closing(minds.answer(question)) as items:
+            for item in items:
+                deliver(item)
+    except Exception as error:
+        deliver(error)

@@ -1,0 +1,86 @@
+"""uvicorn, with no ticking while it is idle, and with limits on connections and slow clients."""
+
+import asyncio
+import json
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from wakeful.server import limits
+from wakeful.server.refusals import RefusalError
+
+_FULL = json.dumps({"error": RefusalError(429, "queue_full", "too many connections").fields})
+
+
+class _Connection(H11Protocol):
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        with suppress(OSError):  # asyncio does this only for sockets that it made itself
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if len(self.connections) > limits.CONNECTIONS:
+            head = f"HTTP/1.1 429 Too Many Requests\r\ncontent-length: {len(_FULL)}\r\n"
+            transport.write(f"{head}connection: close\r\n\r\n{_FULL}".encode())
+            transport.close()
+        self._allow_a_stall()
+
+    def on_response_complete(self) -> None:
+        self._allow_a_stall()
+        super().on_response_complete()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._allow_a_stall()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self._deadline:
+            self._deadline.cancel()
+
+    def _allow_a_stall(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(limits.STALL_SECONDS, self._drop_if_stalled)
+
+    def _drop_if_stalled(self) -> None:
+        is_between_requests = self.cycle is None or self.cycle.response_complete
+        if self.transport.get_protocol() is self and (
+            is_between_requests or self.flow.write_paused
+        ):
+            self.transport.abort()
+
+
+class HttpServer(uvicorn.Server):
+    def __init__(self, app: ASGIApp, stopping: asyncio.Event) -> None:
+        config = uvicorn.Config(
+            app,
+            http=_Connection,
+            ws="websockets-sansio",
+            ws_max_size=limits.FRAME_BYTES,
+            ws_per_message_deflate=False,
+            ws_ping_timeout=2 * limits.STALL_SECONDS,
+            lifespan="off",
+            interface="asgi3",
+            log_config=None,
+            log_level="critical",  # its messages quote requests
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,  # keeping it current is what uvicorn wakes for
+            timeout_graceful_shutdown=round(limits.GRACE_SECONDS),
+        )
+        super().__init__(config)
+        self._stopping = stopping
+
+    async def main_loop(self) -> None:
+        await self._stopping.wait()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield

@@ -1,0 +1,206 @@
+"""OpenAI's Realtime transcription, over a WebSocket."""
+
+import asyncio
+import base64
+import json
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from wakeful.server import limits
+from wakeful.server.daemon import Daemon
+from wakeful.server.exchange import error_response
+from wakeful.server.realtime_settings import RealtimeSettings
+from wakeful.server.refusals import RefusalError, invalid, member, parse_object, refusal_for
+from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
+from wakeful.speech.live.session import LiveSession
+from wakeful.speech.sound.pcm import Pcm
+
+_TRANSCRIPTION = "conversation.item.input_audio_transcription"
+_LEAST_COMMIT_SECONDS = 0.1
+_SECONDS_ON_THE_LOOP = 1  # more audio than this at once is dealt with on a thread
+_SECONDS_AT_ONCE = 10
+
+
+async def realtime(daemon: Daemon, socket: WebSocket) -> None:
+    try:
+        with daemon.admitted("live"):
+            await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
+            with suppress(WebSocketDisconnect, asyncio.CancelledError):
+                await Conversation(daemon, socket).run()
+    except RefusalError as refusal:
+        await socket.send_denial_response(error_response(refusal))
+
+
+class Conversation:
+    def __init__(self, daemon: Daemon, socket: WebSocket) -> None:
+        self._daemon, self._socket, self._id = daemon, socket, uuid.uuid4().hex[:16]
+        self._settings = RealtimeSettings(
+            is_beta="realtime=v1" in socket.headers.get("openai-beta", "")
+        )
+        self._shows_tentative = socket.query_params.get("tentative") == "true"
+        self._pcm = Pcm(self._settings.encoding, self._settings.rate)
+        self._live: LiveSession | None = None
+        self._outbox = asyncio.Queue[dict[str, Any]]()
+        self._seconds = self._committed_until = 0.0  # of all the audio
+        self._previous: str | None = None
+        self._lengths: dict[int, float] = {}  # of the turns that are committed and not complete
+        self._held: dict[int, str] = {}  # text that waits for its turn to be committed
+
+    async def run(self) -> None:
+        sender = asyncio.create_task(self._send_all())
+        try:
+            self._describe("created")
+            while (message := await self._socket.receive())["type"] == "websocket.receive":
+                if self._outbox.qsize() > limits.UNSENT_EVENTS:
+                    return await self._socket.close(1008, "events are not being read")
+                await self.handle(message.get("text"))
+        finally:
+            sender.cancel()
+            if self._live:
+                self._live.close()
+            self._daemon.metrics.audio.inc(self._seconds)
+
+    async def _send_all(self) -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):
+            while True:
+                await self._socket.send_text(json.dumps(await self._outbox.get()))
+
+    def _post(self, kind: str, **fields: Any) -> None:
+        self._outbox.put_nowait({"type": kind, "event_id": f"event_{uuid.uuid4().hex}", **fields})
+
+    def _describe(self, verb: str) -> None:
+        session = {"id": f"sess_{self._id}", "object": "realtime.transcription_session"}
+        noun = "transcription_session" if self._settings.is_beta else "session"
+        self._post(f"{noun}.{verb}", session=session | self._settings.described())
+
+    async def handle(self, text: str | None) -> None:
+        """A fault is answered with an error event, and the session goes on."""
+        event: dict[str, Any] = {}
+        try:
+            if text is None:
+                raise invalid(None, "events are JSON text, with their audio in base64")
+            match (event := parse_object(text)).get("type"):
+                case "input_audio_buffer.append":
+                    await self._append(member(event, "audio", str, is_required=True))
+                case "input_audio_buffer.commit":
+                    await self._commit()
+                case "input_audio_buffer.clear":
+                    (await self._session()).clear()
+                    await asyncio.sleep(0)
+                    self._committed_until = self._seconds
+                    self._held.clear()
+                    self._post("input_audio_buffer.cleared")
+                case "session.update" | "transcription_session.update" as kind:
+                    given = member(event, "session", dict, is_required=True)
+                    await self._apply(self._settings.updated(given, kind != "session.update"))
+                    self._describe("updated")
+                case _:
+                    raise invalid("type", "the event's type is unknown in a transcription session")
+        except Exception as error:
+            own = event.get("event_id") if isinstance(event.get("event_id"), str) else None
+            self._post("error", error=refusal_for(error).fields | {"event_id": own})
+
+    async def _apply(self, settings: RealtimeSettings) -> LiveSession:
+        """All of it, or nothing."""
+        ears = await self._daemon.speech_model(settings.model)
+        is_same = (settings.format, settings.rate) == (self._settings.format, self._settings.rate)
+        pcm = self._pcm if is_same else Pcm(settings.encoding, settings.rate)
+        request = await self._daemon.in_thread(ears.request, settings.options)
+        live = self._live or ears.listen(request, self._daemon.from_threads(self._tell))
+        live.request, live.rules = request, settings.rules
+        live.gives_early_words = self._shows_tentative or bool(settings.transcription.get("delay"))
+        self._live, self._settings, self._pcm = live, settings, pcm
+        return live
+
+    async def _session(self) -> LiveSession:
+        return self._live or await self._apply(self._settings)
+
+    async def _append(self, audio: str) -> None:
+        try:
+            data = base64.b64decode(audio, validate=True)
+        except ValueError:
+            raise invalid("audio", "the audio is not base64") from None
+        live, rate = await self._session(), self._pcm.bytes_per_second
+        for start in range(0, len(data), _SECONDS_AT_ONCE * rate):
+            part = data[start : start + _SECONDS_AT_ONCE * rate]
+            self._seconds += len(part) / rate
+            if len(part) <= _SECONDS_ON_THE_LOOP * rate:
+                live.feed(self._pcm.convert(part))
+            else:
+                await self._daemon.in_thread(live.feed, self._pcm.convert(part))
+            if live.is_behind:
+                await self._daemon.in_thread(live.catch_up)
+
+    async def _commit(self) -> None:
+        live = await self._session()
+        await asyncio.sleep(0)  # for the news of a turn that has only just ended
+        if self._seconds - self._committed_until < _LEAST_COMMIT_SECONDS - 1e-9:
+            message = "the buffer holds less than 100 ms of audio"
+            raise RefusalError(400, "input_audio_buffer_commit_empty", message)
+        live.feed(self._pcm.flush())
+        live.end_turn(even_if_silent=True)
+        await asyncio.sleep(0)
+        self._committed_until = self._seconds
+        if live.is_behind:
+            await self._daemon.in_thread(live.catch_up)
+
+    def _tell(self, event: LiveEvent) -> None:
+        if isinstance(event, Exception):
+            return self._post("error", error=refusal_for(event).fields | {"event_id": None})
+        item, detects = {"item_id": f"item_{self._id}_{event.turn}"}, self._settings.detection
+        part = item | {"content_index": 0}
+        match event:
+            case Started() if detects:
+                self._committed_until = max(self._committed_until, event.seconds)
+                self._post(
+                    "input_audio_buffer.speech_started",
+                    audio_start_ms=round(1000 * event.seconds),
+                    **item,
+                )
+            case Stopped():
+                if detects:
+                    self._post(
+                        "input_audio_buffer.speech_stopped",
+                        audio_end_ms=round(1000 * event.seconds),
+                        **item,
+                    )
+                self._lengths[event.turn] = max(0, event.seconds - self._committed_until)
+                self._committed_until = event.seconds
+                self._announce(item["item_id"])
+                if held := self._held.pop(event.turn, ""):
+                    self._post(f"{_TRANSCRIPTION}.delta", delta=held, **part)
+            case Words():
+                is_early = self._live and self._live.gives_early_words
+                if not (is_early or event.turn in self._lengths):
+                    self._held[event.turn] = self._held.get(event.turn, "") + event.committed
+                elif event.committed:
+                    self._post(f"{_TRANSCRIPTION}.delta", delta=event.committed, **part)
+                if self._shows_tentative:
+                    self._post(
+                        "wakeful.tentative",
+                        committed=event.committed,
+                        tentative=event.tentative,
+                        **item,
+                    )
+            case Finished():
+                usage = {"type": "duration", "seconds": round(self._lengths.pop(event.turn), 3)}
+                languages = [{"code": event.language}] if event.language else []
+                self._post(
+                    f"{_TRANSCRIPTION}.completed",
+                    transcript=event.text,
+                    usage=usage,
+                    languages=languages,
+                    **part,
+                )
+        return None
+
+    def _announce(self, name: str) -> None:
+        previous, self._previous = self._previous, name
+        self._post("input_audio_buffer.committed", item_id=name, previous_item_id=previous)
+        item = {"id": name, "object": "realtime.item", "type": "message", "role": "user"}
+        content = {"status": "completed", "content": [{"type": "input_audio", "transcript": None}]}
+        for verb in ("created",) if self._settings.is_beta else ("added", "done"):
+            self._post(f"conversation.item.{verb}", item=item | content, previous_item_id=previous)

@@ -1,0 +1,93 @@
+"""A Realtime session's settings, in OpenAI's current shape and in its beta one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from wakeful.arguments import number
+from wakeful.server.refusals import invalid, member
+from wakeful.speech.live.stretches import TurnRules
+
+_ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
+_BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
+_DETECTION = {
+    "threshold": (0.5, 0, 1),
+    "prefix_padding_ms": (300, 0, 5000),
+    "silence_duration_ms": (500, 0, 10_000),
+}
+
+
+def _detection(given: dict[str, Any]) -> dict[str, Any]:
+    if given.get("type", "server_vad") != "server_vad":
+        raise invalid("turn_detection", "turn_detection must be server_vad or null")
+    found = {"type": "server_vad"}
+    for name, (default, *bounds) in _DETECTION.items():
+        value = default if given.get(name) is None else given[name]
+        found[name] = number(name, value, float if name == "threshold" else int, *bounds)
+    return found
+
+
+@dataclass(frozen=True)
+class RealtimeSettings:
+    is_beta: bool = False
+    format: str = "audio/pcm"
+    rate: int = 24_000
+    transcription: dict[str, Any] = field(default_factory=lambda: {"model": "whisper-1"})
+    detection: dict[str, Any] | None = field(default_factory=lambda: _detection({}))
+
+    def updated(self, session: dict[str, Any], is_beta: bool) -> "RealtimeSettings":
+        """What the update leaves out stays as it is."""
+        if session.get("type") not in (None, "transcription"):
+            raise invalid("session.type", "only transcription sessions are supported")
+        given = {"transcription": session.get("input_audio_transcription")}
+        given |= {name: value for name, value in session.items() if name == "turn_detection"}
+        if name := member(session, "input_audio_format", str):
+            given["format"] = {"type": _BETA_FORMATS.get(name, name)}
+        given |= member(member(session, "audio", dict), "input", dict)
+        new = replace(self, transcription=self.transcription | member(given, "transcription", dict))
+        if format := member(given, "format", dict):
+            if (kind := member(format, "type", str) or "audio/pcm") not in _ENCODINGS:
+                raise invalid("format", f"the format must be one of {', '.join(_ENCODINGS)}")
+            rate = format.get("rate") or 24_000 if kind == "audio/pcm" else 8000
+            new = replace(new, format=kind, rate=rate)
+        if "turn_detection" in given:
+            is_manual = given["turn_detection"] is None
+            found = None if is_manual else _detection(member(given, "turn_detection", dict))
+            new = replace(new, detection=found)
+        return replace(new, is_beta=is_beta)
+
+    @property
+    def encoding(self) -> str:
+        return _ENCODINGS[self.format]
+
+    @property
+    def model(self) -> str:
+        return str(member(self.transcription, "model", str) or "whisper-1")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        given = self.transcription
+        keywords = ", ".join(map(str, member(given, "keywords", list)))
+        prompt = f"{keywords} {member(given, 'prompt', str)}".strip()
+        languages = {"language": given.get("language") or None, "languages": given.get("languages")}
+        return languages | {"initial_prompt": prompt or None}
+
+    @property
+    def rules(self) -> TurnRules:
+        if not (found := self.detection):
+            return TurnRules(is_manual=True)
+        seconds = found["prefix_padding_ms"] / 1000, found["silence_duration_ms"] / 1000
+        return TurnRules(max(found["threshold"], 0.01), *seconds)
+
+    def described(self) -> dict[str, Any]:
+        if self.is_beta:
+            return {
+                "input_audio_format": next(b for b, n in _BETA_FORMATS.items() if n == self.format),
+                "input_audio_transcription": self.transcription,
+                "turn_detection": self.detection,
+            }
+        format = {"type": self.format} | ({"rate": self.rate} if self.format == "audio/pcm" else {})
+        given = {"format": format, "transcription": self.transcription, "noise_reduction": None}
+        return {
+            "type": "transcription",
+            "audio": {"input": given | {"turn_detection": self.detection}},
+        }

@@ -1,0 +1,79 @@
+"""A daemon's life: listening, loading, serving and stopping."""
+
+import asyncio
+import logging
+import signal
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
+from wakeful.server import limits
+from wakeful.server.app import make_app
+from wakeful.server.daemon import Daemon
+from wakeful.server.http import HttpServer
+from wakeful.server.settings import Settings
+from wakeful.server.sockets import Listeners, describe, open_listeners
+from wakeful.server.systemd import Notifier
+from wakeful.server.wyoming_stt import serve_client
+
+logger = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, on_loaded: Callable[[Daemon], None] = lambda _: None) -> None:
+    """Until SIGTERM or Ctrl-C. Threads may still be at work, so the process should then end."""
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes requests
+    warnings.filterwarnings("ignore", "the reply ends here")  # the client is told so
+    notify = Notifier()
+    with ExitStack() as resources:
+        listeners = open_listeners(settings, resources)
+        names = [describe(s, "http") for s in listeners.http]
+        names += [describe(s, "wyoming") for s in listeners.wyoming]
+        logger.info("Listening on %s", ", ".join(names))
+        asyncio.run(_live(settings, listeners, notify, on_loaded))
+
+
+async def _live(
+    settings: Settings, listeners: Listeners, notify: Notifier, on_loaded: Callable[[Daemon], None]
+) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    daemon = Daemon(settings, stopping.set)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        try:
+            loop.add_signal_handler(number, stopping.set)
+        except NotImplementedError:  # on Windows
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
+
+    async def load() -> None:
+        try:
+            await daemon.in_thread(daemon.load)
+        except Exception:
+            stopping.set()
+            raise
+        daemon.loaded.set()
+        daemon.restart_exit_timer()
+        held = (f"{m['id']} on {', '.join(m['devices']) or 'demand'}" for m in daemon.models())
+        logger.info(status := f"Ready: {'; '.join(held)}")
+        notify("READY=1", f"STATUS={status}")
+        on_loaded(daemon)
+
+    handler, server = partial(serve_client, daemon), HttpServer(make_app(daemon), stopping)
+    wyoming = [await asyncio.start_server(handler, sock=sock) for sock in listeners.wyoming]
+    notify("STATUS=Loading the models")
+    loading, serving = (
+        asyncio.create_task(load()),
+        asyncio.create_task(server.serve(listeners.http)),
+    )
+    await stopping.wait()
+    notify("STOPPING=1")
+    for listener in wyoming:
+        listener.close()
+    loading.cancel()
+    await daemon.drain(limits.GRACE_SECONDS - 1 if daemon.loaded.is_set() else 0)
+    for task in list(server.server_state.tasks):
+        task.cancel()
+    await serving
+    if daemon.minds.heavy:
+        daemon.minds.heavy.release()
+    if not loading.cancelled() and loading.done():
+        loading.result()

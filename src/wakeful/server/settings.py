@@ -1,0 +1,45 @@
+"""How a daemon is to run. `wakeful serve --help` describes each field."""
+
+from dataclasses import dataclass
+
+from wakeful import defaults
+from wakeful.arguments import number
+from wakeful.errors import OptionError
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = "127.0.0.1"
+    port: int | None = defaults.PORT
+    socket: str | None = None
+    wyoming_port: int | None = None
+    wyoming_host: str = "127.0.0.1"
+    api_key: str | None = None
+    model: str | None = None
+    llm: str | None = None
+    heavy_llm: str | None = None
+    device: str = "auto"
+    decode_device: str | None = None
+    heavy_device: str = "auto"
+    precision: str | None = None
+    llm_precision: str | None = None
+    heavy_precision: str | None = None
+    threads: int | None = None
+    context_length: int | None = None
+    model_dir: str | None = None
+    heavy_idle: float = defaults.HEAVY_IDLE_SECONDS
+    exit_after: float | None = None
+    queue_size: int = defaults.QUEUE_SIZE
+
+    def __post_init__(self) -> None:
+        for name in ("port", "wyoming_port"):
+            number(name, getattr(self, name) or 0, int, 0, 65535)
+        number("heavy_idle", self.heavy_idle, float, 0, 1e9)
+        number("exit_after", 1 if self.exit_after is None else self.exit_after, float, 1, 1e9)
+        number("queue_size", self.queue_size, int, 1, 200)
+        if not (self.model or self.llm or self.heavy_llm):
+            raise OptionError("there is nothing to serve: give --model or --llm")
+        if self.wyoming_port is not None and not self.model:
+            raise OptionError("Wyoming needs a speech model")
+        if self.api_key is not None and not (self.api_key.isascii() and self.api_key.strip()):
+            raise OptionError("the API key must be ASCII, and not empty")

@@ -1,0 +1,145 @@
+"""Speech to text over Wyoming, which is how Home Assistant asks for it."""
+
+import asyncio
+from contextlib import aclosing, suppress
+from typing import Any, cast
+
+import numpy as np
+from wyoming.asr import Transcript as TranscriptEvent
+from wyoming.error import Error
+from wyoming.event import Event, async_read_event, async_write_event
+from wyoming.info import AsrModel, AsrProgram, Attribution, Info
+from wyoming.ping import Pong
+
+import wakeful
+from wakeful.graph.structure import Floats
+from wakeful.server import limits
+from wakeful.server.daemon import Daemon
+from wakeful.server.refusals import RefusalError, invalid, refusal_for
+from wakeful.speech.languages import ALL_CODES
+from wakeful.speech.sound.audio import SAMPLE_RATE
+from wakeful.speech.sound.pcm import BY_WIDTH, Pcm
+from wakeful.speech.transcript import Transcript
+
+_WHISPER = Attribution("OpenAI", "https://github.com/openai/whisper")
+
+
+class _Bounded:
+    """The library would read whatever length an event declares."""
+
+    def __init__(self, reader: asyncio.StreamReader) -> None:
+        self.readline, self._reader = reader.readline, reader
+
+    async def readexactly(self, count: int) -> bytes:
+        if type(count) is not int or count > limits.WYOMING_EVENT_BYTES:
+            raise RefusalError(
+                413, "too_large", f"an event is over {limits.WYOMING_EVENT_BYTES >> 20} MiB"
+            )
+        return await self._reader.readexactly(count)
+
+
+def _info(daemon: Daemon) -> Event:
+    """It is wanted within a second, and so cannot wait for the model."""
+    name = daemon.settings.model or ""
+    guessed = ["en"] if name.endswith(".en") else ALL_CODES
+    languages = daemon.ears.languages if daemon.ears else guessed
+    model = AsrModel(name, _WHISPER, True, f"Whisper {name}", None, languages)
+    return Info(
+        asr=[AsrProgram("wakeful", _WHISPER, True, "Wakeful", wakeful.__version__, [model])]
+    ).event()
+
+
+class _Client:
+    def __init__(
+        self, daemon: Daemon, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._daemon, self._reader, self._writer = daemon, reader, writer
+        self._reset()
+
+    def _reset(self) -> None:
+        self._asked: dict[str, Any] = {}
+        self._format: tuple[Any, ...] = ()
+        self._pcm: Pcm | None = None
+        self._parts: list[Floats] = []
+        self._samples = 0
+
+    async def send(self, event: Event) -> None:
+        async with asyncio.timeout(limits.STALL_SECONDS):
+            await async_write_event(event, self._writer)
+
+    async def run(self) -> None:
+        while event := await self._next():
+            if event.type == "describe":
+                await self.send(_info(self._daemon))
+            elif event.type == "ping":
+                await self.send(Pong(event.data.get("text")).event())
+            elif event.type == "transcribe":
+                self._asked = event.data
+            elif event.type == "audio-start":
+                self._parts, self._samples, self._format = [], 0, ()
+            elif event.type == "audio-chunk":
+                self._add(event)
+            elif event.type == "audio-stop":
+                await self._answer()
+
+    async def _next(self) -> Event | None:
+        try:
+            async with asyncio.timeout(limits.STALL_SECONDS):
+                event = await async_read_event(cast(asyncio.StreamReader, _Bounded(self._reader)))
+        except (TypeError, KeyError, AttributeError, RecursionError):
+            raise invalid(None, "the event is malformed") from None
+        if event and not isinstance(event.data, dict):
+            event.data = {}
+        return event
+
+    def _add(self, event: Event) -> None:
+        width, *rest = format = tuple(map(event.data.get, ("width", "rate", "channels")))
+        if format != self._format or not self._pcm:
+            self._pcm = Pcm(BY_WIDTH.get(width) if type(width) is int else None, *rest)
+            self._format = format
+        self._parts.append(samples := self._pcm.convert(event.payload or b""))
+        self._samples += max(len(samples), 16)  # an empty chunk takes room too
+        if self._samples > limits.WYOMING_SECONDS * SAMPLE_RATE:
+            raise RefusalError(413, "too_large", f"an utterance is over {limits.WYOMING_SECONDS} s")
+
+    async def _answer(self) -> None:
+        asked, tail = self._asked, self._pcm.flush() if self._pcm else np.zeros(0, np.float32)
+        samples = np.concatenate([*self._parts, tail])
+        self._reset()
+        work = asyncio.create_task(self._transcribe(samples, asked.get("language") or None))
+        try:
+            # Reading on could swallow a later event, so its leaving is looked for instead.
+            while not (await asyncio.wait([work], timeout=0.25))[0]:
+                if self._reader.at_eof() or self._writer.is_closing():
+                    raise ConnectionResetError
+        finally:
+            work.cancel()
+        result = work.result()
+        await self.send(TranscriptEvent(result.text, asked.get("context"), result.language).event())
+
+    async def _transcribe(self, samples: Floats, language: object) -> Transcript:
+        with self._daemon.admitted():
+            events = self._daemon.transcribe("whisper-1", samples, {"language": language})
+            async with aclosing(events):
+                (result,) = [event async for event in events if isinstance(event, Transcript)]
+        self._daemon.metrics.requests.labels("wyoming", 200).inc()
+        return result
+
+
+async def serve_client(
+    daemon: Daemon, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """After an error the connection is closed, or Home Assistant would wait for ever."""
+    client = _Client(daemon, reader, writer)
+    try:
+        with daemon.admitted("wyoming"):
+            await client.run()
+    except (ConnectionError, TimeoutError, asyncio.IncompleteReadError, asyncio.CancelledError):
+        writer.transport.abort()
+    except Exception as error:
+        refusal = refusal_for(error)
+        daemon.metrics.requests.labels("wyoming", refusal.status).inc()
+        with suppress(OSError):
+            await client.send(Error(str(refusal), refusal.fields["code"]).event())
+    finally:
+        writer.close()

@@ -1,0 +1,1 @@
+"""Captions for sound that is still arriving."""

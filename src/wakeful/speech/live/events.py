@@ -1,0 +1,32 @@
+"""What a live session tells its owner. Times are seconds of the sound that it has been given."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Started:
+    turn: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Stopped:
+    turn: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Words:
+    turn: int
+    committed: str  # follows what was committed before, and never changes
+    tentative: str  # replaces what was tentative before
+
+
+@dataclass(frozen=True)
+class Finished:
+    turn: int
+    text: str  # all that was committed
+    language: str | None
+
+
+LiveEvent = Started | Stopped | Words | Finished | Exception
