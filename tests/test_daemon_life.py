@@ -122,7 +122,7 @@ def strict():
 
 
 def test_a_key_is_needed_on_the_port_alone(strict):
-    with pytest.raises(openai.AuthenticationError, match="invalid_api_key"):
+    with pytest.raises(openai.AuthenticationError, match="key is missing or wrong"):
         openai.OpenAI(base_url=f"{strict.url}/v1", api_key="wrong").models.list()
     with pytest.raises(InvalidStatus, match="401"), strict.realtime():
         pass
@@ -162,7 +162,7 @@ def test_a_full_queue_is_told_at_once_and_slow_clients_are_dropped(strict):
         head = b"POST /v1/chat/completions HTTP/1.1\r\nhost: a\r\nauthorization: Bearer secret\r\n"
         body = connect(head + b"content-length: 9\r\n\r\n{")
         eventually(lambda: strict.metric(AT_WORK))
-        with pytest.raises(openai.RateLimitError, match="queue_full"):
+        with pytest.raises(openai.RateLimitError, match="is full"):
             client = openai.OpenAI(base_url=f"{strict.url}/v1", api_key="secret", max_retries=0)
             client.audio.transcriptions.create(file=COMMAND, model="tiny")
         quiet = [connect(head), connect(port=strict.wyoming_port)]
@@ -216,8 +216,9 @@ def test_systemd_passes_its_sockets_and_is_told_of_readiness(tmp_path):
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM),
         socket.create_server(("127.0.0.1", 0)),
     )
-    launcher = f"""import os, sys
-for target, source in enumerate([os.dup(n) for n in {(wyoming.fileno(), http.fileno())}], 3):
+    launcher = f"""import fcntl, os, sys
+passed = {(wyoming.fileno(), http.fileno())}
+for target, source in enumerate([fcntl.fcntl(n, fcntl.F_DUPFD, 99) for n in passed], 3):
     os.dup2(source, target)
 os.environ["LISTEN_PID"] = str(os.getpid())
 arguments = "-m wakeful serve --model tiny --exit-after 2".split()

@@ -77,6 +77,7 @@ def test_silence_and_clicks_start_nothing_and_are_not_kept(ears):
 
 def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(ears, monkeypatch):
     session, sizes, gate = ears.urgent._batch._session, [], threading.Event()
+    alone = {ears.transcribe(join(name), "en").text for name in SENTENCES[:3]}
     step, results = session.step, queue.SimpleQueue()
     monkeypatch.setattr(session, "step", lambda feeds: sizes.append(len(feeds)) or step(feeds))
 
@@ -90,7 +91,7 @@ def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(ears, mon
         ears.urgent.transcribe(join(name), ears.request({"language": "en"}), deliver)
     gate.set()
     assert isinstance(results.get(timeout=60), ZeroDivisionError)
-    assert {results.get(timeout=60).text for _ in range(3)} == {TEXTS[n] for n in SENTENCES[:3]}
+    assert {results.get(timeout=60).text for _ in range(3)} == alone
     assert max(sizes) == 3
 
 

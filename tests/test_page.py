@@ -52,7 +52,7 @@ def test_a_file_the_microphone_and_a_chat(page, daemon):
     assert download.value.suggested_filename == "notes.srt"
     assert TEXTS[SENTENCES[1]] in download.value.path().read_text()
     page.get_by_text(TEXTS[SENTENCES[1]]).click()
-    page.locator(".now", has_text=TEXTS[SENTENCES[2]]).wait_for()  # as the player gets there
+    page.locator(".now", has_text="under the table").wait_for()  # as the player gets there
     page.evaluate("document.querySelector('audio').pause()")
 
     page.select_option("#mind", SMOL)

@@ -22,6 +22,8 @@ def _letters(text: str) -> str:
 def after_phrase(text: str, phrase: str) -> str | None:
     """What follows the phrase, if the text begins with it, whatever its spaces and punctuation."""
     wanted = _letters(phrase)
+    if _letters(text)[:1] != wanted[0]:  # or a short word before it would pass for a misspelling
+        return None
     # Unspaced scripts may end the phrase at any character.
     ends = [
         found.end() for found in re.finditer(r"[^\W\u0e00-\U0002ffff]+|\w", text[: 4 * len(phrase)])
