@@ -8,8 +8,9 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from benchmarks.workspace import build_once, progress, work_folder
-from wakeful.models import language
+from wakeful.models import language, whisper
 from wakeful.models.language.settings import Settings
+from wakeful.speech.languages import ALL_CODES
 
 SHAPES = {
     "qwen1.5-1.8b": {
@@ -41,14 +42,56 @@ SHAPES = {
 }
 
 
+def _whisper(width: int, encoder_layers: int, decoder_layers: int, mel_bins: int) -> dict:
+    sizes = {"d_model": width, "num_mel_bins": mel_bins, "vocab_size": 51866}
+    sizes |= {"max_source_positions": 1500, "max_target_positions": 448}
+    for side, layers in (("encoder", encoder_layers), ("decoder", decoder_layers)):
+        sizes |= {f"{side}_layers": layers, f"{side}_ffn_dim": 4 * width}
+        sizes[f"{side}_attention_heads"] = width // 64
+    return {"model_type": "whisper", **sizes}
+
+
+SHAPES |= {"base": _whisper(512, 6, 6, 80), "large-v3-turbo": _whisper(1280, 32, 4, 128)}
+# For trying a benchmark out.
+SHAPES["toy-whisper"] = _whisper(64, 1, 1, 80)
+SHAPES["toy-qwen"] = SHAPES["qwen1.5-1.8b"] | {
+    "hidden_size": 64,
+    "num_hidden_layers": 1,
+    "vocab_size": 999,
+}
+
+
+def write_whisper_tokenizer(folder: Path, end: int, languages: int) -> int:
+    """Of made-up words. Returns the vocabulary's size."""
+    codes = ["en", *sorted(set(ALL_CODES) - {"en", "yue"}), "yue"][:languages]
+    names = ["endoftext", "startoftranscript", *codes, "translate", "transcribe", "startoflm"]
+    names += ["startofprev", "nospeech" if languages == 100 else "nocaptions", "notimestamps"]
+    pieces = {"Ġ": 0} | {f"Ġw{token}": token for token in range(1, end)}
+    added = [{"content": f"<|{name}|>", "id": token} for token, name in enumerate(names, end)]
+    tokenizer = {"model": {"vocab": pieces, "merges": []}, "added_tokens": added}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return end + len(names) + 1501
+
+
+def _tensors(name: str) -> set:
+    if SHAPES[name]["model_type"] != "whisper":
+        return set(language.describe(Settings(SHAPES[name], name)).graph.tensors)
+    config = whisper.WhisperConfig.from_json(SHAPES[name], name)
+    graphs = whisper.encoder(config), whisper.cross_keys(config), whisper.decoder(config, 1, ())
+    return {tensor for graph in graphs for tensor in graph.tensors}
+
+
 def random_checkpoint(name: str) -> Path:
     def write(folder: Path) -> None:
         progress(f"making random weights in the shape of {name} ...")
         rng, arrays = np.random.default_rng(0), {}
-        for tensor in language.describe(Settings(SHAPES[name], name)).graph.tensors:
+        for tensor in sorted(_tensors(name), key=lambda tensor: tensor.name):
             values = 0.02 * rng.standard_normal(tensor.shape, np.float32) + ("norm" in tensor.name)
             arrays[tensor.name] = values.astype(ml_dtypes.bfloat16)
         folder.mkdir()
+        if SHAPES[name]["model_type"] == "whisper":
+            write_whisper_tokenizer(folder, 50257, 100)
         save_file(arrays, folder / "model.safetensors", {"format": "pt"})
         (folder / "config.json").write_text(json.dumps(SHAPES[name]))
 

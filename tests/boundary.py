@@ -27,7 +27,10 @@ NAMES = [
     "grouped_cache-7-20-40",
     "logits-1-10",
     "shadow-1-3-True",
+    "peaks-3-2-17",
 ]
+RECORDED = [(name, p) for name in NAMES for p in ("f32", "int4" if "linear" in name else "int8")]
+RECORDED.append(("gated_linear-7-96-33", "bfp16"))
 
 
 def record(name, precision):
@@ -46,7 +49,7 @@ def record(name, precision):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_native, "Program", Recorder)
         op_table.run(backend, segment, weights, made.steps[:1])
-    (_, values, nodes), (axis_rows, read, written) = calls
+    (_, values, nodes), (axis_rows, read, written, _) = calls
     return (
         [list(value) for value in values],
         [list(node) for node in nodes],
@@ -81,17 +84,16 @@ def refusals(make_program, tier, trials):
     """How many damaged calls were refused, and how many ran."""
     rng, refused, ran = np.random.default_rng(0), 0, 0
     pool = _native.Pool(2)
-    for name in NAMES:
-        for precision in ("f32", "int4" if "linear" in name else "int8"):
-            whole = record(name, precision)
-            for _ in range(trials):
-                values, nodes, *step = copy.deepcopy(whole)
-                for _ in range(rng.integers(1, 3)):
-                    damage(rng, values, nodes, *step)
-                try:
-                    program = make_program(tier, list(map(tuple, values)), list(map(tuple, nodes)))
-                    program.run(pool, _native.Scratch(), *step)
-                    ran += 1
-                except ValueError:
-                    refused += 1
+    for name, precision in RECORDED:
+        whole = record(name, precision)
+        for _ in range(trials):
+            values, nodes, *step = copy.deepcopy(whole)
+            for _ in range(rng.integers(1, 3)):
+                damage(rng, values, nodes, *step)
+            try:
+                program = make_program(tier, list(map(tuple, values)), list(map(tuple, nodes)))
+                program.run(pool, _native.Scratch(), *step)
+                ran += 1
+            except ValueError:
+                refused += 1
     return refused, ran

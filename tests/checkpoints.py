@@ -7,8 +7,8 @@ import numpy as np
 import op_table
 from safetensors.numpy import save_file
 
+from benchmarks.shapes import write_whisper_tokenizer
 from wakeful.models import whisper
-from wakeful.speech.languages import _CODES
 
 DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 # The id of the end token, the number of languages, and what differs from the usual shape.
@@ -22,15 +22,12 @@ FAMILIES = {
 
 def write_checkpoint(folder, family="multilingual", dtype="f32", shards=1, seed=0, **changes):
     end, language_count, shape = FAMILIES[family]
-    codes = ["en", *sorted(set(_CODES.values()) - {"en", "yue"}), "yue"][:language_count]
-    names = ["endoftext", "startoftranscript", *codes, "translate", "transcribe", "startoflm"]
-    names += ["startofprev", "nospeech" if language_count == 100 else "nocaptions", "notimestamps"]
-    added = {f"<|{name}|>": end + index for index, name in enumerate(names)}
+    size = write_whisper_tokenizer(folder, end, language_count)
     config = {
         "model_type": "whisper",
         "d_model": 32,
         "num_mel_bins": 80,
-        "vocab_size": end + len(names) + 1501,
+        "vocab_size": size,
         "encoder_layers": 2,
         "encoder_attention_heads": 2,
         "encoder_ffn_dim": 48,
@@ -41,14 +38,7 @@ def write_checkpoint(folder, family="multilingual", dtype="f32", shards=1, seed=
         "max_target_positions": 448,
     }
     config |= shape | changes
-    pieces = {"Ġ": 0} | {f"Ġw{token}": token for token in range(1, end)}
-    tokenizer = {
-        "model": {"vocab": pieces, "merges": []},
-        "added_tokens": [{"content": name, "id": token} for name, token in added.items()],
-    }
-    folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
 
     sizes, rng, arrays = (
         whisper.WhisperConfig.from_json(config, ""),

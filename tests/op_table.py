@@ -79,6 +79,13 @@ def take_rows(rng, rows, taken, width):
     return Case(graph, [{"x": normal(rng, rows, width), "at": rng.integers(rows, size=taken)}])
 
 
+@case((1, 1, 1), (3, 2, 17), (60, 3, 150))
+def peaks(rng, rows, groups, length):
+    graph = Builder("case")
+    graph.peaks("places", graph.floats("x", "rows", groups * length), groups)
+    return Case(graph, [{"x": normal(rng, rows, groups * length).round(1)}])
+
+
 @case((1, 2), (3, 15), (3, 16), (49, 17), (2, 513))
 def layer_norm(rng, rows, width):
     graph = single(lambda g, x: g.layer_norm(x, "norm"), x=width)

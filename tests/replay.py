@@ -29,6 +29,11 @@ def encode(thing):
     return struct.pack("<d", thing)
 
 
+def buffers_in_order(values, read, written):
+    sources = {False: iter(read), True: iter(written)}
+    return [next(sources[kind in WRITTEN_KINDS], np.zeros(0)) for kind, _, _ in values if kind]
+
+
 class Replay:
     def __init__(self, command, threads=3):
         self._threads = threads
@@ -51,10 +56,9 @@ class Replay:
         replay = self
 
         class Program:
-            def run(self, pool, scratch, axis_rows, read, written):
-                sources = {False: iter(read), True: iter(written)}
+            def run(self, pool, scratch, axis_rows, read, written, pause=None):
                 is_written = [kind in WRITTEN_KINDS for kind, _, _ in values if kind]
-                buffers = [next(sources[flag], np.zeros(0)) for flag in is_written]
+                buffers = buffers_in_order(values, read, written)
                 request = tier, replay._threads, values, nodes, axis_rows, buffers
                 replay._process.stdin.write(encode(request))
                 replay._process.stdin.flush()

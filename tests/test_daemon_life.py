@@ -23,6 +23,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from benchmarks.serving import RunningDaemon
 from benchmarks.soak import soak
 
+pytestmark = pytest.mark.whole
 AT_WORK = r'wakeful_in_flight\{kind="request'
 KEY = {"authorization": "Bearer secret"}
 
@@ -275,7 +276,6 @@ def test_the_heavy_model_is_loaded_on_demand_released_and_replaced_if_it_dies(ca
         eventually(lambda: daemon.metric("wakeful_heavy_loaded") == 0)
 
 
-@pytest.mark.npu
 def test_on_the_array_weights_cross_once_and_two_daemons_run_side_by_side(
     machine, tmp_path, monkeypatch
 ):

@@ -26,6 +26,8 @@ from wakeful.speech.live.events import Finished, Started, Words
 from wakeful.speech.live.stretches import Sound, TurnRules
 from wakeful.speech.transcript import Transcript
 
+pytestmark = pytest.mark.whole
+
 
 @pytest.fixture(scope="module")
 def ears():

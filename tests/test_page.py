@@ -11,6 +11,7 @@ from speech import SENTENCES, join
 from test_daemon_openai import as_wav
 
 from benchmarks.serving import RunningDaemon
+from wakeful import defaults
 
 pytestmark = pytest.mark.browser
 QUIET = "disable-background-networking disable-component-update disable-sync disable-quic"
@@ -27,7 +28,7 @@ def page(tmp_path):
     flags = [f"--{flag}" for flag in (*flags, f"use-file-for-fake-audio-capture={sound}")]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page, faults = browser.new_page(viewport={"width": 1100, "height": 600}), []
+        page, faults = browser.new_page(viewport={"width": 1100, "height": 540}), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on(
             "request",
@@ -37,14 +38,24 @@ def page(tmp_path):
         assert not faults
 
 
+@pytest.fixture
+def shown(request):
+    """A picture shows the default models, and no temporary folder's name."""
+    if not os.environ.get("WAKEFUL_SCREENSHOTS"):
+        yield request.getfixturevalue("daemon")
+        return
+    with RunningDaemon("--llm", SMOL, "--heavy-llm", defaults.LANGUAGE_MODEL) as daemon:
+        yield daemon
+
+
 def picture(page, name):
     if folder := os.environ.get("WAKEFUL_SCREENSHOTS"):
         page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
 
 
-def test_a_file_the_microphone_and_a_chat(page, daemon):
-    page.goto(daemon.url)
-    page.locator("#models li", has_text="tiny on cpu").wait_for()
+def test_a_file_the_microphone_and_a_chat(page, shown):
+    page.goto(shown.url)
+    page.locator("#models li", has_text=f"{SMOL} on cpu").wait_for()
     audio = as_wav(join(*(part for name in SENTENCES[:4] for part in (name, 2.5))))
     page.set_input_files("#file", {"name": "notes.wav", "mimeType": "audio/wav", "buffer": audio})
     with page.expect_download() as download:

@@ -91,6 +91,7 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"layer_norm", make_layer_norm},
       {"rms_norm", make_rms_norm},
       {"rope", make_rope},
+      {"peaks", make_peaks},
       {"magnitude", make_magnitude},
       {"linear", make_linear},
       {"gated_linear", make_gated_linear},

@@ -171,7 +171,7 @@ class Op {
 };
 
 using OpFactory = std::unique_ptr<Op>(NodeReader&);
-OpFactory make_embed, make_add_positions, make_take_rows, make_unfold, make_layer_norm,
+OpFactory make_embed, make_add_positions, make_take_rows, make_peaks, make_unfold, make_layer_norm,
     make_rms_norm, make_rope, make_magnitude, make_linear, make_gated_linear, make_short_conv,
     make_logits, make_lstm, make_attention, make_cache_write, make_cached_attention,
     make_attention_weights, make_top_tokens, make_quantize, make_static_linear, make_outlier_linear,

@@ -160,6 +160,31 @@ class LayerNorm : public Op {
 };
 
 // Normalises each run of `group` channels by itself.
+class Peaks : public Op {
+ public:
+  explicit Peaks(NodeReader& node)
+      : x_(node.floats()), out_(node.int_output(x_.axis, node.integer(1, x_.width))) {
+    require(x_.width % out_.width == 0, "the groups must fill the row");
+    axis = x_.axis;
+  }
+
+  void run(const Call& call) const override {
+    const int length = x_.width / out_.width;
+    for (size_t group = 0; group < size_t(call.rows) * out_.width; ++group) {
+      const float* x = call.row(x_) + group * length;
+      int best = 0;
+      float peak = x[0];
+      for (int i = 1; i < length; ++i) {
+        if (x[i] > peak) peak = x[best = i];
+      }
+      call.row<int32_t>(out_)[group] = best;
+    }
+  }
+
+ private:
+  Value x_, out_;
+};
+
 class RmsNorm : public Op {
  public:
   explicit RmsNorm(NodeReader& node)
@@ -256,6 +281,7 @@ std::unique_ptr<Op> make_unfold(NodeReader& node) { return std::make_unique<Unfo
 std::unique_ptr<Op> make_layer_norm(NodeReader& node) { return std::make_unique<LayerNorm>(node); }
 std::unique_ptr<Op> make_rms_norm(NodeReader& node) { return std::make_unique<RmsNorm>(node); }
 std::unique_ptr<Op> make_activate(NodeReader& node) { return std::make_unique<Activate>(node); }
+std::unique_ptr<Op> make_peaks(NodeReader& node) { return std::make_unique<Peaks>(node); }
 std::unique_ptr<Op> make_rope(NodeReader& node) { return std::make_unique<Rope>(node); }
 std::unique_ptr<Op> make_magnitude(NodeReader& node) { return std::make_unique<Magnitude>(node); }
 

@@ -25,6 +25,10 @@ class DeviceError(WakefulError):
     """The device is unknown or cannot do the work."""
 
 
+class DeviceMemoryError(DeviceError):
+    """Less work at a time may still fit."""
+
+
 class StorageError(WakefulError):
     """A file cannot be written."""
 

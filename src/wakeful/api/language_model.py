@@ -20,7 +20,7 @@ from wakeful.models import language
 from wakeful.models.language.decoder import Description
 from wakeful.models.language.settings import Settings
 from wakeful.runtime.executable import Executable
-from wakeful.runtime.memory import describe_size, free_memory
+from wakeful.runtime.memory import describe_size, free_memory, with_as_many_as_fit
 from wakeful.text.batcher import Batcher
 from wakeful.text.drafts import PromptLookup, model_drafter
 from wakeful.text.engine import Engine
@@ -82,7 +82,10 @@ class LanguageModel:
             program = Executable(placer.for_decoding(model.one_token), checkpoint)
             self._free -= self._placer.host.footprint(model.graph)
             prefill = load_prefill(placer, checkpoint, model, threads) if is_main else None
-            return checkpoint, Batcher(Engine(model, program, count, prefill))
+            engine = with_as_many_as_fit(
+                lambda slots: Engine(model, program, slots, prefill), count, "conversations"
+            )
+            return checkpoint, Batcher(engine)
 
         self._checkpoint, self._batcher = load(model, is_main=True)
         self._model = self._batcher.engine.model
@@ -180,6 +183,8 @@ class LanguageModel:
         return {token for token in listed if isinstance(token, int)}
 
     def _slots_that_fit(self, name: str, model: Description, asked: int | None) -> int:
+        if self._placer.decodes_on_gpu:  # which says so itself if they do not
+            return asked or _DEFAULT_CONVERSATIONS
         host = self._placer.host
         weights = host.footprint(model.graph)
         slot = sum(map(host.footprint, model.graph.caches))

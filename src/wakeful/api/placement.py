@@ -14,7 +14,7 @@ from wakeful.runtime.unfuse import unfuse
 
 def _precisions(accelerator: devices.Accelerator | None, for_text: bool) -> tuple[str, ...]:
     if accelerator:
-        return ("int8", "int4") if for_text else accelerator.floats
+        return accelerator.for_text if for_text else accelerator.floats
     return tuple(name for name in devices.CPU_PRECISIONS if for_text or name != "int4")
 
 
@@ -32,8 +32,14 @@ class Placer:
         names = [name for name in (device, decode_device) if name is not None]
         for name in names:
             devices.check_name(name)
-        for name in [n for n in names if n not in ("auto", "cpu")] or names:
-            offered = _precisions(devices.ACCELERATORS.get(name), for_text)
+        # Beside an NPU a GPU has the CPU's role, and like the CPU keeps its own precision.
+        gpu_assists = (
+            devices.is_torch(decode_device)
+            and bool(devices.accelerator_named(device))
+            and not devices.is_torch(device)
+        )
+        for name in [n for n in names[: 2 - gpu_assists] if n not in ("auto", "cpu")] or names:
+            offered = _precisions(devices.accelerator_named(name), for_text)
             if precision not in (None, *(allowed := ("f32",) if name == "reference" else offered)):
                 raise OptionError(
                     f"precision {precision!r} is not available for this model on {name}; "
@@ -41,7 +47,7 @@ class Placer:
                 )
         self.is_auto = device == "auto"
         self.accelerator: devices.Npu | None = None
-        if device in devices.ACCELERATORS:
+        if devices.accelerator_named(device):
             self.accelerator = devices.open_accelerator(device, precision)
         elif self.is_auto:
             self.accelerator = devices.find_accelerator(
@@ -49,14 +55,19 @@ class Placer:
             )
         # Beside an NPU, a float precision is the NPU's, and the CPU keeps its own default.
         host_precision = None if self.accelerator and not for_text else precision
-        self.host = devices.open_host(device, host_precision, threads)
+        self.host = self._cpu = devices.open_host(device, host_precision, threads)
+        if decode_device and gpu_assists:
+            self.host = devices.open_accelerator(decode_device)
+        if devices.is_torch(device) and decode_device in (None, "auto"):
+            decode_device = device
+        self.decodes_on_gpu = devices.is_torch(decode_device)
         self._encoders = [self.accelerator, self.host] if self.accelerator else [self.host]
         self._chooses_decoder = decode_device in (None, "auto")
         self._cache_home: Backend = self.host
         self._fillers = self._encoders
         if decode_device in ("cpu", "reference") and decode_device != self.host.name:
             self._cache_home = devices.open_host(decode_device, precision, threads)
-        elif decode_device in devices.ACCELERATORS:
+        elif decode_device and devices.accelerator_named(decode_device) and not gpu_assists:
             is_open = self.accelerator and self.accelerator.name == decode_device
             npu = self.accelerator if is_open else None
             npu = npu or devices.open_accelerator(decode_device, precision)
@@ -69,17 +80,20 @@ class Placer:
         if not graph.exact:
             return plan(unfuse(graph, self.accelerator), self._encoders, self.is_auto)
         if exact := self.accelerator.exact:
-            return plan(graph, [exact, self.host])
-        return plan(graph, self._encoders, self.is_auto, lambda _: "signal processing needs f32")
+            return plan(graph, [exact, self._cpu])
+        return self._on_the_cpu(graph, "signal processing needs f32")
 
     def for_voice(self, graph: Segment) -> Plan:
-        return plan(graph, self._encoders, False, lambda _: "it listens while the rest sleeps")
+        return self._on_the_cpu(graph, "it listens while the rest sleeps")
+
+    def _on_the_cpu(self, graph: Segment, reason: str) -> Plan:
+        return plan(graph, [*self._encoders[:-1], self._cpu], False, lambda _: reason)
 
     def for_decoding(self, graph: Segment) -> Plan:
         """This decides where the caches are, and so comes before the plans that fill them."""
         if self._chooses_decoder and (reason := self._choose_decoder(graph)):
             return plan(graph, self._encoders, False, lambda _: reason)
-        return plan(graph, [self._cache_home, self.host], False)
+        return plan(graph, list(dict.fromkeys([self._cache_home, self.host])), False)
 
     def for_cache_filling(self, graph: Segment) -> Plan:
         """The products belong to encoding, but the cache must be where it will be read."""

@@ -61,7 +61,7 @@ def _speech(checkpoint: Checkpoint, placer: Placer) -> Forecast:
     ]
 
     def step_seconds(rows: int) -> float:
-        sizes = {**decode.graph.typical_rows, "rows": rows, "picked": rows}
+        sizes = {**decode.graph.typical_rows, "rows": rows, "picked": rows, "aligned": rows}
         return replace(decode, graph=replace(decode.graph, typical_rows=sizes)).seconds()
 
     batch, window = defaults.BATCH_SIZE, config.max_source_positions * SECONDS_PER_TIMESTAMP

@@ -10,6 +10,7 @@ import numpy as np
 from wakeful import defaults
 from wakeful.api.placement import Placer
 from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.backends.devices import is_torch
 from wakeful.errors import DeviceError, OptionError, StorageError, WakefulWarning
 from wakeful.graph.structure import Segment
 from wakeful.models.language.decoder import CHUNK, Description
@@ -73,13 +74,16 @@ def calibrate(
 
 
 def stored_scales(checkpoint: Checkpoint, graph: Segment) -> dict[str, Scale] | None:
-    return calibration.load(checkpoint, set(shadow.products(graph)))
+    inputs = {name: node.inputs[0] for name, node in shadow.products(graph).items()}
+    return calibration.load(checkpoint, {name: x.width for name, x in inputs.items() if x})
 
 
 def plan_prefill(placer: Placer, graph: Segment, scales: dict[str, Scale] | None) -> Plan | None:
     """None if prompts stay on the host. Without scales, every product is given a shadow."""
     if not placer.accelerator:
         return None
+    if is_torch(placer.accelerator.name):  # it needs no static scales
+        return None if placer.decodes_on_gpu else placer.for_cache_filling(graph)
     scales = scales or dict.fromkeys(shadow.products(graph), Scale(1, 1, ()))
     found = placer.for_prefill(shadow.rewrite(graph, scales))
     return None if placer.is_auto and found.seconds() >= placer.host.estimate(graph) else found
@@ -88,8 +92,10 @@ def plan_prefill(placer: Placer, graph: Segment, scales: dict[str, Scale] | None
 def load_prefill(
     placer: Placer, checkpoint: Checkpoint, model: Description, threads: int | None
 ) -> Prefill | None:
-    if not plan_prefill(placer, model.graph, None):
+    if not (found := plan_prefill(placer, model.graph, None)):
         return None
+    if placer.accelerator and is_torch(placer.accelerator.name):
+        return Prefill(Executable(found, checkpoint), 0)
     if (scales := stored_scales(checkpoint, model.graph)) is None:
         logger.info("Calibrating the model for the NPU; this is done once")
         try:

@@ -17,6 +17,7 @@ from wakeful.graph.structure import Floats
 from wakeful.graph.structure import Segment as Graph
 from wakeful.models import silero, whisper
 from wakeful.runtime.executable import Executable
+from wakeful.runtime.memory import with_as_many_as_fit
 from wakeful.runtime.planner import Plan
 from wakeful.speech.engine import Compiler, Engine, Lane, Session
 from wakeful.speech.options import Options
@@ -142,10 +143,12 @@ class Transcriber:
         return Request(options, self._engine, self._voice, self._exact)
 
     def _new_lanes(self, width: int) -> list[Lane]:
-        session = Session(self._engine, self._batch_size, width)
-        drafts = Session(self._draft, self._batch_size, 1) if self._draft else None
-        indices = range(self._batch_size)
-        return [Lane(session, at, Lane(drafts, at) if drafts else None) for at in indices]
+        def make(count: int) -> list[Lane]:
+            session = Session(self._engine, count, width)
+            drafts = Session(self._draft, count, 1) if self._draft else None
+            return [Lane(session, at, Lane(drafts, at) if drafts else None) for at in range(count)]
+
+        return with_as_many_as_fit(make, self._batch_size, "windows decoded together")
 
     @contextmanager
     def _lanes(self, width: int) -> Iterator[list[Lane]]:

@@ -13,6 +13,7 @@ from wakeful.errors import DeviceError, OptionError, WakefulWarning
 from wakeful.graph.protocols import Backend
 
 CPU_PRECISIONS = ("int8", "int4", "f32", "bf16", "bfp16")
+_TORCH_PRECISIONS = ("f16", "bf16", "f32")
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Accelerator:
     # Whether `auto` should try it. This loads nothing, so that other machines start as quickly.
     may_be_here: Callable[[], bool] = lambda: False
     floats: tuple[str, ...] = ("f16",)  # the precisions in which it runs Whisper
+    for_text: tuple[str, ...] = ("int8", "int4")
 
 
 def _onnx(runtime: str, simulated: bool = False) -> Opener:
@@ -76,6 +78,16 @@ def _xdna(description: str, simulated: str | None = None) -> Accelerator:
     return Accelerator(description, open_backend, may_be_here, ("bf16", "bfp16"))
 
 
+def _open_torch(name: str, precision: str | None) -> Npu:
+    if not find_spec("torch"):
+        raise DeviceError(
+            "PyTorch is not installed; install the build for your GPU, or wakeful[gpu]"
+        )
+    from wakeful.backends.torch.backend import TorchBackend
+
+    return TorchBackend(name, precision)
+
+
 def _is_arm() -> bool:
     return platform.machine().lower() in ("arm64", "aarch64")
 
@@ -101,15 +113,30 @@ ACCELERATORS = {
         _onnx("VitisAi"),
         lambda: _may_have_x86_npu() and bool(find_spec("voe")),
     ),
+    "gpu": Accelerator(
+        "the first GPU, through PyTorch",
+        _open_torch,
+        floats=_TORCH_PRECISIONS,
+        for_text=_TORCH_PRECISIONS,
+    ),
     "qnn-sim": Accelerator("Qualcomm's simulator of a Snapdragon X Elite", _onnx("Qnn", True)),
     "xdna-sim": _xdna("our simulator of AMD's npu2 (Strix)", "npu2"),
     "xdna-sim:npu1": _xdna("our simulator of AMD's npu1 (Phoenix)", "npu1"),
 }
 
 
+def is_torch(device: str | None) -> bool:
+    """Such a device takes whole models, and can stand in for the CPU beside an NPU."""
+    return device == "gpu" or (device or "").startswith("torch:")
+
+
+def accelerator_named(device: str | None) -> Accelerator | None:
+    return ACCELERATORS.get("gpu" if is_torch(device) else device or "")
+
+
 def check_name(device: str) -> None:
-    names = ["auto", "cpu", "reference", *ACCELERATORS]
-    if device not in names:
+    names = ["auto", "cpu", "reference", *ACCELERATORS, "torch:DEVICE"]
+    if not isinstance(device, str) or not (device in names or is_torch(device)):
         raise DeviceError(
             f"device {device!r} is not available; this version runs on: {', '.join(names)}"
         )
@@ -128,7 +155,7 @@ def open_host(device: str, precision: str | None, threads: int | None) -> Backen
 
 def open_accelerator(device: str, precision: str | None = None) -> Npu:
     try:
-        return ACCELERATORS[device].open(device, precision)
+        return ACCELERATORS["gpu" if is_torch(device) else device].open(device, precision)
     except OptionError:
         raise
     except DeviceError as error:
@@ -139,7 +166,7 @@ def open_accelerator(device: str, precision: str | None = None) -> Npu:
 
 def trust_decoder(npu: Npu) -> None:
     """Check a real device's decoder against the reference, and time it for the planner."""
-    if npu.decoder and not npu.is_simulator:
+    if npu.decoder and not (npu.is_simulator or is_torch(npu.name)):
         from wakeful.backends.self_test import check_decoder
 
         npu.decoder.slowness = 1

@@ -165,6 +165,8 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return [x + read(op.table)[inputs[1][:, 0]]]
         case ops.TakeRows():
             return [x[inputs[1][:, 0]]]
+        case ops.Peaks():
+            return [x.reshape(len(x), op.groups, x.shape[1] // op.groups).argmax(axis=2)]
         case ops.LayerNorm():
             return [layer_norm(op, read, x)]
         case ops.RmsNorm():

@@ -28,7 +28,6 @@ from wakeful.cli.flags import (
 app = typer.Typer(
     help="Fast speech recognition and small language models on your own machine.",
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,  # Rich alone takes longer to import than the help may take
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
@@ -157,8 +156,15 @@ def transcribe(
     model_dir: ModelDir = None,
     trace: Trace = None,
     server: Server = None,
+    ray: Annotated[
+        str | None,
+        Option(
+            metavar="ADDRESS", help="Spread the files over a Ray cluster; local starts one here."
+        ),
+    ] = None,
     fp16: Annotated[
-        bool, Option(help="For openai-whisper's scripts. The CPU has no f16, and says so.")
+        bool,
+        Option(help="For openai-whisper's scripts. It is a GPU's default, and a CPU has none."),
     ] = False,
 ) -> None:
     """Transcribe recordings."""
@@ -312,3 +318,22 @@ def calibrate(
         from wakeful.cli.calibrate import run
 
         run(model, text, budget, threads)
+
+
+@app.command()
+def models(
+    remove: Annotated[
+        list[str] | None, Option(help="Delete a model's download and cache; may be repeated.")
+    ] = None,
+    clear_cache: Annotated[
+        bool,
+        Option("--clear-cache", help="Delete packed weights, compiled graphs and calibrations."),
+    ] = False,
+    model_dir: ModelDir = None,
+    json: Json = False,
+) -> None:
+    """List the downloaded models and their sizes, or remove some."""
+    with reporting_failures():
+        from wakeful.cli.models import run
+
+        run(remove or [], clear_cache, json, model_dir)

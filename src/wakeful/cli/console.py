@@ -81,8 +81,6 @@ class ProgressBar:
             self._task = self._bar.add_task("", total=None)
 
     def __enter__(self) -> "ProgressBar":
-        if self._bar:
-            self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -91,6 +89,7 @@ class ProgressBar:
 
     def start(self, label: str) -> None:
         if self._bar:
+            self._bar.start()  # not sooner, or it would fight a download's
             self._bar.remove_task(self._task)
             self._task = self._bar.add_task("".join(filter(str.isprintable, label)), total=None)
 

@@ -19,7 +19,8 @@ Trace = Annotated[Path | None, Option(help="Write a timeline of the devices, for
 Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
 ModelDir = Annotated[Path | None, Option(help="Where downloaded models are kept.")]
 Precision = Annotated[
-    str | None, Option(help="int8 (the CPU's default), f32, bf16, bfp16, or for text int4.")
+    str | None,
+    Option(help="int8 (the CPU's default), f16 (a GPU's), f32, bf16, bfp16, or for text int4."),
 ]
 Threads = Annotated[int | None, Option(help="By default, the physical cores that may be used.")]
 Language = Annotated[str | None, Option(help="A code or an English name. Detected by default.")]

@@ -4,25 +4,23 @@ import math
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from wakeful import defaults
+from wakeful.backends.devices import is_torch
 from wakeful.cli.console import FAILED, ProgressBar, tell
+from wakeful.cli.destination import Destination
 from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs, read_terms
-from wakeful.cli.outputs import FileOutput, Output, StandardOutput, output_paths, print_text
 from wakeful.cli.remote import connection_for
 from wakeful.errors import AudioError, OptionError, StorageError
 from wakeful.speech.options import Options
-from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.output.writers import FORMATS, SubtitleStyle
-from wakeful.speech.recording import Event, Notice, Progress
-from wakeful.speech.sound.clock import format_time
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.recording import Event, Notice
+from wakeful.speech.transcript import Transcript
 
 _OPENAI_BEAM_SIZE = 5  # what its scripts have in mind when they give only a patience
-_MOST_SPANS_NAMED = 5
 
 
 def run(flags: dict[str, Any]) -> int:
@@ -31,7 +29,11 @@ def run(flags: dict[str, Any]) -> int:
     destination = Destination(flags["output_dir"], _formats(flags, style), style, flags["verbose"])
     options = _options(flags, style)
     Options.parse(options)  # before a model is downloaded for nothing
-    if flags["fp16"]:
+    if flags["ray"] and (
+        not flags["output_dir"] or flags["server"] is not None or STANDARD_INPUT in flags["inputs"]
+    ):
+        raise OptionError("--ray needs files and an --output-dir, and cannot be used with --server")
+    if flags["fp16"] and not is_torch(flags["device"]):
         tell("warning: --fp16 has no effect on the CPU; --precision chooses int8 or f32")
     failures = []
 
@@ -45,14 +47,12 @@ def run(flags: dict[str, Any]) -> int:
         inputs = destination.unfinished(inputs)
     if not inputs:
         return FAILED if failures else 0
-    events = _events(flags, map(_source, inputs), options)
-    with closing(events), ProgressBar(flags["verbose"] is not False) as bar:
-        for number, item in enumerate(inputs, 1):
-            counted = f" ({number} of {len(inputs)})" if len(inputs) > 1 else ""
-            if counted and not destination.folder and flags["verbose"] is not False:
-                tell(f"{item.source}{counted}")
-            bar.start(Path(item.source).name + counted)
-            own = _until_result(events)
+    spread = _on_a_cluster if flags["ray"] else _in_turn
+    with (
+        ProgressBar(flags["verbose"] is not False) as bar,
+        closing(spread(flags, inputs, options, bar)) as results,
+    ):
+        for item, own in results:
             try:
                 destination.receive(item, own, bar)
             except (AudioError, StorageError) as error:
@@ -60,6 +60,44 @@ def run(flags: dict[str, Any]) -> int:
                 for _ in own:
                     pass
     return FAILED if failures else 0
+
+
+Results = Generator[tuple[Input, Iterator[Event]], None, None]
+
+
+def _in_turn(
+    flags: dict[str, Any], inputs: list[Input], options: dict[str, Any], bar: ProgressBar
+) -> Results:
+    with closing(_events(flags, map(_source, inputs), options)) as events:
+        for number, item in enumerate(inputs, 1):
+            counted = f" ({number} of {len(inputs)})" if len(inputs) > 1 else ""
+            if counted and not flags["output_dir"] and flags["verbose"] is not False:
+                tell(f"{item.source}{counted}")
+            bar.start(Path(item.source).name + counted)
+            yield item, _until_result(events)
+
+
+def _on_a_cluster(
+    flags: dict[str, Any], inputs: list[Input], options: dict[str, Any], bar: ProgressBar
+) -> Results:
+    from wakeful.api.cluster import expected_seconds, transcribe_on_cluster
+
+    items = {item.source: item for item in inputs}
+    seconds, done = {path: expected_seconds(path) for path in items}, 0.0
+    longest_first = sorted(items, key=lambda path: -seconds[path])
+    total = sum(seconds.values())
+    bar.start(f"{len(items)} recordings")
+    with closing(
+        transcribe_on_cluster(flags["ray"], longest_first, _loading(flags), options)
+    ) as results:
+        for path, result in results:
+            events: list[Event] = (
+                []
+                if isinstance(result, AudioError)
+                else [*map(Notice, result.warnings), *result.segments]
+            )
+            yield items[path], iter([*events, result])
+            bar.update(done := done + seconds[path], total)
 
 
 def _events(
@@ -127,92 +165,3 @@ def _options(flags: dict[str, Any], style: SubtitleStyle) -> dict[str, Any]:
     if flags["patience"] is not None and flags["beam_size"] is None:
         options["beam_size"] = _OPENAI_BEAM_SIZE
     return options
-
-
-def _span(start: float, end: float, between: str) -> str:
-    return format_time(start) + between + format_time(end)
-
-
-@dataclass(frozen=True)
-class Destination:
-    folder: Path | None
-    formats: tuple[str, ...]
-    style: SubtitleStyle
-    verbose: bool | None
-
-    def prepare(self) -> None:
-        try:
-            if self.folder:
-                self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise StorageError(f"cannot make the folder {self.folder}: {error.strerror}") from error
-
-    def _paths(self, item: Input) -> list[Path]:
-        return output_paths(self.folder / item.output, self.formats) if self.folder else []
-
-    def unfinished(self, inputs: list[Input]) -> list[Input]:
-        left = [item for item in inputs if not all(map(os.path.isfile, self._paths(item)))]
-        if len(left) < len(inputs) and self.verbose is not False:
-            tell(f"skipping {len(inputs) - len(left)} of {len(inputs)}, already transcribed")
-        return left
-
-    def _outputs(self, item: Input) -> list[Output]:
-        paths = self._paths(item)
-        if os.path.realpath(item.source) in map(os.path.realpath, paths):
-            raise StorageError(f"{item.source}: its transcript would overwrite it")
-        files: list[Output] = [FileOutput(path, self.style) for path in paths]
-        return files or [StandardOutput(self.formats[0], self.style)]
-
-    def receive(self, item: Input, events: Iterator[Event], bar: ProgressBar) -> None:
-        outputs, segments = self._outputs(item), list[Segment]()
-        try:
-            for event in events:
-                match event:
-                    case Segment():
-                        segments.append(event)
-                        for output in outputs:
-                            output.add(event)
-                        self._echo(event)
-                    case Progress():
-                        bar.update(event.seconds, event.expected_seconds)
-                    case Notice():
-                        tell(f"warning: {item.source}: {event.message}")
-                    case AudioError():
-                        raise event
-                    case Transcript():
-                        for output in outputs:
-                            output.finish(event)
-                        self._summarise(item, event)
-        except BaseException:
-            last = segments[-1] if segments else Segment(0, 0, "")
-            so_far = Transcript(
-                tuple(segments), last.language, last.end, 0, [], warnings=("partial",)
-            )
-            if kept := [str(path) for output in outputs if (path := output.abandon(so_far))]:
-                tell(f"the first {format_time(last.end)} is kept in {', '.join(kept)}")
-            raise
-
-    def _echo(self, segment: Segment) -> None:
-        line = f"[{_span(segment.start, segment.end, ' --> ')}] {one_line(segment.text)}"
-        if self.folder and (self.verbose or (self.verbose is None and os.isatty(1))):
-            print_text(f"{line}\n")
-        elif self.verbose:
-            tell(line)
-
-    def _summarise(self, item: Input, transcript: Transcript) -> None:
-        if spans := transcript.untranscribed:
-            named = ", ".join(_span(*span, "-") for span in spans[:_MOST_SPANS_NAMED])
-            more = len(spans) - _MOST_SPANS_NAMED
-            named += f" and {more} more places" if more > 0 else ""
-            tell(f"warning: {item.source}: a voice gave no text at {named}")
-        elif not transcript.segments:
-            tell(f"warning: {item.source}: no speech was found")
-        if self.verbose or (self.verbose is None and os.isatty(2)):
-            language = transcript.language or "no language"
-            if transcript.language_probability is not None:
-                language += f" ({transcript.language_probability:.0%} sure)"
-            tell(
-                f"{item.source}: {format_time(transcript.duration)}, {language}, "
-                f"{transcript.realtime_factor:.0f} times real time "
-                f"on {', '.join(transcript.devices)}"
-            )

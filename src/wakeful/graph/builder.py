@@ -51,6 +51,11 @@ class Builder:
     def take_rows(self, x: Value, indices: Value) -> Value:
         return self._add(ops.TakeRows(), (x, indices), (indices.axis, x.width))[0]
 
+    def peaks(self, name: str, x: Value, groups: int) -> None:
+        """An output of the graph, as all whole numbers that it makes are."""
+        self._outputs.append(Value(name, x.axis, groups, integer=True))
+        self._nodes.append(Node(ops.Peaks(groups), (x,), (self._outputs[-1],), self.part))
+
     def layer_norm(self, x: Value, name: str, epsilon: float = 1e-5) -> Value:
         weight, bias = (Tensor(f"{name}.{kind}", (x.width,)) for kind in ("weight", "bias"))
         return self._add(ops.LayerNorm(weight, bias, epsilon), (x,), (x.axis, x.width))[0]

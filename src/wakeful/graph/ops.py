@@ -63,6 +63,13 @@ class TakeRows:
 
 
 @dataclass(frozen=True)
+class Peaks:
+    """x -> where each of a row's equal runs of channels first has its largest value."""
+
+    groups: int
+
+
+@dataclass(frozen=True)
 class LayerNorm:
     """x -> normalised x."""
 
@@ -242,6 +249,7 @@ Op = (
     Embed
     | AddPositions
     | TakeRows
+    | Peaks
     | LayerNorm
     | RmsNorm
     | Rope

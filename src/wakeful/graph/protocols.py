@@ -1,6 +1,6 @@
 """What the runtime knows of a back end, and what a back end knows of a checkpoint."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -83,3 +83,12 @@ class Modelled(Protocol):
     switch_seconds: float
 
     def cost(self, segment: Segment) -> Cost: ...
+
+
+@runtime_checkable
+class Batching(Protocol):
+    """A program that runs several steps as one. Its outputs stay on its device, for another's."""
+
+    def run_batch(
+        self, steps: Sequence[Mapping[str, Any]], state: State
+    ) -> list[dict[str, Any]]: ...

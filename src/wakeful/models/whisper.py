@@ -129,11 +129,11 @@ def decoder(
 ) -> Segment:
     """One step over any rows: several windows, beams, a prompt or a draft.
 
-    The rows in `picked` get tokens chosen. Those in `aligned` get the cross-attention weights of
-    the alignment heads, as one output per layer that has any.
+    The rows in `picked` get tokens chosen. Those in `aligned` get the place that each alignment
+    head favours, and those of them in `timed` all its weights: an output of each per layer.
     """
     width = config.d_model
-    graph = Builder("decoder", rows=8, picked=8, biases=800, aligned=0)
+    graph = Builder("decoder", rows=8, picked=8, biases=800, aligned=8, timed=0)
     positions, slots, key_counts, windows, window_rows = (
         graph.ints(name, "rows")
         for name in ("positions", "slots", "key_counts", "windows", "window_rows")
@@ -144,6 +144,7 @@ def decoder(
     )
     embedding = Tensor("model.decoder.embed_tokens.weight", (config.vocab_size, width))
     table = Tensor("model.decoder.embed_positions.weight", (config.max_target_positions, width))
+    alignments = []
     x = graph.add_positions(graph.embed(graph.ints("tokens", "rows"), embedding), positions, table)
     for index in range(config.decoder_layers):
         layer = f"model.decoder.layers.{index}"
@@ -159,9 +160,12 @@ def decoder(
         if heads := tuple(head for at, head in alignment_heads if at == index):
             asked = graph.take_rows(q, aligned), aligned_windows, aligned_window_rows
             weights = graph.attention_weights(config.cross_cache, index, heads, *asked)
-            graph.output(f"alignment.{index}", weights)
+            alignments.append((index, weights, len(heads)))
         x = graph.linear(mixed, out, residual=x)
         x = _feed_forward(graph, x, layer, config.decoder_ffn_dim)
+    for index, weights, count in alignments:
+        graph.peaks(f"focus.{index}", weights, count)
+        graph.output(f"alignment.{index}", graph.take_rows(weights, graph.ints("timed", "timed")))
     graph.part = "vocabulary"
     x = graph.take_rows(x, graph.ints("picked", "picked"))
     x = graph.layer_norm(x, "model.decoder.layer_norm")

@@ -1,14 +1,16 @@
 """A plan, compiled and ready to replay."""
 
+import math
 import time
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from threading import Lock
+from typing import Any
 
-from wakeful.errors import DeviceError, WakefulError, WakefulWarning
+from wakeful.errors import DeviceError, DeviceMemoryError, WakefulError, WakefulWarning
 from wakeful.graph.ops import CacheOp, CacheSpec
-from wakeful.graph.protocols import Backend, Buffer, Program, Scratch, State, Weights
+from wakeful.graph.protocols import Backend, Batching, Buffer, Program, Scratch, State, Weights
 from wakeful.graph.structure import Arrays, Segment, Step
 from wakeful.runtime import trace
 from wakeful.runtime.planner import Plan
@@ -56,12 +58,17 @@ class Executable:
             except DeviceError as error:
                 return self._recover(plan, backend, f"cannot compile {segment.name}", error)
         self.plan, self._programs = plan, programs
+        self.takes_batches = len(programs) == 1 and isinstance(programs[0][2], Batching)
+        self._tasks: dict[tuple[object, ...], list[Task]] = {}  # by chunks, and what is carried
         return None
 
     def _recover(self, plan: Plan, backend: Backend, failure: str, cause: BaseException) -> None:
-        if backend is plan.host or isinstance(cause, MemoryError | KeyboardInterrupt):
-            raise cause
-        if isinstance(cause, WakefulError) and not isinstance(cause, DeviceError):
+        is_ours = isinstance(cause, WakefulError) and not isinstance(cause, DeviceError)
+        if (
+            is_ours
+            or backend is plan.host
+            or isinstance(cause, MemoryError | KeyboardInterrupt | DeviceMemoryError)
+        ):
             raise cause
         # A cache cannot be got back from a device that has failed.
         holds_cache = any(segment.caches for on, segment in plan.segments() if on is backend)
@@ -83,10 +90,23 @@ class Executable:
         return list(dict.fromkeys(backend.name for backend, _, _ in self._programs))
 
     def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
-        (backend, segment, program), *others = self._programs
-        if others or backend is not self.plan.host:
+        backend, segment, _ = first = self._programs[0]
+        if len(self._programs) > 1 or backend.patience < math.inf:  # a hang needs watching for
             return self.run_chunks([step], state, scratch, {})[0]
-        start, outputs = time.perf_counter(), program.run(step, state, scratch)
+        try:
+            return _traced(*first, 0, step, state, scratch)
+        except Exception as error:
+            self._recover(self.plan, backend, f"failed in {segment.name}", error)
+            return self.run(step, state, scratch)
+
+    def run_batch(self, steps: Sequence[Step], state: State) -> list[dict[str, Any]]:
+        """If it `takes_batches`."""
+        ((backend, segment, program),), start = self._programs, time.perf_counter()
+        assert isinstance(program, Batching)
+        try:
+            outputs = program.run_batch(steps, state)
+        except RuntimeError as error:
+            raise DeviceError(f"{backend.name} failed in {segment.name}: {error}") from error
         trace.record(backend.name, segment.name, 0, start)
         return outputs
 
@@ -99,14 +119,23 @@ class Executable:
             chunks = _Chunks(self.graph, programs, steps, carried, state, scratch)
             segments = [(backend, segment) for backend, segment, _ in programs]
             patience = {backend.name: backend.patience for backend, _ in segments}
+            if (tasks := self._tasks.get(key := (len(steps), *carried))) is None:
+                tasks = self._tasks[key] = tasks_of(segments, len(steps), carried)
             try:
-                tasks = tasks_of(segments, len(steps), carried)
                 run_tasks(tasks, chunks.perform, plan.host.name, patience)
                 return chunks.outputs()
             except TaskError as failure:
                 # A step only overwrites its own places in the caches, so it can be run again.
                 backend, segment = segments[failure.index % len(segments)]
                 self._recover(plan, backend, f"failed in {segment.name}", failure.cause)
+
+
+def _traced(
+    backend: Backend, segment: Segment, program: Program, chunk: int, *given: Any
+) -> Arrays:
+    start, outputs = time.perf_counter(), program.run(*given)
+    trace.record(backend.name, segment.name, chunk, start)
+    return outputs
 
 
 class _Chunks:
@@ -139,8 +168,7 @@ class _Chunks:
                     del values[name]
             for name in step.keys() & self._carried if chunk else ():
                 step[name] = self._values[chunk - 1][self._carried[name]][-len(step[name]) :]
-        start, outputs = time.perf_counter(), program.run(step, *self._memory)
-        trace.record(backend.name, segment.name, chunk, start)
+        outputs = _traced(backend, segment, program, chunk, step, *self._memory)
         with self._lock:
             values |= outputs
 

@@ -1,6 +1,13 @@
 """How much memory a model may still take."""
 
+import warnings
+from collections.abc import Callable
+from typing import TypeVar
+
 from wakeful.cgroups import memory_limits
+from wakeful.errors import DeviceMemoryError, WakefulWarning
+
+T = TypeVar("T")
 
 
 def free_memory() -> int:
@@ -17,3 +24,21 @@ def free_memory() -> int:
 
 def describe_size(count: int) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
+
+
+def halved(count: int, what: str, error: DeviceMemoryError) -> int:
+    if count == 1:
+        raise error
+    cause = str(error).partition(";")[0]
+    warnings.warn(
+        f"{cause}, so the {what} go from {count} to {count // 2}", WakefulWarning, stacklevel=2
+    )
+    return count // 2
+
+
+def with_as_many_as_fit(make: Callable[[int], T], count: int, what: str) -> T:
+    while True:
+        try:
+            return make(count)
+        except DeviceMemoryError as error:
+            count = halved(count, what, error)

@@ -15,7 +15,7 @@ from wakeful.server.exchange import error_response
 from wakeful.server.realtime_settings import RealtimeSettings
 from wakeful.server.refusals import RefusalError, invalid, member, parse_object, refusal_for
 from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
-from wakeful.speech.live.session import LiveSession
+from wakeful.speech.live.session import IDLE_SECONDS, LiveSession
 from wakeful.speech.sound.pcm import Pcm
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -43,6 +43,7 @@ class Conversation:
         self._shows_tentative = socket.query_params.get("tentative") == "true"
         self._pcm = Pcm(self._settings.encoding, self._settings.rate)
         self._live: LiveSession | None = None
+        self._unfed = b""
         self._outbox = asyncio.Queue[dict[str, Any]]()
         self._seconds = self._committed_until = 0.0  # of all the audio
         self._previous: str | None = None
@@ -88,7 +89,8 @@ class Conversation:
                 case "input_audio_buffer.commit":
                     await self._commit()
                 case "input_audio_buffer.clear":
-                    (await self._session()).clear()
+                    await self._feed(live := await self._session())
+                    live.clear()
                     await asyncio.sleep(0)
                     self._committed_until = self._seconds
                     self._held.clear()
@@ -106,6 +108,8 @@ class Conversation:
     async def _apply(self, settings: RealtimeSettings) -> LiveSession:
         """All of it, or nothing."""
         ears = await self._daemon.speech_model(settings.model)
+        if self._live:
+            await self._feed(self._live)
         is_same = (settings.format, settings.rate) == (self._settings.format, self._settings.rate)
         pcm = self._pcm if is_same else Pcm(settings.encoding, settings.rate)
         request = await self._daemon.in_thread(ears.request, settings.options)
@@ -124,6 +128,12 @@ class Conversation:
         except ValueError:
             raise invalid("audio", "the audio is not base64") from None
         live, rate = await self._session(), self._pcm.bytes_per_second
+        self._unfed += data
+        if live.is_in_turn or len(self._unfed) >= IDLE_SECONDS * rate:
+            await self._feed(live)
+
+    async def _feed(self, live: LiveSession) -> None:
+        data, self._unfed, rate = self._unfed, b"", self._pcm.bytes_per_second
         for start in range(0, len(data), _SECONDS_AT_ONCE * rate):
             part = data[start : start + _SECONDS_AT_ONCE * rate]
             self._seconds += len(part) / rate
@@ -135,7 +145,7 @@ class Conversation:
                 await self._daemon.in_thread(live.catch_up)
 
     async def _commit(self) -> None:
-        live = await self._session()
+        await self._feed(live := await self._session())
         await asyncio.sleep(0)  # for the news of a turn that has only just ended
         if self._seconds - self._committed_until < _LEAST_COMMIT_SECONDS - 1e-9:
             message = "the buffer holds less than 100 ms of audio"

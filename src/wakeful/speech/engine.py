@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wakeful.errors import ModelError
+from wakeful.errors import DeviceMemoryError, ModelError
 from wakeful.graph.protocols import Scratch, Weights
 from wakeful.graph.selection import Answer, Query, query_inputs, read_answers
-from wakeful.graph.structure import Floats, Segment
+from wakeful.graph.structure import Arrays, Floats, Segment
 from wakeful.models import mel, whisper
 from wakeful.runtime.executable import Executable, allocate_cache
+from wakeful.runtime.memory import halved
 from wakeful.speech import features
 from wakeful.speech.features import Layout, Pooling
 from wakeful.speech.tokens import Tokens
@@ -73,10 +74,18 @@ class Engine:
     def layout(self, samples: Floats, pooling: Pooling | None) -> Layout:
         return Layout.of(len(samples), self.config.max_source_positions, pooling)
 
-    def encode(self, samples: Floats, layout: Layout, scratch: Scratch) -> Floats:
+    @property
+    def encodes_in_batches(self) -> bool:
+        return self.encoder.takes_batches and self.cross_keys.takes_batches
+
+    def encoder_input(self, samples: Floats, layout: Layout, scratch: Scratch) -> Arrays:
         power = self.spectrogram.run(features.spectrogram_input(samples, layout), {}, scratch)
-        step = {"mel": features.log_mel(power["power"]), **layout.encoder_rows()}
-        return self.encoder.run(step, {}, scratch)["encoded"]
+        return {"mel": features.log_mel(power["power"]), **layout.encoder_rows()}
+
+    def encode(self, samples: Floats, layout: Layout, scratch: Scratch) -> Floats:
+        return self.encoder.run(self.encoder_input(samples, layout, scratch), {}, scratch)[
+            "encoded"
+        ]
 
 
 @dataclass(slots=True)
@@ -88,13 +97,14 @@ class Feed:
     start: int  # the first token's position
     tokens: Sequence[int]
     queries: Sequence[tuple[int, Query]]  # each with the index of its token
-    aligned: Sequence[int] = ()  # indices of the tokens whose cross-attention is wanted
+    aligned: Sequence[int] = ()  # indices of the tokens whose focus is wanted
+    is_timed: bool = False  # whether all their cross-attention is wanted too
 
 
 @dataclass(slots=True)
 class Reply:
     answers: list[Answer]
-    attention: Floats  # [aligned tokens, heads, window positions]
+    attention: Floats | None  # if timed: [aligned tokens, heads, window positions]
     focus: list[int]  # per aligned token: the median of the positions that the heads favour
 
 
@@ -103,8 +113,12 @@ class Session:
 
     def __init__(self, engine: Engine, lanes: int, width: int) -> None:
         self.engine, self.width = engine, width
-        self.scratch = Scratch()
-        self._alignments = [v.name for v in engine.decoder.graph.outputs if v.axis == "aligned"]
+        self.scratch, self._most_encoded = Scratch(), lanes
+        outputs = engine.decoder.graph.outputs
+        self._foci, self._alignments = (
+            [v.name for v in outputs if v.axis == axis] for axis in ("aligned", "timed")
+        )
+        self.unencoded: dict[Lane, tuple[Floats, Layout]] = {}
         users = engine.cross_keys, engine.decoder
         self.state = {
             "cross": allocate_cache(engine.config.cross_cache, lanes, users),
@@ -113,7 +127,9 @@ class Session:
 
     def step(self, feeds: Sequence[Feed]) -> list[Reply]:
         """All the feeds as the rows of one decoder step."""
+        self.encode_waiting()
         rows: list[tuple[int, int, int, int, int]] = []
+        timed: list[int] = []
         picked: list[int] = []
         aligned: list[int] = []
         for feed in feeds:
@@ -124,6 +140,7 @@ class Session:
                 for position, token in enumerate(feed.tokens, feed.start)
             ]
             picked += [first + index for index, _ in feed.queries]
+            timed += range(len(aligned), len(aligned) + len(feed.aligned) * feed.is_timed)
             aligned += [first + index for index in feed.aligned]
         tokens, positions, slots, windows, window_rows = np.array(rows, np.int32).T
         aligned_rows = np.array(aligned, np.int32)
@@ -136,23 +153,53 @@ class Session:
             "window_rows": window_rows,
             "picked": np.array(picked, np.int32),
             "aligned": aligned_rows,
+            "timed": np.array(timed, np.int32),
             "aligned_windows": windows[aligned_rows],
             "aligned_window_rows": window_rows[aligned_rows],
             **query_inputs([query for feed in feeds for _, query in feed.queries]),
         }
         outputs = self.engine.decoder.run(step, self.state, self.scratch)
         answers = iter(read_answers(outputs))
-        attention = np.hstack([outputs[name] for name in self._alignments])
-        positions_per_head = self.engine.config.max_source_positions
-        attention = attention.reshape(
-            len(aligned), attention.shape[1] // positions_per_head, positions_per_head
-        )
-        focus = np.sort(attention.argmax(axis=2))[:, attention.shape[1] // 2].tolist()
-        replies, first = [], 0
+        peaks = np.sort(np.concatenate([outputs[name] for name in self._foci], axis=1))
+        focus, replies, first, first_timed = peaks[:, peaks.shape[1] // 2].tolist(), [], 0, 0
         for feed in feeds:
-            own = slice(first, first := first + len(feed.aligned))
-            replies.append(Reply([next(answers) for _ in feed.queries], attention[own], focus[own]))
+            own, attention = slice(first, first := first + len(feed.aligned)), None
+            if feed.is_timed:
+                part = slice(first_timed, first_timed := first_timed + len(feed.aligned))
+                attention = np.hstack([outputs[name][part] for name in self._alignments])
+                attention = attention.reshape(len(attention), peaks.shape[1], -1)
+            replies.append(Reply([next(answers) for _ in feed.queries], attention, focus[own]))
         return replies
+
+    def encode_waiting(self) -> None:
+        """Fill the cross-attention cache of each lane that has been given a new window."""
+        waiting, self.unencoded = self.unencoded, {}
+        if waiting:
+            for lane in waiting:
+                lane.held = None
+            self._encode([(lane.index, *window) for lane, window in waiting.items()])
+            for lane, window in waiting.items():
+                lane.held = window
+
+    def _encode(self, windows: Sequence[tuple[int, Floats, Layout]]) -> None:
+        engine, scratch = self.engine, self.scratch
+        steps = [
+            engine.encoder_input(samples, layout, scratch)
+            | {"slots": np.full(layout.rows, slot), "entries": np.arange(layout.rows)}
+            for slot, samples, layout in windows
+        ]
+        if not engine.encodes_in_batches:
+            for step in steps:
+                encoded = engine.encoder.run(step, {}, scratch)
+                engine.cross_keys.run(step | encoded, self.state, scratch)
+        while engine.encodes_in_batches and steps:
+            some = steps[: self._most_encoded]
+            try:
+                outputs = zip(some, engine.encoder.run_batch(some, {}), strict=True)
+                engine.cross_keys.run_batch([step | made for step, made in outputs], self.state)
+                del steps[: len(some)]
+            except DeviceMemoryError as error:
+                self._most_encoded = halved(len(some), "windows encoded together", error)
 
 
 @dataclass(eq=False)
@@ -163,22 +210,16 @@ class Lane:
     index: int
     draft: "Lane | None" = None  # the same window's place in the draft model's session
     rows: int = 0
-    _held: tuple[Floats, Layout] | None = field(default=None, repr=False)
+    held: tuple[Floats, Layout] | None = field(default=None, repr=False)
 
     def hold(self, samples: Floats, layout: Layout) -> None:
-        """Encode a window and fill the cross-attention cache, unless it is already there."""
-        if self._held and self._held[0] is samples and self._held[1] == layout:
-            return
-        self._held = None
-        session = self.session
-        step = {
-            "encoded": session.engine.encode(samples, layout, session.scratch),
-            "slots": np.full(layout.rows, self.index),
-            "entries": np.arange(layout.rows),
-            "key_bias": layout.encoder_rows()["key_bias"],
-        }
-        session.engine.cross_keys.run(step, session.state, session.scratch)
-        self.rows, self._held = layout.rows, (samples, layout)
+        """Have a window encoded by the next step, unless it is already there."""
+        session, self.rows = self.session, layout.rows
+        session.unencoded.pop(self, None)
+        if not (self.held and self.held[0] is samples and self.held[1] == layout):
+            session.unencoded[self] = samples, layout
+            if not session.engine.encodes_in_batches:
+                session.encode_waiting()
 
     def copy_sequence(self, source: int, target: int, length: int) -> None:
         first = self.index * self.session.width

@@ -56,13 +56,16 @@ class Engine:
         self.model, self.program, self.prefill, self.scratch = model, program, prefill, Scratch()
         self._state = {s.name: allocate_cache(s, slots, [program]) for s in model.graph.caches}
         self.prefixes = PrefixCache(slots, self._state, model.history)
-        self.rows_per_step = CHUNK * (_CHUNKS_IN_FLIGHT if prefill else 1)
+
+    @property
+    def rows_per_step(self) -> int:
+        return CHUNK * (_CHUNKS_IN_FLIGHT if self.prefill else 1)
 
     def step(self, feeds: Sequence[Feed]) -> dict[Feed, tuple[list[Scores], list[str]]]:
         """Run the feeds and extend their slots. Each gets its scores, and the devices it ran on."""
         answers = {}
         if self.prefill and len(self.prefill.program.devices) == 1:  # its accelerator has failed
-            self.prefill, self.rows_per_step = None, CHUNK
+            self.prefill = None
         for feed in feeds:
             if self.prefill and feed.is_prompt and len(feed.tokens) >= self.prefill.least_tokens:
                 program = self.prefill.program

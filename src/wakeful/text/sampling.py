@@ -48,7 +48,9 @@ class Sampler:
         """A draw depends on the seed and the position alone, so a draft or a batch changes none."""
         ids, logits = scores
         if not np.isfinite(logits.max()):
-            raise ModelError("the model's scores overflowed; its weights may be damaged")
+            raise ModelError(
+                "the model's scores overflowed; its weights may be damaged, or on a GPU need bf16"
+            )
         if self.repetition_penalty != 1:
             logits, penalty, seen = logits.copy(), self.repetition_penalty, np.array(earlier)
             logits[seen] *= np.where(logits[seen] < 0, penalty, 1 / penalty)

@@ -12,7 +12,7 @@ from wakeful.errors import WakefulWarning
 from wakeful.files import atomic_write
 from wakeful.formats.static import INPUT_LIMIT
 from wakeful.graph.protocols import Weights
-from wakeful.weights.packed import cache_folder
+from wakeful.weights.packed import cache_folder, tag_of
 
 _VERSION = 1
 
@@ -36,8 +36,7 @@ class Scale:
 
 
 def path_of(weights: Weights) -> Path:
-    name = xxhash.xxh3_64_hexdigest(weights.identity.encode(errors="surrogateescape"))
-    return cache_folder() / "calibration" / f"{name}.json"
+    return cache_folder() / "calibration" / f"{tag_of(weights.identity)}.json"
 
 
 def _seal(weights: Weights, scales: object) -> str:
@@ -51,12 +50,13 @@ def save(weights: Weights, scales: Mapping[str, Scale]) -> None:
         file.write(json.dumps(content).encode())
 
 
-def load(weights: Weights, names: set[str]) -> dict[str, Scale] | None:
+def load(weights: Weights, widths: Mapping[str, int]) -> dict[str, Scale] | None:
+    """`widths` has the channels of each product's input."""
     path = path_of(weights)
     try:
         content = json.loads(path.read_bytes())
         plain = content["scales"]
-        if content["seal"] == _seal(weights, plain) and set(plain) == names:
+        if content["seal"] == _seal(weights, plain) and set(plain) == set(widths):
             return {n: Scale(**s | {"frequent": tuple(s["frequent"])}) for n, s in plain.items()}
     except FileNotFoundError:
         return None

@@ -44,12 +44,15 @@ def locate(
     elif not isinstance(model, str) or not _REPOSITORY.fullmatch(name):
         names = f", or one of {', '.join(short_names)}" if short_names else ""
         raise ModelError(f"unknown model {name!r}: give a folder or a Hugging Face id{names}")
-    # Read by the hub's library when it is imported.
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    cache = downloads_folder(download_dir)
+    return _cached(name, cache) or _download(name, cache, vet)
+
+
+def downloads_folder(chosen: str | os.PathLike[str] | None) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the library is imported
     from huggingface_hub import constants
 
-    cache = Path(download_dir or constants.HF_HUB_CACHE).expanduser()
-    return _cached(name, cache) or _download(name, cache, vet)
+    return Path(chosen or constants.HF_HUB_CACHE).expanduser()
 
 
 def _is_complete(folder: Path) -> bool:

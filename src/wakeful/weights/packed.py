@@ -43,20 +43,24 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("wakeful", appauthor=False)
 
 
+def tag_of(text: str) -> str:
+    return xxhash.xxh3_64_hexdigest(text.encode(errors="surrogateescape"))
+
+
 def load_or_pack(
     label: str,
     identity: str,
     key: str,
     pack: Callable[[], Iterable[Group]],
     sparse: Collection[int] = (),
+    variant: object = "",
 ) -> list[Group]:
     """The groups that `pack` makes, as bytes mapped from the cache.
 
-    `label` and `identity` name the file. `key` covers everything that its content depends on.
+    `label`, `variant` and the weights' `identity` name the file. `key` covers all that it holds.
     `sparse` numbers the groups of which only a few rows will be read.
     """
-    name = f"{label}-{xxhash.xxh3_64_hexdigest(identity.encode(errors='surrogateescape'))}"
-    path = cache_folder() / "packed" / f"{name}.bin"
+    path = cache_folder() / "packed" / f"{label}-{tag_of(str(variant))[:12]}-{tag_of(identity)}.bin"
     key = xxhash.xxh3_128_hexdigest(f"{_VERSION} {key}".encode(errors="surrogateescape"))
     if (groups := _load(path, key, sparse)) is not None:
         return groups

@@ -76,7 +76,8 @@ class CpuBackend:
             return CpuProgram(segment, lowered, held, self.tier, self._pool)
         groups = load_or_pack(
             label=f"{segment.name}-{techniques.layers.name.lower()}",
-            identity=f"{weights.identity} {techniques}",
+            identity=weights.identity,
+            variant=techniques,
             key=f"{packing.VERSION} {weights.fingerprint} {packs}",
             pack=lambda: (pack(weights) for pack in packs),
             sparse=[number for number, pack in enumerate(packs) if pack.is_sparse],

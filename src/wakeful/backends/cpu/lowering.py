@@ -113,6 +113,8 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             return one("layer_norm", op.epsilon, packs=_floats(op.weight, op.bias))
         case ops.RmsNorm():
             return one("rms_norm", op.weight.shape[0], op.epsilon, packs=_floats(op.weight))
+        case ops.Peaks():
+            return one("peaks", op.groups)
         case ops.Rope():
             return one("rope")
         case ops.Magnitude():

@@ -108,7 +108,8 @@ class OnnxBackend:
         with _as_device_error():
             ((compiled, *arrays),) = load_or_pack(
                 label=f"{name}-{self.name}",
-                identity=f"{weights.identity} {self.runtime.chip} {variant}",
+                identity=weights.identity,
+                variant=(self.runtime.chip, variant),
                 key=f"{lowering.VERSION} {self.runtime.version} {weights.fingerprint} {content}",
                 pack=pack,
             )

@@ -120,7 +120,8 @@ class XdnaBackend:
                 self._trusted.add(product)
         blocks, epilogue, orders = load_or_pack(
             label=f"xdna-{product.design.name}",
-            identity=f"{weights.identity} {_parts(op)[0].weight.name}",
+            identity=weights.identity,
+            variant=_parts(op)[0].weight.name,
             key=f"{_VERSION} {weights.fingerprint} {_parts(op)} {product.tile} {terms}",
             pack=lambda: _pack(op, product, weights, terms),
         )

@@ -6,7 +6,7 @@ from wakeful.models.language import lfm2, llama, qwen
 from wakeful.models.language.decoder import Description
 from wakeful.models.language.settings import Settings
 
-_FAMILIES: dict[str, Callable[[Settings, int | None], Description]] = {
+FAMILIES: dict[str, Callable[[Settings, int | None], Description]] = {
     "llama": llama.describe,
     "qwen2": qwen.describe_qwen2,
     "qwen3": qwen.describe_qwen3,
@@ -24,7 +24,7 @@ def describe(settings: Settings, context: int | None = None) -> Description:
         settings.allow("quantization_config")
         return lfm2.describe(backbone, context, prefix="lfm")
     kind = settings.get("model_type")
-    if not isinstance(kind, str) or kind not in _FAMILIES:
-        raise settings.refuse("model_type", f"but language models are: {', '.join(_FAMILIES)}")
+    if not isinstance(kind, str) or kind not in FAMILIES:
+        raise settings.refuse("model_type", f"but language models are: {', '.join(FAMILIES)}")
     settings.allow("architectures", *([kind.title() + end] for end in ("ForCausalLM", "Model")))
-    return _FAMILIES[kind](settings, context)
+    return FAMILIES[kind](settings, context)

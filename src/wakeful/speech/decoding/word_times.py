@@ -146,13 +146,14 @@ def time_words(
         for index, token in enumerate(text)
     ]
     aligned = range(first, first + len(text) + 1)
-    (reply,) = yield [Feed(lane, 0, 0, [*opening, *text], asked, aligned)]
+    (reply,) = yield [Feed(lane, 0, 0, [*opening, *text], asked, aligned, is_timed=True)]
     positions = -(-len(window.samples) // SAMPLES_PER_POSITION)
     clock = window.start + np.arange(positions) * SECONDS_PER_TIMESTAMP
     covered = np.ones(positions, bool)
     for gap in gaps:
         covered &= (clock < gap.start) | (clock >= gap.end)
     columns = np.flatnonzero(covered) if covered.any() else np.arange(positions)
+    assert reply.attention is not None
     turns = clock[columns[token_starts(reply.attention[:, :, columns])]]
     times = np.minimum(turns + _LEAD_SECONDS, window.end).tolist()
     chances = [math.exp(min(0.0, answer.probed)) for answer in reply.answers]

@@ -1,6 +1,9 @@
 """One pass over a stretch of speech, which must go on from the words already committed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from wakeful.speech.batch import Work
 from wakeful.speech.decoding.detection import SURE
@@ -28,50 +31,65 @@ class Hearing:
     is_sure: bool  # of the language
 
 
+@dataclass(frozen=True)
+class Said:
+    """A finished stretch. Whisper is more accurate after hearing it again, and less after only
+    reading it."""
+
+    window: Window
+    tokens: tuple[int, ...]
+
+
 def hear(
     lane: Lane,
     request: Request,
-    window: Window,
+    own: Window,
+    before: Sequence[Said],
     language: str | None,
     committed: tuple[int, ...],
     draft: tuple[int, ...],
     is_thorough: bool,
 ) -> Work[Hearing]:
     """A thorough pass may be the last, and so deals with loops and with speech left over."""
-    engine, is_sure = lane.session.engine, language is not None
+    engine, is_sure, window = lane.session.engine, language is not None, own
+    if before:
+        parts = [*(said.window for said in before), own]
+        sound = (np.concatenate([getattr(p, name) for p in parts]) for name in ("samples", "voiced"))
+        window = Window(own.first_sample - sum(len(p.samples) for p in parts[:-1]), *sound)
+    given = (*(token for said in before for token in said.tokens), *committed)
     if language is None:
         found = yield from request.detector.probabilities(lane, window, is_thorough)
         language = next(iter(found))
         is_sure = found[language] >= SURE and window.voiced_seconds >= _SURE_SECONDS
     tokens, earlier = engine.tokens, request.prompt(None)
     lane.hold(window.levelled, engine.layout(window.levelled, request.pooling))
-    options = replace(request.options, without_timestamps=True, suppress_blank=not committed)
+    options = replace(request.options, without_timestamps=True, suppress_blank=not given)
     rules, room = Rules(tokens, options), engine.config.max_target_positions
-    opening = [*tokens.opening(language, options.task, timestamps=False), *committed]
+    opening = [*tokens.opening(language, options.task, timestamps=False), *given]
     kept = earlier[max(0, len(earlier) + len(opening) - room // 2) :]
     prompt = [tokens.previous, *kept, *opening] if kept else opening
-    most = min(room - len(prompt) - 1, most_tokens(window) - len(committed))
+    most = min(room - len(prompt) - 1, most_tokens(own) - len(committed))
     search = Search(lane, rules, prompt, most, stops_loops=True)
     said = Hypothesis((tokens.end,), focus=(0,))
     if most > 0:
         said = yield from search.greedy(EarlierHypothesis(rules, draft[len(committed) :]))
     has_ended, new = said.tokens[-1] == tokens.end, tuple(tokens.text_only(said.tokens))
     is_unsure = said.logprob / len(said.tokens) < _SILENCE[1]
-    if not committed and (not has_ended or is_unsure):
+    if not committed and (not has_ended or is_unsure or not new):
         if is_thorough and not (has_ended and search.no_speech_prob > _SILENCE[0]):
-            new = yield from _as_in_a_file(lane, request, window, Context(language, earlier))
+            new = yield from _as_in_a_file(lane, request, own, Context(language, earlier))
         else:
             new = ()
     elif is_thorough or not has_ended:
         new = new if has_ended else _before_the_loop(new, tokens)
         spoken = [f for t, f in zip(new, said.focus, strict=False) if tokens.is_spoken(t)]
         reached = window.start + max(spoken, default=said.focus[0]) * SECONDS_PER_TIMESTAMP
-        unheard = window.voice_between(reached, window.end) if engine.knows_alignment_heads else 0
+        unheard = own.voice_between(reached, own.end) if engine.knows_alignment_heads else 0
         if is_thorough and unheard > _MOST_UNHEARD_SECONDS:
-            first = window.frame_at(reached + _WORD_SECONDS)
-            rest = window.part(window.best_cut(first, first + 10), len(window.voiced))
+            first = own.frame_at(reached + _WORD_SECONDS)
+            rest = own.part(own.best_cut(first, first + 10), len(own.voiced))
             new += yield from _as_in_a_file(lane, request, rest, Context(language, is_retry=True))
-    return Hearing(len(window.voiced), is_thorough, committed + new, language, is_sure)
+    return Hearing(len(own.voiced), is_thorough, committed + new, language, is_sure)
 
 
 def _as_in_a_file(

@@ -1,6 +1,6 @@
 """Follows one stream of sound, and turns it into words that never change once they are committed.
 
-The open stretch is heard again as it grows, and words on which two passes agree are committed.
+The open stretch is heard again as it grows, and words on which three passes agree are committed.
 When the voice stops it is heard at once, so its text is ready by the time that the silence has
 ended the turn. If sound arrives faster than it can be heard, each stretch gets only that last pass.
 """
@@ -15,15 +15,17 @@ import numpy as np
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
-from wakeful.speech.live.hearing import Hearing, hear, whole_words
+from wakeful.speech.live.hearing import Hearing, Said, hear, whole_words
 from wakeful.speech.live.stretches import LAST_COMMIT, Sound, TurnRules
 from wakeful.speech.request import Request
 from wakeful.speech.service import Service, Ticket
 from wakeful.speech.voice import FRAME, VoiceDetector, decide
-from wakeful.speech.windows import FRAME_SECONDS
+from wakeful.speech.windows import FRAME_SECONDS, Window
 
 _FRAMES_BETWEEN_PASSES = 20
-_IDLE_FRAMES = 8  # in silence, the detector is woken for this many at a time
+IDLE_SECONDS = 0.3  # in silence, the detector is woken for this much at a time
+_MOST_CONTEXT_FRAMES = 380  # of a stretch and those before it that are heard with it
+_MOST_CONTEXT_GAP_SECONDS = 2
 _MOST_WAITING_FRAMES = 1875  # a minute
 
 
@@ -35,6 +37,7 @@ class _Stretch:
     ends_turn: bool = False
     committed: tuple[int, ...] = ()
     heard: Hearing | None = None
+    agreed: int = 0  # tokens, by the last two passes
 
     @property
     def is_done(self) -> bool:
@@ -68,15 +71,16 @@ class LiveSession:
         self._changed = threading.Condition()
         self._unjudged, self._is_voiced, self._frames_seen = np.zeros(0, np.float32), False, 0
         self._stretches = deque([_Stretch(Sound())])  # only the last is open
-        self.turn, self._is_in_turn, self._quiet = 0, False, 0
+        self.turn, self.is_in_turn, self._quiet = 0, False, 0
         self._pass: _Pass | None = None
         self._language: str | None = None
+        self._said = deque[Said](maxlen=8)
         self._text, self._text_language = "", request.language  # of the oldest unfinished turn
 
     def feed(self, samples: Floats) -> None:
         self._unjudged = np.concatenate([self._unjudged, samples])
         count = len(self._unjudged) // FRAME
-        if count >= (1 if self._is_in_turn else _IDLE_FRAMES):
+        if count >= (1 if self.is_in_turn else IDLE_SECONDS // FRAME_SECONDS):
             self._judge(count)
 
     def end_turn(self, even_if_silent: bool = False) -> None:
@@ -84,7 +88,7 @@ class LiveSession:
         if count := len(self._unjudged) // FRAME:
             self._judge(count)
         with self._changed:
-            if self._is_in_turn or even_if_silent:
+            if self.is_in_turn or even_if_silent:
                 self._close(self._stretches[-1].sound.length, ends_turn=True)
                 self._schedule()
 
@@ -95,7 +99,7 @@ class LiveSession:
             self._unjudged = self._unjudged[:0]
             kept = [stretch for stretch in self._stretches if stretch.turn != self.turn]
             self._text = self._text if kept else ""
-            self.turn, self._is_in_turn = self.turn + self._is_in_turn, False
+            self.turn, self.is_in_turn = self.turn + self.is_in_turn, False
             self._stretches = deque([*kept, _Stretch(Sound(self._frames_seen), self.turn)])
             self._schedule()
 
@@ -132,11 +136,11 @@ class LiveSession:
         sound.add(frame, is_voiced, rules)
         self._frames_seen += 1
         self._quiet = 0 if is_voiced else self._quiet + 1
-        if sound.is_speech and not self._is_in_turn:
-            self._is_in_turn = True
+        if sound.is_speech and not self.is_in_turn:
+            self.is_in_turn = True
             self._emit(Started(self.turn, sound.first_frame * FRAME_SECONDS))
         is_silent = not is_voiced and self._quiet * FRAME_SECONDS >= rules.silence_seconds
-        if is_silent and self._is_in_turn and not rules.is_manual:
+        if is_silent and self.is_in_turn and not rules.is_manual:
             self._close(sound.length, ends_turn=True)
         elif at := (sound.length if is_silent and sound.is_speech else sound.place_to_cut()):
             self._close(at, ends_turn=False)
@@ -146,7 +150,7 @@ class LiveSession:
         stretch.is_closed, stretch.ends_turn = True, ends_turn
         if ends_turn:
             self._emit(Stopped(self.turn, self._frames_seen * FRAME_SECONDS))
-            self.turn, self._is_in_turn = self.turn + 1, False
+            self.turn, self.is_in_turn = self.turn + 1, False
         self._stretches.append(_Stretch(stretch.sound.cut(max(at, 0)), self.turn))
 
     def _schedule(self) -> None:
@@ -169,10 +173,20 @@ class LiveSession:
         language = heard.language if heard and stretch.committed else self._language
         known = self.request.language or language, stretch.committed, heard.tokens if heard else ()
         window, request = sound.window(), self.request
+        before = self._context(window) if self.request.language or self._language else []
         self._pass = new = _Pass(stretch, sound.length, is_thorough)
         new.ticket = self._service.perform(
-            lambda lane: hear(lane, request, window, *known, is_thorough), partial(self._take, new)
+            lambda lane: hear(lane, request, window, before, *known, is_thorough), partial(self._take, new)
         )
+
+    def _context(self, window: Window) -> list[Said]:
+        found, frames, start = list[Said](), len(window.voiced), window.start
+        for said in reversed(self._said):
+            frames += len(said.window.voiced)
+            if frames > _MOST_CONTEXT_FRAMES or start - said.window.end > _MOST_CONTEXT_GAP_SECONDS:
+                break
+            found, start = [said, *found], said.window.start
+        return found
 
     def _take(self, done: _Pass, result: Hearing | Exception) -> None:
         with self._changed:
@@ -186,8 +200,9 @@ class LiveSession:
             if result.is_sure and not self.request.options.detects_per_utterance:
                 self._language = result.language
             if self.gives_early_words and not (stretch.is_closed and stretch.is_done):
-                may_commit = before and result.is_sure and result.frames <= LAST_COMMIT
-                self._commit(stretch, self._agreed(before, result) if before and may_commit else 0)
+                agreed, stretch.agreed = stretch.agreed, self._agreed(before, result) if before else 0
+                may_commit = result.is_sure and result.frames <= LAST_COMMIT
+                self._commit(stretch, min(agreed, stretch.agreed) if may_commit else 0)
             self._schedule()
 
     def _agreed(self, before: Hearing, now: Hearing) -> int:
@@ -209,6 +224,8 @@ class LiveSession:
         if stretch.heard:
             self._commit(stretch, len(stretch.heard.tokens))
             self._text_language = stretch.heard.language or None
+            if stretch.committed:
+                self._said.append(Said(stretch.sound.window(), stretch.committed))
         if stretch.ends_turn:
             self._emit(Finished(stretch.turn, self._text, self._text_language))
             self._text = ""

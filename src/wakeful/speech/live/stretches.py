@@ -10,7 +10,7 @@ from wakeful.speech.windows import FRAME_SECONDS, Window
 
 # In frames.
 _LEAST_VOICE = 4  # less is a click
-SETTLING = 8  # of quiet, after which a stretch may be whole, and is heard as if it were
+SETTLING = 10  # of quiet, after which a stretch may be whole, and is heard as if it were
 _ENOUGH = 310  # a stretch this long ends when it next settles
 LAST_COMMIT = 530  # nothing is committed in a longer one, so that it can be cut anywhere after
 _MOST = 690

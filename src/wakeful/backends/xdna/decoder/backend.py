@@ -129,7 +129,8 @@ class XdnaDecoder:
     def _load(self, block: Block, nodes: list[Node], weights: Weights) -> Runner:
         packed = load_or_pack(
             label=f"xdna-{self._design.name}",
-            identity=f"{weights.identity} {next(ops.tensors_of(nodes[0].op)).name}",
+            identity=weights.identity,
+            variant=next(ops.tensors_of(nodes[0].op)).name,
             key=f"{_VERSION} {weights.fingerprint} {block}",
             pack=lambda: block.pack(weights),
             sparse=[1] if isinstance(block, Vocabulary) else [],

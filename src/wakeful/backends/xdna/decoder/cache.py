@@ -120,7 +120,7 @@ class PagedCache:
         (keys, key_scales), (values, value_scales) = (quantize(self._rotated(x)) for x in (k, v))
         biases = np.broadcast_to(0 if bias is None else np.maximum(bias, -1e9), key_scales.shape)
         values = values.reshape(*key_scales.shape, -1, SIDE)
-        entries = keys, values, key_scales, value_scales, biases
+        entries: tuple[NDArray[Any], ...] = keys, values, key_scales, value_scales, biases
         for slot in np.unique(slots):
             own = slots[:, 0] == slot
             for kept, here, pages, fields in self._entries(slot, layer, positions[own, 0]):

@@ -1,0 +1,1 @@
+"""Fuzzes what Wakeful parses itself."""

@@ -1,0 +1,269 @@
+"""Each target takes any bytes, and raises only on a fault. Most take them as edits to JSON."""
+
+import asyncio
+import base64
+import copy
+import json
+import math
+import os
+import struct
+import tempfile
+import warnings
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import xxhash
+
+from benchmarks.shapes import SHAPES
+from wakeful.errors import WakefulError
+from wakeful.formats import bfp16
+from wakeful.models import language, whisper
+from wakeful.models.language.settings import Settings
+from wakeful.server.daemon import unknown_model
+from wakeful.server.realtime import Conversation
+from wakeful.speech.live.hearing import Hearing
+from wakeful.speech.live.session import LiveSession
+from wakeful.speech.options import Options
+from wakeful.text.tool_calls import ToolCallReader
+from wakeful.weights import calibration, packed
+
+ODD = [None, True, False, 0, 1, -1, 2, 7, 0.5, 1e-320, 1e308, -1e308, 2**31, 2**63, 10**400]
+ODD += [math.nan, math.inf, "", "x", "\ud800", [], [0], [[]], [None], {}, {"type": []}]
+
+
+def _places(value):
+    members = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, member in members:
+        yield value, key
+        if isinstance(member, dict | list):
+            yield from _places(member)
+
+
+def edited(seed, data):
+    """Each two bytes name a member, and what becomes of it."""
+    value = copy.deepcopy(seed)
+    for place, change in zip(data[:16:2], data[1:16:2], strict=False):
+        if places := list(_places(value)):
+            holder, key = places[place % len(places)]
+            if change == 255:
+                del holder[key]
+            else:
+                holder[key] = (
+                    copy.deepcopy(ODD[change % len(ODD)]) if change < 160 else change - 160
+                )
+    return value
+
+
+@cache
+def _folder():
+    folder = tempfile.TemporaryDirectory()
+    return folder, Path(folder.name)
+
+
+def packed_weights(data):
+    """The digest is made right, or nothing would get past it."""
+    index = json.dumps(edited({"key": "k", "groups": [[[0, 64], [64, 9]], [[128, 0]]]}, data[1:]))
+    body = (
+        bytes(128) + index.encode() + struct.pack("<Q", len(index)) if data[:1] < b"\x80" else data
+    )
+    (path := _folder()[1] / "packed").write_bytes(body + xxhash.xxh3_128_digest(body))
+    for group in packed._load(path, "k", [1]) or ():
+        assert all(array.nbytes <= len(body) for array in group)
+
+
+def calibration_file(data):
+    weights, scale = (
+        SimpleNamespace(identity="fuzz", fingerprint=""),
+        calibration.Scale(1.0, 2.0, (3,)),
+    )
+    plain = edited({"a": vars(scale) | {"frequent": [3]}}, data[1:])
+    content = json.dumps({"seal": calibration._seal(weights, plain), "scales": plain}).encode()
+    assert os.environ["WAKEFUL_CACHE"]
+    (path := calibration.path_of(weights)).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if data[:1] < b"\x80" else data[1:])
+    with warnings.catch_warnings(action="ignore"):
+        scales = calibration.load(weights, {"a": 8})
+    for found in (scales or {}).values():
+        assert 0 < np.float32(found.step) < np.inf and math.isfinite(found.importance)
+        assert all(type(channel) is int and 0 <= channel < 8 for channel in found.frequent)
+
+
+_ROPE = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+_ROPE |= {"original_max_position_embeddings": 64, "rope_theta": 1e4, "partial_rotary_factor": 1.0}
+_LLAMA = SHAPES["toy-qwen"] | {"model_type": "llama", "rope_scaling": _ROPE, "head_dim": 8}
+_LFM2 = SHAPES["lfm2-1.2b"] | {
+    "num_hidden_layers": 3,
+    "full_attn_idxs": [1],
+    "block_multiple_of": 8,
+}
+_CONFIGS = [
+    SHAPES["toy-whisper"] | {"tie_word_embeddings": True, "activation_function": "gelu"},
+    _LLAMA | {"attention_bias": False, "hidden_act": "silu", "layer_types": ["full_attention"]},
+    _LLAMA | {"model_type": "qwen3", "use_sliding_window": False, "rope_parameters": _ROPE},
+    SHAPES["toy-qwen"] | {"rope_scaling": {"type": "linear", "factor": 2}, "sliding_window": 4},
+    _LFM2 | {"block_ffn_dim_multiplier": 1.0, "block_auto_adjust_ff_dim": True, "conv_bias": False},
+    {"model_type": "lfm2_audio", "lfm": _LFM2},
+]
+
+
+def checkpoint_config(data):
+    which = data[0] % len(_CONFIGS) if data else 0
+    config = edited(_CONFIGS[which], data[1:])
+    with suppress(WakefulError), warnings.catch_warnings(action="error"):
+        if which:
+            assert np.isfinite(language.describe(Settings(config, "")).frequencies).all()
+        else:
+            whisper.decoder(whisper.WhisperConfig.from_json(config, ""), 1, ())
+
+
+def bfp16_buffer(data):
+    blocks = np.frombuffer(data[: len(data) // 9 * 9], np.uint8).reshape(1, -1, 9)
+    floats = np.frombuffer(data[: len(data) // 4 * 4], np.float32)[None]
+    with suppress(ValueError), warnings.catch_warnings(action="error"):
+        assert np.isfinite(bfp16.decode(blocks)).all()
+    with suppress(ValueError), warnings.catch_warnings(action="error"):
+        error = np.abs(bfp16.rounded(floats).astype(np.float64) - floats).max(initial=0)
+        assert error <= np.abs(floats).max(initial=0) / 64 + 2.0**-133
+    with suppress(ValueError):
+        tile, tiled = (8 * (len(data) % 4), 32 * (len(data) % 5)), np.resize(blocks, (16, 16, 9))
+        assert (bfp16.unshuffle(bfp16.shuffle(tiled, *tile), *tile) == tiled).all()
+
+
+def tool_call(data):
+    parts = [
+        "<tool_call>",
+        "</tool_call>",
+        '{"name": "f", "arguments": ',
+        "[f(a=",
+        "1e999",
+        ")]",
+        "{}",
+        "}",
+    ]
+    text = "".join(parts[byte % len(parts)] if byte > 127 else chr(byte) for byte in data)
+    reader = ToolCallReader(["f"])
+    with warnings.catch_warnings(action="ignore"):
+        passed, (rest, calls) = "".join(map(reader.add, text)), reader.finish()
+    assert all(isinstance(json.loads(call.arguments), dict) for call in calls)
+    assert calls or passed + rest == text
+
+
+_INPUT = {"format": {"type": "audio/pcm", "rate": 8000}}
+_INPUT |= {
+    "transcription": {
+        "model": "whisper-1",
+        "languages": [],
+        "prompt": "",
+        "keywords": ["a"],
+        "delay": 1,
+    }
+}
+_DETECTION = {
+    "type": "server_vad",
+    "threshold": 0.5,
+    "prefix_padding_ms": 9,
+    "silence_duration_ms": 300,
+}
+_EVENTS = [
+    {
+        "type": "session.update",
+        "session": {"audio": {"input": _INPUT | {"turn_detection": _DETECTION}}},
+    },
+    {
+        "type": "transcription_session.update",
+        "session": {"input_audio_format": "g711_ulaw", "turn_detection": None},
+    },
+    *({"type": f"input_audio_buffer.{verb}", "event_id": "e"} for verb in ("commit", "clear")),
+    *(
+        {"type": "input_audio_buffer.append", "audio": base64.b64encode(byte * size).decode()}
+        for byte, size in ((b"\0", 16_001), (b"\xff", 9000), (b"\x30", 16_000), (b"\x30", 200_000))
+    ),
+]
+
+
+class _Daemon:
+    """The real session and parser, with the models replaced: what is loud is speech."""
+
+    def __init__(self):
+        self.passes = []
+
+    async def speech_model(self, name):
+        if name != "whisper-1":
+            raise unknown_model(name, [])
+        return self
+
+    async def in_thread(self, work, *arguments):
+        self.hear_all()
+        return work(*arguments)
+
+    def from_threads(self, take):
+        return take
+
+    def request(self, given):
+        tokens = SimpleNamespace(
+            decode=lambda ids: " a" * len(ids), to_bytes=lambda ids: b" a" * len(ids)
+        )
+        return SimpleNamespace(options=Options.parse(given), language=None, tokens=tokens)
+
+    def listen(self, request, emit):
+        voice = SimpleNamespace(probabilities=lambda frames: np.abs(frames).max(axis=1) > 0.1)
+        self.live = LiveSession(self, voice, request, emit)
+        self.live.catch_up = self.hear_all
+        return self.live
+
+    def perform(self, _, deliver):
+        self.passes.append(deliver)
+
+    def cancel(self, _):
+        pass
+
+    def hear_all(self):
+        while self.passes:
+            deliver = self.passes.pop()
+            asked = deliver.args[0]
+            tokens = (*asked.stretch.committed, 1, 1, 1)
+            deliver(Hearing(asked.frames, asked.is_thorough, tokens, "en", True))
+
+
+async def _converse(data):
+    daemon, socket = _Daemon(), SimpleNamespace(headers={}, query_params={})
+    conversation = Conversation(daemon, socket)
+    for start in range(0, min(len(data), 60), 3):
+        choice, edit = data[start], data[start + 1 : start + 3]
+        event = edited(_EVENTS[choice % len(_EVENTS)], edit if choice > 127 else b"")
+        await conversation.handle(
+            data[start:].decode("latin-1") if choice == 255 else json.dumps(event)
+        )
+        if choice & 64:
+            daemon.hear_all()
+    daemon.hear_all()
+    events = [conversation._outbox.get_nowait() for _ in range(conversation._outbox.qsize())]
+    json.dumps(events, allow_nan=False)
+    assert not [e for e in events if "error" in e and e["error"]["type"] == "server_error"]
+    committed, completed = (
+        [e["item_id"] for e in events if e["type"].endswith(k)] for k in ("committed", "completed")
+    )
+    assert committed == completed
+    for done in (event for event in events if "transcript" in event):
+        own = (event for event in events if event.get("item_id") == done["item_id"])
+        assert "".join(event.get("delta", "") for event in own) == done["transcript"]
+
+
+def realtime_events(data):
+    asyncio.run(_converse(data))
+
+
+TARGETS = {
+    target.__name__: target
+    for target in (
+        packed_weights,
+        calibration_file,
+        checkpoint_config,
+        bfp16_buffer,
+        tool_call,
+        realtime_events,
+    )
+}

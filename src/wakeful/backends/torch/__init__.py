@@ -1,0 +1,1 @@
+"""The `gpu` and `torch:` devices: the same graphs, through PyTorch."""

@@ -1,0 +1,70 @@
+"""One back end for NVIDIA's, AMD's and Apple's GPUs. It accepts every op."""
+
+from math import inf, prod
+
+import torch
+
+from wakeful.backends.torch.cache import TorchCache
+from wakeful.backends.torch.program import TorchProgram, clear_memory_errors
+from wakeful.backends.torch.weights import DeviceWeights, Held
+from wakeful.errors import DeviceError
+from wakeful.graph.cost import operations
+from wakeful.graph.ops import CacheSpec
+from wakeful.graph.protocols import Weights
+from wakeful.graph.structure import Node, Segment
+
+_DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
+# Assumed of a modest GPU, for the order of the scheduler's tasks alone.
+_OPERATIONS_PER_SECOND, _BYTES_PER_SECOND = 1e13, 2e11
+
+
+def _device(name: str) -> torch.device:
+    if name == "gpu":
+        found = torch.accelerator.current_accelerator(check_available=True)
+        if found is None:
+            raise DeviceError(
+                f"PyTorch {torch.__version__} finds no GPU; check its build and the driver"
+            )
+        name = found.type
+    try:
+        return torch.zeros(1, device=name.removeprefix("torch:")).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise DeviceError(f"PyTorch {torch.__version__} cannot use it: {cause}") from error
+
+
+class TorchBackend:
+    patience, slowness, is_simulator, exact = inf, 1.0, False, None
+
+    def __init__(self, name: str, precision: str | None) -> None:
+        self.name, self.device = name, _device(name)
+        self.precision = precision or ("f32" if self.device.type == "cpu" else "f16")
+        self._dtype = _DTYPES[self.precision]
+        self._held: Held = {}
+
+    @property
+    def decoder(self) -> "TorchBackend":
+        return self
+
+    def declines(self, node: Node) -> str | None:
+        return None
+
+    def estimate(self, segment: Segment) -> float:
+        work = sum(operations(node, segment.typical_rows) for node in segment.nodes)
+        return max(work / _OPERATIONS_PER_SECOND, self.footprint(segment) / _BYTES_PER_SECOND)
+
+    def footprint(self, held: Segment | CacheSpec) -> int:
+        if isinstance(held, CacheSpec):
+            return (
+                2 * held.layers * held.capacity * held.heads * held.head_size * self._dtype.itemsize
+            )
+        return sum(prod(tensor.shape) for tensor in held.tensors) * self._dtype.itemsize
+
+    def allocate(self, spec: CacheSpec, slots: int) -> TorchCache:
+        with clear_memory_errors(self.device, f"for the {spec.name} cache"):
+            return TorchCache(spec, slots, self.device, self._dtype)
+
+    def compile(self, segment: Segment, weights: Weights) -> TorchProgram:
+        dtype = torch.float32 if segment.exact else self._dtype
+        with clear_memory_errors(self.device, "for the weights"):
+            return TorchProgram(segment, DeviceWeights(weights, self.device, dtype, self._held))

@@ -1,0 +1,164 @@
+"""Each op without state, as a function of tensors."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wakeful.backends.torch.weights import DeviceWeights
+from wakeful.formats import static
+from wakeful.graph import ops
+
+Kernel = Callable[..., Sequence[Tensor]]
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "none": lambda x: x,
+    "gelu": functional.gelu,
+    "relu": functional.relu,
+}
+
+
+def _product(weights: DeviceWeights, *parts: ops.Dense) -> Callable[[Tensor], Tensor]:
+    matrix, bias = weights.tensor(*(part.weight for part in parts)), weights.bias(*parts)
+    return lambda x: functional.linear(x.to(matrix.dtype), matrix, bias)
+
+
+def _linear(op: ops.Linear, weights: DeviceWeights) -> Kernel:
+    product, widths = _product(weights, *op.parts), [part.outputs for part in op.parts]
+
+    def run(x: Tensor, *residuals: Tensor | None) -> list[Tensor]:
+        parts = _ACTIVATIONS[op.activation](product(x)).split(widths, dim=1)
+        return [y if r is None else r.float() + y for y, r in zip(parts, residuals, strict=True)]
+
+    return run
+
+
+def _gated(gate: Tensor, up: Tensor) -> Tensor:
+    return functional.silu(gate) * up
+
+
+def _conv1d(op: ops.Conv1d, weights: DeviceWeights) -> Kernel:
+    kernel, bias = weights.tensor(op.dense.weight), weights.bias(op.dense)
+
+    def run(x: Tensor) -> list[Tensor]:
+        y = functional.conv1d(x.T.to(kernel.dtype), kernel, bias, op.stride, op.padding)
+        return [_ACTIVATIONS[op.activation](y).T]
+
+    return run
+
+
+def _short_conv(op: ops.ShortConv, weights: DeviceWeights) -> Kernel:
+    taps, bias = weights.floats(op.dense.weight)[:, 0].T, weights.bias(op.dense)
+
+    def run(projected: Tensor, history: Tensor, earlier: Tensor, kept: Tensor) -> list[Tensor]:
+        b, c, x = projected.float().chunk(3, dim=1)
+        sources = torch.cat([history, own := b * x])
+        mixed = (sources[earlier] * taps[:-1]).sum(dim=1) + own * taps[-1]
+        return [c * (mixed if bias is None else mixed + bias), sources[kept[:, 0]]]
+
+    return run
+
+
+def _lstm(op: ops.Lstm, weights: DeviceWeights) -> Kernel:
+    recur = _product(weights, op.recurrent)
+
+    def run(gates: Tensor, state: Tensor) -> list[Tensor]:
+        (hidden, cell), rows = state[0].chunk(2), []
+        for row in gates:
+            admit, keep, candidate, emit = (row.float() + recur(hidden)).chunk(4)
+            cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+            rows.append(hidden := emit.sigmoid() * cell.tanh())
+        found = torch.stack(rows)
+        return [found.relu() if op.rectified else found, torch.cat([hidden, cell])[None]]
+
+    return run
+
+
+def _rope(x: Tensor, turns: Tensor) -> list[Tensor]:
+    first, second = x.unflatten(1, (-1, turns.shape[1])).chunk(2, dim=2)
+    cos, sin = turns[:, None].chunk(2, dim=2)
+    return [torch.cat([first * cos - second * sin, second * cos + first * sin], dim=2).flatten(1)]
+
+
+def _attention(heads: int, dtype: torch.dtype) -> Kernel:
+    def run(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> list[Tensor]:
+        q, k, v = (x.to(dtype).unflatten(1, (heads, -1)).transpose(0, 1)[None] for x in (q, k, v))
+        mask = None if bias is None else bias.to(dtype).reshape(1, 1, 1, -1)
+        return [
+            functional.scaled_dot_product_attention(q, k, v, mask)[0].transpose(0, 1).flatten(1)
+        ]
+
+    return run
+
+
+def _static_linear(op: ops.StaticLinear, weights: DeviceWeights) -> Kernel:
+    def lowered(part: ops.Dense) -> Callable[[Tensor], Tensor]:
+        arrays = static.quantize(weights.source.read(part.weight))
+        levels, gains, units = (
+            torch.from_numpy(a).to(weights.device, torch.float32) for a in arrays
+        )
+        bias = weights.floats(part.bias) if part.bias else 0
+        return lambda x: (x @ levels.T * gains).round() * units * op.step + bias
+
+    parts = list(map(lowered, op.parts))
+    return lambda x: [part(x.float()) for part in parts]
+
+
+def lower(op: ops.Op, weights: DeviceWeights) -> Kernel:
+    """A narrow value is widened by whatever sums it, so that the residual stream stays in f32."""
+    limit = static.INPUT_LIMIT
+    match op:
+        case ops.Embed():
+            table = weights.table(op.table)
+            return lambda tokens: [table[tokens[:, 0]].float()]
+        case ops.AddPositions():
+            table = weights.floats(op.table)
+            return lambda x, positions: [x + table[positions[:, 0]]]
+        case ops.TakeRows():
+            return lambda x, indices: [x[indices[:, 0]]]
+        case ops.Peaks():
+            return lambda x: [x.unflatten(1, (op.groups, -1)).argmax(dim=2)]
+        case ops.LayerNorm():
+            gain, shift = weights.floats(op.weight), weights.floats(op.bias)
+            return lambda x: [functional.layer_norm(x.float(), gain.shape, gain, shift, op.epsilon)]
+        case ops.RmsNorm():
+            gain, shape = weights.floats(op.weight), [-1, *op.weight.shape]
+            return lambda x: [
+                functional.rms_norm(
+                    x.float().unflatten(1, shape), shape[1:], gain, op.epsilon
+                ).flatten(1)
+            ]
+        case ops.Rope():
+            return _rope
+        case ops.Magnitude():
+            return lambda x: [torch.hypot(*x.float().chunk(2, dim=1)) ** (1 + op.squared)]
+        case ops.Linear():
+            return _linear(op, weights)
+        case ops.GatedLinear():
+            product = _product(weights, op.gate, op.up)
+            return lambda x: [_gated(*product(x).chunk(2, dim=1))]
+        case ops.ShortConv():
+            return _short_conv(op, weights)
+        case ops.Conv1d():
+            return _conv1d(op, weights)
+        case ops.Lstm():
+            return _lstm(op, weights)
+        case ops.Attention():
+            return _attention(op.heads, weights.dtype)
+        case ops.Logits():
+            table = weights.table(op.table)
+            return lambda x: [functional.linear(x.to(table.dtype), table)]
+        case ops.Quantize():
+            return lambda x: [(x.float() / op.step).round().clamp(-limit, limit)]
+        case ops.StaticLinear():
+            return _static_linear(op, weights)
+        case ops.OutlierLinear():
+            product, bound = _product(weights, *map(ops.Dense, op.parts)), op.step * limit
+            widths = [part.shape[0] for part in op.parts]
+            return lambda x: product(x - x.clamp(-bound, bound)).split(widths, dim=1)
+        case ops.Activate():
+            return lambda x: [_ACTIVATIONS[op.activation](x)]
+        case ops.Join():
+            return lambda a, b: [_gated(a, b) if op.gated else a.float() + b]
+    raise TypeError(f"{type(op).__name__} has state")

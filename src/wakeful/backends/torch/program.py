@@ -1,0 +1,150 @@
+"""A segment on the device: run as it comes, as a batch of windows, or replayed."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wakeful.backends.torch.cache import Seated, TorchCache
+from wakeful.backends.torch.lowering import lower
+from wakeful.backends.torch.replay import Replays
+from wakeful.backends.torch.selection import top_tokens
+from wakeful.backends.torch.shapes import Shape, fix_shape, seating_name
+from wakeful.backends.torch.weights import DeviceWeights
+from wakeful.errors import DeviceMemoryError
+from wakeful.graph import ops
+from wakeful.graph.protocols import Scratch, State
+from wakeful.graph.structure import Arrays, Node, Segment, Step
+
+_MOST_REPLAYED_ROWS = 64  # with more, starting the kernels is a small part of the time
+_ACROSS_ROWS = ops.Conv1d, ops.Attention, ops.TakeRows  # these take a batch's windows one by one
+
+Tensors = dict[str, Tensor]
+
+
+@contextmanager
+def clear_memory_errors(device: torch.device, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # only CUDA's allocator has a class for it
+        if not any(sign in str(error) for sign in ("out of memory", "can't allocate memory")):
+            raise
+        advice = "use a smaller model, batch size or context length, or free its memory"
+        raise DeviceMemoryError(f"{device} ran out of memory {doing}; {advice}") from None
+
+
+class TorchProgram:
+    def __init__(self, segment: Segment, weights: DeviceWeights) -> None:
+        self._segment, self._device = segment, weights.device
+        self._kernels = [self._kernel(node, weights) for node in segment.nodes]
+        last = {value: node for node in segment.nodes for value in node.inputs if value}
+        self._spent = [
+            {v.name for v in node.inputs if v and last[v] is node and v not in segment.outputs}
+            for node in segment.nodes
+        ]
+        self._decodes = any(isinstance(node.op, ops.TopTokens) for node in segment.nodes)
+
+    def _kernel(self, node: Node, weights: DeviceWeights) -> Callable[..., Sequence[Tensor]] | None:
+        if isinstance(node.op, ops.TopTokens):
+            return partial(top_tokens, weights.table(node.op.table), node.op.candidates)
+        return None if isinstance(node.op, ops.CacheOp) else lower(node.op, weights)
+
+    def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
+        segment, start = self._segment, time.perf_counter()
+        rows = segment.rows(step)
+        is_replayed = self._decodes and rows.get("rows", 0) <= _MOST_REPLAYED_ROWS
+        shape, arrays = fix_shape(segment, step, pads=is_replayed)
+        compute = partial(self._compute, shape=shape, state=state)
+        with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
+            if is_replayed:
+                replays = scratch.memory.get("torch") or scratch.memory.setdefault(
+                    "torch", Replays(self._device)
+                )
+                key = self, shape, *(state[spec.name] for spec in segment.caches)
+                found = replays.run(key, arrays, compute)
+            else:
+                outputs = compute({name: self._tensor(array) for name, array in arrays.items()})
+                found = {name: tensor.cpu().numpy() for name, tensor in outputs.items()}
+        if scratch.observer:  # single ops cannot be timed without stalling the device
+            share = (time.perf_counter() - start) / len(segment.nodes)
+            scratch.observer(segment, step, [share] * len(segment.nodes))
+        return {value.name: found[value.name][: rows[value.axis]] for value in segment.outputs}
+
+    def run_batch(self, steps: Sequence[Mapping[str, Any]], state: State) -> list[dict[str, Any]]:
+        """The steps' rows share each product. Outputs stay on the device, and may be inputs."""
+        segment, counts = self._segment, [self._segment.rows(step) for step in steps]
+        sizes = {axis: [rows[axis] for rows in counts] for axis in counts[0]}
+
+        def given(step: Mapping[str, Any], name: str, dtype: Any, width: int) -> Tensor:
+            if isinstance(found := step[name], Tensor):
+                return found
+            return self._tensor(np.asarray(found, dtype).reshape(-1, width))
+
+        with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
+            inputs = {
+                v.name: torch.cat([given(s, v.name, v.dtype, v.width) for s in steps])
+                for v in segment.inputs
+            }
+            outputs = self._compute(inputs, Shape((), (), False), state, sizes)
+        split = {v.name: outputs[v.name].split(sizes[v.axis]) for v in segment.outputs}
+        return [{name: parts[at] for name, parts in split.items()} for at in range(len(steps))]
+
+    def _tensor(self, array: Any) -> Tensor:
+        return torch.from_numpy(np.array(array, order="C")).to(self._device)
+
+    def _compute(
+        self,
+        inputs: Tensors,
+        shape: Shape,
+        state: State,
+        sizes: Mapping[str, list[int]] | None = None,
+    ) -> Tensors:
+        """It never reads a value on the host, so all that it does follows from `shape`."""
+        values = dict(inputs)
+        for node, kernel, spent in zip(
+            self._segment.nodes, self._kernels, self._spent, strict=True
+        ):
+            given = [values[value.name] if value else None for value in node.inputs]
+            if kernel is None:
+                results = self._use_cache(node, state, shape, inputs, given)
+            elif isinstance(node.op, ops.TopTokens):
+                results = kernel(shape.draws, *given)
+            elif sizes and isinstance(node.op, _ACROSS_ROWS):
+                count = len(sizes[node.outputs[0].axis])
+                parts = (
+                    values[v.name].split(sizes[v.axis]) if v else [None] * count
+                    for v in node.inputs
+                )
+                results = [torch.cat([kernel(*own)[0] for own in zip(*parts, strict=True)])]
+            else:
+                results = kernel(*given)
+            values |= zip((value.name for value in node.outputs), results, strict=True)
+            for name in spent:
+                del values[name]
+        return {
+            v.name: values[v.name].to(torch.int32 if v.integer else torch.float32)
+            for v in self._segment.outputs
+        }
+
+    def _use_cache(
+        self, node: Node, state: State, shape: Shape, inputs: Tensors, given: list[Any]
+    ) -> Sequence[Tensor]:
+        op, slots = node.op, node.inputs[1]
+        assert isinstance(op, ops.CacheOp) and slots
+        cache = state[op.cache.name]
+        assert isinstance(cache, TorchCache)
+        if not len(given[0]):
+            return [given[0].new_zeros((0, value.width)) for value in node.outputs]
+        if isinstance(op, ops.CacheWrite):
+            cache.write(op.layer, *given)
+            return []
+        name = seating_name(node)
+        seated = Seated(dict(shape.seatings)[name], inputs[f"{name} rows"], inputs[f"{name} seats"])
+        if isinstance(op, ops.AttentionWeights):
+            return [cache.weights(op.layer, op.heads, given[0], given[2], seated)]
+        return [cache.attend(op.layer, given[0], given[2], seated)]

@@ -1,0 +1,90 @@
+"""A decode step over fixed buffers. On CUDA and ROCm it is captured once, and then replayed."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wakeful.graph.structure import Arrays
+
+_MOST_SHAPES = 128
+_capturing = threading.Lock()  # a process may capture only one graph at a time
+
+Compute = Callable[[dict[str, Tensor]], dict[str, Tensor]]
+
+
+class Replay:
+    """All the inputs cross in one copy, and all the outputs in another."""
+
+    def __init__(self, device: torch.device, example: Arrays, compute: Compute, pool: Any) -> None:
+        self._compute, self._device, sizes = (
+            compute,
+            device,
+            [array.size for array in example.values()],
+        )
+        self._staged = torch.zeros(sum(sizes), dtype=torch.int32, pin_memory=device.type == "cuda")
+        self._words = torch.zeros_like(self._staged, device=device)
+        self._inputs = {
+            name: words.view(torch.float32 if array.dtype.kind == "f" else torch.int32).view(
+                array.shape
+            )
+            for (name, array), words in zip(example.items(), self._words.split(sizes), strict=True)
+        }
+        self._send(example)  # running a step twice only writes the same entries again
+        self._like = {
+            name: (t.shape, t.is_floating_point()) for name, t in compute(self._inputs).items()
+        }
+        count = sum(shape.numel() for shape, _ in self._like.values())
+        self._results = torch.zeros(count, dtype=torch.int32, device=device)
+        self._launch = self._captured(pool) if device.type == "cuda" else self.work
+
+    def work(self) -> None:
+        outputs = self._compute(self._inputs).values()
+        torch.cat([tensor.reshape(-1).view(torch.int32) for tensor in outputs], out=self._results)
+
+    def _captured(self, pool: Any) -> Callable[[], None]:
+        with _capturing, torch.cuda.device(self._device):
+            graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                self.work()  # libraries set themselves up on a stream's first use
+            with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+                self.work()
+        return graph.replay
+
+    def _send(self, arrays: Arrays) -> None:
+        np.concatenate(
+            [array.reshape(-1).view(np.int32) for array in arrays.values()],
+            out=self._staged.numpy(),
+        )
+        self._words.copy_(self._staged, non_blocking=self._device.type == "cuda")
+
+    def run(self, arrays: Arrays) -> Arrays:
+        self._send(arrays)
+        self._launch()
+        rest, found = self._results.to("cpu", copy=True).numpy(), {}
+        for name, (shape, is_float) in self._like.items():
+            own, rest = rest[: shape.numel()], rest[shape.numel() :]
+            found[name] = own.view(np.float32 if is_float else np.int32).reshape(shape)
+        return found
+
+
+class Replays:
+    """Those of one scratch. They run one at a time, and so share their working memory."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._pool = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+        self.by_shape = OrderedDict[Hashable, Replay]()
+
+    def run(self, key: Hashable, arrays: Arrays, compute: Compute) -> Arrays:
+        if key not in self.by_shape:
+            self.by_shape[key] = Replay(self._device, arrays, compute, self._pool)
+        self.by_shape.move_to_end(key)
+        if len(self.by_shape) > _MOST_SHAPES:
+            self.by_shape.popitem(last=False)
+        return self.by_shape[key].run(arrays)

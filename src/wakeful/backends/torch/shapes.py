@@ -1,0 +1,79 @@
+"""Rounds a step up to one of a few shapes. This is all that the host works out from its values."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.backends.torch.cache import Seating
+from wakeful.graph import ops
+from wakeful.graph.structure import Arrays, Node, Segment, Step
+
+_LEAST_KEYS, _LEAST_BIASES = 512, 1024
+
+
+class Shape(NamedTuple):
+    rows: tuple[tuple[str, int], ...]  # by axis
+    seatings: tuple[tuple[str, Seating], ...]
+    draws: bool
+
+
+def _power_of_two(count: int) -> int:
+    return count and 1 << (count - 1).bit_length()
+
+
+def seating_name(node: Node) -> str:
+    return " ".join(value.name for value in node.inputs[1:] if value)
+
+
+def _padded(array: NDArray[Any], count: int) -> NDArray[Any]:
+    """The last row again: it writes to a cache just what that row writes, where that row does."""
+    return array[np.minimum(np.arange(count), len(array) - 1)]
+
+
+def _seat(
+    slots: NDArray[Any], keys: int, capacity: int
+) -> tuple[Seating, NDArray[Any], NDArray[Any]]:
+    low, high = int(slots.min()), int(slots.max())
+    first = low if low == high else 0
+    ranks = np.tril(slots[:, None] == slots, -1).sum(axis=1)
+    length = min(capacity, max(_LEAST_KEYS, _power_of_two(keys)))
+    seating = Seating(first, high + 1 - first, _power_of_two(int(ranks.max()) + 1), length)
+    seats = ((slots - first) * seating.seats + ranks).astype(np.int32)
+    rows = np.zeros(seating.slots * seating.seats, np.int32)
+    rows[seats] = np.arange(len(slots))
+    return seating, rows, seats
+
+
+def fix_shape(segment: Segment, step: Step, pads: bool) -> tuple[Shape, Arrays]:
+    arrays: Arrays = {
+        v.name: np.asarray(step[v.name], v.dtype).reshape(-1, v.width) for v in segment.inputs
+    }
+    rows = {value.axis: len(arrays[value.name]) for value in segment.inputs}
+    if pads:
+        least = {"biases": _LEAST_BIASES}
+        batch = _power_of_two(rows.get("rows", 0))
+        # Indices count on from the convolution's history, which therefore keeps its length.
+        rows = {
+            axis: count
+            if axis == "history"
+            else count and max(_power_of_two(count), least.get(axis, batch))
+            for axis, count in rows.items()
+        }
+    seatings, extra = {}, Arrays()
+    for node in segment.nodes:
+        if isinstance(node.op, ops.CachedAttention | ops.AttentionWeights):
+            _, slots, counts = node.inputs
+            assert slots and counts
+            if (name := seating_name(node)) not in seatings and rows[slots.axis]:
+                keys = int(arrays[counts.name].max())
+                seatings[name], seated, seats = _seat(
+                    arrays[slots.name][:, 0], keys, node.op.cache.capacity
+                )
+                extra |= {f"{name} rows": seated, f"{name} seats": _padded(seats, rows[slots.axis])}
+    draws = "sampling" in arrays and bool(arrays["sampling"][:, 0].any())
+    if pads:
+        arrays = {
+            value.name: _padded(arrays[value.name], rows[value.axis]) for value in segment.inputs
+        }
+    return Shape(tuple(rows.items()), tuple(seatings.items()), draws), arrays | extra

@@ -1,0 +1,38 @@
+"""A checkpoint's tensors on the device. Each goes there once, however many segments use it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wakeful.graph import ops
+from wakeful.graph.protocols import Weights
+
+Held = dict[tuple[object, ...], Tensor]
+
+
+class DeviceWeights:
+    def __init__(
+        self, source: Weights, device: torch.device, dtype: torch.dtype, held: Held
+    ) -> None:
+        self.source, self.device, self.dtype, self._held = source, device, dtype, held
+
+    def tensor(self, *parts: ops.Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """The parts, one below another."""
+        key = self.source.identity, self.source.fingerprint, parts, dtype or self.dtype
+        if key not in self._held:
+            joined = np.concatenate([self.source.read(part) for part in parts])
+            self._held[key] = torch.from_numpy(joined).to(self.device, dtype or self.dtype)
+        return self._held[key]
+
+    def floats(self, tensor: ops.Tensor) -> Tensor:
+        return self.tensor(tensor, dtype=torch.float32)
+
+    def table(self, tensor: ops.Tensor) -> Tensor:
+        """Never in bf16, whose logits would be a tenth apart."""
+        return self.tensor(tensor, dtype=torch.float16 if self.dtype == torch.bfloat16 else None)
+
+    def bias(self, *parts: ops.Dense) -> Tensor | None:
+        if not any(part.bias for part in parts):
+            return None
+        biases = [self.source.read(p.bias) if p.bias else np.zeros(p.outputs, "f4") for p in parts]
+        return torch.from_numpy(np.concatenate(biases)).to(self.device, self.dtype)

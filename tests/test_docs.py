@@ -1,0 +1,93 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+from language_checkpoints import SMOL
+from media import load_clip, write_audio
+from typer.testing import CliRunner
+
+from wakeful import defaults
+from wakeful.api import language_model
+from wakeful.cli.app import app
+from wakeful.cli.compatibility import translate_arguments
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+# These need hardware, a cluster or minutes. Other tests run them, and here they are only parsed.
+NOT_RUN = re.compile(
+    r"wakeful (serve|listen|bench|devices|calibrate)|--(device|ray|server|remove|install)| -$|chat$"
+)
+
+
+def blocks(language):
+    return [
+        b
+        for page in PAGES
+        for b in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+    ]
+
+
+COMMANDS = {
+    found[1].partition(" #")[0].strip()
+    for block in blocks("sh")
+    for found in re.finditer(r"(?:^|\| )(wakeful .*)", block, re.M)
+}
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """With the files that the examples name, and a smaller language model for the default."""
+    locate = language_model.locate
+    monkeypatch.setattr(
+        language_model,
+        "locate",
+        lambda name, *more: locate(SMOL if name == defaults.LANGUAGE_MODEL else name, *more),
+    )
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    (tmp_path / "archive").mkdir()
+    (tmp_path / "names.txt").write_text("Zorvex\n")
+    for name in ("talk.mp3", "film.mkv", "call.wav", "archive/one.flac"):
+        write_audio(
+            tmp_path / name, load_clip("thanks"), codec="flac" if name == "film.mkv" else None
+        )
+
+
+@pytest.mark.parametrize("line", sorted(COMMANDS))
+def test_each_command_is_understood(line):
+    name, *arguments = translate_arguments(shlex.split(line)[1:])
+    root = typer.main.get_command(app)
+    if name.startswith("-"):
+        assert any(name in flag.opts for flag in root.params)
+    else:
+        assert root.commands[name].make_context(name, arguments).params
+
+
+@pytest.mark.whole
+@pytest.mark.parametrize("line", sorted(line for line in COMMANDS if not NOT_RUN.search(line)))
+def test_each_command_runs(line, folder):
+    brief = ["--max-tokens", "8"] * line.startswith("wakeful chat")
+    result = CliRunner().invoke(app, [*shlex.split(line)[1:], *brief], input="Some notes.")
+    assert result.exit_code == 0, result.output
+
+
+@pytest.mark.whole
+@pytest.mark.parametrize("number", range(len(blocks("python"))))
+def test_each_python_example_runs(number, folder, capsys):
+    exec(blocks("python")[number], {})
+    assert capsys.readouterr().out.strip()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / (target or page.name)
+        assert path.exists(), target
+        headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M) if anchor else []
+        assert not anchor or anchor in [
+            re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings
+        ]

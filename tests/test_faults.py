@@ -1,0 +1,195 @@
+"""Real faults, put in a real process's way. Each ends in a clear error or a recovery."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from language_checkpoints import random_tokens, write_model
+from media import CLIPS, TEXTS, write_audio
+from speech import SENTENCES, join
+from test_daemon_life import eventually
+
+from wakeful import LanguageModel
+
+pytestmark = pytest.mark.whole
+TRANSCRIBE = "transcribe", "--model", "tiny", "--language", "en"
+
+
+def command(*arguments, limit=None):
+    setup = (
+        f"import resource; resource.setrlimit(resource.RLIMIT_{limit[0]}, [{limit[1]}] * 2); "
+        if limit
+        else ""
+    )
+    return [
+        sys.executable,
+        "-c",
+        f"{setup}from wakeful.cli import main; main()",
+        *map(str, arguments),
+    ]
+
+
+def wakeful(*arguments, limit=None, **variables):
+    done = subprocess.run(
+        command(*arguments, limit=limit), env=os.environ | variables, capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def test_a_full_disk_keeps_the_old_transcript(tmp_path, tiny):
+    (old := tmp_path / "command.json").write_text("old")
+    done = wakeful(
+        *TRANSCRIBE, CLIPS / "command.flac", "-f", "json", "-o", tmp_path, limit=("FSIZE", 99)
+    )
+    assert (done.returncode, f"cannot write {old}" in done.stderr, old.read_text()) == (
+        1,
+        True,
+        "old",
+    )
+
+
+def test_a_full_disk_while_packing_still_gives_the_words(tmp_path):
+    done = wakeful(
+        *TRANSCRIBE, CLIPS / "command.flac", limit=("FSIZE", 1 << 20), WAKEFUL_CACHE=str(tmp_path)
+    )
+    assert (done.stdout.strip(), "cannot be cached" in done.stderr) == (TEXTS["command"], True)
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_kills_during_packing_and_during_writing_are_recovered_from(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path))
+    write_audio(
+        sound := tmp_path / "talk.flac",
+        join(*(part for name in SENTENCES * 3 for part in (name, 2.5))),
+    )
+    arguments = *TRANSCRIBE, sound, "-o", tmp_path, "--skip-existing", "--batch-size", 1
+    for sign in ("packed/decoder*.partial", "talk.txt.partial"):
+        with subprocess.Popen(command(*arguments), stderr=subprocess.DEVNULL) as child:
+            eventually(lambda sign=sign: [p for p in tmp_path.glob(sign) if p.stat().st_size], 90)
+            child.kill()
+        assert (child.returncode, (tmp_path / "talk.txt").exists()) == (-signal.SIGKILL, False)
+    kept = (tmp_path / "talk.txt.partial").read_text()
+    assert wakeful(*arguments).returncode == 0
+    assert (tmp_path / "talk.txt").read_text().startswith(kept) and not list(
+        tmp_path.rglob("*.partial")
+    )
+
+
+def test_a_read_only_cache_is_used_and_what_it_lacks_is_held_in_memory(tmp_path):
+    """Root ignores permissions, so writing is refused by an audit hook."""
+    folder, cache = write_model(tmp_path / "model"), str(tmp_path / "cache")
+    guard = f"""import os, sys
+def refuse(event, given):
+    writes = event == "open" and given[2] & (os.O_WRONLY | os.O_RDWR)
+    if writes and str(given[0]).startswith({cache!r}):
+        raise OSError(30, "Read-only file system")
+sys.addaudithook(refuse)
+from wakeful.cli import main
+main()"""
+    asked = ["chat", "Hi", "--model", str(folder), "--max-tokens", "4"]
+
+    def guarded():
+        variables = os.environ | {"WAKEFUL_CACHE": cache}
+        return subprocess.run(
+            [sys.executable, "-c", guard, *asked], env=variables, capture_output=True, input=b""
+        )
+
+    cold, _, warm = guarded(), wakeful(*asked, WAKEFUL_CACHE=cache), guarded()
+    assert (cold.returncode, b"Read-only" in cold.stderr, warm.stderr, warm.stdout) == (
+        0,
+        True,
+        b"",
+        cold.stdout,
+    )
+
+
+@pytest.mark.parametrize("megabytes", [500, 700, 900])
+def test_a_memory_cap_gives_the_words_or_one_line(megabytes, tiny):
+    done = wakeful(*TRANSCRIBE, CLIPS / "command.flac", limit=("AS", megabytes << 20))
+    if done.stdout.strip() != TEXTS["command"]:
+        assert (done.returncode, "memory" in done.stderr.splitlines()[-1]) == (1, True)
+
+
+def test_a_download_that_fails_half_way_is_an_error_and_is_taken_up_again(tmp_path):
+    files = {path.name: path.read_bytes() for path in write_model(tmp_path / "model").iterdir()}
+    commit, is_broken = "a" * 40, [True]
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name = self.path.partition("?")[0].rpartition("/")[2]
+            listed = [
+                {"type": "file", "path": n, "rfilename": n, "size": len(d), "oid": commit}
+                for n, d in files.items()
+            ]
+            described = (
+                listed
+                if "/tree/" in self.path
+                else {"id": "own/model", "sha": commit, "siblings": listed}
+            )
+            body = files.get(name) or json.dumps(described).encode()
+            self.send_response(
+                404 if is_broken and self.command == "GET" and "safetensors" in name else 200
+            )
+            for header, value in (
+                ("x-repo-commit", commit),
+                ("etag", name),
+                ("content-length", len(body)),
+            ):
+                self.send_header(header, value)
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD, log_message = do_GET, lambda *_: None
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        where = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+        }
+        asked = "chat", "Hi", "--model", "own/model", "--max-tokens", 2
+        failed = wakeful(*asked, **where)
+        assert (failed.returncode, "could not be downloaded" in failed.stderr) == (1, True)
+        is_broken.clear()
+        assert wakeful(*asked, **where).returncode == 0
+        hub.shutdown()
+    (listed,) = json.loads(wakeful("models", "--json", **where).stdout)
+    assert (
+        listed["model"] == "own/model"
+        and min(listed["downloaded_bytes"], listed["cached_bytes"]) > 0
+    )
+    assert wakeful("models", "--remove", "other/model", **where).returncode == 1
+    assert "removed own/model" in wakeful("models", "--remove", "own/model", **where).stdout
+    assert json.loads(wakeful("models", "--json", **where).stdout) == []
+
+
+def test_both_models_work_in_a_child_forked_while_many_threads_use_them(tiny, tmp_path):
+    mind, prompt = LanguageModel(write_model(tmp_path, "lfm2")), random_tokens(300)
+
+    def work(_=None):
+        return list(mind.generate(prompt, 150, ignore_eos=True)), tiny.transcribe(
+            join("thanks"), "en"
+        ).text
+
+    expected, children = work(), []
+    with ThreadPoolExecutor(16) as threads:
+        results = threads.map(work, range(16))
+        eventually(lambda: mind._batcher._is_stepping)
+        for _ in range(2):
+            if not (pid := os.fork()):
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(60)
+                try:
+                    os._exit(work() != expected)
+                finally:
+                    os._exit(2)
+            children.append(pid)
+        assert list(results) == [expected] * 16
+    assert [os.waitpid(pid, 0)[1] for pid in children] == [0, 0]
