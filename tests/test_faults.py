@@ -1,5 +1,6 @@
 """Real faults, put in a real process's way. Each ends in a clear error or a recovery."""
 
+import hashlib
 import json
 import os
 import signal
@@ -139,7 +140,7 @@ def test_a_download_that_fails_half_way_is_an_error_and_is_taken_up_again(tmp_pa
             )
             for header, value in (
                 ("x-repo-commit", commit),
-                ("etag", name),
+                ("etag", hashlib.sha1(name.encode()).hexdigest()),
                 ("content-length", len(body)),
             ):
                 self.send_header(header, value)

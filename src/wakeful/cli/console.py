@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ import typer
 from wakeful.errors import OptionError, WakefulError
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+# How the loader, the threading module and the system say it.
+_LACK_OF_MEMORY = re.compile("failed to map segment|can.t start new thread|annot allocate memory")
 
 
 def tell(message: object) -> None:
@@ -46,15 +49,17 @@ def reporting_failures() -> Iterator[None]:
     except WakefulError as error:
         tell(f"error: {error}")
         raise typer.Exit(MISUSED if isinstance(error, OptionError) else FAILED) from None
-    except MemoryError:
-        tell("error: out of memory; try a smaller model or --batch-size")
-        raise typer.Exit(FAILED) from None
     except KeyboardInterrupt:
         tell("interrupted")
         # A download's threads would keep an ordinary exit waiting. All output is flushed.
         os._exit(INTERRUPTED)
     except BrokenPipeError:
         os._exit(PIPE_CLOSED)
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or _LACK_OF_MEMORY.search(str(error))):
+            raise
+        tell("error: out of memory; try a smaller model or --batch-size")
+        raise typer.Exit(FAILED) from None
     finally:
         logger.removeHandler(handler)
 

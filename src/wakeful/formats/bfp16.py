@@ -46,12 +46,17 @@ def rounded(rows: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def decode(blocks: NDArray[np.uint8]) -> NDArray[np.float32]:
     mantissas = blocks[..., 1:].view(np.int8).astype(np.float32)
-    values: NDArray[np.float32] = np.ldexp(mantissas, blocks[..., :1].astype(np.int32) - _BIAS)
+    try:
+        with np.errstate(over="raise"):
+            values: NDArray[np.float32] = np.ldexp(mantissas, blocks[..., :1].astype("i4") - _BIAS)
+    except FloatingPointError:
+        raise ValueError("a BFP16 block holds more than a float32 can") from None
     return values.reshape(len(blocks), blocks.shape[1] * BLOCK)
 
 
 def _check_tiles(blocks: NDArray[np.uint8], height: int, width: int) -> None:
-    if height % 8 or width % 64 or len(blocks) % height or blocks.shape[1] * BLOCK % width:
+    is_tile = height > 0 and width > 0 and not (height % 8 or width % 64)
+    if not is_tile or len(blocks) % height or blocks.shape[1] * BLOCK % width:
         raise ValueError(f"tiles of {height} x {width} do not fill the matrix in whole sub-tiles")
 
 

@@ -3,11 +3,13 @@
 There is no thread of its own: whoever needs a result runs the next step, for every job.
 """
 
+import os
 import threading
 from collections.abc import Generator
 from typing import Any
+from weakref import WeakSet
 
-from wakeful.errors import WakefulError
+from wakeful.errors import DeviceError, WakefulError
 from wakeful.text.engine import Engine, Feed
 from wakeful.text.jobs import Job, Result
 
@@ -21,6 +23,16 @@ class Batcher:
         self._changed = threading.Condition()
         self._is_stepping = False  # the thread that set it alone touches the engine and the slots
         self._jobs: list[Job[Any]] = []
+        _batchers.add(self)
+
+    def forget_other_threads(self) -> None:
+        """In a forked child, where a step that was under way will never end."""
+        self._changed = threading.Condition()
+        if self._is_stepping:
+            for job in self._jobs:
+                job.error, job.is_over = DeviceError("the process forked during this reply"), True
+            self._jobs, self._is_stepping = [], False
+            self.engine.start_afresh()
 
     def results(self, job: Job[Result]) -> Generator[Result, None, None]:
         with self._changed:
@@ -86,3 +98,13 @@ class Batcher:
                 job.absorb(feed, scores)
             except WakefulError as error:
                 job.error, job.is_over = error, True
+
+
+def _after_fork() -> None:
+    for batcher in _batchers:
+        batcher.forget_other_threads()
+
+
+_batchers = WeakSet[Batcher]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

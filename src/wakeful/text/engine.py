@@ -53,9 +53,13 @@ class Engine:
     def __init__(
         self, model: Description, program: Executable, slots: int, prefill: Prefill | None = None
     ) -> None:
-        self.model, self.program, self.prefill, self.scratch = model, program, prefill, Scratch()
+        self.model, self.program, self.prefill, self._slots = model, program, prefill, slots
         self._state = {s.name: allocate_cache(s, slots, [program]) for s in model.graph.caches}
-        self.prefixes = PrefixCache(slots, self._state, model.history)
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.scratch = Scratch()
+        self.prefixes = PrefixCache(self._slots, self._state, self.model.history)
 
     @property
     def rows_per_step(self) -> int:

@@ -34,6 +34,10 @@ class Scale:
     def importance(self) -> float:
         return self.peak / self.clip
 
+    def suits(self, width: int) -> bool:
+        has_channels = all(type(at) is int and 0 <= at < width for at in self.frequent)
+        return has_channels and all(1e-30 < size < 1e30 for size in (self.clip, self.peak))
+
 
 def path_of(weights: Weights) -> Path:
     return cache_folder() / "calibration" / f"{tag_of(weights.identity)}.json"
@@ -57,10 +61,12 @@ def load(weights: Weights, widths: Mapping[str, int]) -> dict[str, Scale] | None
         content = json.loads(path.read_bytes())
         plain = content["scales"]
         if content["seal"] == _seal(weights, plain) and set(plain) == set(widths):
-            return {n: Scale(**s | {"frequent": tuple(s["frequent"])}) for n, s in plain.items()}
+            scales = {n: Scale(**s | {"frequent": tuple(s["frequent"])}) for n, s in plain.items()}
+            if all(scale.suits(widths[name]) for name, scale in scales.items()):
+                return scales
     except FileNotFoundError:
         return None
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     message = f"{path} is stale or damaged, so the model is calibrated again on the built-in text"
     warnings.warn(message, WakefulWarning, stacklevel=2)

@@ -143,11 +143,14 @@ def _load(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
         for number in sparse:
             for offset, count in index["groups"][number]:
                 _advise(mapped, "MADV_NOHUGEPAGE", offset, count)
+        spans = [span for group in index["groups"] for span in group]
+        if not all(0 <= offset <= offset + count <= end for offset, count in spans):
+            return None
         if index["key"] != key or not _is_intact(mapped):
             return None
         return [
             [np.frombuffer(mapped, np.uint8, count, offset) for offset, count in group]
             for group in index["groups"]
         ]
-    except (OSError, ValueError, LookupError, TypeError, OverflowError, struct.error):
+    except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError, struct.error):
         return None

@@ -26,6 +26,7 @@ _FRAMES_BETWEEN_PASSES = 20
 IDLE_SECONDS = 0.3  # in silence, the detector is woken for this much at a time
 _MOST_CONTEXT_FRAMES = 380  # of a stretch and those before it that are heard with it
 _MOST_CONTEXT_GAP_SECONDS = 2
+_LEFT_OVER = " ,.;:?!，。"  # marks that belong to the turn before
 _MOST_WAITING_FRAMES = 1875  # a minute
 
 
@@ -215,10 +216,10 @@ class LiveSession:
         heard, decode = stretch.heard.tokens if stretch.heard else (), self.request.tokens.decode
         count = max(count, len(stretch.committed))
         text = decode(heard[len(stretch.committed) : count])
-        text = text if self._text else text.lstrip()
+        text = text if self._text else text.lstrip(_LEFT_OVER)
         stretch.committed, self._text = heard[:count], self._text + text
         tentative = decode(heard[count:])
-        self._emit(Words(stretch.turn, text, tentative if self._text else tentative.lstrip()))
+        self._emit(Words(stretch.turn, text, tentative if self._text else tentative.lstrip(_LEFT_OVER)))
 
     def _finish(self, stretch: _Stretch) -> None:
         if stretch.heard:
