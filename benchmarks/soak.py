@@ -56,7 +56,8 @@ class Clients:
         return self._daemon.transcribe(wav(self._pcm[number]), language="en").json()["text"]
 
     def streamed_file(self, number: int) -> str:
-        return self._daemon.transcribe(wav(self._pcm[number]), language="en", stream="true").text
+        answer = self._daemon.transcribe(wav(self._pcm[number]), language="en", stream="true")
+        return "".join(line for line in answer.text.splitlines() if line != ":")  # a keep-alive
 
     def wyoming(self, number: int) -> str:
         with (
@@ -140,7 +141,7 @@ class Clients:
 
 
 def soak(
-    daemon: RunningDaemon, requests: int, clients: int, inputs: int = len(_WORDS)
+    daemon: RunningDaemon, requests: int, clients: int, inputs: int = len(_WORDS), rest: float = 1.5
 ) -> list[dict]:
     """After each quarter: the outcomes, and the daemon's memory and descriptors."""
     made, rng = Clients(daemon), random.Random(0)
@@ -148,6 +149,8 @@ def soak(
 
     def attempt(asked: tuple) -> str:
         found = asked[0](asked[1])
+        if found != expected.get(asked, found):
+            print(f"{asked[0].__name__} gave {found!r}, not {expected[asked]!r}")
         return (
             "abused" if asked[0] in made.bad else "right" if found == expected[asked] else "wrong"
         )
@@ -159,6 +162,7 @@ def soak(
             outcomes = Counter(threads.map(attempt, [(k, rng.randrange(inputs)) for k in kinds]))
             while daemon.metric(r'wakeful_in_flight\{kind="(request|live|wyoming)'):
                 time.sleep(0.1)
+            time.sleep(rest)
             process = daemon.process
             others = len(process.net_connections("all"))  # these clients' own, kept alive
             row = {

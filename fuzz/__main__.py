@@ -34,7 +34,8 @@ def fuzz_native(flags: list[str], folder: Path) -> None:
         "-DCMAKE_BUILD_TYPE=None",
         f"-DCMAKE_CXX_FLAGS={checks}",
     )
-    program = replay.build(ROOT / "build/fuzz", "-DWAKEFUL_FUZZ=ON", *options).with_name("fuzz")
+    options += ("-DWAKEFUL_FUZZ=ON", replay.unused_tiers(_native.tiers()[-1:]))
+    program = replay.build(ROOT / "build/fuzz", *options).with_name("fuzz")
     # Sanitizers of this age cannot cope with the widest address randomisation.
     command = ["setarch", os.uname().machine, "-R", program, *flags]
     sys.exit(subprocess.call(command, env=os.environ | {"WAKEFUL_REQUESTS": str(folder)}))

@@ -5,6 +5,7 @@ option(WAKEFUL_WERROR "Treat warnings as errors" OFF)
 option(WAKEFUL_REPLAY "Build the tests' replay program in place of the Python module" OFF)
 option(WAKEFUL_FUZZ "With WAKEFUL_REPLAY, build libFuzzer's target too" OFF)
 option(WAKEFUL_SIMDE "Emulate the x86 tiers beyond AVX2 with SIMDe, for testing" OFF)
+set(WAKEFUL_UNUSED_TIERS "" CACHE STRING "Tiers that a test will not run, to be built quickly")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -35,6 +36,9 @@ function(add_tier name vectors)
   add_library(tier_${name} OBJECT kernels/tier.cpp)
   target_link_libraries(tier_${name} PRIVATE wakeful_options)
   target_compile_options(tier_${name} PRIVATE ${TIER_FLAGS})
+  if(name IN_LIST WAKEFUL_UNUSED_TIERS)
+    target_compile_options(tier_${name} PRIVATE -O0 -g0 -fno-sanitize=all -w)
+  endif()
   target_compile_definitions(tier_${name} PRIVATE
     WAKEFUL_TIER=${name} WAKEFUL_VECTORS="kernels/vec/${vectors}.h"
     WAKEFUL_VNNI=$<BOOL:${TIER_VNNI}> WAKEFUL_I8MM=$<BOOL:${TIER_I8MM}>)

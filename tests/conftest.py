@@ -14,11 +14,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    """Under pytest-xdist each worker keeps to its own processors, so that pools do not fight."""
+    if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+        cpus, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+        os.sched_setaffinity(0, cpus[int(worker.removeprefix("gw")) :: count] or cpus)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Packed weights stay out of the user's own cache. Downloads are shared with it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WAKEFUL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        folder = os.environ.get("WAKEFUL_TEST_CACHE") or tmp_path_factory.mktemp("cache")
+        patch.setenv("WAKEFUL_CACHE", str(folder))
         yield
 
 

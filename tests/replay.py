@@ -8,6 +8,11 @@ import numpy as np
 
 NATIVE = Path(__file__).parent.parent / "native"
 WRITTEN_KINDS = (3, 4, 5)
+X86_TIERS = ["avx2", "avx_vnni", "avx512", "avx512_vnni"]
+
+
+def unused_tiers(used):
+    return f"-DWAKEFUL_UNUSED_TIERS={';'.join(tier for tier in X86_TIERS if tier not in used)}"
 
 
 def build(folder, *definitions):

@@ -80,11 +80,14 @@ def test_random_checkpoints(tmp_path, layout):
 
 
 @pytest.mark.corpus
-def test_base_on_real_speech(load, corpus):
+@pytest.mark.parametrize(
+    "count", [3, pytest.param(23, marks=[pytest.mark.slow, pytest.mark.timeout(900)])]
+)
+def test_base_on_real_speech(count, load, corpus):
     peer, exact = Peer("openai/whisper-base"), load("base", precision="f32")
     tokens = exact._engine.tokens
-    clips = recordings.transcribed("english")[::9]
-    assert len(clips) >= 20
+    clips = recordings.transcribed("english")[::9][:count]
+    assert len(clips) == count
     errors = []
     for index, clip in enumerate(clips):
         samples = read_pcm16(clip.path).astype(np.float32) / 32768

@@ -81,7 +81,7 @@ def test_nothing_wakes_an_idle_daemon(daemon):
 
 
 def test_many_clients_get_their_own_answers(daemon):
-    rows = soak(daemon, requests=40, clients=8, inputs=2)
+    rows = soak(daemon, requests=40, clients=8, inputs=2, rest=0)
     assert [(row.get("wrong"), row["5xx"], row["right"]) for row in rows] == [(None, 0, 8)] * 4
 
 

@@ -20,7 +20,7 @@ from wyoming.ping import Ping, Pong
 
 from benchmarks.serving import append, send
 
-TRANSCRIPTION = "conversation.item.input_audio_transcription"
+pytestmark = pytest.mark.whole
 
 
 def encoded(samples, rate=24_000, codec="pcm_s16le", layout="mono"):
@@ -136,6 +136,7 @@ def test_each_fault_gets_an_error_and_the_session_goes_on(daemon):
         ({"type": "session.update", "session": {"type": "realtime"}}, "invalid_value"),
         (update(transcription={"model": "large"}), "model_not_found"),
         (update(transcription={"language": 7}), "invalid_value"),
+        (update(transcription={"prompt": "x" * 70_000}), "invalid_value"),
         (update(format={"rate": 1}), "invalid_audio"),
         (update(turn_detection={"threshold": 2}), "invalid_value"),
     ]

@@ -13,6 +13,7 @@ from speech import SENTENCES, errors, join
 from benchmarks.soak import wav
 from wakeful.text.tool_calls import ToolCallReader
 
+pytestmark = pytest.mark.whole
 COMMAND = (CLIPS / "command.flac").read_bytes()
 ASK = [{"role": "user", "content": "What is the capital of France?"}]
 TOOLS = [{"type": "function", "function": {"name": "lights", "parameters": {"type": "object"}}}]
@@ -75,6 +76,7 @@ def test_translations_silence_and_keywords(client):
         ({"response_format": "diarized_json"}, 400, "invalid_value"),
         ({"response_format": "srt", "stream": True}, 400, "invalid_value"),
         ({"timestamp_granularities": ["word"]}, 400, "invalid_value"),
+        ({"prompt": "x" * 70_000}, 400, "invalid_request"),
         ({"include": ["logprobs"]}, 400, "invalid_value"),
     ],
 )

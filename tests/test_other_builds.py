@@ -6,7 +6,7 @@ import subprocess
 import boundary
 import op_table
 import pytest
-from replay import Replay, build
+from replay import X86_TIERS, Replay, build, unused_tiers
 
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
@@ -32,6 +32,7 @@ BUILDS = {
     "address": (sanitised("address,undefined"), FIXED_ADDRESSES, _native.tiers()),
     "thread": (sanitised("thread"), FIXED_ADDRESSES, _native.tiers()[-1:]),
     "arm": (ARM, ["qemu-aarch64", "-cpu", "max"], ["neon", "i8mm"]),
+    "clang": (["-DCMAKE_CXX_COMPILER=clang++"], [], _native.tiers()[-1:]),
     "simde": (
         ["-DWAKEFUL_SIMDE=ON", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_CXX_FLAGS=-O1"],
         [],
@@ -46,7 +47,9 @@ def built(tmp_path_factory):
 
     def program(name):
         if name not in programs:
-            programs[name] = build(tmp_path_factory.mktemp(name), *BUILDS[name][0])
+            options, _, tiers = BUILDS[name]
+            quick = unused_tiers(tiers if name in ("address", "thread", "clang") else X86_TIERS)
+            programs[name] = build(tmp_path_factory.mktemp(name), *options, quick)
         return programs[name]
 
     return program
@@ -54,7 +57,13 @@ def built(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "name",
-    ["address", "thread", pytest.param("arm", marks=on_x86), pytest.param("simde", marks=on_x86)],
+    [
+        "address",
+        "thread",
+        "clang",
+        pytest.param("arm", marks=on_x86),
+        pytest.param("simde", marks=on_x86),
+    ],
 )
 def test_the_op_table(name, built, monkeypatch):
     _, launcher, tiers = BUILDS[name]
@@ -94,8 +103,9 @@ def test_an_older_arm_processor_gets_only_what_it_can_run(processor, tiers, buil
 
 @pytest.mark.parametrize("name", ["thread", pytest.param("arm", marks=on_x86)])
 def test_tiers_share_no_code(name, built):
-    objects = list(built(name).parent.glob("CMakeFiles/tier_*/kernels/*.o"))
-    assert len(objects) >= 3
+    folder = built(name).parent
+    objects = [path for tier in BUILDS[name][2] for path in folder.glob(f"*/tier_{tier}.dir/*/*.o")]
+    assert len(objects) == len(BUILDS[name][2])
     for path in objects:
         symbols = subprocess.check_output(
             ["nm", "--defined-only", "--extern-only", "-C", path], text=True

@@ -61,8 +61,8 @@ def test_a_file_the_microphone_and_a_chat(page, shown):
     with page.expect_download() as download:
         page.get_by_text("SRT").click()
     assert download.value.suggested_filename == "notes.srt"
-    assert TEXTS[SENTENCES[1]] in download.value.path().read_text()
-    page.get_by_text(TEXTS[SENTENCES[1]]).click()
+    assert TEXTS[SENTENCES[0]] in download.value.path().read_text()
+    page.get_by_text("Our teacher").click()
     page.locator(".now", has_text="under the table").wait_for()  # as the player gets there
     page.evaluate("document.querySelector('audio').pause()")
 

@@ -70,10 +70,14 @@ def longest_miss(expected, heard):
     return max(abs((i2 - i1) - (j2 - j1)) for _, i1, i2, j1, j2 in edits)
 
 
-def test_each_sentence_once_behind_any_silence(base):
+@pytest.mark.parametrize(
+    "leads",
+    [range(0, 30, 7), pytest.param(range(30), marks=[pytest.mark.slow, pytest.mark.timeout(600)])],
+)
+def test_each_sentence_once_behind_any_silence(leads, base):
     speech, text = unbroken_speech()
-    results = base.transcribe_many((join(lead, speech) for lead in range(30)), language="en")
-    for lead, result in enumerate(results):
+    results = base.transcribe_many((join(lead, speech) for lead in leads), language="en")
+    for lead, result in zip(leads, results, strict=True):
         assert longest_miss(text, result.text) <= 2, lead
         assert score(text, result.text).percent < 5, lead
         assert lead - 0.1 <= result.segments[0].start < lead + 0.5

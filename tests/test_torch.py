@@ -203,6 +203,7 @@ def test_only_the_heavy_models_process_imports_torch(device, caller):
         assert list(map(has_torch, [daemon.process, *daemon.process.children()])) == [False, True]
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs_with_no_network():
     command = (
         "-m benchmarks.gpu toy-whisper toy-qwen --device torch:cpu --threads 1 --tokens 3 --runs 1"

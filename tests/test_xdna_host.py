@@ -19,6 +19,8 @@ from wakeful.graph.builder import dense
 from wakeful.graph.protocols import Scratch
 from wakeful.weights.checkpoint import ArrayWeights
 
+pytestmark = pytest.mark.whole
+
 
 def compiled_product(precision=None):
     """A function that runs a product of three blocks' depth, and returns its error."""

@@ -1,7 +1,9 @@
 """How much memory a model may still take."""
 
+import ctypes
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from wakeful.cgroups import memory_limits
@@ -42,3 +44,9 @@ def with_as_many_as_fit(make: Callable[[int], T], count: int, what: str) -> T:
             return make(count)
         except DeviceMemoryError as error:
             count = halved(count, what, error)
+
+
+def give_back_freed_memory() -> None:
+    """glibc keeps what each thread has freed, so a burst of requests would stay resident."""
+    with suppress(OSError, AttributeError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)

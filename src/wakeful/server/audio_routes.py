@@ -14,7 +14,7 @@ from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.refusals import invalid, parse_object
 from wakeful.speech.languages import language_name
 from wakeful.speech.options import Options
-from wakeful.speech.output.writers import make_writer
+from wakeful.speech.output.writers import FORMATS, make_writer
 from wakeful.speech.transcript import Segment, Transcript
 
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
@@ -42,9 +42,9 @@ class _Form:
 
 
 @asynccontextmanager
-async def _form_of(exchange: Exchange) -> AsyncIterator[_Form]:
+async def _form_of(exchange: Exchange, fields: int) -> AsyncIterator[_Form]:
     """A large upload is spooled to a file that has no name, and so cannot be left behind."""
-    sizes = {"max_fields": limits.FORM_FIELDS, "max_part_size": limits.JSON_BYTES}
+    sizes = {"max_fields": fields, "max_part_size": limits.FORM_BYTES // fields}
     if not exchange.request.headers.get("content-type", "").startswith("multipart/form-data"):
         raise invalid(None, "the body must be multipart/form-data")
     async with exchange.request.form(max_files=1, **sizes) as data:
@@ -100,7 +100,7 @@ def _verbose(transcript: Transcript, task: str, granularities: list[str]) -> dic
 
 
 async def openai_audio(exchange: Exchange, task: str) -> Response | None:
-    async with _form_of(exchange) as form:
+    async with _form_of(exchange, limits.FORM_FIELDS) as form:
         format, granularities = (
             form.text("response_format") or "json",
             form.texts("timestamp_granularities"),
@@ -135,7 +135,7 @@ async def openai_audio(exchange: Exchange, task: str) -> Response | None:
 
 async def own_transcribe(exchange: Exchange) -> None:
     """`formats` names the files that the last event is to hold."""
-    async with _form_of(exchange) as form:
+    async with _form_of(exchange, 2 + len(FORMATS)) as form:
         options, formats = parse_object(form.text("options") or "{}"), set(form.texts("formats"))
         list(map(make_writer, formats))  # refuses an unknown one before the work
         async with aclosing(exchange.daemon.transcribe(form.model, form.file, options)) as events:

@@ -15,6 +15,7 @@ import wakeful.speech.sound.media  # noqa: F401  (so that the first request need
 from wakeful.api.resident import ResidentLanguageModel, ResidentTranscriber
 from wakeful.client.wire import Summary
 from wakeful.graph.structure import Floats
+from wakeful.runtime.memory import give_back_freed_memory
 from wakeful.runtime.precedence import Precedence
 from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
@@ -28,6 +29,7 @@ from wakeful.speech.sound.audio import SAMPLE_RATE, open_audio
 from wakeful.speech.transcript import Segment, Transcript
 
 _OPENAI_SPEECH_NAMES = re.compile(r"whisper-1|gpt-.*(transcribe|whisper).*")
+_TIDY_SECONDS = 1  # after the last request came or went
 _SMALL_FILE_BYTES = 256 << 10  # counts as a command, if it does not say how long it is
 
 
@@ -48,6 +50,7 @@ class Daemon:
         self._threads = ThreadPoolExecutor(settings.queue_size + limits.LIVE_SESSIONS)
         self._in_flight = Counter[str]()
         self._exit_timer: asyncio.TimerHandle | None = None
+        self._tidying: asyncio.TimerHandle | None = None
 
     def load(self) -> None:
         given = self.settings
@@ -95,6 +98,10 @@ class Daemon:
         self._in_flight[kind] += change
         self.metrics.in_flight.labels(kind).set(self._in_flight[kind])
         self.restart_exit_timer()
+        if kind != "other":
+            if self._tidying:
+                self._tidying.cancel()
+            self._tidying = self._loop.call_later(_TIDY_SECONDS, give_back_freed_memory)
 
     async def drain(self, seconds: float) -> None:
         """Wait for the requests under way, for at most so long."""

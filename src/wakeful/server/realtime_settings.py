@@ -4,11 +4,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wakeful.arguments import number
+from wakeful.server import limits
 from wakeful.server.refusals import invalid, member
 from wakeful.speech.live.stretches import TurnRules
 
 _ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
+_TRANSCRIPTION = "model", "language", "languages", "prompt", "keywords", "delay"
 _DETECTION = {
     "threshold": (0.5, 0, 1),
     "prefix_padding_ms": (300, 0, 5000),
@@ -43,7 +45,11 @@ class RealtimeSettings:
         if name := member(session, "input_audio_format", str):
             given["format"] = {"type": _BETA_FORMATS.get(name, name)}
         given |= member(member(session, "audio", dict), "input", dict)
-        new = replace(self, transcription=self.transcription | member(given, "transcription", dict))
+        asked = member(given, "transcription", dict)
+        known = {name: asked[name] for name in _TRANSCRIPTION if name in asked}
+        if len(str(known)) > limits.FORM_BYTES // limits.FORM_FIELDS:
+            raise invalid("transcription", "the prompt and the keywords are too long")
+        new = replace(self, transcription=self.transcription | known)
         if format := member(given, "format", dict):
             if (kind := member(format, "type", str) or "audio/pcm") not in _ENCODINGS:
                 raise invalid("format", f"the format must be one of {', '.join(_ENCODINGS)}")

@@ -27,7 +27,7 @@ class Pooling:
 # By width, encoder layers and decoder layers. Other sizes have not been validated.
 _POOLINGS = {
     (384, 4, 4): Pooling(64, 6),
-    (512, 6, 6): Pooling(32, 13),
+    (512, 6, 6): Pooling(24, 26),
     (768, 12, 12): Pooling(32, 13),
 }
 # Beyond this share of a whole window's rows, the saving is not worth a possible second run.

@@ -152,5 +152,13 @@ def _load(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
             [np.frombuffer(mapped, np.uint8, count, offset) for offset, count in group]
             for group in index["groups"]
         ]
-    except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError, struct.error):
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+        struct.error,
+    ):
         return None

@@ -54,7 +54,9 @@ def hear(
     engine, is_sure, window = lane.session.engine, language is not None, own
     if before:
         parts = [*(said.window for said in before), own]
-        sound = (np.concatenate([getattr(p, name) for p in parts]) for name in ("samples", "voiced"))
+        sound = (
+            np.concatenate([getattr(p, name) for p in parts]) for name in ("samples", "voiced")
+        )
         window = Window(own.first_sample - sum(len(p.samples) for p in parts[:-1]), *sound)
     given = (*(token for said in before for token in said.tokens), *committed)
     if language is None:

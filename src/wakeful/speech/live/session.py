@@ -177,7 +177,8 @@ class LiveSession:
         before = self._context(window) if self.request.language or self._language else []
         self._pass = new = _Pass(stretch, sound.length, is_thorough)
         new.ticket = self._service.perform(
-            lambda lane: hear(lane, request, window, before, *known, is_thorough), partial(self._take, new)
+            lambda lane: hear(lane, request, window, before, *known, is_thorough),
+            partial(self._take, new),
         )
 
     def _context(self, window: Window) -> list[Said]:
@@ -201,7 +202,10 @@ class LiveSession:
             if result.is_sure and not self.request.options.detects_per_utterance:
                 self._language = result.language
             if self.gives_early_words and not (stretch.is_closed and stretch.is_done):
-                agreed, stretch.agreed = stretch.agreed, self._agreed(before, result) if before else 0
+                agreed, stretch.agreed = (
+                    stretch.agreed,
+                    self._agreed(before, result) if before else 0,
+                )
                 may_commit = result.is_sure and result.frames <= LAST_COMMIT
                 self._commit(stretch, min(agreed, stretch.agreed) if may_commit else 0)
             self._schedule()
@@ -219,7 +223,9 @@ class LiveSession:
         text = text if self._text else text.lstrip(_LEFT_OVER)
         stretch.committed, self._text = heard[:count], self._text + text
         tentative = decode(heard[count:])
-        self._emit(Words(stretch.turn, text, tentative if self._text else tentative.lstrip(_LEFT_OVER)))
+        self._emit(
+            Words(stretch.turn, text, tentative if self._text else tentative.lstrip(_LEFT_OVER))
+        )
 
     def _finish(self, stretch: _Stretch) -> None:
         if stretch.heard:

@@ -22,7 +22,7 @@ class Pcm:
             raise AudioError(f"the sample rate must be from {_RATES[0]} to {_RATES[-1]} Hz")
         if type(channels) is not int or channels not in _CHANNELS:
             raise AudioError(f"there must be from 1 to {_CHANNELS[-1]} channels")
-        self._encoding, self._rate, self._channels = encoding, rate, channels
+        self._rate, self._channels = rate, channels
         self._frame_bytes = _SAMPLE_BYTES[encoding] * channels
         self.bytes_per_second = self._frame_bytes * rate
         self._decoder = cast(av.AudioCodecContext, av.CodecContext.create(f"pcm_{encoding}", "r"))

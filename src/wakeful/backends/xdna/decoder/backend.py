@@ -39,7 +39,7 @@ class XdnaDecoder:
 
     def __init__(self, name: str, chip: Chip, array: Array, patience: float) -> None:
         self.name, self.patience, self.switch_seconds = name, patience, chip.switch_seconds
-        self._chip, self._array = chip, array
+        self._array = array
         self._design = decoder_design(chip)
         self._cores = len(self._design.cores)
 
