@@ -43,7 +43,13 @@ def main() -> None:
         extras = tomllib.loads(project.read_text())["project"]["optional-dependencies"]
         prepare("tests", [project], [*install, *extras["test"]])
         os.chdir(ROOT)
-        command = ["pytest", *sys.argv[2:]]
+        command = [
+            "pytest",
+            "-n",
+            str(min(2, os.cpu_count() or 1)),
+            "--dist=worksteal",
+            *sys.argv[2:],
+        ]
     if os.name == "nt":
         sys.exit(subprocess.call([PYTHON, "-m", *command]))
     os.execv(PYTHON, [str(PYTHON), "-m", *command])

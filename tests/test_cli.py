@@ -95,7 +95,7 @@ def test_a_script_for_openai_whisper_works():
         (["folder"], "no audio or video files"),
         (["empty.wav", "--model", "huge"], "unknown model"),
         (["empty.wav", "--language", "Klingon"], "unknown language"),
-        (["empty.wav", "--device", "cuda"], "'gpu' is not available"),
+        (["empty.wav", "--device", "tpu"], "'tpu' is not available"),
         (["empty.wav", "-f", "doc"], "unknown output format"),
         (["empty.wav", "-f", "all"], "needs an --output-dir"),
         (["empty.wav", "--max-line-width", "9"], "srt, vtt or all"),

@@ -16,18 +16,20 @@ from wakeful.models.whisper import WhisperConfig
 SAMPLES_PER_POSITION = 2 * mel.HOP
 # Positions after the sound that it still reaches, through the spectrum's frame and the stem.
 _REACH = 3
+_BRIEF = 310  # positions, or about 6 s; on longer speech a coarser pooling costs accuracy
 
 
 @dataclass(frozen=True)
 class Pooling:
     margin: int  # padding positions that are kept as they are
     stride: int  # after those, one in this many is kept
+    brief: "Pooling | None" = None  # takes its place for a short clip
 
 
 # By width, encoder layers and decoder layers. Other sizes have not been validated.
 _POOLINGS = {
     (384, 4, 4): Pooling(64, 6),
-    (512, 6, 6): Pooling(24, 26),
+    (512, 6, 6): Pooling(32, 13, brief=Pooling(24, 26)),
     (768, 12, 12): Pooling(32, 13),
 }
 # Beyond this share of a whole window's rows, the saving is not worth a possible second run.
@@ -52,6 +54,7 @@ class Layout:
     def of(cls, samples: int, positions: int, pooling: Pooling | None) -> "Layout":
         sounding = min(positions, -(-samples // SAMPLES_PER_POSITION) + _REACH)
         if pooling:
+            pooling = pooling.brief if pooling.brief and sounding <= _BRIEF else pooling
             pooled = cls(positions, sounding, sounding + pooling.margin, pooling.stride)
             if pooled.kept < positions and pooled.rows < _WORTHWHILE * positions:
                 return pooled

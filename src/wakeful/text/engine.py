@@ -55,21 +55,18 @@ class Engine:
     ) -> None:
         self.model, self.program, self.prefill, self._slots = model, program, prefill, slots
         self._state = {s.name: allocate_cache(s, slots, [program]) for s in model.graph.caches}
+        self.rows_per_step = CHUNK * (_CHUNKS_IN_FLIGHT if prefill else 1)
         self.start_afresh()
 
     def start_afresh(self) -> None:
         self.scratch = Scratch()
         self.prefixes = PrefixCache(self._slots, self._state, self.model.history)
 
-    @property
-    def rows_per_step(self) -> int:
-        return CHUNK * (_CHUNKS_IN_FLIGHT if self.prefill else 1)
-
     def step(self, feeds: Sequence[Feed]) -> dict[Feed, tuple[list[Scores], list[str]]]:
         """Run the feeds and extend their slots. Each gets its scores, and the devices it ran on."""
         answers = {}
         if self.prefill and len(self.prefill.program.devices) == 1:  # its accelerator has failed
-            self.prefill = None
+            self.prefill, self.rows_per_step = None, CHUNK
         for feed in feeds:
             if self.prefill and feed.is_prompt and len(feed.tokens) >= self.prefill.least_tokens:
                 program = self.prefill.program
