@@ -276,6 +276,7 @@ def test_the_heavy_model_is_loaded_on_demand_released_and_replaced_if_it_dies(ca
         eventually(lambda: daemon.metric("wakeful_heavy_loaded") == 0)
 
 
+@pytest.mark.slow
 def test_on_the_array_weights_cross_once_and_two_daemons_run_side_by_side(
     machine, tmp_path, monkeypatch
 ):

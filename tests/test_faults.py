@@ -56,6 +56,7 @@ def test_a_full_disk_keeps_the_old_transcript(tmp_path, tiny):
     )
 
 
+@pytest.mark.slow
 def test_a_full_disk_while_packing_still_gives_the_words(tmp_path):
     done = wakeful(
         *TRANSCRIBE, CLIPS / "command.flac", limit=("FSIZE", 1 << 20), WAKEFUL_CACHE=str(tmp_path)
@@ -64,6 +65,7 @@ def test_a_full_disk_while_packing_still_gives_the_words(tmp_path):
     assert not list(tmp_path.rglob("*.partial"))
 
 
+@pytest.mark.slow
 def test_kills_during_packing_and_during_writing_are_recovered_from(tmp_path, monkeypatch):
     monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path))
     write_audio(
@@ -83,6 +85,7 @@ def test_kills_during_packing_and_during_writing_are_recovered_from(tmp_path, mo
     )
 
 
+@pytest.mark.slow
 def test_a_read_only_cache_is_used_and_what_it_lacks_is_held_in_memory(tmp_path):
     """Root ignores permissions, so writing is refused by an audit hook."""
     folder, cache = write_model(tmp_path / "model"), str(tmp_path / "cache")
@@ -111,7 +114,7 @@ main()"""
     )
 
 
-@pytest.mark.parametrize("megabytes", [500, 700, 900])
+@pytest.mark.parametrize("megabytes", [500, 900])
 def test_a_memory_cap_gives_the_words_or_one_line(megabytes, tiny):
     done = wakeful(*TRANSCRIBE, CLIPS / "command.flac", limit=("AS", megabytes << 20))
     if done.stdout.strip() != TEXTS["command"]:

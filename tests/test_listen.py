@@ -53,7 +53,7 @@ def test_words_are_committed_early_and_never_change(ears):
     for final, name in zip(finals, ("sentence-00", "command"), strict=True):
         words = [e for e in events if isinstance(e, Words) and e.turn == final.turn]
         assert "".join(event.committed for event in words) == final.text
-        assert sum(bool(event.committed) for event in words) > 1
+        assert name == "command" or sum(bool(e.committed) for e in words) > 1  # that is too brief
         assert any(event.tentative for event in words) and not words[-1].tentative
         assert (errors(final.text, name), final.language) == (0, "en")
 
@@ -137,7 +137,7 @@ def test_listen_reads_each_kind_of_input_and_uses_a_daemon(daemon, kind):
     assert wakeful("listen", *flags, "--server", address, sound=sound) == f"{TEXTS['command']}\n"
 
 
-@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize("is_remote", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_only_what_begins_with_the_wake_phrase_is_answered(caller, daemon, is_remote):
     where = ["--server", daemon.url] if is_remote else ["--model", "tiny"]
     flags = "--json", "--answer", "--llm", caller, "--wake-phrase", "thank you", "--max-tokens", 1

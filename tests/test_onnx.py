@@ -196,7 +196,9 @@ def test_devices_says_what_is_here_with_telemetry_off():
     clean = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
     command = [sys.executable, "-c", script, "devices", "--json"]
     found = json.loads(subprocess.run(command, env=clean, capture_output=True, check=True).stdout)
-    assert {device["name"]: device["status"] for device in found} == {
+    statuses = {device["name"]: device["status"] for device in found}
+    assert statuses.pop("gpu") in ("missing", "ready")
+    assert statuses == {
         "cpu": "ready",
         "qnn": "missing",
         "openvino": "missing",

@@ -60,7 +60,7 @@ def built(tmp_path_factory):
     [
         "address",
         "thread",
-        "clang",
+        pytest.param("clang", marks=pytest.mark.slow),
         pytest.param("arm", marks=on_x86),
         pytest.param("simde", marks=on_x86),
     ],

@@ -141,6 +141,7 @@ def test_words_without_spaces(base, language):
     assert len(found) > len(result.text) / 4
 
 
+@pytest.mark.slow
 def test_pooled_short_clips_stay_within_a_point_of_whole_windows(base):
     clips = recordings.short_clips()
 

@@ -190,7 +190,9 @@ def test_a_decoder_that_fails_its_check_is_passed_over_with_a_warning(monkeypatc
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "device", [*(pytest.param(d, marks=pytest.mark.slow) for d in DEVICES[:-1]), DEVICES[-1]]
+)
 def test_whisper_tiny_hears_the_cpus_words_with_the_decoder_there(device, tiny, corpus):
     clip = min(recordings.short_clips(), key=lambda recording: recording.seconds)
     ears = Transcriber("tiny", device, decode_device=device)
