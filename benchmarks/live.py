@@ -116,9 +116,6 @@ def hour(options: argparse.Namespace) -> None:
     for start in range(0, 3600, 600):
         own = rows[(rows[:, 0] - _PRELUDE) // 600 == start // 600]
         print(f"from minute {start // 60}: {spread(own[:, 1])}; {own[:, 2].max():.0f} MB")
-    late = rows[(rows[:, 0] > 1850) & (rows[:, 1] > 1), 0]
-    recovery = (late.max(initial=1860) - 1860) / options.pace
-    print(f"the last turn that was over 1 s late ended {recovery:.0f} s after the stall began")
 
 
 def main() -> None:
