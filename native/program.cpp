@@ -180,7 +180,10 @@ void Program::run_stage(const Stage& stage, Pool& pool, Scratch& scratch) const 
   const auto start = [&](int block) {
     return std::min(rows, int(int64_t(tiles) * block / blocks) * kernels_.tile_rows);
   };
-  pool.run(blocks, [&](int block, int worker) {
+  pool.run(blocks, [&](int task, int worker) {
+    // Neighbours write to the same lines of a key cache, so they do not run at the same time.
+    const int block =
+        blocks % threads ? task : task % threads * (blocks / threads) + task / threads;
     run_rows(stage, {scratch.frame, kernels_, start(block), start(block + 1) - start(block),
                      nullptr, workers, workers[worker]});
   });

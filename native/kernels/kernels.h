@@ -131,7 +131,7 @@ struct Kernels {
   // As attend, but each query's `out` gets its softmax weights.
   void (*attention_weights)(const CacheHead&, const Query* queries, int count, float* workspace);
 
-  // `bias` may be null. `workspace` holds 3 * padded_size floats.
+  // `bias` may be null. `workspace` holds padded_size floats for each of the padded keys.
   void (*prepare_head)(const IntegerHead&, const float* keys, const float* values,
                        const float* bias, float* workspace);
   // `workspace` holds 2 * kQueryTile * padded_size floats.

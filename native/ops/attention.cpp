@@ -273,9 +273,11 @@ class Attention : public Op {
     call.parallel(heads_, [&](int index, Worker& worker) {
       const int at = index * head_size_;
       call.kernels.prepare_head(head_at(index), call.row(keys_) + at, call.row(values_) + at,
-                                call.row(bias_), worker.own[0].reserve<float>(3 * size));
+                                call.row(bias_), worker.own[0].reserve<float>(keys * size));
     });
-    for_query_tiles(call, kQueryTile, [&](int index, int first, int count, Worker& worker) {
+    // A tile fetches the next one's queries, so a task has several where there are plenty.
+    const int tiles = std::clamp(heads_ * call.rows / (16 * kQueryTile * call.threads()), 1, 4);
+    for_query_tiles(call, tiles * kQueryTile, [&](int index, int first, int count, Worker& worker) {
       const int at = index * head_size_;
       call.kernels.attend_integer(head_at(index), call.row(queries_, first) + at, count,
                                   worker.own[0].reserve<float>(2 * kQueryTile * size),

@@ -19,45 +19,63 @@ WAKEFUL_INLINE Ints interleave_bytes(const Vec (&rounded)[4], bool may_be_negati
   return (bits(rounded[0]) & low) | shift_left<8>(b1) | upper;
 }
 
-void column_means(const IntegerHead& head, const float* x, float* means) {
-  memset(means, 0, head.padded_size * sizeof(float));
-  const Vec share = splat(1.0f / float(head.key_count));
-  for (int key = 0; key < head.key_count; ++key) {
-    for (int i = 0; i < head.head_size; i += kLanes) {
-      const float* at = x + key * head.stride + i;
-      WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(at) + 16 * head.stride * sizeof(float));
-      store(means + i, mul_add(load_some(at, head.head_size - i), share, load(means + i)));
+// Copies a head's rows next to each other, padded with zeros. Where they were, a power of two
+// apart, they would share a few of the cache's sets.
+void gather(const IntegerHead& head, const float* x, int count, float* out) {
+  for (int row = 0; row < count; ++row, out += head.padded_size) {
+    fetch_floats(x, (row + 12) * head.stride, head.head_size);
+    for (int i = 0; i < head.padded_size; i += kLanes) {
+      store(out + i, i < head.head_size ? load_some(x + row * head.stride + i, head.head_size - i)
+                                        : splat(0.0f));
     }
   }
 }
 
-WAKEFUL_INLINE void prepare_keys(const IntegerHead& head, const float* keys, const float* bias,
-                                 int padded_count, float* workspace) {
-  float* means = workspace + head.padded_size;
-  float* centred = means + head.padded_size;
-  column_means(head, keys, means);
-  for (int key = 0; key < head.key_count; ++key) {
-    for (int i = 0; i < head.head_size; i += kLanes) {
-      store(centred + i,
-            load_some(keys + key * head.stride + i, head.head_size - i) - load(means + i));
+// Takes each column's mean out of gathered rows.
+void centre(const IntegerHead& head, float* rows, float* means) {
+  constexpr int kVectors = 4;
+  const Vec share = splat(1.0f / float(head.key_count));
+  const size_t size = head.padded_size, end = head.key_count * size;
+  for (size_t i = 0; i < size; i += kVectors * kLanes) {
+    Vec sums[kVectors];
+    for (Vec& sum : sums) sum = splat(0.0f);
+    for (size_t at = i; at < end; at += size) {
+      WAKEFUL_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[v] = mul_add(load(rows + at + v * kLanes), share, sums[v]);
     }
-    quantize_row(centred, head.head_size, head.padded_size, head.signs, kInt8Limit, workspace,
-                 head.keys + key * head.key_bytes);
-    head.key_bias[key] = bias ? bias[key] * kLog2E : 0.0f;
+    for (size_t at = i; at < end; at += size) {
+      WAKEFUL_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        store(rows + at + v * kLanes, load(rows + at + v * kLanes) - sums[v]);
+    }
+    for (int v = 0; v < kVectors; ++v) store(means + i + v * kLanes, sums[v]);
   }
+}
+
+void quantize_head_rows(const IntegerHead& head, float* rows, int count, int offset,
+                        uint8_t* records) {
+  const auto quantize = head.padded_size == 64 ? quantize_rows<64> : quantize_rows<0>;
+  quantize(rows, count, head.padded_size, head.signs, offset, records, head.key_bytes);
+}
+
+WAKEFUL_INLINE void prepare_keys(const IntegerHead& head, float* keys, const float* bias,
+                                 int padded_count) {
+  for (int key = 0; key < head.key_count; key += kQueryTile) {
+    quantize_head_rows(head, keys + size_t(key) * head.padded_size,
+                       smaller(kQueryTile, head.key_count - key), kInt8Limit,
+                       head.keys + key * head.key_bytes);
+  }
+  for (int key = 0; key < head.key_count; ++key)
+    head.key_bias[key] = bias ? bias[key] * kLog2E : 0.0f;
   memset(head.keys + head.key_count * head.key_bytes, 0,
          (padded_count - head.key_count) * head.key_bytes);
   for (int key = head.key_count; key < padded_count; ++key) head.key_bias[key] = kMasked;
 }
 
 WAKEFUL_INLINE void prepare_values(const IntegerHead& head, const float* values, int padded_count) {
-  column_means(head, values, head.value_means);
   for (int i = 0; i < head.padded_size; i += kLanes) {
-    const Vec mean = load(head.value_means + i);
-    const auto centred = [&](int key) {
-      if (key >= head.key_count || i >= head.head_size) return splat(0.0f);
-      return load_some(values + key * head.stride + i, head.head_size - i) - mean;
-    };
+    const auto centred = [&](int key) { return load(values + size_t(key) * head.padded_size + i); };
     Vec peak = splat(1e-18f), energy = splat(0.0f);
     for (int start = 0; start < padded_count; start += kKeyBlock) {
       Vec halves[2] = {splat(0.0f), splat(0.0f)};
@@ -87,8 +105,15 @@ WAKEFUL_INLINE void prepare_values(const IntegerHead& head, const float* values,
 void prepare_head(const IntegerHead& head, const float* keys, const float* values,
                   const float* bias, float* workspace) {
   const int padded_count = (head.key_count + kKeyBlock - 1) / kKeyBlock * kKeyBlock;
-  prepare_keys(head, keys, bias, padded_count, workspace);
-  prepare_values(head, values, padded_count);
+  const size_t size = head.padded_size;
+  gather(head, keys, head.key_count, workspace);
+  centre(head, workspace, head.value_means);  // the keys' means are not needed again
+  prepare_keys(head, workspace, bias, padded_count);
+  gather(head, values, head.key_count, workspace);
+  centre(head, workspace, head.value_means);
+  memset(workspace + head.key_count * size, 0,
+         (padded_count - head.key_count) * size * sizeof(float));
+  prepare_values(head, workspace, padded_count);
 }
 
 // A tile's queries, or their weights: [step][query][4].
@@ -130,18 +155,19 @@ struct QueryTile {
   QueryTile(const IntegerHead& of, const float* queries, int count, float* workspace)
       : head(of), mixed(workspace) {
     levels = reinterpret_cast<uint8_t*>(mixed + size() * kTileQueries);
-    uint8_t* record = reinterpret_cast<uint8_t*>(mixed + size());
+    uint8_t* records = levels + size() * kTileQueries;
+    gather(head, queries, count, mixed);
+    quantize_head_rows(head, mixed, count, 0, records);
     // Both sides are rotated without normalising, which multiplies their product by the gain.
     const int vectors = size() / 16;
     const float factor = kLog2E / sqrtf(float(head.head_size)) / float(16 * (vectors & -vectors));
     float query_scales[kTileQueries];
     for (int q = 0; q < kTileQueries; ++q) {
-      if (q < count)
-        quantize_row(queries + q * head.stride, head.head_size, size(), head.signs, 0, mixed,
-                     record);
+      uint8_t* record = records + smaller(q, count - 1) * head.key_bytes;
       query_scales[q] = read<float>(record + size()) * factor;
-      for (int i = 0; i < size(); ++i)
-        record[i] = uint8_t(record[i] + (q < count ? kInt8Limit : 0));
+      if (q < count) {
+        for (int i = 0; i < size(); ++i) record[i] = uint8_t(record[i] + kInt8Limit);
+      }
       for (int i = 0; i < size(); i += 4) memcpy(levels + i * kTileQueries + 4 * q, record + i, 4);
     }
     memset(mixed, 0, size() * kTileQueries * sizeof(float));
@@ -226,19 +252,30 @@ struct QueryTile {
     }
   }
 
-  void run(int count, float* out) {
-    for (int start = 0; start < head.key_count; start += kKeyBlock) add_block(start);
-    for (int v = 0; v < kQueryVectors; ++v) {
-      const Vec inverse = splat(1.0f) / totals[v];
-      for (int channel = 0; channel < head.head_size; ++channel) {
-        float* at = mixed + channel * kTileQueries + v * kLanes;
-        store(at, mul_add(load(at) * inverse, splat(head.value_scales[channel]),
-                          splat(head.value_means[channel])));
+  // The next tile's queries and this one's place in the output are fetched along the way.
+  void run(const float* queries, int count, float* out) {
+    const int blocks = (head.key_count + kKeyBlock - 1) / kKeyBlock;
+    for (int block = 0, q = 0; block < blocks; ++block) {
+      for (; q < kTileQueries * (block + 1) / blocks; ++q) {
+        fetch_floats(queries, (kTileQueries + q) * head.stride, head.head_size);
+        fetch_floats(out, q * head.stride, head.head_size);
       }
+      add_block(block * kKeyBlock);
     }
-    for (int q = 0; q < count; ++q) {
-      for (int channel = 0; channel < head.head_size; ++channel)
-        out[q * head.stride + channel] = mixed[channel * kTileQueries + q];
+    for (int q = 0; q < count; q += kLanes) {
+      const Vec inverse = splat(1.0f) / totals[q / kLanes];
+      for (int channel = 0; channel < head.head_size; channel += kLanes) {
+        Vec square[kLanes];
+        WAKEFUL_UNROLL
+        for (int i = 0; i < kLanes; ++i) {
+          square[i] =
+              mul_add(load(mixed + (channel + i) * kTileQueries + q) * inverse,
+                      splat(head.value_scales[channel + i]), splat(head.value_means[channel + i]));
+        }
+        transpose(square);
+        for (int i = 0; i < smaller(kLanes, count - q); ++i)
+          store_some(out + (q + i) * head.stride + channel, head.head_size - channel, square[i]);
+      }
     }
   }
 };
@@ -249,9 +286,9 @@ void attend_integer(const IntegerHead& head, const float* queries, int count, fl
     const int some = smaller(kTileQueries, count - q);
     const size_t at = q * head.stride;
     if (head.padded_size == 64) {
-      QueryTile<64>(head, queries + at, some, workspace).run(some, out + at);
+      QueryTile<64>(head, queries + at, some, workspace).run(queries + at, some, out + at);
     } else {
-      QueryTile<0>(head, queries + at, some, workspace).run(some, out + at);
+      QueryTile<0>(head, queries + at, some, workspace).run(queries + at, some, out + at);
     }
   }
 }

@@ -65,6 +65,33 @@ WAKEFUL_INLINE Vec add(Vec a, Vec b) { return a + b; }
 WAKEFUL_INLINE float sum_of(Vec x) { return first(fold<1>(x, add)); }
 WAKEFUL_INLINE float max_of(Vec x) { return first(fold<1>(x, max)); }
 
+// Exchanges the blocks off the diagonal, at kDistance and then at each larger distance.
+template <int kDistance = 1>
+WAKEFUL_INLINE void transpose(Vec (&rows)[kLanes]) {
+  if constexpr (kDistance < kLanes) {
+    uint32_t lower[kLanes], upper[kLanes];
+    WAKEFUL_UNROLL
+    for (int i = 0; i < kLanes; ++i) upper[i] = ~(lower[i] = i & kDistance ? 0 : ~0u);
+    const auto join = [&](Vec low, Vec high) {
+      return from_bits((bits(low) & load_ints(lower)) | (bits(high) & load_ints(upper)));
+    };
+    WAKEFUL_UNROLL
+    for (int i = 0; i < kLanes; ++i) {
+      if (i & kDistance) continue;
+      const Vec a = rows[i], b = rows[i + kDistance];
+      rows[i] = join(a, swap<kDistance>(b));
+      rows[i + kDistance] = join(swap<kDistance>(a), b);
+    }
+    transpose<2 * kDistance>(rows);
+  }
+}
+
+// Asks for `count` floats, which may lie past the end of their array.
+WAKEFUL_INLINE void fetch_floats(const float* base, size_t at, int count) {
+  for (int i = 0; i < count; i += 16)
+    WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(base) + (at + i) * sizeof(float));
+}
+
 WAKEFUL_INLINE Vec times_power_of_two(Vec x, Vec rounded_exponent) {
   return from_bits(bits(x) + shift_left<23>(bits(rounded_exponent)));
 }

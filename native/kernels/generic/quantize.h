@@ -42,7 +42,14 @@ WAKEFUL_INLINE void mix_vectors(float* x, int depth, int distance, int span) {
 
 // With depth = 2^p * odd * 16, this is the Kronecker product H(2^p) x I(odd) x H(16), unscaled.
 WAKEFUL_INLINE void rotate(const float* x, int width, int depth, const float* scales, float* out) {
-  for (int i = 0; i < depth; i += kLanes) {
+  int i = 0;
+  for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
+    WAKEFUL_UNROLL
+    for (int j = 0; j < 4 * kLanes; j += kLanes)
+      store(out + i + j, mix_lanes<1>(load(x + i + j) * load(scales + i + j)));
+  }
+  WAKEFUL_NO_UNROLL
+  for (; i < depth; i += kLanes) {
     const Vec value = i < width ? load_some(x + i, width - i) : splat(0.0f);
     store(out + i, mix_lanes<1>(value * load(scales + i)));
   }
@@ -72,10 +79,8 @@ WAKEFUL_INLINE float bounded_scale(const float* x, int depth) {
   return sqrtf(larger(max_of(max(by_peak, by_norm)), 1e-36f));
 }
 
-void quantize_row(const float* x, int width, int depth, const float* input_scales, int offset,
-                  float* workspace, uint8_t* record) {
-  rotate(x, width, depth, input_scales, workspace);
-  const float scale = bounded_scale(workspace, depth);
+WAKEFUL_INLINE void round_row(const float* rotated, int depth, float scale, int offset,
+                              uint8_t* record) {
   memcpy(record + depth, &scale, sizeof scale);
   const Vec inverse = splat(1.0f / scale);
   uint32_t correction = 0;
@@ -83,7 +88,7 @@ void quantize_row(const float* x, int width, int depth, const float* input_scale
     Vec sum = splat(0.0f);
     WAKEFUL_UNROLL
     for (int i = group; i < group + kGroup; i += kLanes) {
-      const Vec rounded = mul_add(load(workspace + i), inverse, splat(kRounder));
+      const Vec rounded = mul_add(load(rotated + i), inverse, splat(kRounder));
       store_low_bytes(record + i, bits(rounded));
       sum = sum + (rounded - splat(kRounder));
     }
@@ -100,4 +105,24 @@ void quantize_row(const float* x, int width, int depth, const float* input_scale
     }
     memcpy(record + depth + 4 + group / kGroup * 4, &correction, sizeof correction);
   }
+}
+
+void quantize_row(const float* x, int width, int depth, const float* input_scales, int offset,
+                  float* workspace, uint8_t* record) {
+  rotate(x, width, depth, input_scales, workspace);
+  round_row(workspace, depth, bounded_scale(workspace, depth), offset, record);
+}
+
+// quantize_row on up to kQueryTile rows, which it overwrites. Short rows would each wait for
+// their own scale, so every pass goes over all of them. kDepth is `depth`, or 0 for any.
+template <int kDepth>
+void quantize_rows(float* rows, int count, int depth, const float* input_scales, int offset,
+                   uint8_t* records, size_t record_bytes) {
+  if constexpr (kDepth != 0) depth = kDepth;
+  float scales[kQueryTile];
+  for (int r = 0; r < count; ++r)
+    rotate(rows + r * depth, depth, depth, input_scales, rows + r * depth);
+  for (int r = 0; r < count; ++r) scales[r] = bounded_scale(rows + r * depth, depth);
+  for (int r = 0; r < count; ++r)
+    round_row(rows + r * depth, depth, scales[r], offset, records + r * record_bytes);
 }

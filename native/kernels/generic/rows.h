@@ -94,7 +94,26 @@ void lstm_cell(const float* gates, int width, float* hidden, float* cell) {
 }
 
 void panel_maxima(const float* x, const float* slack, float factor, int count, float* out) {
-  for (int start = 0; start < count; start += kPanel) {
+  int start = 0;
+  for (; start + kLanes * kPanel <= count; start += kLanes * kPanel, out += kLanes) {
+    Vec bests[kLanes];
+    WAKEFUL_UNROLL
+    for (int panel = 0; panel < kLanes; ++panel) {
+      bests[panel] = splat(-INFINITY);
+      WAKEFUL_UNROLL
+      for (int i = 0; i < kPanel; i += kLanes) {
+        const int at = start + panel * kPanel + i;
+        bests[panel] =
+            max(bests[panel],
+                slack ? mul_add(load(slack + at), splat(factor), load(x + at)) : load(x + at));
+      }
+    }
+    transpose(bests);
+    WAKEFUL_UNROLL
+    for (int i = 1; i < kLanes; ++i) bests[0] = max(bests[0], bests[i]);
+    store(out, bests[0]);
+  }
+  for (; start < count; start += kPanel) {
     Vec best = splat(-INFINITY);
     for (int i = start; i < smaller(start + kPanel, count); i += kLanes) {
       const Vec value = load_some(x + i, count - i, -INFINITY);
