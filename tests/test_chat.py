@@ -16,9 +16,9 @@ from typer.testing import CliRunner
 
 from wakeful import LanguageModel
 from wakeful.cli.app import app
-from wakeful.text.reply import until_stop
 from wakeful.text.sampling import Sampler
 from wakeful.text.steps import Scores
+from wakeful.text.stops import until_stop
 from wakeful.text.tokenizer import Tokenizer
 from wakeful.weights.checkpoint import Checkpoint
 

@@ -1,4 +1,6 @@
-"""Every expected failure. A message is one line that names the cause."""
+"""Every expected failure, and warnings. A message is one line that names the cause."""
+
+import warnings
 
 
 class WakefulError(Exception):
@@ -39,3 +41,7 @@ class ServerError(WakefulError):
 
 class WakefulWarning(UserWarning):
     """The work went on, but not quite as asked."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, WakefulWarning, stacklevel=3)

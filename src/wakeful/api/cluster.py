@@ -12,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 from wakeful.backends.devices import is_torch
-from wakeful.errors import AudioError, DeviceError, WakefulError, WakefulWarning
+from wakeful.errors import AudioError, DeviceError, WakefulError, warn
 from wakeful.speech.sound.audio import open_audio
 from wakeful.speech.transcript import Transcript
 
@@ -114,9 +114,7 @@ def transcribe_on_cluster(
         while waiting or any(path for _, path in running.values()):
             if not (done := ray.wait(list(running), timeout=_PATIENCE_SECONDS)[0]):
                 if not any(path for _, path in running.values()):
-                    warnings.warn(
-                        "still waiting for a worker to start", WakefulWarning, stacklevel=2
-                    )
+                    warn("still waiting for a worker to start")
                 continue
             worker, path = running.pop(done[0])
             try:
@@ -132,9 +130,7 @@ def transcribe_on_cluster(
                 if path and tries[path] == _MOST_TRIES:
                     yield path, AudioError(f"{path}: {_MOST_TRIES} workers were lost on it: {said}")
                 elif path:
-                    warnings.warn(
-                        f"a worker was lost; {path} is tried again", WakefulWarning, stacklevel=2
-                    )
+                    warn(f"a worker was lost; {path} is tried again")
                     waiting.appendleft(path)
                 start()
                 continue

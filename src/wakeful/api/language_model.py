@@ -25,15 +25,14 @@ from wakeful.text.batcher import Batcher
 from wakeful.text.drafts import PromptLookup, model_drafter
 from wakeful.text.engine import Engine
 from wakeful.text.jobs import Generation, Scoring
-from wakeful.text.reply import Reply, checked_stops, until_stop
+from wakeful.text.reply import Reply
 from wakeful.text.sampling import Sampler
+from wakeful.text.stops import checked_stops, until_stop
 from wakeful.weights.checkpoint import Checkpoint, read_json
-from wakeful.weights.hub import locate
+from wakeful.weights.hub import Model, locate
 
 if TYPE_CHECKING:
     from wakeful.text.tokenizer import Tokenizer
-
-Model = str | os.PathLike[str]
 
 _DEFAULT_CONVERSATIONS = 4
 _MAX_CONVERSATIONS = 64

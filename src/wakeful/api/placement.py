@@ -1,10 +1,9 @@
 """Which device each kind of graph goes to, given what the user asked for."""
 
-import warnings
 from dataclasses import replace
 
 from wakeful.backends import devices
-from wakeful.errors import DeviceError, OptionError, WakefulWarning
+from wakeful.errors import DeviceError, OptionError, warn
 from wakeful.graph import ops
 from wakeful.graph.protocols import Backend
 from wakeful.graph.structure import Node, Segment
@@ -16,6 +15,28 @@ def _precisions(accelerator: devices.Accelerator | None, for_text: bool) -> tupl
     if accelerator:
         return accelerator.for_text if for_text else accelerator.floats
     return tuple(name for name in devices.CPU_PRECISIONS if for_text or name != "int4")
+
+
+def _check_precision(precision: str | None, names: list[str], for_text: bool) -> None:
+    """Against the accelerators among the devices, or with none against the CPU."""
+    for name in [name for name in names if name not in ("auto", "cpu")] or names:
+        accelerator = devices.accelerator_named(name)
+        allowed = ("f32",) if name == "reference" else _precisions(accelerator, for_text)
+        if precision not in (None, *allowed):
+            raise OptionError(
+                f"precision {precision!r} is not available for this model on {name}; "
+                f"choose from: {', '.join(allowed)}"
+            )
+
+
+def _open_accelerator(device: str, precision: str | None, for_text: bool) -> devices.Npu | None:
+    if device == "auto":
+        return devices.find_accelerator(
+            lambda found: precision in (None, *_precisions(found, for_text)), precision
+        )
+    return (
+        devices.open_accelerator(device, precision) if devices.accelerator_named(device) else None
+    )
 
 
 class Placer:
@@ -32,53 +53,40 @@ class Placer:
         names = [name for name in (device, decode_device) if name is not None]
         for name in names:
             devices.check_name(name)
+        self.is_auto, self.is_on_gpu = device == "auto", devices.takes_whole_models(device)
+        if self.is_on_gpu and decode_device in (None, "auto"):
+            decode_device = device
+        self._chooses_decoder = decode_device in (None, "auto")
+        self.decodes_on_gpu = devices.takes_whole_models(decode_device)
         # Beside an NPU a GPU has the CPU's role, and like the CPU keeps its own precision.
-        gpu_assists = (
-            devices.is_torch(decode_device)
-            and bool(devices.accelerator_named(device))
-            and not devices.is_torch(device)
-        )
-        for name in [n for n in names[: 2 - gpu_assists] if n not in ("auto", "cpu")] or names:
-            offered = _precisions(devices.accelerator_named(name), for_text)
-            if precision not in (None, *(allowed := ("f32",) if name == "reference" else offered)):
-                raise OptionError(
-                    f"precision {precision!r} is not available for this model on {name}; "
-                    f"choose from: {', '.join(allowed)}"
-                )
-        self.is_auto = device == "auto"
-        self.accelerator: devices.Npu | None = None
-        if devices.accelerator_named(device):
-            self.accelerator = devices.open_accelerator(device, precision)
-        elif self.is_auto:
-            self.accelerator = devices.find_accelerator(
-                lambda found: precision in (None, *_precisions(found, for_text)), precision
-            )
+        is_on_npu = bool(devices.accelerator_named(device)) and not self.is_on_gpu
+        gpu_assists = is_on_npu and self.decodes_on_gpu
+        _check_precision(precision, [device] if gpu_assists else names, for_text)
+
+        self.accelerator = _open_accelerator(device, precision, for_text)
         # Beside an NPU, a float precision is the NPU's, and the CPU keeps its own default.
         host_precision = None if self.accelerator and not for_text else precision
         self.host = self._cpu = devices.open_host(device, host_precision, threads)
-        if decode_device and gpu_assists:
-            self.host = devices.open_accelerator(decode_device)
-        if devices.is_torch(device) and decode_device in (None, "auto"):
-            decode_device = device
-        self.decodes_on_gpu = devices.is_torch(decode_device)
-        self._encoders = [self.accelerator, self.host] if self.accelerator else [self.host]
-        self._chooses_decoder = decode_device in (None, "auto")
-        self._cache_home: Backend = self.host
+        # The devices that are tried before the host, for encoding and for filling a cache.
+        self._encoders: list[Backend] = [self.accelerator] if self.accelerator else []
         self._fillers = self._encoders
-        if decode_device in ("cpu", "reference") and decode_device != self.host.name:
+        self._cache_home: Backend = self.host
+        if decode_device and gpu_assists:
+            self.host = self._cache_home = devices.open_accelerator(decode_device)
+        elif decode_device in ("cpu", "reference") and decode_device != self.host.name:
             self._cache_home = devices.open_host(decode_device, precision, threads)
-        elif decode_device and devices.accelerator_named(decode_device) and not gpu_assists:
-            is_open = self.accelerator and self.accelerator.name == decode_device
-            npu = self.accelerator if is_open else None
-            npu = npu or devices.open_accelerator(decode_device, precision)
+        elif decode_device and devices.accelerator_named(decode_device):
+            npu = self.accelerator
+            if not npu or npu.name != decode_device:
+                npu = devices.open_accelerator(decode_device, precision)
             devices.trust_decoder(npu)
-            self._cache_home, self._fillers = npu.decoder or npu, [npu, self.host]
+            self._cache_home, self._fillers = npu.decoder or npu, [npu]
 
     def for_encoding(self, graph: Segment) -> Plan:
         if not self.accelerator:
             return plan(graph, [self.host])
         if not graph.exact:
-            return plan(unfuse(graph, self.accelerator), self._encoders, self.is_auto)
+            return plan(unfuse(graph, self.accelerator), [*self._encoders, self.host], self.is_auto)
         if exact := self.accelerator.exact:
             return plan(graph, [exact, self._cpu])
         return self._on_the_cpu(graph, "signal processing needs f32")
@@ -87,29 +95,27 @@ class Placer:
         return self._on_the_cpu(graph, "it listens while the rest sleeps")
 
     def _on_the_cpu(self, graph: Segment, reason: str) -> Plan:
-        return plan(graph, [*self._encoders[:-1], self._cpu], False, lambda _: reason)
+        return plan(graph, [*self._encoders, self._cpu], False, lambda _: reason)
 
     def for_decoding(self, graph: Segment) -> Plan:
         """This decides where the caches are, and so comes before the plans that fill them."""
         if self._chooses_decoder and (reason := self._choose_decoder(graph)):
-            return plan(graph, self._encoders, False, lambda _: reason)
+            return plan(graph, [*self._encoders, self.host], False, lambda _: reason)
         return plan(graph, list(dict.fromkeys([self._cache_home, self.host])), False)
 
     def for_cache_filling(self, graph: Segment) -> Plan:
         """The products belong to encoding, but the cache must be where it will be read."""
         if self._cache_home is self.host:
-            return plan(graph, self._encoders, self.is_auto, _reserve_caches)
+            return plan(graph, [*self._encoders, self.host], self.is_auto, _reserve_caches)
         # The writes go last, so that the device changes its program once.
         nodes = sorted(graph.nodes, key=lambda node: isinstance(node.op, ops.CacheOp))
         graph = replace(graph, nodes=tuple(nodes))
-        return plan(graph, [*self._fillers[:-1], self._cache_home, self.host], False)
+        return plan(graph, [*self._fillers, self._cache_home, self.host], False)
 
     def for_prefill(self, graph: Segment) -> Plan:
         """Whether it pays is decided for the graph as a whole, by the caller."""
         on_host = self._cache_home is self.host
-        backends = (
-            self._encoders if on_host else [*self._encoders[:-1], self._cache_home, self.host]
-        )
+        backends = [*self._encoders, *([] if on_host else [self._cache_home]), self.host]
 
         def reserves(node: Node) -> str | None:
             if isinstance(node.op, ops.CacheOp):
@@ -135,7 +141,7 @@ class Placer:
             if pays():  # by the model; the check gives real timings
                 devices.trust_decoder(npu)
         except DeviceError as error:
-            warnings.warn(f"{npu.name} does not decode: {error}", WakefulWarning, stacklevel=2)
+            warn(f"{npu.name} does not decode: {error}")
             return f"{npu.name}: {error}"
         if not pays():
             return f"{npu.name}: the CPU decodes sooner"

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,7 @@ import numpy as np
 from wakeful import defaults
 from wakeful.api.placement import Placer
 from wakeful.backends.cpu.backend import CpuBackend
-from wakeful.backends.devices import is_torch
-from wakeful.errors import DeviceError, OptionError, StorageError, WakefulWarning
+from wakeful.errors import DeviceError, OptionError, StorageError, warn
 from wakeful.graph.structure import Segment
 from wakeful.models.language.decoder import CHUNK, Description
 from wakeful.runtime import shadow
@@ -35,7 +33,7 @@ def _passages(checkpoint: Checkpoint, model: Description, text: str | None) -> c
     length = min(CHUNK, model.context)
     if text is None and not (checkpoint.folder / "tokenizer.json").exists():
         message = f"{checkpoint.folder} has no tokenizer.json, so it is calibrated on random tokens"
-        warnings.warn(message, WakefulWarning, stacklevel=2)
+        warn(message)
         return np.random.default_rng(0).integers(model.vocabulary, size=(6, length))
     from wakeful.text.tokenizer import load_codec
 
@@ -82,7 +80,7 @@ def plan_prefill(placer: Placer, graph: Segment, scales: dict[str, Scale] | None
     """None if prompts stay on the host. Without scales, every product is given a shadow."""
     if not placer.accelerator:
         return None
-    if is_torch(placer.accelerator.name):  # it needs no static scales
+    if placer.is_on_gpu:  # it needs no static scales
         return None if placer.decodes_on_gpu else placer.for_cache_filling(graph)
     scales = scales or dict.fromkeys(shadow.products(graph), Scale(1, 1, ()))
     found = placer.for_prefill(shadow.rewrite(graph, scales))
@@ -94,7 +92,7 @@ def load_prefill(
 ) -> Prefill | None:
     if not (found := plan_prefill(placer, model.graph, None)):
         return None
-    if placer.accelerator and is_torch(placer.accelerator.name):
+    if placer.is_on_gpu:
         return Prefill(Executable(found, checkpoint), 0)
     if (scales := stored_scales(checkpoint, model.graph)) is None:
         logger.info("Calibrating the model for the NPU; this is done once")
@@ -105,7 +103,7 @@ def load_prefill(
             if scales is None and not placer.is_auto:
                 raise
             outcome = "prompts stay on the CPU" if scales is None else "every start will calibrate"
-            warnings.warn(f"{error}; {outcome}", WakefulWarning, stacklevel=2)
+            warn(f"{error}; {outcome}")
     if scales is None or not (found := plan_prefill(placer, model.graph, scales)):
         return None
     # The NPU takes as long for one token as for a whole chunk.

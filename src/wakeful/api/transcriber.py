@@ -1,7 +1,6 @@
 """Speech to text."""
 
 import os
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from wakeful import defaults
 from wakeful.api.placement import Placer
 from wakeful.arguments import number
-from wakeful.errors import AudioError, ModelError, OptionError, WakefulWarning
+from wakeful.errors import AudioError, ModelError, OptionError, warn
 from wakeful.graph.protocols import Observer, Scratch
 from wakeful.graph.structure import Floats
 from wakeful.graph.structure import Segment as Graph
@@ -20,16 +19,14 @@ from wakeful.runtime.executable import Executable
 from wakeful.runtime.memory import with_as_many_as_fit
 from wakeful.runtime.planner import Plan
 from wakeful.speech.engine import Compiler, Engine, Lane, Session
+from wakeful.speech.events import Event, Notice
 from wakeful.speech.options import Options
 from wakeful.speech.pipeline import transcribe_all
-from wakeful.speech.recording import Event, Notice
 from wakeful.speech.request import Request
 from wakeful.speech.sound.audio import SAMPLE_RATE, AudioSource, open_audio
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.weights.checkpoint import Checkpoint
-from wakeful.weights.hub import locate
-
-Model = str | os.PathLike[str]
+from wakeful.weights.hub import Model, locate
 
 _MAX_BATCH_SIZE = 64
 
@@ -115,7 +112,7 @@ class Transcriber:
         """The encoder's output for one whole window: float32 `[1500, width]`."""
         if not isinstance(samples, np.ndarray):
             raise AudioError(f"encode takes an array of samples, not {type(samples).__name__}")
-        blocks = open_audio(samples, warn=_warn).blocks()
+        blocks = open_audio(samples, warn=warn).blocks()
         if len(samples) > self._engine.window_samples:
             raise AudioError(
                 f"encode takes at most {self._engine.window_samples / SAMPLE_RATE:g} s of "
@@ -177,15 +174,11 @@ def _compiler(planner: Callable[[Graph], Plan]) -> Compiler:
     return lambda graph, weights: Executable(planner(graph), weights)
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, WakefulWarning, stacklevel=2)
-
-
 def _with_warnings(events: Generator[Event, None, None]) -> Iterator[Event]:
     with closing(events):
         for event in events:
             if isinstance(event, Notice):
-                _warn(event.message)
+                warn(event.message)
             yield event
 
 

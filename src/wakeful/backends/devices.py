@@ -2,14 +2,13 @@
 
 import logging
 import platform
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-from wakeful.errors import DeviceError, OptionError, WakefulWarning
+from wakeful.errors import DeviceError, OptionError, warn
 from wakeful.graph.protocols import Backend
 
 CPU_PRECISIONS = ("int8", "int4", "f32", "bf16", "bfp16")
@@ -46,6 +45,8 @@ class Accelerator:
     may_be_here: Callable[[], bool] = lambda: False
     floats: tuple[str, ...] = ("f16",)  # the precisions in which it runs Whisper
     for_text: tuple[str, ...] = ("int8", "int4")
+    # It accepts every op, so it needs no static scales and can have the CPU's role beside an NPU.
+    takes_whole_models: bool = False
 
 
 def _onnx(runtime: str, simulated: bool = False) -> Opener:
@@ -118,6 +119,7 @@ ACCELERATORS = {
         _open_torch,
         floats=_TORCH_PRECISIONS,
         for_text=_TORCH_PRECISIONS,
+        takes_whole_models=True,
     ),
     "qnn-sim": Accelerator("Qualcomm's simulator of a Snapdragon X Elite", _onnx("Qnn", True)),
     "xdna-sim": _xdna("our simulator of AMD's npu2 (Strix)", "npu2"),
@@ -126,12 +128,15 @@ ACCELERATORS = {
 
 
 def is_torch(device: str | None) -> bool:
-    """Such a device takes whole models, and can stand in for the CPU beside an NPU."""
     return device == "gpu" or (device or "").startswith("torch:")
 
 
 def accelerator_named(device: str | None) -> Accelerator | None:
     return ACCELERATORS.get("gpu" if is_torch(device) else device or "")
+
+
+def takes_whole_models(device: str | None) -> bool:
+    return bool((found := accelerator_named(device)) and found.takes_whole_models)
 
 
 def check_name(device: str) -> None:
@@ -166,7 +171,7 @@ def open_accelerator(device: str, precision: str | None = None) -> Npu:
 
 def trust_decoder(npu: Npu) -> None:
     """Check a real device's decoder against the reference, and time it for the planner."""
-    if npu.decoder and not (npu.is_simulator or is_torch(npu.name)):
+    if npu.decoder and not (npu.is_simulator or takes_whole_models(npu.name)):
         from wakeful.backends.self_test import check_decoder
 
         npu.decoder.slowness = 1
@@ -191,5 +196,5 @@ def find_accelerator(suits: Callable[[Accelerator], bool], precision: str | None
                 backend.slowness = measure_slowness(backend)
                 return backend
         except DeviceError as error:
-            warnings.warn(f"{name} is not used: {error}", WakefulWarning, stacklevel=2)
+            warn(f"{name} is not used: {error}")
     return None

@@ -9,9 +9,9 @@ from wakeful.cli.console import ProgressBar, tell
 from wakeful.cli.inputs import Input
 from wakeful.cli.outputs import FileOutput, Output, StandardOutput, output_paths, print_text
 from wakeful.errors import AudioError, StorageError
+from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.output.writers import SubtitleStyle
-from wakeful.speech.recording import Event, Notice, Progress
 from wakeful.speech.sound.clock import format_time
 from wakeful.speech.transcript import Segment, Transcript
 

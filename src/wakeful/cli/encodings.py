@@ -1,10 +1,9 @@
 """Text in the encodings that people save it in."""
 
 import codecs
-import warnings
 from pathlib import Path
 
-from wakeful.errors import OptionError, WakefulWarning
+from wakeful.errors import OptionError, warn
 
 
 def read_text(path: Path, source: str, most_bytes: int) -> str:
@@ -27,7 +26,7 @@ def decode_text(data: bytes, source: str) -> str:
         text = data.decode("cp1252", "replace")
         if "\0" not in text:
             message = f"{source} is not UTF-8; reading it as Windows-1252"
-            warnings.warn(message, WakefulWarning, stacklevel=2)
+            warn(message)
     if "\0" in text:
         raise OptionError(f"{source} is not plain text; save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")

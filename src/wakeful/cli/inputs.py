@@ -3,14 +3,13 @@
 import os
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from wakeful.cli.encodings import read_text
-from wakeful.errors import WakefulWarning
+from wakeful.errors import warn
 
 STANDARD_INPUT = "-"
 _MEDIA = """3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi caf dts eac3 flac flv m2ts m4a m4b m4v
@@ -89,5 +88,5 @@ def read_terms(path: Path) -> list[str]:
     terms = (" ".join(cell.strip().strip('"\ufeff\x1a').split()) for cell in cells)
     found = [unicodedata.normalize("NFC", term) for term in terms if term]
     if not found:
-        warnings.warn(f"the vocabulary {path} holds no terms", WakefulWarning, stacklevel=2)
+        warn(f"the vocabulary {path} holds no terms")
     return found

@@ -4,12 +4,11 @@ import io
 import os
 import queue
 import stat
-import warnings
 import wave
 from collections.abc import Iterator
 from typing import Any
 
-from wakeful.errors import AudioError, OptionError, WakefulWarning
+from wakeful.errors import AudioError, OptionError, warn
 from wakeful.graph.structure import Floats
 from wakeful.speech.sound.audio import SAMPLE_RATE, open_audio
 from wakeful.speech.sound.pcm import BY_WIDTH, Pcm
@@ -39,10 +38,6 @@ class _Resumed(io.RawIOBase):
         return data or os.read(0, size)
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, WakefulWarning, stacklevel=2)
-
-
 def standard_input(rate: int | None) -> Iterator[Floats]:
     """Raw 16-bit mono samples or a WAV stream, at once; another format, some seconds at a time."""
     head = b""
@@ -58,7 +53,7 @@ def standard_input(rate: int | None) -> Iterator[Floats]:
             head = head[file.tell() :]
         except (wave.Error, EOFError, RuntimeError):
             stream: Any = _Resumed(head)
-            with open_audio(stream, warn=_warn) as audio:
+            with open_audio(stream, warn=warn) as audio:
                 yield from (block[0] for block in audio.blocks())
             return
     yield pcm.convert(head)
@@ -80,7 +75,7 @@ def microphone(name: str | None) -> Iterator[Floats]:
 
     def take(data: Any, _frames: int, _time: object, status: Any) -> None:
         if status.input_overflow:
-            _warn("the microphone dropped some sound")
+            warn("the microphone dropped some sound")
         blocks.put(bytes(data))
 
     try:

@@ -15,9 +15,9 @@ from wakeful.cli.destination import Destination
 from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs, read_terms
 from wakeful.cli.remote import connection_for
 from wakeful.errors import AudioError, OptionError, StorageError
+from wakeful.speech.events import Event, Notice
 from wakeful.speech.options import Options
 from wakeful.speech.output.writers import FORMATS, SubtitleStyle
-from wakeful.speech.recording import Event, Notice
 from wakeful.speech.transcript import Transcript
 
 _OPENAI_BEAM_SIZE = 5  # what its scripts have in mind when they give only a patience

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from wakeful.client import wire
 from wakeful.client.connection import Connection, Events
 from wakeful.errors import AudioError
-from wakeful.speech.recording import Event
+from wakeful.speech.events import Event
 from wakeful.speech.transcript import Segment
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from wakeful.speech.recording import Notice, Progress
+from wakeful.speech.events import Notice, Progress
 from wakeful.speech.transcript import Segment, Transcript, Word
 
 

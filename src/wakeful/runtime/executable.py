@@ -2,13 +2,12 @@
 
 import math
 import time
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from threading import Lock
 from typing import Any
 
-from wakeful.errors import DeviceError, DeviceMemoryError, WakefulError, WakefulWarning
+from wakeful.errors import DeviceError, DeviceMemoryError, WakefulError, warn
 from wakeful.graph.ops import CacheOp, CacheSpec
 from wakeful.graph.protocols import Backend, Batching, Buffer, Program, Scratch, State, Weights
 from wakeful.graph.structure import Arrays, Segment, Step
@@ -76,9 +75,7 @@ class Executable:
         if not plan.recovers or holds_cache:
             fix = "run `wakeful devices` to test it, or use --device cpu"
             raise DeviceError(f"{message}; {fix}") from cause
-        warnings.warn(
-            f"{message}; its work moves to {plan.host.name}", WakefulWarning, stacklevel=2
-        )
+        warn(f"{message}; its work moves to {plan.host.name}")
         self._compile(plan.without(backend, f"{failure}: {cause}"))
 
     @property

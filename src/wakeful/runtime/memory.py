@@ -1,13 +1,12 @@
 """How much memory a model may still take."""
 
 import ctypes
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
 from wakeful.cgroups import memory_limits
-from wakeful.errors import DeviceMemoryError, WakefulWarning
+from wakeful.errors import DeviceMemoryError, warn
 
 T = TypeVar("T")
 
@@ -32,9 +31,7 @@ def halved(count: int, what: str, error: DeviceMemoryError) -> int:
     if count == 1:
         raise error
     cause = str(error).partition(";")[0]
-    warnings.warn(
-        f"{cause}, so the {what} go from {count} to {count // 2}", WakefulWarning, stacklevel=2
-    )
+    warn(f"{cause}, so the {what} go from {count} to {count // 2}")
     return count // 2
 
 

@@ -23,7 +23,7 @@ from wakeful.server.metrics import Metrics
 from wakeful.server.minds import Choice, Minds, Question
 from wakeful.server.refusals import RefusalError
 from wakeful.server.settings import Settings
-from wakeful.speech.recording import Notice, Progress
+from wakeful.speech.events import Notice, Progress
 from wakeful.speech.request import Request
 from wakeful.speech.sound.audio import SAMPLE_RATE, open_audio
 from wakeful.speech.transcript import Segment, Transcript

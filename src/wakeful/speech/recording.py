@@ -14,9 +14,10 @@ from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.speech.batch import Job, T, Work
-from wakeful.speech.decoding.detection import SURE, Votes
+from wakeful.speech.decoding.detection import Votes, is_settled
 from wakeful.speech.decoding.listener import Context, Heard
 from wakeful.speech.engine import Lane
+from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.request import Request
 from wakeful.speech.sound.audio import SAMPLE_RATE, Audio, AudioSource, open_audio
 from wakeful.speech.sound.reader import Reader
@@ -25,24 +26,6 @@ from wakeful.speech.windows import Cutter, Window
 
 _MOST_DETECTION_WINDOWS = 4
 _MOST_DETECTION_SECONDS = 120.0  # that the first text may wait for more speech
-_SURE_SECONDS = 1.5  # of voice; less can be sure and wrong
-
-
-@dataclass(frozen=True)
-class Progress:
-    seconds: float
-    expected_seconds: float | None
-
-
-@dataclass(frozen=True)
-class Notice:
-    """A warning. The transcript repeats it."""
-
-    message: str
-
-
-Event = Segment | Progress | Notice | Transcript | AudioError
-"""A recording's last event is its transcript, or the error that ended it."""
 
 
 class Signal(Enum):
@@ -181,8 +164,7 @@ class Recording:
                 voiced.append(cut.window.voiced_seconds)
                 self._votes.add((yield from _result_of(job)), voiced[-1])
                 self._language, probability = self._votes.winner() or (None, 0.0)
-                is_sure = probability >= SURE and sum(voiced) >= _SURE_SECONDS
-                if is_sure or len(voiced) == _MOST_DETECTION_WINDOWS:
+                if is_settled(probability, sum(voiced)) or len(voiced) == _MOST_DETECTION_WINDOWS:
                     return
 
     def _hear(

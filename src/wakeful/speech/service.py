@@ -9,7 +9,8 @@ from typing import Any
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.speech.batch import Batch, Job, T, Work
 from wakeful.speech.engine import Lane
-from wakeful.speech.recording import Event, Recording, Signal
+from wakeful.speech.events import Event
+from wakeful.speech.recording import Recording, Signal
 from wakeful.speech.request import Request
 from wakeful.speech.sound.audio import AudioSource
 

@@ -1,19 +1,17 @@
 """What `chat` and `generate` return."""
 
 import time
-import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from wakeful.errors import OptionError, WakefulWarning
+from wakeful.errors import warn
 
 if TYPE_CHECKING:
     from wakeful.text.batcher import Batcher
     from wakeful.text.jobs import FinishReason, Generation
 
 Piece = TypeVar("Piece", str, int)
-_MAX_STOPS, _MAX_STOP_CHARACTERS = 64, 256
 
 
 class _Progress:
@@ -40,7 +38,7 @@ class _Progress:
         self.finish_reason = "stop" if job.has_ended else "length"
         if not job.has_ended and len(job.tokens) == batcher.engine.model.context:
             message = f"the reply ends here because it fills the context of {job.limit:,} tokens"
-            warnings.warn(message, WakefulWarning, stacklevel=2)
+            warn(message)
 
 
 class Reply(Generic[Piece]):
@@ -114,35 +112,3 @@ class Reply(Generic[Piece]):
         """Tokens a second after the first, not counting the reader's own time."""
         seconds = self._progress.decode_seconds
         return (self.generated_tokens - 1) / seconds if seconds else None
-
-
-def checked_stops(stop: Any) -> Sequence[str]:
-    stops = [] if stop is None else [stop] if isinstance(stop, str) else stop
-    if not isinstance(stops, list | tuple) or not all(isinstance(s, str) and s for s in stops):
-        raise OptionError(f"stop must be a text or a list of texts, none empty, not {stop!r}")
-    if len(stops) > _MAX_STOPS or any(len(s) > _MAX_STOP_CHARACTERS for s in stops):
-        raise OptionError(f"stop takes {_MAX_STOPS} texts of {_MAX_STOP_CHARACTERS} characters")
-    return stops
-
-
-def before_any_beginning(text: str, marks: Sequence[str]) -> int:
-    """The length of the text, less an ending with which one of the marks begins."""
-    starts = (at for at in range(len(text)) if any(mark.startswith(text[at:]) for mark in marks))
-    return next(starts, len(text))
-
-
-def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Generator[str, None, bool]:
-    """The text before the first stop string. Returns whether there was one."""
-    held = ""
-    for piece in pieces:
-        held += piece
-        found = [(held.index(stop) + len(stop), -len(stop)) for stop in stops if stop in held]
-        safe = sum(min(found)) if found else before_any_beginning(held, stops)
-        if safe:
-            yield held[:safe]
-        if found:
-            return True
-        held = held[safe:]
-    if held:
-        yield held
-    return False

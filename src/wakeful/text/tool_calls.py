@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from wakeful.text.reply import before_any_beginning
+from wakeful.text.stops import before_any_beginning
 
 _WRAPPERS = re.compile(r"</?tool_call>|<\|(?:tool_call_start|tool_call_end|python_tag)\|>")
 _OPENINGS = "<tool_call>", "<|tool_call_start|>", "<|python_tag|>", '{"name"', '{"type"'

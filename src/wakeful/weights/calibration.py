@@ -1,14 +1,13 @@
 """A model's static scales, and the file that keeps them. A stale or damaged one is made again."""
 
 import json
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import xxhash
 
-from wakeful.errors import WakefulWarning
+from wakeful.errors import warn
 from wakeful.files import atomic_write
 from wakeful.formats.static import INPUT_LIMIT
 from wakeful.graph.protocols import Weights
@@ -69,5 +68,5 @@ def load(weights: Weights, widths: Mapping[str, int]) -> dict[str, Scale] | None
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     message = f"{path} is stale or damaged, so the model is calibrated again on the built-in text"
-    warnings.warn(message, WakefulWarning, stacklevel=2)
+    warn(message)
     return None

@@ -1,5 +1,6 @@
 """Turns a model's name into a folder, and downloads it only if it is not already here."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from wakeful.errors import ModelError, WakefulError
 from wakeful.weights.checkpoint import SHARD_INDEX, SINGLE_FILE, weight_files
+
+Model = str | os.PathLike[str]
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _SMALL_FILES = [
@@ -23,9 +26,11 @@ _SMALL_FILES = [
     SHARD_INDEX,
 ]
 
+logger = logging.getLogger(__name__)
+
 
 def locate(
-    model: str | os.PathLike[str],
+    model: Model,
     short_names: Mapping[str, str],
     download_dir: str | os.PathLike[str] | None = None,
     vet: Callable[[Path], object] = lambda _: None,
@@ -78,6 +83,7 @@ def _download(repository: str, cache: Path, vet: Callable[[Path], object]) -> Pa
         # The weights come last, so that their presence vouches for the optional files.
         folder = Path(snapshot_download(repository, cache_dir=cache, allow_patterns=_SMALL_FILES))
         vet(folder)
+        logger.info("Downloading %s; this is done once", repository)
         names = [path.name for path in weight_files(folder)]
         snapshot_download(repository, cache_dir=cache, allow_patterns=[*_SMALL_FILES, *names])
     except WakefulError:

@@ -10,7 +10,6 @@ import logging
 import mmap
 import os
 import struct
-import warnings
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +19,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from wakeful.errors import StorageError, WakefulWarning
+from wakeful.errors import StorageError, warn
 from wakeful.files import atomic_write
 
 _VERSION = 1
@@ -80,11 +79,9 @@ def load_or_pack(
         cause = f"{path} does not read back as it was written"
     except (OSError, StorageError) as error:
         cause = str(error)
-    warnings.warn(
+    warn(
         f"packed weights cannot be cached, so they are held in memory and every start is slow: "
-        f"{cause}",
-        WakefulWarning,
-        stacklevel=2,
+        f"{cause}"
     )
     return [[np.ascontiguousarray(array) for array in group] for group in pack()]
 

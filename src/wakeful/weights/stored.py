@@ -29,7 +29,9 @@ def made_files(*checkpoints: Path) -> list[Path]:
     """From those folders' weights; or with none given, from any."""
     tags = [tag_of(str(folder.resolve())) for folder in checkpoints] or [""]
     folders = (cache_folder() / kind for kind in ("packed", "calibration"))
-    return [file for folder in folders for tag in tags for file in folder.glob(f"*{tag}.*")]
+    made = [file for folder in folders for tag in tags for file in folder.glob(f"*{tag}.*")]
+    # AMD's runtime names its own files, so nothing says which model they belong to.
+    return made + ([] if checkpoints else list((cache_folder() / "vitisai").glob("*")))
 
 
 def stored_models(download_dir: str | os.PathLike[str] | None) -> list[Stored]:
@@ -45,7 +47,6 @@ def stored_models(download_dir: str | os.PathLike[str] | None) -> list[Stored]:
 
 def remove(*paths: Path) -> int:
     """Returns the bytes that it freed."""
-
     try:
         size = size_of(*paths)
         for path in paths:

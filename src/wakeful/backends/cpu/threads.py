@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from wakeful.arguments import number
 from wakeful.cgroups import cpu_quotas, read_line
-from wakeful.errors import OptionError
 
 MAX_THREADS = 1024
 
@@ -12,9 +12,7 @@ MAX_THREADS = 1024
 def thread_count(asked: int | None) -> int:
     if asked is None:
         return default_threads()
-    if isinstance(asked, bool) or not isinstance(asked, int) or not 1 <= asked <= MAX_THREADS:
-        raise OptionError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {asked!r}")
-    return asked
+    return int(number("threads", asked, int, 1, MAX_THREADS))
 
 
 def default_threads(root: Path = Path("/")) -> int:

@@ -1,7 +1,6 @@
 """Chooses the instruction set, and trusts it only once it agrees with the portable one."""
 
 import os
-import warnings
 from functools import cache
 
 import numpy as np
@@ -10,7 +9,7 @@ from wakeful import _native
 from wakeful.backends.cpu.lowering import distinct_packs, lower
 from wakeful.backends.cpu.program import CpuProgram
 from wakeful.backends.cpu.techniques import Techniques
-from wakeful.errors import DeviceError, WakefulWarning
+from wakeful.errors import DeviceError, warn
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
@@ -33,7 +32,7 @@ def choose_tier() -> str:
         if agrees_with_portable(tier):
             return tier
         message = f"the {tier} kernels failed their self-test, so slower ones are used"
-        warnings.warn(message, WakefulWarning, stacklevel=2)
+        warn(message)
     return supported[0]
 
 

@@ -5,20 +5,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from math import prod
 
 import numpy as np
 
 from wakeful.backends.onnx import lowering, static
 from wakeful.backends.onnx.cache import OnnxCache
 from wakeful.backends.onnx.floats import FloatPiece
-from wakeful.backends.onnx.runtimes import Arrays, Runtime, Session
+from wakeful.backends.onnx.runtimes import Runtime, Session
 from wakeful.backends.onnx.static import StaticPiece
 from wakeful.errors import DeviceError, WakefulError
 from wakeful.graph import ops
 from wakeful.graph.cost import operations, weight_count
 from wakeful.graph.protocols import Scratch, State, Weights
-from wakeful.graph.structure import Floats, Node, Segment, Step
+from wakeful.graph.structure import Arrays, Floats, Node, Segment, Step
 from wakeful.weights.packed import Group, load_or_pack
 
 _MAX_PIECE_WEIGHTS = 200_000_000  # an ONNX file holds at most 2 GB
@@ -133,7 +132,7 @@ def _as_device_error() -> Iterator[None]:
 
 
 def _width(cache: ops.CacheSpec) -> int:
-    return prod((cache.heads, cache.head_size))
+    return cache.heads * cache.head_size
 
 
 def _reads_cache(segment: Segment) -> bool:

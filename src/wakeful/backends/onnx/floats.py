@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from wakeful.backends.onnx.cache import OnnxCache
 from wakeful.backends.onnx.lowering import port_names, writer_before
-from wakeful.backends.onnx.runtimes import Arrays, Session
+from wakeful.backends.onnx.runtimes import Session
 from wakeful.errors import DeviceError
 from wakeful.graph import ops
 from wakeful.graph.protocols import State
-from wakeful.graph.structure import Node, Segment, Value
+from wakeful.graph.structure import Arrays, Node, Segment, Value
 
 _SIZES = (0.25, 0.375, 0.625, 1.0)  # as shares of the typical rows: a whole window
 _DECODE_ROWS = 4  # a prompt's opening or a short draft, all of one sequence

@@ -12,12 +12,11 @@ from threading import Lock
 from typing import Any, Protocol
 
 import xxhash
-from numpy.typing import NDArray
 
 from wakeful.errors import DeviceError
+from wakeful.graph.structure import Arrays
 from wakeful.weights.packed import cache_folder
 
-Arrays = dict[str, NDArray[Any]]
 Session = Callable[[Arrays], Arrays]
 
 # Qualcomm's compiler only warns of a name that it does not know.

@@ -6,7 +6,6 @@ import os
 import select
 import subprocess
 import tempfile
-import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ import numpy as np
 
 from wakeful.backends.xdna import toolchain
 from wakeful.backends.xdna.design import Bytes, Design, Run
-from wakeful.errors import DeviceError, WakefulWarning
+from wakeful.errors import DeviceError, warn
 
 _SHARED_BYTES = 1 << 30  # only the pages that are used take memory
 _MOST_CHAINED = 24
@@ -160,5 +159,5 @@ class Host:
             try:
                 return self._attempt(work)
             except DeviceError as error:
-                warnings.warn(f"{error}; trying once more, afresh", WakefulWarning, stacklevel=2)
+                warn(f"{error}; trying once more, afresh")
                 return self._attempt(work)

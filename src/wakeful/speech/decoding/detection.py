@@ -14,9 +14,14 @@ from wakeful.speech.engine import Engine, Feed, Lane
 from wakeful.speech.features import Pooling
 from wakeful.speech.windows import Window
 
-SURE = 0.7
+_SURE = 0.7
+_SURE_SECONDS = 1.5  # of voice; less can be sure and wrong
 _UTTERANCE_PAUSE_FRAMES = 6
 _LEAST_UTTERANCE_SECONDS = 0.7  # of voice
+
+
+def is_settled(probability: float, voiced_seconds: float) -> bool:
+    return probability >= _SURE and voiced_seconds >= _SURE_SECONDS
 
 
 class Votes:
@@ -62,7 +67,7 @@ class Detector:
             lane.hold(window.levelled, layout)
             (reply,) = yield [Feed(lane, 0, 0, [self._engine.tokens.start], [(0, self._query)])]
             ranked = reply.answers[0].best(0, MAX_CANDIDATES)
-            if not (layout.pooled and is_thorough) or math.exp(ranked[0].logprob) >= SURE:
+            if not (layout.pooled and is_thorough) or math.exp(ranked[0].logprob) >= _SURE:
                 break
         return {self._codes[token]: math.exp(min(0.0, logprob)) for logprob, token in ranked}
 
@@ -79,7 +84,7 @@ class Detector:
             found = yield from self.probabilities(lane, utterance)
             votes.add(found, utterance.voiced_seconds)
             language = next(iter(found))
-            if utterances and found[language] < SURE:
+            if utterances and found[language] < _SURE:
                 language = utterances[-1][0]
             utterances.append((language, first, end))
         groups = [(code, list(run)) for code, run in groupby(utterances, key=lambda u: u[0])]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wakeful.speech.batch import Work
-from wakeful.speech.decoding.detection import SURE
+from wakeful.speech.decoding.detection import is_settled
 from wakeful.speech.decoding.drafts import EarlierHypothesis
 from wakeful.speech.decoding.listener import Context, most_tokens
 from wakeful.speech.decoding.rules import Hypothesis, Rules
@@ -16,7 +16,6 @@ from wakeful.speech.request import Request
 from wakeful.speech.tokens import SECONDS_PER_TIMESTAMP, Tokens
 from wakeful.speech.windows import Window
 
-_SURE_SECONDS = 1.5  # of voice; a language found in less can be sure and wrong
 _MOST_UNHEARD_SECONDS = 1.5  # of voice, after the last place that the model attended to
 _WORD_SECONDS = 0.3
 _SILENCE = 0.6, -1.0  # Whisper's test: the probability of no speech, and the mean log-probability
@@ -62,7 +61,7 @@ def hear(
     if language is None:
         found = yield from request.detector.probabilities(lane, window, is_thorough)
         language = next(iter(found))
-        is_sure = found[language] >= SURE and window.voiced_seconds >= _SURE_SECONDS
+        is_sure = is_settled(found[language], window.voiced_seconds)
     tokens, earlier = engine.tokens, request.prompt(None)
     lane.hold(window.levelled, engine.layout(window.levelled, request.pooling))
     options = replace(request.options, without_timestamps=True, suppress_blank=not given)
