@@ -52,14 +52,33 @@ def test_standard_input():
     assert (done.returncode, done.stdout, done.stderr) == (0, b"Thank you.\n", b"")
 
 
-def test_help_loads_no_heavy_module():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
-    )
-    assert "transcribe" in done.stdout
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--help"], "transcribe"),
+        (["transcribe", str(clip_path("thanks")), "--server", "absent.sock"], "no answer"),
+        (["chat", "Hi", "--server", "absent.sock"], "no answer"),
+    ],
+)
+def test_help_and_clients_load_no_heavy_module(arguments, said):
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
+    done = subprocess.run(command, input="", capture_output=True, text=True)
+    assert said in done.stdout + done.stderr
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"numpy", "av", "rich.console", "huggingface_hub", "wakeful._native"}
+    assert not loaded & {"numpy", "av", "pydantic", "huggingface_hub", "wakeful._native"}
+    assert "--server" in arguments or "rich.console" not in loaded
+
+
+def test_clearing_the_cache_leaves_what_is_not_a_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path))
+    made = [tmp_path / name for name in ("packed/a.bin", "calibration/a.json", "vitisai/key/a")]
+    for path in (*made, other := tmp_path / "wakeful-8765.sock"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(bytes(1_000_000))
+    result = CliRunner().invoke(app, ["models", "--clear-cache"])
+    assert result.output == "cleared the cache: 3 MB\n"
+    assert other.exists() and not any(path.exists() for path in made)
 
 
 def test_a_script_for_openai_whisper_works():

@@ -158,9 +158,13 @@ def test_a_download_that_fails_half_way_is_an_error_and_is_taken_up_again(tmp_pa
             "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
             "HF_HUB_CACHE": str(tmp_path / "hub"),
         }
+        # A model of the wrong kind is refused before its weights, which would fail, are fetched.
+        wrong = wakeful("transcribe", CLIPS / "thanks.flac", "--model", "own/model", **where)
+        assert "not 'whisper'" in wrong.stderr
         asked = "chat", "Hi", "--model", "own/model", "--max-tokens", 2
         failed = wakeful(*asked, **where)
         assert (failed.returncode, "could not be downloaded" in failed.stderr) == (1, True)
+        assert "Downloading own/model" in failed.stderr and "Fetching" not in failed.stderr
         is_broken.clear()
         assert wakeful(*asked, **where).returncode == 0
         hub.shutdown()

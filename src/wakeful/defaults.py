@@ -1,9 +1,10 @@
-"""Defaults that the command's help shows, and so must be had without loading the engine."""
+"""Defaults and limits that the command's help and `--server` need without loading the engine."""
 
 SPEECH_MODEL = "base"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PRUNING_BUDGET = 0.005  # the KL divergence, in nats, that dropping shadows may add
 BATCH_SIZE = 8  # of windows
+MAX_SEQUENCES = 16  # of a window: beams, or samples
 PORT = 8765
 QUEUE_SIZE = 64
 HEAVY_IDLE_SECONDS = 300.0

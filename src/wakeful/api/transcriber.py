@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from wakeful.speech.pipeline import transcribe_all
 from wakeful.speech.request import Request
 from wakeful.speech.sound.audio import SAMPLE_RATE, AudioSource, open_audio
 from wakeful.speech.transcript import Segment, Transcript
-from wakeful.weights.checkpoint import Checkpoint
+from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import Model, locate
 
 _MAX_BATCH_SIZE = 64
@@ -61,7 +62,7 @@ class Transcriber:
         compilers = [_compiler(planner) for planner in planners]
 
         def load(name: Model) -> Engine:
-            checkpoint = Checkpoint(locate(name, whisper.SHORT_NAMES, download_dir))
+            checkpoint = Checkpoint(locate(name, whisper.SHORT_NAMES, download_dir, _vet))
             return Engine(checkpoint, *compilers)
 
         self._engine = load(model)
@@ -168,6 +169,10 @@ def events_of(
 ) -> Generator[Event, None, None]:
     """Progress and notices too, for our own front ends."""
     return ears._events(audios, options)
+
+
+def _vet(folder: Path) -> None:
+    whisper.WhisperConfig.from_json(read_json(path := folder / "config.json"), str(path))
 
 
 def _compiler(planner: Callable[[Graph], Plan]) -> Compiler:

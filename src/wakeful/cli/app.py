@@ -254,7 +254,7 @@ def bench(
     beam_size: BeamSize = None,
     json: Json = False,
 ) -> None:
-    """Measure this machine's speed, stage by stage, beside its limit."""
+    """Time each stage on this machine, beside its limit."""
     flags = dict(locals())
     with reporting_failures():
         from wakeful.cli.bench import run

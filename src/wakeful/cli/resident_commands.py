@@ -53,7 +53,7 @@ def listen(
     model_dir: ModelDir = None,
     server: Server = None,
 ) -> None:
-    """Caption a microphone or standard input, and answer it if asked."""
+    """Caption a microphone or a pipe, and answer it if asked."""
     flags = dict(locals())
     with reporting_failures():
         from wakeful.cli.listen import run
@@ -98,7 +98,7 @@ def serve(
     ] = None,
     model_dir: Annotated[str | None, Option(help="Where downloaded models are kept.")] = None,
 ) -> None:
-    """Keep the models loaded, for OpenAI's clients, Home Assistant and a browser."""
+    """Keep the models loaded. It serves OpenAI's clients, Home Assistant and a browser."""
     flags = dict(locals())
     flags["model"] = None if model == "none" else model
     with reporting_failures():

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from wakeful import defaults
-from wakeful.backends.devices import is_torch
 from wakeful.cli.console import FAILED, ProgressBar, tell
 from wakeful.cli.destination import Destination
 from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs, read_terms
@@ -33,8 +32,11 @@ def run(flags: dict[str, Any]) -> int:
         not flags["output_dir"] or flags["server"] is not None or STANDARD_INPUT in flags["inputs"]
     ):
         raise OptionError("--ray needs files and an --output-dir, and cannot be used with --server")
-    if flags["fp16"] and not is_torch(flags["device"]):
-        tell("warning: --fp16 has no effect on the CPU; --precision chooses int8 or f32")
+    if flags["fp16"]:
+        from wakeful.backends.devices import is_torch  # which --server does without
+
+        if not is_torch(flags["device"]):
+            tell("warning: --fp16 has no effect on the CPU; --precision chooses int8 or f32")
     failures = []
 
     def complain(message: object) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from wakeful.defaults import MAX_SEQUENCES
 from wakeful.errors import ModelError
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import CacheSpec, Dense, Tensor
@@ -23,7 +24,7 @@ SHORT_NAMES = {
         for name in ("small.en", "medium.en", "large-v2", "large-v3", "large-v3.5")
     },
 }
-MAX_CANDIDATES = 17
+MAX_CANDIDATES = MAX_SEQUENCES + 1  # so that a full beam is left if one of them ends
 # Settings that the graphs below take for granted.
 _FIXED = {"model_type": "whisper", "activation_function": "gelu", "scale_embedding": False}
 

@@ -15,9 +15,10 @@ from wakeful.client.connection import Connection
 from wakeful.client.models import RemoteLanguageModel
 from wakeful.errors import ServerError
 from wakeful.models import language
+from wakeful.models.language.decoder import Description
 from wakeful.models.language.settings import Settings as ModelSettings
 from wakeful.server.settings import Settings
-from wakeful.weights.checkpoint import Checkpoint
+from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import locate
 
 
@@ -25,6 +26,10 @@ def _end(process: "subprocess.Popen[str]") -> None:
     process.kill()
     with suppress(subprocess.TimeoutExpired, OSError):
         process.communicate(timeout=10)
+
+
+def _describe(folder: Path) -> Description:
+    return language.describe(ModelSettings(read_json(path := folder / "config.json"), str(path)))
 
 
 class HeavyModel:
@@ -39,10 +44,8 @@ class HeavyModel:
 
     def fetch(self) -> None:
         """At the start, so that no request causes a download or is the first to find a fault."""
-        self._folder = locate(self.name, {}, self._settings.model_dir).absolute()
-        checkpoint = Checkpoint(self._folder)
-        model = language.describe(ModelSettings(checkpoint.config, str(self._folder)))
-        checkpoint.require(model.graph.tensors)
+        self._folder = locate(self.name, {}, self._settings.model_dir, _describe).absolute()
+        Checkpoint(self._folder).require(_describe(self._folder).graph.tensors)
 
     @contextmanager
     def in_use(self) -> Iterator[RemoteLanguageModel]:

@@ -8,10 +8,9 @@ from itertools import pairwise
 from typing import Any
 
 from wakeful.arguments import number
+from wakeful.defaults import MAX_SEQUENCES
 from wakeful.errors import OptionError
-from wakeful.models.whisper import MAX_CANDIDATES
 
-MAX_SEQUENCES = MAX_CANDIDATES - 1
 MAX_TERMS = 100_000
 _MAX_TERM_CHARACTERS = 100
 

@@ -1,0 +1,87 @@
+"""Runs all that the docs' figures come from, in turn. Each step's output is kept in a folder."""
+
+import argparse
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks import command_line, corpus
+from benchmarks.environments import REPOSITORY
+from benchmarks.workspace import BenchmarkError, progress
+
+_PAIR = "benchmarks.speed --short-clips 0 --engines wakeful faster-whisper-batched"
+_POOLING = "benchmarks.accuracy --groups short --engines wakeful wakeful:pooled_padding=False"
+_LANGUAGE = "benchmarks.language --engines wakeful llama.cpp-Q8_0"
+_NO_FLASH = "llama.cpp-Q8_0:flash_attn=False"
+_FOUR_BITS = "wakeful-int4 llama.cpp-Q4_0"
+_SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct".format
+_TEST = "pytest -q -s -m 'corpus or comparison or slow'"
+
+# The arguments of `python -m`.
+STEPS = {
+    "base": f"{_PAIR} --json {{folder}}/base.json",
+    "short-clips": "benchmarks.speed --runs 1 --engines wakeful openvino",
+    "accuracy": "benchmarks.accuracy --per-file --groups recording,chapters,longform,multilingual",
+    "smol": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --new 48",
+    "stages": "wakeful bench --language en {recording}",
+    "stages-text": f"wakeful bench --model {_SMOL('135M')}",
+    "start-up": "benchmarks.start_up",
+    "peers": "benchmarks.speed --runs 1 --short-clips 6 --engines all",
+    "tiny": f"{_PAIR} --model tiny --runs 3",
+    "small": f"{_PAIR} --model small --runs 1",
+    "beam": f"{_PAIR} --beam-size 5 --runs 2",
+    "int8": "benchmarks.accuracy --groups english,short,multilingual "
+    "--engines wakeful wakeful:precision=f32",
+    **{f"pooling-{size}": f"{_POOLING} --model {size}" for size in ("tiny", "base", "small")},
+    "lengths": "benchmarks.scaling lengths --minutes 20 600",
+    "threads": "benchmarks.scaling threads --seconds 492 --runs 3",
+    "techniques": "benchmarks.techniques --runs 1 --seconds 80",
+    "smol-long": f"{_LANGUAGE} --prompt 4096 --new 16 --runs 2",
+    "smol-360m": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model {_SMOL('360M')} --runs 3 --new 24",
+    "qwen": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model qwen1.5-1.8b --runs 1 --new 12",
+    "lfm2": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model lfm2-1.2b --runs 1 --new 12",
+    "second-turn": "benchmarks.second_turn --runs 3",
+    "feed-forward": "benchmarks.feed_forward",
+    "divergence": "benchmarks.divergence",
+    "scheduling": "benchmarks.scheduling",
+    "daemon": "benchmarks.daemon",
+    "live-words": "benchmarks.live words",
+    "live-answers": "benchmarks.live answers",
+    "word-times": f"{_TEST} tests/test_real_speech.py -k word_times",
+    "encoder-error": f"{_TEST} tests/test_against_transformers.py -k 'real_speech and 23'",
+    "logits-error": f"{_TEST} tests/test_language_against_transformers.py -k 'weights and Smol'",
+    **{f"outliers-{n}": f"benchmarks.outliers --model {_SMOL(n)}" for n in ("135M", "360M")},
+    "soak": "benchmarks.soak",
+    "live-hour": "benchmarks.live hour --pace 6",
+    "narrow-formats": f"{_TEST} tests/test_xdna.py -k as_accurate_as_f32",
+}
+
+
+def run_step(name: str, folder: Path) -> bool:
+    places = {"folder": folder, "recording": corpus.benchmark_recording().path}
+    arguments = [word.format(**places) for word in shlex.split(STEPS[name])]
+    start, partial = time.monotonic(), folder / f"{name}.partial"
+    with partial.open("wb") as output, (folder / f"{name}.log").open("wb") as log:
+        command = [sys.executable, "-m", *arguments]
+        status = subprocess.call(command, cwd=REPOSITORY, stdout=output, stderr=log)
+    if not status:
+        partial.replace(folder / f"{name}.txt")
+    progress(f"{name}: {'failed' if status else 'done'} in {time.monotonic() - start:.0f} s")
+    return not status
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.everything", description=__doc__)
+    parser.add_argument("folder", type=Path, help="a step that is already there is not run again")
+    parser.add_argument("--only", nargs="+", choices=STEPS, default=list(STEPS), metavar="STEP")
+    options = parser.parse_args()
+    (folder := options.folder.resolve()).mkdir(parents=True, exist_ok=True)
+    left = (name for name in options.only if not (folder / f"{name}.txt").exists())
+    if failed := [name for name in left if not run_step(name, folder)]:
+        raise BenchmarkError(f"{', '.join(failed)} failed; their logs are in {folder}")
+
+
+if __name__ == "__main__":
+    command_line.run(main)

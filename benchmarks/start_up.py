@@ -1,0 +1,38 @@
+"""How long whole commands take, with the model cached and with a daemon."""
+
+import argparse
+import subprocess
+import sys
+import time
+from statistics import median
+
+from benchmarks import command_line
+from benchmarks.environments import REPOSITORY
+from benchmarks.serving import RunningDaemon
+
+
+def seconds(*arguments: object) -> float:
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "wakeful", *map(str, arguments)]
+    subprocess.run(command, check=True, stdin=subprocess.DEVNULL, capture_output=True)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.start_up", description=__doc__)
+    parser.add_argument("--runs", type=command_line.at_least(1), default=10)
+    options = parser.parse_args()
+    transcribe = "transcribe", REPOSITORY / "tests/clips/command.flac"
+    with RunningDaemon() as daemon:
+        commands = {
+            "--help": ["--help"],
+            "a 3 s clip": transcribe,
+            "the same with --server": [*transcribe, "--server", daemon.url],
+        }
+        for name, arguments in commands.items():
+            seconds(*arguments)
+            print(f"{name}: {median(seconds(*arguments) for _ in range(options.runs)):.2f} s")
+
+
+if __name__ == "__main__":
+    command_line.run(main)
