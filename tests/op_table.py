@@ -219,6 +219,7 @@ def lstm(rng, rows, width, rectified):
 @case(
     *((rows, 2, 64, 1) for rows in (1, 2, 15, 16, 17, 31, 32, 33, 63, 64, 65, 200)),
     *((70, 2, size, 1) for size in (7, 16, 65, 128, 192)),
+    (300, 12, 16, 1),  # enough for a task to take several tiles of queries
     (130, 1, 64, 0),  # flat weights make the largest integer sums
     (130, 1, 64, 3),
 )

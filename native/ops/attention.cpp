@@ -276,7 +276,7 @@ class Attention : public Op {
                                 call.row(bias_), worker.own[0].reserve<float>(keys * size));
     });
     // A tile fetches the next one's queries, so a task has several where there are plenty.
-    const int tiles = std::clamp(heads_ * call.rows / (16 * kQueryTile * call.threads()), 1, 4);
+    const int tiles = std::clamp(call.rows / kQueryTile * heads_ / (16 * call.threads()), 1, 4);
     for_query_tiles(call, tiles * kQueryTile, [&](int index, int first, int count, Worker& worker) {
       const int at = index * head_size_;
       call.kernels.attend_integer(head_at(index), call.row(queries_, first) + at, count,

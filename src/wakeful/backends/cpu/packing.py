@@ -12,6 +12,7 @@ from wakeful.formats import bf16, bfp16, int4, int8, static
 from wakeful.graph.ops import Dense, Tensor
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Floats
+from wakeful.weights.dense import read_bias, read_matrix
 from wakeful.weights.packed import Group
 
 VERSION = 3  # raise it whenever the bytes that this package packs change
@@ -81,10 +82,6 @@ def _screen_panels(rotated: Floats) -> tuple[NDArray[Any], Floats, Floats]:
     return *_int4_layout(rough), np.sqrt(np.square(errors).mean(axis=1))
 
 
-def _bias(weights: Weights, dense: Dense) -> Floats:
-    return weights.read(dense.bias) if dense.bias else np.zeros(dense.outputs, np.float32)
-
-
 def floats(weights: Weights, tensor: Tensor) -> Group:
     return [weights.read(tensor)]
 
@@ -96,7 +93,7 @@ def halves(weights: Weights, tensor: Tensor) -> Group:
 
 
 def taps(weights: Weights, dense: Dense) -> Group:
-    return [np.ascontiguousarray(weights.read(dense.weight)[:, 0].T), _bias(weights, dense)]
+    return [np.ascontiguousarray(weights.read(dense.weight)[:, 0].T), read_bias(weights, dense)]
 
 
 def signs(_: Weights, width: int) -> Group:
@@ -116,21 +113,15 @@ def _narrowed(every: list[Floats], narrowing: str) -> list[Floats]:
     return [bfp16.rounded(rows[:, order])[:, order.argsort()] for rows in every]
 
 
-def _read_matrices(weights: Weights, parts: tuple[Dense, ...]) -> list[Floats]:
-    read = (weights.read(part.weight) for part in parts)
-    # `unfold` lays a convolution's input out tap by tap.
-    return [rows if rows.ndim == 2 else rows.swapaxes(1, 2).reshape(len(rows), -1) for rows in read]
-
-
 def block_order(weights: Weights, parts: tuple[Dense, ...]) -> Group:
-    return [bfp16.channel_order(np.concatenate(_read_matrices(weights, parts)))]
+    return [bfp16.channel_order(read_matrix(weights, *parts))]
 
 
 def matrices(
     weights: Weights, parts: tuple[Dense, ...], format: Format, narrowing: str | None
 ) -> Group:
     """Of products that share their input."""
-    every = _read_matrices(weights, parts)
+    every = [read_matrix(weights, part) for part in parts]
     every = _narrowed(every, narrowing) if narrowing else every
     scales = np.ones(every[0].shape[1], np.float32)
     if format is Format.INT4:
@@ -143,14 +134,14 @@ def matrices(
             arrays += _joined(_int8_panels, _chunks(rows))
         else:
             arrays += _joined(_int4_panels, (chunk / scales for chunk in _chunks(rows)))
-        arrays.append(_to_strips(_bias(weights, part)))
+        arrays.append(_to_strips(read_bias(weights, part)))
     return arrays
 
 
 def static_matrix(weights: Weights, dense: Dense) -> Group:
     levels, gains, units = static.quantize(weights.read(dense.weight))
     rows = _to_strips(levels * gains[:, None])
-    return [_panels(rows, 1), np.zeros(len(rows), np.float32), units, _bias(weights, dense)]
+    return [_panels(rows, 1), np.zeros(len(rows), np.float32), units, read_bias(weights, dense)]
 
 
 def by_channel(weights: Weights, tensor: Tensor, frequent: tuple[int, ...]) -> Group:

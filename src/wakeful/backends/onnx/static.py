@@ -18,18 +18,15 @@ from wakeful.formats import static
 from wakeful.graph import ops
 from wakeful.graph.protocols import State, Weights
 from wakeful.graph.structure import Floats, Segment
+from wakeful.weights.dense import read_bias, read_matrix
 
 _OPSET = 21  # the first with 16-bit quantisation
 _ZERO = 32768
 
 
-def _matrix(op: ops.StaticLinear, weights: Weights) -> static.Quantized:
-    return static.quantize(np.concatenate([weights.read(part.weight) for part in op.parts]))
-
-
 def lower(op: ops.StaticLinear, rows: int, weights: Weights) -> tuple[bytes, Floats, Floats]:
     """The graph, what a unit of each output is worth at a step of 1, and the biases."""
-    levels, gains, units = _matrix(op, weights)
+    levels, gains, units = static.quantize(read_matrix(weights, *op.parts))
     graph, scale = Writer(_OPSET), (1 / _ZERO, np.array(_ZERO, np.uint16))
     x = graph.input("levels", rows, levels.shape[1], type=TensorProto.UINT16)
     no_offset = np.zeros(len(levels), np.int8)
@@ -37,8 +34,7 @@ def lower(op: ops.StaticLinear, rows: int, weights: Weights) -> tuple[bytes, Flo
     product = graph.op("MatMul", graph.op("DequantizeLinear", x, *scale), matrix)
     y = graph.op("QuantizeLinear", product, *scale)
     graph.output(y, "product", rows, len(levels), type=TensorProto.UINT16)
-    biases = [weights.read(p.bias) if p.bias else np.zeros(p.outputs, "f4") for p in op.parts]
-    return graph.finish(), units, np.concatenate(biases)
+    return graph.finish(), units, read_bias(weights, *op.parts)
 
 
 class StaticPiece:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from wakeful.graph import ops
 from wakeful.graph.protocols import Weights
+from wakeful.weights.dense import read_bias
 
 Held = dict[tuple[object, ...], Tensor]
 
@@ -34,5 +35,4 @@ class DeviceWeights:
     def bias(self, *parts: ops.Dense) -> Tensor | None:
         if not any(part.bias for part in parts):
             return None
-        biases = [self.source.read(p.bias) if p.bias else np.zeros(p.outputs, "f4") for p in parts]
-        return torch.from_numpy(np.concatenate(biases)).to(self.device, self.dtype)
+        return torch.from_numpy(read_bias(self.source, *parts)).to(self.device, self.dtype)

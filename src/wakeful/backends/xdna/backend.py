@@ -22,6 +22,7 @@ from wakeful.graph import ops
 from wakeful.graph.cost import Cost, total
 from wakeful.graph.protocols import Buffer, State, Weights
 from wakeful.graph.structure import Floats, Node, Segment
+from wakeful.weights.dense import read_bias, read_matrix
 from wakeful.weights.packed import Group, load_or_pack
 
 _VERSION = 2  # raise it whenever the bytes that this package packs change
@@ -156,19 +157,15 @@ def _remainder(values: Floats, product: Product) -> Floats:
 
 
 def _pack(op: ops.Op, product: Product, weights: Weights, terms: int) -> list[Group]:
-    parts = _parts(op)
-    matrix = np.concatenate([weights.read(part.weight) for part in parts])
-    if matrix.ndim == 3:  # tap by tap, as `_unfolded` lays the input out
-        matrix = matrix.swapaxes(1, 2).reshape(len(matrix), -1)
-    biases = [weights.read(p.bias) if p.bias else np.zeros(p.outputs, "f4") for p in parts]
+    matrix, bias = read_matrix(weights, *_parts(op)), read_bias(weights, *_parts(op))
     if not isinstance(op, ops.StaticLinear):
         orders: Group = [bfp16.channel_order(matrix)] if product.format == "bfp16" else []
         matrix = matrix[:, orders[0]] if orders else matrix
         if terms > 1:
             matrix = np.hstack([matrix, matrix, _remainder(matrix, product)][:terms])
-        return [list(encode_weights(product, matrix)), [np.concatenate(biases)], orders]
+        return [list(encode_weights(product, matrix)), [bias], orders]
     levels, gains, units = static.quantize(matrix)
-    return [list(encode_weights(product, levels)), [np.concatenate(biases), gains, units], []]
+    return [list(encode_weights(product, levels)), [bias, gains, units], []]
 
 
 def _unfolded(op: ops.Conv1d, x: Floats) -> Floats:

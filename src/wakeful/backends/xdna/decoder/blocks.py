@@ -28,6 +28,7 @@ from wakeful.backends.xdna.decoder.stage import Stage, deal
 from wakeful.graph import ops
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Floats
+from wakeful.weights.dense import read_bias, read_matrix
 from wakeful.weights.packed import Group
 
 STEP = PAYLOAD // BLOCK  # the depth of a page that has BLOCK outputs
@@ -49,8 +50,7 @@ def ceiling(count: int, size: int) -> int:
 
 
 def _matrix(weights: Weights, parts: Sequence[ops.Dense]) -> tuple[Floats, Floats]:
-    biases = [weights.read(p.bias) if p.bias else np.zeros(p.outputs, "f4") for p in parts]
-    return np.concatenate([weights.read(p.weight) for p in parts]), np.concatenate(biases)
+    return read_matrix(weights, *parts), read_bias(weights, *parts)
 
 
 def _function(op: Product) -> str:
