@@ -53,6 +53,16 @@ def test_bits_do_not_depend_on_the_thread_count(name, precision, tier):
         np.testing.assert_equal(other, alone)
 
 
+def test_a_row_reads_a_cache_to_the_same_bits_alone_as_in_company(tier):
+    made, segment, weights = op_table.make("cache-150-64")
+    counts = np.array([1, 63, 64, 65, 128, 129, 150])
+    rows = {"q": made.steps[0]["q"][:7], "from": np.full(7, 2), "n": counts}
+    each = [{name: column[at : at + 1] for name, column in rows.items()} for at in range(7)]
+    steps = [made.steps[0] | asked for asked in (rows, *each)]
+    together, *alone, _ = op_table.run(CpuBackend("int8", 1), segment, weights, steps)
+    np.testing.assert_array_equal(np.vstack([found["y1"] for found in alone]), together["y1"])
+
+
 @given(st.integers(0, 2**32 - 1), st.integers(1, 700), st.sampled_from([0, 1, 1000]))
 def test_no_16_bit_sum_can_overflow(seed, width, outlier):
     rows = np.random.default_rng(seed).standard_normal((4, width)).astype(np.float32)

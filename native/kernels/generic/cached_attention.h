@@ -83,14 +83,20 @@ void write_key(const CacheHead& head, int position, const float* key, const floa
       head, [&](auto zero) { write_key_as<decltype(zero)>(head, position, key, value, bias); });
 }
 
+// The widest tile of this many rows that the registers hold and that divides 64 columns.
+template <int kRows>
+constexpr int vectors_for() {
+  constexpr int kRoom = kAccumulators / kRows;
+  constexpr int kWanted = kRoom >= 8 ? 8 : kRoom >= 4 ? 4 : kRoom >= 2 ? 2 : 1;
+  return kWanted * kLanes > 64 ? 64 / kLanes : kWanted;
+}
+
 // out[r][0..64) += the sum over i < count of factors[r][i] * matrix[i][0..64).
 template <int kRows, class T>
 WAKEFUL_NOINLINE void accumulate_rows(const float* factors, size_t factor_stride, const T* matrix,
                                       size_t matrix_stride, int count, float* out,
                                       size_t out_stride, size_t ahead_bytes) {
-  constexpr int kRoom = kAccumulators / kRows;
-  constexpr int kWanted = kRoom >= 8 ? 8 : kRoom >= 4 ? 4 : kRoom >= 2 ? 2 : 1;
-  constexpr int kVectors = kWanted * kLanes > 64 ? 64 / kLanes : kWanted;
+  constexpr int kVectors = vectors_for<kRows>();
   WAKEFUL_NO_UNROLL
   for (int column = 0; column < 64; column += kVectors * kLanes) {
     Vec sums[kRows][kVectors];
@@ -231,7 +237,64 @@ void attend_as(const CacheHead& head, const Query* queries, int rows, float* wor
   }
 }
 
+// Adds a block's values to `mixed` while it scores the next block's keys, for heads of 64. Two
+// streams keep more lines on their way from memory than one.
+WAKEFUL_INLINE void mix_and_score(const CacheHead& head, int index, const float* query,
+                                  const float* factors, float* mixed, float* scores) {
+  constexpr int kVectors = vectors_for<2>();
+  const Block<int8_t> block(head, index), next(head, index + 1);
+  const auto fetch = [ahead = head.block_bytes](const void* place) {
+    WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(place) + ahead);
+  };
+  WAKEFUL_NO_UNROLL
+  for (int column = 0; column < 64; column += kVectors * kLanes) {
+    Vec sums[kVectors], products[kVectors];
+    for_tile<1, kVectors>([&](int, int v) {
+      sums[v] = load(mixed + column + v * kLanes);
+      products[v] = splat(0.0f);
+    });
+    WAKEFUL_NO_UNROLL
+    for (int i = 0; i < 64; ++i) {
+      const int8_t *keys = next.keys + 64 * i + column, *values = block.values + 64 * i + column;
+      fetch(keys), fetch(values), fetch(next.key_scales + 3 * i);
+      for_tile<1, kVectors>([&](int, int v) {
+        sums[v] = mul_add(splat(factors[i]), load(values + v * kLanes), sums[v]);
+        products[v] = mul_add(splat(query[i]), load(keys + v * kLanes), products[v]);
+      });
+    }
+    for_tile<1, kVectors>([&](int, int v) {
+      const int at = column + v * kLanes;
+      store(mixed + at, sums[v]);
+      store(scores + at,
+            mul_add(products[v], load(next.key_scales + at), load(next.key_bias + at)));
+    });
+  }
+}
+
+// attend_as, with the same bits, for a row of Whisper's that is decoded by itself.
+void attend_alone(const CacheHead& head, const Query& query) {
+  alignas(64) float scaled[64], mixed[64] = {}, scores[2][kKeyBlock];
+  scale_query(head, query.row, scaled);
+  score_block(head, Block<int8_t>(head, 0), scaled, 1, scores);
+  Softmax softmax{splat(0.0f), kMasked / 2};
+  for (int index = 0, left = query.key_count; left > 0; ++index, left -= kKeyBlock) {
+    const Block<int8_t> block(head, index);
+    float* factors = scores[index % 2];
+    for (int i = left; i < kKeyBlock; ++i) factors[i] = kMasked;
+    softmax.weigh(factors, block.value_scales, mixed, 64);
+    if (left > kKeyBlock) {
+      mix_and_score(head, index, scaled, factors, mixed, scores[1 - index % 2]);
+    } else {
+      accumulate(1, factors, 0, block.values, 64, left, mixed, 0, 0);
+    }
+  }
+  const Vec inverse = splat(1.0f / sum_of(softmax.total));
+  for (int i = 0; i < 64; i += kLanes) store(query.out + i, load(mixed + i) * inverse);
+}
+
 void attend(const CacheHead& head, const Query* queries, int count, float* workspace) {
+  if (count == 1 && head.head_size == 64 && head.entry_bytes == 1)
+    return attend_alone(head, queries[0]);
   with_entry_type(head,
                   [&](auto zero) { attend_as<decltype(zero)>(head, queries, count, workspace); });
 }

@@ -4,11 +4,15 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, Queue
+from typing import cast
+
+import numpy as np
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.sound.audio import Audio
 
 _BLOCKS_AHEAD = 12
+_MOST_JOINED = 4
 
 
 class Reader:
@@ -47,7 +51,13 @@ class Reader:
         item = self._queue.get()
         if isinstance(item, BaseException):
             raise item
-        return item
+        if not isinstance(item, np.ndarray):
+            return item
+        # Those that are already waiting come with it, since each costs its taker a fixed time.
+        blocks, waiting = [item], self._queue.queue
+        while len(blocks) < _MOST_JOINED and waiting and isinstance(waiting[0], np.ndarray):
+            blocks.append(cast(Floats, self._queue.get()))
+        return np.hstack(blocks) if len(blocks) > 1 else item
 
     def stop(self) -> None:
         self._stopped = True
