@@ -6,7 +6,7 @@ import subprocess
 import boundary
 import op_table
 import pytest
-from replay import X86_TIERS, Replay, build, unused_tiers
+from replay import NATIVE, X86_TIERS, Replay, build, unused_tiers
 
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
@@ -77,6 +77,43 @@ def test_the_op_table(name, built, monkeypatch):
             for case in op_table.names_for(backend.precision):
                 op_table.check(case, backend)
     replay.close()
+
+
+DOT_ALONE = """
+#include "kernels/vec/prelude.h"
+#if BY_INTRINSIC
+#undef WAKEFUL_DOT_IN_PLACE
+#endif
+namespace wakeful {
+#include WAKEFUL_VECTORS
+using Vector = decltype(Ints::v);
+Vector alone(Vector sum, Vector weights, Vector row) { return dot({sum}, {weights}, {row}).v; }
+}
+"""
+
+
+@on_x86
+@pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("vectors", "flags"),
+    [("avx2", "-mfma -mavxvnni"), ("avx512", "-march=cascadelake")],
+)
+def test_vnni_assembly_is_the_intrinsics_instruction(compiler, vectors, flags, tmp_path):
+    """SIMDe emulates the intrinsic, so this is what ties its results to the assembly."""
+
+    def instructions(by_intrinsic):
+        header = f'-DWAKEFUL_VECTORS="kernels/vec/{vectors}.h"'
+        defines = [header, "-DWAKEFUL_VNNI=1", f"-DBY_INTRINSIC={by_intrinsic}"]
+        command = [compiler, "-std=c++17", "-O2", "-c", f"-I{NATIVE}", *flags.split(), *defines]
+        output = tmp_path / "dot.o"
+        subprocess.run(
+            [*command, "-xc++", "-", "-o", output], input=DOT_ALONE, text=True, check=True
+        )
+        listing = subprocess.check_output(["objdump", "-d", output], text=True)
+        return [line for line in listing.splitlines() if "vpdpbusd" in line]
+
+    assert len(by_assembly := instructions(0)) == 1
+    assert by_assembly == instructions(1)
 
 
 def test_damaged_calls_stay_in_bounds(built):

@@ -80,7 +80,13 @@ WAKEFUL_INLINE Ints remove_offset(Ints weights) {
 
 #if WAKEFUL_VNNI
 WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
+#ifdef WAKEFUL_DOT_IN_PLACE
+  __m256i total = sum.v;
+  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(weights.v), "x"(row.v));
+  return {total};
+#else
   return {_mm256_dpbusd_avx_epi32(sum.v, weights.v, row.v)};
+#endif
 }
 WAKEFUL_INLINE Ints widen(Ints sum) { return sum; }
 #else

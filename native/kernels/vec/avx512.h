@@ -75,7 +75,13 @@ WAKEFUL_INLINE Ints remove_offset(Ints weights) {
 
 #if WAKEFUL_VNNI
 WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
+#ifdef WAKEFUL_DOT_IN_PLACE
+  __m512i total = sum.v;
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(weights.v), "v"(row.v));
+  return {total};
+#else
   return {_mm512_dpbusd_epi32(sum.v, weights.v, row.v)};
+#endif
 }
 WAKEFUL_INLINE Ints widen(Ints sum) { return sum; }
 #else

@@ -49,9 +49,11 @@
 #endif
 
 // Keeps a running sum in its register. Without it the compiler reorders an unrolled chain of
-// additions and spills every product.
+// additions and spills every product. VNNI's dot product is written as assembly to the same end:
+// given the intrinsic, gcc and clang copy a tile's sums about and spill over half of them.
 #if defined(__GNUC__) && defined(__x86_64__) && !defined(WAKEFUL_SIMDE)
 #define WAKEFUL_PIN(sum) __asm__("" : "+v"(sum))
+#define WAKEFUL_DOT_IN_PLACE
 #else
 #define WAKEFUL_PIN(sum) static_cast<void>(sum)
 #endif
