@@ -11,7 +11,9 @@ from benchmarks import command_line, corpus
 from benchmarks.environments import REPOSITORY
 from benchmarks.workspace import BenchmarkError, progress
 
-_PAIR = "benchmarks.speed --short-clips 0 --engines wakeful faster-whisper-batched"
+# Which of these two peers is the fastest depends on the processor and the model.
+_FASTEST = "--engines wakeful faster-whisper-batched openvino"
+_RECORDING = f"benchmarks.speed --short-clips 0 {_FASTEST}"
 _POOLING = "benchmarks.accuracy --groups short --engines wakeful wakeful:pooled_padding=False"
 _LANGUAGE = "benchmarks.language --engines wakeful llama.cpp-Q8_0"
 _NO_FLASH = "llama.cpp-Q8_0:flash_attn=False"
@@ -21,17 +23,18 @@ _TEST = "pytest -q -s -m 'corpus or comparison or slow'"
 
 # The arguments of `python -m`.
 STEPS = {
-    "base": f"{_PAIR} --json {{folder}}/base.json",
-    "short-clips": "benchmarks.speed --runs 1 --engines wakeful openvino",
+    "base": f"{_RECORDING} --json {{folder}}/base.json",
+    "short-clips": f"benchmarks.speed --runs 1 {_FASTEST}",
     "accuracy": "benchmarks.accuracy --per-file --groups recording,chapters,longform,multilingual",
     "smol": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --new 48",
     "stages": "wakeful bench --language en {recording}",
     "stages-text": f"wakeful bench --model {_SMOL('135M')}",
     "start-up": "benchmarks.start_up",
     "peers": "benchmarks.speed --runs 1 --short-clips 6 --engines all",
-    "tiny": f"{_PAIR} --model tiny --runs 3",
-    "small": f"{_PAIR} --model small --runs 1",
-    "beam": f"{_PAIR} --beam-size 5 --runs 2",
+    "tiny": f"{_RECORDING} --model tiny --runs 3",
+    "small": f"{_RECORDING} --model small --runs 1",
+    "beam": "benchmarks.speed --short-clips 0 --beam-size 5 --runs 2 "
+    "--engines wakeful faster-whisper-batched",
     "int8": "benchmarks.accuracy --groups english,short,multilingual "
     "--engines wakeful wakeful:precision=f32",
     **{f"pooling-{size}": f"{_POOLING} --model {size}" for size in ("tiny", "base", "small")},
