@@ -74,8 +74,18 @@ def join(name: str, parts: Sequence[Recording]) -> Recording:
     return Recording(name, path, text, parts[0].language, sum(part.seconds for part in parts))
 
 
+def _difficult_utterances() -> list[Recording]:
+    return [r for r in transcribed("english") if r.subset == "test-other"]
+
+
 def benchmark_recording() -> Recording:
-    return join("test-other", [r for r in transcribed("english") if r.subset == "test-other"])
+    return join("test-other", _difficult_utterances())
+
+
+def rotations() -> list[Recording]:
+    """The benchmark recording begun at every fourth utterance, which moves every engine's cuts."""
+    parts = _difficult_utterances()
+    return [join(f"from-{at}", parts[at:] + parts[:at]) for at in range(0, len(parts), 4)]
 
 
 def chapters() -> list[Recording]:
@@ -90,6 +100,7 @@ def short_clips() -> list[Recording]:
 
 GROUPS: dict[str, Callable[[], list[Recording]]] = {
     "recording": lambda: [benchmark_recording()],
+    "rotations": rotations,
     "chapters": chapters,
     "longform": lambda: transcribed("longform"),
     "multilingual": lambda: transcribed("multilingual"),

@@ -26,6 +26,8 @@ STEPS = {
     "base": f"{_RECORDING} --json {{folder}}/base.json",
     "short-clips": f"benchmarks.speed --runs 1 {_FASTEST}",
     "accuracy": "benchmarks.accuracy --per-file --groups recording,chapters,longform,multilingual",
+    "rotations": "benchmarks.accuracy --per-file --groups rotations "
+    "--engines wakeful faster-whisper-batched",
     "smol": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --new 48",
     "stages": "wakeful bench --language en {recording}",
     "stages-text": f"wakeful bench --model {_SMOL('135M')}",
