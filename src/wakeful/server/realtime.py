@@ -180,14 +180,11 @@ class Conversation:
                 self._lengths[event.turn] = max(0, event.seconds - self._committed_until)
                 self._committed_until = event.seconds
                 self._announce(item["item_id"])
-                if held := self._held.pop(event.turn, ""):
-                    self._post(f"{_TRANSCRIPTION}.delta", delta=held, **part)
+                self._release(event.turn, part)
             case Words():
-                is_early = self._live and self._live.gives_early_words
-                if not (is_early or event.turn in self._lengths):
-                    self._held[event.turn] = self._held.get(event.turn, "") + event.committed
-                elif event.committed:
-                    self._post(f"{_TRANSCRIPTION}.delta", delta=event.committed, **part)
+                self._held[event.turn] = self._held.get(event.turn, "") + event.committed
+                if event.turn in self._lengths or (self._live and self._live.gives_early_words):
+                    self._release(event.turn, part)
                 if self._shows_tentative:
                     self._post(
                         "wakeful.tentative",
@@ -206,6 +203,11 @@ class Conversation:
                     **part,
                 )
         return None
+
+    def _release(self, turn: int, part: dict[str, Any]) -> None:
+        """Every delta leaves by here, so that they keep their order when the settings change."""
+        if text := self._held.pop(turn, ""):
+            self._post(f"{_TRANSCRIPTION}.delta", delta=text, **part)
 
     def _announce(self, name: str) -> None:
         previous, self._previous = self._previous, name
