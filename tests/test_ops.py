@@ -80,7 +80,11 @@ def test_no_16_bit_sum_can_overflow(seed, width, outlier):
 def test_int4_sums_at_extreme_levels(name, tier, monkeypatch):
     # Channel scales would take the input off the whole levels that the case puts it on.
     monkeypatch.setattr(int4, "channel_scales", lambda parts: np.ones(parts[0].shape[1], "f4"))
-    op_table.check(name, CpuBackend("int4", 3))
+    # The weights are whole too, and full of ties, which the rotation's last bit must not decide:
+    # BLAS may round it one way for the reference and another for the packer's padded rows.
+    quantize = int4.quantize
+    monkeypatch.setattr(int4, "quantize", lambda rows: quantize(np.rint(rows)))
+    op_table.check(name, CpuBackend("int4", 3, on_disk=False))
 
 
 def test_int4_rounds_gaussian_weights_within_its_bound():
