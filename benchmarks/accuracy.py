@@ -89,7 +89,10 @@ def group_names(text: str) -> list[str]:
 def main() -> None:
     parser = command_line.comparison_parser("accuracy", __doc__)
     parser.add_argument(
-        "--groups", type=group_names, default=list(GROUPS), help=f"default: {','.join(GROUPS)}"
+        "--groups",
+        type=group_names,
+        default=[name for name in GROUPS if name != "rotations"],
+        help=f"of {','.join(GROUPS)}; default: all but rotations, which is two hours of sound",
     )
     parser.add_argument("--per-file", action="store_true", help="add each language and each file")
     options = parser.parse_args()
