@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from types import SimpleNamespace
+from typing import Any
 
 import av
 from av.audio.stream import AudioStream
@@ -17,6 +18,10 @@ _REFUSED_FORMATS = frozenset(
     {"avisynth", "concat", "dash", "hls", "image2", "imf", "lavfi", "rtp", "rtsp", "sap", "sdp"}
     | {"vapoursynth", "vobsub", "webm_dash_manifest"}
     | {"bin", "tty"}
+)
+# PyAV 18 refuses tags that are not UTF-8 unless told otherwise. Later ones have no such argument.
+_LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 )
 _PLAYLIST = "it is a playlist, and the files or URLs that it names are never opened"
 _NOT_MEDIA = "it is not an audio or video file, or its header is damaged"
@@ -36,7 +41,7 @@ def open_container(source: ByteSource) -> InputContainer:
         "protocol_whitelist": "none",
     }
     try:
-        return av.open(file, "r", container_options=confinement, metadata_errors="replace")
+        return av.open(file, "r", container_options=confinement, **_LENIENT_TAGS)
     except av.FFmpegError as error:
         source.raise_failure()
         raise source.error(_why_unreadable(source, error)) from error
