@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -68,10 +69,12 @@ def write_audio(path, samples, *, rate=RATE, codec=None, delay=0.0, **container)
     return write_tracks(path, [Track([(delay, samples)], codec, rate)], **container)
 
 
-def write_tracks(path, tracks, *, video=None, cover_art=False, options=None):
+def write_tracks(path, tracks, *, video=None, cover_art=False, title=None, options=None):
     """`video` is the (start, end) of a black picture; `options` go to the muxer."""
     path = Path(path)
     with path.open("w+b") as file, av.open(file, "w", container_options=options) as container:
+        if title:
+            container.metadata["title"] = title
         # Every stream must exist before the first packet is written.
         sources = [_audio_packets(container, track, path.suffix) for track in tracks]
         if video:
@@ -83,7 +86,29 @@ def write_tracks(path, tracks, *, video=None, cover_art=False, options=None):
         container.mux(
             sorted(packets, key=lambda p: np.inf if p.pts is None else p.pts * p.time_base)
         )
+    if path.suffix == ".mp3":
+        _state_encoder_delay(path)
     return path
+
+
+def _state_encoder_delay(path):
+    """LAME delays the sound by 576 samples. FFmpeg 8's header says so, and FFmpeg 9's says 47."""
+    data = bytearray(path.read_bytes())
+    at = re.search(b"Info|Xing", data).start() + 141  # 12 bits of delay, then 12 of padding
+    data[at : at + 2] = (576 << 4 | data[at + 1] & 15).to_bytes(2)
+    path.write_bytes(data)
+
+
+def pad_frames_to_one_size(path):
+    """Of a bare AAC stream, whatever sizes the encoder chose. Returns the size."""
+    with av.open(str(path)) as container:
+        frames = [bytes(packet) for packet in container.demux() if packet.size]
+    size = max(map(len, frames))
+    with path.open("wb") as file:
+        for frame in frames:
+            header = int.from_bytes(frame[:7]) & ~(0x1FFF << 13) | size << 13  # its length field
+            file.write(header.to_bytes(7) + frame[7:].ljust(size - 7, b"\0"))
+    return size
 
 
 def overwrite_middle(path, count=600, seed=0):

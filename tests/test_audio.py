@@ -17,6 +17,7 @@ from media import (
     clip_path,
     load_clip,
     overwrite_middle,
+    pad_frames_to_one_size,
     pipe_of,
     silence,
     tone,
@@ -272,13 +273,31 @@ class TestDamage:
     @pytest.mark.parametrize("suffix", ["mp3", "aac", "flac", "m4a", "ogg"])
     def test_damage_in_the_middle_keeps_the_clock(self, tmp_path, suffix, seed):
         path = write_audio(tmp_path / f"a.{suffix}", LONG)
+        damaged_bytes = 600
+        if suffix == "aac":  # it has no timestamps, so lost time is reckoned from lost bytes
+            damaged_bytes = pad_frames_to_one_size(path) + 8  # so that a header is always hit
         head, tail = LONG[: 3 * RATE], LONG[-3 * RATE :]
         (whole,), _ = read(path)
-        (samples,), warnings = read(overwrite_middle(path, seed=seed))
+        (samples,), warnings = read(overwrite_middle(path, damaged_bytes, seed))
         assert start_of(head, samples) == start_of(head, whole)
         assert start_of(tail, samples) == at(start_of(tail, whole), 0.07)
         (warning,) = warnings
         assert any(f" 0:0{second}." in warning for second in (3, 4, 5))
+
+    @pytest.mark.parametrize("suffix", ["mkv", "flac", "wav", "m4a"])
+    def test_tags_that_are_not_utf8_are_no_fault(self, tmp_path, suffix):
+        path = write_audio(tmp_path / f"a.{suffix}", SPEECH, title="a title")
+        assert b"a title" in path.read_bytes()
+        path.write_bytes(path.read_bytes().replace(b"a title", b"\xff\xfet\xeftle"))
+        (samples,), warnings = read(path)
+        assert (start_of(SPEECH, samples), warnings) == (at(0), [])
+
+    def test_a_track_whose_language_is_not_utf8_is_listed(self, tmp_path):
+        path = write_tracks(tmp_path / "a.mkv", [Track([(0, SPEECH)], language="qqq")])
+        path.write_bytes(path.read_bytes().replace(b"qqq", b"q\xffq", 1))
+        with pytest.raises(AudioError, match=r"its tracks are 0 \(flac, mono") as raised:
+            read(path, track=1)
+        assert str(raised.value).isprintable()
 
     def test_warnings_are_capped(self, tmp_path):
         pieces = [(3 * number, tone(0.5)) for number in range(20)]
