@@ -34,9 +34,9 @@ def main() -> None:
         sys.exit("error: Wakeful needs Python 3.11 or later")
     import tomllib
 
-    project, install = ROOT / "pyproject.toml", [PYTHON, "-m", "pip", "install", "--quiet"]
+    project, install = ROOT / "pyproject.toml", [PYTHON, "-P", "-m", "pip", "install", "--quiet"]
     sources = sorted(path for path in (ROOT / "native").rglob("*") if path.is_file())
-    prepare("environment", [], [sys.executable, "-m", "venv", VENV])
+    prepare("environment", [], [sys.executable, "-P", "-m", "venv", VENV])
     prepare("wakeful", [project, *sources], [*install, "--editable", ROOT])
     command = ["wakeful", *sys.argv[1:]]
     if sys.argv[1:2] == ["test"]:
@@ -50,9 +50,10 @@ def main() -> None:
             "--dist=worksteal",
             *sys.argv[2:],
         ]
+    # With -P, nothing is imported from the working folder.
     if os.name == "nt":
-        sys.exit(subprocess.call([PYTHON, "-m", *command]))
-    os.execv(PYTHON, [str(PYTHON), "-m", *command])
+        sys.exit(subprocess.call([PYTHON, "-P", "-m", *command]))
+    os.execv(PYTHON, [str(PYTHON), "-P", "-m", *command])
 
 
 if __name__ == "__main__":

@@ -29,7 +29,17 @@ class RunningDaemon:
         self._folder = tempfile.TemporaryDirectory()
         self.socket, self._log = (Path(self._folder.name, name) for name in ("socket", "log"))
         start = ["-c", _LAUNCHER.format(limits)] if limits else ["-m", "wakeful"]
-        command = [sys.executable, *start, "serve", "--port", "0", "--socket", self.socket, *flags]
+        command = [
+            sys.executable,
+            "-P",
+            *start,
+            "serve",
+            "--port",
+            "0",
+            "--socket",
+            self.socket,
+            *flags,
+        ]
         with self._log.open("w") as log:
             self.child = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         self.process = psutil.Process(self.child.pid)

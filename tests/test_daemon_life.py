@@ -276,6 +276,14 @@ def test_the_heavy_model_is_loaded_on_demand_released_and_replaced_if_it_dies(ca
         eventually(lambda: daemon.metric("wakeful_heavy_loaded") == 0)
 
 
+def test_the_heavy_model_imports_nothing_from_the_working_folder(caller, tmp_path, monkeypatch):
+    (tmp_path / "random.py").write_text("open('imported', 'w')")
+    monkeypatch.chdir(tmp_path)
+    with RunningDaemon("--model", "none", "--heavy-llm", caller) as daemon:
+        answer = daemon.http.post("/v1/chat/completions", json={"model": "auto", "messages": ASK})
+    assert (answer.status_code, (tmp_path / "imported").exists()) == (200, False)
+
+
 @pytest.mark.slow
 def test_on_the_array_weights_cross_once_and_two_daemons_run_side_by_side(
     machine, tmp_path, monkeypatch

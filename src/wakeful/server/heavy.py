@@ -87,7 +87,8 @@ class HeavyModel:
             threads=ours.threads,
             queue_size=ours.queue_size,
         )
-        command = [sys.executable, "-m", "wakeful.server.child", json.dumps(asdict(own))]
+        # With -P, nothing is imported from the working folder.
+        command = [sys.executable, "-P", "-m", "wakeful.server.child", json.dumps(asdict(own))]
         # It ends when its input does, so it cannot outlive this process.
         process = subprocess.Popen(
             command,

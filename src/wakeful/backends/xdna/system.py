@@ -42,7 +42,9 @@ def _python_with_pyxrt() -> str | None:
         return sys.executable
     chosen = os.environ.get("WAKEFUL_XRT_PYTHON")
     for python in filter(None, map(shutil.which, [chosen] if chosen else ["/usr/bin/python3"])):
-        if not subprocess.run([python, "-c", "import pyxrt"], capture_output=True).returncode:
+        # Not in the working folder, from which an older Python cannot be kept from importing.
+        probe = subprocess.run([python, "-c", "import pyxrt"], capture_output=True, cwd="/")
+        if not probe.returncode:
             return python
     return None
 

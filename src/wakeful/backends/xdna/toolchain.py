@@ -54,7 +54,7 @@ def _build(design: Design) -> Group:
     logger.info("Compiling %s for the NPU; this can take minutes, and is done once", design.name)
     peano = str(metadata.distribution("llvm-aie").locate_file("llvm-aie"))
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", iron.__name__, design.name, folder]
+        command = [sys.executable, "-P", "-m", iron.__name__, design.name, folder]
         try:
             done = subprocess.run(
                 command,
