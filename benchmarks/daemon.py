@@ -53,10 +53,10 @@ def _health(path: Path) -> None:
 
 def commands(daemon: RunningDaemon, model: str) -> None:
     clips = sorted(corpus.short_clips(), key=lambda clip: abs(clip.seconds - 3))[:8]
-    ears = wakeful.Transcriber(model)
+    transcriber = wakeful.Transcriber(model)
 
     def own(clip: corpus.Recording) -> float:
-        return seconds(lambda: ears.transcribe(clip.path, "en"))
+        return seconds(lambda: transcriber.transcribe(clip.path, "en"))
 
     def served(clip: corpus.Recording) -> float:
         audio = clip.path.read_bytes()

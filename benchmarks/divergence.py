@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 import wakeful
 from benchmarks import command_line, corpus, report
 from wakeful.models import language
-from wakeful.models.language.settings import Settings
+from wakeful.models.config import ModelConfig
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import locate
 
@@ -47,7 +47,7 @@ def round_as_q4_0(matrix: np.ndarray) -> np.ndarray:
 
 def write_q4_0(checkpoint: Checkpoint, target: Path) -> Path:
     """Only the layers are rounded. llama.cpp rounds the embedding and the activations too."""
-    graph = language.describe(Settings(checkpoint.config, "config.json")).graph
+    graph = language.describe(ModelConfig(checkpoint.config, "config.json")).graph
     arrays = {tensor.name: checkpoint.read(tensor) for tensor in graph.tensors}
     layers = (name for name, array in arrays.items() if array.ndim == 2 and ".layers." in name)
     save_file(arrays | {n: round_as_q4_0(arrays[n]) for n in layers}, target / "model.safetensors")

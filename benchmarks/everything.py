@@ -54,13 +54,13 @@ STEPS = {
     "daemon": "benchmarks.daemon",
     "live-words": "benchmarks.live words",
     "live-answers": "benchmarks.live answers",
-    "word-times": f"{_TEST} tests/test_real_speech.py -k word_times",
-    "encoder-error": f"{_TEST} tests/test_against_transformers.py -k 'real_speech and 23'",
-    "logits-error": f"{_TEST} tests/test_language_against_transformers.py -k 'weights and Smol'",
+    "word-times": f"{_TEST} tests/recognizers/whisper/test_real_speech.py -k word_times",
+    "encoder-error": f"{_TEST} tests/recognizers/whisper -k 'test_base_on_real_speech and 23'",
+    "logits-error": f"{_TEST} tests/models -k 'weights and Smol'",
     **{f"outliers-{n}": f"benchmarks.outliers --model {_SMOL(n)}" for n in ("135M", "360M")},
     "soak": "benchmarks.soak",
     "live-hour": "benchmarks.live hour --pace 6",
-    "narrow-formats": f"{_TEST} tests/test_xdna.py -k as_accurate_as_f32",
+    "narrow-formats": f"{_TEST} tests/backends/test_xdna.py -k as_accurate_as_f32",
 }
 
 

@@ -18,7 +18,7 @@ from benchmarks import command_line
 from benchmarks.shapes import random_checkpoint
 from wakeful.graph.selection import Query
 from wakeful.models.whisper import SHORT_NAMES
-from wakeful.speech.engine import Feed
+from wakeful.recognizers.whisper.session import DecoderInput
 from wakeful.weights.hub import locate
 
 _HUB_NAMES = SHORT_NAMES | {"qwen1.5-1.8b": "Qwen/Qwen1.5-1.8B"}
@@ -50,7 +50,7 @@ def our_whisper(folder: Path, tokens: int, device: str, threads: int | None = No
         last = [engine.tokens.start] * len(lanes)
         for at in range(tokens):
             feeds = [
-                Feed(lane, 0, at, [t], [(0, query)], [0])
+                DecoderInput(lane, 0, at, [t], [(0, query)], [0])
                 for lane, t in zip(lanes, last, strict=True)
             ]
             last = [reply.answers[0].best(0)[0].token for reply in session.step(feeds)]

@@ -13,8 +13,8 @@ from benchmarks import command_line, divergence, report
 from wakeful.api.prefill import calibrate, host_compiler
 from wakeful.formats.static import INPUT_LIMIT
 from wakeful.models import language
+from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import CHUNK
-from wakeful.models.language.settings import Settings
 from wakeful.runtime import shadow
 from wakeful.text import calibrate as calibrating
 from wakeful.weights.calibration import Scale
@@ -34,7 +34,7 @@ def shares(scales: dict[str, Scale], inputs: dict[str, np.ndarray]) -> list[floa
 def measure(name: str, text: str, count: int) -> dict[str, tuple]:
     """Per variant: its perplexity, its KL divergence, its shadows, and `shares`."""
     checkpoint = Checkpoint(locate(name, {}))
-    model = language.describe(Settings(checkpoint.config, name))
+    model = language.describe(ModelConfig(checkpoint.config, name))
     tokens = divergence.passages(checkpoint.folder, text, count)
     exact = divergence.log_probabilities(wakeful.LanguageModel(name, "cpu", "f32"), tokens)
     default, compile = calibrate(checkpoint, model, None).scales, host_compiler(checkpoint, None)

@@ -31,8 +31,8 @@ def threads(runs: int, seconds: int) -> str:
     samples = read_pcm16(corpus.benchmark_recording().path)[: seconds * RATE] / np.float32(32768)
     one, two = (wakeful.Transcriber(threads=count) for count in (1, 2))
 
-    def timed(ears: wakeful.Transcriber) -> float:
-        return ears.transcribe(samples, "en").processing_time
+    def timed(transcriber: wakeful.Transcriber) -> float:
+        return transcriber.transcribe(samples, "en").processing_time
 
     def beside_a_busy_process() -> float:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
@@ -41,8 +41,8 @@ def threads(runs: int, seconds: int) -> str:
             finally:
                 busy.kill()
 
-    for ears in (one, two):
-        ears.transcribe(samples[: 5 * RATE], "en")
+    for transcriber in (one, two):
+        transcriber.transcribe(samples[: 5 * RATE], "en")
     times = [(timed(one), timed(two), beside_a_busy_process()) for _ in range(runs)]
     return (
         f"Two threads are {median(a / b for a, b, _ in times):.2f} times as fast as one. Beside "

@@ -17,8 +17,8 @@ from wakeful.graph import ops
 from wakeful.graph.cost import operations
 from wakeful.graph.structure import Node
 from wakeful.models import language
+from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import CHUNK
-from wakeful.models.language.settings import Settings
 from wakeful.runtime import shadow
 from wakeful.runtime.executable import tasks_of
 from wakeful.runtime.planner import plan
@@ -70,7 +70,7 @@ def npu_seconds(tasks: list[Task]) -> float:
 
 
 def prefill_tasks(chunks: int, busy_seconds: float) -> list[Task]:
-    graph = language.describe(Settings(SHAPES["qwen1.5-1.8b"], "")).graph
+    graph = language.describe(ModelConfig(SHAPES["qwen1.5-1.8b"], "")).graph
     graph = shadow.rewrite(graph, dict.fromkeys(shadow.products(graph), Scale(1, 1, ())))
     segments = plan(graph, [Npu(), ReferenceBackend()], weigh_costs=False).segments()
     counted = []

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 from benchmarks.workspace import build_once, progress, work_folder
 from wakeful.models import language, whisper
-from wakeful.models.language.settings import Settings
+from wakeful.models.config import ModelConfig
 from wakeful.speech.languages import ALL_CODES
 
 SHAPES = {
@@ -76,7 +76,7 @@ def write_whisper_tokenizer(folder: Path, end: int, languages: int) -> int:
 
 def _tensors(name: str) -> set:
     if SHAPES[name]["model_type"] != "whisper":
-        return set(language.describe(Settings(SHAPES[name], name)).graph.tensors)
+        return set(language.describe(ModelConfig(SHAPES[name], name)).graph.tensors)
     config = whisper.WhisperConfig.from_json(SHAPES[name], name)
     graphs = whisper.encoder(config), whisper.cross_keys(config), whisper.decoder(config, 1, ())
     return {tensor for graph in graphs for tensor in graph.tensors}

@@ -13,44 +13,44 @@ from unittest import mock
 import wakeful
 from benchmarks import command_line, corpus, report
 from benchmarks.audio import read_pcm16
-from wakeful.speech.engine import Feed, Lane, Reply, Session
+from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane, WhisperSession
 
-CACHED_STEP = Session.step
+CACHED_STEP = WhisperSession.step
 
 
 def without_self_cache() -> Any:
     """Every step computes each sequence's keys and values again from its first token."""
     histories: dict[tuple[Lane, int], list[int]] = {}
 
-    def whole(feed: Feed) -> Feed:
+    def whole(feed: DecoderInput) -> DecoderInput:
         key, start = (feed.lane, feed.sequence), feed.start
         histories[key] = [*histories.get(key, [])[:start], *feed.tokens]
         queries = [(start + index, query) for index, query in feed.queries]
         aligned = [start + index for index in feed.aligned]
         return replace(feed, start=0, tokens=histories[key], queries=queries, aligned=aligned)
 
-    def step(session: Session, feeds: list[Feed]) -> list[Reply]:
+    def step(session: WhisperSession, feeds: list[DecoderInput]) -> list[DecoderOutput]:
         return CACHED_STEP(session, [whole(feed) for feed in feeds])
 
-    return mock.patch.object(Session, "step", step)
+    return mock.patch.object(WhisperSession, "step", step)
 
 
-def without_cross_cache(ears: wakeful.Transcriber) -> Any:
+def without_cross_cache(transcriber: wakeful.Transcriber) -> Any:
     """Every step projects each window's keys and values again from the encoder's output."""
-    program, fills = ears._engine.cross_keys, {}
+    program, fills = transcriber._engine.cross_keys, {}
     fill = program.run
 
     def remember(*call: Any) -> Any:
         fills[int(call[0]["slots"][0])] = call
         return fill(*call)
 
-    def step(session: Session, feeds: list[Feed]) -> list[Reply]:
+    def step(session: WhisperSession, feeds: list[DecoderInput]) -> list[DecoderOutput]:
         for index in {feed.lane.index for feed in feeds}:
             fill(*fills[index])
         return CACHED_STEP(session, feeds)
 
     program.run = remember
-    return mock.patch.object(Session, "step", step)
+    return mock.patch.object(WhisperSession, "step", step)
 
 
 # The techniques disabled, the constructor's arguments, the options, and a patch.
@@ -71,13 +71,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 def timer(model: str, threads: int, variant: dict[str, Any]) -> Callable[[Any], float]:
     with mock.patch.dict(os.environ, WAKEFUL_DISABLE=variant.get("disable", "")):
-        ears = wakeful.Transcriber(model, threads=threads, **variant.get("arguments", {}))
-    patch = variant["patch"](ears) if "patch" in variant else nullcontext()
+        transcriber = wakeful.Transcriber(model, threads=threads, **variant.get("arguments", {}))
+    patch = variant["patch"](transcriber) if "patch" in variant else nullcontext()
 
     def seconds(audio: Any) -> float:
         with patch:
             start = time.perf_counter()
-            ears.transcribe(audio, "en", **variant.get("options", {}))
+            transcriber.transcribe(audio, "en", **variant.get("options", {}))
             return time.perf_counter() - start
 
     return seconds

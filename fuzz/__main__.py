@@ -12,9 +12,7 @@ _FLAGS = ["-max_total_time=300", "-timeout=60", "-max_len=128"]
 
 def fuzz_native(flags: list[str], folder: Path) -> None:
     sys.path.insert(0, str(ROOT / "tests"))
-    import boundary
-    import replay
-
+    from support import boundary, replay
     from wakeful import _native
 
     for number, (name, precision) in enumerate(boundary.RECORDED):

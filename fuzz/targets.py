@@ -21,10 +21,10 @@ from benchmarks.shapes import SHAPES
 from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
 from wakeful.models import language, whisper
-from wakeful.models.language.settings import Settings
+from wakeful.models.config import ModelConfig
+from wakeful.recognizers.whisper.live import LiveHypothesis
 from wakeful.server.daemon import unknown_model
 from wakeful.server.realtime import Conversation
-from wakeful.speech.live.hearing import Hearing
 from wakeful.speech.live.session import LiveSession
 from wakeful.speech.options import Options
 from wakeful.text.tool_calls import ToolCallReader
@@ -114,7 +114,7 @@ def checkpoint_config(data):
     config = edited(_CONFIGS[which], data[1:])
     with suppress(WakefulError), warnings.catch_warnings(action="error"):
         if which:
-            assert np.isfinite(language.describe(Settings(config, "")).frequencies).all()
+            assert np.isfinite(language.describe(ModelConfig(config, "")).frequencies).all()
         else:
             whisper.decoder(whisper.WhisperConfig.from_json(config, ""), 1, ())
 
@@ -225,7 +225,7 @@ class _Daemon:
             deliver = self.passes.pop()
             asked = deliver.args[0]
             tokens = (*asked.stretch.committed, 1, 1, 1)
-            deliver(Hearing(asked.frames, asked.is_thorough, tokens, "en", True))
+            deliver(LiveHypothesis(asked.frames, asked.is_thorough, tokens, "en", True))
 
 
 async def _converse(data):

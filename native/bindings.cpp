@@ -114,8 +114,8 @@ NB_MODULE(_native, module) {
   module.def("tiers", tier_names);
   module.def("peaks", peaks);
   nb::class_<Pool>(module, "Pool").def(nb::init<int>());
-  nb::class_<Scratch>(module, "Scratch").def(nb::init<>()).def("seconds", last_seconds);
-  nb::class_<BoundProgram>(module, "Program")
+  nb::class_<Scratch>(module, "NativeScratch").def(nb::init<>()).def("seconds", last_seconds);
+  nb::class_<BoundProgram>(module, "NativeProgram")
       .def(nb::init<const std::string&, const std::vector<ValueTuple>&,
                     const std::vector<NodeTuple>&>())
       .def("run", &BoundProgram::run, nb::arg("pool"), nb::arg("scratch"), nb::arg("axis_rows"),

@@ -2,13 +2,13 @@ import os
 from functools import cache
 from pathlib import Path
 
-import laptop
 import pytest
 from hypothesis import settings
-from language_checkpoints import SMOL, write_scripted
 
 import wakeful
 from benchmarks.serving import RunningDaemon
+from support import laptop
+from support.language_checkpoints import SMOL, write_scripted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 import typer
-from language_checkpoints import SMOL
-from media import load_clip, write_audio
 from typer.testing import CliRunner
 
+from support.language_checkpoints import SMOL
+from support.media import load_clip, write_audio
 from wakeful import defaults
 from wakeful.api import language_model
 from wakeful.cli.app import app

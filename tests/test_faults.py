@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from language_checkpoints import random_tokens, write_model
-from media import CLIPS, TEXTS, write_audio
-from speech import SENTENCES, join
-from test_daemon_life import eventually
 
+from support.daemons import eventually
+from support.language_checkpoints import random_tokens, write_model
+from support.media import CLIPS, TEXTS, write_audio
+from support.speech import SENTENCES, join
 from wakeful import LanguageModel
 
 pytestmark = pytest.mark.whole

@@ -11,5 +11,7 @@ def load(model: str, threads: int, beam_size: int | None, settings: Settings) ->
     decoding = {key: value for key, value in settings.items() if key not in CONSTRUCTOR_KEYS}
     if beam_size:
         decoding.setdefault("beam_size", beam_size)
-    ears = wakeful.Transcriber(model, threads=threads, **construction)
-    return lambda path, language: ears.transcribe(path, **{"language": language} | decoding).text
+    transcriber = wakeful.Transcriber(model, threads=threads, **construction)
+    return lambda path, language: (
+        transcriber.transcribe(path, **{"language": language} | decoding).text
+    )

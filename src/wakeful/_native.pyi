@@ -9,10 +9,10 @@ def peaks(tier: str, pool: Pool, memory_bytes: int, /) -> tuple[float, float, fl
 class Pool:
     def __init__(self, threads: int, /) -> None: ...
 
-class Scratch:
+class NativeScratch:
     def seconds(self) -> list[float]: ...
 
-class Program:
+class NativeProgram:
     def __init__(
         self,
         tier: str,
@@ -23,7 +23,7 @@ class Program:
     def run(
         self,
         pool: Pool,
-        scratch: Scratch,
+        scratch: NativeScratch,
         axis_rows: Sequence[int],
         read: Sequence[NDArray[Any]],
         written: Sequence[NDArray[Any]],

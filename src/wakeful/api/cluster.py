@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from wakeful.audio.source import open_audio
 from wakeful.backends.devices import is_torch
 from wakeful.errors import AudioError, DeviceError, WakefulError, warn
-from wakeful.speech.sound.audio import open_audio
 from wakeful.speech.transcript import Transcript
 
 _MOST_TRIES = 3
@@ -22,15 +22,15 @@ _BYTES_PER_SECOND = 16_000  # guessed, of a file that does not say how long it i
 _PATIENCE_SECONDS = 60
 
 
-class _Worker:
+class _RayWorker:
     def load(self, loading: Mapping[str, Any]) -> None:
         from wakeful.api.transcriber import Transcriber
 
-        self._ears = Transcriber(**loading)
+        self._transcriber = Transcriber(**loading)
 
     def transcribe(self, path: str, options: Mapping[str, Any]) -> Transcript | AudioError:
         with warnings.catch_warnings(action="ignore"):  # the transcript holds them
-            (result,) = self._ears.transcribe_many([path], **options)
+            (result,) = self._transcriber.transcribe_many([path], **options)
         return result
 
 
@@ -101,7 +101,11 @@ def transcribe_on_cluster(
         loading = {**loading, "threads": needs["num_cpus"]}
         if Path(loading["model"]).is_dir():
             loading["model"] = str(Path(loading["model"]).absolute())
-        actors, waiting, tries = ray.remote(**needs)(_Worker), deque(paths), Counter[str | None]()
+        actors, waiting, tries = (
+            ray.remote(**needs)(_RayWorker),
+            deque(paths),
+            Counter[str | None](),
+        )
         # A worker gets a file only when it has answered, so one that cannot be placed holds none.
         running: dict[Any, tuple[Any, str | None]] = {}
 

@@ -17,13 +17,13 @@ from wakeful.arguments import number
 from wakeful.errors import ContextError, DeviceError, ModelError, OptionError
 from wakeful.graph.structure import Floats
 from wakeful.models import language
+from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import Description
-from wakeful.models.language.settings import Settings
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.memory import describe_size, free_memory, with_as_many_as_fit
 from wakeful.text.batcher import Batcher
 from wakeful.text.drafts import PromptLookup, model_drafter
-from wakeful.text.engine import Engine
+from wakeful.text.engine import TextEngine
 from wakeful.text.jobs import Generation, Scoring
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import Sampler
@@ -72,7 +72,7 @@ class LanguageModel:
 
             def vet(folder: Path) -> tuple[Description, int]:
                 path = folder / "config.json"
-                model = language.describe(Settings(read_json(path), str(path)), context)
+                model = language.describe(ModelConfig(read_json(path), str(path)), context)
                 return model, self._slots_that_fit(os.fspath(name), model, conversations)
 
             folder = locate(name, {}, download_dir, vet)
@@ -82,7 +82,7 @@ class LanguageModel:
             self._free -= self._placer.host.footprint(model.graph)
             prefill = load_prefill(placer, checkpoint, model, threads) if is_main else None
             engine = with_as_many_as_fit(
-                lambda slots: Engine(model, program, slots, prefill), count, "conversations"
+                lambda slots: TextEngine(model, program, slots, prefill), count, "conversations"
             )
             return checkpoint, Batcher(engine)
 
@@ -176,7 +176,7 @@ class LanguageModel:
 
     @cached_property
     def _end_tokens(self) -> set[int]:
-        config = language.text_settings(Settings(self._checkpoint.config, ""))
+        config = language.text_settings(ModelConfig(self._checkpoint.config, ""))
         named = config.get("eos_token_id"), self._generation.get("eos_token_id")
         listed = (token for ids in named for token in (ids if isinstance(ids, list) else [ids]))
         return {token for token in listed if isinstance(token, int)}

@@ -6,7 +6,7 @@ from wakeful.backends import devices
 from wakeful.errors import DeviceError, OptionError, warn
 from wakeful.graph import ops
 from wakeful.graph.protocols import Backend
-from wakeful.graph.structure import Node, Segment
+from wakeful.graph.structure import Graph, Node
 from wakeful.runtime.planner import Plan, plan
 from wakeful.runtime.unfuse import unfuse
 
@@ -82,7 +82,7 @@ class Placer:
             devices.trust_decoder(npu)
             self._cache_home, self._fillers = npu.decoder or npu, [npu]
 
-    def for_encoding(self, graph: Segment) -> Plan:
+    def for_encoding(self, graph: Graph) -> Plan:
         if not self.accelerator:
             return plan(graph, [self.host])
         if not graph.exact:
@@ -91,19 +91,19 @@ class Placer:
             return plan(graph, [exact, self._cpu])
         return self._on_the_cpu(graph, "signal processing needs f32")
 
-    def for_voice(self, graph: Segment) -> Plan:
+    def for_voice(self, graph: Graph) -> Plan:
         return self._on_the_cpu(graph, "it listens while the rest sleeps")
 
-    def _on_the_cpu(self, graph: Segment, reason: str) -> Plan:
+    def _on_the_cpu(self, graph: Graph, reason: str) -> Plan:
         return plan(graph, [*self._encoders, self._cpu], False, lambda _: reason)
 
-    def for_decoding(self, graph: Segment) -> Plan:
+    def for_decoding(self, graph: Graph) -> Plan:
         """This decides where the caches are, and so comes before the plans that fill them."""
         if self._chooses_decoder and (reason := self._choose_decoder(graph)):
             return plan(graph, [*self._encoders, self.host], False, lambda _: reason)
         return plan(graph, list(dict.fromkeys([self._cache_home, self.host])), False)
 
-    def for_cache_filling(self, graph: Segment) -> Plan:
+    def for_cache_filling(self, graph: Graph) -> Plan:
         """The products belong to encoding, but the cache must be where it will be read."""
         if self._cache_home is self.host:
             return plan(graph, [*self._encoders, self.host], self.is_auto, _reserve_caches)
@@ -112,7 +112,7 @@ class Placer:
         graph = replace(graph, nodes=tuple(nodes))
         return plan(graph, [*self._fillers, self._cache_home, self.host], False)
 
-    def for_prefill(self, graph: Segment) -> Plan:
+    def for_prefill(self, graph: Graph) -> Plan:
         """Whether it pays is decided for the graph as a whole, by the caller."""
         on_host = self._cache_home is self.host
         backends = [*self._encoders, *([] if on_host else [self._cache_home]), self.host]
@@ -126,7 +126,7 @@ class Placer:
         found = plan(graph, backends, False, reserves)
         return Plan(graph, found.placements, self.host, recovers=self.is_auto)
 
-    def _choose_decoder(self, graph: Segment) -> str | None:
+    def _choose_decoder(self, graph: Graph) -> str | None:
         """Moves the caches to the accelerator if it decodes sooner, or says why it does not."""
         self._cache_home, npu = self.host, self.accelerator
         if not npu or not (decoder := npu.decoder):

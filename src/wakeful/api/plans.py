@@ -8,11 +8,11 @@ from wakeful.api.placement import Placer
 from wakeful.api.prefill import plan_prefill, stored_scales
 from wakeful.graph.protocols import Modelled
 from wakeful.models import language, mel, silero, whisper
+from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import CHUNK
-from wakeful.models.language.settings import Settings
+from wakeful.recognizers.whisper.session import alignment_heads
+from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.runtime.planner import Plan
-from wakeful.speech.engine import alignment_heads
-from wakeful.speech.tokens import SECONDS_PER_TIMESTAMP, Tokens
 from wakeful.weights.checkpoint import Checkpoint
 
 _TOKENS_PER_SECOND = 10 / 3  # of speech, assumed: 100 in a window
@@ -36,7 +36,7 @@ def forecast(
 
 
 def _text(checkpoint: Checkpoint, placer: Placer) -> Forecast:
-    model = language.describe(Settings(checkpoint.config, str(checkpoint.folder)))
+    model = language.describe(ModelConfig(checkpoint.config, str(checkpoint.folder)))
     decode = placer.for_decoding(replace(model.one_token, name="decode"))
     scales = stored_scales(checkpoint, model.graph) if placer.accelerator else None
     prefill = plan_prefill(placer, model.graph, scales) or replace(
@@ -50,7 +50,7 @@ def _text(checkpoint: Checkpoint, placer: Placer) -> Forecast:
 
 def _speech(checkpoint: Checkpoint, placer: Placer) -> Forecast:
     config = whisper.WhisperConfig.from_json(checkpoint.config, str(checkpoint.folder))
-    tokens = Tokens(checkpoint, config.vocab_size)
+    tokens = WhisperTokens(checkpoint, config.vocab_size)
     decode = placer.for_decoding(
         whisper.decoder(config, tokens.end, alignment_heads(config, tokens)[0])
     )

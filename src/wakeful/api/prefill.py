@@ -10,7 +10,7 @@ from wakeful import defaults
 from wakeful.api.placement import Placer
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.errors import DeviceError, OptionError, StorageError, warn
-from wakeful.graph.structure import Segment
+from wakeful.graph.structure import Graph
 from wakeful.models.language.decoder import CHUNK, Description
 from wakeful.runtime import shadow
 from wakeful.runtime.executable import Executable
@@ -71,12 +71,12 @@ def calibrate(
     return calibrating.calibrate(model, host_compiler(checkpoint, threads), passages, budget)
 
 
-def stored_scales(checkpoint: Checkpoint, graph: Segment) -> dict[str, Scale] | None:
+def stored_scales(checkpoint: Checkpoint, graph: Graph) -> dict[str, Scale] | None:
     inputs = {name: node.inputs[0] for name, node in shadow.products(graph).items()}
     return calibration.load(checkpoint, {name: x.width for name, x in inputs.items() if x})
 
 
-def plan_prefill(placer: Placer, graph: Segment, scales: dict[str, Scale] | None) -> Plan | None:
+def plan_prefill(placer: Placer, graph: Graph, scales: dict[str, Scale] | None) -> Plan | None:
     """None if prompts stay on the host. Without scales, every product is given a shadow."""
     if not placer.accelerator:
         return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from wakeful.api.language_model import LanguageModel
 from wakeful.api.transcriber import Transcriber
+from wakeful.audio.source import SAMPLE_RATE
 from wakeful.backends.devices import open_host
 from wakeful.errors import ContextError, OptionError
 from wakeful.graph.protocols import Scratch
@@ -19,12 +20,11 @@ from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.session import LiveSession
 from wakeful.speech.options import Options
-from wakeful.speech.request import Request
-from wakeful.speech.service import Service
-from wakeful.speech.sound.audio import SAMPLE_RATE
+from wakeful.speech.request import SpeechRequest
+from wakeful.speech.service import SpeechService
 from wakeful.speech.voice import VoiceDetector
 from wakeful.text.reply import Reply
-from wakeful.text.sampling import Doubts
+from wakeful.text.sampling import LogprobRecorder
 
 _JUDGED_TOKENS = 8
 
@@ -39,7 +39,7 @@ class ResidentTranscriber(Transcriber):
         )  # warms up
         self._idle.clear()
         self.urgent, self.bulk = (
-            Service(self._new_lanes(Options().sequences), precedence, rank)
+            SpeechService(self._new_lanes(Options().sequences), precedence, rank)
             for rank in (Rank.LIVE, Rank.BULK)
         )
 
@@ -51,13 +51,13 @@ class ResidentTranscriber(Transcriber):
     def languages(self) -> list[str]:
         return self._engine.tokens.language_codes
 
-    def request(self, given: dict[str, Any]) -> Request:
+    def request(self, given: dict[str, Any]) -> SpeechRequest:
         request = self._request(given)
         if request.options.sequences > self.urgent.width:
             raise OptionError(f"the daemon takes a beam_size or best_of up to {self.urgent.width}")
         return request
 
-    def listen(self, request: Request, emit: Callable[[LiveEvent], None]) -> LiveSession:
+    def listen(self, request: SpeechRequest, emit: Callable[[LiveEvent], None]) -> LiveSession:
         return LiveSession(self.urgent, VoiceDetector(self._own_voice, Scratch()), request, emit)
 
     @cached_property
@@ -95,7 +95,7 @@ class ResidentLanguageModel(LanguageModel):
     ) -> float:
         """The geometric mean probability of the first tokens of the likeliest reply. The prompt
         stays in the prefix cache."""
-        tokenizer, doubts = self._tokenizer, Doubts()
+        tokenizer, doubts = self._tokenizer, LogprobRecorder()
         prompt = tokenizer.encode_chat(messages, tools, variables, self.context_length)
         job = self._job(
             prompt, _JUDGED_TOKENS, doubts, self._end_tokens | tokenizer.end_tokens, False

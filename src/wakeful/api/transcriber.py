@@ -11,20 +11,19 @@ import numpy as np
 from wakeful import defaults
 from wakeful.api.placement import Placer
 from wakeful.arguments import number
+from wakeful.audio.source import SAMPLE_RATE, AudioSource, open_audio
 from wakeful.errors import AudioError, ModelError, OptionError, warn
 from wakeful.graph.protocols import Observer, Scratch
-from wakeful.graph.structure import Floats
-from wakeful.graph.structure import Segment as Graph
+from wakeful.graph.structure import Floats, Graph
 from wakeful.models import silero, whisper
+from wakeful.recognizers.whisper.session import Compiler, Engine, Lane, WhisperSession
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.memory import with_as_many_as_fit
 from wakeful.runtime.planner import Plan
-from wakeful.speech.engine import Compiler, Engine, Lane, Session
 from wakeful.speech.events import Event, Notice
 from wakeful.speech.options import Options
 from wakeful.speech.pipeline import transcribe_all
-from wakeful.speech.request import Request
-from wakeful.speech.sound.audio import SAMPLE_RATE, AudioSource, open_audio
+from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import Model, locate
@@ -134,16 +133,16 @@ class Transcriber:
 
         return run()
 
-    def _request(self, given: dict[str, Any]) -> Request:
+    def _request(self, given: dict[str, Any]) -> SpeechRequest:
         options = Options.parse(given)
         if self._draft and (options.beams > 1 or 0 not in options.temperature):
             raise OptionError("a draft model serves greedy decoding only")
-        return Request(options, self._engine, self._voice, self._exact)
+        return SpeechRequest(options, self._engine, self._voice, self._exact)
 
     def _new_lanes(self, width: int) -> list[Lane]:
         def make(count: int) -> list[Lane]:
-            session = Session(self._engine, count, width)
-            drafts = Session(self._draft, count, 1) if self._draft else None
+            session = WhisperSession(self._engine, count, width)
+            drafts = WhisperSession(self._draft, count, 1) if self._draft else None
             return [Lane(session, at, Lane(drafts, at) if drafts else None) for at in range(count)]
 
         return with_as_many_as_fit(make, self._batch_size, "windows decoded together")
@@ -165,10 +164,10 @@ class Transcriber:
 
 
 def events_of(
-    ears: Transcriber, audios: Iterable[AudioSource], options: dict[str, Any]
+    transcriber: Transcriber, audios: Iterable[AudioSource], options: dict[str, Any]
 ) -> Generator[Event, None, None]:
     """Progress and notices too, for our own front ends."""
-    return ears._events(audios, options)
+    return transcriber._events(audios, options)
 
 
 def _vet(folder: Path) -> None:

@@ -14,7 +14,7 @@ from wakeful.graph import ops
 from wakeful.graph.cost import operations
 from wakeful.graph.protocols import Buffer, Scratch, State, Weights
 from wakeful.graph.selection import select
-from wakeful.graph.structure import Floats, Node, Segment, Step
+from wakeful.graph.structure import Floats, Graph, Node, Step
 
 Array = NDArray[Any]
 Read = Callable[[ops.Tensor], Floats]
@@ -212,7 +212,7 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
 
 
 class ReferenceProgram:
-    def __init__(self, segment: Segment, weights: Weights) -> None:
+    def __init__(self, segment: Graph, weights: Weights) -> None:
         self._segment = segment
         self._read = cache(weights.read)
 
@@ -244,11 +244,11 @@ class ReferenceBackend:
     def declines(self, node: Node) -> str | None:
         return None
 
-    def estimate(self, segment: Segment) -> float:
+    def estimate(self, segment: Graph) -> float:
         work = sum(operations(node, segment.typical_rows) for node in segment.nodes)
         return work / self._OPERATIONS_PER_SECOND
 
-    def footprint(self, held: Segment | ops.CacheSpec) -> int:
+    def footprint(self, held: Graph | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):
             return 8 * held.layers * held.capacity * held.heads * held.head_size
         return 4 * sum(prod(tensor.shape) for tensor in held.tensors)
@@ -256,5 +256,5 @@ class ReferenceBackend:
     def allocate(self, spec: ops.CacheSpec, slots: int) -> ReferenceCache:
         return ReferenceCache(spec, slots)
 
-    def compile(self, segment: Segment, weights: Weights) -> ReferenceProgram:
+    def compile(self, segment: Graph, weights: Weights) -> ReferenceProgram:
         return ReferenceProgram(segment, weights)

@@ -12,14 +12,14 @@ from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Backend, Scratch
 from wakeful.graph.selection import Query, query_inputs
-from wakeful.graph.structure import Arrays, Floats, Node, Segment, Step, Value
+from wakeful.graph.structure import Arrays, Floats, Graph, Node, Step, Value
 from wakeful.weights.checkpoint import ArrayWeights
 
 _ROWS, _WIDTH = 16, 64
 _TOLERANCE = 0.05  # int8 comes to about 0.02, and f16 to less
 
 
-def _layer(name: str, rows: int, width: int, is_whole: bool) -> Segment:
+def _layer(name: str, rows: int, width: int, is_whole: bool) -> Graph:
     """A bare product, or one with an activation and attention after it."""
     graph, weights = Builder(name, rows=rows), dense("a", width, width, bias=False)
     x = graph.linear(graph.floats("x", "rows", width), weights, "gelu" if is_whole else "none")
@@ -27,15 +27,13 @@ def _layer(name: str, rows: int, width: int, is_whole: bool) -> Segment:
     return graph.finish()
 
 
-def _integer_product() -> Segment:
+def _integer_product() -> Graph:
     x, y = Value("x", "rows", _WIDTH), Value("y", "rows", _WIDTH)
     op = ops.StaticLinear((dense("a", _WIDTH, _WIDTH, bias=False),), step=1.0)
-    return Segment(
-        "self-test-integers", (Node(op, (x,), (y,), "self-test"),), (y,), {"rows": _ROWS}
-    )
+    return Graph("self-test-integers", (Node(op, (x,), (y,), "self-test"),), (y,), {"rows": _ROWS})
 
 
-def _decoder_layer() -> tuple[Segment, Step]:
+def _decoder_layer() -> tuple[Graph, Step]:
     """Attention, both kinds of feed-forward block and the vocabulary, over several runs each."""
     rows, width, inner, size = 4, 512, 2048, 8192
     graph = Builder("self-test-decoder", rows=rows, biases=0)
@@ -54,7 +52,7 @@ def _decoder_layer() -> tuple[Segment, Step]:
 
 
 def _run(
-    backend: Backend, graph: Segment, times: int = 1, step: Step | None = None
+    backend: Backend, graph: Graph, times: int = 1, step: Step | None = None
 ) -> tuple[Arrays, float]:
     """The outputs, and the least time that they took."""
     rng, rows, width = np.random.default_rng(0), graph.typical_rows["rows"], graph.inputs[0].width

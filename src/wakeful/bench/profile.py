@@ -11,11 +11,11 @@ from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.cpu.limits import least_seconds
 from wakeful.bench.energy import EnergyMeter
 from wakeful.graph.protocols import Backend
-from wakeful.graph.structure import Node, Segment, Step
+from wakeful.graph.structure import Graph, Node, Step
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageTime:
     name: str
     seconds: float  # measured
     limit_seconds: float | None = None  # modelled
@@ -30,7 +30,7 @@ class Report:
     rates: dict[str, float]  # measured, per second
     seconds: float
     joules: float | None
-    stages: list[Stage]
+    stages: list[StageTime]
     results: dict[str, float]  # what was done, or how quickly
 
 
@@ -39,11 +39,11 @@ class Profile:
         assert isinstance(backend, CpuBackend)
         self._backend = backend
         self._peaks = self._backend.measure_peaks()
-        self._runs: list[tuple[Segment, dict[str, int], dict[str, Any], list[float]]] = []
+        self._runs: list[tuple[Graph, dict[str, int], dict[str, Any], list[float]]] = []
         self._seconds = 0.0
         self._joules: float | None = None
 
-    def observe(self, segment: Segment, step: Step, seconds: list[float]) -> None:
+    def observe(self, segment: Graph, step: Step, seconds: list[float]) -> None:
         indices = {v.name: step[v.name] for v in segment.inputs if v.integer and segment.caches}
         self._runs.append((segment, segment.rows(step), indices, seconds))
 
@@ -68,11 +68,11 @@ class Profile:
                 spent[name] += node_seconds
                 least[name] += least_seconds(node, rows, indices, techniques, self._peaks)
         stages = [
-            Stage(
+            StageTime(
                 name, spent[name], least[name], least[name] / spent[name] if spent[name] else None
             )
             for name in names
         ]
-        stages.append(Stage("Python", self._seconds - sum(spent.values())))
+        stages.append(StageTime("Python", self._seconds - sum(spent.values())))
         machine = backend.precision, backend.tier, backend.threads, self._peaks._asdict()
         return Report(*machine, self._seconds, self._joules, stages, results)

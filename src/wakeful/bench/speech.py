@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from wakeful.api.transcriber import Transcriber
-from wakeful.bench.profile import Profile, Report, Stage
+from wakeful.audio.source import open_audio
+from wakeful.bench.profile import Profile, Report, StageTime
 from wakeful.errors import AudioError
 from wakeful.graph import ops
 from wakeful.graph.structure import Node
-from wakeful.speech.sound.audio import open_audio
 
 _SPEECH = Path(__file__).with_name("speech.flac")  # synthetic, and about one window long
 _REPEATS = 8
@@ -39,18 +39,18 @@ def _decoding_seconds(paths: list[Path]) -> float:
     return time.perf_counter() - start
 
 
-def measure(ears: Transcriber, recording: Path | None, **options: Any) -> Report:
+def measure(transcriber: Transcriber, recording: Path | None, **options: Any) -> Report:
     paths = [recording] if recording else [_SPEECH] * _REPEATS
     media = _decoding_seconds(paths)
-    ears.transcribe(_SPEECH, **options)  # brings the weights into memory
-    profile, audio_seconds = Profile(ears._placer.host), 0.0
-    ears._observer = profile.observe
+    transcriber.transcribe(_SPEECH, **options)  # brings the weights into memory
+    profile, audio_seconds = Profile(transcriber._placer.host), 0.0
+    transcriber._observer = profile.observe
     with profile.timing():
-        for result in ears.transcribe_many(paths, **options):
+        for result in transcriber.transcribe_many(paths, **options):
             if isinstance(result, AudioError):
                 raise result
             audio_seconds += result.duration
-    ears._observer = None
+    transcriber._observer = None
     report = profile.report(_stage, list(_STAGES.values()), {"audio_seconds": audio_seconds})
-    report.stages.insert(0, Stage("media decoding", media))
+    report.stages.insert(0, StageTime("media decoding", media))
     return report

@@ -27,8 +27,10 @@ def run(
 ) -> None:
     config = read_json(locate(model, SHORT_NAMES) / "config.json")
     if config.get("model_type") == "whisper":
-        ears = wakeful.Transcriber(model, "cpu", precision, threads, batch_size=batch_size)
-        report = speech_bench.measure(ears, recording, language=language, beam_size=beam_size)
+        transcriber = wakeful.Transcriber(model, "cpu", precision, threads, batch_size=batch_size)
+        report = speech_bench.measure(
+            transcriber, recording, language=language, beam_size=beam_size
+        )
     elif (recording, language, batch_size, beam_size) != (None,) * 4:
         raise OptionError("a language model takes no recording, language, batch size or beam size")
     else:

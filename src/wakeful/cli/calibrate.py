@@ -7,7 +7,7 @@ from wakeful.arguments import number
 from wakeful.cli.encodings import read_text
 from wakeful.cli.outputs import print_text
 from wakeful.models import language
-from wakeful.models.language.settings import Settings
+from wakeful.models.config import ModelConfig
 from wakeful.weights import calibration
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import locate
@@ -19,7 +19,7 @@ def run(model: str, text: Path | None, budget: float, threads: int | None) -> No
     budget = number("budget", budget, float, 0, 100)
     sample = read_text(text, str(text), _MAX_TEXT_BYTES) if text else None
     checkpoint = Checkpoint(locate(model, {}))
-    described = language.describe(Settings(checkpoint.config, str(checkpoint.folder)))
+    described = language.describe(ModelConfig(checkpoint.config, str(checkpoint.folder)))
     checkpoint.require(described.graph.tensors)
     found = calibrate(checkpoint, described, threads, sample, budget)
     calibration.save(checkpoint, found.scales)

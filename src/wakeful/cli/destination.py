@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from wakeful.audio.clock import format_time
 from wakeful.cli.console import ProgressBar, tell
 from wakeful.cli.inputs import Input
 from wakeful.cli.outputs import FileOutput, Output, StandardOutput, output_paths, print_text
@@ -12,7 +13,6 @@ from wakeful.errors import AudioError, StorageError
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.output.writers import SubtitleStyle
-from wakeful.speech.sound.clock import format_time
 from wakeful.speech.transcript import Segment, Transcript
 
 _MOST_SPANS_NAMED = 5

@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeful import defaults
 from wakeful.arguments import number
-from wakeful.cli import sound_input
+from wakeful.audio import capture
 from wakeful.cli.assistant import Assistant, check_phrase
 from wakeful.cli.captions import display
 from wakeful.cli.console import tell
@@ -16,7 +16,7 @@ from wakeful.cli.remote import connection_for
 from wakeful.errors import OptionError
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import Finished, LiveEvent
-from wakeful.speech.live.stretches import TurnRules
+from wakeful.speech.live.turns import TurnRules
 
 Emit = Callable[[LiveEvent | None], None]
 
@@ -58,14 +58,14 @@ def run(flags: dict[str, Any]) -> None:
 def _sound(flags: dict[str, Any]) -> Iterator[Floats]:
     if flags["source"] not in (None, "-"):
         raise OptionError("listen reads a microphone or standard input; for a file, use transcribe")
-    if flags["source"] or (flags["microphone"] is None and sound_input.is_piped()):
-        return sound_input.standard_input(flags["rate"])
+    if flags["source"] or (flags["microphone"] is None and capture.is_piped()):
+        return capture.standard_input(flags["rate"])
     if flags["rate"]:
         raise OptionError("--rate is for raw samples on standard input")
-    probe = sound_input.microphone(flags["microphone"])
+    probe = capture.microphone(flags["microphone"])
     next(probe)  # so that a missing microphone is known before a model is loaded
     del probe
-    return chain(_announcement(), sound_input.microphone(flags["microphone"]))
+    return chain(_announcement(), capture.microphone(flags["microphone"]))
 
 
 def _announcement() -> Iterator[Floats]:
@@ -89,9 +89,9 @@ def _open(flags: dict[str, Any], rules: TurnRules, emit: Emit) -> tuple[Any, Any
     shared = {name: flags[name] for name in ("device", "decode_device", "threads")}
     shared["download_dir"], precedence = flags["model_dir"], Precedence()
     model, llm = flags["model"] or defaults.SPEECH_MODEL, flags["llm"] or defaults.LANGUAGE_MODEL
-    ears = ResidentTranscriber(precedence, model, precision=flags["precision"], **shared)
-    session = ears.listen(
-        ears.request(languages | {"initial_prompt": flags["initial_prompt"]}), emit
+    transcriber = ResidentTranscriber(precedence, model, precision=flags["precision"], **shared)
+    session = transcriber.listen(
+        transcriber.request(languages | {"initial_prompt": flags["initial_prompt"]}), emit
     )
     session.rules = rules
     return session, flags["answer"] and ResidentLanguageModel(precedence, llm, **shared)

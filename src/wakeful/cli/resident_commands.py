@@ -102,9 +102,9 @@ def serve(
     flags = dict(locals())
     flags["model"] = None if model == "none" else model
     with reporting_failures():
-        from wakeful.server.settings import Settings
+        from wakeful.server.settings import DaemonSettings
 
-        settings = Settings(**flags)
+        settings = DaemonSettings(**flags)
         from wakeful.server.run import serve
 
         serve(settings)

@@ -11,12 +11,12 @@ import numpy as np
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect, unix_connect
 
+from wakeful.audio.source import SAMPLE_RATE
 from wakeful.client.connection import Connection, error_from
 from wakeful.errors import ServerError
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
-from wakeful.speech.live.stretches import TurnRules
-from wakeful.speech.sound.audio import SAMPLE_RATE
+from wakeful.speech.live.turns import TurnRules
 
 
 class RemoteLiveSession:

@@ -27,7 +27,7 @@ _CODES = np.searchsorted(
 _NEAREST = LEVELS[_CODES]
 
 
-class Quantized(NamedTuple):
+class Int4Matrix(NamedTuple):
     codes: NDArray[np.uint8]  # [rows, depth]
     group_scales: NDArray[np.int8]  # [rows, groups]
     scales: NDArray[np.float32]  # [rows]
@@ -55,7 +55,7 @@ def _halves(groups: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray
     return halves.astype(np.intp)
 
 
-def quantize(rows: NDArray[np.float32]) -> Quantized:
+def quantize(rows: NDArray[np.float32]) -> Int4Matrix:
     groups = rows.reshape(-1, GROUP)
     peaks = np.take_along_axis(groups, np.abs(groups).argmax(axis=1)[:, None], axis=1)[:, 0]
     best, explained = np.zeros_like(peaks), np.zeros_like(peaks)
@@ -69,4 +69,4 @@ def quantize(rows: NDArray[np.float32]) -> Quantized:
     scales = np.maximum(np.abs(best).max(axis=1) / 127, 1e-18)
     group_scales = np.rint(best / scales[:, None])
     codes = _CODES.take(_halves(groups, (group_scales * scales[:, None]).ravel()), mode="clip")
-    return Quantized(codes.reshape(rows.shape), group_scales.astype(np.int8), scales)
+    return Int4Matrix(codes.reshape(rows.shape), group_scales.astype(np.int8), scales)

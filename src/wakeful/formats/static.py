@@ -14,7 +14,7 @@ INPUT_LIMIT = 127
 OUTPUT_LIMIT = 32767
 
 
-class Quantized(NamedTuple):
+class StaticMatrix(NamedTuple):
     """x W' is close to round(x levels' * gains) * units, for whole x within the limit."""
 
     levels: NDArray[np.int8]
@@ -22,8 +22,8 @@ class Quantized(NamedTuple):
     units: NDArray[np.float32]
 
 
-def quantize(rows: NDArray[np.float32]) -> Quantized:
+def quantize(rows: NDArray[np.float32]) -> StaticMatrix:
     scales = np.maximum(np.abs(rows).max(axis=1) / INPUT_LIMIT, 1e-18)
     levels = np.rint(rows / scales[:, None])
     gains = OUTPUT_LIMIT / INPUT_LIMIT / np.maximum(np.abs(levels).sum(axis=1), INPUT_LIMIT)
-    return Quantized(levels.astype(np.int8), gains, scales / gains)
+    return StaticMatrix(levels.astype(np.int8), gains, scales / gains)

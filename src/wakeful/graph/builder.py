@@ -3,7 +3,7 @@
 from wakeful.graph import ops
 from wakeful.graph.ops import Activation, CacheSpec, Dense, Tensor
 from wakeful.graph.selection import RANGES, REQUEST_WIDTH, SUMMARY_WIDTH
-from wakeful.graph.structure import Node, Segment, Value
+from wakeful.graph.structure import Graph, Node, Value
 
 
 class Builder:
@@ -30,9 +30,9 @@ class Builder:
                 outputs = tuple(named if made == value else made for made in node.outputs)
                 self._nodes[index] = Node(node.op, node.inputs, outputs, node.part)
 
-    def finish(self) -> Segment:
+    def finish(self) -> Graph:
         nodes, outputs = tuple(self._nodes), tuple(self._outputs)
-        return Segment(self._name, nodes, outputs, self._typical_rows, self._exact)
+        return Graph(self._name, nodes, outputs, self._typical_rows, self._exact)
 
     def _add(
         self, op: ops.Op, inputs: tuple[Value | None, ...], *shapes: tuple[str, int]

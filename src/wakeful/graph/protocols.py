@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wakeful.graph.cost import Cost
 from wakeful.graph.ops import CacheSpec, Tensor
-from wakeful.graph.structure import Floats, Node, Segment, Step
+from wakeful.graph.structure import Floats, Graph, Node, Step
 
 
 class Weights(Protocol):
@@ -34,7 +34,7 @@ class Buffer(Protocol):
 
 
 State = Mapping[str, Buffer]
-Observer = Callable[[Segment, Step, list[float]], None]
+Observer = Callable[[Graph, Step, list[float]], None]
 """Told of each step that a segment has run, and of the seconds that each node took."""
 
 
@@ -65,15 +65,15 @@ class Backend(Protocol):
     def declines(self, node: Node) -> str | None:
         """Why it cannot run the node, or None if it can."""
 
-    def estimate(self, segment: Segment) -> float:
+    def estimate(self, segment: Graph) -> float:
         """Modelled seconds at the segment's typical size, with the cost of getting there."""
 
-    def footprint(self, held: Segment | CacheSpec) -> int:
+    def footprint(self, held: Graph | CacheSpec) -> int:
         """The bytes of memory that a compiled segment takes, or one full slot of a cache."""
 
     def allocate(self, spec: CacheSpec, slots: int) -> Buffer: ...
 
-    def compile(self, segment: Segment, weights: Weights) -> Program: ...
+    def compile(self, segment: Graph, weights: Weights) -> Program: ...
 
 
 @runtime_checkable
@@ -82,7 +82,7 @@ class Modelled(Protocol):
 
     switch_seconds: float
 
-    def cost(self, segment: Segment) -> Cost: ...
+    def cost(self, segment: Graph) -> Cost: ...
 
 
 @runtime_checkable

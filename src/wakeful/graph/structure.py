@@ -39,7 +39,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Segment:
+class Graph:
     """Nodes in running order. A whole graph is a segment too."""
 
     name: str

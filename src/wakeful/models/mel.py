@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.graph.builder import Builder, dense
-from wakeful.graph.structure import Segment
+from wakeful.graph.structure import Graph
 from wakeful.weights.checkpoint import ArrayWeights
 
 FRAME = 400
@@ -25,7 +25,7 @@ def _filters(count: int) -> NDArray[np.float64]:
     return np.asarray(np.maximum(triangles, 0) * 2 / (high - low))
 
 
-def spectrogram(mel_bins: int) -> tuple[Segment, ArrayWeights]:
+def spectrogram(mel_bins: int) -> tuple[Graph, ArrayWeights]:
     """Samples `[n, CHUNK]` to mel power `[frames, mel_bins]`. The caller pads the ends."""
     taps = FRAME // CHUNK
     turn = np.exp(2j * np.pi * np.arange(FRAME) / FRAME)

@@ -15,7 +15,7 @@ import numpy as np
 from wakeful.errors import ModelError
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import Dense
-from wakeful.graph.structure import Floats, Segment
+from wakeful.graph.structure import Floats, Graph
 from wakeful.weights.checkpoint import ArrayWeights
 
 CHUNK = 512
@@ -53,7 +53,7 @@ def _written_out(weight: Floats, steps: int, stride: int) -> Floats:
     return matrix[:, :, 1:-1]
 
 
-def network() -> tuple[Segment, ArrayWeights]:
+def network() -> tuple[Graph, ArrayWeights]:
     """Frames and an LSTM state to each chunk's logit of speech, and the next state."""
     stored = _read_tensors()
     arrays = {"fourier.weight": stored["stft.forward_basis_buffer"][:, 0]}

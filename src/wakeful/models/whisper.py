@@ -8,7 +8,7 @@ from wakeful.defaults import MAX_SEQUENCES
 from wakeful.errors import ModelError
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import CacheSpec, Dense, Tensor
-from wakeful.graph.structure import Segment, Value
+from wakeful.graph.structure import Graph, Value
 
 _SIZES = ("tiny", "base", "small", "medium")
 SHORT_NAMES = {
@@ -81,7 +81,7 @@ def _feed_forward(graph: Builder, x: Value, layer: str, inner: int) -> Value:
     return graph.linear(hidden, dense(f"{layer}.fc2", x.width, inner), residual=x)
 
 
-def encoder(config: WhisperConfig) -> Segment:
+def encoder(config: WhisperConfig) -> Graph:
     """Log-mel frames to encoded rows.
 
     Each row names the stem's row that it starts from and its own position, and `key_bias` lets it
@@ -112,7 +112,7 @@ def encoder(config: WhisperConfig) -> Segment:
     return graph.finish()
 
 
-def cross_keys(config: WhisperConfig) -> Segment:
+def cross_keys(config: WhisperConfig) -> Graph:
     """Fills a slot of the cross-attention cache, once per window."""
     graph = Builder("cross", rows=config.max_source_positions)
     encoded = graph.floats("encoded", "rows", config.d_model)
@@ -127,7 +127,7 @@ def cross_keys(config: WhisperConfig) -> Segment:
 
 def decoder(
     config: WhisperConfig, text_tokens: int, alignment_heads: Sequence[tuple[int, int]]
-) -> Segment:
+) -> Graph:
     """One step over any rows: several windows, beams, a prompt or a draft.
 
     The rows in `picked` get tokens chosen. Those in `aligned` get the place that each alignment

@@ -10,7 +10,7 @@ from typing import Any
 from wakeful.errors import DeviceError, DeviceMemoryError, WakefulError, warn
 from wakeful.graph.ops import CacheOp, CacheSpec
 from wakeful.graph.protocols import Backend, Batching, Buffer, Program, Scratch, State, Weights
-from wakeful.graph.structure import Arrays, Segment, Step
+from wakeful.graph.structure import Arrays, Graph, Step
 from wakeful.runtime import trace
 from wakeful.runtime.planner import Plan
 from wakeful.runtime.scheduler import Task, TaskError, run_tasks
@@ -20,7 +20,7 @@ Carried = Mapping[str, str]
 
 
 def tasks_of(
-    segments: Sequence[tuple[Backend, Segment]], chunks: int, carried: Carried
+    segments: Sequence[tuple[Backend, Graph]], chunks: int, carried: Carried
 ) -> list[Task]:
     """Chunk by chunk, a task per segment. Those that use one layer of a cache keep their order."""
     makers = {v.name: at for at, (_, segment) in enumerate(segments) for v in segment.outputs}
@@ -79,7 +79,7 @@ class Executable:
         self._compile(plan.without(backend, f"{failure}: {cause}"))
 
     @property
-    def segments(self) -> list[tuple[Backend, Segment]]:
+    def segments(self) -> list[tuple[Backend, Graph]]:
         return [(backend, segment) for backend, segment, _ in self._programs]
 
     @property
@@ -127,9 +127,7 @@ class Executable:
                 self._recover(plan, backend, f"failed in {segment.name}", failure.cause)
 
 
-def _traced(
-    backend: Backend, segment: Segment, program: Program, chunk: int, *given: Any
-) -> Arrays:
+def _traced(backend: Backend, segment: Graph, program: Program, chunk: int, *given: Any) -> Arrays:
     start, outputs = time.perf_counter(), program.run(*given)
     trace.record(backend.name, segment.name, chunk, start)
     return outputs
@@ -140,8 +138,8 @@ class _Chunks:
 
     def __init__(
         self,
-        graph: Segment,
-        programs: Sequence[tuple[Backend, Segment, Program]],
+        graph: Graph,
+        programs: Sequence[tuple[Backend, Graph, Program]],
         steps: Sequence[Step],
         carried: Carried,
         state: State,

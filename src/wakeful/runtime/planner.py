@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheOp
 from wakeful.graph.protocols import Backend, Modelled
-from wakeful.graph.structure import Node, Segment
+from wakeful.graph.structure import Graph, Node
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,12 @@ class Placement:
 
 @dataclass(frozen=True)
 class Plan:
-    graph: Segment
+    graph: Graph
     placements: tuple[Placement, ...]  # per node
     host: Backend
     recovers: bool = False  # whether a failing device's work may move to the host
 
-    def segments(self) -> list[tuple[Backend, Segment]]:
+    def segments(self) -> list[tuple[Backend, Graph]]:
         runs = [part for run in _runs(self.placements) for part in self._split(run)]
         return [(self.placements[run.start].backend, _cut(self.graph, run)) for run in runs]
 
@@ -51,7 +51,7 @@ class Plan:
 
 
 def plan(
-    graph: Segment,
+    graph: Graph,
     backends: Sequence[Backend],
     weigh_costs: bool = True,
     reserves: Callable[[Node], str | None] = lambda _: None,
@@ -89,7 +89,7 @@ def plan(
     return Plan(graph, tuple(placements), host, recovers=weigh_costs)
 
 
-def _first_taker(graph: Segment, index: int, backends: Sequence[Backend]) -> Placement:
+def _first_taker(graph: Graph, index: int, backends: Sequence[Backend]) -> Placement:
     refusals: list[str] = []
     for backend in backends:
         if (reason := backend.declines(graph.nodes[index])) is None:
@@ -105,7 +105,7 @@ def _runs(placements: Sequence[Placement]) -> list[range]:
     return [range(indices[0], indices[-1] + 1) for indices in members]
 
 
-def _cut(graph: Segment, run: range) -> Segment:
+def _cut(graph: Graph, run: range) -> Graph:
     if len(run) == len(graph.nodes):
         return graph
     nodes = graph.nodes[run.start : run.stop]

@@ -57,7 +57,7 @@ class Schedule:
                 self._queues[self._tasks[follower].device].add(follower)
 
 
-class _Run:
+class _TaskRunner:
     def __init__(self, schedule: Schedule, perform: Callable[[int], object]) -> None:
         self.schedule, self.perform = schedule, perform
         self.changed = threading.Condition()
@@ -105,7 +105,7 @@ def run_tasks(
     patience: Mapping[str, float],
 ) -> None:
     """Calls `perform` with each task's index, on its device's thread. Raises TaskError."""
-    run = _Run(Schedule(tasks), perform)
+    run = _TaskRunner(Schedule(tasks), perform)
     try:
         for device in dict.fromkeys(task.device for task in tasks):
             # A daemon, since one that hangs in a driver can only be left behind.

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from wakeful.graph import ops
-from wakeful.graph.structure import Node, Segment, Value
+from wakeful.graph.structure import Graph, Node, Value
 from wakeful.weights.calibration import Scale
 
 
@@ -21,14 +21,14 @@ def _parts(node: Node) -> tuple[ops.Dense, ...]:
     return ()
 
 
-def products(graph: Segment) -> dict[str, Node]:
+def products(graph: Graph) -> dict[str, Node]:
     """Those that run on every row of a chunk, by the name of their first weight."""
     axis = graph.nodes[0].outputs[0].axis
     found = (node for node in graph.nodes if _parts(node) and node.outputs[0].axis == axis)
     return {_parts(node)[0].weight.name: node for node in found}
 
 
-def rewrite(graph: Segment, scales: Mapping[str, Scale]) -> Segment:
+def rewrite(graph: Graph, scales: Mapping[str, Scale]) -> Graph:
     chosen = {node: scales[name] for name, node in products(graph).items()}
     nodes = (new for n in graph.nodes for new in (_static(n, chosen[n]) if n in chosen else [n]))
     return replace(graph, name="prefill", nodes=tuple(nodes))

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from wakeful.graph import ops
 from wakeful.graph.protocols import Backend
-from wakeful.graph.structure import Node, Segment
+from wakeful.graph.structure import Graph, Node
 
 
-def unfuse(graph: Segment, backend: Backend) -> Segment:
+def unfuse(graph: Graph, backend: Backend) -> Graph:
     def nodes(node: Node) -> list[Node]:
         apart = _apart(node) if backend.declines(node) else []
         return apart if apart and not backend.declines(apart[0]) else [node]

@@ -47,7 +47,7 @@ async def _metrics(exchange: Exchange) -> Response:
 
 async def _models(exchange: Exchange) -> Response:
     daemon = exchange.daemon
-    aliases = {"whisper-1": daemon.settings.model, "auto": daemon.minds.names}
+    aliases = {"whisper-1": daemon.settings.model, "auto": daemon.router.names}
     listed: list[dict[str, Any]] = [
         *daemon.models(),
         *({"id": n} for n, of in aliases.items() if of),

@@ -10,8 +10,8 @@ from starlette.responses import Response
 
 from wakeful.client import wire
 from wakeful.server.exchange import Exchange, json_response
-from wakeful.server.minds import Choice, Question
 from wakeful.server.refusals import invalid, member
+from wakeful.server.router import Choice, Question
 from wakeful.text.tool_calls import ToolCall, ToolCallReader
 
 _SAMPLING = [

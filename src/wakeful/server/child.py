@@ -8,7 +8,7 @@ import threading
 from wakeful.errors import WakefulError
 from wakeful.server.daemon import Daemon
 from wakeful.server.run import serve
-from wakeful.server.settings import Settings
+from wakeful.server.settings import DaemonSettings
 
 
 def _end_with_the_parent() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
         print(json.dumps(daemon.models()[0]), file=parent, flush=True)
 
     try:
-        serve(Settings(**json.loads(sys.argv[1])), report)
+        serve(DaemonSettings(**json.loads(sys.argv[1])), report)
     except (WakefulError, MemoryError) as error:
         print(json.dumps({"error": str(error) or "out of memory"}), file=parent, flush=True)
     os._exit(0)

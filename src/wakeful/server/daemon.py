@@ -11,8 +11,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-import wakeful.speech.sound.media  # noqa: F401  (so that the first request need not load FFmpeg)
+import wakeful.audio.media  # noqa: F401  (so that the first request need not load FFmpeg)
 from wakeful.api.resident import ResidentLanguageModel, ResidentTranscriber
+from wakeful.audio.source import SAMPLE_RATE, open_audio
 from wakeful.client.wire import Summary
 from wakeful.graph.structure import Floats
 from wakeful.runtime.memory import give_back_freed_memory
@@ -20,12 +21,11 @@ from wakeful.runtime.precedence import Precedence
 from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
 from wakeful.server.metrics import Metrics
-from wakeful.server.minds import Choice, Minds, Question
 from wakeful.server.refusals import RefusalError
-from wakeful.server.settings import Settings
+from wakeful.server.router import Choice, ModelRouter, Question
+from wakeful.server.settings import DaemonSettings
 from wakeful.speech.events import Notice, Progress
-from wakeful.speech.request import Request
-from wakeful.speech.sound.audio import SAMPLE_RATE, open_audio
+from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 
 _OPENAI_SPEECH_NAMES = re.compile(r"whisper-1|gpt-.*(transcribe|whisper).*")
@@ -39,13 +39,13 @@ def unknown_model(name: str, known: list[str]) -> RefusalError:
 
 
 class Daemon:
-    def __init__(self, settings: Settings, stop: Callable[[], None]) -> None:
+    def __init__(self, settings: DaemonSettings, stop: Callable[[], None]) -> None:
         self.settings, self.metrics, self.started = settings, Metrics(), int(time.time())
         self.loaded = asyncio.Event()
-        self.ears: ResidentTranscriber | None = None
+        self.transcriber: ResidentTranscriber | None = None
         self._loop, self._stop, self._precedence = asyncio.get_running_loop(), stop, Precedence()
         heavy = HeavyModel(settings.heavy_llm, settings) if settings.heavy_llm else None
-        self.minds = Minds(self._precedence, settings.llm, heavy)
+        self.router = ModelRouter(self._precedence, settings.llm, heavy)
         self.metrics.heavy.set_function(lambda: bool(heavy and heavy.devices))
         self._threads = ThreadPoolExecutor(settings.queue_size + limits.LIVE_SESSIONS)
         self._in_flight = Counter[str]()
@@ -61,21 +61,21 @@ class Daemon:
             "download_dir": given.model_dir,
         }
         if given.model:
-            self.ears = ResidentTranscriber(
+            self.transcriber = ResidentTranscriber(
                 self._precedence, given.model, precision=given.precision, **shared
             )
         if given.llm:
             own = {"precision": given.llm_precision, "context_length": given.context_length}
-            self.minds.small = ResidentLanguageModel(self._precedence, given.llm, **own, **shared)
-        if self.minds.heavy:
-            self.minds.heavy.fetch()
+            self.router.small = ResidentLanguageModel(self._precedence, given.llm, **own, **shared)
+        if self.router.heavy:
+            self.router.heavy.fetch()
 
     def models(self) -> list[dict[str, Any]]:
         given = self.settings
         held = (
-            (given.model, "speech", self.ears),
-            (given.llm, "resident", self.minds.small),
-            (given.heavy_llm, "heavy", self.minds.heavy),
+            (given.model, "speech", self.transcriber),
+            (given.llm, "resident", self.router.small),
+            (given.heavy_llm, "heavy", self.router.heavy),
         )
         return [
             {"id": name, "role": role, "devices": model.devices if model else []}
@@ -133,17 +133,17 @@ class Daemon:
         if not self.is_speech_model(name):
             raise unknown_model(name, [*filter(None, [self.settings.model])])
         await self.loaded.wait()
-        assert self.ears
-        return self.ears
+        assert self.transcriber
+        return self.transcriber
 
     async def transcribe(
         self, model: str, source: BinaryIO | Floats, options: dict[str, Any]
     ) -> AsyncGenerator[Segment | Progress | Notice | Transcript, None]:
         """The first event comes at once, when the options and the audio's header have passed."""
-        ears, queue = await self.speech_model(model), asyncio.Queue[Any]()
-        request, is_short = await self.in_thread(_prepare, ears, source, options)
+        transcriber, queue = await self.speech_model(model), asyncio.Queue[Any]()
+        request, is_short = await self.in_thread(_prepare, transcriber, source, options)
         service, deliver = (
-            ears.urgent if is_short else ears.bulk,
+            transcriber.urgent if is_short else transcriber.bulk,
             self.from_threads(queue.put_nowait),
         )
         ticket = service.transcribe(source, request, deliver, limits.AUDIO_SECONDS)
@@ -159,13 +159,13 @@ class Daemon:
             service.cancel(ticket)
 
     async def answer(self, question: Question) -> AsyncGenerator[Choice | str | Summary, None]:
-        if question.model not in (names := self.minds.names) and (
+        if question.model not in (names := self.router.names) and (
             question.model != "auto" or not names
         ):
             raise unknown_model(question.model, names)
         await self.loaded.wait()
         queue = asyncio.Queue[Any]()
-        self.in_thread(_relay, self.minds, question, self.from_threads(queue.put_nowait))
+        self.in_thread(_relay, self.router, question, self.from_threads(queue.put_nowait))
         try:
             while not isinstance(item := await queue.get(), Summary):
                 if isinstance(item, Exception):
@@ -179,10 +179,10 @@ class Daemon:
 
 
 def _prepare(
-    ears: ResidentTranscriber, source: BinaryIO | Floats, options: dict[str, Any]
-) -> tuple[Request, bool]:
+    transcriber: ResidentTranscriber, source: BinaryIO | Floats, options: dict[str, Any]
+) -> tuple[SpeechRequest, bool]:
     """The request, and whether it is a command."""
-    request = ears.request(options)
+    request = transcriber.request(options)
     if isinstance(source, np.ndarray):
         return request, len(source) <= limits.COMMAND_SECONDS * SAMPLE_RATE
     with open_audio(source, track=request.options.track, warn=lambda _: None) as audio:
@@ -192,9 +192,9 @@ def _prepare(
     return request, seconds <= limits.COMMAND_SECONDS if seconds else is_small
 
 
-def _relay(minds: Minds, question: Question, deliver: Callable[[Any], None]) -> None:
+def _relay(router: ModelRouter, question: Question, deliver: Callable[[Any], None]) -> None:
     try:
-        with closing(minds.answer(question)) as items:
+        with closing(router.answer(question)) as items:
             for item in items:
                 deliver(item)
     except Exception as error:

@@ -15,9 +15,9 @@ from wakeful.client.connection import Connection
 from wakeful.client.models import RemoteLanguageModel
 from wakeful.errors import ServerError
 from wakeful.models import language
+from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import Description
-from wakeful.models.language.settings import Settings as ModelSettings
-from wakeful.server.settings import Settings
+from wakeful.server.settings import DaemonSettings
 from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import locate
 
@@ -29,11 +29,11 @@ def _end(process: "subprocess.Popen[str]") -> None:
 
 
 def _describe(folder: Path) -> Description:
-    return language.describe(ModelSettings(read_json(path := folder / "config.json"), str(path)))
+    return language.describe(ModelConfig(read_json(path := folder / "config.json"), str(path)))
 
 
 class HeavyModel:
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: DaemonSettings) -> None:
         check_name(settings.heavy_device)
         self.name, self._settings = name, settings
         self.devices: list[str] = []  # none while it is released
@@ -78,7 +78,7 @@ class HeavyModel:
         self.release()
         ours = self._settings
         folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="wakeful-"))
-        own = Settings(
+        own = DaemonSettings(
             port=None,
             socket=str(Path(folder, "heavy.sock")),
             llm=str(self._folder),

@@ -9,6 +9,7 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from wakeful.audio.pcm import Pcm
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.exchange import error_response
@@ -16,7 +17,6 @@ from wakeful.server.realtime_settings import RealtimeSettings
 from wakeful.server.refusals import RefusalError, invalid, member, parse_object, refusal_for
 from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
 from wakeful.speech.live.session import IDLE_SECONDS, LiveSession
-from wakeful.speech.sound.pcm import Pcm
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 _LEAST_COMMIT_SECONDS = 0.1
@@ -107,13 +107,13 @@ class Conversation:
 
     async def _apply(self, settings: RealtimeSettings) -> LiveSession:
         """All of it, or nothing."""
-        ears = await self._daemon.speech_model(settings.model)
+        transcriber = await self._daemon.speech_model(settings.model)
         if self._live:
             await self._feed(self._live)
         is_same = (settings.format, settings.rate) == (self._settings.format, self._settings.rate)
         pcm = self._pcm if is_same else Pcm(settings.encoding, settings.rate)
-        request = await self._daemon.in_thread(ears.request, settings.options)
-        live = self._live or ears.listen(request, self._daemon.from_threads(self._tell))
+        request = await self._daemon.in_thread(transcriber.request, settings.options)
+        live = self._live or transcriber.listen(request, self._daemon.from_threads(self._tell))
         live.request, live.rules = request, settings.rules
         live.gives_early_words = self._shows_tentative or bool(settings.transcription.get("delay"))
         self._live, self._settings, self._pcm = live, settings, pcm

@@ -12,7 +12,7 @@ from wakeful.server import limits
 from wakeful.server.app import make_app
 from wakeful.server.daemon import Daemon
 from wakeful.server.http import HttpServer
-from wakeful.server.settings import Settings
+from wakeful.server.settings import DaemonSettings
 from wakeful.server.sockets import Listeners, describe, open_listeners
 from wakeful.server.systemd import Notifier
 from wakeful.server.wyoming_stt import serve_client
@@ -20,7 +20,7 @@ from wakeful.server.wyoming_stt import serve_client
 logger = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, on_loaded: Callable[[Daemon], None] = lambda _: None) -> None:
+def serve(settings: DaemonSettings, on_loaded: Callable[[Daemon], None] = lambda _: None) -> None:
     """Until SIGTERM or Ctrl-C. Threads may still be at work, so the process should then end."""
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes requests
     warnings.filterwarnings("ignore", "the reply ends here")  # the client is told so
@@ -34,7 +34,10 @@ def serve(settings: Settings, on_loaded: Callable[[Daemon], None] = lambda _: No
 
 
 async def _live(
-    settings: Settings, listeners: Listeners, notify: Notifier, on_loaded: Callable[[Daemon], None]
+    settings: DaemonSettings,
+    listeners: Listeners,
+    notify: Notifier,
+    on_loaded: Callable[[Daemon], None],
 ) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     daemon = Daemon(settings, stopping.set)
@@ -73,7 +76,7 @@ async def _live(
     for task in list(server.server_state.tasks):
         task.cancel()
     await serving
-    if daemon.minds.heavy:
-        daemon.minds.heavy.release()
+    if daemon.router.heavy:
+        daemon.router.heavy.release()
     if not loading.cancelled() and loading.done():
         loading.result()

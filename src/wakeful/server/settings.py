@@ -8,7 +8,7 @@ from wakeful.errors import OptionError
 
 
 @dataclass(frozen=True)
-class Settings:
+class DaemonSettings:
     host: str = "127.0.0.1"
     port: int | None = defaults.PORT
     socket: str | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wakeful.errors import OptionError, ServerError
 from wakeful.server.guard import is_loopback
-from wakeful.server.settings import Settings
+from wakeful.server.settings import DaemonSettings
 from wakeful.server.systemd import passed_sockets
 from wakeful.weights.packed import cache_folder
 
@@ -33,7 +33,7 @@ def _is_tcp(listener: socket.socket) -> bool:
     return listener.family in (socket.AF_INET, socket.AF_INET6)
 
 
-def _check_exposure(host: str, is_wyoming: bool, settings: Settings) -> None:
+def _check_exposure(host: str, is_wyoming: bool, settings: DaemonSettings) -> None:
     if is_loopback(host):
         return
     if is_wyoming and is_loopback(settings.wyoming_host):
@@ -80,7 +80,7 @@ def _unlink(path: Path) -> None:
         path.unlink()
 
 
-def open_listeners(settings: Settings, resources: ExitStack) -> Listeners:
+def open_listeners(settings: DaemonSettings, resources: ExitStack) -> Listeners:
     found = Listeners()
     for name, listener in passed_sockets():
         if _is_tcp(listener):

@@ -12,13 +12,13 @@ from wyoming.info import AsrModel, AsrProgram, Attribution, Info
 from wyoming.ping import Pong
 
 import wakeful
+from wakeful.audio.pcm import BY_WIDTH, Pcm
+from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import RefusalError, invalid, refusal_for
 from wakeful.speech.languages import ALL_CODES
-from wakeful.speech.sound.audio import SAMPLE_RATE
-from wakeful.speech.sound.pcm import BY_WIDTH, Pcm
 from wakeful.speech.transcript import Transcript
 
 _WHISPER = Attribution("OpenAI", "https://github.com/openai/whisper")
@@ -42,7 +42,7 @@ def _info(daemon: Daemon) -> Event:
     """It is wanted within a second, and so cannot wait for the model."""
     name = daemon.settings.model or ""
     guessed = ["en"] if name.endswith(".en") else ALL_CODES
-    languages = daemon.ears.languages if daemon.ears else guessed
+    languages = daemon.transcriber.languages if daemon.transcriber else guessed
     model = AsrModel(name, _WHISPER, True, f"Whisper {name}", None, languages)
     return Info(
         asr=[AsrProgram("wakeful", _WHISPER, True, "Wakeful", wakeful.__version__, [model])]

@@ -7,13 +7,13 @@ sequential code. A row's result never depends on its neighbours, so neither does
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, Generic, TypeVar
 
-from wakeful.speech.engine import Feed, Lane, Reply
+from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane
 
 T = TypeVar("T")
-Work = Generator[Sequence[Feed], list[Reply], T]
+Work = Generator[Sequence[DecoderInput], list[DecoderOutput], T]
 
 
-class Job(Generic[T]):
+class WindowJob(Generic[T]):
     outcome: T | Exception
 
     def __init__(self, start: Callable[[Lane], Work[T]]) -> None:
@@ -32,8 +32,8 @@ class Batch:
         self._session = lanes[0].session
         # Used from the end, so that short work keeps to memory that is already touched.
         self._free = list(reversed(lanes))
-        self._waiting: dict[Lane, tuple[Job[Any], Work[Any], Sequence[Feed]]] = {}
-        self.running: Job[Any] | None = None  # the one whose own code is under way
+        self._waiting: dict[Lane, tuple[WindowJob[Any], Work[Any], Sequence[DecoderInput]]] = {}
+        self.running: WindowJob[Any] | None = None  # the one whose own code is under way
 
     @property
     def has_room(self) -> bool:
@@ -43,7 +43,7 @@ class Batch:
     def busy(self) -> bool:
         return bool(self._waiting)
 
-    def admit(self, job: Job[Any]) -> None:
+    def admit(self, job: WindowJob[Any]) -> None:
         lane = self._free.pop()
         self._resume(lane, job, job.start(lane), None)
 
@@ -57,11 +57,11 @@ class Batch:
         for lane, (job, work, asked) in chosen:
             self._resume(lane, job, work, [next(replies) for _ in asked])
 
-    def drop(self, unwanted: Job[Any]) -> None:
+    def drop(self, unwanted: WindowJob[Any]) -> None:
         for lane in [lane for lane, (job, _, _) in self._waiting.items() if job is unwanted]:
             self._vacate(lane)
 
-    def _resume(self, lane: Lane, job: Job[Any], work: Work[Any], replies: Any) -> None:
+    def _resume(self, lane: Lane, job: WindowJob[Any], work: Work[Any], replies: Any) -> None:
         self.running = job
         try:
             self._waiting[lane] = job, work, work.send(replies)

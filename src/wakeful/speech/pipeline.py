@@ -5,22 +5,22 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from wakeful.speech.batch import Batch, Job
-from wakeful.speech.engine import Lane
+from wakeful.audio.source import AudioSource
+from wakeful.recognizers.whisper.session import Lane
+from wakeful.speech.batch import Batch, WindowJob
 from wakeful.speech.events import Event
 from wakeful.speech.recording import Recording, Signal
-from wakeful.speech.request import Request
-from wakeful.speech.sound.audio import AudioSource
+from wakeful.speech.request import SpeechRequest
 
 
 def transcribe_all(
-    sources: Iterable[AudioSource], request: Request, lanes: Sequence[Lane]
+    sources: Iterable[AudioSource], request: SpeechRequest, lanes: Sequence[Lane]
 ) -> Iterator[Event]:
     """All of the first recording's events, then all of the second's, and so on."""
     batch, scratch = Batch(lanes), lanes[0].session.scratch
     recordings: deque[Recording] = deque()
 
-    def all_jobs() -> Iterator[Job[Any] | Signal]:
+    def all_jobs() -> Iterator[WindowJob[Any] | Signal]:
         for source in sources:
             recordings.append(Recording(source, request, scratch, lambda: batch.busy))
             yield from recordings[-1].jobs()
@@ -30,7 +30,7 @@ def transcribe_all(
     try:
         while True:
             item = next(jobs, None) if batch.has_room else Signal.WAITING
-            if isinstance(item, Job):
+            if isinstance(item, WindowJob):
                 batch.admit(item)
             elif item is not Signal.PROGRESSED and batch.busy:
                 batch.step()

@@ -10,19 +10,19 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from wakeful.audio.reader import Reader
+from wakeful.audio.source import SAMPLE_RATE, Audio, AudioSource, open_audio
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.speech.batch import Job, T, Work
-from wakeful.speech.decoding.detection import Votes, is_settled
-from wakeful.speech.decoding.listener import Context, Heard
-from wakeful.speech.engine import Lane
+from wakeful.recognizers.whisper.detection import LanguageVotes, is_settled
+from wakeful.recognizers.whisper.session import Lane
+from wakeful.recognizers.whisper.window_decoder import Context, WindowResult
+from wakeful.speech.batch import T, WindowJob, Work
 from wakeful.speech.events import Event, Notice, Progress
-from wakeful.speech.request import Request
-from wakeful.speech.sound.audio import SAMPLE_RATE, Audio, AudioSource, open_audio
-from wakeful.speech.sound.reader import Reader
+from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
-from wakeful.speech.windows import Cutter, Window
+from wakeful.speech.windows import Window, WindowCutter
 
 _MOST_DETECTION_WINDOWS = 4
 _MOST_DETECTION_SECONDS = 120.0  # that the first text may wait for more speech
@@ -48,10 +48,10 @@ class Channel:
     """Cuts the parts of one channel that lie within the clip ranges."""
 
     def __init__(
-        self, clips: list[tuple[float, float]], make_cutter: Callable[[int], Cutter]
+        self, clips: list[tuple[float, float]], make_cutter: Callable[[int], WindowCutter]
     ) -> None:
         self._clips, self._make_cutter = deque(clips), make_cutter
-        self._cutter: Cutter | None = None
+        self._cutter: WindowCutter | None = None
         self._position = 0
 
     @property
@@ -81,7 +81,7 @@ class Recording:
     def __init__(
         self,
         source: AudioSource,
-        request: Request,
+        request: SpeechRequest,
         scratch: Scratch,
         is_busy: Callable[[], bool],
         wake: Callable[[], None] = lambda: None,
@@ -105,8 +105,10 @@ class Recording:
         )
         self._expected: float | None = None
         self._duration = 0.0
-        self._language, self._votes = request.language, Votes()
-        self._pending: deque[tuple[Cut, Job[tuple[Heard, Votes]] | None]] = deque()
+        self._language, self._votes = request.language, LanguageVotes()
+        self._pending: deque[tuple[Cut, WindowJob[tuple[WindowResult, LanguageVotes]] | None]] = (
+            deque()
+        )
         self._held: list[Segment] = []  # until no other channel can have an earlier one
         self._segments: list[Segment] = []
         self._untranscribed: list[tuple[float, float]] = []
@@ -117,7 +119,7 @@ class Recording:
     def stop(self) -> None:
         self._reader.stop()
 
-    def jobs(self) -> Iterator[Job[Any] | Signal]:
+    def jobs(self) -> Iterator[WindowJob[Any] | Signal]:
         cuts, ahead = self._cuts(), list[Cut]()
         if self._language is None and not self._options.detects_per_utterance:
             yield from self._detect_language(cuts, ahead)
@@ -130,7 +132,7 @@ class Recording:
             else:
                 history = histories.get(cut.channel)
                 prompt = self._request.prompt(history)
-                job = Job(partial(self._hear, window=cut.window, prompt=prompt))
+                job = WindowJob(partial(self._hear, window=cut.window, prompt=prompt))
                 self._pending.append((replace(cut, window=None), job))
                 yield job
                 histories[cut.channel] = ()
@@ -145,7 +147,7 @@ class Recording:
 
     def _detect_language(
         self, cuts: Iterator[Cut | Signal], ahead: list[Cut]
-    ) -> Iterator[Job[Any] | Signal]:
+    ) -> Iterator[WindowJob[Any] | Signal]:
         """Reads on while unsure. What it has read from the first window on is left in `ahead`."""
         voiced: list[float] = []
         for cut in cuts:
@@ -159,7 +161,7 @@ class Recording:
                     return
             else:
                 ahead.append(cut)
-                job = Job(partial(self._request.detector.probabilities, window=cut.window))
+                job = WindowJob(partial(self._request.detector.probabilities, window=cut.window))
                 yield job
                 voiced.append(cut.window.voiced_seconds)
                 self._votes.add((yield from _result_of(job)), voiced[-1])
@@ -169,8 +171,8 @@ class Recording:
 
     def _hear(
         self, lane: Lane, window: Window, prompt: tuple[int, ...]
-    ) -> Work[tuple[Heard, Votes]]:
-        heard, votes = Heard(), Votes()
+    ) -> Work[tuple[WindowResult, LanguageVotes]]:
+        heard, votes = WindowResult(), LanguageVotes()
         if self._language:
             stretches = [(self._language, window)]
         else:
@@ -252,7 +254,7 @@ class Recording:
         )
 
 
-def _result_of(job: Job[T]) -> Generator[Signal, None, T]:
+def _result_of(job: WindowJob[T]) -> Generator[Signal, None, T]:
     while not job.done:
         yield Signal.WAITING
     return job.result

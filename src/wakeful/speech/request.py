@@ -5,22 +5,22 @@ from functools import cached_property
 
 from wakeful.errors import OptionError
 from wakeful.graph.protocols import Scratch
+from wakeful.recognizers.whisper.detection import LanguageDetector
+from wakeful.recognizers.whisper.features import validated_pooling
+from wakeful.recognizers.whisper.session import Engine
+from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder, is_unpunctuated
 from wakeful.runtime.executable import Executable
-from wakeful.speech.decoding.detection import Detector
-from wakeful.speech.decoding.listener import Listener, is_unpunctuated
-from wakeful.speech.engine import Engine
-from wakeful.speech.features import validated_pooling
 from wakeful.speech.languages import language_code
 from wakeful.speech.options import Options
 from wakeful.speech.transcript import Segment
 from wakeful.speech.voice import VoiceDetector, sounding
-from wakeful.speech.windows import Cutter
+from wakeful.speech.windows import WindowCutter
 
 _TURBO_SHAPE = (128, 32, 4)  # mel bins, encoder layers, decoder layers
 _MOST_TRUSTED_TEMPERATURE = 0.5
 
 
-class Request:
+class SpeechRequest:
     def __init__(self, options: Options, engine: Engine, voice: Executable, exact: bool) -> None:
         self.options, self._engine, self._voice = options, engine, voice
         self.warnings: list[str] = []
@@ -45,7 +45,7 @@ class Request:
             raise OptionError("pooled padding has been validated only for tiny, base and small")
         if exact if options.pooled_padding is None else not options.pooled_padding:
             self.pooling = None
-        self.listener = Listener(engine, options, self.pooling)
+        self.listener = WhisperWindowDecoder(engine, options, self.pooling)
 
         self._prompt_room = config.max_target_positions // 2 - 1
         text = (options.initial_prompt or "").strip()
@@ -63,13 +63,15 @@ class Request:
         return self._engine.devices
 
     @cached_property
-    def detector(self) -> Detector:
-        return Detector(self._engine, self._allowed, self.pooling)
+    def detector(self) -> LanguageDetector:
+        return LanguageDetector(self._engine, self._allowed, self.pooling)
 
-    def cutter(self, scratch: Scratch, first_sample: int) -> Cutter:
+    def cutter(self, scratch: Scratch, first_sample: int) -> WindowCutter:
         options = self.options
         detect = VoiceDetector(self._voice, scratch).probabilities if options.vad else sounding
-        return Cutter(detect, options.vad_threshold, self._engine.window_samples, first_sample)
+        return WindowCutter(
+            detect, options.vad_threshold, self._engine.window_samples, first_sample
+        )
 
     def prompt(self, history: tuple[int, ...] | None) -> tuple[int, ...]:
         """A window's earlier text. `history` is None for a channel's first window."""

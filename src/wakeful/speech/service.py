@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from wakeful.audio.source import AudioSource
+from wakeful.recognizers.whisper.session import Lane
 from wakeful.runtime.precedence import Precedence, Rank
-from wakeful.speech.batch import Batch, Job, T, Work
-from wakeful.speech.engine import Lane
+from wakeful.speech.batch import Batch, T, WindowJob, Work
 from wakeful.speech.events import Event
 from wakeful.speech.recording import Recording, Signal
-from wakeful.speech.request import Request
-from wakeful.speech.sound.audio import AudioSource
+from wakeful.speech.request import SpeechRequest
 
 
 class _AbandonedError(Exception):
@@ -24,7 +24,7 @@ class Ticket:
 
     def __init__(
         self,
-        jobs: Iterator[Job[Any] | Signal],
+        jobs: Iterator[WindowJob[Any] | Signal],
         report: Callable[[], bool],
         fail: Callable[[Exception], None],
         stop: Callable[[], None] = lambda: None,
@@ -34,21 +34,21 @@ class Ticket:
         self.is_cancelled = False
 
 
-class Service:
+class SpeechService:
     def __init__(self, lanes: Sequence[Lane], precedence: Precedence, rank: Rank) -> None:
         self._batch, self._precedence, self._rank = Batch(lanes), precedence, rank
         self.width, self._scratch = lanes[0].session.width, lanes[0].session.scratch
         self._scratch.pause = self._pause
         self._arrivals: deque[Ticket] = deque()
         self._tickets: list[Ticket] = []
-        self._owners: dict[Job[Any], Ticket] = {}
+        self._owners: dict[WindowJob[Any], Ticket] = {}
         self._wake = threading.Event()
         threading.Thread(target=self._serve, name=f"speech-{rank.name}", daemon=True).start()
 
     def transcribe(
         self,
         source: AudioSource,
-        request: Request,
+        request: SpeechRequest,
         deliver: Callable[[Event | Exception], None],
         most_seconds: float = math.inf,
     ) -> Ticket:
@@ -66,7 +66,7 @@ class Service:
     def perform(
         self, start: Callable[[Lane], Work[T]], deliver: Callable[[T | Exception], None]
     ) -> Ticket:
-        job = Job(start)
+        job = WindowJob(start)
 
         def report() -> bool:
             if job.done:
@@ -117,7 +117,7 @@ class Service:
 
     def _advance(self, ticket: Ticket) -> bool:
         item = next(ticket.jobs, None)
-        if isinstance(item, Job):
+        if isinstance(item, WindowJob):
             self._owners[item] = ticket
             self._tickets.remove(ticket)  # to the back of the queue for lanes
             self._tickets.append(ticket)

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
-from wakeful.speech.sound.audio import SAMPLE_RATE
 from wakeful.speech.voice import FRAME, Flags, decide
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
@@ -133,7 +133,7 @@ class Window:
         ]
 
 
-class Cutter:
+class WindowCutter:
     def __init__(
         self,
         probabilities: Callable[[Floats], Floats],

@@ -10,19 +10,19 @@ from typing import Any
 from weakref import WeakSet
 
 from wakeful.errors import DeviceError, WakefulError
-from wakeful.text.engine import Engine, Feed
-from wakeful.text.jobs import Job, Result
+from wakeful.text.engine import StepInput, TextEngine
+from wakeful.text.jobs import Result, TextJob
 
 # A job with this many unread results waits for its reader, and may lose its slot meanwhile.
 _LOOKAHEAD = 16
 
 
 class Batcher:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: TextEngine) -> None:
         self.engine = engine
         self._changed = threading.Condition()
         self._is_stepping = False  # the thread that set it alone touches the engine and the slots
-        self._jobs: list[Job[Any]] = []
+        self._jobs: list[TextJob[Any]] = []
         _batchers.add(self)
 
     def forget_other_threads(self) -> None:
@@ -34,7 +34,7 @@ class Batcher:
             self._jobs, self._is_stepping = [], False
             self.engine.start_afresh()
 
-    def results(self, job: Job[Result]) -> Generator[Result, None, None]:
+    def results(self, job: TextJob[Result]) -> Generator[Result, None, None]:
         with self._changed:
             self._jobs.append(job)
         try:
@@ -45,7 +45,7 @@ class Batcher:
         finally:
             job.is_over = True  # the collector may run this anywhere, so it takes no lock
 
-    def _advance(self, job: Job[Any]) -> bool:
+    def _advance(self, job: TextJob[Any]) -> bool:
         """Wait or work until the job has a result, or is over."""
         while True:
             with self._changed:
@@ -66,13 +66,13 @@ class Batcher:
                     self._is_stepping = False
                     self._changed.notify_all()
 
-    def _release(self, jobs: list[Job[Any]]) -> None:
+    def _release(self, jobs: list[TextJob[Any]]) -> None:
         for job in jobs:
             if slot := job.slot:
                 job.slot = None
                 self.engine.prefixes.release(slot)
 
-    def _step(self, jobs: list[Job[Any]]) -> None:
+    def _step(self, jobs: list[TextJob[Any]]) -> None:
         prefixes = self.engine.prefixes
         ready = [job for job in jobs if len(job.unread) < _LOOKAHEAD]
         if not prefixes.idle and not any(job.slot for job in ready):
@@ -80,7 +80,7 @@ class Batcher:
         # Decoding goes first, so that a long prompt holds up no answer under way. A newcomer
         # comes last, and so finds in the cache what it shares with a prompt still being read.
         ready.sort(key=lambda job: len(job.tokens) - len(job.slot.tokens) if job.slot else 1 << 30)
-        feeds: dict[Job[Any], Feed] = {}
+        feeds: dict[TextJob[Any], StepInput] = {}
         room = self.engine.rows_per_step
         for job in ready:
             if not job.slot and room and prefixes.idle:

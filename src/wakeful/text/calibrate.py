@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.graph.protocols import Scratch
-from wakeful.graph.structure import Arrays, Floats, Segment
+from wakeful.graph.structure import Arrays, Floats, Graph
 from wakeful.models.language.decoder import Description
 from wakeful.runtime import shadow
 from wakeful.runtime.executable import Executable, allocate_cache
 from wakeful.text import steps
 from wakeful.weights.calibration import Scale
 
-Compiler = Callable[[Segment], Executable]
+Compiler = Callable[[Graph], Executable]
 Passages = NDArray[np.int64]  # [passages, tokens]
 
 OUTLIER_SHARE = 0.002  # of a product's input values

@@ -17,7 +17,7 @@ _CHUNKS_IN_FLIGHT = 8
 
 
 @dataclass(eq=False, slots=True)
-class Feed:
+class StepInput:
     """Tokens that go on from where a slot ends. `Span` explains the counts."""
 
     slot: Slot
@@ -47,7 +47,7 @@ class Prefill(NamedTuple):
     least_tokens: int  # fewer are quicker on the host
 
 
-class Engine:
+class TextEngine:
     """Owns its caches, so one thread at a time may step it."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Engine:
         self.scratch = Scratch()
         self.prefixes = PrefixCache(self._slots, self._state, self.model.history)
 
-    def step(self, feeds: Sequence[Feed]) -> dict[Feed, tuple[list[Scores], list[str]]]:
+    def step(self, feeds: Sequence[StepInput]) -> dict[StepInput, tuple[list[Scores], list[str]]]:
         """Run the feeds and extend their slots. Each gets its scores, and the devices it ran on."""
         answers = {}
         if self.prefill and len(self.prefill.program.devices) == 1:  # its accelerator has failed
@@ -80,7 +80,7 @@ class Engine:
                 answers[feed] = scores, self.program.devices
         return answers
 
-    def _run_chunks(self, program: Executable, feed: Feed) -> list[Scores]:
+    def _run_chunks(self, program: Executable, feed: StepInput) -> list[Scores]:
         model, spans = self.model, feed.spans(CHUNK)
         chunks = [steps.inputs(model, [span]) for span in spans]
         results = program.run_chunks(chunks, self._state, self.scratch, steps.carried(model))

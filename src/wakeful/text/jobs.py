@@ -7,7 +7,7 @@ from typing import Generic, Literal, TypeVar
 
 from wakeful.errors import WakefulError
 from wakeful.graph.structure import Floats
-from wakeful.text.engine import Feed
+from wakeful.text.engine import StepInput
 from wakeful.text.sampling import Sampler
 from wakeful.text.sequences import Slot
 from wakeful.text.steps import Scores
@@ -19,7 +19,7 @@ FinishReason = Literal["stop", "length"]
 Result = TypeVar("Result")
 
 
-class Job(ABC, Generic[Result]):
+class TextJob(ABC, Generic[Result]):
     """Its slot holds a prefix of its tokens. It may lose the slot between any two steps."""
 
     def __init__(self, tokens: Sequence[int]) -> None:
@@ -37,13 +37,13 @@ class Job(ABC, Generic[Result]):
         """How many of the tokens need not be computed again if a slot holds them."""
 
     @abstractmethod
-    def feed(self, slot: Slot, room: int) -> Feed: ...
+    def feed(self, slot: Slot, room: int) -> StepInput: ...
 
     @abstractmethod
-    def absorb(self, feed: Feed, scores: list[Scores]) -> None: ...
+    def absorb(self, feed: StepInput, scores: list[Scores]) -> None: ...
 
 
-class Scoring(Job[Floats]):
+class Scoring(TextJob[Floats]):
     """Yields each token's logits."""
 
     def __init__(self, tokens: Sequence[int]) -> None:
@@ -54,18 +54,18 @@ class Scoring(Job[Floats]):
     def reusable(self) -> int:
         return self._scored
 
-    def feed(self, slot: Slot, room: int) -> Feed:
+    def feed(self, slot: Slot, room: int) -> StepInput:
         start = len(slot.tokens)
         tokens = self.tokens[start : start + room]
-        return Feed(slot, tokens, max(0, start + len(tokens) - self._scored), candidates=0)
+        return StepInput(slot, tokens, max(0, start + len(tokens) - self._scored), candidates=0)
 
-    def absorb(self, feed: Feed, scores: list[Scores]) -> None:
+    def absorb(self, feed: StepInput, scores: list[Scores]) -> None:
         self._scored += len(scores)
         self.unread.extend(score.logits for score in scores)
         self.is_over |= self._scored == len(self.tokens)
 
 
-class Generation(Job[int]):
+class Generation(TextJob[int]):
     """Yields new tokens, until one of `end_tokens` or until there are `limit` with the prompt."""
 
     def __init__(
@@ -86,18 +86,18 @@ class Generation(Job[int]):
     def reusable(self) -> int:
         return len(self.tokens) - 1
 
-    def feed(self, slot: Slot, room: int) -> Feed:
+    def feed(self, slot: Slot, room: int) -> StepInput:
         start = len(slot.tokens)
         tokens = self.tokens[start : start + room]
         if start + room < len(self.tokens):
-            return Feed(slot, tokens, 0, 0)
+            return StepInput(slot, tokens, 0, 0)
         count = min(DRAFT_LENGTH, room - 1, self.limit - len(self.tokens) - 1)
         is_decoding = start >= self.prompt_length and len(tokens) == 1 and count > 0
         draft = self._drafter(self.tokens, count) if self._drafter and is_decoding else []
         is_prompt = start < self.prompt_length
-        return Feed(slot, tokens + draft, 1 + len(draft), self._sampler.candidates, is_prompt)
+        return StepInput(slot, tokens + draft, 1 + len(draft), self._sampler.candidates, is_prompt)
 
-    def absorb(self, feed: Feed, scores: list[Scores]) -> None:
+    def absorb(self, feed: StepInput, scores: list[Scores]) -> None:
         draft = feed.tokens[len(feed.tokens) - feed.answered + 1 :]
         for index, score in enumerate(scores):
             token = self._sampler.choose(score, self.tokens)

@@ -77,7 +77,7 @@ class Sampler:
 
 
 @dataclass(frozen=True)
-class Doubts(Sampler):
+class LogprobRecorder(Sampler):
     """Greedy, and notes the log-probability of each choice among the likeliest tokens."""
 
     logprobs: list[float] = field(default_factory=list)

@@ -5,7 +5,7 @@ from math import inf, prod
 from wakeful import _native
 from wakeful.backends.cpu import packing
 from wakeful.backends.cpu.cache import CpuCache, slot_shape
-from wakeful.backends.cpu.limits import Peaks
+from wakeful.backends.cpu.limits import PeakRates
 from wakeful.backends.cpu.lowering import distinct_packs, lower
 from wakeful.backends.cpu.program import CpuProgram
 from wakeful.backends.cpu.techniques import EXACT, Techniques
@@ -15,7 +15,7 @@ from wakeful.errors import DeviceError
 from wakeful.graph.cost import operations
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Weights
-from wakeful.graph.structure import Node, Segment
+from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import Group, load_or_pack
 
 # Rough rates of one thread, for the planner alone.
@@ -46,7 +46,7 @@ class CpuBackend:
     def declines(self, node: Node) -> str | None:
         return None
 
-    def estimate(self, segment: Segment) -> float:
+    def estimate(self, segment: Graph) -> float:
         rows = segment.typical_rows
         work = sum(operations(node, rows) for node in segment.nodes)
         techniques = self.techniques_for(segment)
@@ -54,7 +54,7 @@ class CpuBackend:
         rate = _OPERATIONS_PER_SECOND["f32" if segment.exact else self.precision] * self.threads
         return max(work / rate, size / _BYTES_PER_SECOND)
 
-    def footprint(self, held: Segment | CacheSpec) -> int:
+    def footprint(self, held: Graph | CacheSpec) -> int:
         """An embedding is left out: only the rows in use are read from its file."""
         if isinstance(held, CacheSpec):
             return prod(slot_shape(held, self.techniques.entry_bytes(held)))
@@ -63,10 +63,10 @@ class CpuBackend:
     def allocate(self, spec: CacheSpec, slots: int) -> CpuCache:
         return CpuCache(spec, slots, self.techniques.entry_bytes(spec))
 
-    def techniques_for(self, segment: Segment) -> Techniques:
+    def techniques_for(self, segment: Graph) -> Techniques:
         return EXACT if segment.exact else self.techniques
 
-    def compile(self, segment: Segment, weights: Weights) -> CpuProgram:
+    def compile(self, segment: Graph, weights: Weights) -> CpuProgram:
         techniques = self.techniques_for(segment)
         lowered = [lower(node, techniques) for node in segment.nodes]
         packs = distinct_packs(lowered)
@@ -85,5 +85,5 @@ class CpuBackend:
         packed = dict(zip(packs, groups, strict=True))
         return CpuProgram(segment, lowered, packed, self.tier, self._pool)
 
-    def measure_peaks(self, memory_bytes: int = 512 << 20) -> Peaks:
-        return Peaks(*_native.peaks(self.tier, self._pool, memory_bytes))
+    def measure_peaks(self, memory_bytes: int = 512 << 20) -> PeakRates:
+        return PeakRates(*_native.peaks(self.tier, self._pool, memory_bytes))

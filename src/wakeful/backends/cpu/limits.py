@@ -11,7 +11,7 @@ from wakeful.graph.cost import operations
 from wakeful.graph.structure import Node, Step
 
 
-class Peaks(NamedTuple):
+class PeakRates(NamedTuple):
     """Measured rates per second, on all the threads."""
 
     f32_operations: float
@@ -20,7 +20,7 @@ class Peaks(NamedTuple):
 
 
 def least_seconds(
-    node: Node, rows: Mapping[str, int], step: Step, techniques: Techniques, peaks: Peaks
+    node: Node, rows: Mapping[str, int], step: Step, techniques: Techniques, peaks: PeakRates
 ) -> float:
     """Weights and caches are taken to come from memory, and activations from the caches."""
     op, mean_keys = node.op, None

@@ -62,7 +62,7 @@ def _int8_panels(rotated: Floats) -> tuple[NDArray[Any], Floats]:
     return _panels((levels.view(np.uint8) + np.uint8(int8.LIMIT)).view(np.uint32), 1), scales
 
 
-def _int4_layout(quantized: int4.Quantized) -> tuple[NDArray[Any], Floats]:
+def _int4_layout(quantized: int4.Int4Matrix) -> tuple[NDArray[Any], Floats]:
     fours = quantized.codes.view(np.uint32)
     count = len(fours) // PANEL
     nibbles = _panels(fours[:, 0::2] | fours[:, 1::2] << 4, 1).reshape(count, -1).view(np.uint8)

@@ -14,7 +14,7 @@ from wakeful.backends.cpu.packing import Pack
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Scratch, State
-from wakeful.graph.structure import Segment, Step, Value
+from wakeful.graph.structure import Graph, Step, Value
 from wakeful.weights.packed import Group
 
 
@@ -32,7 +32,7 @@ class Kind(IntEnum):
 class CpuProgram:
     def __init__(
         self,
-        segment: Segment,
+        segment: Graph,
         lowered: Sequence[Sequence[NativeOp]],
         packed: Mapping[Pack, Group],
         tier: str,
@@ -63,14 +63,14 @@ class CpuProgram:
             for op in native_ops
         ]
         try:
-            self._program = _native.Program(tier, values, nodes)
+            self._program = _native.NativeProgram(tier, values, nodes)
         except ValueError as error:
             raise DeviceError(f"the CPU cannot run {segment.name}: {error}") from error
 
     def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, NDArray[Any]]:
         segment = self._segment
         if (memory := scratch.memory.get("cpu")) is None:
-            memory = scratch.memory["cpu"] = _native.Scratch()
+            memory = scratch.memory["cpu"] = _native.NativeScratch()
         rows = segment.rows(step)
         read = [np.ascontiguousarray(step[v.name], v.dtype) for v in segment.inputs]
         outputs = {v.name: np.empty((rows[v.axis], v.width), v.dtype) for v in segment.outputs}

@@ -17,7 +17,7 @@ from wakeful.errors import DeviceError, WakefulError
 from wakeful.graph import ops
 from wakeful.graph.cost import operations, weight_count
 from wakeful.graph.protocols import Scratch, State, Weights
-from wakeful.graph.structure import Arrays, Floats, Node, Segment, Step
+from wakeful.graph.structure import Arrays, Floats, Graph, Node, Step
 from wakeful.weights.packed import Group, load_or_pack
 
 _MAX_PIECE_WEIGHTS = 200_000_000  # an ONNX file holds at most 2 GB
@@ -45,7 +45,7 @@ class OnnxBackend:
         takes = isinstance(op, (*lowering.FLOAT_OPS, ops.StaticLinear))
         return None if takes else f"it has no graph for {type(op).__name__}"
 
-    def estimate(self, segment: Segment) -> float:
+    def estimate(self, segment: Graph) -> float:
         rows, nodes = segment.typical_rows, segment.nodes
         work = sum(operations(node, rows) for node in nodes) / _OPERATIONS_PER_SECOND
         crossing = sum(4 * rows[v.axis] * v.width for v in (*segment.inputs, *segment.outputs))
@@ -55,7 +55,7 @@ class OnnxBackend:
         moving = (crossing + self.footprint(segment)) / _BYTES_PER_SECOND
         return (work + calls * (_CALL_SECONDS + moving)) * self.slowness
 
-    def footprint(self, held: Segment | ops.CacheSpec) -> int:
+    def footprint(self, held: Graph | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):
             return 8 * held.layers * held.capacity * _width(held)
         sizes = ((1 if isinstance(n.op, ops.StaticLinear) else 2, n.op) for n in held.nodes)
@@ -64,7 +64,7 @@ class OnnxBackend:
     def allocate(self, spec: ops.CacheSpec, slots: int) -> OnnxCache:
         return OnnxCache(spec, slots)
 
-    def compile(self, segment: Segment, weights: Weights) -> "OnnxProgram":
+    def compile(self, segment: Graph, weights: Weights) -> "OnnxProgram":
         pieces = [
             StaticPiece(piece, partial(self._compile_static, piece, weights))
             if isinstance(piece.nodes[0].op, ops.StaticLinear)
@@ -73,7 +73,7 @@ class OnnxBackend:
         ]
         return OnnxProgram(segment, pieces)
 
-    def _compile_floats(self, piece: Segment, weights: Weights, rows: Mapping[str, int]) -> Session:
+    def _compile_floats(self, piece: Graph, weights: Weights, rows: Mapping[str, int]) -> Session:
         def write() -> tuple[bytes]:
             return (lowering.lower(piece, rows, weights),)
 
@@ -81,7 +81,7 @@ class OnnxBackend:
         return self._context(piece.name, f"{rows}", content, weights, write)[0]
 
     def _compile_static(
-        self, piece: Segment, weights: Weights, rows: int
+        self, piece: Graph, weights: Weights, rows: int
     ) -> tuple[Session, Floats, Floats]:
         op = piece.nodes[0].op
         assert isinstance(op, ops.StaticLinear)
@@ -135,11 +135,11 @@ def _width(cache: ops.CacheSpec) -> int:
     return cache.heads * cache.head_size
 
 
-def _reads_cache(segment: Segment) -> bool:
+def _reads_cache(segment: Graph) -> bool:
     return any(isinstance(node.op, ops.CacheOp) and node.outputs for node in segment.nodes)
 
 
-def _pieces(segment: Segment) -> list[Segment]:
+def _pieces(segment: Graph) -> list[Graph]:
     """A piece becomes one graph. All that enters it from outside is on one axis."""
     runs: list[list[Node]] = []
     for node in segment.nodes:
@@ -168,7 +168,7 @@ def _pieces(segment: Segment) -> list[Segment]:
 
 
 class OnnxProgram:
-    def __init__(self, segment: Segment, pieces: list[FloatPiece | StaticPiece]) -> None:
+    def __init__(self, segment: Graph, pieces: list[FloatPiece | StaticPiece]) -> None:
         self._segment, self._pieces = segment, pieces
 
     def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:

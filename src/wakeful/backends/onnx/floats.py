@@ -14,7 +14,7 @@ from wakeful.backends.onnx.runtimes import Session
 from wakeful.errors import DeviceError
 from wakeful.graph import ops
 from wakeful.graph.protocols import State
-from wakeful.graph.structure import Arrays, Node, Segment, Value
+from wakeful.graph.structure import Arrays, Graph, Node, Value
 
 _SIZES = (0.25, 0.375, 0.625, 1.0)  # as shares of the typical rows: a whole window
 _DECODE_ROWS = 4  # a prompt's opening or a short draft, all of one sequence
@@ -38,7 +38,7 @@ class FloatPiece:
     """Nodes whose inputs are all on one axis. Its smallest size is compiled at once, and any other
     when it is first needed."""
 
-    def __init__(self, piece: Segment, compile: Callable[[Mapping[str, int]], Session]) -> None:
+    def __init__(self, piece: Graph, compile: Callable[[Mapping[str, int]], Session]) -> None:
         self.segment, self._compile, self._ports = piece, compile, port_names(piece)
         self._axis = piece.inputs[0].axis
         reading = ops.CachedAttention | ops.AttentionWeights

@@ -8,23 +8,23 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wakeful.backends.onnx.writer import Writer
+from wakeful.backends.onnx.writer import OnnxWriter
 from wakeful.graph import ops
 from wakeful.graph.protocols import Weights
-from wakeful.graph.structure import Node, Segment, Value
+from wakeful.graph.structure import Graph, Node, Value
 
 VERSION = 1  # raise it whenever the graphs that this package writes change
 _OPSET = 17  # the one that AMD recommends
 FLOAT_OPS = (ops.LayerNorm, ops.Linear, ops.Conv1d, ops.Attention, ops.CacheOp)
 
 
-def port_names(piece: Segment) -> dict[Value, str]:
+def port_names(piece: Graph) -> dict[Value, str]:
     """Some runtimes cannot take our own names."""
     names = {value: f"input_{at}" for at, value in enumerate(piece.inputs)}
     return names | {value: f"output_{at}" for at, value in enumerate(piece.outputs)}
 
 
-def writer_before(piece: Segment, index: int) -> Node | None:
+def writer_before(piece: Graph, index: int) -> Node | None:
     """The node of this piece that adds to the cache layer which node `index` reads."""
     reader = piece.nodes[index].op
     assert isinstance(reader, ops.CacheOp)
@@ -32,14 +32,14 @@ def writer_before(piece: Segment, index: int) -> Node | None:
     return next((node for node in piece.nodes[:index] if node.op == wanted), None)
 
 
-def lower(piece: Segment, rows: Mapping[str, int], weights: Weights) -> bytes:
+def lower(piece: Graph, rows: Mapping[str, int], weights: Weights) -> bytes:
     return _Lowering(piece, rows, weights).finish()
 
 
 class _Lowering:
-    def __init__(self, piece: Segment, rows: Mapping[str, int], weights: Weights) -> None:
+    def __init__(self, piece: Graph, rows: Mapping[str, int], weights: Weights) -> None:
         self._piece, self._rows, self._read = piece, rows, weights.read
-        self._graph, self._ports = Writer(_OPSET), port_names(piece)
+        self._graph, self._ports = OnnxWriter(_OPSET), port_names(piece)
         self._made: dict[Value, str] = {}
 
     def finish(self) -> bytes:

@@ -120,9 +120,9 @@ class Qnn(OnnxRuntime):
     def _start_quietly(self) -> None:
         """The simulator greets on standard output, where a transcript or an answer is to go."""
         require("onnx", _QNN_FIX)
-        from wakeful.backends.onnx.writer import Writer
+        from wakeful.backends.onnx.writer import OnnxWriter
 
-        graph = Writer(17)
+        graph = OnnxWriter(17)
         graph.output(graph.op("Relu", graph.input("x", 1, 1)), "y", 1, 1)
         with Path(os.devnull).open("wb") as nowhere:
             kept = os.dup(1)

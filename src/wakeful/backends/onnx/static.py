@@ -13,11 +13,11 @@ from onnx import TensorProto
 
 from wakeful.backends.onnx.floats import Values
 from wakeful.backends.onnx.runtimes import Session
-from wakeful.backends.onnx.writer import Writer
+from wakeful.backends.onnx.writer import OnnxWriter
 from wakeful.formats import static
 from wakeful.graph import ops
 from wakeful.graph.protocols import State, Weights
-from wakeful.graph.structure import Floats, Segment
+from wakeful.graph.structure import Floats, Graph
 from wakeful.weights.dense import read_bias, read_matrix
 
 _OPSET = 21  # the first with 16-bit quantisation
@@ -27,7 +27,7 @@ _ZERO = 32768
 def lower(op: ops.StaticLinear, rows: int, weights: Weights) -> tuple[bytes, Floats, Floats]:
     """The graph, what a unit of each output is worth at a step of 1, and the biases."""
     levels, gains, units = static.quantize(read_matrix(weights, *op.parts))
-    graph, scale = Writer(_OPSET), (1 / _ZERO, np.array(_ZERO, np.uint16))
+    graph, scale = OnnxWriter(_OPSET), (1 / _ZERO, np.array(_ZERO, np.uint16))
     x = graph.input("levels", rows, levels.shape[1], type=TensorProto.UINT16)
     no_offset = np.zeros(len(levels), np.int8)
     matrix = graph.op("DequantizeLinear", levels.T, gains / 256, no_offset, axis=1)
@@ -41,7 +41,7 @@ class StaticPiece:
     """Compiled for one chunk's rows, and for no other number."""
 
     def __init__(
-        self, piece: Segment, compile: Callable[[int], tuple[Session, Floats, Floats]]
+        self, piece: Graph, compile: Callable[[int], tuple[Session, Floats, Floats]]
     ) -> None:
         self.segment, (self._node,) = piece, piece.nodes
         assert isinstance(self._node.op, ops.StaticLinear)

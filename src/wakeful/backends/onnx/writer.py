@@ -10,7 +10,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 Operand = str | float | NDArray[Any]  # a value's name, or a constant
 
 
-class Writer:
+class OnnxWriter:
     def __init__(self, opset: int) -> None:
         self._opset = opset
         self._nodes: list[NodeProto] = []

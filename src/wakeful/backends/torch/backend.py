@@ -11,7 +11,7 @@ from wakeful.errors import DeviceError
 from wakeful.graph.cost import operations
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Weights
-from wakeful.graph.structure import Node, Segment
+from wakeful.graph.structure import Graph, Node
 
 _DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 # Assumed of a modest GPU, for the order of the scheduler's tasks alone.
@@ -49,11 +49,11 @@ class TorchBackend:
     def declines(self, node: Node) -> str | None:
         return None
 
-    def estimate(self, segment: Segment) -> float:
+    def estimate(self, segment: Graph) -> float:
         work = sum(operations(node, segment.typical_rows) for node in segment.nodes)
         return max(work / _OPERATIONS_PER_SECOND, self.footprint(segment) / _BYTES_PER_SECOND)
 
-    def footprint(self, held: Segment | CacheSpec) -> int:
+    def footprint(self, held: Graph | CacheSpec) -> int:
         if isinstance(held, CacheSpec):
             return (
                 2 * held.layers * held.capacity * held.heads * held.head_size * self._dtype.itemsize
@@ -64,7 +64,7 @@ class TorchBackend:
         with clear_memory_errors(self.device, f"for the {spec.name} cache"):
             return TorchCache(spec, slots, self.device, self._dtype)
 
-    def compile(self, segment: Segment, weights: Weights) -> TorchProgram:
+    def compile(self, segment: Graph, weights: Weights) -> TorchProgram:
         dtype = torch.float32 if segment.exact else self._dtype
         with clear_memory_errors(self.device, "for the weights"):
             return TorchProgram(segment, DeviceWeights(weights, self.device, dtype, self._held))

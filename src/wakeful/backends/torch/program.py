@@ -19,7 +19,7 @@ from wakeful.backends.torch.weights import DeviceWeights
 from wakeful.errors import DeviceMemoryError
 from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch, State
-from wakeful.graph.structure import Arrays, Node, Segment, Step
+from wakeful.graph.structure import Arrays, Graph, Node, Step
 
 _MOST_REPLAYED_ROWS = 64  # with more, starting the kernels is a small part of the time
 _ACROSS_ROWS = ops.Conv1d, ops.Attention, ops.TakeRows  # these take a batch's windows one by one
@@ -39,7 +39,7 @@ def clear_memory_errors(device: torch.device, doing: str) -> Iterator[None]:
 
 
 class TorchProgram:
-    def __init__(self, segment: Segment, weights: DeviceWeights) -> None:
+    def __init__(self, segment: Graph, weights: DeviceWeights) -> None:
         self._segment, self._device = segment, weights.device
         self._kernels = [self._kernel(node, weights) for node in segment.nodes]
         last = {value: node for node in segment.nodes for value in node.inputs if value}

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from wakeful.backends.torch.cache import Seating
 from wakeful.graph import ops
-from wakeful.graph.structure import Arrays, Node, Segment, Step
+from wakeful.graph.structure import Arrays, Graph, Node, Step
 
 _LEAST_KEYS, _LEAST_BIASES = 512, 1024
 
@@ -45,7 +45,7 @@ def _seat(
     return seating, rows, seats
 
 
-def fix_shape(segment: Segment, step: Step, pads: bool) -> tuple[Shape, Arrays]:
+def fix_shape(segment: Graph, step: Step, pads: bool) -> tuple[Shape, Arrays]:
     arrays: Arrays = {
         v.name: np.asarray(step[v.name], v.dtype).reshape(-1, v.width) for v in segment.inputs
     }

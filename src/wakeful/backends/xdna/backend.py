@@ -14,14 +14,14 @@ from wakeful.backends.xdna.decoder.backend import XdnaDecoder
 from wakeful.backends.xdna.design import Array
 from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
 from wakeful.backends.xdna.product import Product
-from wakeful.backends.xdna.program import Call, XdnaProgram
+from wakeful.backends.xdna.program import ArrayCall, XdnaProgram
 from wakeful.backends.xdna.simulator import SimulatedArray
 from wakeful.errors import DeviceError, OptionError
 from wakeful.formats import bf16, bfp16, static
 from wakeful.graph import ops
 from wakeful.graph.cost import Cost, total
 from wakeful.graph.protocols import Buffer, State, Weights
-from wakeful.graph.structure import Floats, Node, Segment
+from wakeful.graph.structure import Floats, Graph, Node
 from wakeful.weights.dense import read_bias, read_matrix
 from wakeful.weights.packed import Group, load_or_pack
 
@@ -86,22 +86,22 @@ class XdnaBackend:
         format = "int8" if isinstance(op, ops.StaticLinear) else self._format
         return _shared(Product.for_width(self.chip, format, min(_shape(op))))
 
-    def _node_cost(self, node: Node, segment: Segment) -> Cost:
+    def _node_cost(self, node: Node, segment: Graph) -> Cost:
         (depth, outputs), rows = _shape(node.op), segment.typical_rows[node.outputs[0].axis]
         return product_cost(self._product_for(node.op), rows, depth * self._terms(node.op), outputs)
 
-    def cost(self, segment: Segment) -> Cost:
+    def cost(self, segment: Graph) -> Cost:
         cost = total(self._node_cost(node, segment) for node in segment.nodes)
         switches = 2 if segment.exact else 0  # away from the model's own design, and back
         return replace(
             cost, seconds=cost.seconds + switches * self.switch_seconds, switches=switches
         )
 
-    def estimate(self, segment: Segment) -> float:
+    def estimate(self, segment: Graph) -> float:
         return self.cost(segment).seconds * self.slowness
 
-    def footprint(self, held: Segment | ops.CacheSpec) -> int:
-        nodes = held.nodes if isinstance(held, Segment) else ()
+    def footprint(self, held: Graph | ops.CacheSpec) -> int:
+        nodes = held.nodes if isinstance(held, Graph) else ()
         return sum(
             prod(_shape(n.op)) * (1 if isinstance(n.op, ops.StaticLinear) else 2) for n in nodes
         )
@@ -109,10 +109,10 @@ class XdnaBackend:
     def allocate(self, spec: ops.CacheSpec, slots: int) -> Buffer:
         raise DeviceError(f"{self.name} keeps no cache")
 
-    def compile(self, segment: Segment, weights: Weights) -> XdnaProgram:
+    def compile(self, segment: Graph, weights: Weights) -> XdnaProgram:
         return XdnaProgram(segment, [self._compile(node, weights) for node in segment.nodes])
 
-    def _compile(self, node: Node, weights: Weights) -> Call:
+    def _compile(self, node: Node, weights: Weights) -> ArrayCall:
         op, product, terms = node.op, self._product_for(node.op), self._terms(node.op)
         with self._lock:
             if product not in self._trusted:
@@ -142,7 +142,7 @@ class XdnaBackend:
             sums += bias
             return np.split(sums, edges, axis=1)
 
-        return Call(node.inputs[:1], node.outputs, run)
+        return ArrayCall(node.inputs[:1], node.outputs, run)
 
 
 @cache

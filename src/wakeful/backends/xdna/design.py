@@ -85,7 +85,7 @@ class Release(NamedTuple):
     fifo: str
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     kernel: str
     fifos: tuple[str, ...]
 
@@ -95,7 +95,7 @@ class Repeat(NamedTuple):
     steps: "tuple[Step, ...]"
 
 
-Step = Acquire | Release | Call | Repeat
+Step = Acquire | Release | KernelCall | Repeat
 
 
 class Core(NamedTuple):

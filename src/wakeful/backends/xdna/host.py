@@ -35,7 +35,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
         process.communicate(timeout=2)
 
 
-class _Worker:
+class _WorkerProcess:
     def __init__(self, python: str) -> None:
         descriptor = os.memfd_create("wakeful-xdna")
         try:
@@ -80,13 +80,13 @@ class Host:
         self._kept: dict[int, Bytes] = {}  # should a new worker need them
         self._stale: dict[int, set[tuple[int, int]]] = {}
         self._numbers = count()
-        self._worker: _Worker | None = None
+        self._worker: _WorkerProcess | None = None
         self.device_name = self._attempt(lambda _: self._name)
 
-    def _attempt(self, work: Callable[[_Worker], T]) -> T:
+    def _attempt(self, work: Callable[[_WorkerProcess], T]) -> T:
         try:
             if self._worker is None:
-                self._worker = _Worker(self._python)
+                self._worker = _WorkerProcess(self._python)
                 self._name = str(self._worker.ask("open"))
             return work(self._worker)
         except BaseException:  # an interrupt too, whose late answer would be taken for the next
@@ -114,7 +114,7 @@ class Host:
             del self._kept[number]
             self._stale.pop(number, None)
 
-    def _load(self, worker: _Worker, name: str) -> None:
+    def _load(self, worker: _WorkerProcess, name: str) -> None:
         if name in worker.designs:
             worker.designs.remove(name)
         else:
@@ -126,7 +126,7 @@ class Host:
                 worker.ask("load", [stream], design=name, xclbin=file.name, size=len(stream))
         worker.designs.append(name)
 
-    def _upload(self, worker: _Worker, design: Design, numbers: Sequence[int]) -> None:
+    def _upload(self, worker: _WorkerProcess, design: Design, numbers: Sequence[int]) -> None:
         """Whatever of it the worker does not have yet."""
         self._load(worker, design.name)
         for number in set(numbers):
@@ -142,7 +142,7 @@ class Host:
     def run(self, design: Design, inputs: Sequence[Bytes], runs: Sequence[Run]) -> list[Bytes]:
         sizes = design.buffers[0].bytes, design.buffers[-1].bytes
 
-        def work(worker: _Worker) -> list[Bytes]:
+        def work(worker: _WorkerProcess) -> list[Bytes]:
             self._upload(worker, design, [run.kept for run in runs])
             results: list[Bytes] = []
             for first in range(0, len(runs), _MOST_CHAINED):

@@ -19,9 +19,9 @@ from wakeful.backends.xdna.design import (
     MEMORY,
     Acquire,
     Block,
-    Call,
     Core,
     Design,
+    KernelCall,
     Release,
     Repeat,
     Step,
@@ -99,7 +99,9 @@ class _Generator:
 
     def _make_kernels(self) -> None:
         design = self._design
-        calls = {s.kernel: s for c in design.cores for s in _flat(c.steps) if isinstance(s, Call)}
+        calls = {
+            s.kernel: s for c in design.cores for s in _flat(c.steps) if isinstance(s, KernelCall)
+        }
         blocks = {name: fifo.object for name, fifo in design.fifos.items()}
         if memory := design.cores[0].memory:
             blocks[MEMORY] = memory
@@ -139,7 +141,7 @@ class _Generator:
                     held[step.fifo] = given[step.fifo].acquire(1)
                 elif isinstance(step, Release):
                     given[step.fifo].release(1)
-                elif isinstance(step, Call):
+                elif isinstance(step, KernelCall):
                     given[step.kernel](*(held[name] for name in step.fifos))
                 else:
                     # The compiler mishandles a loop of one trip (mlir-aie issue 1547).

@@ -18,11 +18,11 @@ from wakeful.backends.xdna.design import (
     Acquire,
     Block,
     Bytes,
-    Call,
     Core,
     Design,
     Fifo,
     Kernel,
+    KernelCall,
     Link,
     Release,
     Repeat,
@@ -157,8 +157,8 @@ def _design(product: Product) -> Design:
         for index, row in enumerate(CORE_ROWS):
             a, c = f"a{index}", f"c{column}_{index}"
             fifos[c] = Fifo(Block(product.sums, m * n), Tile(column, row), (memory,))
-            step = Acquire(a), Acquire(b), Call("multiply", (a, b, c)), Release(a), Release(b)
-            tile = Acquire(c), Call("zero", (c,)), Repeat(steps, step), Release(c)
+            step = Acquire(a), Acquire(b), KernelCall("multiply", (a, b, c)), Release(a), Release(b)
+            tile = Acquire(c), KernelCall("zero", (c,)), Repeat(steps, step), Release(c)
             cores.append(Core(Tile(column, row), (Repeat(_PASSES * sweeps, tile),), _STACK_BYTES))
         untile = (m // r, r * n), (r, t), (n // t, r * t), (t, 1)
         fifos[out] = Fifo(

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.graph.protocols import Scratch, State
-from wakeful.graph.structure import Segment, Step, Value
+from wakeful.graph.structure import Graph, Step, Value
 
 
-class Call(NamedTuple):
+class ArrayCall(NamedTuple):
     inputs: tuple[Value | None, ...]
     outputs: tuple[Value, ...]
     run: Callable[..., Sequence[NDArray[Any]]]  # given the state, then the inputs
@@ -19,7 +19,7 @@ class Call(NamedTuple):
 
 
 class XdnaProgram:
-    def __init__(self, segment: Segment, calls: Sequence[Call]) -> None:
+    def __init__(self, segment: Graph, calls: Sequence[ArrayCall]) -> None:
         self._segment, self._calls = segment, calls
 
     def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, NDArray[Any]]:

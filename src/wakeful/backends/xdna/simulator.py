@@ -17,8 +17,8 @@ from wakeful.backends.xdna.design import (
     MEMORY,
     Acquire,
     Bytes,
-    Call,
     Design,
+    KernelCall,
     Link,
     Release,
     Run,
@@ -44,7 +44,7 @@ def _elements(data: Bytes, element: str) -> NDArray[np.void]:
     return data.view(f"V{ELEMENT_BYTES[element]}")
 
 
-class _Run:
+class _Simulation:
     def __init__(self, design: Design, buffers: Sequence[Bytes], memories: Memories) -> None:
         self.design, self.buffers, self.moves = design, buffers, 0
         self.queues: dict[str, dict[Tile, deque[Bytes]]] = {
@@ -87,7 +87,7 @@ class _Run:
                     self.take(step.fifo, tile)
                 else:
                     self.send(step.fifo, data)
-            elif isinstance(step, Call):
+            elif isinstance(step, KernelCall):
                 self.design.kernels[step.kernel].simulate(*(held[name] for name in step.fifos))
             else:
                 for _ in range(step.times):
@@ -129,7 +129,7 @@ class _Run:
 
 def run(design: Design, buffers: Sequence[Bytes], memories: Memories) -> None:
     """Raises DeviceError if it deadlocks, or leaves data behind that would spoil the next run."""
-    state = _Run(design, buffers, memories)
+    state = _Simulation(design, buffers, memories)
     names = dict.fromkeys(transfer.fifo for transfer in design.transfers)
     shims = {n: state.shim(n, [t for t in design.transfers if t.fifo == n]) for n in names}
     others = [*map(state.link, design.links), *(state.core(c.tile, c.steps) for c in design.cores)]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from wakeful.models.config import ModelConfig
 from wakeful.models.language import lfm2, llama, qwen
 from wakeful.models.language.decoder import Description
-from wakeful.models.language.settings import Settings
 
-FAMILIES: dict[str, Callable[[Settings, int | None], Description]] = {
+FAMILIES: dict[str, Callable[[ModelConfig, int | None], Description]] = {
     "llama": llama.describe,
     "qwen2": qwen.describe_qwen2,
     "qwen3": qwen.describe_qwen3,
@@ -14,12 +14,12 @@ FAMILIES: dict[str, Callable[[Settings, int | None], Description]] = {
 }
 
 
-def text_settings(settings: Settings) -> Settings:
+def text_settings(settings: ModelConfig) -> ModelConfig:
     """LFM2-Audio keeps its text backbone under `lfm`, in its settings and in its tensors."""
     return settings.section("lfm") if settings.get("lfm") else settings
 
 
-def describe(settings: Settings, context: int | None = None) -> Description:
+def describe(settings: ModelConfig, context: int | None = None) -> Description:
     if (backbone := text_settings(settings)) is not settings:
         settings.allow("quantization_config")
         return lfm2.describe(backbone, context, prefix="lfm")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from wakeful.errors import OptionError
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import CacheSpec, Tensor
-from wakeful.graph.structure import Floats, Segment, Value
-from wakeful.models.language.settings import Settings
+from wakeful.graph.structure import Floats, Graph, Value
+from wakeful.models.config import ModelConfig
 
 CHUNK = 256  # the most rows in a step
 MAX_CANDIDATES = 64
@@ -22,14 +22,14 @@ class Description:
     `picked` get their best tokens, and the ones in `scored` all their logits.
     """
 
-    graph: Segment
+    graph: Graph
     vocabulary: int
     context: int
     frequencies: Floats
     history: tuple[int, int, int]  # a sequence's convolution state: layers, rows and channels
 
     @property
-    def one_token(self) -> Segment:
+    def one_token(self) -> Graph:
         """The graph, to be planned for decoding."""
         return replace(self.graph, typical_rows={**self.graph.typical_rows, "rows": 1})
 
@@ -39,7 +39,7 @@ class Decoder:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: ModelConfig,
         context: int | None,
         attention_layers: int,
         epsilon: float,

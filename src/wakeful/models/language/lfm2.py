@@ -1,11 +1,11 @@
 """LFM2 (Liquid AI, 2025), in which most layers have a short convolution in place of attention."""
 
 from wakeful.graph.builder import dense
+from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import Decoder, Description
-from wakeful.models.language.settings import Settings
 
 
-def _inner_width(settings: Settings) -> int:
+def _inner_width(settings: ModelConfig) -> int:
     inner = settings.size("block_ff_dim", settings.get("intermediate_size"))
     if not settings.flag("block_auto_adjust_ff_dim", True):
         return inner
@@ -14,7 +14,7 @@ def _inner_width(settings: Settings) -> int:
     return -(-inner // multiple) * multiple
 
 
-def _layer_types(settings: Settings) -> list[str]:
+def _layer_types(settings: ModelConfig) -> list[str]:
     layers = range(settings.size("num_hidden_layers", most=256))
     attending = settings.get("full_attn_idxs", list(layers))
     if not isinstance(attending, list) or not all(index in layers for index in attending):
@@ -38,7 +38,7 @@ def _convolve(decoder: Decoder, layer: str, number: int, taps: int, bias: bool) 
     decoder.x = graph.linear(mixed, out, residual=decoder.x)
 
 
-def describe(settings: Settings, context: int | None, prefix: str = "model") -> Description:
+def describe(settings: ModelConfig, context: int | None, prefix: str = "model") -> Description:
     settings.allow("sliding_window")
     for name in ("attention_bias", "mlp_bias"):
         settings.allow(name, False)

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
+from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import Decoder, Description
-from wakeful.models.language.settings import Settings
 
 
-def describe(settings: Settings, context: int | None) -> Description:
+def describe(settings: ModelConfig, context: int | None) -> Description:
     settings.allow("sliding_window")
     biased = "qkvo" if settings.flag("attention_bias", False) else ""
     return stack(settings, context, biased, mlp_bias=settings.flag("mlp_bias", False))
 
 
 def stack(
-    settings: Settings,
+    settings: ModelConfig,
     context: int | None,
     biased: str,
     mlp_bias: bool = False,

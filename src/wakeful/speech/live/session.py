@@ -14,11 +14,11 @@ from functools import partial
 import numpy as np
 
 from wakeful.graph.structure import Floats
+from wakeful.recognizers.whisper.live import LiveHypothesis, Said, hear, whole_words
 from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
-from wakeful.speech.live.hearing import Hearing, Said, hear, whole_words
-from wakeful.speech.live.stretches import LAST_COMMIT, Sound, TurnRules
-from wakeful.speech.request import Request
-from wakeful.speech.service import Service, Ticket
+from wakeful.speech.live.turns import LAST_COMMIT, Sound, TurnRules
+from wakeful.speech.request import SpeechRequest
+from wakeful.speech.service import SpeechService, Ticket
 from wakeful.speech.voice import FRAME, VoiceDetector, decide
 from wakeful.speech.windows import FRAME_SECONDS, Window
 
@@ -37,7 +37,7 @@ class _Stretch:
     is_closed: bool = False
     ends_turn: bool = False
     committed: tuple[int, ...] = ()
-    heard: Hearing | None = None
+    heard: LiveHypothesis | None = None
     agreed: int = 0  # tokens, by the last two passes
 
     @property
@@ -61,9 +61,9 @@ class LiveSession:
 
     def __init__(
         self,
-        service: Service,
+        service: SpeechService,
         voice: VoiceDetector,
-        request: Request,
+        request: SpeechRequest,
         emit: Callable[[LiveEvent], None],
     ) -> None:
         self.request, self.rules = request, TurnRules()
@@ -190,14 +190,14 @@ class LiveSession:
             found, start = [said, *found], said.window.start
         return found
 
-    def _take(self, done: _Pass, result: Hearing | Exception) -> None:
+    def _take(self, done: _Pass, result: LiveHypothesis | Exception) -> None:
         with self._changed:
             if done is not self._pass:
                 return
             self._pass, stretch = None, done.stretch
             if isinstance(result, Exception):
                 self._emit(result)
-                result = Hearing(done.frames, True, stretch.committed, "", False)
+                result = LiveHypothesis(done.frames, True, stretch.committed, "", False)
             before, stretch.heard = stretch.heard, result
             if result.is_sure and not self.request.options.detects_per_utterance:
                 self._language = result.language
@@ -210,7 +210,7 @@ class LiveSession:
                 self._commit(stretch, min(agreed, stretch.agreed) if may_commit else 0)
             self._schedule()
 
-    def _agreed(self, before: Hearing, now: Hearing) -> int:
+    def _agreed(self, before: LiveHypothesis, now: LiveHypothesis) -> int:
         """The last word is left out of it, since the end of the sound may have cut through it."""
         tokens, pairs = self.request.tokens, zip(before.tokens, now.tokens, strict=False)
         same = next((at for at, (a, b) in enumerate(pairs) if a != b), len(before.tokens))

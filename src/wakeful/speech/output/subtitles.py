@@ -46,7 +46,7 @@ class SubtitleStyle:
         return self != SubtitleStyle()
 
 
-class Piece(NamedTuple):
+class CueWord(NamedTuple):
     """A word, or part of one too long for a line. `text` may begin with one space."""
 
     text: str
@@ -58,7 +58,7 @@ class Piece(NamedTuple):
 class Cue:
     start_ms: int
     end_ms: int
-    lines: tuple[tuple[Piece, ...], ...]
+    lines: tuple[tuple[CueWord, ...], ...]
     channel: int | None
     highlighted: tuple[int, int] | None = None  # line, and piece in it
 
@@ -97,10 +97,10 @@ class CueLayout:
             cue = Cue(start_ms, end_ms, tuple(map(tuple, lines)), segment.channel)
             yield from _highlight_in_turn(cue) if self._highlight else [cue]
 
-    def _pieces(self, segment: Segment) -> Iterator[Piece]:
-        words = [Piece(w.word, milliseconds(w.start), milliseconds(w.end)) for w in segment.words]
+    def _pieces(self, segment: Segment) -> Iterator[CueWord]:
+        words = [CueWord(w.word, milliseconds(w.start), milliseconds(w.end)) for w in segment.words]
         if "".join(word.text for word in words).split() != segment.text.split():
-            words = [Piece(segment.text, milliseconds(segment.start), milliseconds(segment.end))]
+            words = [CueWord(segment.text, milliseconds(segment.start), milliseconds(segment.end))]
         spaced = False
         for word in words:
             text = one_line(word.text, strip=False)
@@ -112,8 +112,8 @@ class CueLayout:
             yield from _share_time(word, parts)
             spaced = text.endswith(" ") or (spaced and not parts)
 
-    def _fill(self, pieces: Iterator[Piece], label_width: int) -> Iterator[list[list[Piece]]]:
-        lines: list[list[Piece]] = []
+    def _fill(self, pieces: Iterator[CueWord], label_width: int) -> Iterator[list[list[CueWord]]]:
+        lines: list[list[CueWord]] = []
         used = 0  # characters on the last line
         for piece in pieces:
             goes_on = (
@@ -147,14 +147,14 @@ def _break_unspaced(token: str, width: int | None) -> Iterator[str]:
     yield token
 
 
-def _share_time(word: Piece, parts: list[str]) -> Iterator[Piece]:
+def _share_time(word: CueWord, parts: list[str]) -> Iterator[CueWord]:
     """Divide a word's time among its parts, by their lengths."""
     total, done = sum(map(len, parts)), 0
     length_ms = max(word.end_ms - word.start_ms, 0)
     for part in parts:
         start_ms = word.start_ms + length_ms * done // total
         done += len(part)
-        yield Piece(part, start_ms, word.start_ms + length_ms * done // total)
+        yield CueWord(part, start_ms, word.start_ms + length_ms * done // total)
 
 
 def _highlight_in_turn(cue: Cue) -> Iterator[Cue]:

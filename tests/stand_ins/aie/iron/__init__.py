@@ -129,7 +129,7 @@ class _Kernel:
 
     def __call__(self, *fifos):
         assert [fifo.object for fifo in fifos] == self.types
-        traces[-1].append(design.Call(self.role, tuple(fifo.name for fifo in fifos)))
+        traces[-1].append(design.KernelCall(self.role, tuple(fifo.name for fifo in fifos)))
 
 
 def _mm(dim_m, dim_k, dim_n, input_dtype, output_dtype, vectorized=True, b_col_maj=False):

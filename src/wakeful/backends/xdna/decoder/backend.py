@@ -15,23 +15,23 @@ from wakeful.backends.xdna.decoder.blocks import (
     Projection,
     Runner,
 )
-from wakeful.backends.xdna.decoder.cache import Layout, PagedCache
+from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache
 from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN, decoder_design
 from wakeful.backends.xdna.decoder.pages import LANES, MOST_OUTPUTS, MOST_WIDTH, PAGE
 from wakeful.backends.xdna.decoder.stage import Stage
-from wakeful.backends.xdna.decoder.vocabulary import Vocabulary
+from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
 from wakeful.backends.xdna.design import Array
-from wakeful.backends.xdna.program import Call, XdnaProgram
+from wakeful.backends.xdna.program import ArrayCall, XdnaProgram
 from wakeful.graph import ops
 from wakeful.graph.cost import Cost, operations, total
 from wakeful.graph.protocols import State, Weights
-from wakeful.graph.structure import Node, Segment
+from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import load_or_pack
 
 _VERSION = 1  # raise it whenever the pages change
 _TYPICAL_KEYS = 1500  # for estimates: a Whisper window, or a conversation of some turns
 
-Block = Projection | FeedForward | Vocabulary
+Block = Projection | FeedForward | OutputLayer
 
 
 class XdnaDecoder:
@@ -46,7 +46,7 @@ class XdnaDecoder:
     def declines(self, node: Node) -> str | None:
         op, x = node.op, node.inputs[0]
         if isinstance(op, ops.CacheOp):
-            size = Layout(op.cache, self._cores).size
+            size = CacheLayout(op.cache, self._cores).size
             if size > MOST_OUTPUTS or size * op.cache.heads > MOST_WIDTH:
                 return "its heads are too wide for a core"
             return "these keys need more than int8" if op.cache.has_outlying_keys else None
@@ -57,13 +57,13 @@ class XdnaDecoder:
             return "it has no kernel for the epilogue"
         return "too wide for a core" if x.width > MOST_WIDTH and activation != "none" else None
 
-    def _blocks(self, segment: Segment) -> Iterator[tuple[list[Node], Block | ops.CacheOp]]:
+    def _blocks(self, segment: Graph) -> Iterator[tuple[list[Node], Block | ops.CacheOp]]:
         """A product whose activated result only the next one reads is fused with it."""
         nodes = list(segment.nodes)
         while nodes:
             op = (node := nodes.pop(0)).op
             if isinstance(op, ops.CacheOp | ops.TopTokens):
-                yield [node], op if isinstance(op, ops.CacheOp) else Vocabulary(op, self._cores)
+                yield [node], op if isinstance(op, ops.CacheOp) else OutputLayer(op, self._cores)
                 continue
             assert isinstance(op, ops.Linear | ops.GatedLinear)
             reads = [*segment.outputs, *(value for later in nodes for value in later.inputs)]
@@ -79,7 +79,7 @@ class XdnaDecoder:
             else:
                 yield [node], Projection(op, self._cores)
 
-    def _costs(self, segment: Segment) -> Iterator[Cost]:
+    def _costs(self, segment: Graph) -> Iterator[Cost]:
         for nodes, block in self._blocks(segment):
             x = nodes[0].inputs[0]
             assert x is not None
@@ -87,7 +87,7 @@ class XdnaDecoder:
                 continue
             if isinstance(block, ops.CacheOp):  # at worst, each row has a sequence of its own
                 spec = block.cache
-                sheets = Layout(spec, self._cores).sheets(min(spec.capacity, _TYPICAL_KEYS))
+                sheets = CacheLayout(spec, self._cores).sheets(min(spec.capacity, _TYPICAL_KEYS))
                 orders = -(-x.width // (spec.heads * spec.head_size * LANES))
                 stages = [(orders, Extent(sheets * PAGES_PER_RUN, sheets))] * rows
             else:
@@ -95,15 +95,17 @@ class XdnaDecoder:
             cost = total(stage_cost(self._design, n, *extent) for n, extent in stages)
             yield replace(cost, operations=sum(operations(n, segment.typical_rows) for n in nodes))
 
-    def cost(self, segment: Segment) -> Cost:
+    def cost(self, segment: Graph) -> Cost:
         return total(self._costs(segment))
 
-    def estimate(self, segment: Segment) -> float:
+    def estimate(self, segment: Graph) -> float:
         return self.cost(segment).seconds * self.slowness
 
-    def footprint(self, held: Segment | ops.CacheSpec) -> int:
+    def footprint(self, held: Graph | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):
-            pages = held.layers * Layout(held, self._cores).sheets(held.capacity) * PAGES_PER_RUN
+            pages = (
+                held.layers * CacheLayout(held, self._cores).sheets(held.capacity) * PAGES_PER_RUN
+            )
         else:
             blocks = [
                 block for _, block in self._blocks(held) if not isinstance(block, ops.CacheOp)
@@ -114,7 +116,7 @@ class XdnaDecoder:
     def allocate(self, spec: ops.CacheSpec, slots: int) -> PagedCache:
         return PagedCache(self._array, self._design, spec)
 
-    def compile(self, segment: Segment, weights: Weights) -> XdnaProgram:
+    def compile(self, segment: Graph, weights: Weights) -> XdnaProgram:
         self._array.prepare(self._design)
         calls = []
         for nodes, block in self._blocks(segment):
@@ -123,7 +125,7 @@ class XdnaDecoder:
                 run: Runner = partial(_use_cache, block)
             else:
                 run = partial(_stateless, self._load(block, nodes, weights))
-            calls.append(Call(inputs, nodes[-1].outputs, run, len(nodes)))
+            calls.append(ArrayCall(inputs, nodes[-1].outputs, run, len(nodes)))
         return XdnaProgram(segment, calls)
 
     def _load(self, block: Block, nodes: list[Node], weights: Weights) -> Runner:
@@ -133,7 +135,7 @@ class XdnaDecoder:
             variant=next(ops.tensors_of(nodes[0].op)).name,
             key=f"{_VERSION} {weights.fingerprint} {block}",
             pack=lambda: block.pack(weights),
-            sparse=[1] if isinstance(block, Vocabulary) else [],
+            sparse=[1] if isinstance(block, OutputLayer) else [],
         )
         return block.runner(packed, partial(Stage, self._array, self._design))
 

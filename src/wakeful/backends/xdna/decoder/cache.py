@@ -38,7 +38,7 @@ Sheets = list[tuple[int, Records]]  # each with the number that the array keeps 
 
 
 @dataclass(frozen=True)
-class Layout:
+class CacheLayout:
     """Unit u is a stretch of head u % heads, and lies on core u % cores of sheet u // cores."""
 
     spec: CacheSpec
@@ -81,7 +81,7 @@ def _drop_all(array: Array, sheets: dict[tuple[int, int], Sheets]) -> None:
 class PagedCache:
     def __init__(self, array: Array, design: Design, spec: CacheSpec) -> None:
         self._array, self._design, self._spec = array, design, spec
-        self._layout = Layout(spec, len(design.cores))
+        self._layout = CacheLayout(spec, len(design.cores))
         self._sheets: dict[tuple[int, int], Sheets] = {}  # by slot and layer
         weakref.finalize(self, _drop_all, array, self._sheets)
 

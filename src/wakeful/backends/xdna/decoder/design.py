@@ -13,11 +13,11 @@ from wakeful.backends.xdna.design import (
     MEMORY,
     Acquire,
     Block,
-    Call,
     Core,
     Design,
     Fifo,
     Kernel,
+    KernelCall,
     Link,
     Release,
     Repeat,
@@ -67,7 +67,7 @@ def decoder_design(chip: Chip) -> Design:
             tile = Tile(column, row)
             fifos[one_page] = Fifo(page, memory, (tile,))
             fifos[one_result] = Fifo(result, tile, (memory,))
-            call = Call("decode", ("order", one_page, MEMORY, one_result))
+            call = KernelCall("decode", ("order", one_page, MEMORY, one_result))
             work = (
                 Acquire(one_page),
                 Acquire(one_result),

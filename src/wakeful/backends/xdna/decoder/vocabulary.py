@@ -28,7 +28,7 @@ Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class OutputLayer:
     """The cores score a 4-bit table, and each returns only its best tokens and the mass of the
     rest. The host scores those again in 16 bits, with the few that are not to be screened."""
 

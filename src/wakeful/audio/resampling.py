@@ -1,0 +1,79 @@
+"""Decoded frames, of any rate and sample format, to float32 blocks at one rate."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+_BLOCK_SECONDS = 4
+_MOST_SAMPLES = 1 << 21  # over all channels, before resampling
+
+
+def resample(
+    frames: Iterable[tuple[float | None, av.AudioFrame]], rate: int
+) -> Iterator[NDArray[np.float32]]:
+    """Yield [channels, n]. A frame that comes with a time is put there, after silence."""
+    run: _FrameQueue | None = None
+    position = 0
+    for start, frame in frames:
+        frame.pts = None  # the queue would insist on unbroken timestamps
+        if run is None or start is not None or not run.add(frame):
+            for block in run.finish() if run else ():
+                position += block.shape[1]
+                yield block
+            run = _FrameQueue(frame, rate)
+            while (missing := round((start or 0) * rate) - position) > 0:
+                length = min(missing, _BLOCK_SECONDS * rate)
+                position += length
+                yield np.zeros((run.channels, length), np.float32)
+        while run.queue.samples >= run.batch:
+            for block in run.convert(run.queue.read(run.batch)):
+                position += block.shape[1]
+                yield block
+    if run:
+        yield from run.finish()
+
+
+class _FrameQueue:
+    """Adjoining frames of one rate, layout and format.
+
+    Frames last some 20 ms, so they queue in C and are converted seconds at a time.
+    """
+
+    def __init__(self, first: av.AudioFrame, rate: int) -> None:
+        self.channels = first.layout.nb_channels
+        self.batch = min(_BLOCK_SECONDS * first.sample_rate, _MOST_SAMPLES // self.channels)
+        self.queue = av.AudioFifo()
+        self.queue.write(first)
+        # The commonest case skips FFmpeg's filter graph, which costs 6 to 15% of the reading.
+        self._only_scale = (first.sample_rate, first.format.name) == (rate, "s16")
+        # Interleaved, because PyAV miscounts the planes of frames with eight or more.
+        self._resampler = av.AudioResampler(format="flt", rate=rate)
+
+    def add(self, frame: av.AudioFrame) -> bool:
+        """False if the frame is of another kind."""
+        try:
+            self.queue.write(frame)
+        except ValueError:
+            return False
+        return True
+
+    def convert(self, frame: av.AudioFrame | None) -> Iterator[NDArray[np.float32]]:
+        if frame is not None and self._only_scale:
+            yield np.multiply(self._view(frame, np.int16), np.float32(1 / 32768), order="C")
+            return
+        for converted in self._resampler.resample(frame):
+            if converted is not None and converted.samples:
+                yield self._view(converted, np.float32).copy()
+
+    def finish(self) -> Iterator[NDArray[np.float32]]:
+        if self.queue.samples:
+            yield from self.convert(self.queue.read())
+        yield from self.convert(None)
+
+    def _view(self, interleaved: av.AudioFrame, dtype: type[np.generic]) -> NDArray[Any]:
+        count = interleaved.samples * self.channels
+        samples = np.frombuffer(memoryview(interleaved.planes[0]), dtype, count)
+        return samples.reshape(-1, self.channels).T

@@ -1,0 +1,100 @@
+"""A window's samples as the encoder's inputs, whole or with its padding pooled.
+
+Whisper needs its full window: given less, it misses the end and loops. But the padding is all
+alike, so a few of its positions can stand for the rest, each with the logarithm of the number it
+stands for added to its attention score. The cost then follows the length of the speech.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wakeful.graph.structure import Floats, Step
+from wakeful.models import mel
+from wakeful.models.whisper import WhisperConfig
+
+SAMPLES_PER_POSITION = 2 * mel.HOP
+# Positions after the sound that it still reaches, through the spectrum's frame and the stem.
+_REACH = 3
+_BRIEF = 310  # positions, or about 6 s; on longer speech a coarser pooling costs accuracy
+
+
+@dataclass(frozen=True)
+class Pooling:
+    margin: int  # padding positions that are kept as they are
+    stride: int  # after those, one in this many is kept
+    brief: "Pooling | None" = None  # takes its place for a short clip
+
+
+# By width, encoder layers and decoder layers. Other sizes have not been validated.
+_POOLINGS = {
+    (384, 4, 4): Pooling(64, 6),
+    (512, 6, 6): Pooling(32, 13, brief=Pooling(24, 26)),
+    (768, 12, 12): Pooling(32, 13),
+}
+# Beyond this share of a whole window's rows, the saving is not worth a possible second run.
+_WORTHWHILE = 0.92
+
+
+def validated_pooling(config: WhisperConfig) -> Pooling | None:
+    size = config.d_model, config.encoder_layers, config.decoder_layers
+    return _POOLINGS.get(size) if config.max_source_positions == 1500 else None
+
+
+@dataclass(frozen=True)
+class RowLayout:
+    """Which positions the encoder's rows are."""
+
+    positions: int  # of a whole window
+    sounding: int  # positions that the samples reach
+    kept: int  # the first rows are the first positions; the rest are pooled
+    stride: int = 1
+
+    @classmethod
+    def of(cls, samples: int, positions: int, pooling: Pooling | None) -> "RowLayout":
+        sounding = min(positions, -(-samples // SAMPLES_PER_POSITION) + _REACH)
+        if pooling:
+            pooling = pooling.brief if pooling.brief and sounding <= _BRIEF else pooling
+            pooled = cls(positions, sounding, sounding + pooling.margin, pooling.stride)
+            if pooled.kept < positions and pooled.rows < _WORTHWHILE * positions:
+                return pooled
+        return cls(positions, sounding, positions)
+
+    @property
+    def pooled(self) -> bool:
+        return self.kept < self.positions
+
+    @property
+    def rows(self) -> int:
+        return self.kept + -(-(self.positions - self.kept) // self.stride)
+
+    @property
+    def stem_rows(self) -> int:
+        """The stem gives one row for all the padding, and another at the window's end."""
+        return min(self.positions, self.sounding + 2)
+
+    def encoder_rows(self) -> Step:
+        starts = np.concatenate(
+            [np.arange(self.kept), np.arange(self.kept, self.positions, self.stride)]
+        )
+        counts = np.diff(starts, append=self.positions)
+        positions = starts + counts // 2
+        sources = np.minimum(positions, self.sounding)
+        sources[positions == self.positions - 1] = self.stem_rows - 1
+        return {"positions": positions, "sources": sources, "key_bias": np.log(counts)}
+
+
+def spectrogram_input(samples: Floats, layout: RowLayout) -> Step:
+    """Silence fills the window out, and both ends are mirrored by half a frame."""
+    filled = np.pad(samples, (0, layout.stem_rows * SAMPLES_PER_POSITION - len(samples)))
+    mirrored = np.pad(filled, mel.FRAME // 2, mode="reflect")[: -mel.HOP]
+    return {"samples": mirrored.reshape(-1, mel.CHUNK)}
+
+
+def log_mel(power: Floats) -> Floats:
+    """Decibels, within 80 of the loudest, on Whisper's scale. Overwrites `power`."""
+    logs = np.log10(np.maximum(power, 1e-10, out=power), out=power)
+    np.maximum(logs, logs.max() - 8, out=logs)
+    logs += 4
+    logs /= 4
+    return logs

@@ -1,0 +1,167 @@
+"""Ways to find a window's tokens: greedy with or without drafts, sampling, and beam search."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wakeful.graph.selection import Answer, Query
+from wakeful.recognizers.whisper.drafts import Drafter
+from wakeful.recognizers.whisper.rules import Hypothesis, Rules
+from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane
+from wakeful.speech.batch import Work
+
+_LOOP_REPEATS = 4
+_LOOP_TOKENS = 24
+
+
+def is_looping(tokens: Sequence[int]) -> bool:
+    """Whether the tokens end in many exact repeats. Repeated sentences that the model really
+    hears have rising timestamps between them, and so are not exact."""
+    for period in range(1, len(tokens) // _LOOP_REPEATS + 1):
+        if tokens[-1] == tokens[-1 - period]:
+            run = max(period * _LOOP_REPEATS, _LOOP_TOKENS)
+            if len(tokens) >= run and tokens[-run:-period] == tokens[period - run :]:
+                return True
+    return False
+
+
+def _outcomes(replies: Sequence[DecoderOutput]) -> list[tuple[Answer, int]]:
+    return [pair for reply in replies for pair in zip(reply.answers, reply.focus, strict=True)]
+
+
+@dataclass
+class Search:
+    """One pass over the window that `lane` holds."""
+
+    lane: Lane
+    rules: Rules
+    prompt: list[int]
+    most_tokens: int
+    stops_loops: bool
+    length_penalty: float | None = None
+    no_speech_prob: float = 0.0  # known after the first step
+
+    def _is_over(self, hypothesis: Hypothesis) -> bool:
+        tokens = hypothesis.tokens
+        return (
+            tokens[-1] == self.rules.tokens.end
+            or len(tokens) >= self.most_tokens
+            or (self.stops_loops and len(tokens) >= _LOOP_TOKENS and is_looping(tokens))
+        )
+
+    def _open(
+        self, queries: list[Query], draft: Sequence[int] = ()
+    ) -> Work[list[tuple[Answer, int]]]:
+        """Feed the prompt. With a draft, the queries go with successive rows; else with one."""
+        tokens, last = self.rules.tokens, len(self.prompt) - 1
+        silence = Query((0, tokens.size, tokens.size, tokens.size), probe=tokens.no_speech)
+        asked = [(last + (index if draft else 0), query) for index, query in enumerate(queries)]
+        aligned = [index for index, _ in asked]
+        asked.append((self.prompt.index(tokens.start), silence))
+        (reply,) = yield [DecoderInput(self.lane, 0, 0, [*self.prompt, *draft], asked, aligned)]
+        self.no_speech_prob = math.exp(min(0.0, reply.answers.pop().probed))
+        return _outcomes([reply])
+
+    def _feed(self, sequence: int, hypothesis: Hypothesis, query: Query) -> DecoderInput:
+        position = len(self.prompt) + len(hypothesis.tokens) - 1
+        return DecoderInput(
+            self.lane, sequence, position, hypothesis.tokens[-1:], [(0, query)], [0]
+        )
+
+    def _best(self, hypotheses: Sequence[Hypothesis]) -> Hypothesis:
+        def score(hypothesis: Hypothesis) -> tuple[bool, float]:
+            ended = hypothesis.tokens[-1] == self.rules.tokens.end
+            length = max(1, len(hypothesis.tokens) - ended)
+            penalty = self.length_penalty
+            divisor = length if penalty is None else ((5 + length) / 6) ** penalty
+            return ended, hypothesis.logprob / divisor
+
+        return max(hypotheses, key=score)
+
+    def greedy(self, drafter: Drafter | None = None) -> Work[Hypothesis]:
+        """Drafted tokens are checked several to a step. The result is the same with or without."""
+        rules, so_far = self.rules, Hypothesis()
+        while True:
+            room = self.most_tokens - len(so_far.tokens) - 1
+            guesses = (yield from drafter.guess(so_far, room)) if drafter else []
+            draft = [guess.tokens[-1] for guess in guesses]
+            queries = [rules.query(hypothesis) for hypothesis in (so_far, *guesses)]
+            if so_far.tokens:
+                start = len(self.prompt) + len(so_far.tokens) - 1
+                fed = [so_far.tokens[-1], *draft]
+                asked = list(enumerate(queries))
+                answers = _outcomes(
+                    (yield [DecoderInput(self.lane, 0, start, fed, asked, range(len(fed)))])
+                )
+            else:
+                answers = yield from self._open(queries, draft)
+            for (answer, focus), drafted in zip(answers, [*draft, None], strict=True):
+                so_far = rules.extend(so_far, rules.best(answer)[0], focus)
+                if self._is_over(so_far):
+                    return so_far
+                if so_far.tokens[-1] != drafted:
+                    break
+
+    def sample(
+        self, temperature: float, count: int, random: np.random.Generator
+    ) -> Work[Hypothesis]:
+        def query(hypothesis: Hypothesis) -> Query:
+            return self.rules.query(hypothesis, 1, temperature, random.random(dtype=np.float32))
+
+        alive = dict.fromkeys(range(count), Hypothesis())
+        answers = yield from self._open([query(hypothesis) for hypothesis in alive.values()])
+        for sequence in range(1, count):
+            self.lane.copy_sequence(0, sequence, len(self.prompt))
+        finished = []
+        while True:
+            for sequence, (answer, focus) in zip(list(alive), answers, strict=True):
+                drawn = self.rules.drawn(answer, random.random())
+                alive[sequence] = self.rules.extend(alive[sequence], drawn, focus)
+                if self._is_over(alive[sequence]):
+                    finished.append(alive.pop(sequence))
+            if not alive:
+                return self._best(finished)
+            replies = yield [self._feed(at, so_far, query(so_far)) for at, so_far in alive.items()]
+            answers = _outcomes(replies)
+
+    def beam(self, width: int, patience: float) -> Work[Hypothesis]:
+        rules, enough = self.rules, max(1, round(width * patience))
+        beams = {0: Hypothesis()}
+        answers = yield from self._open([rules.query(Hypothesis(), width + 1)])
+        finished: list[Hypothesis] = []
+        while True:
+            options = [
+                (so_far.logprob + candidate.logprob, sequence, candidate, focus)
+                for (sequence, so_far), (answer, focus) in zip(beams.items(), answers, strict=True)
+                for candidate in rules.best(answer, width + 1)
+            ]
+            survivors: list[tuple[int, Hypothesis]] = []
+            for _, parent, candidate, focus in sorted(options, key=lambda option: -option[0]):
+                child = rules.extend(beams[parent], candidate, focus)
+                if self._is_over(child):
+                    finished.append(child)
+                else:
+                    survivors.append((parent, child))
+                if len(survivors) == width or len(finished) == enough:
+                    break
+            if len(finished) == enough or not survivors:
+                return self._best(finished)
+            beams = self._reseat(survivors, width)
+            replies = yield [
+                self._feed(sequence, so_far, rules.query(so_far, width + 1))
+                for sequence, so_far in beams.items()
+            ]
+            answers = _outcomes(replies)
+
+    def _reseat(self, survivors: list[tuple[int, Hypothesis]], width: int) -> dict[int, Hypothesis]:
+        """A parent's first child keeps its cache. The others copy it over one that has none."""
+        vacant = sorted(set(range(width)) - {parent for parent, _ in survivors})
+        beams: dict[int, Hypothesis] = {}
+        for parent, child in survivors:
+            sequence = vacant.pop() if parent in beams else parent
+            if sequence != parent:
+                self.lane.copy_sequence(parent, sequence, len(self.prompt) + len(child.tokens) - 1)
+            beams[sequence] = child
+        return beams

@@ -1,0 +1,173 @@
+"""Word times and probabilities, from where the alignment heads look."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.graph.selection import Query
+from wakeful.graph.structure import Floats
+from wakeful.recognizers.whisper.features import SAMPLES_PER_POSITION
+from wakeful.recognizers.whisper.session import DecoderInput, Lane
+from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
+from wakeful.speech.batch import Work
+from wakeful.speech.languages import UNSPACED
+from wakeful.speech.options import Options
+from wakeful.speech.transcript import Word
+from wakeful.speech.windows import Window, runs
+
+_MEDIAN_REACH = 3
+_LEAST_PAUSE_FRAMES = 3
+# Attention turns to a word just before it starts: by this median, against a forced alignment.
+_LEAD_SECONDS = 0.06
+
+
+def split_words(
+    tokens: WhisperTokens, text: Sequence[int], language: str, options: Options
+) -> list[range]:
+    """The indices of each word's tokens. No character is split, and punctuation joins a word."""
+    words: list[range] = []
+    start, before = 0, ""
+    for end in range(1, len(text) + 1):
+        following = tokens.to_bytes(text[end : end + 1])
+        if following and following[0] & 0xC0 == 0x80:  # the character goes on in the next token
+            continue
+        piece = tokens.decode(text[start:end])
+        spaced = piece[:1].isspace()
+        joins = (
+            not piece.strip()
+            or not before.strip(options.prepend_punctuations + " ")
+            or (not spaced and _continues(before, piece, language, options))
+        )
+        if words and joins:
+            words[-1], before = range(words[-1].start, end), before + piece
+        else:
+            words, before = [*words, range(start, end)], piece
+        start = end
+    return words
+
+
+def _continues(before: str, piece: str, language: str, options: Options) -> bool:
+    if not any(map(str.isalnum, piece)):
+        trails = not piece.strip(options.append_punctuations)
+        return (
+            trails
+            or (
+                language not in UNSPACED
+                and piece not in options.prepend_punctuations
+                and piece not in Options.append_punctuations
+            )
+            or piece in "-'"
+        )
+    return language not in UNSPACED or (
+        before[-1].isascii() and before[-1].isalnum() and piece[0].isascii()
+    )
+
+
+def _running_median(x: Floats) -> Floats:
+    """Along the last axis, by a sorting network: much quicker than sorting each run."""
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(_MEDIAN_REACH, _MEDIAN_REACH)], mode="edge")
+    taps = [padded[..., at : at + x.shape[-1]] for at in range(2 * _MEDIAN_REACH + 1)]
+    for sweep in range(len(taps)):
+        for at in range(sweep % 2, len(taps) - 1, 2):
+            taps[at : at + 2] = (
+                np.minimum(taps[at], taps[at + 1]),
+                np.maximum(taps[at], taps[at + 1]),
+            )
+    return taps[_MEDIAN_REACH]
+
+
+def warp(affinity: Floats) -> NDArray[np.intp]:
+    """Dynamic time warping: the first column of each row, on the best monotonic path."""
+    rows, columns = affinity.shape
+    entries = np.zeros((rows, columns), np.intp)  # where the best path to a cell entered its row
+    diagonal = np.zeros((rows, columns), bool)
+    arriving = np.where(np.arange(columns) == 0, 0.0, -np.inf)
+    for row, scores in enumerate(affinity.astype(np.float64)):
+        sums = scores.cumsum()
+        gains = arriving - (sums - scores)
+        best = np.maximum.accumulate(gains)
+        entries[row] = np.maximum.accumulate(np.where(gains == best, np.arange(columns), 0))
+        totals = best + sums
+        shifted = np.append(-np.inf, totals[:-1])
+        diagonal[row] = shifted >= totals
+        arriving = np.maximum(totals, shifted)
+    starts, column = np.zeros(rows, np.intp), columns - 1
+    for row in reversed(range(rows)):
+        starts[row] = column = entries[row, column]
+        column -= int(row > 0 and diagonal[row - 1, column])
+    return starts
+
+
+def token_starts(attention: Floats) -> NDArray[np.intp]:
+    """`attention` is `[tokens, heads, positions]`; each row is the step that gave its token."""
+    affinity = np.zeros(attention.shape[::2], np.float32)
+    for head in attention.swapaxes(0, 1):
+        head = head / (head.sum(axis=1, keepdims=True) + 1e-20)
+        affinity += _running_median((head - head.mean(axis=0)) / (head.std(axis=0) + 1e-20))
+    return warp(affinity)
+
+
+def _on_voice(window: Window, start: float, end: float) -> tuple[float, float]:
+    """The warp gives every pause to some word. A word keeps only its main voiced stretch."""
+    first, last = window.frame_at(start), window.frame_at(end)
+    stretches: list[tuple[int, int]] = []
+    for begin, stop in runs(window.voiced[first:last]):
+        if stretches and begin - stretches[-1][1] < _LEAST_PAUSE_FRAMES:
+            begin = stretches.pop()[0]
+        stretches.append((begin, stop))
+    if not stretches:
+        return start, end
+    begin, stop = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
+    return (
+        window.time_of(first + begin) if begin else start,
+        window.time_of(first + stop) if first + stop < last else end,
+    )
+
+
+def time_words(
+    lane: Lane,
+    window: Window,
+    gaps: Sequence[Window],
+    pieces: Sequence[Sequence[int]],
+    language: str,
+    options: Options,
+) -> Work[list[tuple[Word, ...]]]:
+    """Each piece's words. The pieces, in order, are all that the window says outside `gaps`."""
+    engine = lane.session.engine
+    tokens = engine.tokens
+    opening = tokens.opening(language, options.task, timestamps=False)
+    text = [token for piece in pieces for token in piece]
+    first = len(opening) - 1
+    asked = [
+        (first + index, Query((0, tokens.end, tokens.size, tokens.size), probe=token))
+        for index, token in enumerate(text)
+    ]
+    aligned = range(first, first + len(text) + 1)
+    (reply,) = yield [DecoderInput(lane, 0, 0, [*opening, *text], asked, aligned, is_timed=True)]
+    positions = -(-len(window.samples) // SAMPLES_PER_POSITION)
+    clock = window.start + np.arange(positions) * SECONDS_PER_TIMESTAMP
+    covered = np.ones(positions, bool)
+    for gap in gaps:
+        covered &= (clock < gap.start) | (clock >= gap.end)
+    columns = np.flatnonzero(covered) if covered.any() else np.arange(positions)
+    assert reply.attention is not None
+    turns = clock[columns[token_starts(reply.attention[:, :, columns])]]
+    times = np.minimum(turns + _LEAD_SECONDS, window.end).tolist()
+    chances = [math.exp(min(0.0, answer.probed)) for answer in reply.answers]
+
+    written = "en" if options.task == "translate" else language
+    found = []
+    for begin, end in pairwise(np.cumsum([0, *map(len, pieces)]).tolist()):
+        words = []
+        for word in split_words(tokens, text[begin:end], written, options):
+            at, stop = begin + word.start, begin + word.stop
+            start, finish = _on_voice(window, times[at], times[stop])
+            chance = sum(chances[at:stop]) / len(word)
+            words.append(
+                Word(tokens.decode(text[at:stop]), round(start, 3), round(finish, 3), chance)
+            )
+        found.append(tuple(words))
+    return found

@@ -1,0 +1,242 @@
+"""The ONNX graphs, on two runtimes' CPU devices and on Qualcomm's simulator."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+from benchmarks import corpus as recordings
+from benchmarks.scoring import score
+from support import op_table
+from support.language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, write_untokenized
+from support.media import clip_path, load_clip
+from support.whisper_checkpoints import write_checkpoint
+from wakeful import DeviceError, LanguageModel, Transcriber
+from wakeful.backends import devices
+from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.backends.onnx import runtimes
+from wakeful.backends.reference import ReferenceBackend
+from wakeful.graph import ops
+from wakeful.graph.protocols import Scratch
+from wakeful.runtime.executable import Executable, allocate_cache
+from wakeful.runtime.planner import plan
+
+pytestmark = pytest.mark.npu
+RUNTIMES = {
+    "onnxruntime-cpu": runtimes.OnnxRuntime,
+    "openvino-cpu": lambda: runtimes.OpenVino(
+        "CPU", INFERENCE_PRECISION_HINT="f32", INFERENCE_NUM_THREADS="1"
+    ),
+}
+KINDS = ("layer_norm", "linear", "multi_linear", "conv1d", "attention", "cache", "chain", "shadow")
+CASES = [name for name in op_table.CASES if name.partition("-")[0] in KINDS]
+GELU = 2e-4  # the graphs' own is off by up to 3e-5, on results of about 0.3
+F16 = 16 * op_table.HALF  # every intermediate result is rounded
+
+
+def onnx_backend(name, _, runtime):
+    from wakeful.backends.onnx.backend import OnnxBackend
+
+    return OnnxBackend(name, runtime())
+
+
+@pytest.fixture(autouse=True)
+def cpu_devices(monkeypatch):
+    for name, runtime in RUNTIMES.items():
+        opener = partial(onnx_backend, runtime=runtime)
+        monkeypatch.setitem(devices.ACCELERATORS, name, devices.Accelerator("", opener))
+
+
+def check(name, backend, bound):
+    made, graph, weights = op_table.make(name)
+    rows = {axis: count + 5 for axis, count in graph.rows(made.steps[0]).items()}  # to be padded
+    graph = replace(graph, typical_rows=rows)
+    program = Executable(plan(graph, [backend, CpuBackend("f32", 1)], weigh_costs=False), weights)
+    assert backend.name in program.devices
+    state = {spec.name: allocate_cache(spec, op_table.SLOTS, [program]) for spec in graph.caches}
+    wanted = op_table.run(ReferenceBackend(), graph, weights, made.steps)
+    for step, expected in zip(made.steps, wanted, strict=False):
+        for output, found in program.run(step, state, Scratch()).items():
+            error = op_table.relative_error(found, expected[output])
+            assert error <= max(bound, made.exact_bound), f"{output} is off by {error:.2g}"
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("device", RUNTIMES)
+def test_the_op_table(device, name):
+    nodes = op_table.make(name)[1].nodes
+    has_gelu = any(getattr(node.op, "activation", "") == "gelu" for node in nodes)
+    check(name, devices.open_accelerator(device), GELU if has_gelu else op_table.F32)
+
+
+@pytest.mark.parametrize(
+    "name", ["multi_linear-3", "conv1d-9-5-3-2-1", "attention-17-2-64-1", "cache-70-5", "chain-5"]
+)
+def test_the_op_table_on_the_simulator(name):
+    check(name, devices.open_accelerator("qnn-sim"), F16)
+
+
+class Inspected(runtimes.Qnn):
+    """Notes each compiled graph's nodes and tensor types, from Qualcomm's own dump of it."""
+
+    def __init__(self, folder):
+        super().__init__("SC8380XP", dump_json_qnn_graph="1", json_qnn_graph_dir=str(folder))
+        self.folder, self.nodes, self.types = folder, [], set()
+
+    def compile(self, model):
+        for path in self.folder.glob("*.json"):
+            path.unlink()
+        compiled = super().compile(model)
+        for path in self.folder.glob("*.json"):
+            graph = json.loads(path.read_text()).get("graph", {"nodes": {}, "tensors": {}})
+            self.nodes += [node["type"] for node in graph["nodes"].values()]
+            self.types |= {tensor["data_type"] for tensor in graph["tensors"].values()}
+        return compiled
+
+
+FIXED_POINT = {0x0308, 0x0416}  # QNN's signed 8 bits and unsigned 16 bits
+
+
+def qnn_backend(runtime):
+    return onnx_backend("qnn-sim", None, lambda: runtime)
+
+
+def test_static_products_are_integer_ones(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path / "cache"))
+    check("shadow-80-70-True", qnn_backend(runtime := Inspected(tmp_path)), 2e-3)
+    assert (runtime.nodes, runtime.types) == (["FullyConnected"] * 3, FIXED_POINT)
+
+
+def test_contexts_build_for_two_chips_and_are_kept_for_each(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path))
+    _, graph, weights = op_table.make("shadow-9-100-False")
+    product = next(node for node in graph.nodes if isinstance(node.op, ops.StaticLinear))
+    layer = op_table.make("chain-5")
+    parts = [(replace(graph, nodes=(product,), outputs=product.outputs), weights), layer[1:]]
+
+    def compile_all():
+        for chip in ("SC8380XP", "SM8650"):
+            for segment, own in parts:
+                qnn_backend(runtimes.Qnn(chip)).compile(
+                    replace(segment, typical_rows={"rows": 16}), own
+                )
+
+    compile_all()
+    assert len({path.read_bytes() for path in tmp_path.glob("packed/*qnn-sim*.bin")}) == 4
+    monkeypatch.setattr(runtimes.Qnn, "compile", None)
+    compile_all()
+    with pytest.raises(DeviceError, match="QCS6490"):
+        runtimes.Qnn("QCS6490")
+
+
+def test_the_runtime_may_not_fall_back_by_itself():
+    from wakeful.backends.onnx.writer import OnnxWriter
+
+    graph = OnnxWriter(17)
+    graph.output(graph.op("Det", graph.input("x", 1, 3, 3)), "y", 1)
+    runtimes.OnnxRuntime().load(graph.finish())
+    with pytest.raises(Exception, match="fallback to CPU EP has been explicitly disabled"):
+        runtimes.Qnn("SC8380XP").compile(graph.finish())
+
+
+@pytest.mark.filterwarnings("ignore:.*calibrated on random tokens")
+def test_small_models_on_the_simulator(tmp_path):
+    folder, tokens = write_untokenized(tmp_path / "lfm2", "lfm2"), random_tokens(300)
+    found, exact = (
+        LanguageModel(folder, *on).logits(tokens) for on in (["qnn-sim"], ["cpu", "f32"])
+    )
+    assert op_table.relative_error(found, exact) < PREFILL_ERROR
+    folder, clip = (
+        write_checkpoint(tmp_path / "whisper", max_source_positions=100),
+        load_clip("thanks")[:16000],
+    )
+    found, exact = (Transcriber(folder, *on).encode(clip) for on in (["qnn-sim"], ["cpu", "f32"]))
+    assert op_table.relative_error(found, exact) < F16
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"word_timestamps": True},
+        {"beam_size": 3, "initial_prompt": "A note of thanks, read aloud.", "language": "en"},
+        {"temperature": 0.2, "best_of": 2, "pooled_padding": False, "without_timestamps": True},
+    ],
+)
+@pytest.mark.parametrize(
+    ("device", "decode_device"), [("onnxruntime-cpu", None), ("openvino-cpu", "openvino-cpu")]
+)
+def test_whisper_and_its_options(device, decode_device, options, load):
+    options = {"pooled_padding": True} | options
+    expected = load("tiny", "cpu", "f32").transcribe(clip_path("thanks"), **options)
+    found = load("tiny", device, decode_device=decode_device).transcribe(
+        clip_path("thanks"), **options
+    )
+    assert (found.text, found.devices) == (expected.text, ["cpu", device])
+    times = (
+        [word.start for s in result.segments for word in s.words] for result in (found, expected)
+    )
+    np.testing.assert_allclose(*times, atol=0.05)
+
+
+def test_devices_says_what_is_here_with_telemetry_off():
+    script = (
+        "import os, sys; from wakeful.cli import main\n"
+        "names = 'ORT_DISABLE_TELEMETRY', 'OPENVINO_TELEMETRY_OPTOUT'\n"
+        "def watch(event, arguments):\n"
+        "    if event == 'import' and arguments[0].startswith(('onnxruntime', 'openvino')):\n"
+        "        [os.environ.get(name) for name in names] == ['1', '1'] or os._exit(9)\n"
+        "    event not in ('socket.connect', 'socket.getaddrinfo') or os._exit(8)\n"
+        "sys.addaudithook(watch); main()"
+    )
+    clean = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    command = [sys.executable, "-c", script, "devices", "--json"]
+    found = json.loads(subprocess.run(command, env=clean, capture_output=True, check=True).stdout)
+    statuses = {device["name"]: device["status"] for device in found}
+    assert statuses.pop("gpu") in ("missing", "ready")
+    assert statuses == {
+        "cpu": "ready",
+        "qnn": "missing",
+        "openvino": "missing",
+        "vitisai": "missing",
+        "xdna": "missing",
+        **dict.fromkeys(["qnn-sim", "xdna-sim", "xdna-sim:npu1"], "simulator"),
+    }
+    with pytest.raises(DeviceError, match=r"qnn cannot be used: no Snapdragon NPU.*driver"):
+        Transcriber("tiny", "qnn")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("decode_device", [None, "qnn-sim"])
+def test_whisper_tiny_on_the_simulator(decode_device, tiny, corpus):
+    clip = min(recordings.short_clips(), key=lambda recording: recording.seconds)
+    expected = tiny.transcribe(clip.path, "en").text
+    found = Transcriber("tiny", "qnn-sim", decode_device=decode_device).transcribe(clip.path, "en")
+    print(f"{clip.name}: {found.text!r}, and on the CPU {expected!r}")
+    assert (score(expected, found.text).errors, found.devices) == (0, ["cpu", "qnn-sim"])
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_smollm2_on_the_simulator(smol, tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path / "cache"))
+    runtime = Inspected(tmp_path)
+    monkeypatch.setattr(devices, "open_accelerator", lambda *_: qnn_backend(runtime))
+    ask = [
+        {
+            "role": "user",
+            "content": "What is the capital of France, and which river runs through it?",
+        }
+    ]
+    prompt = smol._tokenizer.encode_chat(ask, None, {}, 999)
+    prompt += smol.generate(prompt, 5)
+    found, expected = LanguageModel(SMOL, "qnn-sim").logits(prompt), smol.logits(prompt)
+    agreed = (found.argmax(axis=1) == expected.argmax(axis=1)).mean()
+    print(f"the same next token at {agreed:.0%} of {len(prompt)} positions")
+    np.testing.assert_array_equal(found[-6:].argmax(axis=1), expected[-6:].argmax(axis=1))
+    assert (runtime.nodes, runtime.types) == (["FullyConnected"] * 118, FIXED_POINT)

@@ -1,0 +1,99 @@
+"""The daemon's page, in headless Chromium. WAKEFUL_SCREENSHOTS names a folder for pictures."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks.serving import RunningDaemon
+from support.daemons import as_wav
+from support.language_checkpoints import SMOL
+from support.media import CLIPS, TEXTS
+from support.speech import SENTENCES, join
+from wakeful import defaults
+
+pytestmark = pytest.mark.browser
+QUIET = "disable-background-networking disable-component-update disable-sync disable-quic"
+
+
+@pytest.fixture
+def page(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    (sound := tmp_path / "microphone.wav").write_bytes(
+        as_wav(join(1.0, "command", 1.0, "sentence-00", 30.0))
+    )
+    flags = [*QUIET.split(), "use-fake-ui-for-media-stream", "use-fake-device-for-media-stream"]
+    flags = [f"--{flag}" for flag in (*flags, f"use-file-for-fake-audio-capture={sound}")]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page, faults = browser.new_page(viewport={"width": 1100, "height": 540}), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on(
+            "request",
+            lambda r: "://127.0.0.1:" in r.url or r.url[:5] == "data:" or faults.append(r),
+        )
+        yield page
+        assert not faults
+
+
+@pytest.fixture
+def shown(request):
+    """A picture shows the default models, and no temporary folder's name."""
+    if not os.environ.get("WAKEFUL_SCREENSHOTS"):
+        yield request.getfixturevalue("daemon")
+        return
+    with RunningDaemon("--llm", SMOL, "--heavy-llm", defaults.LANGUAGE_MODEL) as daemon:
+        yield daemon
+
+
+def picture(page, name):
+    if folder := os.environ.get("WAKEFUL_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+
+def test_a_file_the_microphone_and_a_chat(page, shown):
+    page.goto(shown.url)
+    page.locator("#models li", has_text=f"{SMOL} on cpu").wait_for()
+    audio = as_wav(join(*(part for name in SENTENCES[:4] for part in (name, 2.5))))
+    page.set_input_files("#file", {"name": "notes.wav", "mimeType": "audio/wav", "buffer": audio})
+    with page.expect_download() as download:
+        page.get_by_text("SRT").click()
+    assert download.value.suggested_filename == "notes.srt"
+    assert TEXTS[SENTENCES[0]] in download.value.path().read_text()
+    page.get_by_text("Our teacher").click()
+    page.locator(".now", has_text="under the table").wait_for()  # as the player gets there
+    page.evaluate("document.querySelector('audio').pause()")
+
+    page.select_option("#mind", SMOL)
+    page.fill("#question", "What is the capital of France? Be brief.")
+    page.click("#send")
+    page.locator("#messages p", has_text="Paris").locator("small").wait_for()
+
+    page.click("#microphone")
+    page.locator("#captions p span:first-child", has_text="lights in the kitchen").wait_for()
+    page.locator("#captions .tentative", has_text="market").wait_for()
+    picture(page, "page")
+    page.click("#microphone")
+    page.set_viewport_size({"width": 380, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    picture(page, "narrow")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert page.locator("#error").is_hidden()
+
+
+def test_it_asks_for_the_key_and_shows_errors_and_names_as_text(page):
+    with RunningDaemon("--model", "tiny", "--api-key", "secret") as daemon:
+        page.goto(daemon.url)
+        page.fill("#key", "secret")
+        page.get_by_text("Use it").click()
+        dropped = (
+            "f => { const t = new DataTransfer(); t.items.add(new File(['x'], f)); return t; }"
+        )
+        files = page.evaluate_handle(dropped, "<i>a.wav")
+        page.dispatch_event("#drop", "drop", {"dataTransfer": files})
+        page.locator("#error", has_text="cannot read <i>a.wav").wait_for()
+        page.set_input_files("#file", CLIPS / "command.flac")
+        page.get_by_text(TEXTS["command"]).wait_for()
+        assert page.locator("#chat").is_hidden() and page.locator("#key-form").is_hidden()

@@ -1,0 +1,1 @@
+"""What the tests share: recordings, checkpoints, the op table and daemons' clients."""

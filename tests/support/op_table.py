@@ -1,0 +1,445 @@
+"""One table of seeded cases, which every back end, tier and build must pass.
+
+Sizes lie at and around the edges of tiles (4, 6 and 8 rows; 8 to 64 columns), groups and key
+blocks (64), and the blocks of rows that threads take (24 and 48).
+"""
+
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wakeful.backends.reference import ReferenceBackend
+from wakeful.formats import int4, int8
+from wakeful.graph import ops
+from wakeful.graph.builder import Builder, dense
+from wakeful.graph.protocols import Scratch
+from wakeful.graph.selection import Query, query_inputs
+from wakeful.graph.structure import Graph, Node, Value
+from wakeful.runtime.shadow import products, rewrite
+from wakeful.weights.calibration import Scale
+from wakeful.weights.checkpoint import ArrayWeights
+
+# Relative L2 errors. f32: a few thousand roundings of 2^-24, adding as a random walk.
+F32 = 2e-5
+# int8: each operand's deviation is 22 levels or more, and rounding adds 12^-1/2 of a level.
+INT8 = 1.3 * 2**0.5 * 12**-0.5 / 22
+HALF = 2**-11
+# Static int8 rounds its results, and a sum on the edge between two of them may go either way.
+ROUNDED = 2e-4
+SLOTS = 3
+PRECISIONS = ("f32", "int8", "int4")
+
+
+@dataclass
+class Case:
+    graph: Builder | Graph
+    steps: list
+    int8_bound: float = F32
+    arrays: dict = field(default_factory=dict)  # weights that are not to be random
+    exact_bound: float = F32
+
+
+CASES = {}
+
+
+def case(*parameters):
+    def register(make):
+        for arguments in parameters:
+            CASES["-".join(map(str, (make.__name__, *arguments)))] = (make, arguments)
+        return make
+
+    return register
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape).astype(np.float32)
+
+
+def single(build, **widths):
+    """A graph of one output, over float inputs that share an axis."""
+    graph = Builder("case")
+    values = [graph.floats(name, "rows", width) for name, width in widths.items()]
+    graph.output("y", build(graph, *values))
+    return graph
+
+
+@case((1, 7), (9, 1), (5, 17), (50, 64))
+def embed(rng, rows, width):
+    graph = Builder("case")
+    x = graph.embed(graph.ints("tokens", "rows"), ops.Tensor("table", (9, width)))
+    graph.output("y", graph.add_positions(x, graph.ints("at", "rows"), ops.Tensor("p", (4, width))))
+    step = {"tokens": 8 - np.arange(rows) % 9, "at": rng.integers(4, size=rows)}
+    return Case(graph, [step], HALF)
+
+
+@case((1, 1, 3), (7, 100, 33), (7, 0, 4))
+def take_rows(rng, rows, taken, width):
+    graph = single(lambda g, x: g.take_rows(x, g.ints("at", "taken")), x=width)
+    return Case(graph, [{"x": normal(rng, rows, width), "at": rng.integers(rows, size=taken)}])
+
+
+@case((1, 1, 1), (3, 2, 17), (60, 3, 150))
+def peaks(rng, rows, groups, length):
+    graph = Builder("case")
+    graph.peaks("places", graph.floats("x", "rows", groups * length), groups)
+    return Case(graph, [{"x": normal(rng, rows, groups * length).round(1)}])
+
+
+@case((1, 2), (3, 15), (3, 16), (49, 17), (2, 513))
+def layer_norm(rng, rows, width):
+    graph = single(lambda g, x: g.layer_norm(x, "norm"), x=width)
+    return Case(graph, [{"x": 3 + 2 * normal(rng, rows, width)}])
+
+
+@case((1, 1, 1), (3, 15, 15), (49, 48, 16), (2, 513, 171))
+def rms_norm(rng, rows, width, group):
+    graph = single(lambda g, x: g.rms_norm(x, "norm", 0.1, group), x=width)
+    return Case(graph, [{"x": 1 + normal(rng, rows, width)}])
+
+
+@case((1, 1, 2), (3, 2, 34), (80, 3, 64))
+def rope(rng, rows, heads, size):
+    graph = single(lambda g, x, turns: g.rope(x, turns), x=heads * size, turns=size)
+    return Case(graph, [{"x": normal(rng, rows, heads * size), "turns": normal(rng, rows, size)}])
+
+
+@case((1, 1, True), (4, 17, False), (50, 201, True))
+def magnitude(rng, rows, width, squared):
+    graph = single(lambda g, x: g.magnitude(x, squared), x=2 * width)
+    return Case(graph, [{"x": normal(rng, rows, 2 * width)}])
+
+
+@case(
+    *((rows, 64, 64, "none") for rows in (1, 2, 3, 4, 5, 6, 7, 13)),
+    *((9, 96, columns, "gelu") for columns in (1, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 65, 129)),
+    *((5, depth, 40, "relu") for depth in (1, 3, 63, 65, 128, 192, 320, 384, 1280)),
+    *((rows, 70, 70, "gelu") for rows in (47, 48, 49, 71, 72, 73, 145)),
+    (2, 64, 2100, "none"),
+)
+def linear(rng, rows, depth, columns, activation):
+    def build(graph, x, residual):
+        return graph.linear(x, dense("w", columns, depth), activation, residual)
+
+    step = {"x": normal(rng, rows, depth), "residual": normal(rng, rows, columns) / 4}
+    return Case(single(build, x=depth, residual=columns), [step], 1.3 * INT8)
+
+
+@case((3,), (60,))
+def multi_linear(rng, rows):
+    graph = Builder("case")
+    parts = [dense(f"w{n}", n, 80, bias=n != 64) for n in (20, 64, 130)]
+    for part, value in zip(
+        parts, graph.multi_linear(graph.floats("x", "rows", 80), *parts), strict=True
+    ):
+        graph.output(part.weight.name, value)
+    return Case(graph, [{"x": normal(rng, rows, 80)}], INT8)
+
+
+@case((1, 64, 64), (7, 96, 33), (13, 320, 130), (72, 70, 900), (1, 64, 3100))
+def gated_linear(rng, rows, depth, columns):
+    parts = dense("gate", columns, depth, bias=rows > 1), dense("up", columns, depth)
+    graph = single(lambda g, x: g.gated_linear(x, *parts), x=depth)
+    return Case(graph, [{"x": 3 * normal(rng, rows, depth)}], 1.5 * INT8)
+
+
+@case((1, 1, 2, 0), (5, 17, 3, 4), (80, 64, 4, 9))
+def short_conv(rng, rows, width, taps, kept):
+    graph = Builder("case")
+    inputs = graph.floats("history", "history", width), graph.ints("earlier", "rows", taps - 1)
+    projected, weights = graph.floats("x", "rows", 3 * width), dense("w", width, 1, taps)
+    y, sources = graph.short_conv(projected, weights, *inputs, graph.ints("kept", "kept"))
+    graph.output("y", y)
+    graph.output("sources", sources)
+    step = {"x": normal(rng, rows, 3 * width), "history": normal(rng, 6, width)}
+    step |= {"earlier": rng.integers(rows + 6, size=(rows, taps - 1))}
+    return Case(graph, [step | {"kept": rng.integers(rows + 6, size=kept)}])
+
+
+@case((1, 10), (5, 2500), (80, 130))
+def logits(rng, rows, size):
+    graph = single(lambda g, x: g.logits(x, ops.Tensor("table", (size, 96))), x=96)
+    table = (normal(rng, size, 96) + 2 * normal(rng, 1, 96)) * rng.uniform(0.1, 2, 96)
+    return Case(graph, [{"x": normal(rng, rows, 96)}], INT8, {"table": table})
+
+
+@case(())
+def linear_with_outliers_and_zero_rows(rng):
+    x = normal(rng, 8, 512) + 5
+    x[:4, 7], x[5] = 300, 0
+    graph = single(lambda g, x: g.linear(x, dense("w", 48, 512, bias=False)), x=512)
+    return Case(graph, [{"x": x * np.float32(1e-6)}], INT8)
+
+
+@case(())
+def gelu_over_its_whole_range(rng):
+    graph = single(
+        lambda g, x: g.conv1d(x, dense("w", 1, 1, 1, bias=False), "y", 1, 0, "gelu"), x=1
+    )
+    steps = [{"x": np.linspace(*ends, 99, dtype="f4")} for ends in ((-3, 0), (0, 3), (-60, 9))]
+    return Case(graph, steps, F32, {"w.weight": np.ones((1, 1, 1))})
+
+
+def extreme_levels(rng, rows, depth):
+    """Rows that rotate to whole levels at the format's limits, so that no rounding hides a sum
+    that saturates or wraps. Parallel and opposite rows make the largest sums there can be."""
+    flat = np.full(depth, 31.0)
+    flat[:64] = 0
+    flat[[0, 1, 4, 2, 3, 6]] = int8.LIMIT
+    patterns = [flat, -flat, *(flat * rng.choice([-1, 1], depth) for _ in range(rows - 2))]
+    return (np.array(patterns) @ int8.rotate(np.eye(depth, dtype=np.float32)).T).astype("f4")
+
+
+@case((2, 64), (7, 128), (13, 384), (3, 2560))
+def linear_at_extreme_levels(rng, rows, depth):
+    graph = single(lambda g, x: g.linear(x, dense("w", 33, depth, bias=False)), x=depth)
+    weights = {"w.weight": extreme_levels(rng, 33, depth)}
+    return Case(graph, [{"x": extreme_levels(rng, rows, depth)}], F32, weights)
+
+
+@case((1, 5, 3, 1, 1), (9, 5, 3, 2, 1), (10, 80, 5, 2, 0), (101, 180, 3, 2, 1), (8, 129, 4, 4, 0))
+def conv1d(rng, rows, channels, taps, stride, padding):
+    weights = dense("w", 35, channels, taps)
+    graph = single(lambda g, x: g.conv1d(x, weights, "out", stride, padding, "gelu"), x=channels)
+    return Case(graph, [{"x": normal(rng, rows, channels)}], 1.3 * INT8)
+
+
+@case((1, 3, False), (20, 17, True), (5, 128, False))
+def lstm(rng, rows, width, rectified):
+    graph = Builder("case")
+    inputs = graph.floats("gates", "rows", 4 * width), graph.floats("state", "state", 2 * width)
+    y, state = graph.lstm(*inputs, dense("w", 4 * width, width), rectified)
+    graph.output("y", y)
+    graph.output("next", state)
+    return Case(
+        graph, [{"gates": 3 * normal(rng, rows, 4 * width), "state": normal(rng, 1, 2 * width)}]
+    )
+
+
+@case(
+    *((rows, 2, 64, 1) for rows in (1, 2, 15, 16, 17, 31, 32, 33, 63, 64, 65, 200)),
+    *((70, 2, size, 1) for size in (7, 16, 65, 128, 192)),
+    (300, 12, 16, 1),  # enough for a task to take several tiles of queries
+    (130, 1, 64, 0),  # flat weights make the largest integer sums
+    (130, 1, 64, 3),
+)
+def attention(rng, rows, heads, size, sharpness):
+    width = heads * size
+
+    def build(graph, q, k, v, bias):
+        return graph.attention(q, k, v, heads, bias if rows % 2 else None)
+
+    step = {name: normal(rng, rows, width) for name in "qkv"} | {"bias": normal(rng, rows, 1)}
+    step["q"] *= sharpness
+    step["k"] += 3 * normal(rng, 1, width)
+    if not sharpness:
+        step["v"] = np.where(np.arange(rows)[:, None] < 65, 2, 0) * step["v"][:1]
+    # The scores, the weights and the values are each rounded, and a sharp softmax magnifies.
+    bound = INT8 * (1.5 + 0.5 * sharpness)
+    return Case(single(build, q=width, k=width, v=width, bias=1), [step], bound)
+
+
+@case((1, 64), (63, 64), (64, 64), (65, 64), (150, 64), (70, 5), (70, 80))
+def cache(rng, capacity, size):
+    """Fills two slots to the brim, the one in order and the other shuffled, and reads them."""
+    spec, width = ops.CacheSpec("self", 2, 3, size, capacity), 3 * size
+    graph = Builder("case")
+    k, v = (graph.floats(name, "new", width) for name in "kv")
+    places = graph.ints("slots", "new"), graph.ints("positions", "new")
+    graph.cache_write(spec, 0, v, k, *places)
+    graph.cache_write(spec, 1, k, v, *places, graph.floats("bias", "new"))
+    asked = graph.floats("q", "rows", width), graph.ints("from", "rows"), graph.ints("n", "rows")
+    graph.output("y0", graph.cached_attention(spec, 0, *asked))
+    graph.output("y1", graph.cached_attention(spec, 1, *asked))
+    graph.output("weights", graph.attention_weights(spec, 1, (2, 0), *asked))
+
+    def step(slot, positions, sources):
+        new = {name: normal(rng, len(positions), width) for name in "kv"}
+        new |= {"slots": np.full(len(positions), slot), "positions": positions}
+        counts = np.append(rng.integers(1, capacity + 1, len(sources) - 1), capacity)
+        reads = {"q": normal(rng, len(sources), width), "from": np.array(sources), "n": counts}
+        return new | reads | {"bias": normal(rng, len(positions), 1)}
+
+    steps = [
+        step(2, np.arange(capacity), [2] * 13),
+        step(0, rng.permutation(capacity), [0, 2, 2, 0, 0, 0, 2, 2, 2, 2, 0, 0, 0, 0, 0]),
+        step(1, np.arange(0), [0]),
+    ]
+    return Case(graph, steps, INT8)
+
+
+@case((1, 64, 70), (3, 64, 130), (2, 128, 65), (7, 20, 40), (40, 8, 3))
+def grouped_cache(rng, group, size, capacity):
+    """A causal prompt and then single rows, in 16 bits, with a key channel that dwarfs the rest."""
+    spec, width = ops.CacheSpec("self", 2, 2, size, capacity, least_bits=16), 2 * size
+    graph = Builder("case")
+    k, v = (graph.floats(name, "rows", width) for name in "kv")
+    slots = graph.ints("slots", "rows")
+    graph.cache_write(spec, 1, k, v, slots, graph.ints("positions", "rows"))
+    asked = graph.floats("q", "rows", group * width), slots, graph.ints("n", "rows")
+    graph.output("y", graph.cached_attention(spec, 1, *asked))
+
+    def step(slots, positions):
+        new = {name: normal(rng, len(slots), width) for name in "kv"}
+        new["k"][:, 0] += 50
+        places = {"slots": np.array(slots), "positions": positions, "n": positions + 1}
+        return new | places | {"q": normal(rng, len(slots), group * width)}
+
+    last = capacity - 1
+    steps = [step([2] * last, np.arange(last)), step([0, 2], np.array([0, last]))]
+    return Case(graph, steps, 2 * 50 / 32767)
+
+
+@case((1, 10, 0), (3, 100, 64), (7, 1000, 900), (26, 700, 700))
+def top_tokens(rng, rows, size, screenable):
+    graph = Builder("case")
+    graph.top_tokens(graph.floats("x", "rows", 96), ops.Tensor("table", (size, 96)), 4, screenable)
+    middle = size * 9 // 10
+    ranges = [
+        (0, middle, middle, size),
+        (0, 0, middle, size),
+        (3, size - 1, size, size),
+        (2, 3, 5, 5),
+    ]
+    queries = [
+        Query(
+            ranges[row % 4],
+            wanted=1 + (row + 3) % 4,
+            banned=rng.choice(np.arange(3, size), 3).astype(np.int32),
+            probe=row % 3 - 1,
+            temperature=0.7 * (row % 3 == 2),
+            uniform=rng.random(),
+        )
+        for row in range(rows)
+    ]
+    step = query_inputs(queries)
+    step["bias_values"][::3] = 2.5
+    sharpness = rng.choice([0.2, 3], (rows, 1))  # a flat row defeats the screen
+    return Case(graph, [step | {"x": normal(rng, rows, 96) * sharpness}], INT8)
+
+
+@case((1, 3, True), (9, 100, False), (80, 70, True))
+def shadow(rng, rows, width, shadowed):
+    """Each kind of product in static int8, with a channel and some single values that overflow."""
+    graph = Builder("case")
+    given = graph.floats("given", "rows", width)
+    a, b = graph.multi_linear(given, dense("a", 33, width), dense("b", 130, width, bias=False))
+    graph.output("gated", graph.gated_linear(given, dense("g", 17, width), dense("u", 17, width)))
+    graph.output("added", graph.linear(given, dense("c", width, width), residual=given))
+    graph.output("a", a)
+    graph.output("b", b)
+    whole = graph.finish()
+    scales = dict.fromkeys(products(whole), Scale(2.5, 9, (2, 0), shadowed))
+    step = {"given": normal(rng, rows, width)}
+    step["given"][:, 2] *= 8
+    return Case(rewrite(whole, scales), [step], ROUNDED, exact_bound=ROUNDED)
+
+
+@case((1, 1, "gelu"), (80, 35, "gelu"), (3, 17, "relu"))
+def activate(rng, rows, width, activation):
+    x, y = Value("x", "rows", width), Value("y", "rows", width)
+    graph = Graph("case", (Node(ops.Activate(activation), (x,), (y,), "case"),), (y,), {})
+    return Case(graph, [{"x": 2 * normal(rng, rows, width)}])
+
+
+@case((5,), (110,))
+def chain(rng, rows):
+    """Values that share memory, within a stage and across stages."""
+
+    def build(graph, x):
+        for layer in "ab":
+            h = graph.layer_norm(x, f"{layer}n")
+            q, k, v = graph.multi_linear(h, *(dense(layer + n, 64, 64) for n in "qkv"))
+            x = graph.linear(graph.attention(q, k, v, 2), dense(f"{layer}o", 64, 64), residual=x)
+            h = graph.linear(graph.layer_norm(x, f"{layer}m"), dense(f"{layer}1", 200, 64), "gelu")
+            x = graph.linear(h, dense(f"{layer}2", 64, 200), residual=x)
+        return x
+
+    return Case(single(build, x=64), [{"x": normal(rng, rows, 64)}], 2 * INT8)
+
+
+def random_arrays(rng, segment):
+    """Weights that keep activations near 1, with biases and norm weights that are not trivial."""
+    return {
+        tensor.name: normal(rng, *tensor.shape) / np.sqrt(np.prod(tensor.shape[1:]))
+        if len(tensor.shape) > 1
+        else normal(rng, *tensor.shape) / 4 + tensor.name.endswith("weight")
+        for tensor in segment.tensors
+    }
+
+
+def make(name):
+    build, arguments = CASES[name]
+    rng = np.random.default_rng(zlib.crc32(name.encode()))
+    made = build(rng, *arguments)
+    segment = made.graph.finish() if isinstance(made.graph, Builder) else made.graph
+    return made, segment, ArrayWeights(name, random_arrays(rng, segment) | made.arrays)
+
+
+def run(backend, segment, weights, steps):
+    program, scratch = backend.compile(segment, weights), Scratch()
+    state = {spec.name: backend.allocate(spec, SLOTS) for spec in segment.caches}
+    results = [program.run(step, state, scratch) for step in steps]
+    for spec in segment.caches:
+        state[spec.name].copy_slot(2, 1, spec.capacity)
+        entries = state[spec.name].read(1, 1, spec.capacity)
+        results.append(dict(zip(("keys", "values", "biases"), entries, strict=True)))
+    return results
+
+
+def relative_error(found, expected):
+    assert found.shape == expected.shape
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(found[~finite], expected[~finite])
+    difference = found[finite].astype(np.float64) - expected[finite]
+    return np.linalg.norm(difference) / (
+        np.linalg.norm(expected[finite].astype(np.float64)) + 1e-300
+    )
+
+
+def settle_near_ties(found, expected):
+    """In int8 a close contest may go either way. Any other must go to the same token."""
+    logprobs = expected["logprobs"].reshape(-1, 5)
+    with np.errstate(invalid="ignore"):
+        is_clear = logprobs[:, 0] - logprobs[:, 1] > 0.4
+    is_clear &= logprobs[:, 1] > -np.inf
+    ids = found.pop("ids").reshape(-1, 5), expected.pop("ids").reshape(-1, 5)
+    np.testing.assert_array_equal(ids[0][is_clear, 0], ids[1][is_clear, 0])
+    np.testing.assert_array_equal(ids[0] < 0, ids[1] < 0)
+    for result in (found, expected):  # the draws may differ
+        result["logprobs"] = result["logprobs"].reshape(-1, 5)[:, :4]
+
+
+def rounded_to_int4(segment, weights):
+    """With the reference given the rounded weights, int4 must meet int8's bounds."""
+    arrays = {tensor.name: weights.read(tensor) for tensor in segment.tensors}
+    for node in segment.nodes:
+        names = [tensor.name for tensor in ops.tensors_of(node.op) if len(tensor.shape) == 2]
+        scales = int4.channel_scales([arrays[name] for name in names])
+        back = int8.rotate(np.eye(len(scales), dtype=np.float32)).T * scales
+        for name in names:
+            arrays[name] = int4.quantize(int8.rotate(arrays[name] / scales)).values() @ back
+    return ArrayWeights("rounded", arrays)
+
+
+def names_for(precision):
+    """int4 differs from int8 only in the layers' matrices."""
+    layers = [name for name in CASES if "linear" in name and "extreme" not in name]
+    return layers if precision == "int4" else list(CASES)
+
+
+def check(name, backend):
+    made, segment, weights = make(name)
+    is_exact = backend.precision == "f32"
+    bound = made.exact_bound if is_exact else made.int8_bound
+    meant = rounded_to_int4(segment, weights) if backend.precision == "int4" else weights
+    wanted = run(ReferenceBackend(), segment, meant, made.steps)
+    for found, expected in zip(run(backend, segment, weights, made.steps), wanted, strict=True):
+        if "ids" in expected and not is_exact:
+            settle_near_ties(found, expected)
+        elif "ids" in expected:
+            np.testing.assert_array_equal(found["ids"], expected["ids"])
+        assert found.keys() == expected.keys()
+        for output in expected:
+            error = relative_error(found[output], expected[output])
+            assert error <= bound, f"{name}: {output} is off by {error:.2g}, above {bound:.2g}"
