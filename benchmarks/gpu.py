@@ -16,12 +16,13 @@ import numpy as np
 import wakeful
 from benchmarks import command_line
 from benchmarks.shapes import random_checkpoint
+from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.graph.selection import Query
-from wakeful.models.whisper import SHORT_NAMES
+from wakeful.recognizers import registry
 from wakeful.recognizers.whisper.session import DecoderInput
 from wakeful.weights.hub import locate
 
-_HUB_NAMES = SHORT_NAMES | {"qwen1.5-1.8b": "Qwen/Qwen1.5-1.8B"}
+_HUB_NAMES = registry.short_names() | {"qwen1.5-1.8b": "Qwen/Qwen1.5-1.8B"}
 _WINDOWS, _PROMPT = 8, 128
 
 Work = Callable[[], object]  # it ends with a result on the host, and so with the device idle
@@ -39,9 +40,9 @@ def sounds() -> list[np.ndarray]:
 
 
 def our_whisper(folder: Path, tokens: int, device: str, threads: int | None = None) -> Work:
-    lanes = wakeful.Transcriber(folder, device, threads=threads)._new_lanes(1)
-    session, windows = lanes[0].session, sounds()
-    engine = session.engine
+    session = LocalSpeechModel(folder, device, threads=threads).new_session(1)
+    lanes, windows = session.lanes, sounds()
+    engine = session.network
     query = Query((0, engine.tokens.end, engine.tokens.size, engine.tokens.size))
 
     def work() -> None:
@@ -53,7 +54,7 @@ def our_whisper(folder: Path, tokens: int, device: str, threads: int | None = No
                 DecoderInput(lane, 0, at, [t], [(0, query)], [0])
                 for lane, t in zip(lanes, last, strict=True)
             ]
-            last = [reply.answers[0].best(0)[0].token for reply in session.step(feeds)]
+            last = [reply.answers[0].best(0)[0].token for reply in session.decode(feeds)]
 
     return work
 

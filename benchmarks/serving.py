@@ -15,20 +15,23 @@ from websockets.sync.client import ClientConnection, connect
 
 from benchmarks.workspace import BenchmarkError
 
-_LAUNCHER = """import sys
+_LAUNCHER = """{setup}
 from wakeful.cli import main
 from wakeful.server import limits
-vars(limits).update({})
+vars(limits).update({limits})
 main()"""
 
 
 class RunningDaemon:
-    """`limits` overrides those in `wakeful.server.limits`."""
+    """`limits` overrides those in `wakeful.server.limits`, and `setup` is code to run first."""
 
-    def __init__(self, *flags: object, waits: bool = True, limits: dict | None = None) -> None:
+    def __init__(
+        self, *flags: object, waits: bool = True, limits: dict | None = None, setup: str = ""
+    ) -> None:
         self._folder = tempfile.TemporaryDirectory()
         self.socket, self._log = (Path(self._folder.name, name) for name in ("socket", "log"))
-        start = ["-c", _LAUNCHER.format(limits)] if limits else ["-m", "wakeful"]
+        launcher = _LAUNCHER.format(setup=setup, limits=limits or {})
+        start = ["-c", launcher] if limits or setup else ["-m", "wakeful"]
         command = [
             sys.executable,
             "-P",

@@ -15,7 +15,7 @@ from benchmarks import command_line, corpus, report
 from benchmarks.audio import read_pcm16
 from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane, WhisperSession
 
-CACHED_STEP = WhisperSession.step
+CACHED_STEP = WhisperSession.decode
 
 
 def without_self_cache() -> Any:
@@ -32,12 +32,12 @@ def without_self_cache() -> Any:
     def step(session: WhisperSession, feeds: list[DecoderInput]) -> list[DecoderOutput]:
         return CACHED_STEP(session, [whole(feed) for feed in feeds])
 
-    return mock.patch.object(WhisperSession, "step", step)
+    return mock.patch.object(WhisperSession, "decode", step)
 
 
 def without_cross_cache(transcriber: wakeful.Transcriber) -> Any:
     """Every step projects each window's keys and values again from the encoder's output."""
-    program, fills = transcriber._engine.cross_keys, {}
+    program, fills = transcriber._model.recognizer.cross_keys, {}
     fill = program.run
 
     def remember(*call: Any) -> Any:
@@ -50,7 +50,7 @@ def without_cross_cache(transcriber: wakeful.Transcriber) -> Any:
         return CACHED_STEP(session, feeds)
 
     program.run = remember
-    return mock.patch.object(WhisperSession, "step", step)
+    return mock.patch.object(WhisperSession, "decode", step)
 
 
 # The techniques disabled, the constructor's arguments, the options, and a patch.

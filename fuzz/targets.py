@@ -22,11 +22,11 @@ from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
 from wakeful.models import language, whisper
 from wakeful.models.config import ModelConfig
-from wakeful.recognizers.whisper.live import LiveHypothesis
+from wakeful.recognizers import registry
 from wakeful.server.daemon import unknown_model
 from wakeful.server.realtime import Conversation
+from wakeful.speech.live.passes import LiveHypothesis
 from wakeful.speech.live.session import LiveSession
-from wakeful.speech.options import Options
 from wakeful.text.tool_calls import ToolCallReader
 from wakeful.weights import calibration, packed
 
@@ -203,14 +203,15 @@ class _Daemon:
         return take
 
     def request(self, given):
-        tokens = SimpleNamespace(
-            decode=lambda ids: " a" * len(ids), to_bytes=lambda ids: b" a" * len(ids)
+        decoder = SimpleNamespace(
+            extend=print, text_of=lambda ids: " a" * len(ids), whole_words=lambda _, limit: limit
         )
-        return SimpleNamespace(options=Options.parse(given), language=None, tokens=tokens)
+        options = registry.parse_options(registry.likely_family("").options, given)
+        return SimpleNamespace(options=options, language=None, decoder=decoder)
 
-    def listen(self, request, emit):
-        voice = SimpleNamespace(probabilities=lambda frames: np.abs(frames).max(axis=1) > 0.1)
-        self.live = LiveSession(self, voice, request, emit)
+    def listen(self, options, rules, emit):
+        vad = SimpleNamespace(probabilities=lambda frames: np.abs(frames).max(axis=1) > 0.1)
+        self.live = LiveSession(self, vad, self.request(options), rules, emit)
         self.live.catch_up = self.hear_all
         return self.live
 
@@ -224,8 +225,8 @@ class _Daemon:
         while self.passes:
             deliver = self.passes.pop()
             asked = deliver.args[0]
-            tokens = (*asked.stretch.committed, 1, 1, 1)
-            deliver(LiveHypothesis(asked.frames, asked.is_thorough, tokens, "en", True))
+            tokens = (*asked.phrase.committed, 1, 1, 1)
+            deliver(LiveHypothesis(tokens, "en", True))
 
 
 async def _converse(data):

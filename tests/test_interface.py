@@ -8,7 +8,7 @@ import typer
 
 import wakeful
 from wakeful.cli.app import app
-from wakeful.speech.options import Options
+from wakeful.recognizers import registry
 
 
 def parameters(name, function):
@@ -31,7 +31,8 @@ def lines():
             if not member.startswith("_"):
                 yield f"{name}.{member}"
                 yield from parameters(f"{name}.{member}", value) if callable(value) else ()
-    yield from (f"option {field.name}={field.default!r}" for field in fields(Options))
+    for family in registry.FAMILIES.values():
+        yield from (f"option {field.name}={field.default!r}" for field in fields(family.options))
     for name, command in typer.main.get_command(app).commands.items():
         for flag in command.params:
             yield from (

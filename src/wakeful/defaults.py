@@ -5,6 +5,7 @@ LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PRUNING_BUDGET = 0.005  # the KL divergence, in nats, that dropping shadows may add
 BATCH_SIZE = 8  # of windows
 MAX_SEQUENCES = 16  # of a window: beams, or samples
+TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)  # tried in turn on a window that fails
 PORT = 8765
 QUEUE_SIZE = 64
 HEAVY_IDLE_SECONDS = 300.0

@@ -227,17 +227,16 @@ def test_pooling_costs_what_the_clip_costs_and_can_be_turned_off(tiny, monkeypat
 
 def test_a_draft_model_leaves_the_result_unchanged_in_fewer_steps(base, long_audio):
     drafted = wakeful.Transcriber("base", draft_model="tiny")
-    steps = {}
 
     def transcribe(transcriber):
-        steps[transcriber] = []
-        transcriber._observer = lambda segment, *_: steps[transcriber].append(segment.name)
-        try:
-            return replace(transcriber.transcribe(load_clip("sample"), "en"), processing_time=0)
-        finally:
-            transcriber._observer = None
+        graphs = []
+        *_, result = transcriber._model.events(
+            [load_clip("sample")], {"language": "en"}, lambda graph, *_: graphs.append(graph.name)
+        )
+        return replace(result, processing_time=0), graphs.count("decoder")
 
-    assert transcribe(drafted) == transcribe(base)
-    assert steps[drafted].count("decoder") < steps[base].count("decoder") / 2
+    (found, steps), (expected, plain_steps) = transcribe(drafted), transcribe(base)
+    assert found == expected
+    assert steps < plain_steps / 2
     with pytest.raises(wakeful.OptionError, match="greedy"):
         drafted.transcribe(long_audio, beam_size=2)

@@ -79,9 +79,9 @@ def test_whisper_gives_the_cpus_words_and_times_from_batched_windows(
     device, beam_size, load, monkeypatch
 ):
     transcriber, batches = load("tiny", device), []
-    run_batch = transcriber._engine.encoder.run_batch
+    run_batch = transcriber._model.recognizer.encoder.run_batch
     monkeypatch.setattr(
-        transcriber._engine.encoder,
+        transcriber._model.recognizer.encoder,
         "run_batch",
         lambda steps, state: batches.append(len(steps)) or run_batch(steps, state),
     )

@@ -176,7 +176,7 @@ def test_whisper_tiny_hears_the_cpus_words(device, precision, tiny, corpus):
     transcriber = Transcriber("tiny", device, precision)
     found, expected = (model.transcribe(clip.path, "en") for model in (transcriber, tiny))
     assert (score(expected.text, found.text).errors, found.devices) == (0, ["cpu", device])
-    assert len(transcriber._placer.accelerator._trusted) == 1  # so the array is never switched
+    assert len(transcriber._model.roles.accelerator._trusted) == 1  # so the array is never switched
 
 
 @pytest.mark.slow

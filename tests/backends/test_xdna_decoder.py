@@ -204,7 +204,7 @@ def test_whisper_tiny_hears_the_cpus_words_with_the_decoder_there(device, tiny, 
     found, expected = (model.transcribe(clip.path, "en", True) for model in (transcriber, tiny))
     assert (
         score(expected.text, found.text).errors,
-        device in transcriber._engine.decoder.devices,
+        device in transcriber._model.recognizer.decoder.devices,
     ) == (
         0,
         True,

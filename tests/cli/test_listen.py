@@ -16,14 +16,14 @@ from support.language_checkpoints import SMOL
 from support.media import CLIPS, TEXTS
 from support.speech import SENTENCES, errors, join
 from wakeful import AudioError
-from wakeful.api.resident import ResidentTranscriber
+from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.audio import capture
 from wakeful.cli import captions
 from wakeful.cli.assistant import after_phrase
 from wakeful.cli.compatibility import translate_arguments
-from wakeful.runtime.precedence import Precedence, Rank
+from wakeful.runtime.precedence import Rank
 from wakeful.speech.live.events import Finished, Started, Words
-from wakeful.speech.live.turns import Sound, TurnRules
+from wakeful.speech.live.phrases import PhraseAudio, TurnRules
 from wakeful.speech.transcript import Transcript
 
 pytestmark = pytest.mark.whole
@@ -31,13 +31,13 @@ pytestmark = pytest.mark.whole
 
 @pytest.fixture(scope="module")
 def transcriber():
-    return ResidentTranscriber(Precedence(), "tiny")
+    return LocalSpeechModel("tiny")
 
 
 def listen(transcriber, samples, is_paced, **options):
     """Paced, each pass ends before more sound comes, however slow the machine is."""
     events = []
-    session = transcriber.listen(transcriber.request(options), events.append)
+    session = transcriber.listen(options, TurnRules(), events.append)
     for start in range(0, len(samples), 1600):
         session.feed(samples[start : start + 1600])
         with session._changed:
@@ -71,15 +71,18 @@ def test_silence_and_clicks_start_nothing_and_are_not_kept(transcriber):
     click[100] = 1
     events = listen(transcriber, join(20.0, click, 5.0, "thanks"), is_paced=False)
     assert [round(event.seconds) for event in events if isinstance(event, Started)] == [25]
-    sound = Sound()
+    sound = PhraseAudio()
     for index in range(5000):
         sound.add(np.zeros(512, np.float32), index % 100 == 0, TurnRules())
     assert (len(sound.frames), sound.first_frame, sound.is_speech) == (9, 4991, False)
 
 
 def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(transcriber, monkeypatch):
-    session, sizes, gate = transcriber.urgent._batch._session, [], threading.Event()
-    alone = {transcriber.transcribe(join(name), "en").text for name in SENTENCES[:3]}
+    session, sizes, gate = transcriber.services().urgent._batch.session, [], threading.Event()
+    alone = {
+        list(transcriber.events([join(name)], {"language": "en"}))[-1].text
+        for name in SENTENCES[:3]
+    }
     step, results = session.step, queue.SimpleQueue()
     monkeypatch.setattr(session, "step", lambda feeds: sizes.append(len(feeds)) or step(feeds))
 
@@ -87,10 +90,12 @@ def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(transcrib
         gate.wait()
         yield 1 / 0
 
-    transcriber.urgent.perform(fail, results.put)
+    transcriber.services().urgent.perform(fail, results.put)
     for name in SENTENCES[:3]:
         deliver = lambda event: isinstance(event, Transcript) and results.put(event)  # noqa: E731
-        transcriber.urgent.transcribe(join(name), transcriber.request({"language": "en"}), deliver)
+        transcriber.services().urgent.transcribe(
+            join(name), transcriber.request({"language": "en"}), deliver
+        )
     gate.set()
     assert isinstance(results.get(timeout=60), ZeroDivisionError)
     assert {results.get(timeout=60).text for _ in range(3)} == alone
@@ -99,13 +104,13 @@ def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(transcrib
 
 def test_a_long_window_gives_way_between_its_layers(transcriber, monkeypatch):
     ranks, results = [], queue.SimpleQueue()
-    monkeypatch.setattr(transcriber.bulk._precedence, "give_way", ranks.append)
+    monkeypatch.setattr(transcriber.services().bulk._precedence, "give_way", ranks.append)
 
     def encode(lane):
-        lane.hold(samples := join("command"), lane.session.engine.layout(samples, None))
+        lane.hold(samples := join("command"), lane.session.network.layout(samples, None))
         yield from ()
 
-    transcriber.bulk.perform(encode, results.put)
+    transcriber.services().bulk.perform(encode, results.put)
     assert results.get(timeout=60) is None
     assert ranks.count(Rank.BULK) > 3 + 4  # once for each graph, and at least once a layer
 

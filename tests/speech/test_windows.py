@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wakeful.speech.recording import Channel
-from wakeful.speech.voice import FRAME
+from wakeful.speech.vad import FRAME
 from wakeful.speech.windows import WindowCutter
 
 WINDOW = 480_000

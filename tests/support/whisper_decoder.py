@@ -3,20 +3,19 @@
 import numpy as np
 
 from wakeful.graph.selection import Query
-from wakeful.recognizers.whisper.session import DecoderInput, Lane, WhisperSession
+from wakeful.recognizers.whisper.session import DecoderInput
 
 
 def lanes_holding(transcriber, *windows):
-    engine = transcriber._engine
-    session = WhisperSession(engine, len(windows), 2)
-    lanes = [Lane(session, index) for index in range(len(windows))]
+    network = transcriber._model.recognizer
+    lanes = network.new_session(len(windows), 2, None).lanes
     for lane, samples in zip(lanes, windows, strict=True):
-        lane.hold(samples, engine.layout(samples, None))
+        lane.hold(samples, network.layout(samples, None))
     return lanes
 
 
 def feed(lane, tokens, start=0, sequence=0, probe=7):
-    size = lane.session.engine.tokens.size
+    size = lane.session.network.tokens.size
     asked = [(index, Query((0, size, size, size), 3, probe=probe)) for index in range(len(tokens))]
     return DecoderInput(lane, sequence, start, tokens, asked)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wakeful import defaults
-from wakeful.api.placement import Placer
+from wakeful.api.placement import assign_roles
 from wakeful.api.prefill import load_prefill
 from wakeful.arguments import number
 from wakeful.errors import ContextError, DeviceError, ModelError, OptionError
@@ -64,23 +64,25 @@ class LanguageModel:
             context_length = number("context_length", context_length, int, 2, _MAX_CONTEXT)
         if conversations is not None:
             conversations = number("conversations", conversations, int, 1, _MAX_CONVERSATIONS)
-        self._placer = placer = Placer(device, precision, threads, decode_device, for_text=True)
+        self._roles = assign_roles(device, precision, threads, decode_device, for_text=True)
         self._free = free_memory()
 
         def load(name: Model, is_main: bool) -> tuple[Checkpoint, Batcher]:
             context = context_length if is_main else None
 
-            def vet(folder: Path) -> tuple[Description, int]:
+            def describe(folder: Path) -> tuple[Description, int]:
                 path = folder / "config.json"
                 model = language.describe(ModelConfig(read_json(path), str(path)), context)
                 return model, self._slots_that_fit(os.fspath(name), model, conversations)
 
-            folder = locate(name, {}, download_dir, vet)
-            (model, count), checkpoint = vet(folder), Checkpoint(folder)
+            folder = locate(name, {}, download_dir, describe)
+            model, count = describe(folder)
+            checkpoint = Checkpoint(folder)
             checkpoint.require(model.graph.tensors)
-            program = Executable(placer.for_decoding(model.one_token), checkpoint)
-            self._free -= self._placer.host.footprint(model.graph)
-            prefill = load_prefill(placer, checkpoint, model, threads) if is_main else None
+            roles = self._roles.with_decoder_for(model.one_token)
+            program = Executable(roles.for_decoding(model.one_token), checkpoint)
+            self._free -= self._roles.host.footprint(model.graph)
+            prefill = load_prefill(roles, checkpoint, model, threads) if is_main else None
             engine = with_as_many_as_fit(
                 lambda slots: TextEngine(model, program, slots, prefill), count, "conversations"
             )
@@ -182,9 +184,9 @@ class LanguageModel:
         return {token for token in listed if isinstance(token, int)}
 
     def _slots_that_fit(self, name: str, model: Description, asked: int | None) -> int:
-        if self._placer.decodes_on_gpu:  # which says so itself if they do not
+        if self._roles.decodes_on_gpu:  # which says so itself if they do not
             return asked or _DEFAULT_CONVERSATIONS
-        host = self._placer.host
+        host = self._roles.host
         weights = host.footprint(model.graph)
         slot = sum(map(host.footprint, model.graph.caches))
         if weights + (asked or 1) * slot > self._free:

@@ -1,6 +1,6 @@
-"""Which device each kind of graph goes to, given what the user asked for."""
+"""Which device has which role, given what the user asked for."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from wakeful.backends import devices
 from wakeful.errors import DeviceError, OptionError, warn
@@ -9,6 +9,151 @@ from wakeful.graph.protocols import Backend
 from wakeful.graph.structure import Graph, Node
 from wakeful.runtime.planner import Plan, plan
 from wakeful.runtime.unfuse import unfuse
+
+
+@dataclass(frozen=True)
+class DeviceRoles:
+    """A device that is named gets all that it accepts. Under `auto`, only what pays."""
+
+    cpu: Backend  # voice activity and signal processing
+    host: Backend  # accepts every op: the CPU, or a GPU that assists an NPU
+    accelerator: devices.Npu | None  # encoding and prefill
+    decoder: Backend  # decoding, and so the KV caches
+    cache_filler: Backend | None  # the products that fill caches which are not on the host
+    is_auto: bool
+    is_exact: bool
+    is_on_gpu: bool
+    decodes_on_gpu: bool
+    may_choose_decoder: bool
+    why_host_decodes: str | None = None
+
+    def with_decoder_for(self, graph: Graph) -> "DeviceRoles":
+        """Give decoding to the accelerator, if the user left that open and it is quicker."""
+        if not self.may_choose_decoder:
+            return self
+        if reason := self._why_not_decode(graph):
+            return replace(self, decoder=self.host, why_host_decodes=reason)
+        assert self.accelerator and self.accelerator.decoder
+        return replace(self, decoder=self.accelerator.decoder, why_host_decodes=None)
+
+    def _why_not_decode(self, graph: Graph) -> str | None:
+        npu = self.accelerator
+        if not npu or not (decoder := npu.decoder):
+            return "decoding is cheapest beside its caches"
+        if npu.is_simulator:
+            return "a simulator decodes only as the decode device"
+
+        def pays() -> bool:
+            on_npu = plan(graph, [decoder, self.host], weigh_costs=False)
+            return on_npu.seconds() < self.host.estimate(graph)
+
+        try:
+            if pays():  # by the model; the check gives real timings
+                devices.trust_decoder(npu)
+        except DeviceError as error:
+            warn(f"{npu.name} does not decode: {error}")
+            return f"{npu.name}: {error}"
+        return None if pays() else f"{npu.name}: the CPU decodes sooner"
+
+    def for_encoding(self, graph: Graph) -> Plan:
+        if not self.accelerator:
+            return plan(graph, [self.host])
+        if not graph.exact:
+            graph = unfuse(graph, self.accelerator)
+            return plan(graph, [self.accelerator, self.host], weigh_costs=self.is_auto)
+        if exact := self.accelerator.exact:
+            return plan(graph, [exact, self.cpu])
+        return self._kept_on(self.cpu, graph, "signal processing needs f32")
+
+    def for_vad(self, graph: Graph) -> Plan:
+        return self._kept_on(self.cpu, graph, "it listens while the rest sleeps")
+
+    def for_decoding(self, graph: Graph) -> Plan:
+        if self.why_host_decodes:
+            return self._kept_on(self.host, graph, self.why_host_decodes)
+        return plan(graph, _in_order(self.decoder, self.host), weigh_costs=False)
+
+    def for_cache_filling(self, graph: Graph) -> Plan:
+        """The products belong to encoding, but the cache must be where it will be read."""
+        if self.decoder is self.host:
+            backends = _in_order(self.accelerator, self.host)
+            return plan(graph, backends, weigh_costs=self.is_auto, reserves=_reserve_caches)
+        # The writes go last, so that the device changes its program once.
+        nodes = sorted(graph.nodes, key=lambda node: isinstance(node.op, ops.CacheOp))
+        backends = _in_order(self.cache_filler, self.decoder, self.host)
+        return plan(replace(graph, nodes=tuple(nodes)), backends, weigh_costs=False)
+
+    def for_prefill(self, graph: Graph) -> Plan:
+        """Send the int8 products to the accelerator. The caller judges whether the whole pays."""
+
+        def reserves(node: Node) -> str | None:
+            if isinstance(node.op, ops.CacheOp):
+                return _reserve_caches(node) if self.decoder is self.host else None
+            is_product = isinstance(node.op, ops.StaticLinear)
+            return None if is_product else "prefill sends only int8 products"
+
+        backends = _in_order(self.accelerator, self.decoder, self.host)
+        found = plan(graph, backends, weigh_costs=False, reserves=reserves)
+        return replace(found, recovers=self.is_auto)
+
+    def _kept_on(self, backend: Backend, graph: Graph, reason: str) -> Plan:
+        backends = _in_order(self.accelerator, backend)
+        return plan(graph, backends, weigh_costs=False, reserves=lambda _: reason)
+
+
+def assign_roles(
+    device: str,
+    precision: str | None,
+    threads: int | None,
+    decode_device: str | None = None,
+    for_text: bool = False,
+) -> DeviceRoles:
+    names = [name for name in (device, decode_device) if name is not None]
+    for name in names:
+        devices.check_name(name)
+    is_on_gpu = devices.takes_whole_models(device)
+    if is_on_gpu and decode_device in (None, "auto"):
+        decode_device = device
+    decodes_on_gpu = devices.takes_whole_models(decode_device)
+    # Beside an NPU a GPU has the CPU's role, and like the CPU keeps its own precision.
+    gpu_assists = decodes_on_gpu and not is_on_gpu and bool(devices.accelerator_named(device))
+    _check_precision(precision, [device] if gpu_assists else names, for_text)
+
+    accelerator = cache_filler = _open_accelerator(device, precision, for_text)
+    # Beside an NPU, a float precision is the NPU's, and the CPU keeps its own default.
+    cpu_precision = None if accelerator and not for_text else precision
+    cpu = host = decoder = devices.open_host(device, cpu_precision, threads)
+    if decode_device and gpu_assists:
+        host = decoder = devices.open_accelerator(decode_device)
+    elif decode_device in ("cpu", "reference") and decode_device != cpu.name:
+        decoder = devices.open_host(decode_device, precision, threads)
+    elif decode_device and devices.accelerator_named(decode_device):
+        if not cache_filler or cache_filler.name != decode_device:
+            cache_filler = devices.open_accelerator(decode_device, precision)
+        devices.trust_decoder(cache_filler)
+        decoder = cache_filler.decoder or cache_filler
+    # On the CPU, the float precisions are there to be compared, and so take no shortcuts.
+    is_float = precision in ("f32", "bf16", "bfp16") and device in ("auto", "cpu")
+    return DeviceRoles(
+        cpu=cpu,
+        host=host,
+        accelerator=accelerator,
+        decoder=decoder,
+        cache_filler=cache_filler,
+        is_auto=device == "auto",
+        is_exact=is_float or device == "reference",
+        is_on_gpu=is_on_gpu,
+        decodes_on_gpu=decodes_on_gpu,
+        may_choose_decoder=decode_device in (None, "auto"),
+    )
+
+
+def _in_order(*backends: Backend | None) -> list[Backend]:
+    return list(dict.fromkeys(backend for backend in backends if backend))
+
+
+def _reserve_caches(node: Node) -> str | None:
+    return "the cache is where decoding is" if isinstance(node.op, ops.CacheOp) else None
 
 
 def _precisions(accelerator: devices.Accelerator | None, for_text: bool) -> tuple[str, ...]:
@@ -37,117 +182,3 @@ def _open_accelerator(device: str, precision: str | None, for_text: bool) -> dev
     return (
         devices.open_accelerator(device, precision) if devices.accelerator_named(device) else None
     )
-
-
-class Placer:
-    """A device that is named gets all that it accepts. Under `auto`, only what pays."""
-
-    def __init__(
-        self,
-        device: str,
-        precision: str | None,
-        threads: int | None,
-        decode_device: str | None = None,
-        for_text: bool = False,
-    ) -> None:
-        names = [name for name in (device, decode_device) if name is not None]
-        for name in names:
-            devices.check_name(name)
-        self.is_auto, self.is_on_gpu = device == "auto", devices.takes_whole_models(device)
-        if self.is_on_gpu and decode_device in (None, "auto"):
-            decode_device = device
-        self._chooses_decoder = decode_device in (None, "auto")
-        self.decodes_on_gpu = devices.takes_whole_models(decode_device)
-        # Beside an NPU a GPU has the CPU's role, and like the CPU keeps its own precision.
-        is_on_npu = bool(devices.accelerator_named(device)) and not self.is_on_gpu
-        gpu_assists = is_on_npu and self.decodes_on_gpu
-        _check_precision(precision, [device] if gpu_assists else names, for_text)
-
-        self.accelerator = _open_accelerator(device, precision, for_text)
-        # Beside an NPU, a float precision is the NPU's, and the CPU keeps its own default.
-        host_precision = None if self.accelerator and not for_text else precision
-        self.host = self._cpu = devices.open_host(device, host_precision, threads)
-        # The devices that are tried before the host, for encoding and for filling a cache.
-        self._encoders: list[Backend] = [self.accelerator] if self.accelerator else []
-        self._fillers = self._encoders
-        self._cache_home: Backend = self.host
-        if decode_device and gpu_assists:
-            self.host = self._cache_home = devices.open_accelerator(decode_device)
-        elif decode_device in ("cpu", "reference") and decode_device != self.host.name:
-            self._cache_home = devices.open_host(decode_device, precision, threads)
-        elif decode_device and devices.accelerator_named(decode_device):
-            npu = self.accelerator
-            if not npu or npu.name != decode_device:
-                npu = devices.open_accelerator(decode_device, precision)
-            devices.trust_decoder(npu)
-            self._cache_home, self._fillers = npu.decoder or npu, [npu]
-
-    def for_encoding(self, graph: Graph) -> Plan:
-        if not self.accelerator:
-            return plan(graph, [self.host])
-        if not graph.exact:
-            return plan(unfuse(graph, self.accelerator), [*self._encoders, self.host], self.is_auto)
-        if exact := self.accelerator.exact:
-            return plan(graph, [exact, self._cpu])
-        return self._on_the_cpu(graph, "signal processing needs f32")
-
-    def for_voice(self, graph: Graph) -> Plan:
-        return self._on_the_cpu(graph, "it listens while the rest sleeps")
-
-    def _on_the_cpu(self, graph: Graph, reason: str) -> Plan:
-        return plan(graph, [*self._encoders, self._cpu], False, lambda _: reason)
-
-    def for_decoding(self, graph: Graph) -> Plan:
-        """This decides where the caches are, and so comes before the plans that fill them."""
-        if self._chooses_decoder and (reason := self._choose_decoder(graph)):
-            return plan(graph, [*self._encoders, self.host], False, lambda _: reason)
-        return plan(graph, list(dict.fromkeys([self._cache_home, self.host])), False)
-
-    def for_cache_filling(self, graph: Graph) -> Plan:
-        """The products belong to encoding, but the cache must be where it will be read."""
-        if self._cache_home is self.host:
-            return plan(graph, [*self._encoders, self.host], self.is_auto, _reserve_caches)
-        # The writes go last, so that the device changes its program once.
-        nodes = sorted(graph.nodes, key=lambda node: isinstance(node.op, ops.CacheOp))
-        graph = replace(graph, nodes=tuple(nodes))
-        return plan(graph, [*self._fillers, self._cache_home, self.host], False)
-
-    def for_prefill(self, graph: Graph) -> Plan:
-        """Whether it pays is decided for the graph as a whole, by the caller."""
-        on_host = self._cache_home is self.host
-        backends = [*self._encoders, *([] if on_host else [self._cache_home]), self.host]
-
-        def reserves(node: Node) -> str | None:
-            if isinstance(node.op, ops.CacheOp):
-                return _reserve_caches(node) if on_host else None
-            is_product = isinstance(node.op, ops.StaticLinear)
-            return None if is_product else "prefill sends only int8 products"
-
-        found = plan(graph, backends, False, reserves)
-        return Plan(graph, found.placements, self.host, recovers=self.is_auto)
-
-    def _choose_decoder(self, graph: Graph) -> str | None:
-        """Moves the caches to the accelerator if it decodes sooner, or says why it does not."""
-        self._cache_home, npu = self.host, self.accelerator
-        if not npu or not (decoder := npu.decoder):
-            return "decoding is cheapest beside its caches"
-        if npu.is_simulator:
-            return "a simulator decodes only as the decode device"
-
-        def pays() -> bool:
-            return plan(graph, [decoder, self.host], False).seconds() < self.host.estimate(graph)
-
-        try:
-            if pays():  # by the model; the check gives real timings
-                devices.trust_decoder(npu)
-        except DeviceError as error:
-            warn(f"{npu.name} does not decode: {error}")
-            return f"{npu.name}: {error}"
-        if not pays():
-            return f"{npu.name}: the CPU decodes sooner"
-        self._cache_home = decoder
-        return None
-
-
-def _reserve_caches(node: Node) -> str | None:
-    return "the cache is where decoding is" if isinstance(node.op, ops.CacheOp) else None

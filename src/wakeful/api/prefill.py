@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from wakeful import defaults
-from wakeful.api.placement import Placer
+from wakeful.api.placement import DeviceRoles
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.errors import DeviceError, OptionError, StorageError, warn
 from wakeful.graph.structure import Graph
@@ -23,7 +23,7 @@ from wakeful.weights.calibration import Scale
 from wakeful.weights.checkpoint import Checkpoint
 
 _SAMPLE = Path(calibrating.__file__).with_name("sample.txt")
-_LEAST_PASSAGES, _MOST_PASSAGES = 2, 32
+_MIN_PASSAGES, _MAX_PASSAGES = 2, 32
 _BYTES_PER_WEIGHT = 8  # while calibrating: int8, the NPU's part in f32, and the shadow's in 16 bits
 
 logger = logging.getLogger(__name__)
@@ -38,10 +38,10 @@ def _passages(checkpoint: Checkpoint, model: Description, text: str | None) -> c
     from wakeful.text.tokenizer import load_codec
 
     text = _SAMPLE.read_text("utf-8") if text is None else text
-    tokens = load_codec(checkpoint).encode(text[: 16 * length * _MOST_PASSAGES]).ids
-    count = min(len(tokens) // length, _MOST_PASSAGES)
-    if count < _LEAST_PASSAGES:
-        least = _LEAST_PASSAGES * length
+    tokens = load_codec(checkpoint).encode(text[: 16 * length * _MAX_PASSAGES]).ids
+    count = min(len(tokens) // length, _MAX_PASSAGES)
+    if count < _MIN_PASSAGES:
+        least = _MIN_PASSAGES * length
         raise OptionError(f"the text has {len(tokens)} tokens, and calibration needs {least}")
     passages = np.reshape(tokens[: count * length], (count, length))
     # A sequence's first token makes its largest outliers, and is often the model's own.
@@ -51,7 +51,7 @@ def _passages(checkpoint: Checkpoint, model: Description, text: str | None) -> c
 
 
 def host_compiler(checkpoint: Checkpoint, threads: int | None) -> calibrating.Compiler:
-    """For graphs that are run a few times and thrown away."""
+    """A compiler for graphs that are run a few times and thrown away."""
     backend = CpuBackend("int8", threads, on_disk=False)
     return lambda graph: Executable(plan(graph, [backend]), checkpoint)
 
@@ -76,23 +76,23 @@ def stored_scales(checkpoint: Checkpoint, graph: Graph) -> dict[str, Scale] | No
     return calibration.load(checkpoint, {name: x.width for name, x in inputs.items() if x})
 
 
-def plan_prefill(placer: Placer, graph: Graph, scales: dict[str, Scale] | None) -> Plan | None:
-    """None if prompts stay on the host. Without scales, every product is given a shadow."""
-    if not placer.accelerator:
+def plan_prefill(roles: DeviceRoles, graph: Graph, scales: dict[str, Scale] | None) -> Plan | None:
+    """Where prompts run, or None if on the host. Without scales, every product has a shadow."""
+    if not roles.accelerator:
         return None
-    if placer.is_on_gpu:  # it needs no static scales
-        return None if placer.decodes_on_gpu else placer.for_cache_filling(graph)
+    if roles.is_on_gpu:  # it needs no static scales
+        return None if roles.decodes_on_gpu else roles.for_cache_filling(graph)
     scales = scales or dict.fromkeys(shadow.products(graph), Scale(1, 1, ()))
-    found = placer.for_prefill(shadow.rewrite(graph, scales))
-    return None if placer.is_auto and found.seconds() >= placer.host.estimate(graph) else found
+    found = roles.for_prefill(shadow.rewrite(graph, scales))
+    return None if roles.is_auto and found.seconds() >= roles.host.estimate(graph) else found
 
 
 def load_prefill(
-    placer: Placer, checkpoint: Checkpoint, model: Description, threads: int | None
+    roles: DeviceRoles, checkpoint: Checkpoint, model: Description, threads: int | None
 ) -> Prefill | None:
-    if not (found := plan_prefill(placer, model.graph, None)):
+    if not (found := plan_prefill(roles, model.graph, None)):
         return None
-    if placer.is_on_gpu:
+    if roles.is_on_gpu:
         return Prefill(Executable(found, checkpoint), 0)
     if (scales := stored_scales(checkpoint, model.graph)) is None:
         logger.info("Calibrating the model for the NPU; this is done once")
@@ -100,12 +100,12 @@ def load_prefill(
             scales = calibrate(checkpoint, model, threads).scales
             calibration.save(checkpoint, scales)
         except (DeviceError, StorageError) as error:
-            if scales is None and not placer.is_auto:
+            if scales is None and not roles.is_auto:
                 raise
             outcome = "prompts stay on the CPU" if scales is None else "every start will calibrate"
             warn(f"{error}; {outcome}")
-    if scales is None or not (found := plan_prefill(placer, model.graph, scales)):
+    if scales is None or not (found := plan_prefill(roles, model.graph, scales)):
         return None
     # The NPU takes as long for one token as for a whole chunk.
-    share = found.seconds() / placer.host.estimate(model.graph) if placer.is_auto else 0
+    share = found.seconds() / roles.host.estimate(model.graph) if roles.is_auto else 0
     return Prefill(Executable(found, checkpoint), math.ceil(share * CHUNK))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 # Containers round timestamps and live recorders jitter, by less than this.
 JITTER = 0.1
 LONGEST_GAP = 3600.0
-_MOST_SILENCE = 24 * 3600.0  # in all, so that a tiny file cannot take days to read
+_MAX_SILENCE = 24 * 3600.0  # in all, so that a tiny file cannot take days to read
 _NOTABLE_GAP = 0.5
 
 
@@ -65,6 +65,6 @@ class Clock:
     def _is_credible(self, timestamp: float, gap: float) -> bool:
         return (
             gap <= self._longest_gap
-            and self._silence + gap <= _MOST_SILENCE
+            and self._silence + gap <= _MAX_SILENCE
             and (self._end is None or timestamp <= self._end + 1)
         )

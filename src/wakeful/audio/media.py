@@ -24,8 +24,8 @@ _LONGEST_BROADCAST_GAP = 10.0
 _LONGEST_PRIMING = 0.5
 _EXACT = 0.002
 _SAMPLE_RATES = range(100, 3_100_000)
-_MOST_READ_ERRORS = 100  # in a row
-_MOST_WARNINGS = 5
+_MAX_READ_ERRORS = 100  # in a row
+_MAX_WARNINGS = 5
 
 
 class Media:
@@ -71,8 +71,8 @@ class Media:
             self._warn(f"the file is cut short; its audio ends at {format_time(self._clock.now)}")
         elif self._error:
             self.report_damage(self._clock.now)
-        if self._faults > _MOST_WARNINGS:
-            self._warn(f"the audio has {self._faults - _MOST_WARNINGS} more faults, not listed")
+        if self._faults > _MAX_WARNINGS:
+            self._warn(f"the audio has {self._faults - _MAX_WARNINGS} more faults, not listed")
 
     def report_damage(self, seconds: float, what: str = "damaged audio") -> None:
         if abs(seconds - self._last_damage) > 1:
@@ -81,7 +81,7 @@ class Media:
 
     def _report_fault(self, message: str) -> None:
         self._faults += 1
-        if self._faults <= _MOST_WARNINGS:
+        if self._faults <= _MAX_WARNINGS:
             self._warn(message)
 
     def _start_clock(self) -> Clock:
@@ -99,7 +99,7 @@ class Media:
     def _packets(self) -> Iterator["av.Packet[av.AudioStream] | None"]:
         """Every packet that can be read, then None to drain the decoder."""
         errors = 0
-        while errors < _MOST_READ_ERRORS:
+        while errors < _MAX_READ_ERRORS:
             try:
                 for packet in self._container.demux(self._stream):
                     if packet.size:

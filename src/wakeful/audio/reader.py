@@ -12,7 +12,7 @@ from wakeful.audio.source import Audio
 from wakeful.graph.structure import Floats
 
 _BLOCKS_AHEAD = 12
-_MOST_JOINED = 4
+_MAX_JOINED = 4
 
 
 class Reader:
@@ -55,7 +55,7 @@ class Reader:
             return item
         # Those that are already waiting come with it, since each costs its taker a fixed time.
         blocks, waiting = [item], self._queue.queue
-        while len(blocks) < _MOST_JOINED and waiting and isinstance(waiting[0], np.ndarray):
+        while len(blocks) < _MAX_JOINED and waiting and isinstance(waiting[0], np.ndarray):
             blocks.append(cast(Floats, self._queue.get()))
         return np.hstack(blocks) if len(blocks) > 1 else item
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _BLOCK_SECONDS = 4
-_MOST_SAMPLES = 1 << 21  # over all channels, before resampling
+_MAX_SAMPLES = 1 << 21  # over all channels, before resampling
 
 
 def resample(
@@ -44,7 +44,7 @@ class _FrameQueue:
 
     def __init__(self, first: av.AudioFrame, rate: int) -> None:
         self.channels = first.layout.nb_channels
-        self.batch = min(_BLOCK_SECONDS * first.sample_rate, _MOST_SAMPLES // self.channels)
+        self.batch = min(_BLOCK_SECONDS * first.sample_rate, _MAX_SAMPLES // self.channels)
         self.queue = av.AudioFifo()
         self.queue.write(first)
         # The commonest case skips FFmpeg's filter graph, which costs 6 to 15% of the reading.

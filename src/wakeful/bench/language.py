@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wakeful.api.language_model import LanguageModel
+from wakeful.api.local_chat import LocalChatModel
 from wakeful.bench.profile import Profile, Report
 from wakeful.graph import ops
 from wakeful.graph.structure import Node
@@ -20,17 +20,17 @@ def _stage(node: Node, rows: Mapping[str, int]) -> str:
     return f"{phase} {'attention' if isinstance(node.op, ops.CacheOp) else 'layers'}"
 
 
-def measure(mind: LanguageModel) -> Report:
-    engine = mind._batcher.engine
-    count = min(_PROMPT_TOKENS, mind.context_length // 2)
-    new = min(_NEW_TOKENS, mind.context_length - count - 1)
+def measure(model: LocalChatModel) -> Report:
+    engine = model.engine
+    count = min(_PROMPT_TOKENS, model.context_length // 2)
+    new = min(_NEW_TOKENS, model.context_length - count - 1)
     prompt = np.random.default_rng(0).integers(engine.model.vocabulary, size=count)
     # This brings the weights into memory, and leaves nothing of the prompt in the prefix cache.
-    list(mind.generate((prompt[:64] + 1) % engine.model.vocabulary, 2, ignore_eos=True))
-    profile = Profile(mind._placer.host)
+    list(model.generate((prompt[:64] + 1) % engine.model.vocabulary, 2, ignore_eos=True))
+    profile = Profile(model.roles.host)
     engine.scratch.observer = profile.observe
     with profile.timing():
-        list(reply := mind.generate(prompt, new, ignore_eos=True))
+        list(reply := model.generate(prompt, new, ignore_eos=True))
     engine.scratch.observer = None
     results = {
         "prompt_tokens": count,

@@ -5,29 +5,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wakeful.api.transcriber import Transcriber
+from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.audio.source import open_audio
 from wakeful.bench.profile import Profile, Report, StageTime
 from wakeful.errors import AudioError
 from wakeful.graph import ops
 from wakeful.graph.structure import Node
+from wakeful.speech.transcript import Transcript
 
 _SPEECH = Path(__file__).with_name("speech.flac")  # synthetic, and about one window long
 _REPEATS = 8
-_STAGES = {
-    "voice": "voice activity",
-    "mel": "mel",
-    "stem": "stem",
-    "encoder": "linear layers",
-    "attention": "attention",
-    "cross": "cross K/V",
-    "decoder": "decoder",
-    "vocabulary": "vocabulary",
-}
+_STAGE_NAMES = {"voice": "voice activity", "encoder": "linear layers", "cross": "cross K/V"}
 
 
-def _stage(node: Node, _: Mapping[str, int]) -> str:
-    return _STAGES["attention" if isinstance(node.op, ops.Attention) else node.part]
+def _stage(node: Node, _: Mapping[str, int] | None = None) -> str:
+    is_attention = isinstance(node.op, ops.Attention)
+    return "attention" if is_attention else _STAGE_NAMES.get(node.part, node.part)
 
 
 def _decoding_seconds(paths: list[Path]) -> float:
@@ -39,18 +32,19 @@ def _decoding_seconds(paths: list[Path]) -> float:
     return time.perf_counter() - start
 
 
-def measure(transcriber: Transcriber, recording: Path | None, **options: Any) -> Report:
+def measure(model: LocalSpeechModel, recording: Path | None, **options: Any) -> Report:
     paths = [recording] if recording else [_SPEECH] * _REPEATS
     media = _decoding_seconds(paths)
-    transcriber.transcribe(_SPEECH, **options)  # brings the weights into memory
-    profile, audio_seconds = Profile(transcriber._placer.host), 0.0
-    transcriber._observer = profile.observe
+    list(model.events([_SPEECH], options))  # brings the weights into memory
+    profile, audio_seconds = Profile(model.roles.host), 0.0
     with profile.timing():
-        for result in transcriber.transcribe_many(paths, **options):
-            if isinstance(result, AudioError):
-                raise result
-            audio_seconds += result.duration
-    transcriber._observer = None
-    report = profile.report(_stage, list(_STAGES.values()), {"audio_seconds": audio_seconds})
+        for event in model.events(paths, options, profile.observe):
+            if isinstance(event, AudioError):
+                raise event
+            if isinstance(event, Transcript):
+                audio_seconds += event.duration
+    programs = [model.vad, *model.recognizer.programs]
+    names = dict.fromkeys(_stage(node) for program in programs for node in program.graph.nodes)
+    report = profile.report(_stage, list(names), {"audio_seconds": audio_seconds})
     report.stages.insert(0, StageTime("media decoding", media))
     return report

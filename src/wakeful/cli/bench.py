@@ -4,15 +4,14 @@ import json as json_module
 from dataclasses import asdict
 from pathlib import Path
 
-import wakeful
+from wakeful.api.local_chat import LocalChatModel
+from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.plans import find_model
 from wakeful.bench import language as language_bench
 from wakeful.bench import speech as speech_bench
 from wakeful.bench.profile import Report
 from wakeful.cli.outputs import print_text
 from wakeful.errors import OptionError
-from wakeful.models.whisper import SHORT_NAMES
-from wakeful.weights.checkpoint import read_json
-from wakeful.weights.hub import locate
 
 
 def run(
@@ -25,16 +24,16 @@ def run(
     beam_size: int | None,
     json: bool,
 ) -> None:
-    config = read_json(locate(model, SHORT_NAMES) / "config.json")
-    if config.get("model_type") == "whisper":
-        transcriber = wakeful.Transcriber(model, "cpu", precision, threads, batch_size=batch_size)
+    _, family = find_model(model)
+    if family:
+        transcriber = LocalSpeechModel(model, "cpu", precision, threads, batch_size=batch_size)
         report = speech_bench.measure(
             transcriber, recording, language=language, beam_size=beam_size
         )
     elif (recording, language, batch_size, beam_size) != (None,) * 4:
         raise OptionError("a language model takes no recording, language, batch size or beam size")
     else:
-        report = language_bench.measure(wakeful.LanguageModel(model, "cpu", precision, threads))
+        report = language_bench.measure(LocalChatModel(model, "cpu", precision, threads))
     fields = {"model": model, **asdict(report)}
     fields |= fields.pop("results")
     print_text(json_module.dumps(fields, indent=2) + "\n" if json else _table(model, report))

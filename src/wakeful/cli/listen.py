@@ -16,7 +16,7 @@ from wakeful.cli.remote import connection_for
 from wakeful.errors import OptionError
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import Finished, LiveEvent
-from wakeful.speech.live.turns import TurnRules
+from wakeful.speech.live.phrases import TurnRules
 
 Emit = Callable[[LiveEvent | None], None]
 
@@ -83,18 +83,19 @@ def _open(flags: dict[str, Any], rules: TurnRules, emit: Emit) -> tuple[Any, Any
         asked = languages | {"model": flags["model"], "prompt": flags["initial_prompt"]}
         mind: Any = flags["answer"] and RemoteLanguageModel(connection, flags["llm"])
         return RemoteLiveSession(connection, asked, rules, emit), mind
-    from wakeful.api.resident import ResidentLanguageModel, ResidentTranscriber
+    from wakeful.api.local_chat import LocalChatModel
+    from wakeful.api.local_speech import LocalSpeechModel
     from wakeful.runtime.precedence import Precedence
 
     shared = {name: flags[name] for name in ("device", "decode_device", "threads")}
     shared["download_dir"], precedence = flags["model_dir"], Precedence()
     model, llm = flags["model"] or defaults.SPEECH_MODEL, flags["llm"] or defaults.LANGUAGE_MODEL
-    transcriber = ResidentTranscriber(precedence, model, precision=flags["precision"], **shared)
+    shared["precedence"] = precedence
+    transcriber = LocalSpeechModel(model, precision=flags["precision"], **shared)
     session = transcriber.listen(
-        transcriber.request(languages | {"initial_prompt": flags["initial_prompt"]}), emit
+        languages | {"initial_prompt": flags["initial_prompt"]}, rules, emit
     )
-    session.rules = rules
-    return session, flags["answer"] and ResidentLanguageModel(precedence, llm, **shared)
+    return session, flags["answer"] and LocalChatModel(llm, **shared)
 
 
 def _feed(sound: Iterator[Floats], session: Any, stopping: threading.Event, emit: Emit) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from wakeful.cli.outputs import print_text
 from wakeful.errors import ModelError
 from wakeful.models.language import FAMILIES
-from wakeful.models.whisper import SHORT_NAMES
+from wakeful.recognizers import registry
 from wakeful.runtime.memory import describe_size
 from wakeful.weights import stored
 from wakeful.weights.packed import cache_folder
@@ -14,9 +14,9 @@ from wakeful.weights.packed import cache_folder
 
 def run(remove: list[str], clear_cache: bool, as_json: bool, model_dir: Path | None) -> None:
     # Other programs share the download cache, and their models are left alone.
-    everything, kinds = stored.stored_models(model_dir), ["whisper", *FAMILIES]
+    everything, kinds = stored.stored_models(model_dir), [*registry.FAMILIES, *FAMILIES]
     models = {m.name: m for m in everything if m.config.get("model_type") in kinds}
-    names = list(dict.fromkeys(SHORT_NAMES.get(name, name) for name in remove))
+    names = list(dict.fromkeys(registry.short_names().get(name, name) for name in remove))
     if unknown := [name for name in names if name not in models]:
         raise ModelError(f"{unknown[0]} is not among the downloads that `wakeful models` lists")
     for name in names:

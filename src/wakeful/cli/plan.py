@@ -9,10 +9,7 @@ from wakeful.api.plans import forecast
 from wakeful.cli.outputs import print_text
 from wakeful.graph.cost import Cost, total
 from wakeful.graph.protocols import Modelled
-from wakeful.models.whisper import SHORT_NAMES
 from wakeful.runtime.planner import Plan
-from wakeful.weights.checkpoint import Checkpoint
-from wakeful.weights.hub import locate
 
 _NOTE = "Times are modelled from operation counts and rough rates. None is a measurement.\n"
 
@@ -53,7 +50,7 @@ def _lines(graph: dict[str, Any]) -> list[str]:
 
 
 def show_plan(model: str, as_json: bool, **placing: Any) -> None:
-    plans, figures = forecast(Checkpoint(locate(model, SHORT_NAMES)), **placing)
+    plans, figures = forecast(model, **placing)
     graphs = [_describe(plan) for plan in plans]
     graphs[-1]["modelled_whole"] = figures
     whole = "Modelled: " + "; ".join(f"{value:,.1f} {name}" for name, value in figures.items())

@@ -14,8 +14,8 @@ from wakeful.cli.destination import Destination
 from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs, read_terms
 from wakeful.cli.remote import connection_for
 from wakeful.errors import AudioError, OptionError, StorageError
+from wakeful.recognizers import registry
 from wakeful.speech.events import Event, Notice
-from wakeful.speech.options import Options
 from wakeful.speech.output.writers import FORMATS, SubtitleStyle
 from wakeful.speech.transcript import Transcript
 
@@ -27,7 +27,8 @@ def run(flags: dict[str, Any]) -> int:
     style = SubtitleStyle(**{field.name: flags[field.name] for field in fields(SubtitleStyle)})
     destination = Destination(flags["output_dir"], _formats(flags, style), style, flags["verbose"])
     options = _options(flags, style)
-    Options.parse(options)  # before a model is downloaded for nothing
+    # Checked now, before a model is downloaded for nothing.
+    registry.parse_options(registry.likely_family(flags["model"] or "").options, options)
     if flags["ray"] and (
         not flags["output_dir"] or flags["server"] is not None or STANDARD_INPUT in flags["inputs"]
     ):
@@ -109,9 +110,9 @@ def _events(
         from wakeful.client.models import RemoteTranscriber
 
         return RemoteTranscriber(connection, flags["model"]).events(sources, options)
-    from wakeful.api.transcriber import Transcriber, events_of
+    from wakeful.api.local_speech import LocalSpeechModel
 
-    return events_of(Transcriber(**_loading(flags)), sources, options)
+    return LocalSpeechModel(**_loading(flags)).events(sources, options)
 
 
 def _loading(flags: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +150,8 @@ def _formats(flags: dict[str, Any], style: SubtitleStyle) -> tuple[str, ...]:
 
 
 def _options(flags: dict[str, Any], style: SubtitleStyle) -> dict[str, Any]:
-    options = {field.name: flags[field.name] for field in fields(Options)}
+    names = (name for f in registry.FAMILIES.values() for name in registry.option_names(f.options))
+    options = {name: flags[name] for name in names if name in flags}
     for name in ("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold"):
         try:
             options[name] = None if flags[name].lower() == "none" else float(flags[name])

@@ -16,7 +16,7 @@ from wakeful.client.connection import Connection, error_from
 from wakeful.errors import ServerError
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
-from wakeful.speech.live.turns import TurnRules
+from wakeful.speech.live.phrases import TurnRules
 
 
 class RemoteLiveSession:

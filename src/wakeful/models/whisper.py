@@ -10,20 +10,6 @@ from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import CacheSpec, Dense, Tensor
 from wakeful.graph.structure import Graph, Value
 
-_SIZES = ("tiny", "base", "small", "medium")
-SHORT_NAMES = {
-    **{name: f"openai/whisper-{name}" for size in _SIZES for name in (size, f"{size}.en")},
-    "large-v1": "openai/whisper-large",
-    "large-v2": "openai/whisper-large-v2",
-    "large-v3": "openai/whisper-large-v3",
-    "large": "openai/whisper-large-v3",
-    "large-v3-turbo": "openai/whisper-large-v3-turbo",
-    "turbo": "openai/whisper-large-v3-turbo",
-    **{
-        f"distil-{name}": f"distil-whisper/distil-{name}"
-        for name in ("small.en", "medium.en", "large-v2", "large-v3", "large-v3.5")
-    },
-}
 MAX_CANDIDATES = MAX_SEQUENCES + 1  # so that a full beam is left if one of them ends
 # Settings that the graphs below take for granted.
 _FIXED = {"model_type": "whisper", "activation_function": "gelu", "scale_embedding": False}

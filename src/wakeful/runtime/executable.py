@@ -182,3 +182,24 @@ def allocate_cache(spec: CacheSpec, slots: int, users: Iterable[Executable]) -> 
     if len(homes) != 1:
         raise DeviceError(f"the {spec.name} cache must be on one device, not on {sorted(homes)}")
     return homes.popitem()[1].allocate(spec, slots)
+
+
+def devices_of(programs: Iterable[Executable]) -> list[str]:
+    return list(dict.fromkeys(name for program in programs for name in program.devices))
+
+
+def run_in_series(
+    programs: Sequence[Executable], steps: Sequence[Step], state: State, scratch: Scratch
+) -> None:
+    """Run each step through the programs, each of which also gets the outputs of the one before.
+
+    If they all take batches, the steps go together and what lies between stays on the device.
+    """
+    together = all(program.takes_batches for program in programs)
+    for batch in [steps] if together else [[step] for step in steps]:
+        for program in programs:
+            if together:
+                outputs = program.run_batch(batch, state)
+            else:
+                outputs = [program.run(batch[0], state, scratch)]
+            batch = [{**step, **made} for step, made in zip(batch, outputs, strict=True)]

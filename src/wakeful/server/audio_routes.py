@@ -9,17 +9,17 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.responses import PlainTextResponse, Response
 
 from wakeful.client import wire
+from wakeful.defaults import TEMPERATURES
 from wakeful.server import limits
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.refusals import invalid, parse_object
-from wakeful.speech.languages import language_name
-from wakeful.speech.options import Options
+from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
 from wakeful.speech.output.writers import FORMATS, make_writer
 from wakeful.speech.transcript import Segment, Transcript
 
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
 _SEGMENT_FIELDS = "start end text tokens temperature avg_logprob compression_ratio no_speech_prob"
-_PUNCTUATION = Options.prepend_punctuations + Options.append_punctuations
+_PUNCTUATION = OPENING_MARKS + CLOSING_MARKS
 
 
 class _Form:
@@ -67,7 +67,7 @@ def _options(form: _Form, task: str) -> dict[str, Any]:
         "languages": form.texts("languages"),
         "initial_prompt": form.text("prompt") or None,
         "vocabulary": form.texts("keywords"),
-        "temperature": [first, *(higher for higher in Options.temperature if higher > first)],
+        "temperature": [first, *(higher for higher in TEMPERATURES if higher > first)],
     }
 
 

@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import wakeful.audio.media  # noqa: F401  (so that the first request need not load FFmpeg)
-from wakeful.api.resident import ResidentLanguageModel, ResidentTranscriber
+from wakeful.api.local_chat import LocalChatModel
+from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.audio.source import SAMPLE_RATE, open_audio
 from wakeful.client.wire import Summary
 from wakeful.graph.structure import Floats
@@ -42,7 +43,7 @@ class Daemon:
     def __init__(self, settings: DaemonSettings, stop: Callable[[], None]) -> None:
         self.settings, self.metrics, self.started = settings, Metrics(), int(time.time())
         self.loaded = asyncio.Event()
-        self.transcriber: ResidentTranscriber | None = None
+        self.transcriber: LocalSpeechModel | None = None
         self._loop, self._stop, self._precedence = asyncio.get_running_loop(), stop, Precedence()
         heavy = HeavyModel(settings.heavy_llm, settings) if settings.heavy_llm else None
         self.router = ModelRouter(self._precedence, settings.llm, heavy)
@@ -54,19 +55,23 @@ class Daemon:
 
     def load(self) -> None:
         given = self.settings
-        shared = {
+        shared: dict[str, Any] = {
+            "precedence": self._precedence,
             "device": given.device,
             "decode_device": given.decode_device,
             "threads": given.threads,
             "download_dir": given.model_dir,
         }
         if given.model:
-            self.transcriber = ResidentTranscriber(
-                self._precedence, given.model, precision=given.precision, **shared
-            )
+            transcriber = LocalSpeechModel(given.model, precision=given.precision, **shared)
+            transcriber.services()
+            self.transcriber = transcriber
         if given.llm:
-            own = {"precision": given.llm_precision, "context_length": given.context_length}
-            self.router.small = ResidentLanguageModel(self._precedence, given.llm, **own, **shared)
+            own: dict[str, Any] = {
+                "precision": given.llm_precision,
+                "context_length": given.context_length,
+            }
+            self.router.small = LocalChatModel(given.llm, **own, **shared)
         if self.router.heavy:
             self.router.heavy.fetch()
 
@@ -129,7 +134,7 @@ class Daemon:
         own = self.settings.model
         return bool(own and (name == own or _OPENAI_SPEECH_NAMES.fullmatch(name)))
 
-    async def speech_model(self, name: str = "whisper-1") -> ResidentTranscriber:
+    async def speech_model(self, name: str = "whisper-1") -> LocalSpeechModel:
         if not self.is_speech_model(name):
             raise unknown_model(name, [*filter(None, [self.settings.model])])
         await self.loaded.wait()
@@ -143,7 +148,7 @@ class Daemon:
         transcriber, queue = await self.speech_model(model), asyncio.Queue[Any]()
         request, is_short = await self.in_thread(_prepare, transcriber, source, options)
         service, deliver = (
-            transcriber.urgent if is_short else transcriber.bulk,
+            transcriber.services().urgent if is_short else transcriber.services().bulk,
             self.from_threads(queue.put_nowait),
         )
         ticket = service.transcribe(source, request, deliver, limits.AUDIO_SECONDS)
@@ -179,7 +184,7 @@ class Daemon:
 
 
 def _prepare(
-    transcriber: ResidentTranscriber, source: BinaryIO | Floats, options: dict[str, Any]
+    transcriber: LocalSpeechModel, source: BinaryIO | Floats, options: dict[str, Any]
 ) -> tuple[SpeechRequest, bool]:
     """The request, and whether it is a command."""
     request = transcriber.request(options)

@@ -5,7 +5,7 @@ import base64
 import json
 import uuid
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
@@ -112,9 +112,12 @@ class Conversation:
             await self._feed(self._live)
         is_same = (settings.format, settings.rate) == (self._settings.format, self._settings.rate)
         pcm = self._pcm if is_same else Pcm(settings.encoding, settings.rate)
-        request = await self._daemon.in_thread(transcriber.request, settings.options)
-        live = self._live or transcriber.listen(request, self._daemon.from_threads(self._tell))
-        live.request, live.rules = request, settings.rules
+        if live := self._live:
+            live.request = await self._daemon.in_thread(transcriber.request, settings.options)
+            live.rules = settings.rules
+        else:
+            given = settings.options, settings.rules, self._daemon.from_threads(self._tell)
+            live = cast(LiveSession, await self._daemon.in_thread(transcriber.listen, *given))
         live.gives_early_words = self._shows_tentative or bool(settings.transcription.get("delay"))
         self._live, self._settings, self._pcm = live, settings, pcm
         return live

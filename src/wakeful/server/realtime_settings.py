@@ -6,7 +6,7 @@ from typing import Any
 from wakeful.arguments import number
 from wakeful.server import limits
 from wakeful.server.refusals import invalid, member
-from wakeful.speech.live.turns import TurnRules
+from wakeful.speech.live.phrases import TurnRules
 
 _ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, fields
 from typing import Any
 
-from wakeful.api.resident import ResidentLanguageModel
+from wakeful.api.local_chat import LocalChatModel
 from wakeful.client.models import RemoteReply
 from wakeful.client.wire import Summary
 from wakeful.errors import OptionError
@@ -47,7 +47,7 @@ class Choice:
 class ModelRouter:
     def __init__(self, precedence: Precedence, name: str | None, heavy: HeavyModel | None) -> None:
         self._precedence, self._small_name, self.heavy = precedence, name, heavy
-        self.small: ResidentLanguageModel | None = None  # set when it has loaded
+        self.small: LocalChatModel | None = None  # set when it has loaded
         self.names = [*filter(None, [name, heavy.name if heavy else None])]
 
     def answer(self, question: Question) -> Generator[Choice | str | Summary, None, None]:
@@ -65,7 +65,7 @@ class ModelRouter:
         return self.heavy.in_use() if self.heavy and name != self._small_name else self._small()
 
     @contextmanager
-    def _small(self) -> Iterator[ResidentLanguageModel | None]:
+    def _small(self) -> Iterator[LocalChatModel | None]:
         with self._precedence.holding(Rank.REPLY):
             yield self.small
 

@@ -15,13 +15,11 @@ import wakeful
 from wakeful.audio.pcm import BY_WIDTH, Pcm
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
+from wakeful.recognizers import registry
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import RefusalError, invalid, refusal_for
-from wakeful.speech.languages import ALL_CODES
 from wakeful.speech.transcript import Transcript
-
-_WHISPER = Attribution("OpenAI", "https://github.com/openai/whisper")
 
 
 class _Bounded:
@@ -41,11 +39,15 @@ class _Bounded:
 def _info(daemon: Daemon) -> Event:
     """It is wanted within a second, and so cannot wait for the model."""
     name = daemon.settings.model or ""
-    guessed = ["en"] if name.endswith(".en") else ALL_CODES
-    languages = daemon.transcriber.languages if daemon.transcriber else guessed
-    model = AsrModel(name, _WHISPER, True, f"Whisper {name}", None, languages)
+    if loaded := daemon.transcriber:
+        family, languages = loaded.family, loaded.recognizer.traits.languages
+    else:
+        family = registry.likely_family(name)
+        languages = family.likely_languages(name)
+    credit = Attribution(family.author, family.url)
+    model = AsrModel(name, credit, True, f"{family.name} {name}", None, list(languages))
     return Info(
-        asr=[AsrProgram("wakeful", _WHISPER, True, "Wakeful", wakeful.__version__, [model])]
+        asr=[AsrProgram("wakeful", credit, True, "Wakeful", wakeful.__version__, [model])]
     ).event()
 
 

@@ -1,4 +1,7 @@
-"""Whisper's language codes and their English names."""
+"""Language codes and their English names, and the weighing of evidence for a language."""
+
+from collections import defaultdict
+from collections.abc import Sequence
 
 from wakeful.errors import OptionError
 
@@ -22,17 +25,23 @@ yi yiddish, yo yoruba, yue cantonese, zh chinese, zh mandarin
 _CODES = {name: code for code, name in (pair.strip().split(" ", 1) for pair in _NAMES.split(","))}
 
 ALL_CODES = list(dict.fromkeys(_CODES.values()))
-_ALIASES = {"jv": "jw", "nb": "no"}  # ISO 639-1 codes that Whisper spells otherwise
+_ALIASES = {"jv": "jw", "nb": "no"}  # ISO 639-1 codes that checkpoints spell otherwise
 
 UNSPACED = frozenset({"zh", "ja", "th", "lo", "my", "yue", "km", "bo"})
 """Languages written without spaces between words."""
+
+OPENING_MARKS = "\"'“‘¿¡([{-«「『（"
+CLOSING_MARKS = "\"'.。,，!！?？:：;；、”’)]}»」』）…"
+
+SURE_PROBABILITY = 0.7
+_SURE_SECONDS = 1.5  # of voice; less can be sure and wrong
 
 
 def language_name(code: str) -> str:
     return next((name for name, named in _CODES.items() if named == code), code)
 
 
-def language_code(language: str, known: list[str]) -> str:
+def language_code(language: str, known: Sequence[str]) -> str:
     """The code among `known` for a code, an English name, or a tag such as pt-BR."""
     name = language.strip().lower()
     code = _CODES.get(name) or name.replace("_", "-").partition("-")[0]
@@ -40,8 +49,35 @@ def language_code(language: str, known: list[str]) -> str:
     if code in known:
         return code
     if code in _CODES.values():
-        spoken = "English only" if known == ["en"] else f"{len(known)} languages"
+        spoken = "English only" if list(known) == ["en"] else f"{len(known)} languages"
         raise OptionError(f"this model knows {spoken}, and not {language!r}")
     raise OptionError(
         f"unknown language {language!r}: give a code such as 'de' or a name such as 'German'"
     )
+
+
+def is_settled(probability: float, voiced_seconds: float) -> bool:
+    return probability >= SURE_PROBABILITY and voiced_seconds >= _SURE_SECONDS
+
+
+class LanguageVotes:
+    """Windows' probabilities, weighed by their voiced time."""
+
+    def __init__(self) -> None:
+        self._weighted: defaultdict[str, float] = defaultdict(float)
+        self._seconds = 0.0
+
+    def add(self, probabilities: dict[str, float], seconds: float) -> None:
+        for code, probability in probabilities.items():
+            self._weighted[code] += probability * seconds
+        self._seconds += seconds
+
+    def include(self, other: "LanguageVotes") -> None:
+        if other._seconds:
+            self.add({c: w / other._seconds for c, w in other._weighted.items()}, other._seconds)
+
+    def winner(self) -> tuple[str, float] | None:
+        if not self._seconds:
+            return None
+        code = max(self._weighted, key=self._weighted.__getitem__)
+        return code, min(1.0, self._weighted[code] / self._seconds)

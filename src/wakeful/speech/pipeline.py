@@ -2,27 +2,27 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from wakeful.audio.source import AudioSource
-from wakeful.recognizers.whisper.session import Lane
 from wakeful.speech.batch import Batch, WindowJob
 from wakeful.speech.events import Event
+from wakeful.speech.recognizer import Session
 from wakeful.speech.recording import Recording, Signal
 from wakeful.speech.request import SpeechRequest
 
 
 def transcribe_all(
-    sources: Iterable[AudioSource], request: SpeechRequest, lanes: Sequence[Lane]
+    sources: Iterable[AudioSource], request: SpeechRequest, session: Session
 ) -> Iterator[Event]:
     """All of the first recording's events, then all of the second's, and so on."""
-    batch, scratch = Batch(lanes), lanes[0].session.scratch
+    batch = Batch(session)
     recordings: deque[Recording] = deque()
 
     def all_jobs() -> Iterator[WindowJob[Any] | Signal]:
         for source in sources:
-            recordings.append(Recording(source, request, scratch, lambda: batch.busy))
+            recordings.append(Recording(source, request, session.scratch, lambda: batch.busy))
             yield from recordings[-1].jobs()
             yield Signal.PROGRESSED
 

@@ -15,17 +15,17 @@ from wakeful.audio.source import SAMPLE_RATE, Audio, AudioSource, open_audio
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.recognizers.whisper.detection import LanguageVotes, is_settled
-from wakeful.recognizers.whisper.session import Lane
-from wakeful.recognizers.whisper.window_decoder import Context, WindowResult
-from wakeful.speech.batch import T, WindowJob, Work
+from wakeful.speech.accounting import WindowResult
+from wakeful.speech.batch import WindowJob
 from wakeful.speech.events import Event, Notice, Progress
+from wakeful.speech.languages import LanguageVotes, is_settled
+from wakeful.speech.recognizer import T
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.speech.windows import Window, WindowCutter
 
-_MOST_DETECTION_WINDOWS = 4
-_MOST_DETECTION_SECONDS = 120.0  # that the first text may wait for more speech
+_MAX_DETECTION_WINDOWS = 4
+_MAX_DETECTION_SECONDS = 120.0  # that the first text may wait for more speech
 
 
 class Signal(Enum):
@@ -85,13 +85,13 @@ class Recording:
         scratch: Scratch,
         is_busy: Callable[[], bool],
         wake: Callable[[], None] = lambda: None,
-        most_seconds: float = math.inf,
+        max_seconds: float = math.inf,
     ) -> None:
-        self._most_seconds = most_seconds
+        self._max_seconds = max_seconds
         self._make_cutter = partial(request.cutter, scratch)
         self._request, self._options, self._is_busy = request, request.options, is_busy
         self.started = time.perf_counter()
-        self._warnings = list(request.warnings)  # the reader's thread appends to it
+        self._warnings = list(request.decoder.warnings)  # the reader's thread appends to it
         self._told = 0
         self._reader = Reader(
             partial(
@@ -106,9 +106,7 @@ class Recording:
         self._expected: float | None = None
         self._duration = 0.0
         self._language, self._votes = request.language, LanguageVotes()
-        self._pending: deque[tuple[Cut, WindowJob[tuple[WindowResult, LanguageVotes]] | None]] = (
-            deque()
-        )
+        self._pending: deque[tuple[Cut, WindowJob[WindowResult] | None]] = deque()
         self._held: list[Segment] = []  # until no other channel can have an earlier one
         self._segments: list[Segment] = []
         self._untranscribed: list[tuple[float, float]] = []
@@ -120,25 +118,25 @@ class Recording:
         self._reader.stop()
 
     def jobs(self) -> Iterator[WindowJob[Any] | Signal]:
-        cuts, ahead = self._cuts(), list[Cut]()
-        if self._language is None and not self._options.detects_per_utterance:
-            yield from self._detect_language(cuts, ahead)
-        histories: dict[int, tuple[int, ...]] = {}
-        for cut in chain(ahead, cuts):
+        decoder, cuts = self._request.decoder, self._cuts()
+        read_ahead: list[Cut] = []
+        if self._language is None and decoder.detects_language_first:
+            yield from self._detect_language(cuts, read_ahead)
+        previous: dict[int, WindowResult] = {}  # by channel
+        for cut in chain(read_ahead, cuts):
             if isinstance(cut, Signal):
                 yield cut
             elif cut.window is None:
                 yield self._note(cut)
             else:
-                history = histories.get(cut.channel)
-                prompt = self._request.prompt(history)
-                job = WindowJob(partial(self._hear, window=cut.window, prompt=prompt))
+                before = previous.get(cut.channel)
+                work = partial(decoder.transcribe, language=self._language, previous=before)
+                job = WindowJob(partial(work, window=cut.window))
                 self._pending.append((replace(cut, window=None), job))
                 yield job
-                histories[cut.channel] = ()
-                if self._options.condition_on_previous_text:
-                    heard, _ = yield from _result_of(job)
-                    histories[cut.channel] = self._request.history(history, heard.segments)
+                previous[cut.channel] = WindowResult()
+                if decoder.is_sequential:
+                    previous[cut.channel] = yield from _result_of(job)
         self._is_cut = True
 
     def _note(self, cut: Cut) -> Signal:
@@ -148,7 +146,7 @@ class Recording:
     def _detect_language(
         self, cuts: Iterator[Cut | Signal], ahead: list[Cut]
     ) -> Iterator[WindowJob[Any] | Signal]:
-        """Reads on while unsure. What it has read from the first window on is left in `ahead`."""
+        """Read on until the language is sure. The cuts from the first window on go in `ahead`."""
         voiced: list[float] = []
         for cut in cuts:
             if isinstance(cut, Signal):
@@ -157,33 +155,20 @@ class Recording:
                 yield self._note(cut)
             elif cut.window is None:
                 ahead.append(cut)
-                if cut.settled_until - ahead[0].settled_until > _MOST_DETECTION_SECONDS:
+                if cut.settled_until - ahead[0].settled_until > _MAX_DETECTION_SECONDS:
                     return
             else:
                 ahead.append(cut)
-                job = WindowJob(partial(self._request.detector.probabilities, window=cut.window))
+                job = WindowJob(partial(self._request.decoder.detect_language, window=cut.window))
                 yield job
                 voiced.append(cut.window.voiced_seconds)
                 self._votes.add((yield from _result_of(job)), voiced[-1])
                 self._language, probability = self._votes.winner() or (None, 0.0)
-                if is_settled(probability, sum(voiced)) or len(voiced) == _MOST_DETECTION_WINDOWS:
+                if is_settled(probability, sum(voiced)) or len(voiced) == _MAX_DETECTION_WINDOWS:
                     return
 
-    def _hear(
-        self, lane: Lane, window: Window, prompt: tuple[int, ...]
-    ) -> Work[tuple[WindowResult, LanguageVotes]]:
-        heard, votes = WindowResult(), LanguageVotes()
-        if self._language:
-            stretches = [(self._language, window)]
-        else:
-            stretches = yield from self._request.detector.stretches(lane, window, votes)
-        for language, stretch in stretches:
-            context = Context(language, prompt)
-            heard.include((yield from self._request.listener.transcribe(lane, stretch, context)))
-        return heard, votes
-
     def _take(self) -> Generator[Signal, None, Any]:
-        """Waits for sound only when there is no other work."""
+        """The reader's next item. It blocks only when there is no other work."""
         while not self._reader.ready and self._is_busy():
             yield Signal.WAITING
         return self._reader.take()
@@ -199,10 +184,8 @@ class Recording:
             while (block := (yield from self._take())) is not None:
                 samples += block.shape[1]
                 self._duration = samples / SAMPLE_RATE
-                if max(self._duration, self._expected or 0) > self._most_seconds:
-                    raise AudioError(
-                        f"the audio is longer than {self._most_seconds / 3600:g} hours"
-                    )
+                if max(self._duration, self._expected or 0) > self._max_seconds:
+                    raise AudioError(f"the audio is longer than {self._max_seconds / 3600:g} hours")
                 found = [list(c.add(sound)) for c, sound in zip(channels, block, strict=True)]
                 yield from _in_order(found, min(channel.settled_until for channel in channels))
                 if self._duration > clips[-1][1] and self._expected:
@@ -226,12 +209,12 @@ class Recording:
         while self._pending and ((job := self._pending[0][1]) is None or job.done):
             cut, _ = self._pending.popleft()
             if job:
-                heard, votes = job.result
+                result = job.result
                 label = cut.channel if self._options.split_channels else None
-                self._held += [replace(segment, channel=label) for segment in heard.segments]
+                self._held += [replace(segment, channel=label) for segment in result.segments]
                 self._held.sort(key=lambda segment: segment.start)
-                self._untranscribed += heard.untranscribed
-                self._votes.include(votes)
+                self._untranscribed += result.untranscribed
+                self._votes.include(result.votes)
             while self._held and self._held[0].start <= cut.settled_until:
                 self._segments.append(self._held.pop(0))
                 yield self._segments[-1]

@@ -3,14 +3,15 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from wakeful.audio.source import AudioSource
-from wakeful.recognizers.whisper.session import Lane
+from wakeful.errors import OptionError
 from wakeful.runtime.precedence import Precedence, Rank
-from wakeful.speech.batch import Batch, T, WindowJob, Work
+from wakeful.speech.batch import Batch, WindowJob
 from wakeful.speech.events import Event
+from wakeful.speech.recognizer import Session, T, Work
 from wakeful.speech.recording import Recording, Signal
 from wakeful.speech.request import SpeechRequest
 
@@ -35,10 +36,9 @@ class Ticket:
 
 
 class SpeechService:
-    def __init__(self, lanes: Sequence[Lane], precedence: Precedence, rank: Rank) -> None:
-        self._batch, self._precedence, self._rank = Batch(lanes), precedence, rank
-        self.width, self._scratch = lanes[0].session.width, lanes[0].session.scratch
-        self._scratch.pause = self._pause
+    def __init__(self, session: Session, precedence: Precedence, rank: Rank) -> None:
+        self._batch, self._precedence, self._rank = Batch(session), precedence, rank
+        session.scratch.pause = self._pause
         self._arrivals: deque[Ticket] = deque()
         self._tickets: list[Ticket] = []
         self._owners: dict[WindowJob[Any], Ticket] = {}
@@ -50,10 +50,13 @@ class SpeechService:
         source: AudioSource,
         request: SpeechRequest,
         deliver: Callable[[Event | Exception], None],
-        most_seconds: float = math.inf,
+        max_seconds: float = math.inf,
     ) -> Ticket:
+        session = self._batch.session
+        if request.options.sequences > session.width:
+            raise OptionError(f"the daemon takes a beam_size or best_of up to {session.width}")
         recording = Recording(
-            source, request, self._scratch, lambda: True, self._wake.set, most_seconds
+            source, request, session.scratch, lambda: True, self._wake.set, max_seconds
         )
 
         def report() -> bool:
@@ -64,7 +67,7 @@ class SpeechService:
         return self._submit(Ticket(recording.jobs(), report, deliver, recording.stop))
 
     def perform(
-        self, start: Callable[[Lane], Work[T]], deliver: Callable[[T | Exception], None]
+        self, start: Callable[[Any], Work[T]], deliver: Callable[[T | Exception], None]
     ) -> Ticket:
         job = WindowJob(start)
 

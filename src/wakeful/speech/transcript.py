@@ -15,7 +15,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Segment:
-    """A stretch of speech, about a sentence long. `text` keeps its leading space."""
+    """About a sentence of speech. `text` keeps its leading space."""
 
     start: float
     end: float

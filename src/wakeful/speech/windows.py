@@ -1,6 +1,6 @@
 """Cuts a stream of sound into windows that hold speech and end at pauses.
 
-Windows are unbroken stretches of the recording, so their times need no mapping back. They do not
+Windows are unbroken parts of the recording, so their times need no mapping back. They do not
 depend on each other, nor on how the stream is divided into blocks.
 """
 
@@ -13,17 +13,16 @@ from numpy.typing import NDArray
 
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
-from wakeful.speech.voice import FRAME, Flags, decide
+from wakeful.speech.vad import FRAME, Flags, decide
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
 
-# In frames.
-_MARGIN = 12  # kept on both sides of speech, for the soft sounds that the detector misses
-_SLIVER = 16  # a remainder this short is kept too
-_LONG_PAUSE = 64  # always ends a window
-_LEAST_VOICE = 5  # less is a click, not a word
+_MARGIN_FRAMES = 12  # kept on both sides of speech, for the soft sounds that the detector misses
+_SLIVER_FRAMES = 16  # a remainder this short is kept too
+_LONG_PAUSE_FRAMES = 64  # always ends a window
+_MIN_VOICE_FRAMES = 5  # less is a click, not a word
 
-# Whisper is more accurate with more context, so a late short pause beats an early longer one.
+# Models are more accurate with more context, so a late short pause beats an early longer one.
 _LATENESS = 2.0
 
 _QUIET_PEAK, _RAISED_PEAK, _LOUD_PEAK = 0.05, 0.25, 4.0
@@ -101,9 +100,9 @@ class Window:
         )
 
     def trimmed(self) -> "Window":
-        """Without the silence at its ends, but for a margin."""
+        """The window without the silence at its ends, but for a margin."""
         voiced = np.flatnonzero(self.voiced).tolist() or [0, len(self.voiced)]
-        return self.part(max(0, voiced[0] - _MARGIN), voiced[-1] + 1 + _MARGIN)
+        return self.part(max(0, voiced[0] - _MARGIN_FRAMES), voiced[-1] + 1 + _MARGIN_FRAMES)
 
     @cached_property
     def _cut_costs(self) -> NDArray[np.float64]:
@@ -124,12 +123,12 @@ class Window:
         cut = self.best_cut(frames // 4, 3 * frames // 4)
         return self.part(0, cut).trimmed(), self.part(cut, frames).trimmed()
 
-    def pauses(self, least_frames: int) -> list[int]:
+    def pauses(self, min_frames: int) -> list[int]:
         """The middle of each pause that has speech on both sides."""
         return [
             (start + end) // 2
             for start, end in runs(~self.voiced)
-            if start > 0 and end < len(self.voiced) and end - start >= least_frames
+            if start > 0 and end < len(self.voiced) and end - start >= min_frames
         ]
 
 
@@ -142,7 +141,7 @@ class WindowCutter:
         first_sample: int = 0,
     ) -> None:
         self._probabilities, self._threshold = probabilities, threshold
-        self._most_frames = window_samples // FRAME
+        self._max_frames = window_samples // FRAME
         self._held = Window(first_sample, np.zeros(0, np.float32), np.zeros(0, bool))
         self._speaking = False
         self._at_boundary = True  # whether what is held starts where the last window ended
@@ -163,11 +162,9 @@ class WindowCutter:
     def _take(self, samples: Floats, final: bool) -> None:
         samples, voiced = np.concatenate([self._held.samples, samples]), self._held.voiced
         fresh = samples[len(voiced) * FRAME :]
-        fresh = (
-            np.pad(fresh, (0, -len(fresh) % FRAME))
-            if final
-            else fresh[: len(fresh) // FRAME * FRAME]
-        )
+        if final:
+            fresh = np.pad(fresh, (0, -len(fresh) % FRAME))
+        fresh = fresh[: len(fresh) // FRAME * FRAME]
         if len(fresh):
             voiced = np.concatenate([voiced, self._decide(fresh.reshape(-1, FRAME))])
         self._held = Window(self._held.first_sample, samples, voiced)
@@ -186,26 +183,26 @@ class WindowCutter:
         while True:
             voiced = self._held.voiced
             first_voiced = int(voiced.argmax()) if voiced.any() else len(voiced)
-            if not (self._at_boundary and first_voiced <= _MARGIN + _SLIVER):
-                self._drop(first_voiced - _MARGIN, at_boundary=False)
+            if not (self._at_boundary and first_voiced <= _MARGIN_FRAMES + _SLIVER_FRAMES):
+                self._drop(first_voiced - _MARGIN_FRAMES, at_boundary=False)
             if first_voiced == len(voiced) or (end := self._end(final)) is None:
                 return
             window = self._held.part(0, end)
             self._drop(end, at_boundary=True)
-            if window.voiced.sum() >= _LEAST_VOICE:
+            if window.voiced.sum() >= _MIN_VOICE_FRAMES:
                 yield replace(window, samples=window.samples.copy())
 
     def _end(self, final: bool) -> int | None:
         """Where the window that starts at the first held frame ends, if that is known yet."""
-        most, horizon = self._most_frames, self._most_frames + _LONG_PAUSE
+        most, horizon = self._max_frames, self._max_frames + _LONG_PAUSE_FRAMES
         voiced = self._held.voiced[:horizon]
         is_all = final and len(voiced) < horizon
         for start, end in runs(~voiced):
-            if 0 < start <= most and end - start >= _LONG_PAUSE:
-                return min(start + _MARGIN, most)
+            if 0 < start <= most and end - start >= _LONG_PAUSE_FRAMES:
+                return min(start + _MARGIN_FRAMES, most)
         if is_all and (last_voiced := runs(voiced)[-1][1]) <= most:
-            sliver = len(voiced) - last_voiced <= _MARGIN + _SLIVER
-            return min(len(voiced) if sliver else last_voiced + _MARGIN, most)
+            sliver = len(voiced) - last_voiced <= _MARGIN_FRAMES + _SLIVER_FRAMES
+            return min(len(voiced) if sliver else last_voiced + _MARGIN_FRAMES, most)
         if not is_all and len(voiced) < horizon:
             return None
         return self._held.part(0, horizon).best_cut(most // 2, most, lateness=_LATENESS)

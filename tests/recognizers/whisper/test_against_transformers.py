@@ -46,7 +46,7 @@ def finish(work, session):
     replies = None
     try:
         while True:
-            replies = session.step(work.send(replies))
+            replies = session.decode(work.send(replies))
     except StopIteration as end:
         return end.value
 
@@ -67,13 +67,16 @@ def test_random_checkpoints(tmp_path, layout):
     encoded = peer.encode(samples)
     assert relative_error(transcriber.encode(samples), encoded.last_hidden_state[0].numpy()) < 1e-4
 
-    tokens = [*transcriber._engine.tokens.opening("en", "transcribe", False), *range(100, 170)]
+    tokens = [
+        *transcriber._model.recognizer.tokens.opening("en", "transcribe", False),
+        *range(100, 170),
+    ]
     logits = peer.model(
         encoder_outputs=encoded, decoder_input_ids=peer.torch.tensor([tokens])
     ).logits
     expected = logits[0].log_softmax(-1).numpy()
     (lane,) = lanes_holding(transcriber, samples)
-    ids, logprobs = best_three(lane.session.step([feed(lane, tokens)])[0].answers)
+    ids, logprobs = best_three(lane.session.decode([feed(lane, tokens)])[0].answers)
     np.testing.assert_array_equal(ids[:, 0], expected.argmax(axis=1))
     np.testing.assert_allclose(logprobs[:, :3], np.take_along_axis(expected, ids, 1), atol=1e-3)
     np.testing.assert_allclose(logprobs[:, 3], expected[:, 7], atol=1e-3)
@@ -85,7 +88,7 @@ def test_random_checkpoints(tmp_path, layout):
 )
 def test_base_on_real_speech(count, load, corpus):
     peer, exact = Peer("openai/whisper-base"), load("base", precision="f32")
-    tokens = exact._engine.tokens
+    tokens = exact._model.recognizer.tokens
     clips = recordings.transcribed("english")[::9][:count]
     assert len(clips) == count
     errors = []
@@ -110,7 +113,10 @@ def test_base_on_real_speech(count, load, corpus):
 def test_the_tokenizer(tiny):
     from transformers import WhisperTokenizer
 
-    theirs, ours = WhisperTokenizer.from_pretrained("openai/whisper-tiny"), tiny._engine.tokens
+    theirs, ours = (
+        WhisperTokenizer.from_pretrained("openai/whisper-tiny"),
+        tiny._model.recognizer.tokens,
+    )
     for text in (
         " Hello, it's 3.5 o'clock!",
         "Grüße  aus\tRīga\n",

@@ -11,7 +11,6 @@ from support.media import load_clip
 from support.op_table import relative_error
 from support.whisper_checkpoints import save_weights, write_checkpoint
 from support.whisper_decoder import best_three, feed, lanes_holding
-from wakeful.graph.protocols import Scratch
 from wakeful.recognizers.whisper.features import Pooling, RowLayout
 
 
@@ -36,7 +35,7 @@ def decode(transcriber, chunks, with_neighbours=False):
         if with_neighbours:
             others = TOKENS[::-1][start : start + count]
             feeds = [feed(other, others, start), *feeds, feed(lane, others, start, sequence=1)]
-        answers += lane.session.step(feeds)[with_neighbours].answers
+        answers += lane.session.decode(feeds)[with_neighbours].answers
         start += count
     return best_three(answers)
 
@@ -68,10 +67,10 @@ def test_the_result_names_the_devices_that_ran(folder):
 
 @pytest.mark.parametrize("samples", [0, 1, 319, 48_000, 478_000, 479_100, 479_999, 480_000])
 def test_skipping_the_stem_over_padding_changes_nothing(load, folder, samples):
-    engine = load(folder, precision="f32", threads=2)._engine
+    engine = load(folder, precision="f32", threads=2)._model.recognizer
     sound = np.random.default_rng(0).standard_normal(samples).astype(np.float32) / 10
     padded = np.pad(sound, (0, 480_000 - samples))
-    found, expected = (engine.encode(x, engine.layout(x, None), Scratch()) for x in (sound, padded))
+    found, expected = (engine.encode(x) for x in (sound, padded))
     np.testing.assert_array_equal(found, expected)
 
 
@@ -96,7 +95,7 @@ def test_pooled_rows_stand_for_every_position_once(samples):
 )
 def test_special_tokens_come_from_the_checkpoint(tmp_path, family, opening, first_timestamp):
     transcriber = wakeful.Transcriber(write_checkpoint(tmp_path, family))
-    tokens = transcriber._engine.tokens
+    tokens = transcriber._model.recognizer.tokens
     assert tokens.opening("en", "transcribe", timestamps=False) == opening
     assert tokens.first_timestamp == first_timestamp
     assert ("yue" in tokens.language_codes) == (family in ("v3", "turbo"))
@@ -128,7 +127,7 @@ def test_other_storage_gives_the_same_model(load, folder, tmp_path, dtype, shard
 
 
 def test_an_older_tokenizer_layout_gives_the_same_tokens(tiny, tmp_path):
-    source = tiny._engine.tokens._folder
+    source = tiny._model.recognizer.tokens._folder
     for name in (
         "config.json",
         "model.safetensors",
@@ -141,8 +140,8 @@ def test_an_older_tokenizer_layout_gives_the_same_tokens(tiny, tmp_path):
     from wakeful.weights.checkpoint import Checkpoint
 
     older, text = WhisperTokens(Checkpoint(tmp_path), 51865), " Grüße, 世界 <|endoftext|>"
-    assert older.languages == tiny._engine.tokens.languages
-    assert older.encode(text) == tiny._engine.tokens.encode(text)
+    assert older.languages == tiny._model.recognizer.tokens.languages
+    assert older.encode(text) == tiny._model.recognizer.tokens.encode(text)
     assert max(older.encode(text)) < older.end
     assert older.decode(older.encode(text)) == text
 

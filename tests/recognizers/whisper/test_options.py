@@ -61,7 +61,7 @@ def test_only_allowed_languages_are_detected(tiny):
 
 @pytest.mark.parametrize("mode", MODES, ids=str)
 def test_suppression_and_word_times_work_in_every_mode(tiny, mode):
-    (kitchen,) = tiny._engine.tokens.encode(" kitchen")
+    (kitchen,) = tiny._model.recognizer.tokens.encode(" kitchen")
     plain = tiny.transcribe(load_clip("command"), "en", word_timestamps=True, **mode)
     assert errors(plain.text, "command") == 0
     assert len(plain.segments[0].words) == 8
@@ -158,7 +158,7 @@ def test_what_each_window_is_prompted_with(tiny, options, expected, monkeypatch)
     )
     audio, whole = join("thanks", 3, "command"), {"pooled_padding": False}
     tiny.transcribe(audio, "en", initial_prompt="Zorvex.", **whole, **options)
-    assert [tiny._engine.tokens.decode(prompt).strip() for prompt in prompts] == expected
+    assert [tiny._model.recognizer.tokens.decode(prompt).strip() for prompt in prompts] == expected
 
 
 def test_a_prompt_that_overflows_is_reported(tiny):

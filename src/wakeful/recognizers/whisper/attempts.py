@@ -2,25 +2,21 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-import numpy as np
-
 from wakeful.recognizers.whisper.rules import Hypothesis
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
-from wakeful.speech.windows import FRAME_SECONDS, Window, runs
+from wakeful.speech.accounting import SLACK_FRAMES, voiced_gaps
+from wakeful.speech.windows import FRAME_SECONDS, Window
 
-# Whisper's timestamps are this loose, in frames, so voice this near a piece counts as covered.
-_TIMESTAMP_SLACK = 10
-_LEAST_GAP_SECONDS = 0.6  # of voice
 # Voice between two tokens' places of attention is a skip if it is this many times the mean,
 # within these bounds in seconds.
-_SKIP_RATIO, _LEAST_SKIP, _SURE_SKIP = 7.0, 1.5, 3.0
+_SKIP_RATIO, _MIN_SKIP, _SURE_SKIP = 7.0, 1.5, 3.0
 # Ordinary speech has about 17 bytes of text per voiced second, and slow speech 8.
 _SPARSE_BYTES_PER_SECOND = 6.0
-_SPARSE_LEAST_SECONDS = 4.0
+_MIN_SPARSE_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -83,56 +79,40 @@ class Attempt:
 
     def _is_real(self, piece: TimedTokens) -> bool:
         first, last = self.window.frame_at(piece.start), self.window.frame_at(piece.end)
-        near = self.window.voiced[max(0, first - _TIMESTAMP_SLACK) : last + _TIMESTAMP_SLACK]
+        near = self.window.voiced[max(0, first - SLACK_FRAMES) : last + SLACK_FRAMES]
         has_text = bool(self.tokens.decode(piece.tokens).strip())
         return has_text and piece.end > piece.start and bool(near.any())
 
     def _without_skips(self, piece: TimedTokens) -> Iterator[TimedTokens]:
-        """When Whisper skips a sentence, it stretches a neighbour's timestamps over it. Its
-        attention does not go there, though, so the piece can be cut back to what it says."""
+        """Cut a piece back to what it says. When Whisper skips a sentence, it stretches a
+        neighbour's timestamps over it, but its attention does not go there."""
         inside = sorted(min(max(time, piece.start), piece.end) for time in piece.attended)
-        stretches = list(pairwise([piece.start, *inside, piece.end]))
-        voices = [self.window.voice_between(start, end) for start, end in stretches]
+        intervals = list(pairwise([piece.start, *inside, piece.end]))
+        voices = [self.window.voice_between(start, end) for start, end in intervals]
         longest = max(voices)
         mean = (sum(voices) - longest) / len(piece.tokens)
-        if longest < min(max(_LEAST_SKIP, _SKIP_RATIO * mean), _SURE_SKIP):
+        if longest < min(max(_MIN_SKIP, _SKIP_RATIO * mean), _SURE_SKIP):
             yield piece
             return
         count = voices.index(longest)  # the tokens before the skip
-        start, end = stretches[count]
+        start, end = intervals[count]
         while 0 < count < len(piece.tokens) and not self.tokens.starts_word(piece.tokens[count]):
             count += 1
-        slack = _TIMESTAMP_SLACK * FRAME_SECONDS
-        for own, bounds in (
-            (slice(count), {"end": start + slack}),
-            (slice(count, None), {"start": end - slack}),
-        ):
-            part = replace(piece, tokens=piece.tokens[own], attended=piece.attended[own], **bounds)
+        slack = SLACK_FRAMES * FRAME_SECONDS
+        before = TimedTokens(
+            piece.start, start + slack, piece.tokens[:count], piece.attended[:count]
+        )
+        after = TimedTokens(end - slack, piece.end, piece.tokens[count:], piece.attended[count:])
+        for part in (before, after):
             if any(map(self.tokens.is_spoken, part.tokens)):
                 yield from self._without_skips(part)
 
     @cached_property
     def gaps(self) -> list[Window]:
-        """The voiced stretches that no piece covers, each from one pause to another."""
-        window = self.window
+        """The voiced parts that no piece covers, each from one pause to another."""
         if not self.pieces:
-            return [window]
-        free = np.ones(len(window.voiced), bool)
-        for piece in self.pieces:
-            free[window.frame_at(piece.start) : window.frame_at(piece.end)] = False
-        found = []
-        for first, end in runs(free):
-            inner_first = first + _TIMESTAMP_SLACK * (first > 0)
-            inner_end = end - _TIMESTAMP_SLACK * (end < len(free))
-            voiced = window.voiced[inner_first : max(inner_first, inner_end)]
-            if voiced.sum() * FRAME_SECONDS >= _LEAST_GAP_SECONDS:
-                found.append(window.part(self._snap(first), self._snap(end)).trimmed())
-        return found
-
-    def _snap(self, frame: int) -> int:
-        if frame in (0, len(self.window.voiced)):
-            return frame
-        return self.window.best_cut(max(0, frame - _TIMESTAMP_SLACK), frame + _TIMESTAMP_SLACK)
+            return [self.window]
+        return voiced_gaps(self.window, [(piece.start, piece.end) for piece in self.pieces])
 
     @property
     def is_sparse(self) -> bool:
@@ -140,7 +120,7 @@ class Attempt:
         return not self.trusts_attention and any(
             self.window.voice_between(piece.start, piece.end)
             > max(
-                _SPARSE_LEAST_SECONDS,
+                _MIN_SPARSE_SECONDS,
                 len(self.tokens.to_bytes(piece.tokens)) / _SPARSE_BYTES_PER_SECOND,
             )
             for piece in self.pieces

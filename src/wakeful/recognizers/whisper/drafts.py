@@ -5,16 +5,15 @@ from typing import Protocol
 
 from wakeful.graph.selection import Candidate
 from wakeful.recognizers.whisper.rules import Hypothesis, Rules
-from wakeful.recognizers.whisper.session import DecoderInput, Lane
-from wakeful.speech.batch import Work
+from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
 
 # With the token before them, these fill one tile of rows, which shares one pass over the keys.
-_MOST_GUESSES = 5
-_LEAST_CONFIDENCE = -0.7  # a log-probability below which the draft model stops guessing
+_MAX_GUESSES = 5
+_MIN_CONFIDENCE = -0.7  # a log-probability below which the draft model stops guessing
 
 
 class Drafter(Protocol):
-    def guess(self, so_far: Hypothesis, room: int) -> Work[list[Hypothesis]]:
+    def guess(self, so_far: Hypothesis, room: int) -> Steps[list[Hypothesis]]:
         """`so_far` extended by one token, by two, and so on, up to `room`. None of them ends."""
 
 
@@ -25,13 +24,13 @@ class EarlierHypothesis:
         self._rules = rules
         self._tokens = tuple(token for token in tokens if token != rules.tokens.end)
 
-    def guess(self, so_far: Hypothesis, room: int) -> Work[list[Hypothesis]]:
+    def guess(self, so_far: Hypothesis, room: int) -> Steps[list[Hypothesis]]:
         yield from ()
         here, tail = len(so_far.tokens), so_far.tokens[-1:]
         places = [at for at in range(len(self._tokens)) if self._tokens[:at][-1:] == tail]
         start = min(places, key=lambda at: abs(at - here), default=here)
         guesses = []
-        for token in self._tokens[start : start + min(room, _MOST_GUESSES)]:
+        for token in self._tokens[start : start + min(room, _MAX_GUESSES)]:
             so_far = self._rules.extend(so_far, Candidate(0.0, token))
             guesses.append(so_far)
         return guesses
@@ -44,9 +43,9 @@ class DraftModel:
         self._rules, self._lane, self._prompt = rules, lane, prompt
         self._cached: list[int] = []
 
-    def guess(self, so_far: Hypothesis, room: int) -> Work[list[Hypothesis]]:
+    def guess(self, so_far: Hypothesis, room: int) -> Steps[list[Hypothesis]]:
         guesses = []
-        for _ in range(min(room, _MOST_GUESSES)):
+        for _ in range(min(room, _MAX_GUESSES)):
             wanted = [*self._prompt, *so_far.tokens]
             shared = 0
             while (
@@ -55,13 +54,13 @@ class DraftModel:
             ):
                 shared += 1
             asked = [(len(wanted) - shared - 1, self._rules.query(so_far))]
-            (reply,) = yield [DecoderInput(self._lane, 0, shared, wanted[shared:], asked)]
+            (output,) = yield [DecoderInput(self._lane, 0, shared, wanted[shared:], asked)]
             self._cached = wanted
-            (best,) = self._rules.best(reply.answers[0])
+            (best,) = self._rules.best(output.answers[0])
             if best.token == self._rules.tokens.end:
                 break
             so_far = self._rules.extend(so_far, best)
             guesses.append(so_far)
-            if best.logprob < _LEAST_CONFIDENCE:
+            if best.logprob < _MIN_CONFIDENCE:
                 break
         return guesses

@@ -15,8 +15,8 @@ from wakeful.models.whisper import WhisperConfig
 
 SAMPLES_PER_POSITION = 2 * mel.HOP
 # Positions after the sound that it still reaches, through the spectrum's frame and the stem.
-_REACH = 3
-_BRIEF = 310  # positions, or about 6 s; on longer speech a coarser pooling costs accuracy
+_REACH_POSITIONS = 3
+_MAX_BRIEF_POSITIONS = 310  # about 6 s; on longer speech a coarser pooling costs accuracy
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ _POOLINGS = {
     (768, 12, 12): Pooling(32, 13),
 }
 # Beyond this share of a whole window's rows, the saving is not worth a possible second run.
-_WORTHWHILE = 0.92
+_MAX_POOLED_SHARE = 0.92
 
 
 def validated_pooling(config: WhisperConfig) -> Pooling | None:
@@ -52,11 +52,13 @@ class RowLayout:
 
     @classmethod
     def of(cls, samples: int, positions: int, pooling: Pooling | None) -> "RowLayout":
-        sounding = min(positions, -(-samples // SAMPLES_PER_POSITION) + _REACH)
+        sounding = min(positions, -(-samples // SAMPLES_PER_POSITION) + _REACH_POSITIONS)
         if pooling:
-            pooling = pooling.brief if pooling.brief and sounding <= _BRIEF else pooling
+            pooling = (
+                pooling.brief if pooling.brief and sounding <= _MAX_BRIEF_POSITIONS else pooling
+            )
             pooled = cls(positions, sounding, sounding + pooling.margin, pooling.stride)
-            if pooled.kept < positions and pooled.rows < _WORTHWHILE * positions:
+            if pooled.kept < positions and pooled.rows < _MAX_POOLED_SHARE * positions:
                 return pooled
         return cls(positions, sounding, positions)
 

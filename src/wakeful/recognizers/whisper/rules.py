@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wakeful.graph.selection import Answer, Candidate, Query
+from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
-from wakeful.speech.options import Options
 
 _TEXT, _TIMES = 0, 1  # a query's two ranges
 _LATEST_FIRST_TIMESTAMP = 50  # one second
@@ -22,7 +22,9 @@ class Hypothesis:
 
 
 class Rules:
-    def __init__(self, tokens: WhisperTokens, options: Options, speech_until: float = 0.0) -> None:
+    def __init__(
+        self, tokens: WhisperTokens, options: WhisperOptions, speech_until: float = 0.0
+    ) -> None:
         """No hypothesis may end with a timestamp before `speech_until`, in the window's seconds."""
         self.tokens = tokens
         self._least_end = tokens.first_timestamp + round(speech_until / SECONDS_PER_TIMESTAMP)

@@ -9,8 +9,7 @@ import numpy as np
 from wakeful.graph.selection import Answer, Query
 from wakeful.recognizers.whisper.drafts import Drafter
 from wakeful.recognizers.whisper.rules import Hypothesis, Rules
-from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane
-from wakeful.speech.batch import Work
+from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane, Steps
 
 _LOOP_REPEATS = 4
 _LOOP_TOKENS = 24
@@ -27,8 +26,8 @@ def is_looping(tokens: Sequence[int]) -> bool:
     return False
 
 
-def _outcomes(replies: Sequence[DecoderOutput]) -> list[tuple[Answer, int]]:
-    return [pair for reply in replies for pair in zip(reply.answers, reply.focus, strict=True)]
+def _outcomes(outputs: Sequence[DecoderOutput]) -> list[tuple[Answer, int]]:
+    return [pair for output in outputs for pair in zip(output.answers, output.focus, strict=True)]
 
 
 @dataclass
@@ -38,7 +37,7 @@ class Search:
     lane: Lane
     rules: Rules
     prompt: list[int]
-    most_tokens: int
+    max_tokens: int
     stops_loops: bool
     length_penalty: float | None = None
     no_speech_prob: float = 0.0  # known after the first step
@@ -47,22 +46,22 @@ class Search:
         tokens = hypothesis.tokens
         return (
             tokens[-1] == self.rules.tokens.end
-            or len(tokens) >= self.most_tokens
+            or len(tokens) >= self.max_tokens
             or (self.stops_loops and len(tokens) >= _LOOP_TOKENS and is_looping(tokens))
         )
 
     def _open(
         self, queries: list[Query], draft: Sequence[int] = ()
-    ) -> Work[list[tuple[Answer, int]]]:
+    ) -> Steps[list[tuple[Answer, int]]]:
         """Feed the prompt. With a draft, the queries go with successive rows; else with one."""
         tokens, last = self.rules.tokens, len(self.prompt) - 1
         silence = Query((0, tokens.size, tokens.size, tokens.size), probe=tokens.no_speech)
         asked = [(last + (index if draft else 0), query) for index, query in enumerate(queries)]
         aligned = [index for index, _ in asked]
         asked.append((self.prompt.index(tokens.start), silence))
-        (reply,) = yield [DecoderInput(self.lane, 0, 0, [*self.prompt, *draft], asked, aligned)]
-        self.no_speech_prob = math.exp(min(0.0, reply.answers.pop().probed))
-        return _outcomes([reply])
+        (output,) = yield [DecoderInput(self.lane, 0, 0, [*self.prompt, *draft], asked, aligned)]
+        self.no_speech_prob = math.exp(min(0.0, output.answers.pop().probed))
+        return _outcomes([output])
 
     def _feed(self, sequence: int, hypothesis: Hypothesis, query: Query) -> DecoderInput:
         position = len(self.prompt) + len(hypothesis.tokens) - 1
@@ -80,11 +79,11 @@ class Search:
 
         return max(hypotheses, key=score)
 
-    def greedy(self, drafter: Drafter | None = None) -> Work[Hypothesis]:
-        """Drafted tokens are checked several to a step. The result is the same with or without."""
+    def greedy(self, drafter: Drafter | None = None) -> Steps[Hypothesis]:
+        """Take the best token each time. A draft is checked in fewer steps, to the same result."""
         rules, so_far = self.rules, Hypothesis()
         while True:
-            room = self.most_tokens - len(so_far.tokens) - 1
+            room = self.max_tokens - len(so_far.tokens) - 1
             guesses = (yield from drafter.guess(so_far, room)) if drafter else []
             draft = [guess.tokens[-1] for guess in guesses]
             queries = [rules.query(hypothesis) for hypothesis in (so_far, *guesses)]
@@ -106,7 +105,7 @@ class Search:
 
     def sample(
         self, temperature: float, count: int, random: np.random.Generator
-    ) -> Work[Hypothesis]:
+    ) -> Steps[Hypothesis]:
         def query(hypothesis: Hypothesis) -> Query:
             return self.rules.query(hypothesis, 1, temperature, random.random(dtype=np.float32))
 
@@ -123,10 +122,10 @@ class Search:
                     finished.append(alive.pop(sequence))
             if not alive:
                 return self._best(finished)
-            replies = yield [self._feed(at, so_far, query(so_far)) for at, so_far in alive.items()]
-            answers = _outcomes(replies)
+            outputs = yield [self._feed(at, so_far, query(so_far)) for at, so_far in alive.items()]
+            answers = _outcomes(outputs)
 
-    def beam(self, width: int, patience: float) -> Work[Hypothesis]:
+    def beam(self, width: int, patience: float) -> Steps[Hypothesis]:
         rules, enough = self.rules, max(1, round(width * patience))
         beams = {0: Hypothesis()}
         answers = yield from self._open([rules.query(Hypothesis(), width + 1)])
@@ -148,15 +147,17 @@ class Search:
                     break
             if len(finished) == enough or not survivors:
                 return self._best(finished)
-            beams = self._reseat(survivors, width)
-            replies = yield [
+            beams = self._assign_caches(survivors, width)
+            outputs = yield [
                 self._feed(sequence, so_far, rules.query(so_far, width + 1))
                 for sequence, so_far in beams.items()
             ]
-            answers = _outcomes(replies)
+            answers = _outcomes(outputs)
 
-    def _reseat(self, survivors: list[tuple[int, Hypothesis]], width: int) -> dict[int, Hypothesis]:
-        """A parent's first child keeps its cache. The others copy it over one that has none."""
+    def _assign_caches(
+        self, survivors: list[tuple[int, Hypothesis]], width: int
+    ) -> dict[int, Hypothesis]:
+        """Give each beam a KV cache: a parent's first child keeps its, and the others copy it."""
         vacant = sorted(set(range(width)) - {parent for parent, _ in survivors})
         beams: dict[int, Hypothesis] = {}
         for parent, child in survivors:

@@ -1,40 +1,39 @@
 """From an accepted attempt to the segments that the user sees."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from wakeful.recognizers.whisper.attempts import Attempt, TimedTokens
-from wakeful.recognizers.whisper.session import Lane
-from wakeful.recognizers.whisper.terms import Vocabulary
+from wakeful.recognizers.whisper.options import WhisperOptions
+from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.recognizers.whisper.terms import respell
 from wakeful.recognizers.whisper.tokens import WhisperTokens
 from wakeful.recognizers.whisper.word_times import time_words
-from wakeful.speech.batch import Work
-from wakeful.speech.options import Options
+from wakeful.speech.accounting import clamp_words
 from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 
 _LINGER_SECONDS = 0.2  # after the voice, for a soft last sound
-_MOST_ECHOED_WORDS = 4
 _IMPLAUSIBLE_PROBABILITY = 0.15
 _PLAUSIBLE_WORD_SECONDS = (0.04, 2.0)
 
 
 class SegmentMaker:
-    def __init__(self, tokens: WhisperTokens, options: Options) -> None:
+    def __init__(self, tokens: WhisperTokens, options: WhisperOptions) -> None:
         self._tokens, self._options = tokens, options
         self._vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
 
-    def segments(self, lane: Lane, attempt: Attempt, language: str) -> Work[list[Segment]]:
+    def segments(self, lane: Lane, attempt: Attempt, language: str) -> Steps[list[Segment]]:
         """`lane` must still hold the attempt's window."""
         options, window = self._options, attempt.window
         texts: Sequence[Sequence[int]] = [piece.tokens for piece in attempt.pieces]
         if self._vocabulary:
             opening = self._tokens.opening(language, options.task, timestamps=False)
-            texts = yield from self._vocabulary.respell(lane, opening, texts)
+            texts = yield from respell(self._vocabulary, lane, opening, texts)
         segments = [
             Segment(
                 *_span(window, piece),
@@ -79,14 +78,7 @@ def _clear_of(gaps: list[Window], piece: TimedTokens, words: tuple[Word, ...]) -
     middle = (piece.start + piece.end) / 2
     start = max((min(gap.end, piece.start) for gap in gaps if gap.start < middle), default=0.0)
     end = min((max(gap.start, piece.end) for gap in gaps if gap.start >= middle), default=math.inf)
-    return _within(words, round(start, 3), round(end, 3))
-
-
-def _within(words: tuple[Word, ...], start: float, end: float) -> tuple[Word, ...]:
-    return tuple(
-        replace(word, start=min(max(word.start, start), end), end=min(max(word.end, start), end))
-        for word in words
-    )
+    return clamp_words(words, round(start, 3), round(end, 3))
 
 
 def without_hallucinations(segments: list[Segment], silence: float) -> list[Segment]:
@@ -110,34 +102,3 @@ def without_hallucinations(segments: list[Segment], silence: float) -> list[Segm
             min(segment.start - before, after - segment.end) >= silence and is_implausible(segment)
         )
     ]
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
-
-
-def fit_between(known: list[Segment], found: list[Segment]) -> list[Segment]:
-    """Merges what a retry found into what was known, in order and with no overlap.
-
-    A loose timestamp can leave a segment's own first or last words in the gap beside it. A retry
-    that found just those again adds nothing.
-    """
-    merged = sorted(known + found, key=lambda segment: segment.start)
-    kept: list[Segment] = []
-    for index, segment in enumerate(merged):
-        if any(segment is new for new in found):
-            words = _words(segment.text)
-            before, after = (
-                [word for other in side if other in known for word in _words(other.text)]
-                for side in (merged[:index][-1:], merged[index + 1 :][:1])
-            )
-            if (
-                words in (before[-len(words) :], after[: len(words)])
-                and len(words) <= _MOST_ECHOED_WORDS
-            ):
-                continue
-        if kept and kept[-1].end > segment.start:
-            words_before = _within(kept[-1].words, 0.0, segment.start)
-            kept[-1] = replace(kept[-1], end=segment.start, words=words_before)
-        kept.append(segment)
-    return kept

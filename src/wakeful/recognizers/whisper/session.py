@@ -1,91 +1,20 @@
-"""A loaded Whisper, and the sessions that run it."""
+"""The KV caches of a batch of windows, and one decoder step over them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
-from wakeful.errors import DeviceMemoryError, ModelError
-from wakeful.graph.protocols import Scratch, Weights
+from wakeful.errors import DeviceMemoryError
+from wakeful.graph.protocols import Scratch
 from wakeful.graph.selection import Answer, Query, query_inputs, read_answers
-from wakeful.graph.structure import Arrays, Floats, Graph
-from wakeful.models import mel, whisper
-from wakeful.recognizers.whisper import features
-from wakeful.recognizers.whisper.features import Pooling, RowLayout
-from wakeful.recognizers.whisper.tokens import WhisperTokens
-from wakeful.runtime.executable import Executable, allocate_cache
+from wakeful.graph.structure import Arrays, Floats
+from wakeful.recognizers.whisper.features import RowLayout
+from wakeful.recognizers.whisper.network import WhisperNetwork
+from wakeful.runtime.executable import allocate_cache, run_in_series
 from wakeful.runtime.memory import halved
-from wakeful.weights.checkpoint import Checkpoint
-
-Compiler = Callable[[Graph, Weights], Executable]
-
-_MOST_GUESSED_HEADS = 32  # each takes memory for every token and position
-
-
-def alignment_heads(
-    config: whisper.WhisperConfig, tokens: WhisperTokens
-) -> tuple[Sequence[tuple[int, int]], bool]:
-    """Layers and heads, and whether the checkpoint named them."""
-    layers, heads = config.decoder_layers, config.decoder_attention_heads
-    # Distilled models often keep their teacher's list, which names layers they do not have.
-    named = tokens.alignment_heads
-    if named and all(0 <= layer < layers and 0 <= head < heads for layer, head in named):
-        return named, True
-    upper = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
-    return upper[:: -(-len(upper) // _MOST_GUESSED_HEADS)], False
-
-
-class Engine:
-    """Holds only what never changes, so any number of threads can share it."""
-
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        for_encoding: Compiler,
-        for_cache_filling: Compiler,
-        for_decoding: Compiler,
-    ) -> None:
-        self.config = config = whisper.WhisperConfig.from_json(
-            checkpoint.config, str(checkpoint.folder / "config.json")
-        )
-        self.tokens = WhisperTokens(checkpoint, config.vocab_size)
-        self.window_samples = config.max_source_positions * features.SAMPLES_PER_POSITION
-        named, self.knows_alignment_heads = alignment_heads(config, self.tokens)
-        if config.max_target_positions < 16:
-            raise ModelError(f"{checkpoint.folder}: max_target_positions leaves no room for text")
-        self.spectrogram = for_encoding(*mel.spectrogram(config.num_mel_bins))
-        self.encoder = for_encoding(whisper.encoder(config), checkpoint)
-        self.decoder = for_decoding(whisper.decoder(config, self.tokens.end, named), checkpoint)
-        self.cross_keys = for_cache_filling(whisper.cross_keys(config), checkpoint)
-
-    @property
-    def devices(self) -> list[str]:
-        programs = self.spectrogram, self.encoder, self.cross_keys, self.decoder
-        return list(dict.fromkeys(name for program in programs for name in program.devices))
-
-    def can_draft_for(self, other: "Engine") -> bool:
-        def traits(engine: Engine) -> tuple[object, ...]:
-            tokens, config = engine.tokens, engine.config
-            sizes = config.max_source_positions, config.max_target_positions
-            return tokens.size, tokens.end, tokens.first_timestamp, *sizes
-
-        return traits(self) == traits(other)
-
-    def layout(self, samples: Floats, pooling: Pooling | None) -> RowLayout:
-        return RowLayout.of(len(samples), self.config.max_source_positions, pooling)
-
-    @property
-    def encodes_in_batches(self) -> bool:
-        return self.encoder.takes_batches and self.cross_keys.takes_batches
-
-    def encoder_input(self, samples: Floats, layout: RowLayout, scratch: Scratch) -> Arrays:
-        power = self.spectrogram.run(features.spectrogram_input(samples, layout), {}, scratch)
-        return {"mel": features.log_mel(power["power"]), **layout.encoder_rows()}
-
-    def encode(self, samples: Floats, layout: RowLayout, scratch: Scratch) -> Floats:
-        return self.encoder.run(self.encoder_input(samples, layout, scratch), {}, scratch)[
-            "encoded"
-        ]
+from wakeful.speech.recognizer import T
 
 
 @dataclass(slots=True)
@@ -108,43 +37,85 @@ class DecoderOutput:
     focus: list[int]  # per aligned token: the median of the positions that the heads favour
 
 
-class WhisperSession:
-    """The caches of a batch: a lane for each window in flight, each with `width` sequences."""
+Steps: TypeAlias = Generator[Sequence[DecoderInput], list[DecoderOutput], T]
+"""A window's `Work`, as Whisper's decoder steps."""
 
-    def __init__(self, engine: Engine, lanes: int, width: int) -> None:
-        self.engine, self.width = engine, width
-        self.scratch, self._most_encoded = Scratch(), lanes
-        outputs = engine.decoder.graph.outputs
-        self._foci, self._alignments = (
-            [v.name for v in outputs if v.axis == axis] for axis in ("aligned", "timed")
-        )
+
+class WhisperSession:
+    """A lane for each window in flight, each with `width` sequences."""
+
+    def __init__(
+        self,
+        network: WhisperNetwork,
+        lanes: int,
+        width: int,
+        drafts: "WhisperSession | None" = None,
+    ) -> None:
+        self.network, self.width, self.scratch = network, width, Scratch()
+        self.lanes: list[Lane] = [
+            Lane(self, at, drafts.lanes[at] if drafts else None) for at in range(lanes)
+        ]
+        outputs = network.decoder.graph.outputs
+        self._focus_names = [value.name for value in outputs if value.axis == "aligned"]
+        self._attention_names = [value.name for value in outputs if value.axis == "timed"]
         self.unencoded: dict[Lane, tuple[Floats, RowLayout]] = {}
-        users = engine.cross_keys, engine.decoder
+        self._max_encoded_together = lanes
+        users = network.cross_keys, network.decoder
         self.state = {
-            "cross": allocate_cache(engine.config.cross_cache, lanes, users),
-            "self": allocate_cache(engine.config.self_cache, lanes * width, users),
+            "cross": allocate_cache(network.config.cross_cache, lanes, users),
+            "self": allocate_cache(network.config.self_cache, lanes * width, users),
         }
 
-    def step(self, feeds: Sequence[DecoderInput]) -> list[DecoderOutput]:
-        """All the feeds as the rows of one decoder step."""
+    def step(
+        self, waiting: Mapping["Lane", Sequence[DecoderInput]]
+    ) -> dict["Lane", list[DecoderOutput]]:
+        """One step of the draft model if any window waits for that, and else of the main one."""
+        drafting = {lane: own for lane, own in waiting.items() if own[0].lane is not lane}
+        chosen = drafting or waiting
+        inputs = [given for own in chosen.values() for given in own]
+        outputs = iter(inputs[0].lane.session.decode(inputs))
+        return {lane: [next(outputs) for _ in own] for lane, own in chosen.items()}
+
+    def decode(self, inputs: Sequence[DecoderInput]) -> list[DecoderOutput]:
+        """Run all the inputs as the rows of one decoder step."""
         self.encode_waiting()
+        outputs = self.network.decoder.run(self._rows_of(inputs), self.state, self.scratch)
+        answers = iter(read_answers(outputs))
+        peaks = np.sort(np.concatenate([outputs[name] for name in self._focus_names], axis=1))
+        heads = peaks.shape[1]
+        focus = peaks[:, heads // 2].tolist()
+        results, next_aligned, next_timed = [], 0, 0
+        for given in inputs:
+            count, attention = len(given.aligned), None
+            if given.is_timed:
+                layers = [outputs[name][next_timed:][:count] for name in self._attention_names]
+                attention = np.hstack(layers).reshape(count, heads, -1)
+                next_timed += count
+            own_focus = focus[next_aligned : next_aligned + count]
+            next_aligned += count
+            own_answers = [next(answers) for _ in given.queries]
+            results.append(DecoderOutput(own_answers, attention, own_focus))
+        return results
+
+    def _rows_of(self, inputs: Sequence[DecoderInput]) -> Arrays:
         rows: list[tuple[int, int, int, int, int]] = []
         timed: list[int] = []
         picked: list[int] = []
         aligned: list[int] = []
-        for feed in feeds:
-            lane, first = feed.lane, len(rows)
-            slot = lane.index * self.width + feed.sequence
+        for given in inputs:
+            lane, first = given.lane, len(rows)
+            slot = lane.index * self.width + given.sequence
             rows += [
                 (token, position, slot, lane.index, lane.rows)
-                for position, token in enumerate(feed.tokens, feed.start)
+                for position, token in enumerate(given.tokens, given.start)
             ]
-            picked += [first + index for index, _ in feed.queries]
-            timed += range(len(aligned), len(aligned) + len(feed.aligned) * feed.is_timed)
-            aligned += [first + index for index in feed.aligned]
+            picked += [first + index for index, _ in given.queries]
+            if given.is_timed:
+                timed += range(len(aligned), len(aligned) + len(given.aligned))
+            aligned += [first + index for index in given.aligned]
         tokens, positions, slots, windows, window_rows = np.array(rows, np.int32).T
         aligned_rows = np.array(aligned, np.int32)
-        step = {
+        return {
             "tokens": tokens,
             "positions": positions,
             "slots": slots,
@@ -156,52 +127,27 @@ class WhisperSession:
             "timed": np.array(timed, np.int32),
             "aligned_windows": windows[aligned_rows],
             "aligned_window_rows": window_rows[aligned_rows],
-            **query_inputs([query for feed in feeds for _, query in feed.queries]),
+            **query_inputs([query for given in inputs for _, query in given.queries]),
         }
-        outputs = self.engine.decoder.run(step, self.state, self.scratch)
-        answers = iter(read_answers(outputs))
-        peaks = np.sort(np.concatenate([outputs[name] for name in self._foci], axis=1))
-        focus, replies, first, first_timed = peaks[:, peaks.shape[1] // 2].tolist(), [], 0, 0
-        for feed in feeds:
-            own, attention = slice(first, first := first + len(feed.aligned)), None
-            if feed.is_timed:
-                part = slice(first_timed, first_timed := first_timed + len(feed.aligned))
-                attention = np.hstack([outputs[name][part] for name in self._alignments])
-                attention = attention.reshape(len(attention), peaks.shape[1], -1)
-            replies.append(
-                DecoderOutput([next(answers) for _ in feed.queries], attention, focus[own])
-            )
-        return replies
 
     def encode_waiting(self) -> None:
         """Fill the cross-attention cache of each lane that has been given a new window."""
-        waiting, self.unencoded = self.unencoded, {}
-        if waiting:
-            for lane in waiting:
-                lane.held = None
-            self._encode([(lane.index, *window) for lane, window in waiting.items()])
-            for lane, window in waiting.items():
-                lane.held = window
-
-    def _encode(self, windows: Sequence[tuple[int, Floats, RowLayout]]) -> None:
-        engine, scratch = self.engine, self.scratch
-        steps = [
-            engine.encoder_input(samples, layout, scratch)
-            | {"slots": np.full(layout.rows, slot), "entries": np.arange(layout.rows)}
-            for slot, samples, layout in windows
-        ]
-        if not engine.encodes_in_batches:
-            for step in steps:
-                encoded = engine.encoder.run(step, {}, scratch)
-                engine.cross_keys.run(step | encoded, self.state, scratch)
-        while engine.encodes_in_batches and steps:
-            some = steps[: self._most_encoded]
+        network, waiting, self.unencoded = self.network, self.unencoded, {}
+        steps = []
+        for lane, (samples, layout) in waiting.items():
+            lane.held = None
+            places = {"slots": np.full(layout.rows, lane.index), "entries": np.arange(layout.rows)}
+            steps.append(network.encoder_input(samples, layout, self.scratch) | places)
+        while together := steps[: self._max_encoded_together]:
             try:
-                outputs = zip(some, engine.encoder.run_batch(some, {}), strict=True)
-                engine.cross_keys.run_batch([step | made for step, made in outputs], self.state)
-                del steps[: len(some)]
+                programs = network.encoder, network.cross_keys
+                run_in_series(programs, together, self.state, self.scratch)
+                del steps[: len(together)]
             except DeviceMemoryError as error:
-                self._most_encoded = halved(len(some), "windows encoded together", error)
+                what = "windows encoded together"
+                self._max_encoded_together = halved(len(together), what, error)
+        for lane, window in waiting.items():
+            lane.held = window
 
 
 @dataclass(eq=False)
@@ -220,7 +166,7 @@ class Lane:
         session.unencoded.pop(self, None)
         if not (self.held and self.held[0] is samples and self.held[1] == layout):
             session.unencoded[self] = samples, layout
-            if not session.engine.encodes_in_batches:
+            if not session.network.encoder.takes_batches:  # then waiting gains nothing
                 session.encode_waiting()
 
     def copy_sequence(self, source: int, target: int, length: int) -> None:

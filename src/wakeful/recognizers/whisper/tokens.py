@@ -1,7 +1,7 @@
 """A checkpoint's tokens. Every id is read from its files: they differ between model families."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -99,6 +99,18 @@ class WhisperTokens:
         """Whether it begins with a space, or with a character of a script that has none."""
         first = self.to_bytes([token])[:1]
         return first == b" " or b"\xe0" <= first <= b"\xed"
+
+    def whole_words(self, tokens: Sequence[int], limit: int) -> int:
+        """The greatest length, up to `limit`, after which a word or unspaced character begins."""
+        for at in range(min(limit, len(tokens) - 1), 0, -1):
+            try:
+                self.to_bytes(tokens[:at]).decode()
+            except UnicodeDecodeError:
+                continue
+            first = self.to_bytes(tokens[at:]).decode(errors="replace")[:1]
+            if first.isspace() or (first.isalpha() and first >= "\u0e00"):
+                return at
+        return 0
 
     def decode(self, tokens: Iterable[int]) -> str:
         """The text, without any character that the tokens leave unfinished."""

@@ -1,204 +1,98 @@
-"""Turns one window into segments, and accounts for all of its speech."""
+"""One request's decoding of windows: their languages, their prompts, and live phrases."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-import numpy as np
-
-from wakeful.recognizers.whisper.attempts import Attempt
-from wakeful.recognizers.whisper.drafts import Drafter, DraftModel, EarlierHypothesis
+from wakeful.recognizers.whisper import live as live_decoding
+from wakeful.recognizers.whisper.detection import LanguageDetector
+from wakeful.recognizers.whisper.fallback import Context, FallbackDecoder, is_unpunctuated
 from wakeful.recognizers.whisper.features import Pooling
-from wakeful.recognizers.whisper.rules import Rules
-from wakeful.recognizers.whisper.search import Search
-from wakeful.recognizers.whisper.segments import SegmentMaker, fit_between
-from wakeful.recognizers.whisper.session import Engine, Lane
-from wakeful.speech.batch import Work
-from wakeful.speech.options import Options
+from wakeful.recognizers.whisper.network import WhisperNetwork
+from wakeful.recognizers.whisper.options import WhisperOptions
+from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.speech.accounting import WindowResult
+from wakeful.speech.languages import is_settled
+from wakeful.speech.live.passes import LiveHypothesis, LivePass
 from wakeful.speech.transcript import Segment
 from wakeful.speech.windows import Window
 
-_MOST_DEPTH = 3  # of windows within windows, which caps the work that one window can cause
-_LEAST_SPLIT_SECONDS = 7.0
-_POOLED_LEAST_LOGPROB = -0.8
-_TOKENS_PER_SECOND, _SPARE_TOKENS = 25, 24  # more than speech in any script needs
-_TAIL_SECONDS = 0.8  # of voice, which a hypothesis may leave after its last timestamp
-_PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
-_LONGEST_UNPUNCTUATED_WORDS = 35
-
-
-def most_tokens(window: Window) -> int:
-    return _SPARE_TOKENS + round(_TOKENS_PER_SECOND * window.seconds)
-
-
-def is_unpunctuated(text: str) -> bool:
-    return len(text.split()) > _LONGEST_UNPUNCTUATED_WORDS and not _PUNCTUATION.search(text)
-
-
-@dataclass
-class WindowResult:
-    segments: list[Segment] = field(default_factory=list)
-    untranscribed: list[tuple[float, float]] = field(default_factory=list)
-
-    def include(self, later: "WindowResult") -> None:
-        self.segments += later.segments
-        self.untranscribed += later.untranscribed
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a window's parts inherit from it."""
-
-    language: str
-    prompt: tuple[int, ...] = ()
-    depth: int = 0
-    is_retry: bool = False  # the model has passed over this sound once already
+_MAX_TRUSTED_TEMPERATURE = 0.5
 
 
 class WhisperWindowDecoder:
-    def __init__(self, engine: Engine, options: Options, pooling: Pooling | None) -> None:
-        self._engine, self._options, self._pooling = engine, options, pooling
-        self._tokens = engine.tokens
-        self._maker = SegmentMaker(engine.tokens, options)
-        self._trusts_attention = (
-            options.vad and engine.knows_alignment_heads and options.task == "transcribe"
-        )
-
-    def transcribe(self, lane: Lane, window: Window, context: Context) -> Work[WindowResult]:
-        attempt = yield from self._first_attempt(lane, window, context)
-        if self._is_silence(attempt, context):
-            return self._unheard(window)
-        deeper = replace(context, depth=context.depth + 1)
-        is_sparse = self._options.vad and attempt.is_sparse
-        if self._can_split(window, context) and (self._repeats(attempt) or is_sparse):
-            # Whisper keeps its place better in half as much speech, with no need to sample.
-            heard = WindowResult()
-            for half in window.halves():
-                if half.voiced.any():
-                    heard.include((yield from self.transcribe(lane, half, deeper)))
-            return heard
-        attempt = yield from self._fall_back(lane, attempt, context)
-        if not attempt.pieces or (context.is_retry and self._is_unsure(attempt)):
-            return self._unheard(window)
-        if is_unpunctuated(attempt.text) and not context.prompt:
-            attempt = yield from self._punctuate(lane, attempt, context)
-        heard = WindowResult((yield from self._maker.segments(lane, attempt, context.language)))
-        for gap in attempt.gaps:
-            if context.depth < _MOST_DEPTH:
-                found = yield from self.transcribe(lane, gap, replace(deeper, is_retry=True))
-            else:
-                found = self._unheard(gap)
-            heard.segments = fit_between(heard.segments, found.segments)
-            heard.untranscribed += found.untranscribed
-        return heard
-
-    def _unheard(self, window: Window) -> WindowResult:
-        frames = np.flatnonzero(window.voiced).tolist()
-        if not frames or not self._options.vad:
-            return WindowResult()
-        start, end = window.time_of(frames[0]), window.time_of(frames[-1] + 1)
-        return WindowResult(untranscribed=[(round(start, 3), round(end, 3))])
-
-    def _can_split(self, window: Window, context: Context) -> bool:
-        return window.seconds >= _LEAST_SPLIT_SECONDS and context.depth < _MOST_DEPTH
-
-    def _first_attempt(self, lane: Lane, window: Window, context: Context) -> Work[Attempt]:
-        """With the padding pooled where that saves work, and again whole if that looks wrong."""
-        samples, temperature = window.levelled, self._options.temperature[0]
-        layout = self._engine.layout(samples, self._pooling)
-        lane.hold(samples, layout)
-        attempt = yield from self._decode(lane, window, context, temperature)
-        if layout.pooled and self._is_doubtful(attempt):
-            lane.hold(samples, self._engine.layout(samples, None))
-            earlier = attempt.hypothesis.tokens
-            attempt = yield from self._decode(lane, window, context, temperature, earlier)
-        return attempt
-
-    def _is_doubtful(self, attempt: Attempt) -> bool:
-        return (
-            self._repeats(attempt)
-            or attempt.avg_logprob < _POOLED_LEAST_LOGPROB
-            or attempt.is_sparse
-            or bool(attempt.gaps)
-        )
-
-    def _is_unsure(self, attempt: Attempt) -> bool:
-        threshold = self._options.logprob_threshold
-        return threshold is not None and attempt.avg_logprob < threshold
-
-    def _is_silence(self, attempt: Attempt, context: Context) -> bool:
-        """Whisper's test, except that confident text does not outweigh it on a retry."""
-        options = self._options
-        threshold = options.no_speech_threshold
-        if threshold is None or attempt.no_speech_prob <= threshold:
-            return False
-        return context.is_retry or options.logprob_threshold is None or self._is_unsure(attempt)
-
-    def _repeats(self, attempt: Attempt) -> bool:
-        threshold = self._options.compression_ratio_threshold
-        return not attempt.ended or (
-            threshold is not None and attempt.compression_ratio > threshold
-        )
-
-    def _fall_back(self, lane: Lane, attempt: Attempt, context: Context) -> Work[Attempt]:
-        """Raise the temperature until the result passes, or else keep the likeliest that ended.
-
-        A true repeat fails at every temperature, and so is kept in its likeliest form.
-        """
-        attempts = [attempt]
-        for temperature in self._options.temperature[1:]:
-            if not self._repeats(attempt) and not self._is_unsure(attempt):
-                return attempt
-            attempt = yield from self._decode(lane, attempt.window, context, temperature)
-            attempts.append(attempt)
-        return max(attempts, key=lambda tried: (tried.ended, tried.avg_logprob))
-
-    def _punctuate(self, lane: Lane, attempt: Attempt, context: Context) -> Work[Attempt]:
-        """Whisper copies the style of its prompt, so give it a few of its own words, punctuated."""
-        words = attempt.text.split()
-        middle = words[len(words) // 2 :]
-        example = f" {' '.join(middle[:2]).capitalize()}, {' '.join(middle[4:7])}."
-        room = self._engine.config.max_target_positions // 4
-        prompted = replace(context, prompt=tuple(self._tokens.encode(example)[-room:]))
-        again = yield from self._decode(lane, attempt.window, prompted, attempt.temperature)
-        is_whole = len(again.text.split()) >= 0.9 * len(words) and not self._repeats(again)
-        return again if is_whole and not is_unpunctuated(again.text) else attempt
-
-    def _decode(
+    def __init__(
         self,
-        lane: Lane,
-        window: Window,
-        context: Context,
-        temperature: float,
-        earlier: Sequence[int] = (),
-    ) -> Work[Attempt]:
-        options, tokens = self._options, self._tokens
-        insists = options.vad and not context.is_retry
-        rules = Rules(tokens, options, window.speech_until(_TAIL_SECONDS) if insists else 0.0)
-        prompt = [tokens.previous, *context.prompt] if context.prompt else []
-        prompt += tokens.opening(context.language, options.task, not options.without_timestamps)
-        most = min(self._engine.config.max_target_positions - len(prompt) - 1, most_tokens(window))
-        stops_loops = self._can_split(window, context)
-        search = Search(lane, rules, prompt, most, stops_loops, options.length_penalty)
-        if temperature > 0:
-            seed = options.seed, window.first_sample, len(window.samples), round(temperature * 1000)
-            found = yield from search.sample(
-                temperature, options.best_of, np.random.default_rng(seed)
+        network: WhisperNetwork,
+        options: WhisperOptions,
+        languages: Sequence[str],
+        pooling: Pooling | None,
+    ) -> None:
+        self._options, self._languages = options, languages
+        self._fallback = FallbackDecoder(network, options, pooling)
+        self.text_of, self.whole_words = network.tokens.decode, network.tokens.whole_words
+        self.detects_language_first = not options.detects_per_utterance
+        self.is_sequential = options.condition_on_previous_text
+        self.warnings: list[str] = []
+        if options.word_timestamps and not network.knows_alignment_heads:
+            self.warnings.append("the checkpoint names no alignment heads, so word times are rough")
+
+        self._prompt_room = network.config.max_target_positions // 2 - 1
+        text = (options.initial_prompt or "").strip()
+        initial = network.tokens.encode(f" {text}") if text else []
+        self._initial_prompt = tuple(initial[-self._prompt_room :])
+        if len(initial) > self._prompt_room:
+            self.warnings.append(
+                f"the initial prompt has {len(initial)} tokens and only the last "
+                f"{self._prompt_room} fit; give a long list of terms as the vocabulary"
             )
-        elif options.beams > 1:
-            found = yield from search.beam(options.beams, options.patience or 1.0)
+
+    @cached_property
+    def _detector(self) -> LanguageDetector:
+        return LanguageDetector(self._fallback.network, self._languages, self._fallback.pooling)
+
+    def detect_language(self, lane: Lane, window: Window) -> Steps[dict[str, float]]:
+        return self._detector.probabilities(lane, window)
+
+    def transcribe(
+        self, lane: Lane, window: Window, language: str | None, previous: WindowResult | None
+    ) -> Steps[WindowResult]:
+        result, prompt = WindowResult(), self._prompt(previous)
+        if language:
+            parts = [(language, window)]
         else:
-            drafter: Drafter | None = None
-            if earlier:
-                drafter = EarlierHypothesis(rules, earlier)
-            elif lane.draft:
-                lane.draft.hold(
-                    window.levelled, self._engine.layout(window.levelled, self._pooling)
-                )
-                drafter = DraftModel(rules, lane.draft, prompt)
-            elif not options.without_timestamps:  # most windows open at 0.00, which saves a step
-                drafter = EarlierHypothesis(rules, [rules.tokens.first_timestamp])
-            found = yield from search.greedy(drafter)
-        return Attempt(
-            window, found, tokens, temperature, search.no_speech_prob, self._trusts_attention
-        )
+            parts = yield from self._detector.split_by_language(lane, window, result.votes)
+        for code, part in parts:
+            result.append((yield from self._fallback.transcribe(lane, part, Context(code, prompt))))
+        if self.is_sequential:
+            result.history = self._history(previous, result.segments)
+        return result
+
+    def extend(self, lane: Lane, live: LivePass) -> Steps[LiveHypothesis]:
+        window, language, is_sure = live.window_with_context(), live.language, True
+        if language is None:
+            found = yield from self._detector.probabilities(lane, window, live.is_thorough)
+            language = next(iter(found))
+            is_sure = is_settled(found[language], window.voiced_seconds)
+        context = Context(language, self._initial_prompt)
+        new = yield from live_decoding.new_tokens(self._fallback, lane, live, window, context)
+        return LiveHypothesis(live.committed + new, language, is_sure)
+
+    def _prompt(self, previous: WindowResult | None) -> tuple[int, ...]:
+        if previous is None:
+            return self._initial_prompt
+        carried = self._initial_prompt if self._options.carry_initial_prompt else ()
+        excess = len(previous.history) + len(carried) - self._prompt_room
+        return carried + previous.history[max(0, excess) :]
+
+    def _history(self, previous: WindowResult | None, segments: list[Segment]) -> tuple[int, ...]:
+        """The text that the next window follows. A bad window does not pass its style on."""
+        threshold = self._options.compression_ratio_threshold
+        if is_unpunctuated("".join(segment.text for segment in segments)) or any(
+            segment.temperature > _MAX_TRUSTED_TEMPERATURE
+            or (threshold is not None and segment.compression_ratio > threshold)
+            for segment in segments
+        ):
+            return ()
+        before = () if self._options.carry_initial_prompt else self._initial_prompt
+        tokens = [token for segment in segments for token in segment.tokens]
+        return (*(previous.history if previous else before), *tokens)[-self._prompt_room :]

@@ -10,22 +10,21 @@ from numpy.typing import NDArray
 from wakeful.graph.selection import Query
 from wakeful.graph.structure import Floats
 from wakeful.recognizers.whisper.features import SAMPLES_PER_POSITION
-from wakeful.recognizers.whisper.session import DecoderInput, Lane
+from wakeful.recognizers.whisper.options import WhisperOptions
+from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
-from wakeful.speech.batch import Work
 from wakeful.speech.languages import UNSPACED
-from wakeful.speech.options import Options
 from wakeful.speech.transcript import Word
 from wakeful.speech.windows import Window, runs
 
 _MEDIAN_REACH = 3
-_LEAST_PAUSE_FRAMES = 3
+_MIN_PAUSE_FRAMES = 3
 # Attention turns to a word just before it starts: by this median, against a forced alignment.
 _LEAD_SECONDS = 0.06
 
 
 def split_words(
-    tokens: WhisperTokens, text: Sequence[int], language: str, options: Options
+    tokens: WhisperTokens, text: Sequence[int], language: str, options: WhisperOptions
 ) -> list[range]:
     """The indices of each word's tokens. No character is split, and punctuation joins a word."""
     words: list[range] = []
@@ -49,7 +48,7 @@ def split_words(
     return words
 
 
-def _continues(before: str, piece: str, language: str, options: Options) -> bool:
+def _continues(before: str, piece: str, language: str, options: WhisperOptions) -> bool:
     if not any(map(str.isalnum, piece)):
         trails = not piece.strip(options.append_punctuations)
         return (
@@ -57,7 +56,7 @@ def _continues(before: str, piece: str, language: str, options: Options) -> bool
             or (
                 language not in UNSPACED
                 and piece not in options.prepend_punctuations
-                and piece not in Options.append_punctuations
+                and piece not in WhisperOptions.append_punctuations
             )
             or piece in "-'"
         )
@@ -67,7 +66,7 @@ def _continues(before: str, piece: str, language: str, options: Options) -> bool
 
 
 def _running_median(x: Floats) -> Floats:
-    """Along the last axis, by a sorting network: much quicker than sorting each run."""
+    """A median filter on the last axis, by a sorting network: quicker than sorting each run."""
     padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(_MEDIAN_REACH, _MEDIAN_REACH)], mode="edge")
     taps = [padded[..., at : at + x.shape[-1]] for at in range(2 * _MEDIAN_REACH + 1)]
     for sweep in range(len(taps)):
@@ -102,7 +101,7 @@ def warp(affinity: Floats) -> NDArray[np.intp]:
 
 
 def token_starts(attention: Floats) -> NDArray[np.intp]:
-    """`attention` is `[tokens, heads, positions]`; each row is the step that gave its token."""
+    """The position at which each token starts, from attention `[tokens, heads, positions]`."""
     affinity = np.zeros(attention.shape[::2], np.float32)
     for head in attention.swapaxes(0, 1):
         head = head / (head.sum(axis=1, keepdims=True) + 1e-20)
@@ -111,16 +110,16 @@ def token_starts(attention: Floats) -> NDArray[np.intp]:
 
 
 def _on_voice(window: Window, start: float, end: float) -> tuple[float, float]:
-    """The warp gives every pause to some word. A word keeps only its main voiced stretch."""
+    """Draw a word's times in to its longest run of voice: the warp gives it the pauses too."""
     first, last = window.frame_at(start), window.frame_at(end)
-    stretches: list[tuple[int, int]] = []
+    voiced_runs: list[tuple[int, int]] = []
     for begin, stop in runs(window.voiced[first:last]):
-        if stretches and begin - stretches[-1][1] < _LEAST_PAUSE_FRAMES:
-            begin = stretches.pop()[0]
-        stretches.append((begin, stop))
-    if not stretches:
+        if voiced_runs and begin - voiced_runs[-1][1] < _MIN_PAUSE_FRAMES:
+            begin = voiced_runs.pop()[0]
+        voiced_runs.append((begin, stop))
+    if not voiced_runs:
         return start, end
-    begin, stop = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
+    begin, stop = max(voiced_runs, key=lambda run: run[1] - run[0])
     return (
         window.time_of(first + begin) if begin else start,
         window.time_of(first + stop) if first + stop < last else end,
@@ -133,11 +132,11 @@ def time_words(
     gaps: Sequence[Window],
     pieces: Sequence[Sequence[int]],
     language: str,
-    options: Options,
-) -> Work[list[tuple[Word, ...]]]:
+    options: WhisperOptions,
+) -> Steps[list[tuple[Word, ...]]]:
     """Each piece's words. The pieces, in order, are all that the window says outside `gaps`."""
-    engine = lane.session.engine
-    tokens = engine.tokens
+    network = lane.session.network
+    tokens = network.tokens
     opening = tokens.opening(language, options.task, timestamps=False)
     text = [token for piece in pieces for token in piece]
     first = len(opening) - 1
@@ -146,17 +145,17 @@ def time_words(
         for index, token in enumerate(text)
     ]
     aligned = range(first, first + len(text) + 1)
-    (reply,) = yield [DecoderInput(lane, 0, 0, [*opening, *text], asked, aligned, is_timed=True)]
+    (output,) = yield [DecoderInput(lane, 0, 0, [*opening, *text], asked, aligned, is_timed=True)]
     positions = -(-len(window.samples) // SAMPLES_PER_POSITION)
     clock = window.start + np.arange(positions) * SECONDS_PER_TIMESTAMP
     covered = np.ones(positions, bool)
     for gap in gaps:
         covered &= (clock < gap.start) | (clock >= gap.end)
     columns = np.flatnonzero(covered) if covered.any() else np.arange(positions)
-    assert reply.attention is not None
-    turns = clock[columns[token_starts(reply.attention[:, :, columns])]]
+    assert output.attention is not None
+    turns = clock[columns[token_starts(output.attention[:, :, columns])]]
     times = np.minimum(turns + _LEAD_SECONDS, window.end).tolist()
-    chances = [math.exp(min(0.0, answer.probed)) for answer in reply.answers]
+    chances = [math.exp(min(0.0, answer.probed)) for answer in output.answers]
 
     written = "en" if options.task == "translate" else language
     found = []

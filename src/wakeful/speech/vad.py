@@ -9,9 +9,9 @@ from wakeful.models import silero
 from wakeful.runtime.executable import Executable
 
 FRAME = silero.CHUNK
-# The network misses speech that peaks below about 0.02, so quiet stretches are raised first.
+# The network misses speech that peaks below about 0.02, so quiet sound is raised first.
 _QUIET_PEAK = 0.1
-_MOST_GAIN = 300
+_MAX_GAIN = 300
 _LEVEL_FRAMES = 48  # the level is the peak of this many frames, up to the present one
 _HYSTERESIS = 0.15
 
@@ -28,7 +28,7 @@ class VoiceDetector:
         self._state = np.zeros((1, silero.STATE_WIDTH), np.float32)
 
     def probabilities(self, frames: Floats) -> Floats:
-        """`frames` is `[n, FRAME]`, with n above zero."""
+        """The probability of speech in each frame of `[n, FRAME]`, with n above zero."""
         contexts = np.concatenate([self._context, frames[:, -silero.CONTEXT :]])
         chunks = np.hstack([contexts[:-1], frames]) * self._gains(frames)[:, None]
         step = {"frames": silero.frames_of(chunks), "state": self._state}
@@ -40,7 +40,7 @@ class VoiceDetector:
         peaks = np.concatenate([self._peaks, np.abs(frames).max(axis=1)])
         self._peaks = peaks[len(frames) :]
         levels = np.lib.stride_tricks.sliding_window_view(peaks, _LEVEL_FRAMES).max(axis=1)
-        levels = np.maximum(levels, _QUIET_PEAK / _MOST_GAIN)
+        levels = np.maximum(levels, _QUIET_PEAK / _MAX_GAIN)
         return np.asarray(np.clip(levels, _QUIET_PEAK, 1) / levels)
 
 

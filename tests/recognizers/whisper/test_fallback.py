@@ -11,12 +11,13 @@ from support.media import load_clip
 from support.speech import SENTENCES, errors, join
 from wakeful.graph.selection import Candidate
 from wakeful.recognizers.whisper.drafts import EarlierHypothesis
+from wakeful.recognizers.whisper.fallback import FallbackDecoder
+from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search, is_looping
-from wakeful.recognizers.whisper.segments import fit_between, without_hallucinations
-from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder
+from wakeful.recognizers.whisper.segments import without_hallucinations
 from wakeful.recognizers.whisper.word_times import split_words, warp
-from wakeful.speech.options import Options
+from wakeful.speech.accounting import fit_between
 from wakeful.speech.transcript import Segment, Word
 
 THREE = ["sentence-00", "sentence-03", "sentence-05"]
@@ -27,14 +28,14 @@ def sabotage(monkeypatch):
     """Passes each decoding through `change(hypothesis, window)`, and lists the windows."""
 
     def install(change):
-        windows, decode = [], WhisperWindowDecoder._decode
+        windows, decode = [], FallbackDecoder._decode
 
-        def sabotaged(listener, lane, window, *rest):
-            attempt = yield from decode(listener, lane, window, *rest)
+        def sabotaged(decoder, lane, window, *rest):
+            attempt = yield from decode(decoder, lane, window, *rest)
             windows.append(window)
             return replace(attempt, hypothesis=change(attempt.hypothesis, window))
 
-        monkeypatch.setattr(WhisperWindowDecoder, "_decode", sabotaged)
+        monkeypatch.setattr(FallbackDecoder, "_decode", sabotaged)
         return windows
 
     return install
@@ -58,7 +59,7 @@ def without(hypothesis, tokens, skipped):
 def test_a_sentence_skipped_under_stretched_timestamps_is_recovered(
     tiny, sabotage, skipped, word_timestamps
 ):
-    tokens = tiny._engine.tokens
+    tokens = tiny._model.recognizer.tokens
     windows = sabotage(
         lambda found, w: without(found, tokens, [skipped]) if w.seconds > 9 else found
     )
@@ -71,7 +72,7 @@ def test_a_sentence_skipped_under_stretched_timestamps_is_recovered(
 
 
 def test_what_no_retry_recovers_is_reported(tiny, sabotage):
-    tokens = tiny._engine.tokens
+    tokens = tiny._model.recognizer.tokens
     start, end, _ = np.cumsum([len(load_clip(name)) / 16_000 for name in THREE])
     sabotage(lambda found, w: without(found, tokens, [1] if w.seconds > 9 else range(9)))
     result = tiny.transcribe(join(*THREE), "en")
@@ -109,7 +110,7 @@ def test_what_counts_as_a_loop(tokens, expected):
 
 
 def test_an_unpunctuated_window_is_decoded_again(tiny, sabotage):
-    tokens, count = tiny._engine.tokens, iter(range(9))
+    tokens, count = tiny._model.recognizer.tokens, iter(range(9))
     marks = {token for mark in ".," for token in tokens.encode(mark)}
 
     def stripped(found, _):
@@ -172,9 +173,9 @@ def test_only_implausible_segments_between_silences_are_dropped():
     ],
 )
 def test_words_hold_whole_characters_and_their_punctuation(tiny, language, expected):
-    tokens = tiny._engine.tokens
+    tokens = tiny._model.recognizer.tokens
     text = tokens.encode("".join(expected))
-    found = split_words(tokens, text, language, Options())
+    found = split_words(tokens, text, language, WhisperOptions())
     assert [tokens.to_bytes(text[word.start : word.stop]).decode() for word in found] == expected
 
 

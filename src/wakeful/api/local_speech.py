@@ -1,0 +1,154 @@
+"""A speech model in this process, as `Transcriber`, the commands and the daemon all use it."""
+
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wakeful import defaults
+from wakeful.api.placement import assign_roles
+from wakeful.arguments import number
+from wakeful.audio.source import SAMPLE_RATE, AudioSource
+from wakeful.backends.devices import open_host
+from wakeful.errors import ModelError, OptionError
+from wakeful.graph.protocols import Observer, Scratch
+from wakeful.models import silero
+from wakeful.recognizers import registry
+from wakeful.recognizers.family import Family
+from wakeful.runtime.executable import Executable, devices_of
+from wakeful.runtime.memory import with_as_many_as_fit
+from wakeful.runtime.planner import plan
+from wakeful.runtime.precedence import Precedence, Rank
+from wakeful.speech.events import Event
+from wakeful.speech.live.events import LiveEvent
+from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.live.session import LiveSession
+from wakeful.speech.pipeline import transcribe_all
+from wakeful.speech.recognizer import Session
+from wakeful.speech.request import SpeechRequest
+from wakeful.speech.service import SpeechService
+from wakeful.speech.vad import VoiceDetector
+from wakeful.weights.checkpoint import Checkpoint, read_json
+from wakeful.weights.hub import Model, locate
+
+_MAX_BATCH_SIZE = 64
+
+
+class Services(NamedTuple):
+    urgent: SpeechService  # live sound and short commands
+    bulk: SpeechService
+
+
+class LocalSpeechModel:
+    """`Transcriber` describes the arguments. `precedence` is shared with a language model."""
+
+    def __init__(
+        self,
+        model: Model = defaults.SPEECH_MODEL,
+        device: str = "auto",
+        precision: str | None = None,
+        threads: int | None = None,
+        decode_device: str | None = None,
+        batch_size: int | None = None,
+        draft_model: Model | None = None,
+        download_dir: Model | None = None,
+        precedence: Precedence | None = None,
+    ) -> None:
+        asked = defaults.BATCH_SIZE if batch_size is None else batch_size
+        self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
+        self._precedence = precedence or Precedence()
+        self.roles = assign_roles(device, precision, threads, decode_device)
+
+        def find(name: Model) -> tuple[Checkpoint, Family]:
+            folder = locate(name, registry.short_names(), download_dir, _check_config)
+            checkpoint = Checkpoint(folder)
+            return checkpoint, registry.family_of(checkpoint.config, str(folder / "config.json"))
+
+        checkpoint, self.family = find(model)
+        self.recognizer = self.family.recognizer_class(checkpoint, self.roles)
+        self._draft = None
+        if draft_model is not None:
+            checkpoint, family = find(draft_model)
+            self._draft = family.recognizer_class(checkpoint, self.roles)
+            if not self.recognizer.accepts_draft(self._draft):
+                raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
+        graph, weights = silero.network()
+        self.vad = Executable(self.roles.for_vad(graph), weights)
+        self._services: Services | None = None
+        self._idle_sessions: list[Session] = []  # one, so that a short clip finds its memory ready
+
+    @property
+    def devices(self) -> list[str]:
+        return devices_of(self.recognizer.programs)
+
+    def request(self, given: Mapping[str, Any]) -> SpeechRequest:
+        options = registry.parse_options(self.recognizer.traits.options, given)
+        if self._draft and not options.is_greedy:
+            raise OptionError("a draft model serves greedy decoding only")
+        return SpeechRequest(options, self.recognizer, self.vad)
+
+    def events(
+        self,
+        sources: Iterable[AudioSource],
+        options: Mapping[str, Any],
+        observer: Observer | None = None,
+    ) -> Generator[Event, None, None]:
+        """Each recording's events in turn. Bad options are refused before the first."""
+        request = self.request(options)
+
+        def run() -> Generator[Event, None, None]:
+            session = self._take_session(request.options.sequences)
+            session.scratch.observer = observer
+            try:
+                yield from transcribe_all(sources, request, session)
+            finally:
+                self._idle_sessions[:] = [session]
+
+        return run()
+
+    def services(self) -> Services:
+        """The threads that serve many callers at once, started on first use with a warm model."""
+        if not self._services:
+            options = self.recognizer.traits.options
+            hum = np.full(SAMPLE_RATE, 1e-3, np.float32)
+            list(self.events([hum], {"vad": False, **options.ONE_PASS}))
+            self._idle_sessions.clear()
+            self._services = Services(
+                SpeechService(self.new_session(options().sequences), self._precedence, Rank.LIVE),
+                SpeechService(self.new_session(options().sequences), self._precedence, Rank.BULK),
+            )
+        return self._services
+
+    def listen(
+        self, options: Mapping[str, Any], rules: TurnRules, emit: Callable[[LiveEvent], None]
+    ) -> LiveSession:
+        vad = VoiceDetector(self._live_vad, Scratch())
+        return LiveSession(self.services().urgent, vad, self.request(options), rules, emit)
+
+    @cached_property
+    def _live_vad(self) -> Executable:
+        """Runs on the caller's thread alone, so that it neither wakes the pool nor waits for it."""
+        graph, weights = silero.network()
+        return Executable(plan(graph, [open_host("cpu", None, 1)]), weights)
+
+    def new_session(self, width: int) -> Session:
+        return with_as_many_as_fit(
+            lambda lanes: self.recognizer.new_session(lanes, width, self._draft),
+            self._batch_size,
+            "windows decoded together",
+        )
+
+    def _take_session(self, width: int) -> Session:
+        with suppress(IndexError):
+            if (idle := self._idle_sessions.pop()).width >= width:
+                return idle
+        return self.new_session(width)
+
+
+def _check_config(folder: Path) -> None:
+    path = folder / "config.json"
+    config = read_json(path)
+    registry.family_of(config, str(path)).recognizer_class.check_config(config, str(path))

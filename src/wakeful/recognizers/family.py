@@ -1,0 +1,27 @@
+"""What is known of a kind of speech model before one is loaded. It imports nothing heavy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from wakeful.speech.options import Options
+
+if TYPE_CHECKING:
+    from wakeful.speech.recognizer import Recognizer
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    author: str
+    url: str
+    short_names: Mapping[str, str]  # each to its Hugging Face id
+    options: type[Options]
+    likely_languages: Callable[[str], Sequence[str]]  # of a model, from its name alone
+    recognizer: str  # its `Recognizer`, as "module:class"
+
+    @property
+    def recognizer_class(self) -> "type[Recognizer]":
+        found: type[Recognizer] = resolve_name(self.recognizer)
+        return found

@@ -1,0 +1,51 @@
+"""Finds a recogniser by its checkpoint's `model_type`."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from wakeful.errors import ModelError, OptionError
+from wakeful.recognizers import whisper
+from wakeful.recognizers.family import Family
+from wakeful.speech.options import Options
+
+FAMILIES: dict[str, Family] = {"whisper": whisper.FAMILY}
+_DEFAULT_TYPE = next(iter(FAMILIES))
+
+
+def short_names() -> dict[str, str]:
+    return {name: id for family in FAMILIES.values() for name, id in family.short_names.items()}
+
+
+def likely_family(model: str) -> Family:
+    """The family that lists this name or id, or else the default model's."""
+    for family in FAMILIES.values():
+        if model in family.short_names or model in family.short_names.values():
+            return family
+    return FAMILIES[_DEFAULT_TYPE]
+
+
+def family_of(config: Mapping[str, Any], source: str) -> Family:
+    model_type = config.get("model_type", _DEFAULT_TYPE)
+    if not isinstance(model_type, str) or model_type not in FAMILIES:
+        known = " or ".join(map(repr, FAMILIES))
+        raise ModelError(f"{source}: model_type is {model_type!r}, not {known}")
+    return FAMILIES[model_type]
+
+
+def option_names(options: type[Options]) -> list[str]:
+    return [option.name for option in fields(options)]
+
+
+def parse_options(options: type[Options], given: Mapping[str, Any]) -> Options:
+    """Check keyword arguments. Another family's option passes only at its default."""
+    own = dict(given)
+    for family in FAMILIES.values():
+        theirs = set(option_names(family.options)).difference(option_names(options))
+        foreign = {name: own.pop(name) for name in list(own) if name in theirs}
+        for name in family.options.convert(foreign):
+            model = next(iter(family.short_names))
+            raise OptionError(
+                f"this model has no option {name}; a {family.name} model such as {model!r} has"
+            )
+    return options(**options.convert(own))

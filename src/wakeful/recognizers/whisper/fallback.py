@@ -1,0 +1,189 @@
+"""Decodes one window, and tries again in other ways until all its speech is accounted for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wakeful.recognizers.whisper.attempts import Attempt
+from wakeful.recognizers.whisper.drafts import Drafter, DraftModel, EarlierHypothesis
+from wakeful.recognizers.whisper.features import Pooling
+from wakeful.recognizers.whisper.network import WhisperNetwork
+from wakeful.recognizers.whisper.options import WhisperOptions
+from wakeful.recognizers.whisper.rules import Rules
+from wakeful.recognizers.whisper.search import Search
+from wakeful.recognizers.whisper.segments import SegmentMaker
+from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.speech.accounting import WindowResult
+from wakeful.speech.windows import Window
+
+_MAX_DEPTH = 3  # of windows within windows, which caps the work that one window can cause
+_MIN_SPLIT_SECONDS = 7.0
+_MIN_POOLED_LOGPROB = -0.8
+_TOKENS_PER_SECOND, _SPARE_TOKENS = 25, 24  # more than speech in any script needs
+_TAIL_SECONDS = 0.8  # of voice, which a hypothesis may leave after its last timestamp
+_PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
+_LONGEST_UNPUNCTUATED_WORDS = 35
+
+
+def max_tokens(window: Window) -> int:
+    return _SPARE_TOKENS + round(_TOKENS_PER_SECOND * window.seconds)
+
+
+def is_unpunctuated(text: str) -> bool:
+    return len(text.split()) > _LONGEST_UNPUNCTUATED_WORDS and not _PUNCTUATION.search(text)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a window's parts inherit from it."""
+
+    language: str
+    prompt: tuple[int, ...] = ()
+    depth: int = 0
+    is_retry: bool = False  # the model has passed over this sound once already
+
+
+class FallbackDecoder:
+    def __init__(
+        self, network: WhisperNetwork, options: WhisperOptions, pooling: Pooling | None
+    ) -> None:
+        self.network, self.options, self.pooling = network, options, pooling
+        self._tokens = network.tokens
+        self._maker = SegmentMaker(network.tokens, options)
+        self._trusts_attention = (
+            options.vad and network.knows_alignment_heads and options.task == "transcribe"
+        )
+
+    def transcribe(self, lane: Lane, window: Window, context: Context) -> Steps[WindowResult]:
+        attempt = yield from self._first_attempt(lane, window, context)
+        if self._is_silence(attempt, context):
+            return self._unheard(window)
+        deeper = replace(context, depth=context.depth + 1)
+        is_sparse = self.options.vad and attempt.is_sparse
+        if self._can_split(window, context) and (self._repeats(attempt) or is_sparse):
+            # Whisper keeps its place better in half as much speech, with no need to sample.
+            result = WindowResult()
+            for half in window.halves():
+                if half.voiced.any():
+                    result.append((yield from self.transcribe(lane, half, deeper)))
+            return result
+        attempt = yield from self._fall_back(lane, attempt, context)
+        if not attempt.pieces or (context.is_retry and self._is_unsure(attempt)):
+            return self._unheard(window)
+        if is_unpunctuated(attempt.text) and not context.prompt:
+            attempt = yield from self._punctuate(lane, attempt, context)
+        result = WindowResult((yield from self._maker.segments(lane, attempt, context.language)))
+        for gap in attempt.gaps:
+            if context.depth < _MAX_DEPTH:
+                found = yield from self.transcribe(lane, gap, replace(deeper, is_retry=True))
+            else:
+                found = self._unheard(gap)
+            result.insert(found)
+        return result
+
+    def _unheard(self, window: Window) -> WindowResult:
+        return WindowResult.unheard(window) if self.options.vad else WindowResult()
+
+    def _can_split(self, window: Window, context: Context) -> bool:
+        return window.seconds >= _MIN_SPLIT_SECONDS and context.depth < _MAX_DEPTH
+
+    def _first_attempt(self, lane: Lane, window: Window, context: Context) -> Steps[Attempt]:
+        """Decode with the padding pooled, and again with the whole window if that looks wrong."""
+        samples, temperature = window.levelled, self.options.temperature[0]
+        layout = self.network.layout(samples, self.pooling)
+        lane.hold(samples, layout)
+        attempt = yield from self._decode(lane, window, context, temperature)
+        if layout.pooled and self._is_doubtful(attempt):
+            lane.hold(samples, self.network.layout(samples, None))
+            earlier = attempt.hypothesis.tokens
+            attempt = yield from self._decode(lane, window, context, temperature, earlier)
+        return attempt
+
+    def _is_doubtful(self, attempt: Attempt) -> bool:
+        return (
+            self._repeats(attempt)
+            or attempt.avg_logprob < _MIN_POOLED_LOGPROB
+            or attempt.is_sparse
+            or bool(attempt.gaps)
+        )
+
+    def _is_unsure(self, attempt: Attempt) -> bool:
+        threshold = self.options.logprob_threshold
+        return threshold is not None and attempt.avg_logprob < threshold
+
+    def _is_silence(self, attempt: Attempt, context: Context) -> bool:
+        """Whisper's test of silence, except that confident text does not outweigh it on a retry."""
+        options = self.options
+        threshold = options.no_speech_threshold
+        if threshold is None or attempt.no_speech_prob <= threshold:
+            return False
+        return context.is_retry or options.logprob_threshold is None or self._is_unsure(attempt)
+
+    def _repeats(self, attempt: Attempt) -> bool:
+        threshold = self.options.compression_ratio_threshold
+        return not attempt.ended or (
+            threshold is not None and attempt.compression_ratio > threshold
+        )
+
+    def _fall_back(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[Attempt]:
+        """Raise the temperature until the result passes, or else keep the likeliest that ended.
+
+        A true repeat fails at every temperature, and so is kept in its likeliest form.
+        """
+        attempts = [attempt]
+        for temperature in self.options.temperature[1:]:
+            if not self._repeats(attempt) and not self._is_unsure(attempt):
+                return attempt
+            attempt = yield from self._decode(lane, attempt.window, context, temperature)
+            attempts.append(attempt)
+        return max(attempts, key=lambda tried: (tried.ended, tried.avg_logprob))
+
+    def _punctuate(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[Attempt]:
+        """Decode again after a few of its own words, punctuated: it copies its prompt's style."""
+        words = attempt.text.split()
+        middle = words[len(words) // 2 :]
+        example = f" {' '.join(middle[:2]).capitalize()}, {' '.join(middle[4:7])}."
+        room = self.network.config.max_target_positions // 4
+        prompted = replace(context, prompt=tuple(self._tokens.encode(example)[-room:]))
+        again = yield from self._decode(lane, attempt.window, prompted, attempt.temperature)
+        is_whole = len(again.text.split()) >= 0.9 * len(words) and not self._repeats(again)
+        return again if is_whole and not is_unpunctuated(again.text) else attempt
+
+    def _decode(
+        self,
+        lane: Lane,
+        window: Window,
+        context: Context,
+        temperature: float,
+        earlier: Sequence[int] = (),
+    ) -> Steps[Attempt]:
+        options, tokens = self.options, self._tokens
+        insists = options.vad and not context.is_retry
+        rules = Rules(tokens, options, window.speech_until(_TAIL_SECONDS) if insists else 0.0)
+        prompt = [tokens.previous, *context.prompt] if context.prompt else []
+        prompt += tokens.opening(context.language, options.task, not options.without_timestamps)
+        limit = min(self.network.config.max_target_positions - len(prompt) - 1, max_tokens(window))
+        stops_loops = self._can_split(window, context)
+        search = Search(lane, rules, prompt, limit, stops_loops, options.length_penalty)
+        if temperature > 0:
+            seed = options.seed, window.first_sample, len(window.samples), round(temperature * 1000)
+            found = yield from search.sample(
+                temperature, options.best_of, np.random.default_rng(seed)
+            )
+        elif options.beams > 1:
+            found = yield from search.beam(options.beams, options.patience or 1.0)
+        else:
+            drafter: Drafter | None = None
+            if earlier:
+                drafter = EarlierHypothesis(rules, earlier)
+            elif lane.draft:
+                lane.draft.hold(window.levelled, self.network.layout(window.levelled, self.pooling))
+                drafter = DraftModel(rules, lane.draft, prompt)
+            elif not options.without_timestamps:  # most windows open at 0.00, which saves a step
+                drafter = EarlierHypothesis(rules, [rules.tokens.first_timestamp])
+            found = yield from search.greedy(drafter)
+        return Attempt(
+            window, found, tokens, temperature, search.no_speech_prob, self._trusts_attention
+        )

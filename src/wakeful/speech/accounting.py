@@ -1,0 +1,95 @@
+"""What became of a window's speech: the text that it gave, and the voice that gave none."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from wakeful.speech.languages import LanguageVotes
+from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.windows import FRAME_SECONDS, Window, runs
+
+SLACK_FRAMES = 10  # a model's times are this loose, so voice this near its text counts as covered
+_MIN_GAP_SECONDS = 0.6  # of voice
+_MAX_ECHOED_WORDS = 4
+
+
+@dataclass
+class WindowResult:
+    segments: list[Segment] = field(default_factory=list)
+    untranscribed: list[tuple[float, float]] = field(default_factory=list)
+    votes: LanguageVotes = field(default_factory=LanguageVotes)  # if it found its own language
+    history: tuple[int, ...] = ()  # the tokens that a sequential decoder's next window follows
+
+    @classmethod
+    def unheard(cls, window: Window) -> "WindowResult":
+        """No text, with all of the window's voice listed as untranscribed."""
+        frames = np.flatnonzero(window.voiced).tolist()
+        if not frames:
+            return cls()
+        start, end = window.time_of(frames[0]), window.time_of(frames[-1] + 1)
+        return cls(untranscribed=[(round(start, 3), round(end, 3))])
+
+    def append(self, later: "WindowResult") -> None:
+        self.segments += later.segments
+        self.untranscribed += later.untranscribed
+
+    def insert(self, retried: "WindowResult") -> None:
+        """Take in the result of one of the gaps between the segments."""
+        self.segments = fit_between(self.segments, retried.segments)
+        self.untranscribed += retried.untranscribed
+
+
+def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[Window]:
+    """The voiced parts of a window outside the covered times, each from one pause to another."""
+    free = np.ones(len(window.voiced), bool)
+    for start, end in covered:
+        free[window.frame_at(start) : window.frame_at(end)] = False
+
+    def nearest_pause(frame: int) -> int:
+        if frame in (0, len(free)):
+            return frame
+        return window.best_cut(max(0, frame - SLACK_FRAMES), frame + SLACK_FRAMES)
+
+    gaps = []
+    for first, end in runs(free):
+        inner_first = first + SLACK_FRAMES if first > 0 else first
+        inner_end = end - SLACK_FRAMES if end < len(free) else end
+        voiced = window.voiced[inner_first : max(inner_first, inner_end)]
+        if voiced.sum() * FRAME_SECONDS >= _MIN_GAP_SECONDS:
+            gaps.append(window.part(nearest_pause(first), nearest_pause(end)).trimmed())
+    return gaps
+
+
+def clamp_words(words: tuple[Word, ...], start: float, end: float) -> tuple[Word, ...]:
+    return tuple(
+        replace(word, start=min(max(word.start, start), end), end=min(max(word.end, start), end))
+        for word in words
+    )
+
+
+def _words(*segments: Segment) -> list[str]:
+    return [word for segment in segments for word in re.findall(r"\w+", segment.text.casefold())]
+
+
+def fit_between(known: list[Segment], found: list[Segment]) -> list[Segment]:
+    """Merge what a retry found into what was known, in order and with no overlap.
+
+    A loose timestamp can leave a segment's own first or last words in the gap beside it. A retry
+    that found just those again adds nothing.
+    """
+    merged = sorted(known + found, key=lambda segment: segment.start)
+    kept: list[Segment] = []
+    for index, segment in enumerate(merged):
+        words = _words(segment)
+        if any(segment is new for new in found) and len(words) <= _MAX_ECHOED_WORDS:
+            before = _words(*(other for other in merged[:index][-1:] if other in known))
+            after = _words(*(other for other in merged[index + 1 :][:1] if other in known))
+            if words in (before[-len(words) :], after[: len(words)]):
+                continue
+        if kept and kept[-1].end > segment.start:
+            words_before = clamp_words(kept[-1].words, 0.0, segment.start)
+            kept[-1] = replace(kept[-1], end=segment.start, words=words_before)
+        kept.append(segment)
+    return kept

@@ -1,0 +1,101 @@
+"""What a speech model must provide. The rest of `speech/` knows a model by these alone."""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
+
+from wakeful.graph.protocols import Scratch
+from wakeful.graph.structure import Floats, Graph
+from wakeful.runtime.executable import Executable
+from wakeful.runtime.planner import Plan
+from wakeful.speech.accounting import WindowResult
+from wakeful.speech.live.passes import LiveHypothesis, LivePass
+from wakeful.speech.options import Options
+from wakeful.speech.windows import Window
+from wakeful.weights.checkpoint import Checkpoint
+
+T = TypeVar("T")
+Work: TypeAlias = Generator[Any, Any, T]
+"""One window's work. It yields what it needs of the next step, and is sent that step's answer."""
+
+Forecast: TypeAlias = tuple[list[Plan], dict[str, float]]
+"""Where a model's graphs would run, and its modelled speeds by name."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    languages: Sequence[str]
+    window_samples: int  # of the longest window
+    options: type[Options]  # those that it honours
+
+
+class Planner(Protocol):
+    """Places a graph by its role, so that a recogniser names no device."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the precision is one for comparisons, in which a model takes no shortcuts."""
+
+    def with_decoder_for(self, graph: Graph) -> Self: ...
+    def for_encoding(self, graph: Graph) -> Plan: ...
+    def for_cache_filling(self, graph: Graph) -> Plan: ...
+    def for_decoding(self, graph: Graph) -> Plan: ...
+
+
+class Session(Protocol):
+    """The memory of one batch: a lane for each window in flight. Lanes are the recogniser's own."""
+
+    scratch: Scratch
+    width: int  # the hypotheses that a lane can hold
+
+    @property
+    def lanes(self) -> Sequence[Any]: ...
+
+    def step(self, waiting: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """Answer at least one of the lanes, each of which comes with what its work has yielded."""
+
+
+class WindowDecoder(Protocol):
+    """Turns windows into text, under one request's options. Any number of threads may share it."""
+
+    warnings: list[str]
+    detects_language_first: bool  # if not, `transcribe` finds the language of each window
+    is_sequential: bool  # whether a window needs the result of the one before
+
+    def detect_language(self, lane: Any, window: Window) -> Work[dict[str, float]]:
+        """The probabilities of the likeliest languages."""
+
+    def transcribe(
+        self, lane: Any, window: Window, language: str | None, previous: WindowResult | None
+    ) -> Work[WindowResult]:
+        """`previous` is None for a channel's first window, and empty unless it is sequential."""
+
+    def extend(self, lane: Any, live: LivePass) -> Work[LiveHypothesis]:
+        """Decode a growing phrase again, going on from its committed tokens."""
+
+    def text_of(self, tokens: Sequence[int]) -> str: ...
+
+    def whole_words(self, tokens: Sequence[int], limit: int) -> int:
+        """The greatest length, up to `limit`, at which the tokens can be cut between words."""
+
+
+class Recognizer(Protocol):
+    """A loaded model. It holds only what never changes, so any number of threads can share it."""
+
+    traits: Traits
+    programs: list[Executable]  # in the order in which sound passes through them
+
+    def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None: ...
+
+    @staticmethod
+    def check_config(config: Mapping[str, Any], source: str) -> object:
+        """Refuse a checkpoint before its weights are downloaded."""
+
+    @staticmethod
+    def forecast(checkpoint: Checkpoint, planner: Planner) -> Forecast: ...
+
+    def encode(self, samples: Floats) -> Floats: ...
+    def accepts_draft(self, draft: "Recognizer") -> bool: ...
+    def new_session(self, lanes: int, width: int, draft: Any) -> Session: ...
+    def window_decoder(self, options: Any, languages: Sequence[str]) -> WindowDecoder:
+        """`options` are of the traits' class, and `languages` are the codes that they allow."""
