@@ -56,7 +56,6 @@ def test_a_full_disk_keeps_the_old_transcript(tmp_path, tiny):
     )
 
 
-@pytest.mark.slow
 def test_a_full_disk_while_packing_still_gives_the_words(tmp_path):
     done = wakeful(
         *TRANSCRIBE, CLIPS / "command.flac", limit=("FSIZE", 1 << 20), WAKEFUL_CACHE=str(tmp_path)
@@ -65,7 +64,6 @@ def test_a_full_disk_while_packing_still_gives_the_words(tmp_path):
     assert not list(tmp_path.rglob("*.partial"))
 
 
-@pytest.mark.slow
 def test_kills_during_packing_and_during_writing_are_recovered_from(tmp_path, monkeypatch):
     monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path))
     write_audio(
@@ -85,7 +83,6 @@ def test_kills_during_packing_and_during_writing_are_recovered_from(tmp_path, mo
     )
 
 
-@pytest.mark.slow
 def test_a_read_only_cache_is_used_and_what_it_lacks_is_held_in_memory(tmp_path):
     """Root ignores permissions, so writing is refused by an audit hook."""
     folder, cache = write_model(tmp_path / "model"), str(tmp_path / "cache")

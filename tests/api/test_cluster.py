@@ -43,7 +43,6 @@ def two_nodes(monkeypatch):
     cluster.shutdown()
 
 
-@pytest.mark.slow
 def test_fifty_files_match_one_process_though_a_worker_is_killed(two_nodes, tmp_path):
     (folder := tmp_path / "archive").mkdir()
     names = list(TEXTS)[1:]

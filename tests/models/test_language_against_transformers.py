@@ -79,7 +79,6 @@ def test_real_weights(name):
     assert "".join(ours.chat(CONVERSATION, 12, 0)) == expected.rstrip("\ufffd")  # half a character
 
 
-@pytest.mark.slow
 def test_quantised_models_stay_near_f32(tmp_path):
     found = divergence.measure(SMOL, divergence.manual(), 1024, tmp_path)
     print({name: round(result.divergence, 4) for name, result in found.items()})

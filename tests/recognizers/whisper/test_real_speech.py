@@ -29,7 +29,8 @@ def test_the_benchmark_recording(base):
     recording = recordings.benchmark_recording()
     result = base.transcribe(recording.path)
     assert (result.language, result.untranscribed) == ("en", ())
-    assert score(recording.text, result.text).percent <= 10.57 + 0.5  # faster-whisper's, batched
+    # Our own bound: about four words more than the 10.73% that this model scores.
+    assert score(recording.text, result.text).percent <= 11.07
 
 
 def test_no_text_from_noise_or_music(base, corpus):
@@ -141,7 +142,6 @@ def test_words_without_spaces(base, language):
     assert len(found) > len(result.text) / 4
 
 
-@pytest.mark.slow
 def test_pooled_short_clips_stay_within_a_point_of_whole_windows(base):
     clips = recordings.short_clips()
 
