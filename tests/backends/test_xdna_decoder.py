@@ -19,7 +19,7 @@ from support.language_checkpoints import (
 )
 from support.laptop import DEVICES
 from wakeful import DeviceError, LanguageModel, Transcriber, WakefulWarning
-from wakeful.api.placement import Placer
+from wakeful.api.placement import assign_roles
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.reference import ReferenceBackend
@@ -178,20 +178,22 @@ def test_the_plan_counts_each_stages_traffic():
 def test_the_planner_chooses_by_the_model_and_then_by_real_timings(
     cpu_seconds, slowness, decodes, monkeypatch
 ):
-    placer, graph = Placer("xdna-sim", None, 1), block("gelu", 64, 64)
-    placer.accelerator.is_simulator = False
+    roles, graph = assign_roles("xdna-sim", None, 1), block("gelu", 64, 64)
+    roles.accelerator.is_simulator = False
     monkeypatch.setattr(CpuBackend, "estimate", lambda *_: cpu_seconds)
     monkeypatch.setattr("wakeful.backends.self_test.check_decoder", lambda _: slowness)
-    assert (placer.for_decoding(graph).placements[0].backend is not placer.host) == decodes
+    assert (
+        roles.with_decoder_for(graph).for_decoding(graph).placements[0].backend is not roles.host
+    ) == decodes
 
 
 def test_a_decoder_that_fails_its_check_is_passed_over_with_a_warning(monkeypatch):
-    placer = Placer("xdna-sim", None, 1)
-    placer.accelerator.is_simulator = False
+    roles = assign_roles("xdna-sim", None, 1)
+    roles.accelerator.is_simulator = False
     monkeypatch.setattr(CpuBackend, "estimate", lambda *_: 1)
     monkeypatch.setattr(simulator, "run", lambda *_: None)
     with pytest.warns(WakefulWarning, match="does not decode"):
-        assert placer.for_decoding(block("gelu", 64, 64)).placements[0].backend is placer.host
+        assert roles.with_decoder_for(block("gelu", 64, 64)).decoder is roles.host
 
 
 @pytest.mark.corpus
