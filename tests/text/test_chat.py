@@ -9,6 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -83,6 +84,14 @@ def test_streaming_never_splits_a_character(tokenizer, text):
     tokens = tokenizer._codec.encode(text).ids
     assert list(tokenizer.decode(tokens)) == list(text)
     assert "".join(tokenizer.decode(tokens + tokenizer._codec.encode("語").ids[:2])) == text
+
+
+def test_streaming_survives_invalid_bytes_and_flushes_a_reply_cut_short(folder):
+    tokenizer = Tokenizer(Checkpoint(folder))
+    vocabulary = {"<0x0A>": 0, "<0x80>": 1, "a": 2, "b\ufffd": 3}
+    tokenizer._codec = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+    tokenizer._codec.decoder = tokenizers.decoders.ByteFallback()
+    assert list(tokenizer.decode([0, 1, 2, 3])) == ["\n", "\ufffda", "b"]
 
 
 @given(st.lists(st.text("ab", max_size=4)), st.lists(st.text("ab", min_size=1), max_size=3))

@@ -63,7 +63,11 @@ class Tokenizer:
         return [token for piece in pieces for token in piece.ids]
 
     def decode(self, tokens: Iterable[int]) -> Iterator[str]:
-        """Whole characters only: a character's first bytes wait for the rest."""
+        """Stream the tokens' text. A character's first bytes wait for the rest.
+
+        `tokenizers.decoders.DecodeStream` cannot be flushed when a reply is cut short, and raises
+        when a model with byte tokens writes invalid UTF-8.
+        """
         # A token's text can depend on the one before it, so each piece is decoded after the last.
         shown: list[int] = []
         waiting: list[int] = []

@@ -88,6 +88,11 @@ def _download(repository: str, cache: Path, vet: Callable[[Path], object]) -> Pa
         snapshot_download(repository, cache_dir=cache, allow_patterns=[*_SMALL_FILES, *names])
     except WakefulError:
         raise
+    except errors.GatedRepoError as error:
+        raise ModelError(
+            f"model {repository!r} is gated: ask for access on its page at huggingface.co, "
+            "and log in with: hf auth login"
+        ) from error
     except errors.RepositoryNotFoundError as error:
         raise ModelError(
             f"unknown model {repository!r}: it is no folder here, and no model on huggingface.co "
