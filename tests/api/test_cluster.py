@@ -78,6 +78,16 @@ def test_fifty_files_match_one_process_though_a_worker_is_killed(two_nodes, tmp_
     assert by_time.index(many / "17.json") < 20  # the longest starts first
 
 
+def test_workers_import_nothing_from_the_working_folder(tmp_path):
+    write_audio(tmp_path / "thanks.flac", join("thanks"))
+    for name in ("random", "av", "tokenizers"):
+        (tmp_path / f"{name}.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w')")
+    python, *arguments = command("thanks.flac", ".", "--ray", "local")
+    done = subprocess.run([python, "-P", *arguments], cwd=tmp_path)  # as the installed command
+    assert not (tmp_path / "imported").exists()
+    assert done.returncode == 0 and (tmp_path / "thanks.json").exists()
+
+
 def test_a_local_cluster_resumes_and_starts_no_dashboard(tmp_path):
     (folder := tmp_path / "archive").mkdir()
     for name in ("command", "thanks"):

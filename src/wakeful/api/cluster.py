@@ -8,16 +8,15 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
+from typing import Any, NamedTuple
 
 from wakeful.audio.source import open_audio
 from wakeful.backends.devices import is_torch
 from wakeful.errors import AudioError, DeviceError, WakefulError, warn
 from wakeful.speech.transcript import Transcript
 
-_MOST_TRIES = 3
-_THREADS = 4  # of a worker, by default: more workers scale better than more threads
+_MAX_TRIES = 3
+_DEFAULT_THREADS = 4  # of a worker: more workers scale better than more threads
 _BYTES_PER_SECOND = 16_000  # guessed, of a file that does not say how long it is
 _PATIENCE_SECONDS = 60
 
@@ -32,6 +31,11 @@ class _RayWorker:
         with warnings.catch_warnings(action="ignore"):  # the transcript holds them
             (result,) = self._transcriber.transcribe_many([path], **options)
         return result
+
+
+class _Assignment(NamedTuple):
+    worker: Any
+    path: str | None  # None while the worker loads the model
 
 
 def expected_seconds(path: str) -> float:
@@ -52,12 +56,18 @@ def _ray() -> Any:
 
 @contextmanager
 def private_head() -> Iterator[dict[str, Any]]:
-    """For starting a cluster that reaches nothing beyond this machine. Yields its settings."""
+    """Yield the settings with which to start a cluster that reaches no other machine."""
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: use the loopback address
     # Even with the dashboard and the reports off, the dashboard's process starts, and asks the
     # clouds' metadata services where it is. So would finding a TPU, which /dev/accel passes for.
-    with patch.object(_ray()._private.node.Node, "start_api_server"):
+    # Ray has no switch for that process, so the method that starts it is replaced meanwhile.
+    node = _ray()._private.node.Node
+    start_api_server = node.start_api_server
+    node.start_api_server = lambda *_, **__: None
+    try:
         yield {"include_dashboard": False, "resources": {"TPU": 0}}
+    finally:
+        node.start_api_server = start_api_server
 
 
 @contextmanager
@@ -65,9 +75,10 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         with ExitStack() as starting:
             settings = starting.enter_context(private_head()) if address == "local" else {}
-            (ray := _ray()).init(
-                address, logging_level=logging.ERROR, log_to_driver=False, **settings
-            )
+            ray = _ray()
+            # Any other kind of job makes its workers import from the working folder first.
+            settings["job_config"] = ray.job_config.JobConfig(_client_job=True)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **settings)
     except (OSError, ValueError, RuntimeError) as error:
         raise DeviceError(f"cannot join the Ray cluster at {address}: {error}") from error
     try:
@@ -76,18 +87,15 @@ def _connected(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _needs(ray: Any, loading: Mapping[str, Any]) -> tuple[dict[str, int], int]:
-    """What a worker takes, and how many the cluster has room for."""
+def _worker_resources(ray: Any, loading: Mapping[str, Any]) -> tuple[dict[str, int], int]:
+    """The resources that a worker takes, and how many workers the cluster has room for."""
     wants_gpu = is_torch(loading["device"]) and loading["device"] != "torch:cpu"
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     nodes = [node for node in nodes if node.get("CPU") and (node.get("GPU") or not wants_gpu)]
-    threads = loading["threads"] or int(min([_THREADS, *(node["CPU"] for node in nodes)]))
+    threads = loading["threads"] or int(min([_DEFAULT_THREADS, *(node["CPU"] for node in nodes)]))
     needs = {"CPU": threads, "GPU": 1} if wants_gpu else {"CPU": threads}
-    if not (
-        room := sum(
-            int(min(node[name] // count for name, count in needs.items())) for node in nodes
-        )
-    ):
+    room = sum(int(min(node[name] // count for name, count in needs.items())) for node in nodes)
+    if not room:
         raise DeviceError(f"no machine of the Ray cluster has {needs} for a worker")
     return {f"num_{name.lower()}s": count for name, count in needs.items()}, room
 
@@ -95,54 +103,59 @@ def _needs(ray: Any, loading: Mapping[str, Any]) -> tuple[dict[str, int], int]:
 def transcribe_on_cluster(
     address: str, paths: Sequence[str], loading: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Generator[tuple[str, Transcript | AudioError], None, None]:
-    """They are started in the order given, and come as they finish."""
+    """Start the recordings in the order given, and yield each one's result as it finishes."""
     with _connected(address) as ray:
-        needs, room = _needs(ray, loading)
-        loading = {**loading, "threads": needs["num_cpus"]}
+        resources, room = _worker_resources(ray, loading)
+        loading = {**loading, "threads": resources["num_cpus"]}
         if Path(loading["model"]).is_dir():
             loading["model"] = str(Path(loading["model"]).absolute())
-        actors, waiting, tries = (
-            ray.remote(**needs)(_RayWorker),
-            deque(paths),
-            Counter[str | None](),
-        )
-        # A worker gets a file only when it has answered, so one that cannot be placed holds none.
-        running: dict[Any, tuple[Any, str | None]] = {}
+        worker_class = ray.remote(**resources)(_RayWorker)
+        waiting = deque(paths)
+        running: dict[Any, _Assignment] = {}  # by Ray's reference to the call
+        losses = Counter[str | None]()  # of workers, by their assignment's path
 
-        def start() -> None:
-            worker = actors.remote()
-            running[worker.load.remote(loading)] = worker, None
+        def start_worker() -> None:
+            worker = worker_class.remote()
+            running[worker.load.remote(loading)] = _Assignment(worker, None)
+
+        def is_transcribing() -> bool:
+            return any(assignment.path for assignment in running.values())
 
         for _ in range(min(room, len(paths))):
-            start()
-        while waiting or any(path for _, path in running.values()):
-            if not (done := ray.wait(list(running), timeout=_PATIENCE_SECONDS)[0]):
-                if not any(path for _, path in running.values()):
+            start_worker()
+        while waiting or is_transcribing():
+            finished, _ = ray.wait(list(running), timeout=_PATIENCE_SECONDS)
+            if not finished:
+                if not is_transcribing():
                     warn("still waiting for a worker to start")
                 continue
-            worker, path = running.pop(done[0])
+            worker, path = running.pop(finished[0])
             try:
-                result = ray.get(done[0])
+                result = ray.get(finished[0])
             except ray.exceptions.RayError as error:
-                if isinstance(cause := getattr(error, "cause", error), WakefulError):
+                cause = getattr(error, "cause", error)
+                if isinstance(cause, WakefulError):
                     raise cause from None
                 ray.kill(worker)
-                tries[path] += 1
-                said = str(cause).strip().partition("\n")[0]
-                if path is None and tries[None] >= _MOST_TRIES * room:
-                    raise DeviceError(f"the workers cannot start: {said}") from error
-                if path and tries[path] == _MOST_TRIES:
-                    yield path, AudioError(f"{path}: {_MOST_TRIES} workers were lost on it: {said}")
-                elif path:
+                losses[path] += 1
+                reason = str(cause).strip().partition("\n")[0]
+                if path is None:
+                    if losses[None] >= _MAX_TRIES * room:
+                        raise DeviceError(f"the workers cannot start: {reason}") from error
+                elif losses[path] < _MAX_TRIES:
                     warn(f"a worker was lost; {path} is tried again")
                     waiting.appendleft(path)
-                start()
+                else:
+                    yield (
+                        path,
+                        AudioError(f"{path}: {_MAX_TRIES} workers were lost on it: {reason}"),
+                    )
+                start_worker()
                 continue
+            # A worker gets a file only when it has answered, so one that cannot be placed has none.
             if waiting:
-                following = waiting.popleft()
-                running[worker.transcribe.remote(str(Path(following).absolute()), options)] = (
-                    worker,
-                    following,
-                )
+                next_path = waiting.popleft()
+                call = worker.transcribe.remote(str(Path(next_path).absolute()), options)
+                running[call] = _Assignment(worker, next_path)
             if path:
                 yield path, result
