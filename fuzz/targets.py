@@ -18,6 +18,7 @@ import numpy as np
 import xxhash
 
 from benchmarks.shapes import SHAPES
+from support.tiles import unshuffle
 from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
 from wakeful.models import language, whisper
@@ -129,7 +130,7 @@ def bfp16_buffer(data):
         assert error <= np.abs(floats).max(initial=0) / 64 + 2.0**-133
     with suppress(ValueError):
         tile, tiled = (8 * (len(data) % 4), 32 * (len(data) % 5)), np.resize(blocks, (16, 16, 9))
-        assert (bfp16.unshuffle(bfp16.shuffle(tiled, *tile), *tile) == tiled).all()
+        assert (unshuffle(bfp16.shuffle(tiled, *tile), tile[1]) == tiled).all()
 
 
 def tool_call(data):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+ROOT = Path("/")
+
 
 def read_line(path: Path) -> str:
     try:
@@ -11,18 +13,18 @@ def read_line(path: Path) -> str:
         return ""
 
 
-def _folders(root: Path, controller: str) -> Iterator[Path]:
+def _folders(controller: str) -> Iterator[Path]:
     """Those of this process's groups and of their ancestors, in either version."""
-    for line in read_line(root / "proc/self/cgroup").splitlines():
+    for line in read_line(ROOT / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             for level in (Path(group), *Path(group).parents):
-                yield root / "sys/fs/cgroup" / controllers / str(level).lstrip("/")
+                yield ROOT / "sys/fs/cgroup" / controllers / str(level).lstrip("/")
 
 
-def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
+def cpu_quotas() -> Iterator[int]:
     """In whole CPUs."""
-    for folder in _folders(root, "cpu"):
+    for folder in _folders("cpu"):
         quota, _, period = read_line(folder / "cpu.max").partition(" ")
         if not quota:
             quota, period = (read_line(folder / f"cpu.cfs_{n}_us") for n in ("quota", "period"))
@@ -30,8 +32,8 @@ def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
             yield int(quota) // int(period)
 
 
-def memory_limits(root: Path = Path("/")) -> Iterator[int]:
-    for folder in _folders(root, "memory"):
+def memory_limits() -> Iterator[int]:
+    for folder in _folders("memory"):
         limit = read_line(folder / "memory.max") or read_line(folder / "memory.limit_in_bytes")
         if limit.isdigit():
             yield int(limit)

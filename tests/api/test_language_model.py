@@ -47,12 +47,12 @@ def test_the_cpu_agrees_with_the_reference(family, folders):
 
 @pytest.mark.parametrize("precision", ["f32", "int8", "int4"])
 @pytest.mark.parametrize("family", KINDS)
-def test_whole_chunked_and_single_rows_have_the_same_bits(family, precision, folders):
+def test_whole_chunked_and_single_rows_have_the_same_bits(family, precision, folders, monkeypatch):
     mind, tokens = LanguageModel(folders[family], precision=precision), random_tokens(2 * CHUNK + 1)
     sizes, chunked = step_sizes(mind), mind.logits(tokens)
     assert sizes == [CHUNK, CHUNK, 1]
     for rows in (len(tokens), 1, 37):
-        mind._batcher.engine.rows_per_step = rows
+        monkeypatch.setattr("wakeful.text.engine.TextEngine.rows_per_step", rows)
         np.testing.assert_array_equal(mind.logits(tokens), chunked)
         assert sizes[-2 if rows < len(tokens) else -1] == rows
 

@@ -90,7 +90,7 @@ def test_any_order_and_any_cut_give_the_same_bits(family, folders, npu, monkeypa
     monkeypatch.setattr(scheduler.Schedule, "_rank", lambda *_: rng.random())
     npu.after_run = lambda *_: time.sleep(rng.random() / 500)
     for rows in (CHUNK * 8, CHUNK * 8, CHUNK, 100):
-        mind._batcher.engine.rows_per_step = rows
+        monkeypatch.setattr("wakeful.text.engine.TextEngine.rows_per_step", rows)
         np.testing.assert_array_equal(mind.logits(tokens), expected)
     np.testing.assert_array_equal(mind.logits(tokens[:3]), expected[:3])
     assert len(npu.compiled) == compiled

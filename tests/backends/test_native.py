@@ -14,7 +14,7 @@ from support import boundary, op_table
 from wakeful import _native
 from wakeful.backends.cpu import tiers
 from wakeful.backends.cpu.backend import CpuBackend
-from wakeful.backends.cpu.threads import default_threads
+from wakeful.backends.cpu.threads import thread_count
 from wakeful.graph.protocols import Scratch
 
 on_linux = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
@@ -123,7 +123,8 @@ def test_threads_follow_cores_affinity_and_quota(files, expected, tmp_path, monk
     for name, text in (files | {"proc/self/cgroup": "3:cpu,cpuacct:/docker/x\n0::/a/b"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert default_threads(tmp_path) == expected
+    monkeypatch.setattr("wakeful.cgroups.ROOT", tmp_path)
+    assert thread_count(None) == expected
 
 
 def test_a_tier_that_the_processor_lacks_is_refused(monkeypatch):

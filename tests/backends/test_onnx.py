@@ -27,8 +27,22 @@ from wakeful.runtime.executable import Executable, allocate_cache
 from wakeful.runtime.planner import plan
 
 pytestmark = pytest.mark.npu
+
+
+class OnnxRuntimeCpu(runtimes.OnnxRuntime):
+    def __init__(self):
+        super().__init__("pip install onnxruntime")
+
+    def _open(self, model):
+        options = self._ort.SessionOptions()
+        options.intra_op_num_threads = 1
+        # Or it would round an integer matmul's input again, to 8 bits in blocks.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        return self._ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 RUNTIMES = {
-    "onnxruntime-cpu": runtimes.OnnxRuntime,
+    "onnxruntime-cpu": OnnxRuntimeCpu,
     "openvino-cpu": lambda: runtimes.OpenVino(
         "CPU", INFERENCE_PRECISION_HINT="f32", INFERENCE_NUM_THREADS="1"
     ),
@@ -139,7 +153,7 @@ def test_the_runtime_may_not_fall_back_by_itself():
 
     graph = OnnxWriter(17)
     graph.output(graph.op("Det", graph.input("x", 1, 3, 3)), "y", 1)
-    runtimes.OnnxRuntime().load(graph.finish())
+    OnnxRuntimeCpu().load(graph.finish())
     with pytest.raises(Exception, match="fallback to CPU EP has been explicitly disabled"):
         runtimes.Qnn("SC8380XP").compile(graph.finish())
 

@@ -119,10 +119,12 @@ def test_sums_kept_in_f32_remove_the_error_of_writing_back_in_bf16():
     rng = np.random.default_rng(0)
     x, matrix = op_table.normal(rng, 8, 2048), op_table.normal(rng, 128, 2048)
     kept = Product.for_width(NPU1, "bf16", 1024)
-    errors = [
-        op_table.relative_error(multiplier(product, matrix)(x), x @ matrix.T)
-        for product in (kept, replace(kept, sums="bf16"))
-    ]
+    written_back = np.zeros((len(x), len(matrix)), "f4")
+    for tile in np.split(np.arange(2048), 2048 // 64):
+        bits = (written_back + x[:, tile] @ matrix[:, tile].T).view("u4")
+        written_back = ((bits + (bits >> 31) * 0xFFFF) & 0xFFFF0000).view("f4")  # a core floors
+    found = multiplier(kept, matrix)(x), written_back
+    errors = [op_table.relative_error(sums, x @ matrix.T) for sums in found]
     assert errors[0] < 0.004 and errors[1] > 0.02
 
 

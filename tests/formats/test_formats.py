@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from support import op_table
+from support.tiles import unshuffle
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.devices import open_accelerator
 from wakeful.formats import bf16, bfp16
@@ -35,8 +36,14 @@ matrices = arrays(
         ([0] * 8, "00" * 9),
     ],
 )
-def test_bfp16_with_floor_rounding_gives_upstreams_bytes(values, expected):
-    assert bfp16.encode(np.array([values], "f4"), "floor").tobytes() == bytes.fromhex(expected)
+def test_bfp16_has_upstreams_layout(values, expected):
+    """Upstream rounds down, and so can reach a mantissa of -128, which we never write."""
+    values, theirs = np.array([values], "f4"), np.frombuffer(bytes.fromhex(expected), "u1")
+    step = 2.0 ** (int(theirs[0]) - 133)
+    floored = np.floor(values.astype("f8") / step) * step
+    np.testing.assert_array_equal(bfp16.decode(theirs[None, None]), floored)
+    ours = bfp16.encode(np.maximum(floored, -127 * step).astype("f4"))
+    assert ours.tobytes() == bytes([theirs[0], *np.where(theirs[1:] == 0x80, 0x81, theirs[1:])])
 
 
 def test_the_shuffle_gives_upstreams_order():
@@ -53,7 +60,7 @@ def test_unshuffling_undoes_shuffling(bands, widths, down, across):
         np.random.default_rng(0).integers(256, size=shape, dtype="u1"),
         (8 * bands, 64 * widths),
     )
-    np.testing.assert_array_equal(bfp16.unshuffle(bfp16.shuffle(blocks, *tile), *tile), blocks)
+    np.testing.assert_array_equal(unshuffle(bfp16.shuffle(blocks, *tile), tile[1]), blocks)
 
 
 @given(matrices)
@@ -74,10 +81,8 @@ def test_bfp16_holds_a_gaussian_matrix_within_one_percent_and_refuses_infinity()
 
 
 @given(matrices)
-def test_bf16_rounds_to_even_or_downwards(rows):
+def test_bf16_rounds_to_even(rows):
     np.testing.assert_array_equal(bf16.encode(rows), rows.astype(ml_dtypes.bfloat16).view("u2"))
-    floor = bf16.decode(bf16.encode(rows, "floor"))
-    assert ((floor <= rows) & (rows - floor <= np.abs(rows) / 128 + 1e-40)).all()
 
 
 @pytest.mark.parametrize("format", [bf16, bfp16])

@@ -22,8 +22,7 @@ class Timed(Backend, Protocol):
 
 
 class Npu(Timed, Protocol):
-    @property
-    def is_simulator(self) -> bool: ...
+    is_simulator: bool
 
     @property
     def decoder(self) -> Timed | None:
@@ -136,7 +135,8 @@ def accelerator_named(device: str | None) -> Accelerator | None:
 
 
 def takes_whole_models(device: str | None) -> bool:
-    return bool((found := accelerator_named(device)) and found.takes_whole_models)
+    accelerator = accelerator_named(device)
+    return accelerator is not None and accelerator.takes_whole_models
 
 
 def check_name(device: str) -> None:

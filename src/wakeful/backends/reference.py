@@ -1,20 +1,20 @@
 """Plain NumPy. This file defines what each op means; every other back end is tested against it."""
 
-import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.backends.interpreter import Interpreter, NodeCall
 from wakeful.formats import static
 from wakeful.graph import ops
 from wakeful.graph.cost import operations
-from wakeful.graph.protocols import Buffer, Scratch, State, Weights
+from wakeful.graph.protocols import Buffer, State, Weights
 from wakeful.graph.selection import select
-from wakeful.graph.structure import Floats, Graph, Node, Step
+from wakeful.graph.structure import Floats, Graph, Node
 
 Array = NDArray[Any]
 Read = Callable[[ops.Tensor], Floats]
@@ -82,14 +82,14 @@ def static_linear(dense: ops.Dense, read: Read, levels: Array, step: float) -> A
     return np.asarray(result * weights.units * step + (read(dense.bias) if dense.bias else 0))
 
 
-def lstm(op: ops.Lstm, read: Read, gates: Array, state: Array) -> tuple[Array, Array]:
+def lstm(op: ops.Lstm, read: Read, gates: Array, state: Array) -> list[Array]:
     hidden, cell = np.split(state[0], 2)
     rows = np.empty((len(gates), len(hidden)))
     for index, row in enumerate(gates):
         admit, keep, candidate, emit = np.split(row + affine(hidden, op.recurrent, read), 4)
         cell = sigmoid(keep) * cell + sigmoid(admit) * np.tanh(candidate)
         rows[index] = hidden = sigmoid(emit) * np.tanh(cell)
-    return np.maximum(rows, 0) if op.rectified else rows, np.concatenate([hidden, cell])[None]
+    return [np.maximum(rows, 0) if op.rectified else rows, np.concatenate([hidden, cell])[None]]
 
 
 def by_head(x: Array, heads: int) -> Array:
@@ -121,7 +121,7 @@ def top_tokens(op: ops.TopTokens, read: Read, *inputs: Array) -> list[Array]:
 class ReferenceCache:
     def __init__(self, spec: ops.CacheSpec, slots: int) -> None:
         shape = (slots, spec.layers, spec.capacity)
-        self.keys = np.zeros((*shape, spec.heads * spec.head_size), np.float32)
+        self.keys = np.zeros((*shape, spec.width), np.float32)
         self.values = np.zeros(self.keys.shape, np.float32)
         self.biases = np.zeros(shape, np.float32)
 
@@ -188,7 +188,7 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
         case ops.Conv1d():
             return [conv1d(op, read, x)]
         case ops.Lstm():
-            return list(lstm(op, read, *inputs))
+            return lstm(op, read, *inputs)
         case ops.Attention():
             q, k, v, bias = inputs
             return [attention(q, k, v, 0.0 if bias is None else bias[:, 0], op.heads)]
@@ -211,31 +211,6 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return use_cache(op, state[op.cache.name], *inputs)
 
 
-class ReferenceProgram:
-    def __init__(self, segment: Graph, weights: Weights) -> None:
-        self._segment = segment
-        self._read = cache(weights.read)
-
-    def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, Array]:
-        segment = self._segment
-        live = {v: np.asarray(step[v.name], v.dtype).reshape(-1, v.width) for v in segment.inputs}
-        last_reader = {value: node for node in segment.nodes for value in node.inputs}
-        seconds = []
-        for node in segment.nodes:
-            start = time.perf_counter()
-            inputs = [value and live[value] for value in node.inputs]
-            results = evaluate(node.op, self._read, state, *inputs)
-            for made, result in zip(node.outputs, results, strict=True):
-                live[made] = result.astype(made.dtype).reshape(-1, made.width)
-            for value in node.inputs:
-                if value and last_reader[value] is node and value not in segment.outputs:
-                    live.pop(value, None)
-            seconds.append(time.perf_counter() - start)
-        if scratch.observer:
-            scratch.observer(segment, step, seconds)
-        return {value.name: live[value] for value in segment.outputs}
-
-
 class ReferenceBackend:
     name = "reference"
     patience = np.inf
@@ -250,11 +225,16 @@ class ReferenceBackend:
 
     def footprint(self, held: Graph | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):
-            return 8 * held.layers * held.capacity * held.heads * held.head_size
+            return 4 * held.values_per_slot
         return 4 * sum(prod(tensor.shape) for tensor in held.tensors)
 
     def allocate(self, spec: ops.CacheSpec, slots: int) -> ReferenceCache:
         return ReferenceCache(spec, slots)
 
-    def compile(self, segment: Graph, weights: Weights) -> ReferenceProgram:
-        return ReferenceProgram(segment, weights)
+    def compile(self, segment: Graph, weights: Weights) -> Interpreter:
+        read = cache(weights.read)
+        calls = [
+            NodeCall(node.inputs, node.outputs, partial(evaluate, node.op, read), needs_rows=False)
+            for node in segment.nodes
+        ]
+        return Interpreter(segment, calls)

@@ -37,7 +37,8 @@ def _decoder_layer() -> tuple[Graph, Step]:
     """Attention, both kinds of feed-forward block and the vocabulary, over several runs each."""
     rows, width, inner, size = 4, 512, 2048, 8192
     graph = Builder("self-test-decoder", rows=rows, biases=0)
-    cache, x = ops.CacheSpec("self", 1, 8, 64, rows), graph.floats("x", "rows", width)
+    cache = ops.CacheSpec("self", layers=1, heads=8, head_size=64, capacity=rows)
+    x = graph.floats("x", "rows", width)
     q, k, v = graph.multi_linear(x, *(dense(name, width, width) for name in "qkv"))
     slots = graph.ints("slots", "rows")
     graph.cache_write(cache, 0, k, v, slots, graph.ints("positions", "rows"))
@@ -67,15 +68,17 @@ def _run(
         try:
             seconds = []
             for _ in range(times):
-                start, result = time.perf_counter(), program.run(given, state, Scratch())
+                start = time.perf_counter()
+                result = program.run(given, state, Scratch())
                 seconds.append(time.perf_counter() - start)
             outcome.set_result((result, min(seconds)))
         except BaseException as error:
             outcome.set_exception(error)
 
     Thread(target=work, daemon=True).start()
+    patience = min(backend.patience, 120)
     try:
-        return outcome.result(patience := min(backend.patience, 120))
+        return outcome.result(patience)
     except TimeoutError:
         raise DeviceError(f"its self-test gave no answer in {patience:g} s") from None
 
@@ -107,9 +110,8 @@ def measure_slowness(backend: Backend) -> float:
 def check_decoder(backend: Backend) -> float:
     """Raises DeviceError if it decodes wrongly. Returns its measured time over its estimate."""
     graph, step = _decoder_layer()
-    (found, seconds), (expected, _) = (
-        _run(on, graph, 2, step) for on in (backend, ReferenceBackend())
-    )
+    found, seconds = _run(backend, graph, times=2, step=step)
+    expected, _ = _run(ReferenceBackend(), graph, step=step)
     _checked_error(found["y"], expected["y"])
     _checked_error(*((o["logprobs"] - o["logprobs"][:, :1])[:, :4] for o in (found, expected)))
     return seconds / backend.estimate(graph)

@@ -7,13 +7,11 @@ mantissas, and a value is its mantissa times 2^(E - 133).
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.formats.bf16 import Rounding
-
 BLOCK, BLOCK_BYTES = 8, 9
 _BIAS = 133
 
 
-def encode(rows: NDArray[np.float32], rounding: Rounding = "nearest") -> NDArray[np.uint8]:
+def encode(rows: NDArray[np.float32]) -> NDArray[np.uint8]:
     """`[rows, blocks, 9]`. A ragged row is padded with zeros."""
     padded = np.pad(np.asarray(rows, np.float32), ((0, 0), (0, -rows.shape[1] % BLOCK)))
     blocks = padded.reshape(len(rows), padded.shape[1] // BLOCK, BLOCK)
@@ -24,7 +22,7 @@ def encode(rows: NDArray[np.float32], rounding: Rounding = "nearest") -> NDArray
     if (exponents == 255).any():
         raise ValueError("BFP16 cannot hold infinity or NaN")
     scaled = np.ldexp(blocks, _BIAS - exponents.astype(np.int32))
-    mantissas = np.floor(scaled) if rounding == "floor" else np.clip(np.rint(scaled), -127, 127)
+    mantissas = np.clip(np.rint(scaled), -127, 127)
     return np.concatenate([exponents, mantissas.astype(np.int8).view(np.uint8)], axis=2)
 
 
@@ -54,18 +52,14 @@ def decode(blocks: NDArray[np.uint8]) -> NDArray[np.float32]:
     return values.reshape(len(blocks), blocks.shape[1] * BLOCK)
 
 
-def _check_tiles(blocks: NDArray[np.uint8], height: int, width: int) -> None:
-    is_tile = height > 0 and width > 0 and not (height % 8 or width % 64)
-    if not is_tile or len(blocks) % height or blocks.shape[1] * BLOCK % width:
-        raise ValueError(f"tiles of {height} x {width} do not fill the matrix in whole sub-tiles")
-
-
 def shuffle(blocks: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]:
     """Within each tile of `height` rows by `width` values, lay the 8 x 8 sub-tiles end to end.
 
     A DMA moves four-byte words, and so cannot do this to nine-byte blocks.
     """
-    _check_tiles(blocks, height, width)
+    is_tile = height > 0 and width > 0 and not (height % 8 or width % 64)
+    if not is_tile or len(blocks) % height or blocks.shape[1] * BLOCK % width:
+        raise ValueError(f"tiles of {height} x {width} do not fill the matrix in whole sub-tiles")
     across = blocks.shape[1] * BLOCK // width
     # [band of 8 rows, row, tile, block] -> [band, tile, block, row], and back into the rectangle.
     bands = blocks.reshape(-1, 8, across, width // BLOCK, BLOCK_BYTES).transpose(0, 2, 3, 1, 4)
@@ -74,11 +68,3 @@ def shuffle(blocks: NDArray[np.uint8], height: int, width: int) -> NDArray[np.ui
         .swapaxes(1, 2)
         .reshape(blocks.shape)
     )
-
-
-def unshuffle(blocks: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]:
-    _check_tiles(blocks, height, width)
-    across = blocks.shape[1] * BLOCK // width
-    bands = blocks.reshape(-1, 8, across, width // BLOCK, BLOCK_BYTES).swapaxes(1, 2)
-    bands = bands.reshape(-1, across, width // BLOCK, 8, BLOCK_BYTES)
-    return bands.transpose(0, 3, 1, 2, 4).reshape(blocks.shape)

@@ -1,5 +1,7 @@
 """The calls with which a model describes itself, once, at load."""
 
+from dataclasses import replace
+
 from wakeful.graph import ops
 from wakeful.graph.ops import Activation, CacheSpec, Dense, Tensor
 from wakeful.graph.selection import RANGES, REQUEST_WIDTH, SUMMARY_WIDTH
@@ -23,12 +25,12 @@ class Builder:
 
     def output(self, name: str, value: Value) -> None:
         """Name a result that no node reads."""
-        named = Value(name, value.axis, value.width, value.integer)
+        named = replace(value, name=name)
         self._outputs.append(named)
         for index, node in enumerate(self._nodes):
             if value in node.outputs:
                 outputs = tuple(named if made == value else made for made in node.outputs)
-                self._nodes[index] = Node(node.op, node.inputs, outputs, node.part)
+                self._nodes[index] = replace(node, outputs=outputs)
 
     def finish(self) -> Graph:
         nodes, outputs = tuple(self._nodes), tuple(self._outputs)

@@ -23,16 +23,11 @@ def total(costs: Iterable[Cost]) -> Cost:
 
 def weight_count(op: ops.Op) -> int:
     """The matrix entries that each row is multiplied by."""
-    match op:
-        case ops.Linear() | ops.StaticLinear():
-            return sum(prod(part.weight.shape) for part in op.parts)
-        case ops.GatedLinear():
-            return 2 * prod(op.up.weight.shape)
-        case ops.Conv1d(dense=dense) | ops.Lstm(recurrent=dense):
-            return prod(dense.weight.shape)
-        case ops.TopTokens() | ops.Logits():
-            return prod(op.table.shape)
-    return 0
+    return sum(prod(matrix.weight.shape) for matrix in ops.matrices_of(op))
+
+
+def npu_weight_bytes(op: ops.Op) -> int:
+    return weight_count(op) * (1 if isinstance(op, ops.StaticLinear) else 2)
 
 
 def operations(node: Node, rows: Mapping[str, int], cached_keys: float | None = None) -> float:

@@ -42,6 +42,14 @@ class CacheSpec:
     least_bits: int = 8  # more where a few channels of the keys dwarf the others
     has_outlying_keys: bool = False  # whether they do so by more than a rotation can mend
 
+    @property
+    def width(self) -> int:
+        return self.heads * self.head_size
+
+    @property
+    def values_per_slot(self) -> int:
+        return 2 * self.layers * self.capacity * self.width
+
 
 @dataclass(frozen=True)
 class Embed:
@@ -271,6 +279,20 @@ Op = (
     | Activate
     | Join
 )
+
+
+def matrices_of(op: Op) -> tuple[Dense, ...]:
+    """The matrices that an op multiplies its input by, in the order of their outputs."""
+    match op:
+        case Linear() | StaticLinear():
+            return op.parts
+        case GatedLinear():
+            return op.gate, op.up
+        case Conv1d(dense=dense) | Lstm(recurrent=dense):
+            return (dense,)
+        case TopTokens() | Logits():
+            return (Dense(op.table),)
+    return ()
 
 
 def tensors_of(thing: object) -> Iterator[Tensor]:

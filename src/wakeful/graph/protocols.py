@@ -4,11 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from numpy.typing import NDArray
-
 from wakeful.graph.cost import Cost
 from wakeful.graph.ops import CacheSpec, Tensor
-from wakeful.graph.structure import Floats, Graph, Node, Step
+from wakeful.graph.structure import Arrays, Floats, Graph, Node, Step
 
 
 class Weights(Protocol):
@@ -18,7 +16,7 @@ class Weights(Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever the weights may have."""
+        """A text that changes whenever the weights may have."""
 
     def read(self, tensor: Tensor) -> Floats: ...
 
@@ -51,16 +49,12 @@ class Scratch:
 class Program(Protocol):
     """Owns no state, so several threads may run it, each with its own scratch."""
 
-    def run(self, step: Step, state: State, scratch: Scratch) -> dict[str, NDArray[Any]]: ...
+    def run(self, step: Step, state: State, scratch: Scratch) -> Arrays: ...
 
 
 class Backend(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def patience(self) -> float:
-        """The seconds after which a segment that has not come back counts as hung."""
+    name: str
+    patience: float  # the seconds after which a segment that has not come back counts as hung
 
     def declines(self, node: Node) -> str | None:
         """Why it cannot run the node, or None if it can."""

@@ -1,12 +1,12 @@
 """Values, nodes, and the segments that back ends compile."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from wakeful.graph.ops import CacheOp, CacheSpec, Conv1d, Op, Tensor, tensors_of
 
@@ -28,6 +28,9 @@ class Value:
     @property
     def dtype(self) -> type[np.int32] | type[np.float32]:
         return np.int32 if self.integer else np.float32
+
+    def as_array(self, data: ArrayLike) -> NDArray[Any]:
+        return np.asarray(data, self.dtype).reshape(-1, self.width)
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,22 @@ class Graph:
             (node.op, node.inputs[0].axis, node.outputs[0].axis)
             for node in self.nodes
             if isinstance(node.op, Conv1d) and node.inputs[0] is not None
+        ]
+
+    def cut(self, run: range, name: str, also_needed: Iterable[Value | None] = ()) -> "Graph":
+        """A run of the nodes as a graph, whose outputs are what is needed after it."""
+        nodes = self.nodes[run.start : run.stop]
+        read_later = (value for node in self.nodes[run.stop :] for value in node.inputs)
+        needed = {*self.outputs, *read_later, *also_needed}
+        outputs = tuple(value for node in nodes for value in node.outputs if value in needed)
+        return replace(self, name=name, nodes=nodes, outputs=outputs)
+
+    def last_reads(self, reads: Sequence[Sequence[Value | None]]) -> list[set[Value]]:
+        """For each of a series of readers, the values that can be freed once it has run."""
+        last = {value: index for index, values in enumerate(reads) for value in values}
+        return [
+            {value for value in values if value and last[value] == index} - set(self.outputs)
+            for index, values in enumerate(reads)
         ]
 
     def rows(self, step: Step) -> dict[str, int]:

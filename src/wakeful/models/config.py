@@ -76,12 +76,14 @@ class ModelConfig:
         return float(real)
 
     def flag(self, name: str, default: bool) -> bool:
-        if not isinstance(flag := self.get(name, default), bool):
+        flag = self.get(name, default)
+        if not isinstance(flag, bool):
             raise self.refuse(name, "but must be true or false")
         return flag
 
     def section(self, name: str) -> "ModelConfig":
-        if not isinstance(values := self.get(name, {}), dict):
+        values = self.get(name, {})
+        if not isinstance(values, dict):
             raise self.refuse(name, "but must be an object")
         return ModelConfig(values, f"{self.source}: {name}")
 

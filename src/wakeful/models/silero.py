@@ -38,9 +38,8 @@ def _read_tensors() -> dict[str, Floats]:
         *sizes, name = struct.unpack_from(f"<{rank}i{name_bytes}s", data, at + 12)
         at += 12 + 4 * rank + name_bytes
         array = np.frombuffer(data, "<f2" if is_half else "<f4", prod(sizes), at)
-        tensors[name.decode().removeprefix("_model.")] = array.astype(np.float32).reshape(
-            sizes[::-1]
-        )
+        name = name.decode().removeprefix("_model.")
+        tensors[name] = array.astype(np.float32).reshape(sizes[::-1])
         at += array.nbytes
     return tensors
 
@@ -82,9 +81,8 @@ def network() -> tuple[Graph, ArrayWeights]:
     )
     state = graph.floats("state", "state", STATE_WIDTH)
     x, state = graph.lstm(graph.linear(x, admit), state, recur, rectified=True)
-    head = layer(
-        "head", *(stored[f"decoder.decoder.2.{kind}"][None] for kind in ("weight", "bias"))
-    )
+    weight, bias = stored["decoder.decoder.2.weight"], stored["decoder.decoder.2.bias"]
+    head = layer("head", weight[None], bias[None])
     graph.output("logit", graph.linear(x, head))
     graph.output("next_state", state)
     return graph.finish(), ArrayWeights("silero", arrays)

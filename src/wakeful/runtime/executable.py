@@ -33,9 +33,8 @@ def tasks_of(
             needs = {first + makers[name] for name in names if name in makers}
             if first:
                 needs |= {first - len(segments) + makers[carried[n]] for n in names if n in carried}
-            used = {
-                (n.op.cache.name, n.op.layer) for n in segment.nodes if isinstance(n.op, CacheOp)
-            }
+            cache_ops = (node.op for node in segment.nodes if isinstance(node.op, CacheOp))
+            used = {(op.cache.name, op.layer) for op in cache_ops}
             needs |= {last_users[layer] for layer in used if layer in last_users}
             last_users |= dict.fromkeys(used, first + at)
             tasks.append(Task(backend.name, seconds[at], frozenset(needs)))
@@ -57,17 +56,13 @@ class Executable:
             except DeviceError as error:
                 return self._recover(plan, backend, f"cannot compile {segment.name}", error)
         self.plan, self._programs = plan, programs
-        self.takes_batches = len(programs) == 1 and isinstance(programs[0][2], Batching)
         self._tasks: dict[tuple[object, ...], list[Task]] = {}  # by chunks, and what is carried
         return None
 
     def _recover(self, plan: Plan, backend: Backend, failure: str, cause: BaseException) -> None:
         is_ours = isinstance(cause, WakefulError) and not isinstance(cause, DeviceError)
-        if (
-            is_ours
-            or backend is plan.host
-            or isinstance(cause, MemoryError | KeyboardInterrupt | DeviceMemoryError)
-        ):
+        is_fatal = isinstance(cause, MemoryError | KeyboardInterrupt | DeviceMemoryError)
+        if is_ours or is_fatal or backend is plan.host:
             raise cause
         # A cache cannot be got back from a device that has failed.
         holds_cache = any(segment.caches for on, segment in plan.segments() if on is backend)
@@ -83,22 +78,27 @@ class Executable:
         return [(backend, segment) for backend, segment, _ in self._programs]
 
     @property
+    def takes_batches(self) -> bool:
+        return len(self._programs) == 1 and isinstance(self._programs[0][2], Batching)
+
+    @property
     def devices(self) -> list[str]:
         return list(dict.fromkeys(backend.name for backend, _, _ in self._programs))
 
     def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
-        backend, segment, _ = first = self._programs[0]
+        backend, segment, program = self._programs[0]
         if len(self._programs) > 1 or backend.patience < math.inf:  # a hang needs watching for
             return self.run_chunks([step], state, scratch, {})[0]
         try:
-            return _traced(*first, 0, step, state, scratch)
+            return _traced(backend, segment, program, 0, step, state, scratch)
         except Exception as error:
             self._recover(self.plan, backend, f"failed in {segment.name}", error)
             return self.run(step, state, scratch)
 
     def run_batch(self, steps: Sequence[Step], state: State) -> list[dict[str, Any]]:
         """If it `takes_batches`."""
-        ((backend, segment, program),), start = self._programs, time.perf_counter()
+        backend, segment, program = self._programs[0]
+        start = time.perf_counter()
         assert isinstance(program, Batching)
         try:
             outputs = program.run_batch(steps, state)
@@ -116,7 +116,9 @@ class Executable:
             chunks = _Chunks(self.graph, programs, steps, carried, state, scratch)
             segments = [(backend, segment) for backend, segment, _ in programs]
             patience = {backend.name: backend.patience for backend, _ in segments}
-            if (tasks := self._tasks.get(key := (len(steps), *carried))) is None:
+            key = len(steps), *carried
+            tasks = self._tasks.get(key)
+            if tasks is None:
                 tasks = self._tasks[key] = tasks_of(segments, len(steps), carried)
             try:
                 run_tasks(tasks, chunks.perform, plan.host.name, patience)
@@ -128,7 +130,8 @@ class Executable:
 
 
 def _traced(backend: Backend, segment: Graph, program: Program, chunk: int, *given: Any) -> Arrays:
-    start, outputs = time.perf_counter(), program.run(*given)
+    start = time.perf_counter()
+    outputs = program.run(*given)
     trace.record(backend.name, segment.name, chunk, start)
     return outputs
 

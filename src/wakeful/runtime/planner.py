@@ -65,8 +65,8 @@ def plan(
     host = backends[-1]
     reasons = [reserves(node) if len(backends) > 1 else None for node in graph.nodes]
     placements = [
-        Placement(host, reason) if reason else _first_taker(graph, index, backends)
-        for index, reason in enumerate(reasons)
+        Placement(host, reason) if reason else _first_taker(graph, node, backends)
+        for node, reason in zip(graph.nodes, reasons, strict=True)
     ]
     if weigh_costs:
         for run in _runs(placements):
@@ -89,13 +89,13 @@ def plan(
     return Plan(graph, tuple(placements), host, recovers=weigh_costs)
 
 
-def _first_taker(graph: Graph, index: int, backends: Sequence[Backend]) -> Placement:
+def _first_taker(graph: Graph, node: Node, backends: Sequence[Backend]) -> Placement:
     refusals: list[str] = []
     for backend in backends:
-        if (reason := backend.declines(graph.nodes[index])) is None:
+        if (reason := backend.declines(node)) is None:
             return Placement(backend, "; ".join(refusals))
         refusals.append(f"{backend.name}: {reason}")
-    op = type(graph.nodes[index].op).__name__
+    op = type(node.op).__name__
     raise DeviceError(f"no device can run {op} in {graph.name} ({'; '.join(refusals)})")
 
 
@@ -106,9 +106,4 @@ def _runs(placements: Sequence[Placement]) -> list[range]:
 
 
 def _cut(graph: Graph, run: range) -> Graph:
-    if len(run) == len(graph.nodes):
-        return graph
-    nodes = graph.nodes[run.start : run.stop]
-    needed = {*graph.outputs, *(value for node in graph.nodes[run.stop :] for value in node.inputs)}
-    outputs = tuple(value for node in nodes for value in node.outputs if value in needed)
-    return replace(graph, name=f"{graph.name}.{run.start}", nodes=nodes, outputs=outputs)
+    return graph if len(run) == len(graph.nodes) else graph.cut(run, f"{graph.name}.{run.start}")

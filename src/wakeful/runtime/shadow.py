@@ -12,20 +12,16 @@ from wakeful.graph.structure import Graph, Node, Value
 from wakeful.weights.calibration import Scale
 
 
-def _parts(node: Node) -> tuple[ops.Dense, ...]:
-    match node.op:
-        case ops.Linear(parts, "none"):
-            return parts
-        case ops.GatedLinear(gate, up):
-            return gate, up
-    return ()
+def _is_rewritable(op: ops.Op) -> bool:
+    is_plain_linear = isinstance(op, ops.Linear) and op.activation == "none"
+    return is_plain_linear or isinstance(op, ops.GatedLinear)
 
 
 def products(graph: Graph) -> dict[str, Node]:
     """Those that run on every row of a chunk, by the name of their first weight."""
     axis = graph.nodes[0].outputs[0].axis
-    found = (node for node in graph.nodes if _parts(node) and node.outputs[0].axis == axis)
-    return {_parts(node)[0].weight.name: node for node in found}
+    found = (n for n in graph.nodes if _is_rewritable(n.op) and n.outputs[0].axis == axis)
+    return {ops.matrices_of(node.op)[0].weight.name: node for node in found}
 
 
 def rewrite(graph: Graph, scales: Mapping[str, Scale]) -> Graph:
@@ -35,7 +31,8 @@ def rewrite(graph: Graph, scales: Mapping[str, Scale]) -> Graph:
 
 
 def _static(node: Node, scale: Scale) -> list[Node]:
-    (x, *residuals), parts = node.inputs, _parts(node)
+    x, *residuals = node.inputs
+    parts = ops.matrices_of(node.op)
     assert x is not None
     nodes: list[Node] = []
 

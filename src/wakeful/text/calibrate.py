@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,7 @@ class Calibration:
 
 def run_passage(program: Executable, model: Description, tokens: NDArray[np.int64]) -> Arrays:
     state = {spec.name: allocate_cache(spec, 1, [program]) for spec in model.graph.caches}
-    span = steps.Span(0, 0, tokens.tolist(), len(tokens), 0, None)
+    span = steps.Span(slot=0, start=0, tokens=tokens.tolist(), answered=len(tokens))
     return program.run(steps.inputs(model, [span]), state, Scratch())
 
 
@@ -90,16 +91,16 @@ def calibrate(
     """`budget` is the KL divergence, in nats, that dropping shadows may add."""
     held_out = np.arange(len(passages)) % 3 == 1
     held_out[6:] = False
-    scales, trials = profile(model, compile, passages[~held_out]), passages[held_out]
+    scales = profile(model, compile, passages[~held_out])
+    trials = passages[held_out]
     exact = log_probabilities(compile(model.graph), model, trials)
-    weights, divergences = np.exp(exact), {}
+    probabilities = np.exp(exact)
 
+    @cache
     def divergence(count: int) -> float:
-        if count not in divergences:
-            program = compile(shadow.rewrite(model.graph, pruned(scales, count)))
-            found = log_probabilities(program, model, trials)
-            divergences[count] = float(np.vecdot(weights, exact - found).mean())
-        return divergences[count]
+        program = compile(shadow.rewrite(model.graph, pruned(scales, count)))
+        found = log_probabilities(program, model, trials)
+        return float(np.vecdot(probabilities, exact - found).mean())
 
     counts = range(1, len(scales) + 1)
     count = bisect_left(counts, True, key=lambda n: divergence(n) > divergence(0) + budget)

@@ -44,7 +44,7 @@ class Prefill(NamedTuple):
     """A program for prompts on an accelerator. It shares the host's cache."""
 
     program: Executable
-    least_tokens: int  # fewer are quicker on the host
+    min_tokens: int  # fewer are quicker on the host
 
 
 class TextEngine:
@@ -55,8 +55,11 @@ class TextEngine:
     ) -> None:
         self.model, self.program, self.prefill, self._slots = model, program, prefill, slots
         self._state = {s.name: allocate_cache(s, slots, [program]) for s in model.graph.caches}
-        self.rows_per_step = CHUNK * (_CHUNKS_IN_FLIGHT if prefill else 1)
         self.start_afresh()
+
+    @property
+    def rows_per_step(self) -> int:
+        return CHUNK * (_CHUNKS_IN_FLIGHT if self.prefill else 1)
 
     def start_afresh(self) -> None:
         self.scratch = Scratch()
@@ -66,9 +69,9 @@ class TextEngine:
         """Run the feeds and extend their slots. Each gets its scores, and the devices it ran on."""
         answers = {}
         if self.prefill and len(self.prefill.program.devices) == 1:  # its accelerator has failed
-            self.prefill, self.rows_per_step = None, CHUNK
+            self.prefill = None
         for feed in feeds:
-            if self.prefill and feed.is_prompt and len(feed.tokens) >= self.prefill.least_tokens:
+            if self.prefill and feed.is_prompt and len(feed.tokens) >= self.prefill.min_tokens:
                 program = self.prefill.program
                 answers[feed] = self._run_chunks(program, feed), program.devices
         if rest := [feed for feed in feeds if feed not in answers]:

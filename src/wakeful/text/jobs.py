@@ -90,7 +90,7 @@ class Generation(TextJob[int]):
         start = len(slot.tokens)
         tokens = self.tokens[start : start + room]
         if start + room < len(self.tokens):
-            return StepInput(slot, tokens, 0, 0)
+            return StepInput(slot, tokens, answered=0, candidates=0)
         count = min(DRAFT_LENGTH, room - 1, self.limit - len(self.tokens) - 1)
         is_decoding = start >= self.prompt_length and len(tokens) == 1 and count > 0
         draft = self._drafter(self.tokens, count) if self._drafter and is_decoding else []

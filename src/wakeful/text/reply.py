@@ -26,7 +26,8 @@ class _Progress:
     def follow(self, batcher: "Batcher", job: "Generation") -> Generator[int, None, None]:
         with closing(batcher.results(job)) as tokens:
             while True:
-                start, token = time.perf_counter(), next(tokens, None)
+                start = time.perf_counter()
+                token = next(tokens, None)
                 if self.first_token_seconds is None:
                     self.first_token_seconds = time.perf_counter() - start
                 elif token is not None:
@@ -37,8 +38,7 @@ class _Progress:
                 yield token
         self.finish_reason = "stop" if job.has_ended else "length"
         if not job.has_ended and len(job.tokens) == batcher.engine.model.context:
-            message = f"the reply ends here because it fills the context of {job.limit:,} tokens"
-            warn(message)
+            warn(f"the reply ends here because it fills the context of {job.limit:,} tokens")
 
 
 class Reply(Generic[Piece]):

@@ -18,8 +18,8 @@ class Span(NamedTuple):
     start: int  # the first token's position
     tokens: Sequence[int]
     answered: int  # how many of the last tokens are to have what follows them scored
-    candidates: int  # how many of the best tokens are scored; 0 stands for all
-    history: Floats | None  # the convolution state before the first token
+    candidates: int = 0  # how many of the best tokens are scored; 0 stands for all
+    history: Floats | None = None  # the convolution state before the first token
 
 
 class Scores(NamedTuple):

@@ -28,8 +28,9 @@ def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Generator[str, No
     held = ""
     for piece in pieces:
         held += piece
-        found = [(held.index(stop) + len(stop), -len(stop)) for stop in stops if stop in held]
-        safe = sum(min(found)) if found else before_any_beginning(held, stops)
+        # The stop string that ends first counts, and of those the longest.
+        found = [(held.index(stop) + len(stop), held.index(stop)) for stop in stops if stop in held]
+        safe = min(found)[1] if found else before_any_beginning(held, stops)
         if safe:
             yield held[:safe]
         if found:

@@ -67,6 +67,5 @@ def load(weights: Weights, widths: Mapping[str, int]) -> dict[str, Scale] | None
         return None
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
-    message = f"{path} is stale or damaged, so the model is calibrated again on the built-in text"
-    warn(message)
+    warn(f"{path} is stale or damaged, so the model is calibrated again on the built-in text")
     return None

@@ -118,7 +118,8 @@ class Checkpoint:
         try:
             return safe_open(path, "numpy")
         except (SafetensorError, OSError) as error:
-            cause = f"cut short: {short}" if (short := _shortfall(path)) else error
+            shortfall = _shortfall(path)
+            cause = f"cut short: {shortfall}" if shortfall else error
             raise ModelError(f"{path} is damaged or unreadable: {cause}") from error
 
     def _find(self, tensor: Tensor) -> _Entry:

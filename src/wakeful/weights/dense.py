@@ -1,5 +1,7 @@
 """Reads products' weights in the form from which every back end packs them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from wakeful.graph.ops import Dense
@@ -19,3 +21,8 @@ def read_bias(weights: Weights, *parts: Dense) -> Floats:
     return np.concatenate(
         [weights.read(p.bias) if p.bias else np.zeros(p.outputs, np.float32) for p in parts]
     )
+
+
+def split_outputs(rows: Floats, parts: Sequence[Dense]) -> list[Floats]:
+    """The result of a matmul with the joined parts, as one array per part."""
+    return np.split(rows, np.cumsum([part.outputs for part in parts[:-1]], dtype=int), axis=1)

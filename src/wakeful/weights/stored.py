@@ -50,7 +50,10 @@ def remove(*paths: Path) -> int:
     try:
         size = size_of(*paths)
         for path in paths:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
     except OSError as error:
         raise StorageError(f"cannot remove {error.filename}: {error.strerror}") from error
     return size

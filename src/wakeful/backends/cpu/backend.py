@@ -8,7 +8,7 @@ from wakeful.backends.cpu.cache import CpuCache, slot_shape
 from wakeful.backends.cpu.limits import PeakRates
 from wakeful.backends.cpu.lowering import distinct_packs, lower
 from wakeful.backends.cpu.program import CpuProgram
-from wakeful.backends.cpu.techniques import EXACT, Techniques
+from wakeful.backends.cpu.techniques import EXACT, Format, Techniques
 from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.cpu.tiers import choose_tier
 from wakeful.errors import DeviceError
@@ -19,12 +19,9 @@ from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import Group, load_or_pack
 
 # Rough rates of one thread, for the planner alone.
-_OPERATIONS_PER_SECOND = {
-    "int8": 1.5e11,
-    "int4": 1.3e11,
-    **dict.fromkeys(["f32", "bf16", "bfp16"], 7e10),
-}
+_OPERATIONS_PER_SECOND = {Format.INT8: 1.5e11, Format.INT4: 1.3e11, Format.F32: 7e10}
 _BYTES_PER_SECOND = 2e10  # of all the threads
+_PEAK_READ_BYTES = 512 << 20  # more than the processor's caches hold
 
 
 class CpuBackend:
@@ -51,7 +48,7 @@ class CpuBackend:
         work = sum(operations(node, rows) for node in segment.nodes)
         techniques = self.techniques_for(segment)
         size = sum(techniques.bytes_read(n.op) for n in segment.nodes if operations(n, rows))
-        rate = _OPERATIONS_PER_SECOND["f32" if segment.exact else self.precision] * self.threads
+        rate = _OPERATIONS_PER_SECOND[techniques.layers] * self.threads
         return max(work / rate, size / _BYTES_PER_SECOND)
 
     def footprint(self, held: Graph | CacheSpec) -> int:
@@ -85,5 +82,5 @@ class CpuBackend:
         packed = dict(zip(packs, groups, strict=True))
         return CpuProgram(segment, lowered, packed, self.tier, self._pool)
 
-    def measure_peaks(self, memory_bytes: int = 512 << 20) -> PeakRates:
-        return PeakRates(*_native.peaks(self.tier, self._pool, memory_bytes))
+    def measure_peaks(self) -> PeakRates:
+        return PeakRates(*_native.peaks(self.tier, self._pool, _PEAK_READ_BYTES))

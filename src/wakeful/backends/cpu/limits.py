@@ -31,6 +31,6 @@ def least_seconds(
         slots, counts = (step[value.name] for value in node.inputs[1:] if value)
         mean_keys = float(counts.mean())
         keys = sum(int(counts[slots == slot].max()) for slot in np.unique(slots))
-        size = 2 * keys * op.cache.heads * op.cache.head_size * techniques.entry_bytes(op.cache)
+        size = 2 * keys * op.cache.width * techniques.entry_bytes(op.cache)
     rate = peaks.f32_operations if techniques.format(op) is Format.F32 else peaks.int8_operations
     return max(operations(node, rows, mean_keys) / rate, size / peaks.bytes_read)

@@ -67,7 +67,7 @@ def _cache_op(op: ops.CacheOp, node: Node, techniques: Techniques) -> NativeOp:
     name, attributes = "cache_write", [*shape, techniques.entry_bytes(cache), op.layer]
     if isinstance(op, ops.CachedAttention):
         name = "cached_attention"
-        attributes.append(node.outputs[0].width // (cache.heads * cache.head_size))
+        attributes.append(node.outputs[0].width // cache.width)
     elif isinstance(op, ops.AttentionWeights):
         name = "attention_weights"
         attributes += [1, len(op.heads), *op.heads]
@@ -87,7 +87,8 @@ def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
     (x, *others), (pack,) = last.inputs, last.packs
     assert isinstance(x, Value)
     narrow = replace(x, name=f"{last.outputs[0].name}.narrow")
-    orders = (Pack(packing.block_order, pack.arguments[:1]),) * (techniques.narrowing == "bfp16")
+    is_bfp16 = techniques.narrowing == "bfp16"
+    orders = (Pack(packing.block_order, pack.arguments[:1]),) if is_bfp16 else ()
     terms = bfp16.input_terms(sum(out.width for out in last.outputs), x.width) if orders else 0
     rounding = NativeOp("narrow", (x,), (narrow,), (terms,), orders)
     pack = replace(pack, arguments=(*pack.arguments[:-1], techniques.narrowing))

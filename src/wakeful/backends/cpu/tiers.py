@@ -31,8 +31,7 @@ def choose_tier() -> str:
     for tier in reversed(supported[1:]):
         if agrees_with_portable(tier):
             return tier
-        message = f"the {tier} kernels failed their self-test, so slower ones are used"
-        warn(message)
+        warn(f"the {tier} kernels failed their self-test, so slower ones are used")
     return supported[0]
 
 

@@ -1,6 +1,5 @@
 """The devices that take ONNX."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
+from wakeful.backends.interpreter import Interpreter, NodeCall, NodeRunner
 from wakeful.backends.onnx import lowering, static
 from wakeful.backends.onnx.cache import OnnxCache
 from wakeful.backends.onnx.floats import FloatPiece
 from wakeful.backends.onnx.runtimes import Runtime, Session
-from wakeful.backends.onnx.static import StaticPiece
 from wakeful.errors import DeviceError, WakefulError
 from wakeful.graph import ops
-from wakeful.graph.cost import operations, weight_count
-from wakeful.graph.protocols import Scratch, State, Weights
-from wakeful.graph.structure import Arrays, Floats, Graph, Node, Step
+from wakeful.graph.cost import npu_weight_bytes, operations, weight_count
+from wakeful.graph.protocols import Weights
+from wakeful.graph.structure import Floats, Graph, Node
 from wakeful.weights.packed import Group, load_or_pack
 
 _MAX_PIECE_WEIGHTS = 200_000_000  # an ONNX file holds at most 2 GB
@@ -40,7 +39,7 @@ class OnnxBackend:
                 return "looking rows up is no arithmetic"
             case ops.TopTokens() | ops.Logits():
                 return "the host's screen reads a fraction of the vocabulary"
-            case ops.CacheOp() if node.inputs[0] and node.inputs[0].width != _width(op.cache):
+            case ops.CacheOp() if node.inputs[0] and node.inputs[0].width != op.cache.width:
                 return "it has no graph for grouped heads"
         takes = isinstance(op, (*lowering.FLOAT_OPS, ops.StaticLinear))
         return None if takes else f"it has no graph for {type(op).__name__}"
@@ -57,38 +56,37 @@ class OnnxBackend:
 
     def footprint(self, held: Graph | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):
-            return 8 * held.layers * held.capacity * _width(held)
-        sizes = ((1 if isinstance(n.op, ops.StaticLinear) else 2, n.op) for n in held.nodes)
-        return sum(size * weight_count(op) for size, op in sizes)
+            return 4 * held.values_per_slot
+        return sum(npu_weight_bytes(node.op) for node in held.nodes)
 
     def allocate(self, spec: ops.CacheSpec, slots: int) -> OnnxCache:
         return OnnxCache(spec, slots)
 
-    def compile(self, segment: Graph, weights: Weights) -> "OnnxProgram":
-        pieces = [
-            StaticPiece(piece, partial(self._compile_static, piece, weights))
-            if isinstance(piece.nodes[0].op, ops.StaticLinear)
-            else FloatPiece(piece, partial(self._compile_floats, piece, weights))
-            for piece in _pieces(segment)
-        ]
-        return OnnxProgram(segment, pieces)
+    def compile(self, segment: Graph, weights: Weights) -> Interpreter:
+        calls = []
+        for piece in _pieces(segment):
+            op = piece.nodes[0].op
+            if isinstance(op, ops.StaticLinear):
+                run = self._compile_static(op, piece.typical_rows[piece.inputs[0].axis], weights)
+                calls.append(NodeCall(piece.inputs, piece.nodes[0].outputs, run))
+            else:
+                run = FloatPiece(piece, partial(self._compile_floats, piece, weights)).run
+                calls.append(NodeCall(piece.inputs, piece.outputs, run, len(piece.nodes)))
+        return Interpreter(segment, calls)
 
     def _compile_floats(self, piece: Graph, weights: Weights, rows: Mapping[str, int]) -> Session:
         def write() -> tuple[bytes]:
-            return (lowering.lower(piece, rows, weights),)
+            return (lowering.FloatLowering(piece, rows, weights).finish(),)
 
         content = piece.nodes, piece.outputs
         return self._context(piece.name, f"{rows}", content, weights, write)[0]
 
-    def _compile_static(
-        self, piece: Graph, weights: Weights, rows: int
-    ) -> tuple[Session, Floats, Floats]:
-        op = piece.nodes[0].op
-        assert isinstance(op, ops.StaticLinear)
+    def _compile_static(self, op: ops.StaticLinear, rows: int, weights: Weights) -> NodeRunner:
         # The step is the host's business, so a new calibration compiles nothing.
-        size, write = f"{op.parts[0].weight.name} {rows}", partial(static.lower, op, rows, weights)
-        session, (units, bias) = self._context("prefill", size, op.parts, weights, write)
-        return session, units.view(np.float32), bias.view(np.float32)
+        variant = f"{op.parts[0].weight.name} {rows}"
+        write = partial(static.lower, op, rows, weights)
+        session, (units, bias) = self._context("prefill", variant, op.parts, weights, write)
+        return static.runner(op, session, rows, units.view(np.float32), bias.view(np.float32))
 
     def _context(
         self,
@@ -113,12 +111,7 @@ class OnnxBackend:
                 pack=pack,
             )
             session = self.runtime.load(compiled.tobytes())
-
-        def run(feeds: Arrays) -> Arrays:
-            with _as_device_error():
-                return session(feeds)
-
-        return run, arrays
+        return _as_device_error()(session), arrays
 
 
 @contextmanager
@@ -131,53 +124,27 @@ def _as_device_error() -> Iterator[None]:
         raise DeviceError(" ".join(str(error).split())[:500] or type(error).__name__) from error
 
 
-def _width(cache: ops.CacheSpec) -> int:
-    return cache.heads * cache.head_size
-
-
 def _reads_cache(segment: Graph) -> bool:
     return any(isinstance(node.op, ops.CacheOp) and node.outputs for node in segment.nodes)
 
 
 def _pieces(segment: Graph) -> list[Graph]:
-    """A piece becomes one graph. All that enters it from outside is on one axis."""
-    runs: list[list[Node]] = []
-    for node in segment.nodes:
-        run = runs[-1] if runs else []
-        joined = replace(segment, nodes=(*run, node))
-        alone = any(isinstance(n.op, ops.StaticLinear | ops.AttentionWeights) for n in joined.nodes)
-        size = sum(weight_count(n.op) for n in joined.nodes)
-        if (
-            run
-            and not alone
-            and size <= _MAX_PIECE_WEIGHTS
-            and len({v.axis for v in joined.inputs}) == 1
-        ):
-            run.append(node)
+    """Cut a segment into pieces that each become one ONNX graph, with inputs on one axis."""
+    runs: list[range] = []
+    for index in range(len(segment.nodes)):
+        if runs and _fits_one_graph(segment, range(runs[-1].start, index + 1)):
+            runs[-1] = range(runs[-1].start, index + 1)
         else:
-            runs.append([node])
-    pieces = []
-    for index, run in enumerate(runs):
-        later = (node for other in runs[index + 1 :] for node in other)
-        writes = (node for node in run if isinstance(node.op, ops.CacheWrite))
-        needed = {*segment.outputs, *(v for node in (*later, *writes) for v in node.inputs)}
-        outputs = tuple(value for node in run for value in node.outputs if value in needed)
-        name = f"{segment.name}.{index}"
-        pieces.append(replace(segment, name=name, nodes=tuple(run), outputs=outputs))
-    return pieces
+            runs.append(range(index, index + 1))
+    writes = (node for node in segment.nodes if isinstance(node.op, ops.CacheWrite))
+    cached = [value for node in writes for value in node.inputs]  # the host writes them
+    return [segment.cut(run, f"{segment.name}.{index}", cached) for index, run in enumerate(runs)]
 
 
-class OnnxProgram:
-    def __init__(self, segment: Graph, pieces: list[FloatPiece | StaticPiece]) -> None:
-        self._segment, self._pieces = segment, pieces
-
-    def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
-        segment, seconds = self._segment, []
-        values = {v: np.asarray(step[v.name], v.dtype).reshape(-1, v.width) for v in segment.inputs}
-        for piece in self._pieces:
-            start, count = time.perf_counter(), len(piece.segment.nodes)
-            values |= piece.run(values, state)
-            seconds += [(time.perf_counter() - start) / count] * count  # a graph is timed whole
-        if scratch.observer:
-            scratch.observer(segment, step, seconds)
-        return {value.name: values[value] for value in segment.outputs}
+def _fits_one_graph(segment: Graph, run: range) -> bool:
+    piece = replace(segment, nodes=segment.nodes[run.start : run.stop])
+    return (
+        not any(isinstance(n.op, ops.StaticLinear | ops.AttentionWeights) for n in piece.nodes)
+        and sum(weight_count(node.op) for node in piece.nodes) <= _MAX_PIECE_WEIGHTS
+        and len({value.axis for value in piece.inputs}) == 1
+    )

@@ -35,11 +35,10 @@ def _column(values: Values, value: Value | None) -> NDArray[Any]:
 
 
 class FloatPiece:
-    """Nodes whose inputs are all on one axis. Its smallest size is compiled at once, and any other
-    when it is first needed."""
+    """Nodes whose inputs are all on one axis. All sizes but the smallest compile on first use."""
 
     def __init__(self, piece: Graph, compile: Callable[[Mapping[str, int]], Session]) -> None:
-        self.segment, self._compile, self._ports = piece, compile, port_names(piece)
+        self._piece, self._compile, self._ports = piece, compile, port_names(piece)
         self._axis = piece.inputs[0].axis
         reading = ops.CachedAttention | ops.AttentionWeights
         self._readers = [node for node in piece.nodes if isinstance(node.op, reading)]
@@ -53,49 +52,44 @@ class FloatPiece:
         self._session(self._sizes[0])
 
     def _rows(self, count: int) -> dict[str, int]:
-        return self.segment.rows(
-            {value.name: np.empty((count, 0)) for value in self.segment.inputs}
-        )
+        return self._piece.rows({value.name: np.empty((count, 0)) for value in self._piece.inputs})
 
     def _session(self, size: int) -> Session:
         with self._lock:
             if size not in self._sessions:
-                has_work = any(node.outputs for node in self.segment.nodes)
+                has_work = any(node.outputs for node in self._piece.nodes)
                 self._sessions[size] = self._compile(self._rows(size)) if has_work else lambda _: {}
             return self._sessions[size]
 
-    def run(self, values: Values, state: State) -> Values:
-        inputs = {value: values[value] for value in self.segment.inputs}
+    def run(self, state: State, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
+        inputs = dict(zip(self._piece.inputs, arrays, strict=True))
         parts = [
             self._run_once({value: array[rows] for value, array in inputs.items()}, state)
             for rows in self._groups(inputs)
         ]
-        return {
-            out: np.concatenate([np.empty((0, out.width), np.float32), *(p[out] for p in parts)])
-            for out in self.segment.outputs
-        }
+        return [np.concatenate([part[out] for part in parts]) for out in self._piece.outputs]
 
     def _groups(self, inputs: Values) -> Iterator[slice]:
         """Runs of rows that fit a graph, and read one slot of each cache."""
-        count, most = len(inputs[self.segment.inputs[0]]), self._sizes[-1]
-        if self._is_whole and count > most:
-            raise DeviceError(f"{count} rows are more than the {most} that it was compiled for")
+        count = len(inputs[self._piece.inputs[0]])
+        largest = self._sizes[-1]
+        if self._is_whole and count > largest:
+            raise DeviceError(f"{count} rows are more than the {largest} that it was compiled for")
         slots = (_column(inputs, node.inputs[1]) for node in self._readers)
         edges = {0, count, *(int(at) + 1 for own in slots for at in np.flatnonzero(np.diff(own)))}
         for begin, end in pairwise(sorted(edges)):
-            yield from (slice(at, min(end, at + most)) for at in range(begin, end, most))
+            yield from (slice(at, min(end, at + largest)) for at in range(begin, end, largest))
 
     def _run_once(self, values: Values, state: State) -> Values:
-        count = len(values[self.segment.inputs[0]])
+        count = len(values[self._piece.inputs[0]])
         size = next(size for size in self._sizes if size >= count)
         real, padded = self._rows(count), self._rows(size)
         feeds: Arrays = {}
-        for index, node in enumerate(self.segment.nodes):
+        for index, node in enumerate(self._piece.nodes):
             if not isinstance(node.op, ops.CacheWrite) or self._readers:
                 given = (v for v in node.inputs if v and v in values and not v.integer)
-                feeds |= {
-                    self._ports[v]: np.pad(values[v], ((0, size - count), (0, 0))) for v in given
-                }
+                for value in given:
+                    feeds[self._ports[value]] = np.pad(values[value], ((0, size - count), (0, 0)))
             first = node.inputs[0]
             assert first is not None
             is_real = np.arange(padded[first.axis]) < real[first.axis]
@@ -106,10 +100,10 @@ class FloatPiece:
             elif node in self._readers:
                 feeds |= self._cache_feeds(index, node, values, state, size)
         results = self._session(size)(feeds)
-        made = {v: results[self._ports[v]][: real[v.axis]] for v in self.segment.outputs}
+        made = {v: results[self._ports[v]][: real[v.axis]] for v in self._piece.outputs}
         if not all(np.isfinite(array).all() for array in made.values()):
             raise DeviceError("its result is not finite; the model may overflow f16")
-        for node in self.segment.nodes:
+        for node in self._piece.nodes:
             if isinstance(node.op, ops.CacheWrite):
                 _write(node, node.op, values | made, state)
         return made
@@ -121,7 +115,7 @@ class FloatPiece:
         assert isinstance(op, ops.CacheOp)
         cache, slot = _cache(state, op), _column(values, node.inputs[1])[0]
         positions, bias = np.arange(op.cache.capacity), cache.biases[slot, op.layer].copy()
-        if new := writer_before(self.segment, index):
+        if new := writer_before(self._piece, index):
             slots, written, new_bias = (_column(values, value) for value in new.inputs[2:])
             bias[written[slots == slot]] = _MASKED  # what the slot held there before
             added = np.where(slots == slot, new_bias, _MASKED)

@@ -32,11 +32,7 @@ def writer_before(piece: Graph, index: int) -> Node | None:
     return next((node for node in piece.nodes[:index] if node.op == wanted), None)
 
 
-def lower(piece: Graph, rows: Mapping[str, int], weights: Weights) -> bytes:
-    return _Lowering(piece, rows, weights).finish()
-
-
-class _Lowering:
+class FloatLowering:
     def __init__(self, piece: Graph, rows: Mapping[str, int], weights: Weights) -> None:
         self._piece, self._rows, self._read = piece, rows, weights.read
         self._graph, self._ports = OnnxWriter(_OPSET), port_names(piece)

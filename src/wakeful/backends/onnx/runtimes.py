@@ -4,6 +4,7 @@ import io
 import os
 import platform
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import import_module
@@ -44,12 +45,12 @@ def require(module: str, fix: str) -> Any:
         raise DeviceError(f"{module} cannot be loaded ({error}); {fix}") from error
 
 
-class OnnxRuntime:
-    """On its own CPU provider, which serves to check the graphs."""
+class OnnxRuntime(ABC):
+    """ONNX Runtime, on the execution provider that a subclass opens."""
 
     is_simulator = False
 
-    def __init__(self, fix: str = "pip install onnxruntime") -> None:
+    def __init__(self, fix: str) -> None:
         self._ort = require("onnxruntime", fix)
         self._ort.disable_telemetry_events()
         self._ort.set_default_logger_severity(3)
@@ -58,13 +59,11 @@ class OnnxRuntime:
     def _options(self) -> Any:
         options = self._ort.SessionOptions()
         options.intra_op_num_threads = 1  # or each of a model's graphs would start a pool
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         return options
 
-    def _open(self, model: bytes) -> Any:
-        options = self._options()
-        # Or it would round an integer product's input again, to 8 bits in blocks.
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
-        return self._ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+    @abstractmethod
+    def _open(self, model: bytes) -> Any: ...
 
     def compile(self, model: bytes) -> bytes:
         return model
@@ -94,11 +93,11 @@ def _qnn_devices() -> list[Any]:
 class Qnn(OnnxRuntime):
     """This machine's Hexagon NPU or, given a Snapdragon's name, Qualcomm's simulator of that."""
 
-    def __init__(self, simulated: str | None = None, **settings: str) -> None:
+    def __init__(self, simulated: str | None = None) -> None:
         super().__init__(_QNN_FIX)
         qnn = require("onnxruntime_qnn", _QNN_FIX)
         self.is_simulator, self.version = bool(simulated), f"{self.version} {qnn.__version__}"
-        self._settings = {"backend_path": qnn.get_qnn_htp_path(), **settings}
+        self._settings = {"backend_path": qnn.get_qnn_htp_path()}
         self._devices = _qnn_devices()
         if simulated:
             if simulated not in SNAPDRAGONS:
@@ -135,7 +134,7 @@ class Qnn(OnnxRuntime):
 
     def _open(self, model: bytes, entries: Mapping[str, str] | None = None) -> Any:
         options = self._options()
-        for key, value in {"session.disable_cpu_ep_fallback": "1", **(entries or {})}.items():
+        for key, value in (entries or {}).items():
             options.add_session_config_entry(key, value)
         options.add_provider_for_devices(self._devices, self._settings)
         return self._ort.InferenceSession(model, options, enable_fallback=0)
@@ -161,15 +160,13 @@ class VitisAi(OnnxRuntime):
         self.chip = platform.processor()
 
     def _open(self, model: bytes) -> Any:
-        options = self._options()
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         settings = {
             "cache_dir": str(cache_folder() / "vitisai"),
             "cache_key": xxhash.xxh3_128_hexdigest(f"{self.chip} {self.version}".encode() + model),
             "enable_cache_file_io_in_mem": "0",
         }
         session = self._ort.InferenceSession(
-            model, options, [self._PROVIDER], [settings], enable_fallback=0
+            model, self._options(), [self._PROVIDER], [settings], enable_fallback=0
         )
         if self._PROVIDER not in session.get_providers():  # it would only have warned
             raise DeviceError(f"onnxruntime did not start {self._PROVIDER}; {self._FIX}")

@@ -5,20 +5,17 @@ Qualcomm's compiler keeps a product in integers only if its output is as wide as
 less accurate when it converts to or from floats itself, so the host does that.
 """
 
-from collections.abc import Callable
-from itertools import accumulate
-
 import numpy as np
 from onnx import TensorProto
 
-from wakeful.backends.onnx.floats import Values
+from wakeful.backends.interpreter import NodeRunner
 from wakeful.backends.onnx.runtimes import Session
 from wakeful.backends.onnx.writer import OnnxWriter
 from wakeful.formats import static
 from wakeful.graph import ops
 from wakeful.graph.protocols import State, Weights
-from wakeful.graph.structure import Floats, Graph
-from wakeful.weights.dense import read_bias, read_matrix
+from wakeful.graph.structure import Floats
+from wakeful.weights.dense import read_bias, read_matrix, split_outputs
 
 _OPSET = 21  # the first with 16-bit quantisation
 _ZERO = 32768
@@ -37,30 +34,21 @@ def lower(op: ops.StaticLinear, rows: int, weights: Weights) -> tuple[bytes, Flo
     return graph.finish(), units, read_bias(weights, *op.parts)
 
 
-class StaticPiece:
-    """Compiled for one chunk's rows, and for no other number."""
+def runner(
+    op: ops.StaticLinear, session: Session, rows: int, units: Floats, bias: Floats
+) -> NodeRunner:
+    """Runs the graph on padded chunks of the `rows` that it was compiled for."""
 
-    def __init__(
-        self, piece: Graph, compile: Callable[[int], tuple[Session, Floats, Floats]]
-    ) -> None:
-        self.segment, (self._node,) = piece, piece.nodes
-        assert isinstance(self._node.op, ops.StaticLinear)
-        self._rows = piece.typical_rows[piece.inputs[0].axis]
-        self._session, units, self._bias = compile(self._rows)
-        self._units = units * np.float32(self._node.op.step)
-
-    def run(self, values: Values, state: State) -> Values:
-        levels = values[self.segment.inputs[0]]
-        result = np.empty((len(levels), len(self._units)), np.float32)
-        for start in range(0, len(levels), self._rows):
-            some = levels[start : start + self._rows]
-            codes = np.full((self._rows, levels.shape[1]), _ZERO, np.uint16)
-            codes[: len(some)] = some * 256 + _ZERO
-            result[start : start + len(some)] = self._session({"levels": codes})["product"][
-                : len(some)
-            ]
+    def run(_: State, levels: Floats) -> list[Floats]:
+        result = np.empty((len(levels), len(units)), np.float32)
+        for start in range(0, len(levels), rows):
+            chunk = levels[start : start + rows]
+            codes = np.full((rows, levels.shape[1]), _ZERO, np.uint16)
+            codes[: len(chunk)] = chunk * 256 + _ZERO
+            result[start : start + rows] = session({"levels": codes})["product"][: len(chunk)]
         result -= _ZERO
-        result *= self._units
-        result += self._bias
-        edges = list(accumulate(out.width for out in self._node.outputs))
-        return dict(zip(self._node.outputs, np.split(result, edges[:-1], axis=1), strict=True))
+        result *= units * np.float32(op.step)
+        result += bias
+        return split_outputs(result, op.parts)
+
+    return run

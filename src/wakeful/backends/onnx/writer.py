@@ -1,6 +1,5 @@
 """Builds an ONNX graph a node at a time."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,7 @@ class OnnxWriter:
         return self._constants[-1].name
 
     def finish(self) -> bytes:
-        inputs: Sequence[ValueInfoProto] = list(self._inputs.values())
+        inputs = list(self._inputs.values())
         graph = helper.make_graph(self._nodes, "segment", inputs, self._outputs, self._constants)
         opsets = [helper.make_opsetid("", self._opset)]
         ir_version = helper.find_min_ir_version_for(opsets)

@@ -34,7 +34,10 @@ def _device(name: str) -> torch.device:
 
 
 class TorchBackend:
-    patience, slowness, is_simulator, exact = inf, 1.0, False, None
+    patience = inf
+    slowness = 1.0
+    is_simulator = False
+    exact = None
 
     def __init__(self, name: str, precision: str | None) -> None:
         self.name, self.device = name, _device(name)
@@ -55,9 +58,7 @@ class TorchBackend:
 
     def footprint(self, held: Graph | CacheSpec) -> int:
         if isinstance(held, CacheSpec):
-            return (
-                2 * held.layers * held.capacity * held.heads * held.head_size * self._dtype.itemsize
-            )
+            return held.values_per_slot * self._dtype.itemsize
         return sum(prod(tensor.shape) for tensor in held.tensors) * self._dtype.itemsize
 
     def allocate(self, spec: CacheSpec, slots: int) -> TorchCache:

@@ -30,7 +30,8 @@ class TorchCache:
     def __init__(
         self, spec: CacheSpec, slots: int, device: torch.device, dtype: torch.dtype
     ) -> None:
-        self._spec, shape = spec, (spec.layers, slots, spec.heads, spec.capacity, spec.head_size)
+        self._spec = spec
+        shape = spec.layers, slots, spec.heads, spec.capacity, spec.head_size
         self._keys, self._values = torch.zeros((2, *shape), device=device, dtype=dtype)
         self._biases = torch.zeros((*shape[:2], spec.capacity), device=device, dtype=dtype)
 
@@ -64,10 +65,9 @@ class TorchCache:
 
     def _operands(self, layer: int, q: Tensor, counts: Tensor, seated: Seated) -> list[Tensor]:
         """Queries `[slots, heads, seats * group, size]`, keys, values and the mask."""
-        (first, slots, seats, keys), spec = seated.seating, self._spec
-        q = q.to(self._keys.dtype)[seated.rows].reshape(
-            slots, seats, spec.heads, -1, spec.head_size
-        )
+        first, slots, seats, keys = seated.seating
+        q = q.to(self._keys.dtype)[seated.rows]
+        q = q.reshape(slots, seats, self._spec.heads, -1, self._spec.head_size)
         is_seen = torch.arange(keys, device=q.device) < counts[seated.rows].view(slots, 1, seats, 1)
         used = layer, slice(first, first + slots)
         mask = torch.where(is_seen, self._biases[used][:, None, None, :keys], -math.inf)

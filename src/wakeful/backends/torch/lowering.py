@@ -53,7 +53,8 @@ def _short_conv(op: ops.ShortConv, weights: DeviceWeights) -> Kernel:
 
     def run(projected: Tensor, history: Tensor, earlier: Tensor, kept: Tensor) -> list[Tensor]:
         b, c, x = projected.float().chunk(3, dim=1)
-        sources = torch.cat([history, own := b * x])
+        own = b * x
+        sources = torch.cat([history, own])
         mixed = (sources[earlier] * taps[:-1]).sum(dim=1) + own * taps[-1]
         return [c * (mixed if bias is None else mixed + bias), sources[kept[:, 0]]]
 
@@ -64,11 +65,13 @@ def _lstm(op: ops.Lstm, weights: DeviceWeights) -> Kernel:
     recur = _product(weights, op.recurrent)
 
     def run(gates: Tensor, state: Tensor) -> list[Tensor]:
-        (hidden, cell), rows = state[0].chunk(2), []
+        hidden, cell = state[0].chunk(2)
+        rows = []
         for row in gates:
             admit, keep, candidate, emit = (row.float() + recur(hidden)).chunk(4)
             cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-            rows.append(hidden := emit.sigmoid() * cell.tanh())
+            hidden = emit.sigmoid() * cell.tanh()
+            rows.append(hidden)
         found = torch.stack(rows)
         return [found.relu() if op.rectified else found, torch.cat([hidden, cell])[None]]
 
@@ -85,9 +88,8 @@ def _attention(heads: int, dtype: torch.dtype) -> Kernel:
     def run(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> list[Tensor]:
         q, k, v = (x.to(dtype).unflatten(1, (heads, -1)).transpose(0, 1)[None] for x in (q, k, v))
         mask = None if bias is None else bias.to(dtype).reshape(1, 1, 1, -1)
-        return [
-            functional.scaled_dot_product_attention(q, k, v, mask)[0].transpose(0, 1).flatten(1)
-        ]
+        mixed = functional.scaled_dot_product_attention(q, k, v, mask)[0]
+        return [mixed.transpose(0, 1).flatten(1)]
 
     return run
 

@@ -19,7 +19,7 @@ from wakeful.backends.torch.weights import DeviceWeights
 from wakeful.errors import DeviceMemoryError
 from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch, State
-from wakeful.graph.structure import Arrays, Graph, Node, Step
+from wakeful.graph.structure import Arrays, Graph, Node, Step, Value
 
 _MOST_REPLAYED_ROWS = 64  # with more, starting the kernels is a small part of the time
 _ACROSS_ROWS = ops.Conv1d, ops.Attention, ops.TakeRows  # these take a batch's windows one by one
@@ -42,11 +42,7 @@ class TorchProgram:
     def __init__(self, segment: Graph, weights: DeviceWeights) -> None:
         self._segment, self._device = segment, weights.device
         self._kernels = [self._kernel(node, weights) for node in segment.nodes]
-        last = {value: node for node in segment.nodes for value in node.inputs if value}
-        self._spent = [
-            {v.name for v in node.inputs if v and last[v] is node and v not in segment.outputs}
-            for node in segment.nodes
-        ]
+        self._last_reads = segment.last_reads([node.inputs for node in segment.nodes])
         self._decodes = any(isinstance(node.op, ops.TopTokens) for node in segment.nodes)
 
     def _kernel(self, node: Node, weights: DeviceWeights) -> Callable[..., Sequence[Tensor]] | None:
@@ -62,11 +58,10 @@ class TorchProgram:
         compute = partial(self._compute, shape=shape, state=state)
         with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
             if is_replayed:
-                replays = scratch.memory.get("torch") or scratch.memory.setdefault(
-                    "torch", Replays(self._device)
-                )
+                if "torch" not in scratch.memory:
+                    scratch.memory["torch"] = Replays(self._device)
                 key = self, shape, *(state[spec.name] for spec in segment.caches)
-                found = replays.run(key, arrays, compute)
+                found = scratch.memory["torch"].run(key, arrays, compute)
             else:
                 outputs = compute({name: self._tensor(array) for name, array in arrays.items()})
                 found = {name: tensor.cpu().numpy() for name, tensor in outputs.items()}
@@ -80,17 +75,14 @@ class TorchProgram:
         segment, counts = self._segment, [self._segment.rows(step) for step in steps]
         sizes = {axis: [rows[axis] for rows in counts] for axis in counts[0]}
 
-        def given(step: Mapping[str, Any], name: str, dtype: Any, width: int) -> Tensor:
-            if isinstance(found := step[name], Tensor):
-                return found
-            return self._tensor(np.asarray(found, dtype).reshape(-1, width))
+        def tensor(step: Mapping[str, Any], value: Value) -> Tensor:
+            data = step[value.name]
+            return data if isinstance(data, Tensor) else self._tensor(value.as_array(data))
 
         with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
-            inputs = {
-                v.name: torch.cat([given(s, v.name, v.dtype, v.width) for s in steps])
-                for v in segment.inputs
-            }
-            outputs = self._compute(inputs, Shape((), (), False), state, sizes)
+            inputs = {v.name: torch.cat([tensor(s, v) for s in steps]) for v in segment.inputs}
+            shape = Shape(rows=(), seatings=(), draws=False)
+            outputs = self._compute(inputs, shape, state, sizes)
         split = {v.name: outputs[v.name].split(sizes[v.axis]) for v in segment.outputs}
         return [{name: parts[at] for name, parts in split.items()} for at in range(len(steps))]
 
@@ -98,17 +90,12 @@ class TorchProgram:
         return torch.from_numpy(np.array(array, order="C")).to(self._device)
 
     def _compute(
-        self,
-        inputs: Tensors,
-        shape: Shape,
-        state: State,
-        sizes: Mapping[str, list[int]] | None = None,
+        self, inputs: Tensors, shape: Shape, state: State, sizes: dict[str, list[int]] | None = None
     ) -> Tensors:
         """It never reads a value on the host, so all that it does follows from `shape`."""
         values = dict(inputs)
-        for node, kernel, spent in zip(
-            self._segment.nodes, self._kernels, self._spent, strict=True
-        ):
+        nodes = self._segment.nodes
+        for node, kernel, spent in zip(nodes, self._kernels, self._last_reads, strict=True):
             given = [values[value.name] if value else None for value in node.inputs]
             if kernel is None:
                 results = self._use_cache(node, state, shape, inputs, given)
@@ -124,8 +111,8 @@ class TorchProgram:
             else:
                 results = kernel(*given)
             values |= zip((value.name for value in node.outputs), results, strict=True)
-            for name in spent:
-                del values[name]
+            for value in spent:
+                del values[value.name]
         return {
             v.name: values[v.name].to(torch.int32 if v.integer else torch.float32)
             for v in self._segment.outputs

@@ -21,23 +21,17 @@ class Replay:
     """All the inputs cross in one copy, and all the outputs in another."""
 
     def __init__(self, device: torch.device, example: Arrays, compute: Compute, pool: Any) -> None:
-        self._compute, self._device, sizes = (
-            compute,
-            device,
-            [array.size for array in example.values()],
-        )
+        self._compute, self._device = compute, device
+        sizes = [array.size for array in example.values()]
         self._staged = torch.zeros(sum(sizes), dtype=torch.int32, pin_memory=device.type == "cuda")
         self._words = torch.zeros_like(self._staged, device=device)
-        self._inputs = {
-            name: words.view(torch.float32 if array.dtype.kind == "f" else torch.int32).view(
-                array.shape
-            )
-            for (name, array), words in zip(example.items(), self._words.split(sizes), strict=True)
-        }
+        self._inputs = {}
+        for (name, array), words in zip(example.items(), self._words.split(sizes), strict=True):
+            dtype = torch.float32 if array.dtype.kind == "f" else torch.int32
+            self._inputs[name] = words.view(dtype).view(array.shape)
         self._send(example)  # running a step twice only writes the same entries again
-        self._like = {
-            name: (t.shape, t.is_floating_point()) for name, t in compute(self._inputs).items()
-        }
+        outputs = compute(self._inputs)
+        self._like = {name: (t.shape, t.is_floating_point()) for name, t in outputs.items()}
         count = sum(shape.numel() for shape, _ in self._like.values())
         self._results = torch.zeros(count, dtype=torch.int32, device=device)
         self._launch = self._captured(pool) if device.type == "cuda" else self.work
@@ -57,10 +51,8 @@ class Replay:
         return graph.replay
 
     def _send(self, arrays: Arrays) -> None:
-        np.concatenate(
-            [array.reshape(-1).view(np.int32) for array in arrays.values()],
-            out=self._staged.numpy(),
-        )
+        words = [array.reshape(-1).view(np.int32) for array in arrays.values()]
+        np.concatenate(words, out=self._staged.numpy())
         self._words.copy_(self._staged, non_blocking=self._device.type == "cuda")
 
     def run(self, arrays: Arrays) -> Arrays:
@@ -79,12 +71,12 @@ class Replays:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._pool = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
-        self.by_shape = OrderedDict[Hashable, Replay]()
+        self._by_shape = OrderedDict[Hashable, Replay]()
 
     def run(self, key: Hashable, arrays: Arrays, compute: Compute) -> Arrays:
-        if key not in self.by_shape:
-            self.by_shape[key] = Replay(self._device, arrays, compute, self._pool)
-        self.by_shape.move_to_end(key)
-        if len(self.by_shape) > _MOST_SHAPES:
-            self.by_shape.popitem(last=False)
-        return self.by_shape[key].run(arrays)
+        if key not in self._by_shape:
+            self._by_shape[key] = Replay(self._device, arrays, compute, self._pool)
+        self._by_shape.move_to_end(key)
+        if len(self._by_shape) > _MOST_SHAPES:
+            self._by_shape.popitem(last=False)
+        return self._by_shape[key].run(arrays)

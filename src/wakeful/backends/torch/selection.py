@@ -11,7 +11,8 @@ from wakeful.graph.selection import RANGES
 
 def top_tokens(table: Tensor, candidates: int, draws: bool, *inputs: Tensor) -> list[Tensor]:
     x, requests, sampling, bias_tokens, bias_values = inputs
-    logits, (rows, size) = functional.linear(x.to(table.dtype), table).float(), (len(x), len(table))
+    logits = functional.linear(x.to(table.dtype), table).float()
+    rows, size = logits.shape
     if rows and len(bias_tokens):
         numbers = torch.arange(len(bias_tokens), device=x.device)
         owners = (numbers[:, None] >= requests[:, -1]).sum(dim=1)  # `rows` for the padding
@@ -20,11 +21,11 @@ def top_tokens(table: Tensor, candidates: int, draws: bool, *inputs: Tensor) -> 
     tokens, bounds = torch.arange(size, device=x.device), requests[:, : 2 * RANGES, None]
     is_inside = (tokens >= bounds[:, 0::2]) & (tokens < bounds[:, 1::2])
     scores = torch.where(is_inside, logits[:, None], -math.inf)  # [rows, ranges, tokens]
-    best, ids = functional.pad(scores, (0, max(0, candidates - size)), value=-math.inf).topk(
-        candidates
-    )
+    padded = functional.pad(scores, (0, max(0, candidates - size)), value=-math.inf)
+    best, ids = padded.topk(candidates)
     is_wanted = torch.arange(candidates, device=x.device) < requests[:, -3, None, None]
-    ids, masses = torch.where(is_wanted & (best != -math.inf), ids, -1), scores.logsumexp(dim=2)
+    ids = torch.where(is_wanted & (best != -math.inf), ids, -1)
+    masses = scores.logsumexp(dim=2)
     drawn, tempered = torch.full_like(ids[..., :1], -1), torch.full_like(masses, -math.inf)
     if draws:
         temperature, uniform = sampling[:, None].chunk(2, dim=2)

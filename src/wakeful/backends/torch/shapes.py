@@ -9,7 +9,7 @@ from wakeful.backends.torch.cache import Seating
 from wakeful.graph import ops
 from wakeful.graph.structure import Arrays, Graph, Node, Step
 
-_LEAST_KEYS, _LEAST_BIASES = 512, 1024
+_MIN_KEYS, _MIN_BIASES = 512, 1024
 
 
 class Shape(NamedTuple):
@@ -37,7 +37,7 @@ def _seat(
     low, high = int(slots.min()), int(slots.max())
     first = low if low == high else 0
     ranks = np.tril(slots[:, None] == slots, -1).sum(axis=1)
-    length = min(capacity, max(_LEAST_KEYS, _power_of_two(keys)))
+    length = min(capacity, max(_MIN_KEYS, _power_of_two(keys)))
     seating = Seating(first, high + 1 - first, _power_of_two(int(ranks.max()) + 1), length)
     seats = ((slots - first) * seating.seats + ranks).astype(np.int32)
     rows = np.zeros(seating.slots * seating.seats, np.int32)
@@ -46,26 +46,21 @@ def _seat(
 
 
 def fix_shape(segment: Graph, step: Step, pads: bool) -> tuple[Shape, Arrays]:
-    arrays: Arrays = {
-        v.name: np.asarray(step[v.name], v.dtype).reshape(-1, v.width) for v in segment.inputs
-    }
+    arrays = {value.name: value.as_array(step[value.name]) for value in segment.inputs}
     rows = {value.axis: len(arrays[value.name]) for value in segment.inputs}
     if pads:
-        least = {"biases": _LEAST_BIASES}
         batch = _power_of_two(rows.get("rows", 0))
-        # Indices count on from the convolution's history, which therefore keeps its length.
-        rows = {
-            axis: count
-            if axis == "history"
-            else count and max(_power_of_two(count), least.get(axis, batch))
-            for axis, count in rows.items()
-        }
+        for axis, count in rows.items():
+            # Indices count on from the convolution's history, which therefore keeps its length.
+            if count and axis != "history":
+                rows[axis] = max(_power_of_two(count), _MIN_BIASES if axis == "biases" else batch)
     seatings, extra = {}, Arrays()
     for node in segment.nodes:
         if isinstance(node.op, ops.CachedAttention | ops.AttentionWeights):
             _, slots, counts = node.inputs
             assert slots and counts
-            if (name := seating_name(node)) not in seatings and rows[slots.axis]:
+            name = seating_name(node)
+            if name not in seatings and rows[slots.axis]:
                 keys = int(arrays[counts.name].max())
                 seatings[name], seated, seats = _seat(
                     arrays[slots.name][:, 0], keys, node.op.cache.capacity
@@ -73,7 +68,5 @@ def fix_shape(segment: Graph, step: Step, pads: bool) -> tuple[Shape, Arrays]:
                 extra |= {f"{name} rows": seated, f"{name} seats": _padded(seats, rows[slots.axis])}
     draws = "sampling" in arrays and bool(arrays["sampling"][:, 0].any())
     if pads:
-        arrays = {
-            value.name: _padded(arrays[value.name], rows[value.axis]) for value in segment.inputs
-        }
+        arrays = {v.name: _padded(arrays[v.name], rows[v.axis]) for v in segment.inputs}
     return Shape(tuple(rows.items()), tuple(seatings.items()), draws), arrays | extra

@@ -1,42 +1,36 @@
 """The `xdna` device and its simulator, for the products of encoders and prompts."""
 
-from dataclasses import replace
-from functools import cache, cached_property
-from itertools import accumulate
+from functools import cached_property
 from math import prod
 from threading import Lock
 
 import numpy as np
 
+from wakeful.backends.interpreter import Interpreter, NodeCall
 from wakeful.backends.xdna.chips import Chip
 from wakeful.backends.xdna.cost import product_cost
 from wakeful.backends.xdna.decoder.backend import XdnaDecoder
 from wakeful.backends.xdna.design import Array
 from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
 from wakeful.backends.xdna.product import Product
-from wakeful.backends.xdna.program import ArrayCall, XdnaProgram
 from wakeful.backends.xdna.simulator import SimulatedArray
 from wakeful.errors import DeviceError, OptionError
 from wakeful.formats import bf16, bfp16, static
 from wakeful.graph import ops
-from wakeful.graph.cost import Cost, total
+from wakeful.graph.cost import Cost, npu_weight_bytes, total
 from wakeful.graph.protocols import Buffer, State, Weights
 from wakeful.graph.structure import Floats, Graph, Node
-from wakeful.weights.dense import read_bias, read_matrix
+from wakeful.weights.dense import read_bias, read_matrix, split_outputs
 from wakeful.weights.packed import Group, load_or_pack
 
 _VERSION = 2  # raise it whenever the bytes that this package packs change
-_LEAST_CONVOLUTION_DEPTH = 512  # a shallower one would need a design of its own
-
-
-def _parts(op: ops.Op) -> tuple[ops.Dense, ...]:
-    assert isinstance(op, ops.Linear | ops.StaticLinear | ops.Conv1d)
-    return (op.dense,) if isinstance(op, ops.Conv1d) else op.parts
+_MIN_CONV_DEPTH = 512  # a shallower one would need a design of its own
 
 
 def _shape(op: ops.Op) -> tuple[int, int]:
     """The depth and the outputs."""
-    return prod(_parts(op)[0].weight.shape[1:]), sum(part.outputs for part in _parts(op))
+    parts = ops.matrices_of(op)
+    return prod(parts[0].weight.shape[1:]), sum(part.outputs for part in parts)
 
 
 class XdnaBackend:
@@ -50,7 +44,8 @@ class XdnaBackend:
         self._format = "bfp16" if precision == "bfp16" else "bf16"
         if self._format not in chip.instructions:
             raise OptionError(f"{chip.name} has no {self._format}; use bf16")
-        self._is_exact, self.switch_seconds = precision == "f32", chip.switch_seconds
+        self._is_exact = precision == "f32"
+        self.switch_seconds = chip.switch_seconds
         self._trusted: set[Product] = set()
         self._lock = Lock()
 
@@ -68,10 +63,7 @@ class XdnaBackend:
         op = node.op
         if not isinstance(op, ops.Linear | ops.StaticLinear | ops.Conv1d):
             return "it has kernels for matrix products only"
-        if (
-            isinstance(op, ops.Conv1d)
-            and _shape(op)[0] * self._terms(op) < _LEAST_CONVOLUTION_DEPTH
-        ):
+        if isinstance(op, ops.Conv1d) and _shape(op)[0] * self._terms(op) < _MIN_CONV_DEPTH:
             return "too shallow to be worth a switch of designs"
         is_fused = getattr(op, "activation", "none") != "none" or any(node.inputs[1:])
         return "it has no kernel for the epilogue" if is_fused else None
@@ -84,7 +76,7 @@ class XdnaBackend:
     def _product_for(self, op: ops.Op) -> Product:
         # A model's width is the lesser side of all its matrices, so they share one design.
         format = "int8" if isinstance(op, ops.StaticLinear) else self._format
-        return _shared(Product.for_width(self.chip, format, min(_shape(op))))
+        return Product.for_width(self.chip, format, min(_shape(op)))
 
     def _node_cost(self, node: Node, segment: Graph) -> Cost:
         (depth, outputs), rows = _shape(node.op), segment.typical_rows[node.outputs[0].axis]
@@ -93,27 +85,24 @@ class XdnaBackend:
     def cost(self, segment: Graph) -> Cost:
         cost = total(self._node_cost(node, segment) for node in segment.nodes)
         switches = 2 if segment.exact else 0  # away from the model's own design, and back
-        return replace(
-            cost, seconds=cost.seconds + switches * self.switch_seconds, switches=switches
-        )
+        return total([cost, Cost(seconds=switches * self.switch_seconds, switches=switches)])
 
     def estimate(self, segment: Graph) -> float:
         return self.cost(segment).seconds * self.slowness
 
     def footprint(self, held: Graph | ops.CacheSpec) -> int:
         nodes = held.nodes if isinstance(held, Graph) else ()
-        return sum(
-            prod(_shape(n.op)) * (1 if isinstance(n.op, ops.StaticLinear) else 2) for n in nodes
-        )
+        return sum(npu_weight_bytes(node.op) for node in nodes)
 
     def allocate(self, spec: ops.CacheSpec, slots: int) -> Buffer:
         raise DeviceError(f"{self.name} keeps no cache")
 
-    def compile(self, segment: Graph, weights: Weights) -> XdnaProgram:
-        return XdnaProgram(segment, [self._compile(node, weights) for node in segment.nodes])
+    def compile(self, segment: Graph, weights: Weights) -> Interpreter:
+        return Interpreter(segment, [self._compile(node, weights) for node in segment.nodes])
 
-    def _compile(self, node: Node, weights: Weights) -> ArrayCall:
-        op, product, terms = node.op, self._product_for(node.op), self._terms(node.op)
+    def _compile(self, node: Node, weights: Weights) -> NodeCall:
+        op = node.op
+        parts, product, terms = ops.matrices_of(op), self._product_for(op), self._terms(op)
         with self._lock:
             if product not in self._trusted:
                 self._array.prepare(product.design)
@@ -122,14 +111,12 @@ class XdnaBackend:
         blocks, epilogue, orders = load_or_pack(
             label=f"xdna-{product.design.name}",
             identity=weights.identity,
-            variant=_parts(op)[0].weight.name,
-            key=f"{_VERSION} {weights.fingerprint} {_parts(op)} {product.tile} {terms}",
+            variant=parts[0].weight.name,
+            key=f"{_VERSION} {weights.fingerprint} {parts} {product.tile} {terms}",
             pack=lambda: _pack(op, product, weights, terms),
         )
         multiply = Multiplier(self._array, product, blocks, _shape(op)[1])
         bias, *scales = (array.view(np.float32) for array in epilogue)
-
-        edges = list(accumulate(out.width for out in node.outputs))[:-1]
 
         def run(_: State, x: Floats) -> list[Floats]:
             x = _unfolded(op, x) if isinstance(op, ops.Conv1d) else x
@@ -140,15 +127,9 @@ class XdnaBackend:
                 gains, units = scales
                 sums = np.rint(sums.astype(np.float32) * gains) * (units * op.step)
             sums += bias
-            return np.split(sums, edges, axis=1)
+            return split_outputs(sums, parts)
 
-        return ArrayCall(node.inputs[:1], node.outputs, run)
-
-
-@cache
-def _shared(product: Product) -> Product:
-    """The first of equal ones, whose design is built and checked once."""
-    return product
+        return NodeCall(node.inputs[:1], node.outputs, run)
 
 
 def _remainder(values: Floats, product: Product) -> Floats:
@@ -157,7 +138,8 @@ def _remainder(values: Floats, product: Product) -> Floats:
 
 
 def _pack(op: ops.Op, product: Product, weights: Weights, terms: int) -> list[Group]:
-    matrix, bias = read_matrix(weights, *_parts(op)), read_bias(weights, *_parts(op))
+    parts = ops.matrices_of(op)
+    matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
     if not isinstance(op, ops.StaticLinear):
         orders: Group = [bfp16.channel_order(matrix)] if product.format == "bfp16" else []
         matrix = matrix[:, orders[0]] if orders else matrix

@@ -25,7 +25,7 @@ MOST_REPEATS = 64  # a shim's outermost dimension, and the only one whose stride
 MOST_QUEUED = 4  # transfers on one channel of a shim
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chip:
     name: str
     marks: tuple[str, ...]  # one of which is in the name that XRT gives the device
@@ -38,9 +38,6 @@ class Chip:
     dispatch_seconds: float
     chained_seconds: float
     switch_seconds: float
-
-    def __hash__(self) -> int:
-        return hash(self.name)
 
 
 NPU1 = Chip(

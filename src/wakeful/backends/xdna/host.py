@@ -101,7 +101,8 @@ class Host:
 
     def keep(self, design: Design, data: Bytes) -> int:
         with self._lock:
-            self._kept[number := next(self._numbers)] = data
+            number = next(self._numbers)
+            self._kept[number] = data
             self._attempt(lambda worker: self._upload(worker, design, [number]))
             return number
 

@@ -37,7 +37,8 @@ def _function(symbol: str, source: str, defines: tuple[str, ...]) -> Any:
     key = f"{command} {platform.machine()} {kernel_sources()}"
     ((library,),) = load_or_pack(symbol, "host build", key, lambda: [_build(command)])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        library.tofile(path := Path(folder, "kernel.so"))
+        path = Path(folder, "kernel.so")
+        library.tofile(path)
         function = ctypes.CDLL(str(path))[symbol]
     function.restype = None
     return function

@@ -14,9 +14,8 @@ def _require(condition: object, fault: str) -> None:
 
 
 def _limits(tile: Tile) -> TileLimits:
-    return {chips.SHIM_ROW: chips.SHIM, chips.MEMORY_ROW: chips.MEMORY_TILE}.get(
-        tile.row, chips.CORE
-    )
+    by_row = {chips.SHIM_ROW: chips.SHIM, chips.MEMORY_ROW: chips.MEMORY_TILE}
+    return by_row.get(tile.row, chips.CORE)
 
 
 def check(design: Design) -> None:
@@ -39,12 +38,11 @@ def _check_tiles(design: Design) -> None:
         (whole,), parts = sorted(link, key=len)
         shared |= set(parts)
         pieces[whole] = len(parts)
+    columns, rows = range(design.chip.columns), range(chips.CORE_ROWS.stop)
     queued = Counter(transfer.fifo for transfer in design.transfers)
     for name, fifo in design.fifos.items():
         for tile, direction in ((fifo.producer, "out"), *((t, "in") for t in fifo.consumers)):
-            is_inside = (
-                0 <= tile.column < design.chip.columns and 0 <= tile.row < chips.CORE_ROWS.stop
-            )
+            is_inside = tile.column in columns and tile.row in rows
             _require(is_inside, f"{name} reaches {tile}, which {design.chip.name} lacks")
             channels[tile, direction] += 1
             if tile.row == chips.SHIM_ROW:

@@ -6,7 +6,7 @@ needs one xclbin and one instruction stream, and never waits for the array to be
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ from wakeful.backends.xdna.design import (
 from wakeful.formats import bf16, bfp16
 
 _STACK_BYTES = 0xD00
+_SUM_TYPES = {"f32": np.float32, "int32": np.int32}
 _PASSES = 2  # of the four rows of cores, down A
 # The widths of the common models. Another is padded to the next, and a greater one is split.
 DEPTHS = (128, 384, 512, 576, 768, 1024, 1280, 1536, 2048)
@@ -44,14 +45,18 @@ class Product:
     format: str
     depth: int
     tile: tuple[int, int, int]  # a core's rows, depth and columns
-    sums: str  # the format in which a core keeps C
 
     @classmethod
     def for_width(cls, chip: Chip, format: str, width: int) -> "Product":
         depth = next((depth for depth in DEPTHS if depth >= width), DEPTHS[-1])
         if format == "int8":  # a block of 256 rows, which is a chunk of a prompt
-            return cls(chip, format, depth, (32, 64, 32), "int32")
-        return cls(chip, format, depth, (64, 64, 32), "f32")
+            return cls(chip, format, depth, (32, 64, 32))
+        return cls(chip, format, depth, (64, 64, 32))
+
+    @property
+    def sums(self) -> str:
+        """The format in which a core keeps C. Writing it back in bf16 would lose accuracy."""
+        return "int32" if self.format == "int8" else "f32"
 
     @property
     def rows(self) -> int:
@@ -72,25 +77,19 @@ class Product:
         return bfp16.shuffle(bfp16.encode(floats), tile_rows, self.tile[1]).ravel()
 
     def decode(self, data: Bytes) -> NDArray[Any]:
-        sums = _values(data, self.sums) if self.sums == "bf16" else data.view(_SUM_TYPES[self.sums])
-        return sums.reshape(self.rows, self.columns)
+        return data.view(_SUM_TYPES[self.sums]).reshape(self.rows, self.columns)
 
     @cached_property
     def design(self) -> Design:
-        design = _design(self)
-        limits.check(design)
-        return design
-
-
-_SUM_TYPES = {"f32": np.float32, "int32": np.int32}
+        return _design(self)
 
 
 def _values(data: Bytes, element: str) -> NDArray[np.float32]:
     if element == "bfp16":
         return bfp16.decode(data.reshape(1, -1, bfp16.BLOCK_BYTES))
-    return (
-        bf16.decode(data.view(np.uint16)) if element == "bf16" else data.view(np.int8).astype("f4")
-    )
+    if element == "bf16":
+        return bf16.decode(data.view(np.uint16))
+    return data.view(np.int8).astype(np.float32)
 
 
 def kernels(
@@ -105,13 +104,10 @@ def kernels(
 
     def multiply(a: Bytes, b: Bytes, c: Bytes) -> None:
         # A tile's int8 sums are below 2^24, and so exact in floats.
-        product = untiled(a, m, r) @ untiled(b, n, t).T
-        product = product.reshape(m // r, r, n // t, t).swapaxes(1, 2).ravel()
-        if sums == "bf16":
-            c.view(np.uint16)[:] = bf16.encode(_values(c, sums) + product, "floor")
-        else:
-            total = c.view(_SUM_TYPES[sums])
-            total += product.astype(total.dtype)
+        tile_sums = untiled(a, m, r) @ untiled(b, n, t).T
+        tile_sums = tile_sums.reshape(m // r, r, n // t, t).swapaxes(1, 2).ravel()
+        total = c.view(_SUM_TYPES[sums])
+        total += tile_sums.astype(total.dtype)
 
     constants: dict[str, int | str] = {"ROWS": m, "DEPTH": k, "COLUMNS": n}
     if format == "bfp16":  # the toolchain's own would round C to bfp16 after every tile
@@ -126,6 +122,7 @@ def kernels(
     }
 
 
+@cache
 def _design(product: Product) -> Design:
     chip, format, width = product.chip, product.format, product.columns
     (m, k, n), (r, s, t) = product.tile, chip.instructions[format]
@@ -137,11 +134,8 @@ def _design(product: Product) -> Design:
     links: list[Link] = []
 
     def feed(name: str, column: int, rows: int, height: int, cores: list[Tile]) -> None:
-        shim, memory, tile = (
-            Tile(column, SHIM_ROW),
-            Tile(column, MEMORY_ROW),
-            Block(format, rows * k),
-        )
+        shim, memory = Tile(column, SHIM_ROW), Tile(column, MEMORY_ROW)
+        tile = Block(format, rows * k)
         walk: Walk = ((rows // height, height * k), (k // s, s), (height, k), (s, 1))
         fifos[f"{name}_in"] = Fifo(tile, shim, (memory,))
         fifos[name] = Fifo(tile, memory, tuple(cores), () if format == "bfp16" else walk)
@@ -161,9 +155,8 @@ def _design(product: Product) -> Design:
             tile = Acquire(c), KernelCall("zero", (c,)), Repeat(steps, step), Release(c)
             cores.append(Core(Tile(column, row), (Repeat(_PASSES * sweeps, tile),), _STACK_BYTES))
         untile = (m // r, r * n), (r, t), (n // t, r * t), (t, 1)
-        fifos[out] = Fifo(
-            Block(product.sums, height * n), memory, (Tile(column, SHIM_ROW),), untile
-        )
+        joined = Block(product.sums, height * n)
+        fifos[out] = Fifo(joined, memory, (Tile(column, SHIM_ROW),), untile)
         links.append(Link(tuple(f"c{column}_{index}" for index in range(len(CORE_ROWS))), (out,)))
 
         sweep = n * chip.columns
@@ -175,7 +168,7 @@ def _design(product: Product) -> Design:
                 transfers.append(Transfer(f"a{column}_in", 0, (first + column * m) * depth, walk))
             walk = (sweeps, sweep * depth), (steps, k), (n, depth), (k, 1)
             transfers.append(Transfer(f"{b}_in", 1, column * n * depth, walk))
-    return Design(
+    design = Design(
         name=f"{chip.name}-{format}-{product.rows}x{product.depth}x{width}",
         chip=chip,
         buffers=(
@@ -189,3 +182,5 @@ def _design(product: Product) -> Design:
         cores=tuple(cores),
         transfers=tuple(transfers),
     )
+    limits.check(design)
+    return design

@@ -60,7 +60,8 @@ class _Simulation:
         return max(map(len, self.queues[name].values())) < self.design.fifos[name].depth
 
     def send(self, name: str, data: Bytes) -> None:
-        if (fifo := self.design.fifos[name]).walk:
+        fifo = self.design.fifos[name]
+        if fifo.walk:
             places = _places(fifo.walk)
             parts = _elements(data, fifo.object.element).reshape(-1, len(places))
             data = parts.take(places, axis=1).ravel().view(np.uint8)

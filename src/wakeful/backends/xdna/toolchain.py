@@ -40,9 +40,7 @@ def installed_versions() -> dict[str, str | None]:
 
 def check() -> None:
     for name, found in installed_versions().items():
-        if found is None or (
-            found != PINNED[name] and not os.environ.get("WAKEFUL_XDNA_ANY_VERSION")
-        ):
+        if found != PINNED[name] and not (found and os.environ.get("WAKEFUL_XDNA_ANY_VERSION")):
             state = f"is {found}" if found else "is not installed"
             fix = f"pip install {name}=={PINNED[name]} -f {_RELEASES[name]}"
             raise DeviceError(f"{name} {state}; run: {fix}")

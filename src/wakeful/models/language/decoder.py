@@ -63,7 +63,13 @@ class Decoder:
         # Keys can have channels hundreds of times the size of the rest, which int8 would drown.
         is_qwen = str(settings.get("model_type")).startswith("qwen")
         self._cache = CacheSpec(
-            "self", attention_layers, key_heads, size, self.context, 16, is_qwen
+            name="self",
+            layers=attention_layers,
+            heads=key_heads,
+            head_size=size,
+            capacity=self.context,
+            least_bits=16,
+            has_outlying_keys=is_qwen,
         )
         self._frequencies = settings.rope_frequencies(size, theta)
         self._epsilon, self._attention_layers = epsilon, 0
@@ -93,7 +99,8 @@ class Decoder:
         if norms:
             q = graph.rms_norm(q, f"{name}.{norms[0]}", self._epsilon, cache.head_size)
             k = graph.rms_norm(k, f"{name}.{norms[1]}", self._epsilon, cache.head_size)
-        turns, slots = graph.floats("turns", "rows", cache.head_size), graph.ints("slots", "rows")
+        turns = graph.floats("turns", "rows", cache.head_size)
+        slots = graph.ints("slots", "rows")
         q, k = graph.rope(q, turns), graph.rope(k, turns)
         graph.cache_write(cache, layer, k, v, slots, graph.ints("positions", "rows"))
         mixed = graph.cached_attention(cache, layer, q, slots, graph.ints("key_counts", "rows"))
@@ -109,9 +116,8 @@ class Decoder:
             self.x = graph.take_rows(self.x, graph.ints("wanted", "wanted"))
         gate, up = (dense(name, inner, self.width, bias=bias) for name in names[:2])
         hidden = graph.gated_linear(self.normal(norm), gate, up)
-        self.x = graph.linear(
-            hidden, dense(names[2], self.width, inner, bias=bias), residual=self.x
-        )
+        down = dense(names[2], self.width, inner, bias=bias)
+        self.x = graph.linear(hidden, down, residual=self.x)
 
     def finish(self, norm: str, tied: bool, history: tuple[int, int] = (0, 0)) -> Description:
         graph = self.graph

@@ -49,7 +49,8 @@ def describe(settings: ModelConfig, context: int | None, prefix: str = "model") 
     if taps == 1:
         raise settings.refuse("conv_L_cache")
     epsilon = settings.real("norm_eps", 1e-5)
-    decoder = Decoder(settings, context, types.count("full_attention"), epsilon, 1e6, prefix)
+    attention_layers = types.count("full_attention")
+    decoder = Decoder(settings, context, attention_layers, epsilon, theta=1e6, prefix=prefix)
     for index, kind in enumerate(types):
         layer = f"{prefix}.layers.{index}"
         if kind == "conv":

@@ -7,21 +7,16 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from wakeful.backends.interpreter import Interpreter, NodeCall, NodeRunner
 from wakeful.backends.xdna.chips import Chip
 from wakeful.backends.xdna.cost import stage_cost
-from wakeful.backends.xdna.decoder.blocks import (
-    Extent,
-    FeedForward,
-    Projection,
-    Runner,
-)
+from wakeful.backends.xdna.decoder.blocks import Extent, FeedForward, Projection
 from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache
 from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN, decoder_design
 from wakeful.backends.xdna.decoder.pages import LANES, MOST_OUTPUTS, MOST_WIDTH, PAGE
 from wakeful.backends.xdna.decoder.stage import Stage
 from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
 from wakeful.backends.xdna.design import Array
-from wakeful.backends.xdna.program import ArrayCall, XdnaProgram
 from wakeful.graph import ops
 from wakeful.graph.cost import Cost, operations, total
 from wakeful.graph.protocols import State, Weights
@@ -61,7 +56,8 @@ class XdnaDecoder:
         """A product whose activated result only the next one reads is fused with it."""
         nodes = list(segment.nodes)
         while nodes:
-            op = (node := nodes.pop(0)).op
+            node = nodes.pop(0)
+            op = node.op
             if isinstance(op, ops.CacheOp | ops.TopTokens):
                 yield [node], op if isinstance(op, ops.CacheOp) else OutputLayer(op, self._cores)
                 continue
@@ -83,12 +79,13 @@ class XdnaDecoder:
         for nodes, block in self._blocks(segment):
             x = nodes[0].inputs[0]
             assert x is not None
-            if isinstance(block, ops.CacheWrite) or not (rows := segment.typical_rows[x.axis]):
+            rows = segment.typical_rows[x.axis]
+            if isinstance(block, ops.CacheWrite) or not rows:
                 continue
             if isinstance(block, ops.CacheOp):  # at worst, each row has a sequence of its own
                 spec = block.cache
                 sheets = CacheLayout(spec, self._cores).sheets(min(spec.capacity, _TYPICAL_KEYS))
-                orders = -(-x.width // (spec.heads * spec.head_size * LANES))
+                orders = -(-x.width // (spec.width * LANES))
                 stages = [(orders, Extent(sheets * PAGES_PER_RUN, sheets))] * rows
             else:
                 stages = [(-(-rows // LANES), extent) for extent in block.extents()]
@@ -103,45 +100,37 @@ class XdnaDecoder:
 
     def footprint(self, held: Graph | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):
-            pages = (
-                held.layers * CacheLayout(held, self._cores).sheets(held.capacity) * PAGES_PER_RUN
-            )
+            sheets = CacheLayout(held, self._cores).sheets(held.capacity)
+            pages = held.layers * sheets * PAGES_PER_RUN
         else:
-            blocks = [
-                block for _, block in self._blocks(held) if not isinstance(block, ops.CacheOp)
-            ]
+            blocks = (b for _, b in self._blocks(held) if not isinstance(b, ops.CacheOp))
             pages = sum(extent.pages for block in blocks for extent in block.extents())
         return pages * self._cores * PAGE.itemsize
 
     def allocate(self, spec: ops.CacheSpec, slots: int) -> PagedCache:
         return PagedCache(self._array, self._design, spec)
 
-    def compile(self, segment: Graph, weights: Weights) -> XdnaProgram:
+    def compile(self, segment: Graph, weights: Weights) -> Interpreter:
         self._array.prepare(self._design)
         calls = []
         for nodes, block in self._blocks(segment):
             inputs = nodes[0].inputs[:1] + nodes[-1].inputs[1:]
-            if isinstance(block, ops.CacheOp):
-                run: Runner = partial(_use_cache, block)
-            else:
-                run = partial(_stateless, self._load(block, nodes, weights))
-            calls.append(ArrayCall(inputs, nodes[-1].outputs, run, len(nodes)))
-        return XdnaProgram(segment, calls)
+            run = self._runner(block, nodes[0].op, weights)
+            calls.append(NodeCall(inputs, nodes[-1].outputs, run, len(nodes)))
+        return Interpreter(segment, calls)
 
-    def _load(self, block: Block, nodes: list[Node], weights: Weights) -> Runner:
+    def _runner(self, block: Block | ops.CacheOp, op: ops.Op, weights: Weights) -> NodeRunner:
+        if isinstance(block, ops.CacheOp):
+            return partial(_use_cache, block)
         packed = load_or_pack(
             label=f"xdna-{self._design.name}",
             identity=weights.identity,
-            variant=next(ops.tensors_of(nodes[0].op)).name,
+            variant=next(ops.tensors_of(op)).name,
             key=f"{_VERSION} {weights.fingerprint} {block}",
             pack=lambda: block.pack(weights),
             sparse=[1] if isinstance(block, OutputLayer) else [],
         )
         return block.runner(packed, partial(Stage, self._array, self._design))
-
-
-def _stateless(run: Runner, _: State, *inputs: Any) -> list[NDArray[Any]]:
-    return run(*inputs)
 
 
 def _use_cache(op: ops.CacheOp, state: State, *inputs: Any) -> list[NDArray[Any]]:

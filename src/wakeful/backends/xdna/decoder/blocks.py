@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.backends.interpreter import NodeRunner
 from wakeful.backends.xdna.decoder.pages import (
     BLOCK,
     LANES,
@@ -26,15 +26,14 @@ from wakeful.backends.xdna.decoder.pages import (
 )
 from wakeful.backends.xdna.decoder.stage import Stage, deal
 from wakeful.graph import ops
-from wakeful.graph.protocols import Weights
+from wakeful.graph.protocols import State, Weights
 from wakeful.graph.structure import Floats
-from wakeful.weights.dense import read_bias, read_matrix
+from wakeful.weights.dense import read_bias, read_matrix, split_outputs
 from wakeful.weights.packed import Group
 
 STEP = PAYLOAD // BLOCK  # the depth of a page that has BLOCK outputs
 
-Product = ops.Linear | ops.GatedLinear
-Runner = Callable[..., list[NDArray[Any]]]  # from a block's inputs to its outputs
+LinearOp = ops.Linear | ops.GatedLinear
 Load = Callable[[NDArray[Any]], Stage]
 
 
@@ -49,45 +48,37 @@ def ceiling(count: int, size: int) -> int:
     return -(-count // size)
 
 
-def _matrix(weights: Weights, parts: Sequence[ops.Dense]) -> tuple[Floats, Floats]:
-    return read_matrix(weights, *parts), read_bias(weights, *parts)
-
-
-def _function(op: Product) -> str:
+def _function(op: LinearOp) -> str:
     return "silu" if isinstance(op, ops.GatedLinear) else op.activation
 
 
-def _shape(op: Product) -> tuple[int, int]:
+def _shape(op: LinearOp) -> tuple[int, int]:
     """The outputs and the depth."""
     parts = (op.up,) if isinstance(op, ops.GatedLinear) else op.parts
     return sum(part.outputs for part in parts), parts[0].weight.shape[1]
 
 
-def _steps(op: Product, depth: int) -> int:
+def _steps(op: LinearOp, depth: int) -> int:
     return ceiling(depth, STEP) * (1 + isinstance(op, ops.GatedLinear))
 
 
-def _activated(op: Product, weights: Weights, multiple: int = BLOCK, start: int = 0) -> Records:
+def _activated(op: LinearOp, weights: Weights, multiple: int = BLOCK, start: int = 0) -> Records:
     """`[blocks, pages]`, which leave each block's result in its core's sums."""
 
     def pages(*parts: ops.Dense) -> Records:
-        matrix, bias = _matrix(weights, parts)
+        matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
         matrix = padded(matrix[:, start : start + MOST_WIDTH], multiple, 1)
         return matrix_pages(matrix, None if start else padded(bias, multiple), Kind.PROJECT, BLOCK)
 
     if isinstance(op, ops.Linear):
         made = pages(*op.parts)
-        made["activation"][:, -1] = op.activation != "none" and Activation.BY_TABLE
+        if op.activation != "none":
+            made["activation"][:, -1] = Activation.BY_TABLE
         return made
     gate, up = pages(op.gate), pages(op.up)
     gate["activation"][:, -1], gate["then"][:, -1] = Activation.BY_TABLE, Then.HOLD_GATE
     up["activation"][:, -1] = Activation.BY_GATE
     return np.hstack([gate, up])
-
-
-def _emitted(units: Records, cores: int) -> Records:
-    units["then"][:, -1] = Then.EMIT
-    return deal(units, cores)
 
 
 def _side_by_side(results: Records) -> Floats:
@@ -96,10 +87,10 @@ def _side_by_side(results: Records) -> Floats:
     return blocks.swapaxes(1, 2).reshape(len(results) * LANES, -1)
 
 
-def _with_residuals(op: Product, y: Floats, residuals: Sequence[Floats | None]) -> list[Floats]:
+def _with_residuals(op: LinearOp, y: Floats, residuals: Sequence[Floats | None]) -> list[Floats]:
     if isinstance(op, ops.GatedLinear):
         return [y]
-    parts = np.split(y, list(accumulate(part.outputs for part in op.parts))[:-1], axis=1)
+    parts = split_outputs(y, op.parts)
     return [part if r is None else part + r for part, r in zip(parts, residuals, strict=True)]
 
 
@@ -107,7 +98,7 @@ def _with_residuals(op: Product, y: Floats, residuals: Sequence[Floats | None]) 
 class Projection:
     """Spread by block of outputs; Q, K and V are one. A depth past an order's is added in parts."""
 
-    op: Product
+    op: LinearOp
     cores: int
 
     @property
@@ -121,13 +112,17 @@ class Projection:
         return [Extent(rounds * _steps(self.op, part), rounds) for part in depths]
 
     def pack(self, weights: Weights) -> list[Group]:
-        units = (_activated(self.op, weights, start=start) for start in self._starts)
-        return [[_emitted(each, self.cores) for each in units]]
+        sheets = []
+        for start in self._starts:
+            units = _activated(self.op, weights, start=start)
+            units["then"][:, -1] = Then.EMIT
+            sheets.append(deal(units, self.cores))
+        return [sheets]
 
-    def runner(self, packed: list[Group], load: Load) -> Runner:
+    def runner(self, packed: list[Group], load: Load) -> NodeRunner:
         stages = dict(zip(self._starts, map(load, packed[0]), strict=True))
 
-        def run(x: Floats, *residuals: Floats | None) -> list[Floats]:
+        def run(_: State, x: Floats, *residuals: Floats | None) -> list[Floats]:
             y = np.zeros((len(x), _shape(self.op)[0]), np.float32)
             for start, stage in stages.items():
                 orders = orders_for(x[:, start : start + MOST_WIDTH], _function(self.op))
@@ -141,7 +136,7 @@ class Projection:
 class FeedForward:
     """Each core owns some hidden channels, which never leave it. The host adds the cores' sums."""
 
-    first: Product
+    first: LinearOp
     second: ops.Linear
     cores: int
 
@@ -165,7 +160,8 @@ class FeedForward:
         first = _activated(self.first, weights, hidden)
         first["then"][:, -1] = Then.HIDE
         first["target"] = np.arange(len(first))[:, None] * BLOCK % hidden
-        matrix, bias = _matrix(weights, self.second.parts)
+        parts = self.second.parts
+        matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
         seconds = [
             matrix_pages(part, None if index else bias, Kind.PROJECT_HIDDEN, MOST_OUTPUTS)
             for index, part in enumerate(np.split(padded(matrix, 1, hidden), self._units, axis=1))
@@ -175,10 +171,10 @@ class FeedForward:
         units = np.hstack([part.reshape(self._units, -1) for part in (first, second)])
         return [[deal(units, self.cores)]]
 
-    def runner(self, packed: list[Group], load: Load) -> Runner:
+    def runner(self, packed: list[Group], load: Load) -> NodeRunner:
         stage, width = load(packed[0][0]), _shape(self.second)[0]
 
-        def run(x: Floats, *residuals: Floats | None) -> list[Floats]:
+        def run(_: State, x: Floats, *residuals: Floats | None) -> list[Floats]:
             sums = rows_of(stage(orders_for(x, _function(self.first))), MOST_OUTPUTS)
             # [orders, rounds, blocks, cores, ...] to [orders, units, blocks, ...]
             shape = ceiling(width, MOST_OUTPUTS), LANES, MOST_OUTPUTS

@@ -126,10 +126,8 @@ class PagedCache:
             for kept, here, pages, fields in self._entries(slot, layer, positions[own, 0]):
                 for (field, at), new in zip(fields, entries, strict=True):
                     field[at] = new[own][here]
-                spans = [
-                    (page * PAGE.itemsize, (page + 1) * PAGE.itemsize) for page in pages.tolist()
-                ]
-                self._array.refresh(kept, spans)
+                starts = (pages * PAGE.itemsize).tolist()
+                self._array.refresh(kept, [(start, start + PAGE.itemsize) for start in starts])
 
     def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
         shape = count, self._spec.heads, self._layout.size
@@ -159,23 +157,19 @@ class PagedCache:
         members = scaled.reshape(len(q), heads, -1, layout.size).swapaxes(1, 2)
         for slot in np.unique(slots):
             own = slots[:, 0] == slot
-            orders, most = (
-                orders_for(members[own].reshape(-1, heads * layout.size), "exp"),
-                counts[own].max(),
-            )
+            orders = orders_for(members[own].reshape(-1, heads * layout.size), "exp")
+            longest = counts[own].max()
             orders["highs"] = padded(counts[own].repeat(members.shape[1]), LANES).reshape(-1, LANES)
             orders["wants_scores"] = wants_scores
-            sheets = self._covering(slot, layer, most)
+            sheets = self._covering(slot, layer, longest)
             found = run_sheets(self._array, self._design, orders, sheets, wants_scores)
             found = found.reshape(len(orders), len(sheets), -1, layout.cores).swapaxes(2, 3)
-            units = found.reshape(len(orders), -1, found.shape[3])[:, : layout.units(most)]
+            units = found.reshape(len(orders), -1, found.shape[3])[:, : layout.units(longest)]
             yield own, units.reshape(len(orders), -1, heads, found.shape[3])
 
     def attend(self, layer: int, q: Floats, slots: Ints, counts: Ints) -> Floats:
         spec, size = self._spec, self._layout.size
-        mixed = np.empty(
-            (len(q), spec.heads, q.shape[1] // spec.heads // spec.head_size, size), "f4"
-        )
+        mixed = np.empty((len(q), spec.heads, q.shape[1] // spec.width, size), np.float32)
         for own, results in self._run(layer, q, slots, counts, wants_scores=False):
             peaks, totals = (results[..., 0][name][..., :1] for name in ("peak", "total"))
             shares = np.exp(peaks - peaks.max(axis=1, keepdims=True))

@@ -60,21 +60,15 @@ def decoder_design(chip: Chip) -> Design:
     cores, transfers = [], [Transfer("order_in", 0, 0, _contiguous(order))]
     for column in range(chip.columns):
         shim, memory = Tile(column, SHIM_ROW), Tile(column, MEMORY_ROW)
-        given, taken = (
-            tuple(f"{name}{column}_{row}" for row in CORE_ROWS) for name in ("page", "result")
-        )
+        given = tuple(f"page{column}_{row}" for row in CORE_ROWS)
+        taken = tuple(f"result{column}_{row}" for row in CORE_ROWS)
         for row, one_page, one_result in zip(CORE_ROWS, given, taken, strict=True):
             tile = Tile(column, row)
             fifos[one_page] = Fifo(page, memory, (tile,))
             fifos[one_result] = Fifo(result, tile, (memory,))
             call = KernelCall("decode", ("order", one_page, MEMORY, one_result))
-            work = (
-                Acquire(one_page),
-                Acquire(one_result),
-                call,
-                Release(one_page),
-                Release(one_result),
-            )
+            acquires = Acquire(one_page), Acquire(one_result)
+            work = *acquires, call, Release(one_page), Release(one_result)
             steps = Acquire("order"), Repeat(PAGES_PER_RUN, work), Release("order")
             cores.append(Core(tile, steps, _STACK_BYTES, _words(MEMORY_BYTES)))
         inward, outward = f"pages{column}", f"results{column}"

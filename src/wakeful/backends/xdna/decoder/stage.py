@@ -15,9 +15,8 @@ def deal(units: Records, cores: int) -> Records:
     rounds, length = -(-len(units) // cores), units.shape[1]
     pages = np.zeros((-(-rounds * length // PAGES_PER_RUN) * PAGES_PER_RUN, cores), PAGE)
     dealt = units[np.minimum(np.arange(rounds * cores), len(units) - 1)]
-    pages[: rounds * length] = (
-        dealt.reshape(rounds, cores, length).swapaxes(1, 2).reshape(-1, cores)
-    )
+    by_core = dealt.reshape(rounds, cores, length).swapaxes(1, 2)
+    pages[: rounds * length] = by_core.reshape(-1, cores)
     pages["number"] = np.arange(len(pages))[:, None]
     return pages.reshape(-1, PAGES_PER_RUN, cores)
 
@@ -35,7 +34,8 @@ def run_sheets(
 ) -> Records:
     """Each order against each kept sheet: `[orders, pages that give a result, cores]`."""
     cores = len(design.cores)
-    size, spans, places, numbers = cores * RESULT.itemsize, [], [], []
+    size = cores * RESULT.itemsize
+    spans, places, numbers = [], [], []
     for _, sheet in sheets:
         first = sheet[:, 0]
         wanted = np.flatnonzero((first["then"] == Then.EMIT) | first["ends"] | wants_all).tolist()

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.decoder.blocks import STEP, Extent, Load, Runner, ceiling
+from wakeful.backends.interpreter import NodeRunner
+from wakeful.backends.xdna.decoder.blocks import STEP, Extent, Load, ceiling
 from wakeful.backends.xdna.decoder.pages import (
     LANES,
     MOST_OUTPUTS,
@@ -19,7 +20,7 @@ from wakeful.backends.xdna.decoder.pages import (
 )
 from wakeful.backends.xdna.decoder.stage import Stage, deal
 from wakeful.graph import ops
-from wakeful.graph.protocols import Weights
+from wakeful.graph.protocols import State, Weights
 from wakeful.graph.selection import RANGES, select
 from wakeful.graph.structure import Floats
 from wakeful.weights.packed import Group
@@ -55,19 +56,23 @@ class OutputLayer:
         sheets = deal(units.reshape(self.cores, -1), self.cores)
         return [[sheets], [table.astype(np.float16)], [mean]]
 
-    def runner(self, packed: list[Group], load: Load) -> Runner:
-        op, stages, mean = self.op, list(map(load, packed[0])), packed[2][0].view(np.float32)
+    def runner(self, packed: list[Group], load: Load) -> NodeRunner:
+        op = self.op
+        stages = list(map(load, packed[0]))
+        mean = packed[2][0].view(np.float32)
         table = packed[1][0].view(np.float16).reshape(op.table.shape)
         unscreened = table[op.screenable :].astype(np.float32)
 
-        def run(x: Floats, requests: Array, sampling: Array, *biases: Array) -> list[Array]:
+        def run(
+            _: State, x: Floats, requests: Array, sampling: Array, *biases: Array
+        ) -> list[Array]:
             lists, rests = np.zeros((len(x), 0), int), np.full(len(x), -np.inf)
             if stages:
                 lists, rests = self._screen(stages[0], x, requests)
             rows, first = [], 0
             for at, (row, request) in enumerate(zip(x, requests, strict=True)):
-                own = slice(first, first := request[-1])
-                biased, values = (column[own, 0] for column in biases)
+                biased, values = (column[first : request[-1], 0] for column in biases)
+                first = request[-1]
                 asked = np.concatenate([lists[at], biased, request[-2:-1]])
                 few = np.unique(asked[(asked >= 0) & (asked < op.screenable)])
                 tokens = np.append(few, np.arange(op.screenable, len(table)))
@@ -87,9 +92,8 @@ class OutputLayer:
         lows = np.where(is_used, ranges[..., 0], count).min(axis=1) // self.cores
         highs = -(-np.where(is_used, ranges[..., 1], 0).max(axis=1) // self.cores)
         orders = orders_for(x, "exp")
-        orders["lows"], orders["highs"] = (
-            padded(ends, LANES).reshape(-1, LANES) for ends in (lows, highs)
-        )
+        orders["lows"] = padded(lows, LANES).reshape(-1, LANES)
+        orders["highs"] = padded(highs, LANES).reshape(-1, LANES)
         results = stage(orders)[:, 0]
         words = np.ascontiguousarray(results["values"]).view(np.int32)
         best = words.reshape(*results.shape, -1, SHORTLIST)[:, :, :LANES]
@@ -108,9 +112,8 @@ class OutputLayer:
         if (best := ids[logprobs.argmax()]) >= 0:
             share = rest - (logits[best] - logprobs.max())
             part = np.diff(np.minimum(request[:4], self.op.screenable))[::2].argmax()
-            summary[part] = (
-                np.logaddexp(summary[part], share) if summary[part] > -np.inf else -np.inf
-            )
+            if summary[part] > -np.inf:
+                summary[part] = np.logaddexp(summary[part], share)
             logprobs -= np.logaddexp(0, share)
             summary[[*range(RANGES), -1]] -= np.logaddexp(0, share)
         return [np.append(tokens, -1)[ids], logprobs, summary]
