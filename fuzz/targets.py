@@ -18,7 +18,7 @@ import numpy as np
 import xxhash
 
 from benchmarks.shapes import SHAPES
-from support.tiles import unshuffle
+from fuzz.tiles import unshuffle
 from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
 from wakeful.models import language, whisper

@@ -14,7 +14,7 @@ def read_line(path: Path) -> str:
 
 
 def _folders(controller: str) -> Iterator[Path]:
-    """Those of this process's groups and of their ancestors, in either version."""
+    """The folders of this process's groups and of their ancestors, in either version."""
     for line in read_line(ROOT / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -23,7 +23,7 @@ def _folders(controller: str) -> Iterator[Path]:
 
 
 def cpu_quotas() -> Iterator[int]:
-    """In whole CPUs."""
+    """The quota of each group that has one, in whole CPUs."""
     for folder in _folders("cpu"):
         quota, _, period = read_line(folder / "cpu.max").partition(" ")
         if not quota:

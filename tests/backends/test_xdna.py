@@ -18,8 +18,8 @@ from wakeful.backends.reference import ReferenceBackend, sigmoid
 from wakeful.backends.xdna import limits, simulator
 from wakeful.backends.xdna.chips import CHIPS, NPU1, NPU2
 from wakeful.backends.xdna.design import Tile
+from wakeful.backends.xdna.matmul import DEPTHS, Matmul
 from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
-from wakeful.backends.xdna.product import DEPTHS, Product
 from wakeful.graph.protocols import Scratch
 from wakeful.models import mel
 from wakeful.recognizers.whisper.features import log_mel
@@ -34,9 +34,9 @@ CASES += ["conv1d-101-180-3-2-1", "chain-5", "shadow-9-100-False", "shadow-80-70
 
 @pytest.mark.parametrize(("chip", "format"), FORMATS)
 def test_every_design_fits_and_multiplies_exactly(chip, format):
-    products = [Product.for_width(chip, format, depth) for depth in DEPTHS]
-    assert {len(product.design.cores) for product in products} == {4 * chip.columns}
-    verify(simulator.SimulatedArray(), products[1])
+    matmuls = [Matmul.for_width(chip, format, depth) for depth in DEPTHS]
+    assert {len(matmul.design.cores) for matmul in matmuls} == {4 * chip.columns}
+    verify(simulator.SimulatedArray(), matmuls[1])
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -68,7 +68,7 @@ def changed(design, fifo=None, transfer=None, **fields):
     return replace(design, transfers=tuple(transfers))
 
 
-SMALL = Product.for_width(NPU1, "bf16", 128)
+SMALL = Matmul.for_width(NPU1, "bf16", 128)
 
 
 @pytest.mark.parametrize(
@@ -103,22 +103,22 @@ def test_a_design_past_a_limit_is_refused(spoil, fault):
     ],
 )
 def test_a_legal_design_that_is_wrong_is_caught(spoil, fault):
-    product = replace(SMALL)
-    vars(product)["design"] = spoil(SMALL.design)
-    limits.check(product.design)
+    matmul = replace(SMALL)
+    vars(matmul)["design"] = spoil(SMALL.design)
+    limits.check(matmul.design)
     with pytest.raises(DeviceError, match=fault):
-        verify(simulator.SimulatedArray(), product)
+        verify(simulator.SimulatedArray(), matmul)
 
 
-def multiplier(product, matrix):
-    blocks = encode_weights(product, matrix)
-    return Multiplier(simulator.SimulatedArray(), product, blocks, len(matrix))
+def multiplier(matmul, matrix):
+    blocks = encode_weights(matmul, matrix)
+    return Multiplier(simulator.SimulatedArray(), matmul, blocks, len(matrix))
 
 
 def test_sums_kept_in_f32_remove_the_error_of_writing_back_in_bf16():
     rng = np.random.default_rng(0)
     x, matrix = op_table.normal(rng, 8, 2048), op_table.normal(rng, 128, 2048)
-    kept = Product.for_width(NPU1, "bf16", 1024)
+    kept = Matmul.for_width(NPU1, "bf16", 1024)
     written_back = np.zeros((len(x), len(matrix)), "f4")
     for tile in np.split(np.arange(2048), 2048 // 64):
         bits = (written_back + x[:, tile] @ matrix[:, tile].T).view("u4")
@@ -142,7 +142,7 @@ def test_split_operands_keep_the_spectrograms_range():
 
 @pytest.mark.slow
 def test_a_whole_feed_forward_block_in_bf16():
-    rng, product = np.random.default_rng(0), Product.for_width(NPU2, "bf16", 2048)
+    rng, matmul = np.random.default_rng(0), Matmul.for_width(NPU2, "bf16", 2048)
     gate, up = (op_table.normal(rng, 8192, 2048) / 45 for _ in range(2))
     down, x = op_table.normal(rng, 2048, 8192) / 90, op_table.normal(rng, 64, 2048)
 
@@ -150,7 +150,7 @@ def test_a_whole_feed_forward_block_in_bf16():
         gates = multiply(gate, x)
         return multiply(down, gates * sigmoid(gates) * multiply(up, x))
 
-    found = block(lambda matrix, rows: multiplier(product, matrix)(rows))
+    found = block(lambda matrix, rows: multiplier(matmul, matrix)(rows))
     print(error := op_table.relative_error(found, block(lambda matrix, rows: rows @ matrix.T)))
     assert error < 0.01
 

@@ -13,7 +13,7 @@ from wakeful import DeviceError, WakefulWarning
 from wakeful.backends import devices
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.backends.self_test import self_test
-from wakeful.backends.xdna import host, product, system, toolchain
+from wakeful.backends.xdna import host, matmul, system, toolchain
 from wakeful.cli.app import app
 from wakeful.graph.builder import dense
 from wakeful.graph.protocols import Scratch
@@ -89,7 +89,7 @@ def test_a_decoder_is_checked_and_timed_before_it_is_trusted(machine):
 
 
 def test_designs_take_turns_in_a_few_contexts(machine, monkeypatch):
-    monkeypatch.setattr(host, "_MOST_DESIGNS", 1)
+    monkeypatch.setattr(host, "_MAX_DESIGNS", 1)
     backend = devices.open_accelerator("xdna")
     assert max(self_test(backend), self_test(backend)) < 0.01
     assert (machine.counts()["contexts 1"], machine.counts()["contexts 2"]) == (4, 0)
@@ -102,7 +102,7 @@ def test_a_design_that_gives_garbage_is_not_trusted(machine):
 
 
 def test_one_command_compiles_every_design_once(machine, monkeypatch):
-    monkeypatch.setattr(product, "DEPTHS", product.DEPTHS[:1])
+    monkeypatch.setattr(matmul, "DEPTHS", matmul.DEPTHS[:1])
     first = CliRunner().invoke(app, ["devices", "--compile"])
     assert (first.exit_code, len(first.stdout.splitlines())) == (0, 7)
     monkeypatch.setattr(toolchain, "_build", None)
@@ -113,7 +113,7 @@ def test_a_compiler_failure_shows_what_it_said(machine, monkeypatch):
     monkeypatch.setenv("WAKEFUL_CACHE", str(machine.root / "cache"))
     monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].replace(str(STAND_INS), ""))
     with pytest.raises(DeviceError, match=r"did not compile: .*No module named 'aie'"):
-        toolchain.compiled(product.Product.for_width(system.CHIPS["npu1"], "int8", 1).design)
+        toolchain.compiled(matmul.Matmul.for_width(system.CHIPS["npu1"], "int8", 1).design)
 
 
 @pytest.mark.parametrize(

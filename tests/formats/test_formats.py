@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from fuzz.tiles import unshuffle
 from support import op_table
-from support.tiles import unshuffle
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.devices import open_accelerator
 from wakeful.formats import bf16, bfp16

@@ -101,7 +101,9 @@ def rms_norm(rng, rows, width, group):
 @case((1, 1, 2), (3, 2, 34), (80, 3, 64))
 def rope(rng, rows, heads, size):
     graph = single(lambda g, x, turns: g.rope(x, turns), x=heads * size, turns=size)
-    return Case(graph, [{"x": normal(rng, rows, heads * size), "turns": normal(rng, rows, size)}])
+    return Case(
+        graph, [{"x": normal(rng, rows, heads * size), "rope_table": normal(rng, rows, size)}]
+    )
 
 
 @case((1, 1, True), (4, 17, False), (50, 201, True))

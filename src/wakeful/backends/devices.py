@@ -30,7 +30,7 @@ class Npu(Timed, Protocol):
 
     @property
     def exact(self) -> Backend | None:
-        """The same device with products as good as f32's, if it has any."""
+        """The same device with matmuls as good as f32's, if it has any."""
 
 
 Opener = Callable[[str, str | None], Npu]  # from the device's name and the precision
@@ -179,7 +179,7 @@ def trust_decoder(npu: Npu) -> None:
 
 
 def find_accelerator(suits: Callable[[Accelerator], bool], precision: str | None) -> Npu | None:
-    """The first real one that passes its self-test, with its speed measured for the planner."""
+    """The first real accelerator that passes its self-test, with its speed measured."""
     for name, accelerator in ACCELERATORS.items():
         if not (suits(accelerator) and accelerator.may_be_here()):
             continue

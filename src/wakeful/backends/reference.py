@@ -57,9 +57,9 @@ def rms_norm(op: ops.RmsNorm, read: Read, x: Array) -> Array:
     return np.asarray(normal * read(op.weight))
 
 
-def rope(x: Array, turns: Array) -> Array:
-    first, second = np.split(by_head(x, x.shape[1] // turns.shape[1]), 2, axis=2)
-    cos, sin = np.split(turns, 2, axis=1)
+def rope(x: Array, rope_table: Array) -> Array:
+    first, second = np.split(by_head(x, x.shape[1] // rope_table.shape[1]), 2, axis=2)
+    cos, sin = np.split(rope_table, 2, axis=1)
     return np.dstack([first * cos - second * sin, second * cos + first * sin]).transpose(1, 0, 2)
 
 

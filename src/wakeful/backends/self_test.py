@@ -20,14 +20,14 @@ _TOLERANCE = 0.05  # int8 comes to about 0.02, and f16 to less
 
 
 def _layer(name: str, rows: int, width: int, is_whole: bool) -> Graph:
-    """A bare product, or one with an activation and attention after it."""
+    """A bare matmul, or one with an activation and attention after it."""
     graph, weights = Builder(name, rows=rows), dense("a", width, width, bias=False)
     x = graph.linear(graph.floats("x", "rows", width), weights, "gelu" if is_whole else "none")
     graph.output("y", graph.attention(x, x, x, heads=2) if is_whole else x)
     return graph.finish()
 
 
-def _integer_product() -> Graph:
+def _integer_matmul() -> Graph:
     x, y = Value("x", "rows", _WIDTH), Value("y", "rows", _WIDTH)
     op = ops.StaticLinear((dense("a", _WIDTH, _WIDTH, bias=False),), step=1.0)
     return Graph("self-test-integers", (Node(op, (x,), (y,), "self-test"),), (y,), {"rows": _ROWS})
@@ -95,14 +95,14 @@ def self_test(backend: Backend) -> float:
     errors, layer = [], _layer("self-test", _ROWS, _WIDTH, is_whole=True)
     if any(map(backend.declines, layer.nodes)):
         layer = _layer("self-test", _ROWS, _WIDTH, is_whole=False)
-    for graph in (layer, _integer_product()):
+    for graph in (layer, _integer_matmul()):
         found, expected = (_run(device, graph)[0] for device in (backend, ReferenceBackend()))
         errors.append(_checked_error(found["y"], expected["y"]))
     return max(errors)
 
 
 def measure_slowness(backend: Backend) -> float:
-    """One product's measured time over its estimate, with the cost of getting there."""
+    """One matmul's measured time over its estimate, with the cost of getting there."""
     graph = _layer("self-test-speed", 1024, 512, is_whole=False)
     return _run(backend, graph, times=3)[1] / backend.estimate(graph)
 

@@ -12,7 +12,7 @@ _BIAS = 133
 
 
 def encode(rows: NDArray[np.float32]) -> NDArray[np.uint8]:
-    """`[rows, blocks, 9]`. A ragged row is padded with zeros."""
+    """Encode rows as `[rows, blocks, 9]`. A ragged row is padded with zeros."""
     padded = np.pad(np.asarray(rows, np.float32), ((0, 0), (0, -rows.shape[1] % BLOCK)))
     blocks = padded.reshape(len(rows), padded.shape[1] // BLOCK, BLOCK)
     exponents = (blocks.view(np.uint32) >> 23).astype(np.uint8)
@@ -27,8 +27,8 @@ def encode(rows: NDArray[np.float32]) -> NDArray[np.uint8]:
 
 
 def channel_order(matrix: NDArray[np.float32]) -> NDArray[np.int32]:
-    """For both sides of a product. A large input tends to meet small weights, so this order puts
-    alike values under one exponent."""
+    """The order of channels for both sides of a matmul. A large input tends to meet small weights,
+    so this order puts alike values under one exponent."""
     return np.asarray(np.einsum("oc,oc->c", matrix, matrix).argsort(kind="stable"), np.int32)
 
 

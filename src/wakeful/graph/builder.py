@@ -54,7 +54,7 @@ class Builder:
         return self._add(ops.TakeRows(), (x, indices), (indices.axis, x.width))[0]
 
     def peaks(self, name: str, x: Value, groups: int) -> None:
-        """An output of the graph, as all whole numbers that it makes are."""
+        """Add a `Peaks` op. Like every op that makes integers, it is an output of the graph."""
         self._outputs.append(Value(name, x.axis, groups, integer=True))
         self._nodes.append(Node(ops.Peaks(groups), (x,), (self._outputs[-1],), self.part))
 
@@ -66,8 +66,8 @@ class Builder:
         op = ops.RmsNorm(Tensor(f"{name}.weight", (group or x.width,)), epsilon)
         return self._add(op, (x,), (x.axis, x.width))[0]
 
-    def rope(self, x: Value, turns: Value) -> Value:
-        return self._add(ops.Rope(), (x, turns), (x.axis, x.width))[0]
+    def rope(self, x: Value, rope_table: Value) -> Value:
+        return self._add(ops.Rope(), (x, rope_table), (x.axis, x.width))[0]
 
     def magnitude(self, x: Value, squared: bool = False) -> Value:
         return self._add(ops.Magnitude(squared), (x,), (x.axis, x.width // 2))[0]

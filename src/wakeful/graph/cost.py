@@ -31,7 +31,7 @@ def npu_weight_bytes(op: ops.Op) -> int:
 
 
 def operations(node: Node, rows: Mapping[str, int], cached_keys: float | None = None) -> float:
-    """Multiplications and additions in matrix products; the rest is small beside them.
+    """Multiplications and additions in matmuls; the rest is small beside them.
 
     `cached_keys` is the mean number of keys that a row reads from a cache: all, by default.
     """

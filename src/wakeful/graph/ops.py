@@ -96,9 +96,9 @@ class RmsNorm:
 
 @dataclass(frozen=True)
 class Rope:
-    """x, turns -> x with channels i and half + i of each head turned as a pair.
+    """x, rope_table -> x with channels i and half + i of each head rotated as a pair.
 
-    A row of `turns` is as wide as a head: its cosines, then its sines.
+    A row of `rope_table` is as wide as a head: its cosines, then its sines.
     """
 
 
@@ -241,7 +241,7 @@ class OutlierLinear:
 
 @dataclass(frozen=True)
 class Activate:
-    """x -> activation(x), after a product on a device that cannot fuse it."""
+    """x -> activation(x), after a matmul on a device that cannot fuse it."""
 
     activation: Activation
 

@@ -47,7 +47,7 @@ class Scratch:
 
 
 class Program(Protocol):
-    """Owns no state, so several threads may run it, each with its own scratch."""
+    """A compiled segment. It owns no state, so threads may share it, each with its own scratch."""
 
     def run(self, step: Step, state: State, scratch: Scratch) -> Arrays: ...
 

@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
 
 @dataclass(slots=True)
 class Answer:
-    """Log-probabilities are untempered, and relative to the two ranges together."""
+    """One row's result. Log-probabilities are untempered, and relative to both ranges together."""
 
     ids: list[int]  # per range: its candidates, best first, then its draw; -1 where there is none
     logprobs: list[float]

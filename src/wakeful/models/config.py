@@ -63,10 +63,10 @@ class ModelConfig:
         for name, values in _NEUTRAL.items():
             self.allow(name, *values)
 
-    def size(self, name: str, default: int | None = None, most: int = 1 << 20) -> int:
+    def size(self, name: str, default: int | None = None, limit: int = 1 << 20) -> int:
         size = self.get(name, default)
-        if type(size) is not int or not 0 < size <= most:
-            raise self.refuse(name, f"but must be a whole number from 1 to {most}")
+        if type(size) is not int or not 0 < size <= limit:
+            raise self.refuse(name, f"but must be a whole number from 1 to {limit}")
         return size
 
     def real(self, name: str, default: float | None = None) -> float:

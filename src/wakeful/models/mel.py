@@ -1,4 +1,4 @@
-"""Whisper's mel spectrogram, up to the logarithm, as two matrix products."""
+"""Whisper's mel spectrogram, up to the logarithm, as two matmuls."""
 
 import numpy as np
 from numpy.typing import NDArray

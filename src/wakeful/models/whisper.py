@@ -37,9 +37,9 @@ class WhisperConfig:
                 raise ModelError(f"{source}: {name} is {config[name]!r}, not {supported!r}")
         sizes: dict[str, Any] = {f.name: config.get(f.name) for f in fields(cls) if f.type is int}
         for name, size in sizes.items():
-            most = 256 if name.endswith(("layers", "heads")) else 1 << 20
-            if type(size) is not int or not 0 < size <= most:
-                raise ModelError(f"{source}: {name} must be from 1 to {most}, not {size!r}")
+            limit = 256 if name.endswith(("layers", "heads")) else 1 << 20
+            if type(size) is not int or not 0 < size <= limit:
+                raise ModelError(f"{source}: {name} must be from 1 to {limit}, not {size!r}")
             if name.endswith("heads") and sizes["d_model"] % size:
                 raise ModelError(f"{source}: {name} does not divide d_model")
         return cls(**sizes, tie_word_embeddings=bool(config.get("tie_word_embeddings", True)))
@@ -62,8 +62,8 @@ def _projections(name: str, width: int, which: str) -> list[Dense]:
 
 
 def _feed_forward(graph: Builder, x: Value, layer: str, inner: int) -> Value:
-    normal = graph.layer_norm(x, f"{layer}.final_layer_norm")
-    hidden = graph.linear(normal, dense(f"{layer}.fc1", inner, x.width), "gelu")
+    normed = graph.layer_norm(x, f"{layer}.final_layer_norm")
+    hidden = graph.linear(normed, dense(f"{layer}.fc1", inner, x.width), "gelu")
     return graph.linear(hidden, dense(f"{layer}.fc2", x.width, inner), residual=x)
 
 

@@ -42,7 +42,7 @@ def tasks_of(
 
 
 class Executable:
-    """Every chunk of every prompt shares its programs."""
+    """A plan's compiled programs, which every chunk of every prompt shares."""
 
     def __init__(self, plan: Plan, weights: Weights) -> None:
         self.graph, self._weights = plan.graph, weights
@@ -96,7 +96,7 @@ class Executable:
             return self.run(step, state, scratch)
 
     def run_batch(self, steps: Sequence[Step], state: State) -> list[dict[str, Any]]:
-        """If it `takes_batches`."""
+        """Run several steps as one. This needs `takes_batches`."""
         backend, segment, program = self._programs[0]
         start = time.perf_counter()
         assert isinstance(program, Batching)
@@ -110,7 +110,7 @@ class Executable:
     def run_chunks(
         self, steps: Sequence[Step], state: State, scratch: Scratch, carried: Carried
     ) -> list[Arrays]:
-        """The same bits as the steps give in turn, whatever order their segments run in."""
+        """Run the steps' segments out of order, to the same bits as the steps give in turn."""
         while True:
             plan, programs = self.plan, self._programs
             chunks = _Chunks(self.graph, programs, steps, carried, state, scratch)

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def free_memory() -> int:
-    """Bytes: the least that the system, a container and an address-space limit allow."""
+    """The free bytes: the least that the system, a container and an address-space limit allow."""
     import psutil
 
     limits = [psutil.virtual_memory().available, *memory_limits()]
@@ -44,6 +44,6 @@ def with_as_many_as_fit(make: Callable[[int], T], count: int, what: str) -> T:
 
 
 def give_back_freed_memory() -> None:
-    """glibc keeps what each thread has freed, so a burst of requests would stay resident."""
+    """Trim glibc's heaps, in which a burst of requests would otherwise stay resident."""
     with suppress(OSError, AttributeError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)

@@ -45,7 +45,7 @@ class Plan:
         return [after.switch_seconds for before, after in pairwise(users) if after is not before]
 
     def seconds(self) -> float:
-        """Modelled, with one segment at a time."""
+        """The modelled time of a step, with one segment at a time."""
         running = sum(backend.estimate(segment) for backend, segment in self.segments())
         return running + sum(self.switches())
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 # So that nothing starves, a thread that has waited this long gets a slice.
-_LONGEST_WAIT_SECONDS, _SLICE_SECONDS = 0.75, 0.1
+_MAX_WAIT_SECONDS, _SLICE_SECONDS = 0.75, 0.1
 
 
 class Rank(IntEnum):
@@ -41,5 +41,5 @@ class Precedence:
         if time.monotonic() < self._slice_ends[rank]:
             return
         with self._changed:
-            if not self._changed.wait_for(is_clear, _LONGEST_WAIT_SECONDS):
+            if not self._changed.wait_for(is_clear, _MAX_WAIT_SECONDS):
                 self._slice_ends[rank] = time.monotonic() + _SLICE_SECONDS

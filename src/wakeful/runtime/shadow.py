@@ -1,4 +1,4 @@
-"""Rewrites a graph's products for an NPU, with shadow outliers (Xu et al., 2025).
+"""Rewrites a graph's matmuls for an NPU, with shadow outliers (Xu et al., 2025).
 
 The NPU multiplies the input clipped to int8 at a fixed scale. Meanwhile the CPU multiplies what was
 clipped off, which is nothing for nearly every value, and the two results are added.
@@ -18,7 +18,7 @@ def _is_rewritable(op: ops.Op) -> bool:
 
 
 def products(graph: Graph) -> dict[str, Node]:
-    """Those that run on every row of a chunk, by the name of their first weight."""
+    """The matmuls that run on every row of a chunk, by the name of their first weight."""
     axis = graph.nodes[0].outputs[0].axis
     found = (n for n in graph.nodes if _is_rewritable(n.op) and n.outputs[0].axis == axis)
     return {ops.matrices_of(node.op)[0].weight.name: node for node in found}

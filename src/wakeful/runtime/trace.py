@@ -23,7 +23,7 @@ def record(device: str, segment: str, chunk: int, start: float) -> None:
 
 @contextmanager
 def tracing(path: Path | None) -> Iterator[None]:
-    """The file is written even if the work fails, which is when it is wanted most."""
+    """Record a trace to `path`. It is written even if the work fails, when it is wanted most."""
     if path is None:
         yield
         return

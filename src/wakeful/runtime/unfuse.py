@@ -1,4 +1,4 @@
-"""Takes the epilogue off a product, for a device that accepts only the product."""
+"""Takes the epilogue off a matmul, for a device that accepts only the matmul."""
 
 from dataclasses import replace
 

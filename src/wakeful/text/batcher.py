@@ -26,7 +26,7 @@ class Batcher:
         _batchers.add(self)
 
     def forget_other_threads(self) -> None:
-        """In a forked child, where a step that was under way will never end."""
+        """Reset in a forked child, where a step that was under way will never end."""
         self._changed = threading.Condition()
         if self._is_stepping:
             for job in self._jobs:
@@ -80,7 +80,7 @@ class Batcher:
         # Decoding goes first, so that a long prompt holds up no answer under way. A newcomer
         # comes last, and so finds in the cache what it shares with a prompt still being read.
         ready.sort(key=lambda job: len(job.tokens) - len(job.slot.tokens) if job.slot else 1 << 30)
-        feeds: dict[TextJob[Any], StepInput] = {}
+        inputs: dict[TextJob[Any], StepInput] = {}
         room = self.engine.rows_per_step
         for job in ready:
             if not job.slot and room and prefixes.idle:
@@ -88,14 +88,14 @@ class Batcher:
                 if job.cached_tokens is None:
                     job.cached_tokens = len(job.slot.tokens)
             if job.slot and room:
-                feeds[job] = job.feed(job.slot, room)
-                room -= len(feeds[job].tokens)
-        answers = self.engine.step(list(feeds.values()))
-        for job, feed in feeds.items():
-            scores, devices = answers[feed]
+                inputs[job] = job.next_input(job.slot, room)
+                room -= len(inputs[job].tokens)
+        answers = self.engine.step(list(inputs.values()))
+        for job, step_input in inputs.items():
+            scores, devices = answers[step_input]
             job.devices |= dict.fromkeys(devices)
             try:
-                job.absorb(feed, scores)
+                job.absorb(step_input, scores)
             except WakefulError as error:
                 job.error, job.is_over = error, True
 

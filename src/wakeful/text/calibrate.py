@@ -1,4 +1,4 @@
-"""Finds a model's static scales, and the products that can do without a shadow."""
+"""Finds a model's static scales, and the matmuls that can do without a shadow."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
@@ -19,9 +19,9 @@ from wakeful.weights.calibration import Scale
 Compiler = Callable[[Graph], Executable]
 Passages = NDArray[np.int64]  # [passages, tokens]
 
-OUTLIER_SHARE = 0.002  # of a product's input values
+OUTLIER_SHARE = 0.002  # of a matmul's input values
 # The frequent channels are the fewest that hold this share of the outliers, up to a limit.
-_FREQUENT_OUTLIERS, _MOST_FREQUENT_CHANNELS = 0.8, 0.03
+_FREQUENT_OUTLIERS, _MAX_FREQUENT_SHARE = 0.8, 0.03
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def run_passage(program: Executable, model: Description, tokens: NDArray[np.int6
 def product_inputs(
     model: Description, compile: Compiler
 ) -> Callable[[NDArray[np.int64]], dict[str, Floats]]:
-    """A function from a passage to what each product is given."""
+    """A function from a passage to what each matmul is given."""
     taps = {name: n.inputs[0] for name, n in shadow.products(model.graph).items() if n.inputs[0]}
     program = compile(replace(model.graph, outputs=(*model.graph.outputs, *taps.values())))
 
@@ -69,11 +69,11 @@ def profile(model: Description, compile: Compiler, passages: Passages) -> dict[s
 def _frequent(counts: NDArray[np.int64]) -> tuple[int, ...]:
     order = np.argsort(-counts, kind="stable")
     needed = 1 + np.searchsorted(counts[order].cumsum(), _FREQUENT_OUTLIERS * counts.sum())
-    return tuple(order[: min(int(needed), int(_MOST_FREQUENT_CHANNELS * len(counts)))].tolist())
+    return tuple(order[: min(int(needed), int(_MAX_FREQUENT_SHARE * len(counts)))].tolist())
 
 
 def pruned(scales: Mapping[str, Scale], count: int) -> dict[str, Scale]:
-    """With no shadow for the products whose outliers are least important."""
+    """The scales, with no shadow for the `count` matmuls whose outliers matter least."""
     dropped = sorted(scales, key=lambda name: scales[name].importance)[:count]
     return {name: replace(scale, shadowed=name not in dropped) for name, scale in scales.items()}
 
@@ -88,7 +88,7 @@ def log_probabilities(program: Executable, model: Description, passages: Passage
 def calibrate(
     model: Description, compile: Compiler, passages: Passages, budget: float
 ) -> Calibration:
-    """`budget` is the KL divergence, in nats, that dropping shadows may add."""
+    """Find the scales, and drop shadows while that adds at most `budget` nats of KL divergence."""
     held_out = np.arange(len(passages)) % 3 == 1
     held_out[6:] = False
     scales = profile(model, compile, passages[~held_out])

@@ -48,7 +48,7 @@ class Prefill(NamedTuple):
 
 
 class TextEngine:
-    """Owns its caches, so one thread at a time may step it."""
+    """Steps a model. It owns the KV cache, so one thread at a time may use it."""
 
     def __init__(
         self, model: Description, program: Executable, slots: int, prefill: Prefill | None = None
@@ -65,26 +65,32 @@ class TextEngine:
         self.scratch = Scratch()
         self.prefixes = PrefixCache(self._slots, self._state, self.model.history)
 
-    def step(self, feeds: Sequence[StepInput]) -> dict[StepInput, tuple[list[Scores], list[str]]]:
-        """Run the feeds and extend their slots. Each gets its scores, and the devices it ran on."""
+    def step(self, inputs: Sequence[StepInput]) -> dict[StepInput, tuple[list[Scores], list[str]]]:
+        """Run the inputs and extend their slots. Each gets its scores and the devices it ran on."""
         answers = {}
         if self.prefill and len(self.prefill.program.devices) == 1:  # its accelerator has failed
             self.prefill = None
-        for feed in feeds:
-            if self.prefill and feed.is_prompt and len(feed.tokens) >= self.prefill.min_tokens:
+        for step_input in inputs:
+            if (
+                self.prefill
+                and step_input.is_prompt
+                and len(step_input.tokens) >= self.prefill.min_tokens
+            ):
                 program = self.prefill.program
-                answers[feed] = self._run_chunks(program, feed), program.devices
-        if rest := [feed for feed in feeds if feed not in answers]:
-            spans = [span for feed in rest for span in feed.spans(len(feed.tokens))]
+                answers[step_input] = self._run_chunks(program, step_input), program.devices
+        if rest := [step_input for step_input in inputs if step_input not in answers]:
+            spans = [
+                span for step_input in rest for span in step_input.spans(len(step_input.tokens))
+            ]
             outputs = self.program.run(steps.inputs(self.model, spans), self._state, self.scratch)
             results = steps.scores(spans, outputs), steps.snapshots(self.model, spans, outputs)
-            for feed, scores, snapshots in zip(rest, *results, strict=True):
-                feed.slot.extend(feed.tokens, snapshots)
-                answers[feed] = scores, self.program.devices
+            for step_input, scores, snapshots in zip(rest, *results, strict=True):
+                step_input.slot.extend(step_input.tokens, snapshots)
+                answers[step_input] = scores, self.program.devices
         return answers
 
-    def _run_chunks(self, program: Executable, feed: StepInput) -> list[Scores]:
-        model, spans = self.model, feed.spans(CHUNK)
+    def _run_chunks(self, program: Executable, step_input: StepInput) -> list[Scores]:
+        model, spans = self.model, step_input.spans(CHUNK)
         chunks = [steps.inputs(model, [span]) for span in spans]
         results = program.run_chunks(chunks, self._state, self.scratch, steps.carried(model))
         scores: list[Scores] = []
@@ -92,5 +98,5 @@ class TextEngine:
         for span, outputs in zip(spans, results, strict=True):
             scores += steps.scores([span], outputs)[0]
             snapshots |= steps.snapshots(model, [span], outputs)[0]
-        feed.slot.extend(feed.tokens, snapshots)
+        step_input.slot.extend(step_input.tokens, snapshots)
         return scores

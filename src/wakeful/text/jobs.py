@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 class TextJob(ABC, Generic[Result]):
-    """Its slot holds a prefix of its tokens. It may lose the slot between any two steps."""
+    """A request. Its slot holds a prefix of its tokens, and may be lost between any two steps."""
 
     def __init__(self, tokens: Sequence[int]) -> None:
         self.tokens = list(tokens)
@@ -37,10 +37,10 @@ class TextJob(ABC, Generic[Result]):
         """How many of the tokens need not be computed again if a slot holds them."""
 
     @abstractmethod
-    def feed(self, slot: Slot, room: int) -> StepInput: ...
+    def next_input(self, slot: Slot, room: int) -> StepInput: ...
 
     @abstractmethod
-    def absorb(self, feed: StepInput, scores: list[Scores]) -> None: ...
+    def absorb(self, step_input: StepInput, scores: list[Scores]) -> None: ...
 
 
 class Scoring(TextJob[Floats]):
@@ -54,12 +54,12 @@ class Scoring(TextJob[Floats]):
     def reusable(self) -> int:
         return self._scored
 
-    def feed(self, slot: Slot, room: int) -> StepInput:
+    def next_input(self, slot: Slot, room: int) -> StepInput:
         start = len(slot.tokens)
         tokens = self.tokens[start : start + room]
         return StepInput(slot, tokens, max(0, start + len(tokens) - self._scored), candidates=0)
 
-    def absorb(self, feed: StepInput, scores: list[Scores]) -> None:
+    def absorb(self, step_input: StepInput, scores: list[Scores]) -> None:
         self._scored += len(scores)
         self.unread.extend(score.logits for score in scores)
         self.is_over |= self._scored == len(self.tokens)
@@ -86,7 +86,7 @@ class Generation(TextJob[int]):
     def reusable(self) -> int:
         return len(self.tokens) - 1
 
-    def feed(self, slot: Slot, room: int) -> StepInput:
+    def next_input(self, slot: Slot, room: int) -> StepInput:
         start = len(slot.tokens)
         tokens = self.tokens[start : start + room]
         if start + room < len(self.tokens):
@@ -97,8 +97,8 @@ class Generation(TextJob[int]):
         is_prompt = start < self.prompt_length
         return StepInput(slot, tokens + draft, 1 + len(draft), self._sampler.candidates, is_prompt)
 
-    def absorb(self, feed: StepInput, scores: list[Scores]) -> None:
-        draft = feed.tokens[len(feed.tokens) - feed.answered + 1 :]
+    def absorb(self, step_input: StepInput, scores: list[Scores]) -> None:
+        draft = step_input.tokens[len(step_input.tokens) - step_input.answered + 1 :]
         for index, score in enumerate(scores):
             token = self._sampler.choose(score, self.tokens)
             if token in self._end_tokens:
@@ -110,4 +110,4 @@ class Generation(TextJob[int]):
                 break
         self.is_over |= len(self.tokens) == self.limit
         if draft:
-            feed.slot.rewind(len(self.tokens) - 1)
+            step_input.slot.rewind(len(self.tokens) - 1)

@@ -15,7 +15,7 @@ Piece = TypeVar("Piece", str, int)
 
 
 class _Progress:
-    """Apart from the reply, so that dropping a reply ends its job without a cycle to collect."""
+    """A reply's counters, kept apart so that dropping it ends its job with no cycle to collect."""
 
     def __init__(self) -> None:
         self.tokens = 0
@@ -67,17 +67,17 @@ class Reply(Generic[Piece]):
             raise StopIteration from None
 
     def close(self) -> None:
-        """Give up the rest."""
+        """Give up the rest of the reply."""
         self._tokens.close()
         self._pieces = iter(())
 
     def cancel(self) -> None:
-        """End it from any thread: its reader gets no more than has been made."""
+        """End the reply from any thread: its reader gets no more than has been made."""
         self._job.is_over = True
 
     @property
     def devices(self) -> list[str]:
-        """Those that have run ops for it."""
+        """The devices that have run ops for this reply."""
         return list(self._job.devices)
 
     @property
@@ -90,7 +90,7 @@ class Reply(Generic[Piece]):
 
     @property
     def cached_tokens(self) -> int:
-        """Those of the prompt that the prefix cache held."""
+        """How many of the prompt's tokens the prefix cache held."""
         return self._job.cached_tokens or 0
 
     @property
@@ -103,7 +103,7 @@ class Reply(Generic[Piece]):
 
     @property
     def prefill_rate(self) -> float | None:
-        """Tokens a second, of those that were not cached."""
+        """Prompt tokens a second, not counting those that were cached."""
         seconds = self.first_token_seconds
         return (self.prompt_tokens - self.cached_tokens) / seconds if seconds else None
 

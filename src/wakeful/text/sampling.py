@@ -15,7 +15,7 @@ from wakeful.text.steps import Scores
 
 @dataclass(frozen=True)
 class Sampler:
-    """The steps come in the order of the fields, which is that of transformers."""
+    """Chooses tokens. Its filters apply in the order of the fields, as in transformers."""
 
     repetition_penalty: float = 1.0
     temperature: float = 0.0
@@ -26,7 +26,7 @@ class Sampler:
 
     @classmethod
     def checked(cls, **given: float | None) -> "Sampler":
-        """None stands for the default, which for the seed is a random one."""
+        """Make a sampler from checked options. None is the default, or a random seed."""
         limits = {
             "repetition_penalty": (float, 0.01, 100),
             "temperature": (float, 0, 100),
@@ -45,7 +45,7 @@ class Sampler:
         return wanted if wanted <= MAX_CANDIDATES and self.repetition_penalty == 1 else 0
 
     def choose(self, scores: Scores, earlier: Sequence[int]) -> int:
-        """A draw depends on the seed and the position alone, so a draft or a batch changes none."""
+        """Choose a token. A draw depends on the seed and position, not on drafts or batches."""
         ids, logits = scores
         if not np.isfinite(logits.max()):
             raise ModelError(

@@ -23,14 +23,14 @@ class Span(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Of some tokens, best first and up to a constant; or, with no ids, every token's logit."""
+    """Some tokens' logits, best first and up to a constant; or, with no ids, every token's."""
 
     ids: NDArray[np.int32] | None
     logits: Floats
 
 
 def carried(model: Description) -> dict[str, str]:
-    """A span's last snapshot is the history of the span after it."""
+    """Per input that is a span's history, the output of the span before that it comes from."""
     return {f"history.{layer}": f"kept.{layer}" for layer in range(model.history[0])}
 
 
@@ -50,7 +50,7 @@ def inputs(model: Description, spans: Sequence[Span]) -> Arrays:
         "positions": positions,
         "slots": slots,
         "key_counts": positions + 1,
-        "turns": np.concatenate([np.cos(angles), np.sin(angles)], axis=1),
+        "rope_table": np.concatenate([np.cos(angles), np.sin(angles)], axis=1),
         "wanted": np.array(wanted, np.int32),
         "picked": np.array([at for at, n in enumerate(counts) if n], np.int32),
         "scored": np.array([at for at, n in enumerate(counts) if not n], np.int32),

@@ -64,7 +64,7 @@ def _json_calls(text: str) -> list[tuple[str, Any]]:
 
 
 def _python_calls(text: str) -> list[tuple[str, Any]]:
-    """Parsed, and never run."""
+    """The calls in a Python list, which is parsed and never run."""
     body = ast.parse(text, mode="eval").body
     calls = []
     for call in body.elts if isinstance(body, ast.List) else ():

@@ -18,7 +18,7 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class Scale:
-    """Of one product's input."""
+    """The static scale of one matmul's input."""
 
     clip: float  # the size that few of its values pass
     peak: float  # the largest that was seen
@@ -54,7 +54,7 @@ def save(weights: Weights, scales: Mapping[str, Scale]) -> None:
 
 
 def load(weights: Weights, widths: Mapping[str, int]) -> dict[str, Scale] | None:
-    """`widths` has the channels of each product's input."""
+    """The stored scales, if they are intact and suit `widths`, the channels of each input."""
     path = path_of(weights)
     try:
         content = json.loads(path.read_bytes())

@@ -1,4 +1,4 @@
-"""Reads products' weights in the form from which every back end packs them."""
+"""Reads matmuls' weights in the form from which every back end packs them."""
 
 from collections.abc import Sequence
 
@@ -10,14 +10,14 @@ from wakeful.graph.structure import Floats
 
 
 def read_matrix(weights: Weights, *parts: Dense) -> Floats:
-    """`[outputs, depth]`, one part below another. A convolution's depth runs tap by tap."""
+    """The parts stacked as `[outputs, depth]`. A convolution's depth runs tap by tap."""
     every = [weights.read(part.weight) for part in parts]
     rows = np.concatenate(every) if len(every) > 1 else every[0]
     return rows if rows.ndim == 2 else rows.swapaxes(1, 2).reshape(len(rows), -1)
 
 
 def read_bias(weights: Weights, *parts: Dense) -> Floats:
-    """Zeros for a part that has none."""
+    """The parts' biases end to end, with zeros for a part that has none."""
     return np.concatenate(
         [weights.read(p.bias) if p.bias else np.zeros(p.outputs, np.float32) for p in parts]
     )

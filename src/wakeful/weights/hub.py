@@ -35,7 +35,7 @@ def locate(
     download_dir: str | os.PathLike[str] | None = None,
     vet: Callable[[Path], object] = lambda _: None,
 ) -> Path:
-    """`model` is a short name, a folder or a Hugging Face id, tried in that order.
+    """Find the folder of a short name, a path or a Hugging Face id, tried in that order.
 
     `vet` sees a download before its weights are fetched, and may refuse it.
     """
@@ -67,7 +67,7 @@ def _is_complete(folder: Path) -> bool:
 
 
 def _cached(repository: str, cache: Path) -> Path | None:
-    """Follows the hub cache's documented layout: its own lookup takes 0.5 s to import."""
+    """Find a download by the hub cache's documented layout: its lookup takes 0.5 s to import."""
     root = cache / f"models--{repository.replace('/', '--')}"
     try:
         folder = root / "snapshots" / (root / "refs" / "main").read_text().strip()

@@ -106,14 +106,14 @@ def _write(file: BinaryIO, key: str, groups: Iterable[Group]) -> None:
 
 
 def _forget_pages(path: Path) -> None:
-    """Writing leaves a file in small pages, and only reading it afresh gives huge ones."""
+    """Drop a new file from the page cache: only reading it afresh gives huge pages."""
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError), path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _advise(mapped: mmap.mmap, advice: str, start: int, size: int) -> None:
-    """Advice that a system lacks or refuses changes no result."""
+    """Call madvise. Advice that a system lacks or refuses changes no result."""
     if hasattr(mmap, advice) and size:
         with suppress(OSError):
             lead = start % mmap.PAGESIZE
@@ -135,7 +135,7 @@ def _load(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         end = len(mapped) - _DIGEST_BYTES - _LENGTH.size
         index = json.loads(mapped[end - _LENGTH.unpack_from(mapped, end)[0] : end])
-        # Huge pages make the products some 5% quicker, where the file system can give them.
+        # Huge pages make the matmuls some 5% quicker, where the file system can give them.
         _advise(mapped, "MADV_HUGEPAGE", 0, len(mapped))
         for number in sparse:
             for offset, count in index["groups"][number]:

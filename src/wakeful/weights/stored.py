@@ -20,13 +20,13 @@ class Stored(NamedTuple):
 
 
 def size_of(*paths: Path) -> int:
-    """Links are not followed, so a download's files count once."""
+    """The bytes under the paths. Links are not followed, so a download's files count once."""
     files = (file for path in paths for file in ([path] if path.is_file() else path.rglob("*")))
     return sum(file.lstat().st_size for file in files if not file.is_dir())
 
 
 def made_files(*checkpoints: Path) -> list[Path]:
-    """From those folders' weights; or with none given, from any."""
+    """The packed weights and calibrations made from these checkpoints, or by default from any."""
     tags = [tag_of(str(folder.resolve())) for folder in checkpoints] or [""]
     folders = (cache_folder() / kind for kind in ("packed", "calibration"))
     made = [file for folder in folders for tag in tags for file in folder.glob(f"*{tag}.*")]
@@ -46,7 +46,7 @@ def stored_models(download_dir: str | os.PathLike[str] | None) -> list[Stored]:
 
 
 def remove(*paths: Path) -> int:
-    """Returns the bytes that it freed."""
+    """Remove files and folders, and return the bytes that this freed."""
     try:
         size = size_of(*paths)
         for path in paths:

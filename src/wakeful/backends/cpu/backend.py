@@ -29,7 +29,7 @@ class CpuBackend:
     patience = inf
 
     def __init__(self, precision: str, threads: int | None, on_disk: bool = True) -> None:
-        """Off the disk, packed weights are held in memory, for one checkpoint's passing graphs."""
+        """Without `on_disk`, packed weights stay in memory, for one checkpoint's passing graphs."""
         self._held: dict[packing.Pack, Group] | None = None if on_disk else {}
         self.precision = precision
         self.threads = thread_count(threads)
@@ -52,7 +52,7 @@ class CpuBackend:
         return max(work / rate, size / _BYTES_PER_SECOND)
 
     def footprint(self, held: Graph | CacheSpec) -> int:
-        """An embedding is left out: only the rows in use are read from its file."""
+        """The resident bytes. An embedding is left out: only its rows in use are ever read."""
         if isinstance(held, CacheSpec):
             return prod(slot_shape(held, self.techniques.entry_bytes(held)))
         return int(sum(self.techniques_for(held).bytes_read(node.op) for node in held.nodes))

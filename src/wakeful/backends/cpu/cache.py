@@ -1,4 +1,4 @@
-"""A key/value cache in the layout that `native/kernels/kernels.h` describes."""
+"""A KV cache in the layout that `native/kernels/kernels.h` describes."""
 
 import mmap
 

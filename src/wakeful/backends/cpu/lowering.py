@@ -81,8 +81,8 @@ def _per_output(name: str, node: Node, step: float, packs: list[Pack]) -> list[N
 
 def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
     *before, last = _lower(node, techniques)
-    is_product = last.name in ("linear", "gated_linear") and not is_shallow(node.op)
-    if not techniques.narrowing or not is_product:
+    is_matmul = last.name in ("linear", "gated_linear") and not is_shallow(node.op)
+    if not techniques.narrowing or not is_matmul:
         return [*before, last]
     (x, *others), (pack,) = last.inputs, last.packs
     assert isinstance(x, Value)

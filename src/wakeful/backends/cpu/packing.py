@@ -76,7 +76,7 @@ def _int4_panels(rotated: Floats) -> tuple[NDArray[Any], Floats]:
 
 
 def _screen_panels(rotated: Floats) -> tuple[NDArray[Any], Floats, Floats]:
-    # The error is measured from the int8 weights, whose product the screen stands in for.
+    # The error is measured from the int8 weights, whose matmul the screen stands in for.
     rough, (exact, exact_scales) = int4.quantize(rotated), int8.quantize(rotated)
     errors = rough.values() - exact * exact_scales[:, None]
     return *_int4_layout(rough), np.sqrt(np.square(errors).mean(axis=1))
@@ -120,7 +120,7 @@ def block_order(weights: Weights, parts: tuple[Dense, ...]) -> Group:
 def matrices(
     weights: Weights, parts: tuple[Dense, ...], format: Format, narrowing: str | None
 ) -> Group:
-    """Of products that share their input."""
+    """Pack the weights and biases of matmuls that share their input."""
     every = [read_matrix(weights, part) for part in parts]
     every = _narrowed(every, narrowing) if narrowing else every
     scales = np.ones(every[0].shape[1], np.float32)
@@ -145,7 +145,7 @@ def static_matrix(weights: Weights, dense: Dense) -> Group:
 
 
 def by_channel(weights: Weights, tensor: Tensor, frequent: tuple[int, ...]) -> Group:
-    """The frequent channels come first, so that the pages which stay resident are few."""
+    """Pack a matrix by input channel, frequent ones first, so that few pages stay resident."""
     channels = weights.read(tensor).T
     order = np.array(list(dict.fromkeys([*frequent, *range(len(channels))])))
     scales = np.maximum(np.abs(channels).max(axis=1) / 32767, 1e-18)

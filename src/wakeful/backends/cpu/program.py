@@ -18,7 +18,7 @@ from wakeful.graph.structure import Graph, Step, Value
 from wakeful.weights.packed import Group
 
 
-class Kind(IntEnum):
+class ValueKind(IntEnum):
     """As in `native/ops/op.h`."""
 
     INTERNAL = 0
@@ -41,11 +41,16 @@ class CpuProgram:
         self._segment, self._pool = segment, pool
         self._first_ops = np.cumsum([0, *map(len, lowered[:-1])])  # per node
         native_ops = [op for node in lowered for op in node]
-        kinds: dict[Value | CacheSpec, Kind] = {}
-        kinds |= {v: Kind.INT_INPUT if v.integer else Kind.FLOAT_INPUT for v in segment.inputs}
-        kinds |= {v: Kind.INT_OUTPUT if v.integer else Kind.FLOAT_OUTPUT for v in segment.outputs}
-        kinds |= dict.fromkeys(segment.caches, Kind.CACHE)
-        kinds |= {v: Kind.INTERNAL for op in native_ops for v in op.outputs if v not in kinds}
+        kinds: dict[Value | CacheSpec, ValueKind] = {}
+        kinds |= {
+            v: ValueKind.INT_INPUT if v.integer else ValueKind.FLOAT_INPUT for v in segment.inputs
+        }
+        kinds |= {
+            v: ValueKind.INT_OUTPUT if v.integer else ValueKind.FLOAT_OUTPUT
+            for v in segment.outputs
+        }
+        kinds |= dict.fromkeys(segment.caches, ValueKind.CACHE)
+        kinds |= {v: ValueKind.INTERNAL for op in native_ops for v in op.outputs if v not in kinds}
         self._axes = list(dict.fromkeys(v.axis for v in kinds if isinstance(v, Value)))
         values = [
             (kind, self._axes.index(v.axis), v.width) if isinstance(v, Value) else (kind, 0, 1)

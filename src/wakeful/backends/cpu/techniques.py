@@ -11,8 +11,8 @@ from wakeful.graph.cost import weight_count
 
 
 def is_shallow(op: ops.Op) -> bool:
-    """Such a convolution stays in f32. It is a small part of any model, and its few inputs leave
-    the rotation little to average over."""
+    """Whether the op is a convolution that stays in f32. It is a small part of any model, and its
+    few inputs leave the rotation little to average over."""
     return isinstance(op, ops.Conv1d) and prod(op.dense.weight.shape[1:]) < 512
 
 
@@ -31,7 +31,7 @@ class Format(IntEnum):
 @dataclass(frozen=True)
 class Techniques:
     layers: Format = Format.INT8
-    # An NPU's format, to which both sides of an f32 product are rounded to show its accuracy.
+    # An NPU's format, to which both sides of an f32 matmul are rounded to show its accuracy.
     narrowing: str | None = None
     integer_attention: bool = True
     int8_cross_cache: bool = True
@@ -40,7 +40,7 @@ class Techniques:
 
     @classmethod
     def of(cls, precision: str) -> "Techniques":
-        """All of them, less those that WAKEFUL_DISABLE lists in order to measure what they give."""
+        """A precision's techniques, less those that WAKEFUL_DISABLE turns off for measuring."""
         switches = [field.name for field in fields(cls) if field.type is bool]
         if precision in ("f32", "bf16", "bfp16"):
             narrowing = None if precision == "f32" else precision
@@ -57,7 +57,7 @@ class Techniques:
         return cache.least_bits // 8 if quantized else 4
 
     def format(self, op: ops.Op) -> Format:
-        """That of the op's products."""
+        """The number format of the op's matmuls."""
         at_most_int8 = min(self.layers, Format.INT8)
         match op:
             case ops.Linear() | ops.GatedLinear():

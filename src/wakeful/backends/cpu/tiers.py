@@ -43,7 +43,7 @@ def agrees_with_portable(tier: str) -> bool:
 
 @cache
 def _sample_result(tier: str) -> Floats:
-    """A small layer that passes through the f32 and int8 products and integer attention."""
+    """A small layer that passes through the f32 and int8 matmuls and integer attention."""
     rows, width = 13, 64
     graph = Builder("self-test")
     x = graph.conv1d(graph.floats("x", "in", width), dense("a", width, width, 1, bias=False), "out")

@@ -11,7 +11,7 @@ from wakeful.backends.interpreter import Interpreter, NodeCall, NodeRunner
 from wakeful.backends.onnx import lowering, static
 from wakeful.backends.onnx.cache import OnnxCache
 from wakeful.backends.onnx.floats import FloatPiece
-from wakeful.backends.onnx.runtimes import Runtime, Session
+from wakeful.backends.onnx.runtimes import OnnxSession, Runtime
 from wakeful.errors import DeviceError, WakefulError
 from wakeful.graph import ops
 from wakeful.graph.cost import npu_weight_bytes, operations, weight_count
@@ -74,7 +74,9 @@ class OnnxBackend:
                 calls.append(NodeCall(piece.inputs, piece.outputs, run, len(piece.nodes)))
         return Interpreter(segment, calls)
 
-    def _compile_floats(self, piece: Graph, weights: Weights, rows: Mapping[str, int]) -> Session:
+    def _compile_floats(
+        self, piece: Graph, weights: Weights, rows: Mapping[str, int]
+    ) -> OnnxSession:
         def write() -> tuple[bytes]:
             return (lowering.FloatLowering(piece, rows, weights).finish(),)
 
@@ -95,7 +97,7 @@ class OnnxBackend:
         content: object,
         weights: Weights,
         write: Callable[[], tuple[bytes, *tuple[Floats, ...]]],
-    ) -> tuple[Session, Group]:
+    ) -> tuple[OnnxSession, Group]:
         """A graph as compiled for this chip, from the cache, and the arrays written with it."""
 
         def pack() -> list[Group]:

@@ -1,4 +1,4 @@
-"""A key/value cache in the host's memory, laid out as the graphs take it."""
+"""A KV cache in the host's memory, laid out as the graphs take it."""
 
 import numpy as np
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wakeful.backends.onnx.cache import OnnxCache
 from wakeful.backends.onnx.lowering import port_names, writer_before
-from wakeful.backends.onnx.runtimes import Session
+from wakeful.backends.onnx.runtimes import OnnxSession
 from wakeful.errors import DeviceError
 from wakeful.graph import ops
 from wakeful.graph.protocols import State
@@ -30,14 +30,14 @@ def _cache(state: State, op: ops.CacheOp) -> OnnxCache:
 
 
 def _column(values: Values, value: Value | None) -> NDArray[Any]:
-    """An absent bias is zero."""
+    """A value's one column. An absent bias is zero."""
     return values[value][:, 0] if value else np.zeros(1, np.float32)
 
 
 class FloatPiece:
     """Nodes whose inputs are all on one axis. All sizes but the smallest compile on first use."""
 
-    def __init__(self, piece: Graph, compile: Callable[[Mapping[str, int]], Session]) -> None:
+    def __init__(self, piece: Graph, compile: Callable[[Mapping[str, int]], OnnxSession]) -> None:
         self._piece, self._compile, self._ports = piece, compile, port_names(piece)
         self._axis = piece.inputs[0].axis
         reading = ops.CachedAttention | ops.AttentionWeights
@@ -47,14 +47,14 @@ class FloatPiece:
         self._sizes = sorted({min(typical, -(-int(typical * s) // 8) * 8) for s in _SIZES} - {0})
         if self._readers or (not self._is_whole and typical <= 2 * _DECODE_ROWS):
             self._sizes = [_DECODE_ROWS]
-        self._sessions: dict[int, Session] = {}
+        self._sessions: dict[int, OnnxSession] = {}
         self._lock = Lock()
         self._session(self._sizes[0])
 
     def _rows(self, count: int) -> dict[str, int]:
         return self._piece.rows({value.name: np.empty((count, 0)) for value in self._piece.inputs})
 
-    def _session(self, size: int) -> Session:
+    def _session(self, size: int) -> OnnxSession:
         with self._lock:
             if size not in self._sessions:
                 has_work = any(node.outputs for node in self._piece.nodes)

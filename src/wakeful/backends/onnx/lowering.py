@@ -19,7 +19,7 @@ FLOAT_OPS = (ops.LayerNorm, ops.Linear, ops.Conv1d, ops.Attention, ops.CacheOp)
 
 
 def port_names(piece: Graph) -> dict[Value, str]:
-    """Some runtimes cannot take our own names."""
+    """Name a piece's inputs and outputs, since some runtimes cannot take our own names."""
     names = {value: f"input_{at}" for at, value in enumerate(piece.inputs)}
     return names | {value: f"output_{at}" for at, value in enumerate(piece.outputs)}
 

@@ -18,7 +18,7 @@ from wakeful.errors import DeviceError
 from wakeful.graph.structure import Arrays
 from wakeful.weights.packed import cache_folder
 
-Session = Callable[[Arrays], Arrays]
+OnnxSession = Callable[[Arrays], Arrays]
 
 # Qualcomm's compiler only warns of a name that it does not know.
 SNAPDRAGONS = {"SC8380XP": "X Elite", "SM8650": "8 Gen 3", "SM8750": "8 Elite"}
@@ -33,7 +33,7 @@ class Runtime(Protocol):
     def compile(self, model: bytes) -> bytes:
         """What is kept on disk for this chip."""
 
-    def load(self, compiled: bytes) -> Session: ...
+    def load(self, compiled: bytes) -> OnnxSession: ...
 
 
 def require(module: str, fix: str) -> Any:
@@ -68,7 +68,7 @@ class OnnxRuntime(ABC):
     def compile(self, model: bytes) -> bytes:
         return model
 
-    def load(self, compiled: bytes) -> Session:
+    def load(self, compiled: bytes) -> OnnxSession:
         session = self._open(compiled)
         inputs = [port.name for port in session.get_inputs()]
         outputs = [port.name for port in session.get_outputs()]
@@ -196,7 +196,7 @@ class OpenVino:
         self._core.compile_model(network, self._device, self._settings).export_model(blob)
         return blob.getvalue()
 
-    def load(self, compiled: bytes) -> Session:
+    def load(self, compiled: bytes) -> OnnxSession:
         network = self._core.import_model(io.BytesIO(compiled), self._device, self._settings)
         request, lock = network.create_infer_request(), Lock()
 

@@ -1,6 +1,6 @@
-"""A `StaticLinear` as one integer product, with integers in and out.
+"""A `StaticLinear` as one integer matmul, with integers in and out.
 
-Qualcomm's compiler keeps a product in integers only if its output is as wide as its input, and an
+Qualcomm's compiler keeps a matmul in integers only if its output is as wide as its input, and an
 8-bit output would drown it. So the levels go in as the high bytes of 16-bit values. It is also
 less accurate when it converts to or from floats itself, so the host does that.
 """
@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto
 
 from wakeful.backends.interpreter import NodeRunner
-from wakeful.backends.onnx.runtimes import Session
+from wakeful.backends.onnx.runtimes import OnnxSession
 from wakeful.backends.onnx.writer import OnnxWriter
 from wakeful.formats import static
 from wakeful.graph import ops
@@ -35,7 +35,7 @@ def lower(op: ops.StaticLinear, rows: int, weights: Weights) -> tuple[bytes, Flo
 
 
 def runner(
-    op: ops.StaticLinear, session: Session, rows: int, units: Floats, bias: Floats
+    op: ops.StaticLinear, session: OnnxSession, rows: int, units: Floats, bias: Floats
 ) -> NodeRunner:
     """Runs the graph on padded chunks of the `rows` that it was compiled for."""
 

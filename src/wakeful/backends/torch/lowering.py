@@ -10,7 +10,7 @@ from wakeful.backends.torch.weights import DeviceWeights
 from wakeful.formats import static
 from wakeful.graph import ops
 
-Kernel = Callable[..., Sequence[Tensor]]
+TorchKernel = Callable[..., Sequence[Tensor]]
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda x: x,
@@ -19,16 +19,16 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def _product(weights: DeviceWeights, *parts: ops.Dense) -> Callable[[Tensor], Tensor]:
+def _matmul(weights: DeviceWeights, *parts: ops.Dense) -> Callable[[Tensor], Tensor]:
     matrix, bias = weights.tensor(*(part.weight for part in parts)), weights.bias(*parts)
     return lambda x: functional.linear(x.to(matrix.dtype), matrix, bias)
 
 
-def _linear(op: ops.Linear, weights: DeviceWeights) -> Kernel:
-    product, widths = _product(weights, *op.parts), [part.outputs for part in op.parts]
+def _linear(op: ops.Linear, weights: DeviceWeights) -> TorchKernel:
+    matmul, widths = _matmul(weights, *op.parts), [part.outputs for part in op.parts]
 
     def run(x: Tensor, *residuals: Tensor | None) -> list[Tensor]:
-        parts = _ACTIVATIONS[op.activation](product(x)).split(widths, dim=1)
+        parts = _ACTIVATIONS[op.activation](matmul(x)).split(widths, dim=1)
         return [y if r is None else r.float() + y for y, r in zip(parts, residuals, strict=True)]
 
     return run
@@ -38,7 +38,7 @@ def _gated(gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(gate) * up
 
 
-def _conv1d(op: ops.Conv1d, weights: DeviceWeights) -> Kernel:
+def _conv1d(op: ops.Conv1d, weights: DeviceWeights) -> TorchKernel:
     kernel, bias = weights.tensor(op.dense.weight), weights.bias(op.dense)
 
     def run(x: Tensor) -> list[Tensor]:
@@ -48,7 +48,7 @@ def _conv1d(op: ops.Conv1d, weights: DeviceWeights) -> Kernel:
     return run
 
 
-def _short_conv(op: ops.ShortConv, weights: DeviceWeights) -> Kernel:
+def _short_conv(op: ops.ShortConv, weights: DeviceWeights) -> TorchKernel:
     taps, bias = weights.floats(op.dense.weight)[:, 0].T, weights.bias(op.dense)
 
     def run(projected: Tensor, history: Tensor, earlier: Tensor, kept: Tensor) -> list[Tensor]:
@@ -61,8 +61,8 @@ def _short_conv(op: ops.ShortConv, weights: DeviceWeights) -> Kernel:
     return run
 
 
-def _lstm(op: ops.Lstm, weights: DeviceWeights) -> Kernel:
-    recur = _product(weights, op.recurrent)
+def _lstm(op: ops.Lstm, weights: DeviceWeights) -> TorchKernel:
+    recur = _matmul(weights, op.recurrent)
 
     def run(gates: Tensor, state: Tensor) -> list[Tensor]:
         hidden, cell = state[0].chunk(2)
@@ -78,13 +78,13 @@ def _lstm(op: ops.Lstm, weights: DeviceWeights) -> Kernel:
     return run
 
 
-def _rope(x: Tensor, turns: Tensor) -> list[Tensor]:
-    first, second = x.unflatten(1, (-1, turns.shape[1])).chunk(2, dim=2)
-    cos, sin = turns[:, None].chunk(2, dim=2)
+def _rope(x: Tensor, rope_table: Tensor) -> list[Tensor]:
+    first, second = x.unflatten(1, (-1, rope_table.shape[1])).chunk(2, dim=2)
+    cos, sin = rope_table[:, None].chunk(2, dim=2)
     return [torch.cat([first * cos - second * sin, second * cos + first * sin], dim=2).flatten(1)]
 
 
-def _attention(heads: int, dtype: torch.dtype) -> Kernel:
+def _attention(heads: int, dtype: torch.dtype) -> TorchKernel:
     def run(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> list[Tensor]:
         q, k, v = (x.to(dtype).unflatten(1, (heads, -1)).transpose(0, 1)[None] for x in (q, k, v))
         mask = None if bias is None else bias.to(dtype).reshape(1, 1, 1, -1)
@@ -94,7 +94,7 @@ def _attention(heads: int, dtype: torch.dtype) -> Kernel:
     return run
 
 
-def _static_linear(op: ops.StaticLinear, weights: DeviceWeights) -> Kernel:
+def _static_linear(op: ops.StaticLinear, weights: DeviceWeights) -> TorchKernel:
     def lowered(part: ops.Dense) -> Callable[[Tensor], Tensor]:
         arrays = static.quantize(weights.source.read(part.weight))
         levels, gains, units = (
@@ -107,7 +107,7 @@ def _static_linear(op: ops.StaticLinear, weights: DeviceWeights) -> Kernel:
     return lambda x: [part(x.float()) for part in parts]
 
 
-def lower(op: ops.Op, weights: DeviceWeights) -> Kernel:
+def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
     """A narrow value is widened by whatever sums it, so that the residual stream stays in f32."""
     limit = static.INPUT_LIMIT
     match op:
@@ -138,8 +138,8 @@ def lower(op: ops.Op, weights: DeviceWeights) -> Kernel:
         case ops.Linear():
             return _linear(op, weights)
         case ops.GatedLinear():
-            product = _product(weights, op.gate, op.up)
-            return lambda x: [_gated(*product(x).chunk(2, dim=1))]
+            matmul = _matmul(weights, op.gate, op.up)
+            return lambda x: [_gated(*matmul(x).chunk(2, dim=1))]
         case ops.ShortConv():
             return _short_conv(op, weights)
         case ops.Conv1d():
@@ -156,9 +156,9 @@ def lower(op: ops.Op, weights: DeviceWeights) -> Kernel:
         case ops.StaticLinear():
             return _static_linear(op, weights)
         case ops.OutlierLinear():
-            product, bound = _product(weights, *map(ops.Dense, op.parts)), op.step * limit
+            matmul, bound = _matmul(weights, *map(ops.Dense, op.parts)), op.step * limit
             widths = [part.shape[0] for part in op.parts]
-            return lambda x: product(x - x.clamp(-bound, bound)).split(widths, dim=1)
+            return lambda x: matmul(x - x.clamp(-bound, bound)).split(widths, dim=1)
         case ops.Activate():
             return lambda x: [_ACTIVATIONS[op.activation](x)]
         case ops.Join():

@@ -21,7 +21,7 @@ from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch, State
 from wakeful.graph.structure import Arrays, Graph, Node, Step, Value
 
-_MOST_REPLAYED_ROWS = 64  # with more, starting the kernels is a small part of the time
+_MAX_REPLAYED_ROWS = 64  # with more, starting the kernels is a small part of the time
 _ACROSS_ROWS = ops.Conv1d, ops.Attention, ops.TakeRows  # these take a batch's windows one by one
 
 Tensors = dict[str, Tensor]
@@ -53,7 +53,7 @@ class TorchProgram:
     def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
         segment, start = self._segment, time.perf_counter()
         rows = segment.rows(step)
-        is_replayed = self._decodes and rows.get("rows", 0) <= _MOST_REPLAYED_ROWS
+        is_replayed = self._decodes and rows.get("rows", 0) <= _MAX_REPLAYED_ROWS
         shape, arrays = fix_shape(segment, step, pads=is_replayed)
         compute = partial(self._compute, shape=shape, state=state)
         with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
@@ -71,7 +71,7 @@ class TorchProgram:
         return {value.name: found[value.name][: rows[value.axis]] for value in segment.outputs}
 
     def run_batch(self, steps: Sequence[Mapping[str, Any]], state: State) -> list[dict[str, Any]]:
-        """The steps' rows share each product. Outputs stay on the device, and may be inputs."""
+        """The steps' rows share each matmul. Outputs stay on the device, and may be inputs."""
         segment, counts = self._segment, [self._segment.rows(step) for step in steps]
         sizes = {axis: [rows[axis] for rows in counts] for axis in counts[0]}
 
@@ -92,7 +92,7 @@ class TorchProgram:
     def _compute(
         self, inputs: Tensors, shape: Shape, state: State, sizes: dict[str, list[int]] | None = None
     ) -> Tensors:
-        """It never reads a value on the host, so all that it does follows from `shape`."""
+        """Run the nodes. No value is read on the host, so all the work follows from `shape`."""
         values = dict(inputs)
         nodes = self._segment.nodes
         for node, kernel, spent in zip(nodes, self._kernels, self._last_reads, strict=True):

@@ -11,14 +11,14 @@ from torch import Tensor
 
 from wakeful.graph.structure import Arrays
 
-_MOST_SHAPES = 128
+_MAX_SHAPES = 128
 _capturing = threading.Lock()  # a process may capture only one graph at a time
 
 Compute = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 
 
 class Replay:
-    """All the inputs cross in one copy, and all the outputs in another."""
+    """A step of one shape. All its inputs cross in one copy, and all its outputs in another."""
 
     def __init__(self, device: torch.device, example: Arrays, compute: Compute, pool: Any) -> None:
         self._compute, self._device = compute, device
@@ -66,7 +66,7 @@ class Replay:
 
 
 class Replays:
-    """Those of one scratch. They run one at a time, and so share their working memory."""
+    """The replays of one scratch. They run one at a time, and so share their working memory."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -77,6 +77,6 @@ class Replays:
         if key not in self._by_shape:
             self._by_shape[key] = Replay(self._device, arrays, compute, self._pool)
         self._by_shape.move_to_end(key)
-        if len(self._by_shape) > _MOST_SHAPES:
+        if len(self._by_shape) > _MAX_SHAPES:
             self._by_shape.popitem(last=False)
         return self._by_shape[key].run(arrays)

@@ -29,7 +29,7 @@ class DeviceWeights:
         return self.tensor(tensor, dtype=torch.float32)
 
     def table(self, tensor: ops.Tensor) -> Tensor:
-        """Never in bf16, whose logits would be a tenth apart."""
+        """A vocabulary's table. It is never in bf16, whose logits would be a tenth apart."""
         return self.tensor(tensor, dtype=torch.float16 if self.dtype == torch.bfloat16 else None)
 
     def bias(self, *parts: ops.Dense) -> Tensor | None:

@@ -1,4 +1,4 @@
-"""The `xdna` device and its simulator, for the products of encoders and prompts."""
+"""The `xdna` device and its simulator, for the matmuls of encoders and prompts."""
 
 from functools import cached_property
 from math import prod
@@ -8,11 +8,11 @@ import numpy as np
 
 from wakeful.backends.interpreter import Interpreter, NodeCall
 from wakeful.backends.xdna.chips import Chip
-from wakeful.backends.xdna.cost import product_cost
+from wakeful.backends.xdna.cost import matmul_cost
 from wakeful.backends.xdna.decoder.backend import XdnaDecoder
-from wakeful.backends.xdna.design import Array
+from wakeful.backends.xdna.design import AieArray
+from wakeful.backends.xdna.matmul import Matmul
 from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
-from wakeful.backends.xdna.product import Product
 from wakeful.backends.xdna.simulator import SimulatedArray
 from wakeful.errors import DeviceError, OptionError
 from wakeful.formats import bf16, bfp16, static
@@ -36,7 +36,7 @@ def _shape(op: ops.Op) -> tuple[int, int]:
 class XdnaBackend:
     slowness = 1.0  # its measured time over its modelled time
 
-    def __init__(self, name: str, chip: Chip, array: Array, precision: str | None) -> None:
+    def __init__(self, name: str, chip: Chip, array: AieArray, precision: str | None) -> None:
         """With "f32", each side is split into two bf16 parts."""
         self.name, self.chip, self._array = name, chip, array
         self.is_simulator = isinstance(array, SimulatedArray)
@@ -46,7 +46,7 @@ class XdnaBackend:
             raise OptionError(f"{chip.name} has no {self._format}; use bf16")
         self._is_exact = precision == "f32"
         self.switch_seconds = chip.switch_seconds
-        self._trusted: set[Product] = set()
+        self._trusted: set[Matmul] = set()
         self._lock = Lock()
 
     @cached_property
@@ -73,14 +73,14 @@ class XdnaBackend:
         is_bfp16 = self._format == "bfp16" and not isinstance(op, ops.StaticLinear)
         return 3 if self._is_exact else bfp16.input_terms(*_shape(op)) if is_bfp16 else 1
 
-    def _product_for(self, op: ops.Op) -> Product:
+    def _matmul_for(self, op: ops.Op) -> Matmul:
         # A model's width is the lesser side of all its matrices, so they share one design.
         format = "int8" if isinstance(op, ops.StaticLinear) else self._format
-        return Product.for_width(self.chip, format, min(_shape(op)))
+        return Matmul.for_width(self.chip, format, min(_shape(op)))
 
     def _node_cost(self, node: Node, segment: Graph) -> Cost:
         (depth, outputs), rows = _shape(node.op), segment.typical_rows[node.outputs[0].axis]
-        return product_cost(self._product_for(node.op), rows, depth * self._terms(node.op), outputs)
+        return matmul_cost(self._matmul_for(node.op), rows, depth * self._terms(node.op), outputs)
 
     def cost(self, segment: Graph) -> Cost:
         cost = total(self._node_cost(node, segment) for node in segment.nodes)
@@ -102,26 +102,26 @@ class XdnaBackend:
 
     def _compile(self, node: Node, weights: Weights) -> NodeCall:
         op = node.op
-        parts, product, terms = ops.matrices_of(op), self._product_for(op), self._terms(op)
+        parts, matmul, terms = ops.matrices_of(op), self._matmul_for(op), self._terms(op)
         with self._lock:
-            if product not in self._trusted:
-                self._array.prepare(product.design)
-                verify(self._array, product)
-                self._trusted.add(product)
+            if matmul not in self._trusted:
+                self._array.prepare(matmul.design)
+                verify(self._array, matmul)
+                self._trusted.add(matmul)
         blocks, epilogue, orders = load_or_pack(
-            label=f"xdna-{product.design.name}",
+            label=f"xdna-{matmul.design.name}",
             identity=weights.identity,
             variant=parts[0].weight.name,
-            key=f"{_VERSION} {weights.fingerprint} {parts} {product.tile} {terms}",
-            pack=lambda: _pack(op, product, weights, terms),
+            key=f"{_VERSION} {weights.fingerprint} {parts} {matmul.tile} {terms}",
+            pack=lambda: _pack(op, matmul, weights, terms),
         )
-        multiply = Multiplier(self._array, product, blocks, _shape(op)[1])
+        multiply = Multiplier(self._array, matmul, blocks, _shape(op)[1])
         bias, *scales = (array.view(np.float32) for array in epilogue)
 
         def run(_: State, x: Floats) -> list[Floats]:
             x = _unfolded(op, x) if isinstance(op, ops.Conv1d) else x
             x = x.take(orders[0].view(np.int32), axis=1) if orders else x
-            x = np.hstack([x, _remainder(x, product), x][:terms]) if terms > 1 else x
+            x = np.hstack([x, _remainder(x, matmul), x][:terms]) if terms > 1 else x
             sums: Floats = multiply(x)
             if isinstance(op, ops.StaticLinear):
                 gains, units = scales
@@ -132,22 +132,22 @@ class XdnaBackend:
         return NodeCall(node.inputs[:1], node.outputs, run)
 
 
-def _remainder(values: Floats, product: Product) -> Floats:
-    is_bf16 = product.format == "bf16"
+def _remainder(values: Floats, matmul: Matmul) -> Floats:
+    is_bf16 = matmul.format == "bf16"
     return values - (bf16.decode(bf16.encode(values)) if is_bf16 else bfp16.rounded(values))
 
 
-def _pack(op: ops.Op, product: Product, weights: Weights, terms: int) -> list[Group]:
+def _pack(op: ops.Op, matmul: Matmul, weights: Weights, terms: int) -> list[Group]:
     parts = ops.matrices_of(op)
     matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
     if not isinstance(op, ops.StaticLinear):
-        orders: Group = [bfp16.channel_order(matrix)] if product.format == "bfp16" else []
+        orders: Group = [bfp16.channel_order(matrix)] if matmul.format == "bfp16" else []
         matrix = matrix[:, orders[0]] if orders else matrix
         if terms > 1:
-            matrix = np.hstack([matrix, matrix, _remainder(matrix, product)][:terms])
-        return [list(encode_weights(product, matrix)), [bias], orders]
+            matrix = np.hstack([matrix, matrix, _remainder(matrix, matmul)][:terms])
+        return [list(encode_weights(matmul, matrix)), [bias], orders]
     levels, gains, units = static.quantize(matrix)
-    return [list(encode_weights(product, levels)), [bias, gains, units], []]
+    return [list(encode_weights(matmul, levels)), [bias, gains, units], []]
 
 
 def _unfolded(op: ops.Conv1d, x: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wakeful.backends.xdna import product
+from wakeful.backends.xdna import matmul
 from wakeful.backends.xdna.chips import CHIPS
 from wakeful.backends.xdna.decoder.design import decoder_design
 from wakeful.backends.xdna.design import Design
@@ -12,8 +12,8 @@ def all_designs() -> Iterator[Design]:
     for chip in CHIPS.values():
         yield decoder_design(chip)
         for format in chip.instructions:
-            for depth in product.DEPTHS:
-                yield product.Product.for_width(chip, format, depth).design
+            for depth in matmul.DEPTHS:
+                yield matmul.Matmul.for_width(chip, format, depth).design
 
 
 def design_named(name: str) -> Design:

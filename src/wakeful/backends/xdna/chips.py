@@ -21,8 +21,8 @@ class TileLimits(NamedTuple):
 SHIM = TileLimits(0, 2, 16, 4, 1023, 1 << 20, (1 << 32) - 1)
 MEMORY_TILE = TileLimits(512 << 10, 6, 48, 4, 1023, 1 << 17, (1 << 17) - 1)
 CORE = TileLimits(64 << 10, 2, 16, 3, 255, 1 << 13, (1 << 14) - 1)
-MOST_REPEATS = 64  # a shim's outermost dimension, and the only one whose stride may be 0
-MOST_QUEUED = 4  # transfers on one channel of a shim
+MAX_REPEATS = 64  # a shim's outermost dimension, and the only one whose stride may be 0
+MAX_QUEUED_TRANSFERS = 4  # transfers on one channel of a shim
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
 from wakeful.backends.xdna.design import ELEMENT_BYTES, Design, length
-from wakeful.backends.xdna.product import Product
+from wakeful.backends.xdna.matmul import Matmul
 from wakeful.graph.cost import Cost
 
 # Assumed: the host encodes the inputs, copies both ways and adds the parts, on one thread.
@@ -23,20 +23,20 @@ def _cost(
     return moved, array + starting + host_bytes / _HOST_BYTES_PER_SECOND
 
 
-def product_cost(product: Product, rows: int, depth: int, outputs: int) -> Cost:
-    """Its operations include the padding."""
-    design = product.design
-    dispatches, parts = -(-rows // product.rows), -(-depth // product.depth)
-    runs = dispatches * parts * -(-outputs // product.columns)
-    operations = 2.0 * runs * product.rows * product.depth * product.columns
+def matmul_cost(matmul: Matmul, rows: int, depth: int, outputs: int) -> Cost:
+    """The cost of a matmul of any size. Its operations include the padding."""
+    design = matmul.design
+    dispatches, parts = -(-rows // matmul.rows), -(-depth // matmul.depth)
+    runs = dispatches * parts * -(-outputs // matmul.columns)
+    operations = 2.0 * runs * matmul.rows * matmul.depth * matmul.columns
     host = dispatches * parts * design.buffers[0].bytes + runs * design.buffers[2].bytes
-    computing = operations / product.chip.operations_per_second[product.format]
+    computing = operations / matmul.chip.operations_per_second[matmul.format]
     moved, seconds = _cost(design, dispatches, runs, host, computing)
     return Cost(operations, moved, dispatches, seconds)
 
 
 def stage_cost(design: Design, orders: int, pages: int, results: int) -> Cost:
-    """Of one chain of the decoder's, in which each core reads `pages` for each order."""
+    """The cost of one chain of decoder runs, in which each core reads `pages` for each order."""
     host = design.buffers[0].bytes + results * design.buffers[2].bytes / PAGES_PER_RUN
     moved, seconds = _cost(design, 1, orders * -(-pages // PAGES_PER_RUN), orders * host)
     return Cost(0, moved, 1, seconds)

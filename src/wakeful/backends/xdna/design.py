@@ -71,7 +71,7 @@ class Link(NamedTuple):
 class Kernel:
     """A function that cores call on objects."""
 
-    symbol: str  # in `source`, or with no source "multiply" or "zero" of the toolchain's product
+    symbol: str  # in `source`, or with no source "multiply" or "zero" of the toolchain's matmul
     source: str | None
     constants: Mapping[str, int | str]
     simulate: Callable[..., None]  # given each object's bytes
@@ -99,7 +99,7 @@ Step = Acquire | Release | KernelCall | Repeat
 
 
 class Core(NamedTuple):
-    """Its steps repeat for ever."""
+    """A compute tile, and the steps that it repeats for ever."""
 
     tile: Tile
     steps: tuple[Step, ...]
@@ -108,7 +108,7 @@ class Core(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """Between one of the host's buffers and a FIFO that begins or ends in a shim."""
+    """A DMA copy between one of the host's buffers and a FIFO that begins or ends in a shim."""
 
     fifo: str
     buffer: int
@@ -131,7 +131,7 @@ class Design:
 
 
 class Run(NamedTuple):
-    """Of a design, on one of the inputs and a kept buffer."""
+    """One run of a design, on one of the inputs and a kept buffer."""
 
     input: int
     kept: int
@@ -139,7 +139,7 @@ class Run(NamedTuple):
     stop: int
 
 
-class Array(Protocol):
+class AieArray(Protocol):
     """The chip, or its simulator."""
 
     def prepare(self, design: Design) -> None: ...
@@ -148,9 +148,9 @@ class Array(Protocol):
         """Put weights or a cache where the array can read them, until they are dropped."""
 
     def refresh(self, kept: int, spans: Sequence[tuple[int, int]]) -> None:
-        """These bytes of what was given to `keep` have changed."""
+        """Send again the bytes that have changed in what was given to `keep`."""
 
     def drop(self, kept: Sequence[int]) -> None:
-        """It may be called by the garbage collector, and so takes no lock."""
+        """Free kept buffers. The garbage collector may call this, so it takes no lock."""
 
     def run(self, design: Design, inputs: Sequence[Bytes], runs: Sequence[Run]) -> list[Bytes]: ...

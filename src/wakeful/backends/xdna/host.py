@@ -21,8 +21,8 @@ from wakeful.backends.xdna.design import Bytes, Design, Run
 from wakeful.errors import DeviceError, warn
 
 _SHARED_BYTES = 1 << 30  # only the pages that are used take memory
-_MOST_CHAINED = 24
-_MOST_DESIGNS = 3  # loaded at once: npu1 has six contexts for the whole system
+_MAX_CHAINED_RUNS = 24
+_MAX_DESIGNS = 3  # loaded at once: npu1 has six contexts for the whole system
 ANSWER_SECONDS = 30.0
 
 T = TypeVar("T")
@@ -119,7 +119,7 @@ class Host:
         if name in worker.designs:
             worker.designs.remove(name)
         else:
-            if len(worker.designs) == _MOST_DESIGNS:
+            if len(worker.designs) == _MAX_DESIGNS:
                 worker.ask("unload", design=worker.designs.pop(0))
             xclbin, stream = self._compiled[name]
             with tempfile.NamedTemporaryFile(suffix=".xclbin") as file:
@@ -128,7 +128,7 @@ class Host:
         worker.designs.append(name)
 
     def _upload(self, worker: _WorkerProcess, design: Design, numbers: Sequence[int]) -> None:
-        """Whatever of it the worker does not have yet."""
+        """Send the worker whatever it lacks of the design and of these kept buffers."""
         self._load(worker, design.name)
         for number in set(numbers):
             data, spans = self._kept[number], sorted(self._stale.pop(number, ()))
@@ -146,8 +146,8 @@ class Host:
         def work(worker: _WorkerProcess) -> list[Bytes]:
             self._upload(worker, design, [run.kept for run in runs])
             results: list[Bytes] = []
-            for first in range(0, len(runs), _MOST_CHAINED):
-                some = runs[first : first + _MOST_CHAINED]
+            for first in range(0, len(runs), _MAX_CHAINED_RUNS):
+                some = runs[first : first + _MAX_CHAINED_RUNS]
                 used = sorted({run.input for run in some})
                 some = [run._replace(input=used.index(run.input)) for run in some]
                 given = [inputs[index] for index in used]

@@ -47,7 +47,7 @@ def _function(symbol: str, source: str, defines: tuple[str, ...]) -> Any:
 def host_function(
     symbol: str, source: str, constants: Mapping[str, int | str]
 ) -> Callable[..., None]:
-    """It is built when first called, and takes each argument's bytes."""
+    """A kernel as a function of its arguments' bytes, which is built when first called."""
     defines = tuple(f"-D{name}={value}" for name, value in constants.items())
 
     def call(*arguments: Bytes) -> None:

@@ -46,7 +46,10 @@ def _check_tiles(design: Design) -> None:
             _require(is_inside, f"{name} reaches {tile}, which {design.chip.name} lacks")
             channels[tile, direction] += 1
             if tile.row == chips.SHIM_ROW:
-                _require(queued[name] <= chips.MOST_QUEUED, f"{name} has too many transfers queued")
+                _require(
+                    queued[name] <= chips.MAX_QUEUED_TRANSFERS,
+                    f"{name} has too many transfers queued",
+                )
                 descriptors[tile] += queued[name]
                 continue
             is_link = tile.row == chips.MEMORY_ROW
@@ -54,8 +57,8 @@ def _check_tiles(design: Design) -> None:
             if not (is_link and name in shared):
                 memory[tile] += fifo.depth * fifo.object.bytes
     for tile, size in memory.items():
-        most = _limits(tile).memory
-        _require(size <= most, f"{tile} needs {size:,} bytes of memory, and has {most:,}")
+        limit = _limits(tile).memory
+        _require(size <= limit, f"{tile} needs {size:,} bytes of memory, and has {limit:,}")
     for tile, count in descriptors.items():
         _require(count <= _limits(tile).descriptors, f"{tile} needs {count} descriptors")
     for (tile, direction), count in channels.items():
@@ -66,9 +69,9 @@ def _check_fifos(design: Design) -> None:
     parts = {targets[0]: len(sources) for sources, targets in design.links}
     for name, fifo in design.fifos.items():
         count, limits = fifo.object.count // parts.get(name, 1), _limits(fifo.producer)
-        most = min(_limits(tile).transfer for tile in (fifo.producer, *fifo.consumers))
+        limit = min(_limits(tile).transfer for tile in (fifo.producer, *fifo.consumers))
         _require(not fifo.object.bytes % WORD, f"{name}'s objects are not whole words")
-        _require(fifo.object.bytes <= most * WORD, f"{name}'s objects are too long to send")
+        _require(fifo.object.bytes <= limit * WORD, f"{name}'s objects are too long to send")
         if fifo.walk:
             _check_walk(name, fifo.walk, fifo.object.element, limits)
             covers = length(fifo.walk) == reach(fifo.walk) == count
@@ -99,7 +102,7 @@ def _check_walk(name: str, walk: Walk, element: str, limits: TileLimits) -> None
     _require(run * size // WORD <= limits.size, f"{name}'s innermost run is too long")
     for index, (count, stride) in enumerate(outer):
         is_repeat = limits is chips.SHIM and len(walk) - index == limits.dimensions
-        most = chips.MOST_REPEATS if is_repeat else limits.size
-        _require(count <= most, f"{name} has a dimension of {count}, and {most} is the most")
+        limit = chips.MAX_REPEATS if is_repeat else limits.size
+        _require(count <= limit, f"{name} has a dimension of {count}, and {limit} is the most")
         fits = (0 if is_repeat else 1) <= stride * size <= limits.stride * WORD
         _require(fits and not stride * size % WORD, f"{name} cannot have the stride {stride}")

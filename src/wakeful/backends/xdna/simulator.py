@@ -147,7 +147,7 @@ def run(design: Design, buffers: Sequence[Bytes], memories: Memories) -> None:
 
 
 class SimulatedArray:
-    """It has its own copy of what is kept, so a change that is not refreshed shows."""
+    """The simulator as an array. It copies what is kept, so a change not refreshed shows."""
 
     def __init__(self) -> None:
         self._kept: dict[int, tuple[Bytes, Bytes]] = {}

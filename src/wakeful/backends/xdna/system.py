@@ -16,7 +16,7 @@ from wakeful.errors import DeviceError
 
 ROOT = Path("/")
 _PCI_IDS = {("0x1022", "0x1502"), ("0x1022", "0x17f0")}
-_LEAST_MEMLOCK = 1 << 30  # weights stay in pinned memory
+_MIN_MEMLOCK_BYTES = 1 << 30  # weights stay in pinned memory
 
 
 def _pci_devices() -> list[Path]:
@@ -62,7 +62,7 @@ def open_host() -> tuple[Chip, Host]:
         )
     if not os.access(nodes[0], os.R_OK | os.W_OK):
         raise DeviceError(f"{nodes[0]} cannot be opened; join the group render, and log in again")
-    if (limit := memlock_limit()) is not None and limit < _LEAST_MEMLOCK:
+    if (limit := memlock_limit()) is not None and limit < _MIN_MEMLOCK_BYTES:
         raise DeviceError(
             f"the memlock limit is {limit >> 20} MB; make it unlimited in "
             "/etc/security/limits.conf, or for a service with LimitMEMLOCK=infinity"
@@ -81,7 +81,7 @@ def open_host() -> tuple[Chip, Host]:
 
 
 def report() -> dict[str, object]:
-    """For a bug report. It names no user and no path of theirs."""
+    """Describe the NPU's set-up for a bug report, naming no user and no path of theirs."""
     if sys.platform != "linux":
         return {"system": platform.system()}
     return {

@@ -49,14 +49,14 @@ class Decoder:
     ) -> None:
         settings.refuse_variants()
         self.width, self._vocabulary = settings.size("hidden_size"), settings.size("vocab_size")
-        self._heads = settings.size("num_attention_heads", most=1024)
+        self._heads = settings.size("num_attention_heads", limit=1024)
         key_heads = settings.size("num_key_value_heads", self._heads)
-        size = settings.size("head_dim", head_size or self.width // self._heads, most=1024)
+        size = settings.size("head_dim", head_size or self.width // self._heads, limit=1024)
         if self._heads % key_heads:
             raise settings.refuse("num_key_value_heads", "which does not divide the heads")
         if size % 2:
             raise settings.refuse("head_dim", f"and heads of {size} cannot be turned in pairs")
-        positions = settings.size("max_position_embeddings", most=1 << 30)
+        positions = settings.size("max_position_embeddings", limit=1 << 30)
         self.context = context or min(positions, DEFAULT_CONTEXT)
         if self.context > positions:
             raise OptionError(f"context_length is {context:,}, but the model's is {positions:,}")
@@ -80,11 +80,11 @@ class Decoder:
         graph.part = "layers"
         self.x = graph.embed(graph.ints("tokens", "rows"), self._embedding)
 
-    def normal(self, name: str) -> Value:
+    def normed(self, name: str) -> Value:
         return self.graph.rms_norm(self.x, name, self._epsilon)
 
     def attend(
-        self, normal: Value, name: str, out: str, biased: str = "", norms: Sequence[str] = ()
+        self, normed: Value, name: str, out: str, biased: str = "", norms: Sequence[str] = ()
     ) -> None:
         """`biased` holds the initials of the projections that have a bias. `norms` names those of
         each head's queries and keys."""
@@ -95,13 +95,13 @@ class Decoder:
             dense(f"{name}.{part}_proj", count * cache.head_size, self.width, bias=part in biased)
             for part, count in heads.items()
         )
-        q, k, v = graph.multi_linear(normal, *projections)
+        q, k, v = graph.multi_linear(normed, *projections)
         if norms:
             q = graph.rms_norm(q, f"{name}.{norms[0]}", self._epsilon, cache.head_size)
             k = graph.rms_norm(k, f"{name}.{norms[1]}", self._epsilon, cache.head_size)
-        turns = graph.floats("turns", "rows", cache.head_size)
+        rope_table = graph.floats("rope_table", "rows", cache.head_size)
         slots = graph.ints("slots", "rows")
-        q, k = graph.rope(q, turns), graph.rope(k, turns)
+        q, k = graph.rope(q, rope_table), graph.rope(k, rope_table)
         graph.cache_write(cache, layer, k, v, slots, graph.ints("positions", "rows"))
         mixed = graph.cached_attention(cache, layer, q, slots, graph.ints("key_counts", "rows"))
         weights = dense(f"{name}.{out}", self.width, mixed.width, bias="o" in biased)
@@ -115,7 +115,7 @@ class Decoder:
         if is_last:
             self.x = graph.take_rows(self.x, graph.ints("wanted", "wanted"))
         gate, up = (dense(name, inner, self.width, bias=bias) for name in names[:2])
-        hidden = graph.gated_linear(self.normal(norm), gate, up)
+        hidden = graph.gated_linear(self.normed(norm), gate, up)
         down = dense(names[2], self.width, inner, bias=bias)
         self.x = graph.linear(hidden, down, residual=self.x)
 
@@ -123,10 +123,10 @@ class Decoder:
         graph = self.graph
         graph.part = "vocabulary"
         table = self._embedding if tied else Tensor("lm_head.weight", self._embedding.shape)
-        normal = self.normal(norm)
-        scored = graph.take_rows(normal, graph.ints("scored", "scored"))
+        normed = self.normed(norm)
+        scored = graph.take_rows(normed, graph.ints("scored", "scored"))
         graph.output("logits", graph.logits(scored, table))
-        picked = graph.take_rows(normal, graph.ints("picked", "picked"))
+        picked = graph.take_rows(normed, graph.ints("picked", "picked"))
         graph.top_tokens(picked, table, MAX_CANDIDATES, self._vocabulary, needs_mass=False)
         sizes = self._vocabulary, self.context
         return Description(graph.finish(), *sizes, self._frequencies, (*history, self.width))

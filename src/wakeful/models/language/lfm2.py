@@ -15,7 +15,7 @@ def _inner_width(settings: ModelConfig) -> int:
 
 
 def _layer_types(settings: ModelConfig) -> list[str]:
-    layers = range(settings.size("num_hidden_layers", most=256))
+    layers = range(settings.size("num_hidden_layers", limit=256))
     attending = settings.get("full_attn_idxs", list(layers))
     if not isinstance(attending, list) or not all(index in layers for index in attending):
         raise settings.refuse("full_attn_idxs", f"but must list layers below {len(layers)}")
@@ -25,9 +25,9 @@ def _layer_types(settings: ModelConfig) -> list[str]:
 
 def _convolve(decoder: Decoder, layer: str, number: int, taps: int, bias: bool) -> None:
     graph, width = decoder.graph, decoder.width
-    normal = decoder.normal(f"{layer}.operator_norm")
+    normed = decoder.normed(f"{layer}.operator_norm")
     mixed, kept = graph.short_conv(
-        graph.linear(normal, dense(f"{layer}.conv.in_proj", 3 * width, width, bias=bias)),
+        graph.linear(normed, dense(f"{layer}.conv.in_proj", 3 * width, width, bias=bias)),
         dense(f"{layer}.conv.conv", width, 1, taps, bias=bias),
         graph.floats(f"history.{number}", "history", width),
         graph.ints("earlier", "rows", taps - 1),
@@ -45,7 +45,7 @@ def describe(settings: ModelConfig, context: int | None, prefix: str = "model") 
     for name in ("block_dim", "conv_dim", "conv_dim_out"):
         settings.allow(name, settings.size("hidden_size"))
     types, inner = _layer_types(settings), _inner_width(settings)
-    taps, bias = settings.size("conv_L_cache", 3, most=64), settings.flag("conv_bias", False)
+    taps, bias = settings.size("conv_L_cache", 3, limit=64), settings.flag("conv_bias", False)
     if taps == 1:
         raise settings.refuse("conv_L_cache")
     epsilon = settings.real("norm_eps", 1e-5)
@@ -56,8 +56,8 @@ def describe(settings: ModelConfig, context: int | None, prefix: str = "model") 
         if kind == "conv":
             _convolve(decoder, layer, types[:index].count("conv"), taps, bias)
         else:
-            normal, norms = decoder.normal(f"{layer}.operator_norm"), ("q_layernorm", "k_layernorm")
-            decoder.attend(normal, f"{layer}.self_attn", "out_proj", norms=norms)
+            normed, norms = decoder.normed(f"{layer}.operator_norm"), ("q_layernorm", "k_layernorm")
+            decoder.attend(normed, f"{layer}.self_attn", "out_proj", norms=norms)
         names = [f"{layer}.feed_forward.{part}" for part in ("w1", "w3", "w2")]
         decoder.feed_forward(f"{layer}.ffn_norm", names, inner, index == len(types) - 1)
     tied = settings.flag("tie_embedding", settings.flag("tie_word_embeddings", True))

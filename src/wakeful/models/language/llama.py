@@ -20,14 +20,17 @@ def stack(
     norms: Sequence[str] = (),
     head_size: int | None = None,
 ) -> Description:
-    layers, inner = settings.size("num_hidden_layers", most=256), settings.size("intermediate_size")
+    layers, inner = (
+        settings.size("num_hidden_layers", limit=256),
+        settings.size("intermediate_size"),
+    )
     settings.layer_types(["full_attention"] * layers, "full_attention")
     epsilon = settings.real("rms_norm_eps", 1e-6)
     decoder = Decoder(settings, context, layers, epsilon, theta=1e4, head_size=head_size)
     for index in range(layers):
         layer = f"model.layers.{index}"
-        normal = decoder.normal(f"{layer}.input_layernorm")
-        decoder.attend(normal, f"{layer}.self_attn", "o_proj", biased, norms)
+        normed = decoder.normed(f"{layer}.input_layernorm")
+        decoder.attend(normed, f"{layer}.self_attn", "o_proj", biased, norms)
         names = [f"{layer}.mlp.{part}_proj" for part in ("gate", "up", "down")]
         norm = f"{layer}.post_attention_layernorm"
         decoder.feed_forward(norm, names, inner, index == layers - 1, mlp_bias)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import get_args
 
 from aie.iron.controlflow import traces
-from wakeful.backends.xdna import design, limits, product
+from wakeful.backends.xdna import design, limits, matmul
 from wakeful.backends.xdna.chips import CHIPS
 from wakeful.backends.xdna.decoder import design as decoder
 
@@ -23,7 +23,7 @@ SHAPES = {
     "npu1": {"int8": (4, 8, 8), "bf16": (4, 8, 4)},
     "npu2": {"int8": (8, 8, 8), "bf16": (4, 8, 8)},
 }
-_made = SimpleNamespace(device=None, fifos={}, links=[], transfers=[], product=None, buffers=set())
+_made = SimpleNamespace(device=None, fifos={}, links=[], transfers=[], matmul=None, buffers=set())
 
 
 def set_current_device(device):
@@ -138,7 +138,7 @@ def _mm(dim_m, dim_k, dim_n, input_dtype, output_dtype, vectorized=True, b_col_m
     a, b, c = (given, dim_m * dim_k), (given, dim_k * dim_n), (sums, dim_m * dim_n)
     made = _Kernel("multiply", [a, b, c])
     made.zero, made.mac_dims = _Kernel("zero", [c]), SHAPES[_made.device][given]
-    _made.product = given, sums, (dim_m, dim_k, dim_n), made.mac_dims
+    _made.matmul = given, sums, (dim_m, dim_k, dim_n), made.mac_dims
     return made
 
 
@@ -153,7 +153,7 @@ def ExternalFunction(name, object_file_name=None, source_file=None, *, arg_types
         assert sizes == {key: str(value) for key, value in decoder.kernel().constants.items()}
     else:
         tile = tuple(int(sizes[side]) for side in ("ROWS", "DEPTH", "COLUMNS"))
-        _made.product = "bfp16", "f32", tile, (8, 8, 8)
+        _made.matmul = "bfp16", "f32", tile, (8, 8, 8)
     return _Kernel(name.partition("_")[0], list(map(_block, arg_types)))
 
 
@@ -175,7 +175,7 @@ def Runtime(seq_fn, fn_args=None):
 def Program(device, rt, workers=None):
     def resolve_program():
         fifos = {name: fifo.record() for name, fifo in _made.fifos.items()}
-        return (device, fifos, tuple(_made.links), _made.product, tuple(workers)), (
+        return (device, fifos, tuple(_made.links), _made.matmul, tuple(workers)), (
             rt,
             _made.transfers,
         )
@@ -185,7 +185,7 @@ def Program(device, rt, workers=None):
 
 def design_from(xclbin, instructions):
     (chip, fifos, links, kernel, cores), (buffers, transfers) = xclbin, instructions
-    made = product.kernels(*kernel) if kernel else {"decode": decoder.kernel()}
+    made = matmul.kernels(*kernel) if kernel else {"decode": decoder.kernel()}
     return design.Design(
         "recorded", CHIPS[chip], buffers, fifos, links, made, cores, tuple(transfers)
     )

@@ -13,10 +13,10 @@ from wakeful.backends.xdna.cost import stage_cost
 from wakeful.backends.xdna.decoder.blocks import Extent, FeedForward, Projection
 from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache
 from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN, decoder_design
-from wakeful.backends.xdna.decoder.pages import LANES, MOST_OUTPUTS, MOST_WIDTH, PAGE
+from wakeful.backends.xdna.decoder.pages import LANES, MAX_OUTPUTS, MAX_WIDTH, PAGE
 from wakeful.backends.xdna.decoder.stage import Stage
 from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
-from wakeful.backends.xdna.design import Array
+from wakeful.backends.xdna.design import AieArray
 from wakeful.graph import ops
 from wakeful.graph.cost import Cost, operations, total
 from wakeful.graph.protocols import State, Weights
@@ -26,13 +26,13 @@ from wakeful.weights.packed import load_or_pack
 _VERSION = 1  # raise it whenever the pages change
 _TYPICAL_KEYS = 1500  # for estimates: a Whisper window, or a conversation of some turns
 
-Block = Projection | FeedForward | OutputLayer
+DecoderBlock = Projection | FeedForward | OutputLayer
 
 
 class XdnaDecoder:
     slowness = 1.0
 
-    def __init__(self, name: str, chip: Chip, array: Array, patience: float) -> None:
+    def __init__(self, name: str, chip: Chip, array: AieArray, patience: float) -> None:
         self.name, self.patience, self.switch_seconds = name, patience, chip.switch_seconds
         self._array = array
         self._design = decoder_design(chip)
@@ -42,7 +42,7 @@ class XdnaDecoder:
         op, x = node.op, node.inputs[0]
         if isinstance(op, ops.CacheOp):
             size = CacheLayout(op.cache, self._cores).size
-            if size > MOST_OUTPUTS or size * op.cache.heads > MOST_WIDTH:
+            if size > MAX_OUTPUTS or size * op.cache.heads > MAX_WIDTH:
                 return "its heads are too wide for a core"
             return "these keys need more than int8" if op.cache.has_outlying_keys else None
         if not isinstance(op, ops.Linear | ops.GatedLinear | ops.TopTokens) or not x:
@@ -50,10 +50,10 @@ class XdnaDecoder:
         activation = op.activation if isinstance(op, ops.Linear) else "other"
         if activation == "relu":
             return "it has no kernel for the epilogue"
-        return "too wide for a core" if x.width > MOST_WIDTH and activation != "none" else None
+        return "too wide for a core" if x.width > MAX_WIDTH and activation != "none" else None
 
-    def _blocks(self, segment: Graph) -> Iterator[tuple[list[Node], Block | ops.CacheOp]]:
-        """A product whose activated result only the next one reads is fused with it."""
+    def _blocks(self, segment: Graph) -> Iterator[tuple[list[Node], DecoderBlock | ops.CacheOp]]:
+        """A matmul whose activated result only the next one reads is fused with it."""
         nodes = list(segment.nodes)
         while nodes:
             node = nodes.pop(0)
@@ -119,7 +119,9 @@ class XdnaDecoder:
             calls.append(NodeCall(inputs, nodes[-1].outputs, run, len(nodes)))
         return Interpreter(segment, calls)
 
-    def _runner(self, block: Block | ops.CacheOp, op: ops.Op, weights: Weights) -> NodeRunner:
+    def _runner(
+        self, block: DecoderBlock | ops.CacheOp, op: ops.Op, weights: Weights
+    ) -> NodeRunner:
         if isinstance(block, ops.CacheOp):
             return partial(_use_cache, block)
         packed = load_or_pack(

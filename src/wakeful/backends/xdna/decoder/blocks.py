@@ -11,12 +11,12 @@ from wakeful.backends.interpreter import NodeRunner
 from wakeful.backends.xdna.decoder.pages import (
     BLOCK,
     LANES,
-    MOST_HIDDEN,
-    MOST_OUTPUTS,
-    MOST_WIDTH,
+    MAX_HIDDEN,
+    MAX_OUTPUTS,
+    MAX_WIDTH,
     PAYLOAD,
-    Activation,
-    Kind,
+    PageActivation,
+    PageKind,
     Records,
     Then,
     matrix_pages,
@@ -67,17 +67,19 @@ def _activated(op: LinearOp, weights: Weights, multiple: int = BLOCK, start: int
 
     def pages(*parts: ops.Dense) -> Records:
         matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
-        matrix = padded(matrix[:, start : start + MOST_WIDTH], multiple, 1)
-        return matrix_pages(matrix, None if start else padded(bias, multiple), Kind.PROJECT, BLOCK)
+        matrix = padded(matrix[:, start : start + MAX_WIDTH], multiple, 1)
+        return matrix_pages(
+            matrix, None if start else padded(bias, multiple), PageKind.PROJECT, BLOCK
+        )
 
     if isinstance(op, ops.Linear):
         made = pages(*op.parts)
         if op.activation != "none":
-            made["activation"][:, -1] = Activation.BY_TABLE
+            made["activation"][:, -1] = PageActivation.BY_TABLE
         return made
     gate, up = pages(op.gate), pages(op.up)
-    gate["activation"][:, -1], gate["then"][:, -1] = Activation.BY_TABLE, Then.HOLD_GATE
-    up["activation"][:, -1] = Activation.BY_GATE
+    gate["activation"][:, -1], gate["then"][:, -1] = PageActivation.BY_TABLE, Then.HOLD_GATE
+    up["activation"][:, -1] = PageActivation.BY_GATE
     return np.hstack([gate, up])
 
 
@@ -103,12 +105,12 @@ class Projection:
 
     @property
     def _starts(self) -> range:
-        return range(0, _shape(self.op)[1], MOST_WIDTH)
+        return range(0, _shape(self.op)[1], MAX_WIDTH)
 
     def extents(self) -> list[Extent]:
         outputs, depth = _shape(self.op)
         rounds = ceiling(outputs, BLOCK * self.cores)
-        depths = (min(MOST_WIDTH, depth - start) for start in self._starts)
+        depths = (min(MAX_WIDTH, depth - start) for start in self._starts)
         return [Extent(rounds * _steps(self.op, part), rounds) for part in depths]
 
     def pack(self, weights: Weights) -> list[Group]:
@@ -125,7 +127,7 @@ class Projection:
         def run(_: State, x: Floats, *residuals: Floats | None) -> list[Floats]:
             y = np.zeros((len(x), _shape(self.op)[0]), np.float32)
             for start, stage in stages.items():
-                orders = orders_for(x[:, start : start + MOST_WIDTH], _function(self.op))
+                orders = orders_for(x[:, start : start + MAX_WIDTH], _function(self.op))
                 y += _side_by_side(stage(orders))[: len(y), : y.shape[1]]
             return _with_residuals(self.op, y, residuals)
 
@@ -143,7 +145,7 @@ class FeedForward:
     @property
     def _share(self) -> int:
         """A unit's blocks of hidden channels."""
-        return min(ceiling(_shape(self.first)[0], BLOCK * self.cores), MOST_HIDDEN // BLOCK)
+        return min(ceiling(_shape(self.first)[0], BLOCK * self.cores), MAX_HIDDEN // BLOCK)
 
     @property
     def _units(self) -> int:
@@ -151,7 +153,7 @@ class FeedForward:
 
     def extents(self) -> list[Extent]:
         rounds = ceiling(self._units, self.cores)
-        blocks = ceiling(_shape(self.second)[0], MOST_OUTPUTS)
+        blocks = ceiling(_shape(self.second)[0], MAX_OUTPUTS)
         length = self._share * (_steps(self.first, _shape(self.first)[1]) + blocks)
         return [Extent(rounds * length, rounds * blocks)]
 
@@ -163,7 +165,7 @@ class FeedForward:
         parts = self.second.parts
         matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
         seconds = [
-            matrix_pages(part, None if index else bias, Kind.PROJECT_HIDDEN, MOST_OUTPUTS)
+            matrix_pages(part, None if index else bias, PageKind.PROJECT_HIDDEN, MAX_OUTPUTS)
             for index, part in enumerate(np.split(padded(matrix, 1, hidden), self._units, axis=1))
         ]
         second = np.stack(seconds)
@@ -175,9 +177,9 @@ class FeedForward:
         stage, width = load(packed[0][0]), _shape(self.second)[0]
 
         def run(_: State, x: Floats, *residuals: Floats | None) -> list[Floats]:
-            sums = rows_of(stage(orders_for(x, _function(self.first))), MOST_OUTPUTS)
+            sums = rows_of(stage(orders_for(x, _function(self.first))), MAX_OUTPUTS)
             # [orders, rounds, blocks, cores, ...] to [orders, units, blocks, ...]
-            shape = ceiling(width, MOST_OUTPUTS), LANES, MOST_OUTPUTS
+            shape = ceiling(width, MAX_OUTPUTS), LANES, MAX_OUTPUTS
             sums = sums.reshape(len(sums), -1, shape[0], self.cores, *shape[1:]).swapaxes(2, 3)
             total = sums.reshape(len(sums), -1, *shape)[:, : self._units].sum(axis=1)
             y = total.swapaxes(1, 2).reshape(len(total) * LANES, -1)[: len(x), :width]

@@ -20,7 +20,7 @@ from wakeful.backends.xdna.decoder.pages import (
     PAGE,
     PAYLOAD,
     SIDE,
-    Kind,
+    PageKind,
     Records,
     orders_for,
     padded,
@@ -28,7 +28,7 @@ from wakeful.backends.xdna.decoder.pages import (
     rows_of,
 )
 from wakeful.backends.xdna.decoder.stage import as_bytes, run_sheets
-from wakeful.backends.xdna.design import Array, Design
+from wakeful.backends.xdna.design import AieArray, Design
 from wakeful.formats import int8
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.structure import Floats
@@ -50,7 +50,7 @@ class CacheLayout:
 
     @property
     def keys(self) -> int:
-        """In a page."""
+        """The number of keys in a page."""
         return PAYLOAD // 2 // self.size
 
     def units(self, count: int) -> int:
@@ -61,25 +61,25 @@ class CacheLayout:
 
     @cached_property
     def rotation(self) -> Floats:
-        """Of each head's queries, keys and values, so that no channel dwarfs the rest."""
+        """The rotation of each head's queries, keys and values, so that no channel dominates."""
         return int8.rotate(np.eye(self.spec.head_size, dtype=np.float32))
 
     def empty_sheet(self, index: int) -> Records:
         stretches, heads = np.divmod(index * self.cores + np.arange(self.cores), self.spec.heads)
         sheet, numbers = np.zeros((PAGES_PER_RUN, self.cores), PAGE), np.arange(PAGES_PER_RUN)
-        sheet["kind"], sheet["outputs"], sheet["depth"] = Kind.ATTEND, self.keys, self.size
+        sheet["kind"], sheet["outputs"], sheet["depth"] = PageKind.ATTEND, self.keys, self.size
         sheet["number"], sheet["source"] = numbers[:, None], heads * self.size
         sheet["target"] = (stretches * PAGES_PER_RUN + numbers[:, None]) * self.keys
         sheet["begins"][0] = sheet["ends"][-1] = True
         return sheet
 
 
-def _drop_all(array: Array, sheets: dict[tuple[int, int], Sheets]) -> None:
+def _drop_all(array: AieArray, sheets: dict[tuple[int, int], Sheets]) -> None:
     array.drop([kept for own in sheets.values() for kept, _ in own])
 
 
 class PagedCache:
-    def __init__(self, array: Array, design: Design, spec: CacheSpec) -> None:
+    def __init__(self, array: AieArray, design: Design, spec: CacheSpec) -> None:
         self._array, self._design, self._spec = array, design, spec
         self._layout = CacheLayout(spec, len(design.cores))
         self._sheets: dict[tuple[int, int], Sheets] = {}  # by slot and layer
@@ -180,7 +180,7 @@ class PagedCache:
         return (mixed @ self._layout.rotation.T).reshape(q.shape)
 
     def weights(self, layer: int, q: Floats, slots: Ints, counts: Ints) -> Floats:
-        """`[rows, heads, capacity]`."""
+        """The attention weights, as `[rows, heads, capacity]`."""
         spec = self._spec
         weights = np.zeros((len(q), spec.heads, spec.capacity), np.float32)
         for own, results in self._run(layer, q, slots, counts, wants_scores=True):

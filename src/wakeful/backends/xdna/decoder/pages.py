@@ -13,15 +13,15 @@ from wakeful.errors import DeviceError
 from wakeful.graph.structure import Floats
 
 LANES, SIDE, GROUP, BLOCK = 4, 8, 32, 64
-MOST_WIDTH, MOST_OUTPUTS, MOST_HIDDEN = 3072, 128, 512
+MAX_WIDTH, MAX_OUTPUTS, MAX_HIDDEN = 3072, 128, 512
 PAYLOAD, SHORTLIST = 8192, 32
 _TABLE_STEPS, _TABLE_REACH = 256, 12
 
 Records = NDArray[np.void]
 
-Kind = IntEnum("Kind", "IDLE PROJECT PROJECT_HIDDEN SCREEN ATTEND", start=0)
+PageKind = IntEnum("PageKind", "IDLE PROJECT PROJECT_HIDDEN SCREEN ATTEND", start=0)
 Then = IntEnum("Then", "KEEP HOLD_GATE HIDE SELECT EMIT", start=0)
-Activation = IntEnum("Activation", "LINEAR BY_TABLE BY_GATE", start=0)
+PageActivation = IntEnum("PageActivation", "LINEAR BY_TABLE BY_GATE", start=0)
 
 ORDER = np.dtype(
     [
@@ -30,8 +30,8 @@ ORDER = np.dtype(
         ("wants_scores", "i4"),
         ("unused", "i4", 7),
         ("table", "f4", _TABLE_STEPS + 16),
-        ("scales", "f4", (MOST_WIDTH // GROUP, LANES)),
-        ("levels", "i1", (MOST_WIDTH // SIDE, LANES, SIDE)),
+        ("scales", "f4", (MAX_WIDTH // GROUP, LANES)),
+        ("levels", "i1", (MAX_WIDTH // SIDE, LANES, SIDE)),
     ]
 )
 _HEADER = "number kind outputs depth source begins activation then target ends"
@@ -39,8 +39,8 @@ PAGE = np.dtype(
     [
         *((name, "i4") for name in _HEADER.split()),
         ("unused", "i4", 6),
-        ("scales", "f4", MOST_OUTPUTS),
-        ("biases", "f4", MOST_OUTPUTS),
+        ("scales", "f4", MAX_OUTPUTS),
+        ("biases", "f4", MAX_OUTPUTS),
         ("weights", "i1", PAYLOAD),
     ]
 )
@@ -50,7 +50,7 @@ RESULT = np.dtype(
         ("unused", "i4", 15),
         ("peak", "f4", (LANES, SIDE)),
         ("total", "f4", (LANES, SIDE)),
-        ("values", "f4", (MOST_OUTPUTS // SIDE, LANES, SIDE)),
+        ("values", "f4", (MAX_OUTPUTS // SIDE, LANES, SIDE)),
     ]
 )
 MEMORY_BYTES = 6720
@@ -70,7 +70,7 @@ def _table(function: str) -> Floats:
 
 
 def padded(array: NDArray[Any], *multiples: int) -> NDArray[Any]:
-    """With zeros, up to a multiple on each axis."""
+    """Pad with zeros, up to a multiple on each axis."""
     return np.pad(array, [(0, -size % m) for size, m in zip(array.shape, multiples, strict=True)])
 
 
@@ -83,7 +83,7 @@ def quantize(values: Floats, limit: int = 127) -> tuple[NDArray[np.int8], Floats
 
 
 def orders_for(rows: Floats, function: str = "none") -> Records:
-    """LANES rows to each. `function` is what their cores look up by table."""
+    """Quantise rows into orders of LANES each. `function` is what their cores look up by table."""
     rows = padded(rows, LANES, GROUP)
     count, width = len(rows) // LANES, rows.shape[1]
     levels, scales = quantize(rows.reshape(count, LANES, width // GROUP, GROUP))
@@ -101,9 +101,9 @@ def rows_of(results: Records, channels: int) -> Floats:
     return tiles.reshape(*results.shape, LANES, channels)
 
 
-def matrix_pages(matrix: Floats, bias: Floats | None, kind: Kind, outputs: int) -> Records:
+def matrix_pages(matrix: Floats, bias: Floats | None, kind: PageKind, outputs: int) -> Records:
     """`[blocks of outputs, steps of depth]`. Each block's steps add up to its sums."""
-    is_screen = kind == Kind.SCREEN
+    is_screen = kind == PageKind.SCREEN
     depth = PAYLOAD * (1 + is_screen) // outputs
     matrix = padded(matrix, outputs, depth)
     shape = len(matrix) // outputs, matrix.shape[1] // depth

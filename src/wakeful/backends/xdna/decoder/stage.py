@@ -6,7 +6,7 @@ import numpy as np
 
 from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
 from wakeful.backends.xdna.decoder.pages import PAGE, RESULT, Records, Then
-from wakeful.backends.xdna.design import Array, Bytes, Design, Run
+from wakeful.backends.xdna.design import AieArray, Bytes, Design, Run
 from wakeful.errors import DeviceError
 
 
@@ -26,7 +26,7 @@ def as_bytes(records: Records | Bytes) -> Bytes:
 
 
 def run_sheets(
-    array: Array,
+    array: AieArray,
     design: Design,
     orders: Records,
     sheets: Sequence[tuple[int, Records]],
@@ -56,7 +56,7 @@ def run_sheets(
 
 
 class Stage:
-    def __init__(self, array: Array, design: Design, data: Bytes) -> None:
+    def __init__(self, array: AieArray, design: Design, data: Bytes) -> None:
         self._array, self._design = array, design
         sheets = as_bytes(data).view(PAGE).reshape(-1, PAGES_PER_RUN, len(design.cores))
         self._sheets = [(array.keep(design, as_bytes(sheet)), sheet) for sheet in sheets]

@@ -10,9 +10,9 @@ from wakeful.backends.interpreter import NodeRunner
 from wakeful.backends.xdna.decoder.blocks import STEP, Extent, Load, ceiling
 from wakeful.backends.xdna.decoder.pages import (
     LANES,
-    MOST_OUTPUTS,
+    MAX_OUTPUTS,
     SHORTLIST,
-    Kind,
+    PageKind,
     Then,
     matrix_pages,
     orders_for,
@@ -37,7 +37,7 @@ class OutputLayer:
     cores: int
 
     def extents(self) -> list[Extent]:
-        rounds = ceiling(self.op.screenable, MOST_OUTPUTS * self.cores)
+        rounds = ceiling(self.op.screenable, MAX_OUTPUTS * self.cores)
         return [Extent(rounds * ceiling(self.op.table.shape[1], STEP), 1)] if rounds else []
 
     def pack(self, weights: Weights) -> list[Group]:
@@ -47,10 +47,12 @@ class OutputLayer:
         # What all rows share changes no rank. Neighbours go to different cores, since the likely
         # tokens are neighbours.
         mean = table[:count].mean(axis=0)
-        screened = padded(table[:count] - mean, MOST_OUTPUTS * self.cores, 1)
+        screened = padded(table[:count] - mean, MAX_OUTPUTS * self.cores, 1)
         by_core = screened.reshape(-1, self.cores, table.shape[1]).swapaxes(0, 1)
-        units = np.stack([matrix_pages(part, None, Kind.SCREEN, MOST_OUTPUTS) for part in by_core])
-        units["target"] = np.arange(units.shape[1])[:, None] * MOST_OUTPUTS
+        units = np.stack(
+            [matrix_pages(part, None, PageKind.SCREEN, MAX_OUTPUTS) for part in by_core]
+        )
+        units["target"] = np.arange(units.shape[1])[:, None] * MAX_OUTPUTS
         units["then"][..., -1] = Then.SELECT
         units["ends"][:, -1, -1] = True
         sheets = deal(units.reshape(self.cores, -1), self.cores)

@@ -1,7 +1,7 @@
-"""The design of a matrix product over the whole array: C = A B', for one fixed block.
+"""The design of a matmul over the whole array: C = A B', for one fixed block.
 
 Each row of cores shares a stream of A's tiles and each column one of B's. A core keeps its tile of
-C while the depth goes by. Any larger product is cut into such blocks by `multiply.py`, so a model
+C while the depth goes by. Any larger matmul is cut into such blocks by `multiply.py`, so a model
 needs one xclbin and one instruction stream, and never waits for the array to be switched.
 """
 
@@ -40,14 +40,14 @@ DEPTHS = (128, 384, 512, 576, 768, 1024, 1280, 1536, 2048)
 
 
 @dataclass(frozen=True)
-class Product:
+class Matmul:
     chip: Chip
     format: str
     depth: int
     tile: tuple[int, int, int]  # a core's rows, depth and columns
 
     @classmethod
-    def for_width(cls, chip: Chip, format: str, width: int) -> "Product":
+    def for_width(cls, chip: Chip, format: str, width: int) -> "Matmul":
         depth = next((depth for depth in DEPTHS if depth >= width), DEPTHS[-1])
         if format == "int8":  # a block of 256 rows, which is a chunk of a prompt
             return cls(chip, format, depth, (32, 64, 32))
@@ -123,10 +123,10 @@ def kernels(
 
 
 @cache
-def _design(product: Product) -> Design:
-    chip, format, width = product.chip, product.format, product.columns
-    (m, k, n), (r, s, t) = product.tile, chip.instructions[format]
-    steps, sweeps = product.depth // k, width // (n * chip.columns)
+def _design(matmul: Matmul) -> Design:
+    chip, format, width = matmul.chip, matmul.format, matmul.columns
+    (m, k, n), (r, s, t) = matmul.tile, chip.instructions[format]
+    steps, sweeps = matmul.depth // k, width // (n * chip.columns)
     if format == "bfp16":  # the elements are blocks, which the host has already put in order
         k //= bfp16.BLOCK
     depth = steps * k
@@ -150,35 +150,35 @@ def _design(product: Product) -> Design:
         feed(b, column, n, t, [Tile(column, row) for row in CORE_ROWS])
         for index, row in enumerate(CORE_ROWS):
             a, c = f"a{index}", f"c{column}_{index}"
-            fifos[c] = Fifo(Block(product.sums, m * n), Tile(column, row), (memory,))
+            fifos[c] = Fifo(Block(matmul.sums, m * n), Tile(column, row), (memory,))
             step = Acquire(a), Acquire(b), KernelCall("multiply", (a, b, c)), Release(a), Release(b)
             tile = Acquire(c), KernelCall("zero", (c,)), Repeat(steps, step), Release(c)
             cores.append(Core(Tile(column, row), (Repeat(_PASSES * sweeps, tile),), _STACK_BYTES))
         untile = (m // r, r * n), (r, t), (n // t, r * t), (t, 1)
-        joined = Block(product.sums, height * n)
+        joined = Block(matmul.sums, height * n)
         fifos[out] = Fifo(joined, memory, (Tile(column, SHIM_ROW),), untile)
         links.append(Link(tuple(f"c{column}_{index}" for index in range(len(CORE_ROWS))), (out,)))
 
         sweep = n * chip.columns
         result = (_PASSES, height * width), (sweeps, sweep), (height, width), (n, 1)
         transfers.append(Transfer(out, 2, column * n, result))
-        for first in range(0, product.rows, height):
+        for first in range(0, matmul.rows, height):
             if column < len(CORE_ROWS):
                 walk = (sweeps, 0), (steps, k), (m, depth), (k, 1)
                 transfers.append(Transfer(f"a{column}_in", 0, (first + column * m) * depth, walk))
             walk = (sweeps, sweep * depth), (steps, k), (n, depth), (k, 1)
             transfers.append(Transfer(f"{b}_in", 1, column * n * depth, walk))
     design = Design(
-        name=f"{chip.name}-{format}-{product.rows}x{product.depth}x{width}",
+        name=f"{chip.name}-{format}-{matmul.rows}x{matmul.depth}x{width}",
         chip=chip,
         buffers=(
-            Block(format, product.rows * depth),
+            Block(format, matmul.rows * depth),
             Block(format, width * depth),
-            Block(product.sums, product.rows * width),
+            Block(matmul.sums, matmul.rows * width),
         ),
         fifos=fifos,
         links=tuple(links),
-        kernels=kernels(format, product.sums, product.tile, (r, s, t)),
+        kernels=kernels(format, matmul.sums, matmul.tile, (r, s, t)),
         cores=tuple(cores),
         transfers=tuple(transfers),
     )
