@@ -71,7 +71,7 @@ def test_a_model_that_will_not_fit(folder, no_packing):
         LanguageModel(folder)
 
 
-def test_a_containers_memory_limit_is_found(tmp_path):
+def test_a_containers_memory_limit_is_found(tmp_path, monkeypatch):
     for name, text in {
         "proc/self/cgroup": "0::/outer/inner",
         "sys/fs/cgroup/outer/memory.max": "1000000",
@@ -79,7 +79,8 @@ def test_a_containers_memory_limit_is_found(tmp_path):
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert list(cgroups.memory_limits(tmp_path)) == [1_000_000]
+    monkeypatch.setattr(cgroups, "ROOT", tmp_path)
+    assert list(cgroups.memory_limits()) == [1_000_000]
 
 
 @pytest.mark.parametrize(

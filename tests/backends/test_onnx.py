@@ -99,7 +99,8 @@ class Inspected(runtimes.Qnn):
     """Notes each compiled graph's nodes and tensor types, from Qualcomm's own dump of it."""
 
     def __init__(self, folder):
-        super().__init__("SC8380XP", dump_json_qnn_graph="1", json_qnn_graph_dir=str(folder))
+        super().__init__("SC8380XP")
+        self._settings |= {"dump_json_qnn_graph": "1", "json_qnn_graph_dir": str(folder)}
         self.folder, self.nodes, self.types = folder, [], set()
 
     def compile(self, model):

@@ -100,7 +100,7 @@ def rms_norm(rng, rows, width, group):
 
 @case((1, 1, 2), (3, 2, 34), (80, 3, 64))
 def rope(rng, rows, heads, size):
-    graph = single(lambda g, x, turns: g.rope(x, turns), x=heads * size, turns=size)
+    graph = single(lambda g, x, rope_table: g.rope(x, rope_table), x=heads * size, rope_table=size)
     return Case(
         graph, [{"x": normal(rng, rows, heads * size), "rope_table": normal(rng, rows, size)}]
     )
