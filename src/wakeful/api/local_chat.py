@@ -1,7 +1,8 @@
 """A language model in this process, as the commands, the daemon and the benchmark use it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -9,12 +10,26 @@ from wakeful.api.language_model import LanguageModel
 from wakeful.errors import ContextError
 from wakeful.runtime.executable import devices_of
 from wakeful.runtime.precedence import Precedence, Rank
+from wakeful.text.chat_model import Messages, Summary
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import LogprobRecorder
 
 _JUDGED_TOKENS = 8
 
-Messages = Sequence[Mapping[str, Any]]
+
+class LocalReply:
+    """A `Reply` as a `ChatReply`."""
+
+    def __init__(self, reply: Reply[str]) -> None:
+        self._reply = reply
+        self.close, self.cancel = reply.close, reply.cancel
+
+    def __iter__(self) -> Iterator[str]:
+        return self._reply
+
+    def summary(self) -> Summary:
+        names = (field.name for field in fields(Summary) if field.name != "model")
+        return Summary(**{name: getattr(self._reply, name) for name in names})
 
 
 class LocalChatModel(LanguageModel):
@@ -26,17 +41,21 @@ class LocalChatModel(LanguageModel):
         self.engine, self.roles = self._batcher.engine, self._roles
         if precedence:
             self.engine.scratch.pause = partial(precedence.give_way, Rank.REPLY)
-            list(self.chat("Hello", 1))  # loads the tokenizer, and brings the weights into memory
+            # This loads the tokenizer, and brings the weights into memory.
+            list(self.chat("Hello", max_tokens=1))
+
+    def chat(self, messages: Messages, **options: Any) -> LocalReply:  # type: ignore[override]
+        return LocalReply(super().chat(messages, **options))
 
     @property
     def devices(self) -> list[str]:
         prefill = [self.engine.prefill.program] if self.engine.prefill else []
         return devices_of([self.engine.program, *prefill])
 
-    def count_tokens(self, messages: Messages, tools: object = None) -> float:
+    def count_tokens(self, messages: Messages) -> float:
         """The length of the prompt, or infinity if it is far too long."""
         try:
-            return len(self._tokenizer.encode_chat(messages, tools, {}, self.context_length))
+            return len(self._tokenizer.encode_chat(messages, None, {}, self.context_length))
         except ContextError:
             return math.inf
 
@@ -45,15 +64,17 @@ class LocalChatModel(LanguageModel):
         messages: Messages,
         tools: object,
         variables: Mapping[str, Any],
-        follow: Callable[[Reply[int]], None],
+        on_start: Callable[[Callable[[], None]], None],
     ) -> float:
-        """The geometric mean probability of the first tokens of the likeliest reply. The prompt
-        stays in the prefix cache."""
-        tokenizer, recorder = self._tokenizer, LogprobRecorder()
-        prompt = tokenizer.encode_chat(messages, tools, variables, self.context_length)
-        job = self._job(
-            prompt, _JUDGED_TOKENS, recorder, self._end_tokens | tokenizer.end_tokens, False
-        )
-        follow(reply := Reply[int](self._batcher, job, iter))
+        """The geometric mean probability of the first tokens of the likeliest reply.
+
+        The prompt stays in the prefix cache. `on_start` is given a function that cancels the work.
+        """
+        recorder = LogprobRecorder()
+        prompt = self._tokenizer.encode_chat(messages, tools, variables, self.context_length)
+        ends = self._end_tokens | self._tokenizer.end_tokens
+        job = self._job(prompt, _JUDGED_TOKENS, recorder, ends, lookup=False)
+        reply = Reply[int](self._batcher, job, iter)
+        on_start(reply.cancel)
         list(reply)
         return math.exp(sum(recorder.logprobs) / max(1, len(recorder.logprobs)))

@@ -74,5 +74,5 @@ class Assistant:
             for piece in reply:
                 self._display.add_to_answer(turn, piece, is_first=not text)
                 text += piece
-        self._display.end_answer(turn, text, reply.devices)
+        self._display.end_answer(turn, text, reply.summary().devices)
         self._history += [asked, {"role": "assistant", "content": text}]

@@ -7,53 +7,29 @@ import unicodedata
 from contextlib import closing, suppress
 from typing import Any
 
-from wakeful import defaults
 from wakeful.cli.console import tell
 from wakeful.cli.encodings import decode_text
+from wakeful.cli.opening import open_chat_model
 from wakeful.cli.outputs import print_text, without_terminal_commands
-from wakeful.cli.remote import connection_for
 from wakeful.errors import OptionError
+from wakeful.text.chat_model import CHAT_OPTIONS, Summary
 
 _MAX_PIPED_BYTES = 16 << 20
 _QUIET_SECONDS = 5  # a pipe that nobody closes would otherwise look like a hang
-_LOADING = (
-    "device",
-    "decode_device",
-    "precision",
-    "threads",
-    "context_length",
-    "draft_model",
-)
-
-Message = dict[str, str]
 
 
 def run(flags: dict[str, Any]) -> None:
-    prompt, system, stats = flags.pop("prompt"), flags.pop("system"), flags.pop("stats")
+    prompt = flags["prompt"]
     is_terminal = sys.stdin is not None and sys.stdin.isatty()
     piped = "" if is_terminal else _piped_text()
     question = "\n\n".join(part for part in (prompt, piped) if part and part.strip())
     if not question and (prompt is not None or not is_terminal):
         raise OptionError("there is nothing to answer: give a prompt, or pipe text in")
-    mind = _open(flags)
-    chat = _Chat(mind, flags, [{"role": "system", "content": system}] if system else [], stats)
+    chat = _Chat(flags)
     if question:
         chat.answer(question)
     else:
         chat.converse()
-
-
-def _open(flags: dict[str, Any]) -> Any:
-    """Ours or a daemon's. It leaves only the options of a reply in `flags`."""
-    connection, model, folder = connection_for(flags), flags.pop("model"), flags.pop("model_dir")
-    loading = {name: flags.pop(name) for name in _LOADING}
-    if connection:
-        from wakeful.client.models import RemoteLanguageModel
-
-        return RemoteLanguageModel(connection, model)
-    from wakeful.api.language_model import LanguageModel
-
-    return LanguageModel(model or defaults.LANGUAGE_MODEL, **loading, download_dir=folder)
 
 
 def _piped_text() -> str:
@@ -71,15 +47,16 @@ def _piped_text() -> str:
 
 
 class _Chat:
-    def __init__(
-        self, mind: Any, options: dict[str, Any], opening: list[Message], stats: bool
-    ) -> None:
-        self._mind, self._options, self._stats = mind, options, stats
-        self._opening, self._messages = opening, list(opening)
+    def __init__(self, flags: dict[str, Any]) -> None:
+        self._model = open_chat_model(flags)
+        self._options = {name: value for name, value in flags.items() if name in CHAT_OPTIONS}
+        self._shows_statistics = flags["stats"]
+        self._opening = [{"role": "system", "content": flags["system"]}] if flags["system"] else []
+        self._messages = list(self._opening)
 
     def answer(self, question: str) -> None:
         asked = {"role": "user", "content": question}
-        reply = self._mind.chat([*self._messages, asked], **self._options)
+        reply = self._model.chat([*self._messages, asked], **self._options)
         answer = {"role": "assistant", "content": ""}
         self._messages += [asked, answer]
         with closing(reply):
@@ -87,13 +64,13 @@ class _Chat:
                 answer["content"] += piece
                 print_text(without_terminal_commands(piece))
         print_text("\n")
-        if self._stats:
-            tell(_statistics(reply))
+        if self._shows_statistics:
+            tell(_statistics(reply.summary()))
 
     def converse(self) -> None:
         with suppress(ImportError):
             import readline  # noqa: F401  (gives input() editing and history)
-        self._mind.chat("Hello", **self._options).close()  # refuses a bad option before any typing
+        self._model.chat("Hello", **self._options).close()  # refuses a bad option before any typing
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # elsewhere it acts as Ctrl-C
         tell("/clear starts again, Ctrl-C stops an answer, and /exit or Ctrl-D leaves.")
         while True:
@@ -114,7 +91,7 @@ class _Chat:
                 print_text("\n")
 
 
-def _statistics(reply: Any) -> str:
+def _statistics(reply: Summary) -> str:
     def rate(value: float | None) -> str:
         return f" at {value:,.1f} tokens/s" if value else ""
 
@@ -123,6 +100,5 @@ def _statistics(reply: Any) -> str:
         f"prefill of {reply.prompt_tokens - reply.cached_tokens:,} tokens{rate(reply.prefill_rate)}"
         f" ({reply.cached_tokens:,} more cached); "
         f"decode of {reply.generated_tokens:,}{rate(reply.decode_rate)}; "
-        f"on {', '.join(reply.devices)}"
-        + (f", by {reply.model}" if hasattr(reply, "model") else "")
+        f"on {', '.join(reply.devices)}" + (f", by {reply.model}" if reply.model else "")
     )

@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
-from wakeful import defaults
 from wakeful.arguments import number
 from wakeful.audio import capture
 from wakeful.cli.assistant import Assistant, check_phrase
 from wakeful.cli.captions import display
 from wakeful.cli.console import tell
-from wakeful.cli.remote import connection_for
+from wakeful.cli.opening import open_chat_model, open_speech_model
 from wakeful.errors import OptionError
 from wakeful.graph.structure import Floats
+from wakeful.runtime.precedence import Precedence
 from wakeful.speech.live.events import Finished, LiveEvent
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.speech_model import LiveTranscription
 
 Emit = Callable[[LiveEvent | None], None]
 
@@ -30,12 +31,19 @@ def run(flags: dict[str, Any]) -> None:
     for name in ("wake_phrase", "llm", "system"):
         if flags[name] is not None and not flags["answer"]:
             raise OptionError(f"--{name.replace('_', '-')} needs --answer")
-    sound, events = _sound(flags), queue.SimpleQueue[LiveEvent | None]()
-    session, mind = _open(flags, rules, events.put)
+    sound = _sound(flags)
+    events = queue.SimpleQueue[LiveEvent | None]()
+    precedence = Precedence()
+    options = {name: flags[name] for name in ("language", "languages", "initial_prompt")}
+    session = open_speech_model(flags, precedence).listen(options, rules, events.put)
     shown = display(flags["json"])
-    assistant = mind and Assistant(
-        mind, shown, flags["system"], flags["wake_phrase"], flags["max_tokens"]
-    )
+    assistant = None
+    if flags["answer"]:
+        # --model and --precision are the speech model's.
+        model = open_chat_model(flags | {"model": flags["llm"], "precision": None}, precedence)
+        assistant = Assistant(
+            model, shown, flags["system"], flags["wake_phrase"], flags["max_tokens"]
+        )
     stopping = threading.Event()
     threading.Thread(target=_feed, args=(sound, session, stopping, events.put), daemon=True).start()
     while True:
@@ -73,32 +81,9 @@ def _announcement() -> Iterator[Floats]:
     yield from ()
 
 
-def _open(flags: dict[str, Any], rules: TurnRules, emit: Emit) -> tuple[Any, Any]:
-    """A live session, and the language model if one is wanted."""
-    languages = {"language": flags["language"], "languages": flags["languages"]}
-    if connection := connection_for(flags):
-        from wakeful.client.live import RemoteLiveSession
-        from wakeful.client.models import RemoteLanguageModel
-
-        asked = languages | {"model": flags["model"], "prompt": flags["initial_prompt"]}
-        mind: Any = flags["answer"] and RemoteLanguageModel(connection, flags["llm"])
-        return RemoteLiveSession(connection, asked, rules, emit), mind
-    from wakeful.api.local_chat import LocalChatModel
-    from wakeful.api.local_speech import LocalSpeechModel
-    from wakeful.runtime.precedence import Precedence
-
-    shared = {name: flags[name] for name in ("device", "decode_device", "threads")}
-    shared["download_dir"], precedence = flags["model_dir"], Precedence()
-    model, llm = flags["model"] or defaults.SPEECH_MODEL, flags["llm"] or defaults.LANGUAGE_MODEL
-    shared["precedence"] = precedence
-    transcriber = LocalSpeechModel(model, precision=flags["precision"], **shared)
-    session = transcriber.listen(
-        languages | {"initial_prompt": flags["initial_prompt"]}, rules, emit
-    )
-    return session, flags["answer"] and LocalChatModel(llm, **shared)
-
-
-def _feed(sound: Iterator[Floats], session: Any, stopping: threading.Event, emit: Emit) -> None:
+def _feed(
+    sound: Iterator[Floats], session: LiveTranscription, stopping: threading.Event, emit: Emit
+) -> None:
     try:
         for samples in sound:
             session.feed(samples)

@@ -12,7 +12,7 @@ from wakeful import defaults
 from wakeful.cli.console import FAILED, ProgressBar, tell
 from wakeful.cli.destination import Destination
 from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs, read_terms
-from wakeful.cli.remote import connection_for
+from wakeful.cli.opening import loading_arguments, open_speech_model
 from wakeful.errors import AudioError, OptionError, StorageError
 from wakeful.recognizers import registry
 from wakeful.speech.events import Event, Notice
@@ -23,7 +23,7 @@ _OPENAI_BEAM_SIZE = 5  # what its scripts have in mind when they give only a pat
 
 
 def run(flags: dict[str, Any]) -> int:
-    """Returns the exit status."""
+    """Transcribe every input, and return the exit status."""
     style = SubtitleStyle(**{field.name: flags[field.name] for field in fields(SubtitleStyle)})
     destination = Destination(flags["output_dir"], _formats(flags, style), style, flags["verbose"])
     options = _options(flags, style)
@@ -71,7 +71,7 @@ Results = Generator[tuple[Input, Iterator[Event]], None, None]
 def _in_turn(
     flags: dict[str, Any], inputs: list[Input], options: dict[str, Any], bar: ProgressBar
 ) -> Results:
-    with closing(_events(flags, map(_source, inputs), options)) as events:
+    with closing(open_speech_model(flags).events(map(_source, inputs), options)) as events:
         for number, item in enumerate(inputs, 1):
             counted = f" ({number} of {len(inputs)})" if len(inputs) > 1 else ""
             if counted and not flags["output_dir"] and flags["verbose"] is not False:
@@ -86,42 +86,19 @@ def _on_a_cluster(
     from wakeful.api.cluster import expected_seconds, transcribe_on_cluster
 
     items = {item.source: item for item in inputs}
-    seconds, done = {path: expected_seconds(path) for path in items}, 0.0
+    seconds = {path: expected_seconds(path) for path in items}
     longest_first = sorted(items, key=lambda path: -seconds[path])
-    total = sum(seconds.values())
+    done, total = 0.0, sum(seconds.values())
+    loading = loading_arguments(flags, defaults.SPEECH_MODEL)
     bar.start(f"{len(items)} recordings")
-    with closing(
-        transcribe_on_cluster(flags["ray"], longest_first, _loading(flags), options)
-    ) as results:
+    with closing(transcribe_on_cluster(flags["ray"], longest_first, loading, options)) as results:
         for path, result in results:
-            events: list[Event] = (
-                []
-                if isinstance(result, AudioError)
-                else [*map(Notice, result.warnings), *result.segments]
-            )
-            yield items[path], iter([*events, result])
-            bar.update(done := done + seconds[path], total)
-
-
-def _events(
-    flags: dict[str, Any], sources: Iterator[str | BinaryIO], options: dict[str, Any]
-) -> Generator[Event, None, None]:
-    if connection := connection_for(flags):
-        from wakeful.client.models import RemoteTranscriber
-
-        return RemoteTranscriber(connection, flags["model"]).events(sources, options)
-    from wakeful.api.local_speech import LocalSpeechModel
-
-    return LocalSpeechModel(**_loading(flags)).events(sources, options)
-
-
-def _loading(flags: dict[str, Any]) -> dict[str, Any]:
-    names = "device", "precision", "threads", "decode_device", "batch_size", "draft_model"
-    given = {name: flags[name] for name in names}
-    return given | {
-        "model": flags["model"] or defaults.SPEECH_MODEL,
-        "download_dir": flags["model_dir"],
-    }
+            events: list[Event] = [result]
+            if isinstance(result, Transcript):
+                events = [*map(Notice, result.warnings), *result.segments, result]
+            yield items[path], iter(events)
+            done += seconds[path]
+            bar.update(done, total)
 
 
 def _source(item: Input) -> str | BinaryIO:

@@ -1,26 +1,32 @@
-"""A daemon's models, with the methods that the commands use of our own."""
+"""A daemon's models, as a `SpeechModel` and a `ChatModel`."""
 
 import json
 import shutil
 import tempfile
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from wakeful.client import wire
 from wakeful.client.connection import Connection, Events
 from wakeful.errors import AudioError
 from wakeful.speech.events import Event
-from wakeful.speech.transcript import Segment
+from wakeful.speech.live.events import LiveEvent
+from wakeful.text.chat_model import Messages, Summary
+
+if TYPE_CHECKING:  # they need NumPy, which files and chat do without
+    from wakeful.speech.live.phrases import TurnRules
+    from wakeful.speech.speech_model import LiveTranscription
 
 
-class RemoteTranscriber:
-    def __init__(self, connection: Connection, model: str | None) -> None:
-        self._connection, self._model = connection, model or "whisper-1"
+class RemoteSpeechModel:
+    def __init__(self, address: str, model: str | None) -> None:
+        self._connection = Connection(address)
+        self._model = model
 
     def events(
-        self, sources: Iterable[str | BinaryIO], options: dict[str, Any]
+        self, sources: Iterable[str | BinaryIO], options: Mapping[str, object]
     ) -> Generator[Event, None, None]:
         for source in sources:
             name = source if isinstance(source, str) else "standard input"
@@ -29,50 +35,54 @@ class RemoteTranscriber:
             except AudioError as error:
                 yield AudioError(str(error).replace("<stream>", name, 1))
 
-    def _events_of(self, source: str | BinaryIO, options: dict[str, Any]) -> Iterator[Event]:
+    def listen(
+        self, options: Mapping[str, object], rules: "TurnRules", emit: Callable[[LiveEvent], None]
+    ) -> "LiveTranscription":
+        from wakeful.client.live import RemoteLiveSession
+
+        asked = {name: options.get(name) for name in ("language", "languages")}
+        asked |= {"model": self._model, "prompt": options.get("initial_prompt")}
+        return RemoteLiveSession(self._connection, asked, rules, emit)
+
+    def _events_of(self, source: str | BinaryIO, options: Mapping[str, object]) -> Iterator[Event]:
+        form = {"model": self._model or wire.OPENAI_SPEECH_ALIAS, "options": json.dumps(options)}
         with ExitStack() as resources:
             try:
-                file = (
-                    resources.enter_context(Path(source).open("rb"))
-                    if isinstance(source, str)
-                    else source
-                )
-                if not file.seekable():
-                    shutil.copyfileobj(
-                        file, file := resources.enter_context(tempfile.TemporaryFile())
-                    )
+                if isinstance(source, str):
+                    source = resources.enter_context(Path(source).open("rb"))
+                if not source.seekable():  # an upload states its length
+                    copy = resources.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(source, copy)
+                    source = copy
             except OSError as error:
                 raise AudioError(f"cannot read <stream>: {error.strerror}") from error
-            fields = {"model": self._model, "options": json.dumps(options)}
-            events = self._connection.post(
-                "/wakeful/transcribe", data=fields, files={"file": ("audio", file)}
-            )
-        segments: list[Segment] = []
-        for found in events:
-            event = wire.decode(found, segments)
-            segments += [event] if isinstance(event, Segment) else []
-            yield event
+            files = {"file": ("audio", source)}
+            events = self._connection.post("/wakeful/transcribe", data=form, files=files)
+        yield from wire.decode(events)
 
 
-class RemoteReply(wire.Summary):
-    """Its fields are filled in when its text has been read."""
-
+class RemoteReply:
     def __init__(self, events: Events) -> None:
-        super().__init__()
-        self._events, self.close, self.cancel = events, events.close, events.interrupt
+        self._events = events
+        self._summary = Summary()  # until the text has been read
+        self.close, self.cancel = events.close, events.interrupt
 
     def __iter__(self) -> Iterator[str]:
         for event in self._events:
             if event.pop("type") == "text":
                 yield event["text"]
             else:
-                vars(self).update(event)
+                self._summary = Summary(**{name: event[name] for name in vars(self._summary)})
+
+    def summary(self) -> Summary:
+        return self._summary
 
 
-class RemoteLanguageModel:
-    def __init__(self, connection: Connection, model: str | None) -> None:
-        self._connection, self._model = connection, model or "auto"
+class RemoteChatModel:
+    def __init__(self, address: str, model: str | None) -> None:
+        self._connection = Connection(address)
+        self._model = model or "auto"
 
-    def chat(self, messages: object, **options: Any) -> RemoteReply:
+    def chat(self, messages: Messages, **options: object) -> RemoteReply:
         body = json.dumps({"model": self._model, "messages": messages, "options": options})
         return RemoteReply(self._connection.post("/wakeful/chat", content=body))

@@ -11,20 +11,10 @@ from starlette.responses import Response
 from wakeful.client import wire
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.refusals import invalid, member
-from wakeful.server.router import Choice, Question
+from wakeful.server.router import ChatRequest, Choice
+from wakeful.text.chat_model import CHAT_OPTIONS, SAMPLING, Summary
 from wakeful.text.tool_calls import ToolCall, ToolCallReader
 
-_SAMPLING = [
-    "temperature",
-    "top_k",
-    "top_p",
-    "min_p",
-    "repetition_penalty",
-    "seed",
-    "stop",
-    "max_tokens",
-]
-_OWN_OPTIONS = {*_SAMPLING, "tools", "template_variables", "prompt_lookup"}
 # Known fields, and the only values of them that can be honoured.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
     "n": (1,),
@@ -55,13 +45,13 @@ def _message(message: object) -> dict[str, Any]:
     return message | {"role": "system" if message["role"] == "developer" else message["role"]}
 
 
-def _question(body: dict[str, Any]) -> tuple[Question, list[str]]:
+def _question(body: dict[str, Any]) -> tuple[ChatRequest, list[str]]:
     """And the names of its tools."""
     for name, neutral in _NEUTRAL.items():
         if body.get(name) not in (None, *neutral):
             allowed = " or ".join(map(json.dumps, neutral)) or "null"
             raise invalid(name, f"{name} is supported only as {allowed}")
-    options = {name: body.get(name) for name in _SAMPLING}
+    options = {name: body.get(name) for name in (*SAMPLING, "stop", "max_tokens")}
     if body.get("max_completion_tokens") is not None:
         options["max_tokens"] = body["max_completion_tokens"]
     if type(options["seed"]) is int:
@@ -70,7 +60,7 @@ def _question(body: dict[str, Any]) -> tuple[Question, list[str]]:
     functions = [member(t if isinstance(t, dict) else {}, "function", dict, True) for t in tools]
     options |= {"tools": tools, "template_variables": member(body, "chat_template_kwargs", dict)}
     messages = list(map(_message, member(body, "messages", list, is_required=True)))
-    question = Question(member(body, "model", str, is_required=True), messages, options)
+    question = ChatRequest(member(body, "model", str, is_required=True), messages, options)
     return question, [member(function, "name", str, is_required=True) for function in functions]
 
 
@@ -78,7 +68,7 @@ def _call(call: ToolCall) -> dict[str, Any]:
     return {"id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": call._asdict()}
 
 
-def _usage(summary: wire.Summary) -> dict[str, Any]:
+def _usage(summary: Summary) -> dict[str, Any]:
     return {
         "prompt_tokens": summary.prompt_tokens,
         "completion_tokens": summary.generated_tokens,
@@ -112,7 +102,7 @@ async def openai_chat(exchange: Exchange) -> Response | None:
                 await add({"role": "assistant", "content": ""})
             elif isinstance(item, str):
                 await add({"content": reader.add(item)})
-    assert isinstance(item, wire.Summary)
+    assert isinstance(item, Summary)
     rest, found = reader.finish()
     calls = list(map(_call, found[:1] if body.get("parallel_tool_calls") is False else found))
     await add({"content": rest})
@@ -133,9 +123,11 @@ async def openai_chat(exchange: Exchange) -> Response | None:
 
 async def own_chat(exchange: Exchange) -> None:
     body = await exchange.json()
-    if unknown := set(options := member(body, "options", dict)) - _OWN_OPTIONS:
+    if unknown := set(options := member(body, "options", dict)) - set(CHAT_OPTIONS):
         raise invalid("options", f"unknown option {min(unknown)!r}")
-    question = Question(member(body, "model", str, is_required=True), body.get("messages"), options)
+    question = ChatRequest(
+        member(body, "model", str, is_required=True), body.get("messages"), options
+    )
     async with aclosing(exchange.daemon.answer(question)) as items:
         async for item in items:
             if isinstance(item, Choice):

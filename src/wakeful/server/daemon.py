@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,7 +15,6 @@ import wakeful.audio.media  # noqa: F401  (so that the first request need not lo
 from wakeful.api.local_chat import LocalChatModel
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.audio.source import SAMPLE_RATE, open_audio
-from wakeful.client.wire import Summary
 from wakeful.graph.structure import Floats
 from wakeful.runtime.memory import give_back_freed_memory
 from wakeful.runtime.precedence import Precedence
@@ -23,11 +22,12 @@ from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
 from wakeful.server.metrics import Metrics
 from wakeful.server.refusals import RefusalError
-from wakeful.server.router import Choice, ModelRouter, Question
+from wakeful.server.router import ChatRequest, Choice, ModelRouter
 from wakeful.server.settings import DaemonSettings
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
+from wakeful.text.chat_model import Summary
 
 _OPENAI_SPEECH_NAMES = re.compile(r"whisper-1|gpt-.*(transcribe|whisper).*")
 _TIDY_SECONDS = 1  # after the last request came or went
@@ -163,14 +163,14 @@ class Daemon:
         finally:
             service.cancel(ticket)
 
-    async def answer(self, question: Question) -> AsyncGenerator[Choice | str | Summary, None]:
-        if question.model not in (names := self.router.names) and (
-            question.model != "auto" or not names
+    async def answer(self, request: ChatRequest) -> AsyncGenerator[Choice | str | Summary, None]:
+        if request.model not in (names := self.router.names) and (
+            request.model != "auto" or not names
         ):
-            raise unknown_model(question.model, names)
+            raise unknown_model(request.model, names)
         await self.loaded.wait()
         queue = asyncio.Queue[Any]()
-        self.in_thread(_relay, self.router, question, self.from_threads(queue.put_nowait))
+        self.in_thread(self.router.answer, request, self.from_threads(queue.put_nowait))
         try:
             while not isinstance(item := await queue.get(), Summary):
                 if isinstance(item, Exception):
@@ -180,7 +180,7 @@ class Daemon:
                 self.metrics.tokens.labels(item.model, kind).inc(getattr(item, f"{kind}_tokens"))
             yield item
         finally:
-            question.cancel()
+            request.cancel()
 
 
 def _prepare(
@@ -195,12 +195,3 @@ def _prepare(
     is_small = source.seek(0, 2) <= _SMALL_FILE_BYTES
     source.seek(0)
     return request, seconds <= limits.COMMAND_SECONDS if seconds else is_small
-
-
-def _relay(router: ModelRouter, question: Question, deliver: Callable[[Any], None]) -> None:
-    try:
-        with closing(router.answer(question)) as items:
-            for item in items:
-                deliver(item)
-    except Exception as error:
-        deliver(error)

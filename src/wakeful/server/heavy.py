@@ -11,8 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from wakeful.backends.devices import check_name
-from wakeful.client.connection import Connection
-from wakeful.client.models import RemoteLanguageModel
+from wakeful.client.models import RemoteChatModel
 from wakeful.errors import ServerError
 from wakeful.models import language
 from wakeful.models.config import ModelConfig
@@ -48,7 +47,7 @@ class HeavyModel:
         Checkpoint(self._folder).require(_describe(self._folder).graph.tensors)
 
     @contextmanager
-    def in_use(self) -> Iterator[RemoteLanguageModel]:
+    def in_use(self) -> Iterator[RemoteChatModel]:
         with self._lock:
             if self._timer:
                 self._timer.cancel()
@@ -106,4 +105,4 @@ class HeavyModel:
                 f"{self.name} did not load: {outcome.get('error', 'its process died')}"
             )
         self._process, self.devices = process, outcome["devices"]
-        self._model = RemoteLanguageModel(Connection(own.socket), None)
+        self._model = RemoteChatModel(own.socket, model=None)

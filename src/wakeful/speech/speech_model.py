@@ -1,0 +1,30 @@
+"""What a speech model offers, whether it is in this process or in a daemon."""
+
+from collections.abc import Callable, Generator, Iterable, Mapping
+from typing import BinaryIO, Protocol
+
+from wakeful.graph.structure import Floats
+from wakeful.speech.events import Event
+from wakeful.speech.live.events import LiveEvent
+from wakeful.speech.live.phrases import TurnRules
+
+
+class LiveTranscription(Protocol):
+    """Takes sound as it arrives. `LiveSession` describes the methods."""
+
+    def feed(self, samples: Floats) -> None: ...
+    def end_turn(self) -> None: ...
+    def catch_up(self, wholly: bool = False) -> None: ...
+    def close(self) -> None: ...
+
+
+class SpeechModel(Protocol):
+    def events(
+        self, sources: Iterable[str | BinaryIO], options: Mapping[str, object]
+    ) -> Generator[Event, None, None]:
+        """Transcribe recordings, and give each one's events in turn."""
+
+    def listen(
+        self, options: Mapping[str, object], rules: TurnRules, emit: Callable[[LiveEvent], None]
+    ) -> LiveTranscription:
+        """Start a live session. `emit` is called on any thread, and must not block."""

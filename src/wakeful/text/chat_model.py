@@ -1,0 +1,38 @@
+"""What a chat model offers, whether it is in this process or in a daemon."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+Messages = str | Sequence[Mapping[str, object]]
+SAMPLING = "temperature", "top_k", "top_p", "min_p", "repetition_penalty", "seed"
+CHAT_OPTIONS = *SAMPLING, "stop", "max_tokens", "tools", "template_variables", "prompt_lookup"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is known of a reply when it has ended. `Reply` describes the fields."""
+
+    finish_reason: str | None = None
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    generated_tokens: int = 0
+    first_token_seconds: float | None = None
+    prefill_rate: float | None = None
+    decode_rate: float | None = None
+    devices: list[str] = field(default_factory=list)
+    model: str = ""  # the one that answered, where a daemon chose it
+
+
+class ChatReply(Protocol):
+    """A reply's text, in pieces. Its reader closes it, and any thread may cancel it."""
+
+    def __iter__(self) -> Iterator[str]: ...
+    def summary(self) -> Summary: ...
+    def close(self) -> None: ...
+    def cancel(self) -> None: ...
+
+
+class ChatModel(Protocol):
+    def chat(self, messages: Messages, **options: object) -> ChatReply:
+        """Start the next message. `LanguageModel.chat` describes the `CHAT_OPTIONS`."""
