@@ -17,9 +17,9 @@ from support.media import CLIPS, TEXTS
 from support.speech import SENTENCES, errors, join
 from wakeful import AudioError
 from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.assistant.wake_phrase import after_phrase
 from wakeful.audio import capture
 from wakeful.cli import captions
-from wakeful.cli.assistant import after_phrase
 from wakeful.cli.compatibility import translate_arguments
 from wakeful.runtime.precedence import Rank
 from wakeful.speech.live.events import Finished, Started, Words

@@ -4,33 +4,38 @@ import json
 import shutil
 import sys
 from dataclasses import asdict
-from typing import Any
 
 from rich.cells import cell_len
 
+from wakeful.assistant.turns import Answer, AnswerText, AssistantEvent
+from wakeful.cli.console import tell
 from wakeful.cli.outputs import print_text, without_terminal_commands
+from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Finished, Started, Stopped, Words
 
 _DIM, _PLAIN, _ERASE = "\x1b[2m", "\x1b[0m", "\r\x1b[K"
 _NAMES = {Started: "speech_started", Stopped: "speech_stopped", Words: "words", Finished: "final"}
+_NAMES |= {AnswerText: "answer_text", Answer: "answer"}
 
-Shown = Started | Stopped | Words | Finished
+Shown = Started | Stopped | Words | Finished | AssistantEvent
 
 
 class Lines:
+    _marker = "> "  # is printed before an answer's first text
+
     def show(self, event: Shown) -> None:
-        if isinstance(event, Finished) and event.text:
-            print_text(f"{event.text}\n")
-
-    def add_to_answer(self, turn: int, piece: str, is_first: bool) -> None:
-        print_text(
-            f"> {without_terminal_commands(piece)}"
-            if is_first
-            else without_terminal_commands(piece)
-        )
-
-    def end_answer(self, turn: int, text: str, devices: list[str]) -> None:
-        print_text("\n")
+        match event:
+            case Finished() if event.text:
+                print_text(f"{event.text}\n")
+            case AnswerText():
+                print_text(self._marker + without_terminal_commands(event.text))
+                if event.text:
+                    self._marker = ""
+            case Answer():
+                print_text("\n")
+                self._marker = Lines._marker
+            case Notice():
+                tell(f"warning: {event.message}")
 
 
 class Captions(Lines):
@@ -50,10 +55,11 @@ class Captions(Lines):
                 whole = fits.rpartition(" ")[0] or fits
                 print_text(f"{_ERASE}{whole}\n")
                 self._line = self._line[len(whole) :].lstrip()
-            rest = _fitting(
-                without_terminal_commands(event.tentative), width - cell_len(self._line)
-            )
+            tentative = without_terminal_commands(event.tentative)
+            rest = _fitting(tentative, width - cell_len(self._line))
             print_text(f"{_ERASE}{self._line}{_DIM}{rest}{_PLAIN}")
+        else:
+            super().show(event)
 
 
 def _fitting(text: str, width: int) -> str:
@@ -64,18 +70,12 @@ def _fitting(text: str, width: int) -> str:
 
 class JsonEvents(Lines):
     def show(self, event: Shown) -> None:
-        self._write(_NAMES[type(event)], **asdict(event))
-
-    def add_to_answer(self, turn: int, piece: str, is_first: bool) -> None:
-        self._write("answer_text", turn=turn, text=piece)
-
-    def end_answer(self, turn: int, text: str, devices: list[str]) -> None:
-        self._write("answer", turn=turn, text=text, devices=devices)
-
-    def _write(self, kind: str, **fields: Any) -> None:
-        fields = {name: round(v, 3) if isinstance(v, float) else v for name, v in fields.items()}
-        print_text(json.dumps({"type": kind, **fields}, ensure_ascii=False) + "\n")
+        if isinstance(event, Notice):
+            return super().show(event)
+        fields = {n: round(v, 3) if isinstance(v, float) else v for n, v in asdict(event).items()}
+        line = json.dumps({"type": _NAMES[type(event)], **fields}, ensure_ascii=False)
+        return print_text(f"{line}\n")
 
 
-def display(as_json: bool) -> Lines:
+def open_display(as_json: bool) -> Lines:
     return JsonEvents() if as_json else Captions() if sys.stdout.isatty() else Lines()

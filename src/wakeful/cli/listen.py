@@ -2,14 +2,14 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any
 
 from wakeful.arguments import number
+from wakeful.assistant.turns import Assistant
+from wakeful.assistant.wake_phrase import check_phrase
 from wakeful.audio import capture
-from wakeful.cli.assistant import Assistant, check_phrase
-from wakeful.cli.captions import display
+from wakeful.cli.captions import open_display
 from wakeful.cli.console import tell
 from wakeful.cli.opening import open_chat_model, open_speech_model
 from wakeful.errors import OptionError
@@ -17,16 +17,12 @@ from wakeful.graph.structure import Floats
 from wakeful.runtime.precedence import Precedence
 from wakeful.speech.live.events import Finished, LiveEvent
 from wakeful.speech.live.phrases import TurnRules
-from wakeful.speech.speech_model import LiveTranscription
-
-Emit = Callable[[LiveEvent | None], None]
 
 
 def run(flags: dict[str, Any]) -> None:
     silence = number("silence", flags["silence"], float, 0.1, 10)
-    rules = TurnRules(
-        number("vad_threshold", flags["vad_threshold"], float, 0.01, 0.99), silence_seconds=silence
-    )
+    threshold = number("vad_threshold", flags["vad_threshold"], float, 0.01, 0.99)
+    rules = TurnRules(threshold, silence_seconds=silence)
     check_phrase(flags["wake_phrase"])
     for name in ("wake_phrase", "llm", "system"):
         if flags[name] is not None and not flags["answer"]:
@@ -36,24 +32,43 @@ def run(flags: dict[str, Any]) -> None:
     precedence = Precedence()
     options = {name: flags[name] for name in ("language", "languages", "initial_prompt")}
     session = open_speech_model(flags, precedence).listen(options, rules, events.put)
-    shown = display(flags["json"])
+    display = open_display(flags["json"])
     assistant = None
     if flags["answer"]:
         # --model and --precision are the speech model's.
         model = open_chat_model(flags | {"model": flags["llm"], "precision": None}, precedence)
         assistant = Assistant(
-            model, shown, flags["system"], flags["wake_phrase"], flags["max_tokens"]
+            model,
+            emit=display.show,
+            max_tokens=flags["max_tokens"],
+            system_prompt=flags["system"],
+            wake_phrase=flags["wake_phrase"],
         )
+        assistant.warm_up()
     stopping = threading.Event()
-    threading.Thread(target=_feed, args=(sound, session, stopping, events.put), daemon=True).start()
+
+    def feed() -> None:
+        try:
+            for samples in sound:
+                session.feed(samples)
+                session.catch_up()
+                if stopping.is_set():
+                    break
+            session.end_turn()
+            session.catch_up(wholly=True)
+            events.put(None)
+        except Exception as error:
+            events.put(error)
+
+    threading.Thread(target=feed, daemon=True).start()
     while True:
         try:
             for event in iter(events.get, None):
                 if isinstance(event, Exception):
                     raise event
-                shown.show(event)
+                display.show(event)
                 if assistant and isinstance(event, Finished) and not stopping.is_set():
-                    assistant.hear(event.turn, event.text)
+                    assistant.take_turn(event.turn, event.text)
             session.close()
             return
         except KeyboardInterrupt:  # the first lets the last words be finished
@@ -73,25 +88,9 @@ def _sound(flags: dict[str, Any]) -> Iterator[Floats]:
     probe = capture.microphone(flags["microphone"])
     next(probe)  # so that a missing microphone is known before a model is loaded
     del probe
-    return chain(_announcement(), capture.microphone(flags["microphone"]))
+    return _microphone(flags["microphone"])
 
 
-def _announcement() -> Iterator[Floats]:
+def _microphone(name: str | None) -> Iterator[Floats]:
     tell("Listening; Ctrl-C stops.")
-    yield from ()
-
-
-def _feed(
-    sound: Iterator[Floats], session: LiveTranscription, stopping: threading.Event, emit: Emit
-) -> None:
-    try:
-        for samples in sound:
-            session.feed(samples)
-            session.catch_up()
-            if stopping.is_set():
-                break
-        session.end_turn()
-        session.catch_up(wholly=True)
-        emit(None)
-    except Exception as error:
-        emit(error)
+    yield from capture.microphone(name)

@@ -1,0 +1,1 @@
+"""Answers what is said to it. It prints nothing, and reports by events."""
