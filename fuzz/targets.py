@@ -24,8 +24,8 @@ from wakeful.formats import bfp16
 from wakeful.models import language, whisper
 from wakeful.models.config import ModelConfig
 from wakeful.recognizers import registry
-from wakeful.server.daemon import unknown_model
-from wakeful.server.realtime import Conversation
+from wakeful.server.openai.realtime import RealtimeSession
+from wakeful.server.refusals import unknown_model
 from wakeful.speech.live.passes import LiveHypothesis
 from wakeful.speech.live.session import LiveSession
 from wakeful.text.tool_calls import ToolCallReader
@@ -189,10 +189,11 @@ class _Daemon:
     """The real session and parser, with the models replaced: what is loud is speech."""
 
     def __init__(self):
+        self.settings = SimpleNamespace(model="tiny")
         self.passes = []
 
     async def speech_model(self, name):
-        if name != "whisper-1":
+        if name != self.settings.model:
             raise unknown_model(name, [])
         return self
 
@@ -232,17 +233,15 @@ class _Daemon:
 
 async def _converse(data):
     daemon, socket = _Daemon(), SimpleNamespace(headers={}, query_params={})
-    conversation = Conversation(daemon, socket)
+    session = RealtimeSession(daemon, socket)
     for start in range(0, min(len(data), 60), 3):
         choice, edit = data[start], data[start + 1 : start + 3]
         event = edited(_EVENTS[choice % len(_EVENTS)], edit if choice > 127 else b"")
-        await conversation.handle(
-            data[start:].decode("latin-1") if choice == 255 else json.dumps(event)
-        )
+        await session.handle(data[start:].decode("latin-1") if choice == 255 else json.dumps(event))
         if choice & 64:
             daemon.hear_all()
     daemon.hear_all()
-    events = [conversation._outbox.get_nowait() for _ in range(conversation._outbox.qsize())]
+    events = [session._outbox.get_nowait() for _ in range(session._outbox.qsize())]
     json.dumps(events, allow_nan=False)
     assert not [e for e in events if "error" in e and e["error"]["type"] == "server_error"]
     committed, completed = (

@@ -151,7 +151,7 @@ def transcribe(
         bool | None, Option(help="Make a short window cost what its length costs. On for int8.")
     ] = None,
     draft_model: Annotated[
-        str | None, Option(help="A smaller Whisper that proposes tokens.")
+        str | None, Option(help="A smaller speech model that proposes tokens.")
     ] = None,
     model_dir: ModelDir = None,
     trace: Trace = None,
@@ -246,7 +246,7 @@ def bench(
         Path | None,
         Argument(help="What to transcribe; by default, some minutes of synthetic speech."),
     ] = None,
-    model: Annotated[str, Option(help="A Whisper or a language model.")] = "base",
+    model: Annotated[str, Option(help="A speech model or a language model.")] = "base",
     language: Language = None,
     precision: Precision = None,
     threads: Threads = None,
@@ -287,7 +287,7 @@ def devices(
 
 @app.command()
 def plan(
-    model: Annotated[str, Argument(help="A Whisper or a language model.")],
+    model: Annotated[str, Argument(help="A speech model or a language model.")],
     device: Device = "auto",
     decode_device: DecodeDevice = None,
     precision: Precision = None,

@@ -76,7 +76,7 @@ def serve(
     api_key: Annotated[
         str | None, Option(envvar="WAKEFUL_API_KEY", help="What clients of the port must send.")
     ] = None,
-    model: Annotated[str, Option(help="The Whisper, or none.")] = defaults.SPEECH_MODEL,
+    model: Annotated[str, Option(help="The speech model, or none.")] = defaults.SPEECH_MODEL,
     llm: Annotated[str | None, Option(help="A language model that stays loaded.")] = None,
     heavy_llm: Annotated[str | None, Option(help="One that is loaded on demand.")] = None,
     heavy_device: Annotated[str, Option(help="The heavy model's device.")] = "auto",
@@ -86,7 +86,7 @@ def serve(
     ] = defaults.HEAVY_IDLE_SECONDS,
     device: Device = "auto",
     decode_device: DecodeDevice = None,
-    precision: Annotated[str | None, Option(help="Whisper's precision.")] = None,
+    precision: Annotated[str | None, Option(help="The speech model's precision.")] = None,
     llm_precision: Annotated[str | None, Option(help="The resident language model's.")] = None,
     context_length: Annotated[int | None, Option(help="The resident language model's.")] = None,
     threads: Threads = None,

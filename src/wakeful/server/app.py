@@ -1,27 +1,33 @@
-"""The HTTP routes, and those of them that only describe the daemon."""
+"""The table of HTTP routes, what they all do, and those that only describe the daemon."""
 
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route, WebSocketRoute
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import wakeful
-from wakeful.server import limits
-from wakeful.server.audio_routes import openai_audio, own_transcribe
-from wakeful.server.chat_routes import openai_chat, own_chat
-from wakeful.server.daemon import Daemon, unknown_model
-from wakeful.server.exchange import Endpoint, Exchange, Handler, error_response, json_response
+from wakeful.server import limits, own_routes
+from wakeful.server.daemon import Daemon
+from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.guard import Guard
-from wakeful.server.realtime import realtime
-from wakeful.server.refusals import refusal_for
+from wakeful.server.openai.chat import complete_chat
+from wakeful.server.openai.errors import DONE, error_json, error_response
+from wakeful.server.openai.models import list_models
+from wakeful.server.openai.realtime import realtime
+from wakeful.server.openai.transcriptions import transcribe
+from wakeful.server.refusals import RefusalError, refusal_for
 
+_CLIENT_LEFT = 499
 _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _PAGE_HEADERS = {
     "content-security-policy": (
@@ -32,33 +38,48 @@ _PAGE_HEADERS = {
 }
 
 
+@dataclass
+class _Endpoint:
+    daemon: Daemon
+    path: str
+    handler: Callable[[Exchange], Awaitable[Response | None]]  # None: it has streamed its answer
+    max_bytes: int = 0  # a route that takes a body is work, and takes a place in the queue
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = Exchange(self.daemon, scope, receive, send, self.max_bytes)
+        response = refusal = None
+        try:
+            with self.daemon.admitted("request" if self.max_bytes else "other"):
+                response = await self.handler(exchange)
+        except ClientDisconnect:
+            exchange.has_left = True
+        except asyncio.CancelledError:
+            refusal = RefusalError(503, "stopping", "the daemon is stopping")
+        except Exception as error:
+            refusal = refusal_for(error)
+        exchange.end_helpers()
+        status = _CLIENT_LEFT if exchange.has_left else refusal.status if refusal else 200
+        self.daemon.metrics.requests.labels(self.path, status).inc()
+        self.daemon.metrics.seconds.labels(self.path).observe(time.monotonic() - exchange.began)
+        if exchange.has_left:
+            return
+        if exchange.is_streaming:
+            await exchange.end_stream(error_json(refusal) if refusal else DONE)
+        elif refusal:
+            await error_response(refusal)(scope, receive, send)
+        elif response:
+            await response(scope, receive, send)
+
+
 async def _health(exchange: Exchange) -> Response:
     status = "ready" if exchange.daemon.loaded.is_set() else "loading"
-    return json_response(
-        {"status": status, "version": wakeful.__version__, "models": exchange.daemon.models()}
-    )
+    models = exchange.daemon.models()
+    return json_response({"status": status, "version": wakeful.__version__, "models": models})
 
 
 async def _metrics(exchange: Exchange) -> Response:
-    return Response(
-        generate_latest(exchange.daemon.metrics.registry), media_type=CONTENT_TYPE_LATEST
-    )
-
-
-async def _models(exchange: Exchange) -> Response:
-    daemon = exchange.daemon
-    aliases = {"whisper-1": daemon.settings.model, "auto": daemon.router.names}
-    listed: list[dict[str, Any]] = [
-        *daemon.models(),
-        *({"id": n} for n, of in aliases.items() if of),
-    ]
-    common = {"object": "model", "created": daemon.started, "owned_by": "wakeful"}
-    models = {model["id"]: model | common for model in listed}
-    if (name := exchange.request.path_params.get("name")) is None:
-        return json_response({"object": "list", "data": list(models.values())})
-    if name not in models:
-        raise unknown_model(name, list(models))
-    return json_response(models[name])
+    text = generate_latest(exchange.daemon.metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
 @cache
@@ -68,9 +89,11 @@ def _page_files() -> dict[str, tuple[bytes, str]]:
 
 
 async def _page(exchange: Exchange) -> Response:
-    if not (found := _page_files().get(exchange.request.path_params.get("name", "index.html"))):
+    name = exchange.request.path_params.get("name", "index.html")
+    if name not in _page_files():
         raise HTTPException(404)
-    return Response(found[0], headers=_PAGE_HEADERS, media_type=found[1])
+    content, media_type = _page_files()[name]
+    return Response(content, headers=_PAGE_HEADERS, media_type=media_type)
 
 
 async def _unrouted(_: Request, error: Exception) -> Response:
@@ -78,29 +101,23 @@ async def _unrouted(_: Request, error: Exception) -> Response:
 
 
 def make_app(daemon: Daemon) -> ASGIApp:
-    def route(path: str, handler: Handler, most_bytes: int = 0) -> Route:
-        endpoint = Endpoint(daemon, path, handler, most_bytes)
-        return Route(path, endpoint, methods=["POST" if most_bytes else "GET"])
-
+    translate = partial(transcribe, task="translate")
+    endpoints = [
+        _Endpoint(daemon, "/health", _health),
+        _Endpoint(daemon, "/metrics", _metrics),
+        _Endpoint(daemon, "/v1/models", list_models),
+        _Endpoint(daemon, "/v1/models/{name:path}", list_models),
+        _Endpoint(daemon, "/v1/audio/transcriptions", transcribe, limits.UPLOAD_BYTES),
+        _Endpoint(daemon, "/v1/audio/translations", translate, limits.UPLOAD_BYTES),
+        _Endpoint(daemon, "/v1/chat/completions", complete_chat, limits.JSON_BYTES),
+        _Endpoint(daemon, "/wakeful/transcribe", own_routes.transcribe, limits.UPLOAD_BYTES),
+        _Endpoint(daemon, "/wakeful/chat", own_routes.chat, limits.JSON_BYTES),
+        _Endpoint(daemon, "/", _page),
+        _Endpoint(daemon, "/page/{name}", _page),
+    ]
     routes = [
-        route("/health", _health),
-        route("/metrics", _metrics),
-        route("/v1/models", _models),
-        route("/v1/models/{name:path}", _models),
-        route(
-            "/v1/audio/transcriptions",
-            partial(openai_audio, task="transcribe"),
-            limits.UPLOAD_BYTES,
-        ),
-        route(
-            "/v1/audio/translations", partial(openai_audio, task="translate"), limits.UPLOAD_BYTES
-        ),
-        route("/v1/chat/completions", openai_chat, limits.JSON_BYTES),
+        *(Route(e.path, e, methods=["POST" if e.max_bytes else "GET"]) for e in endpoints),
         WebSocketRoute("/v1/realtime", partial(realtime, daemon)),
-        route("/wakeful/transcribe", own_transcribe, limits.UPLOAD_BYTES),
-        route("/wakeful/chat", own_chat, limits.JSON_BYTES),
-        route("/", _page),
-        route("/page/{name}", _page),
     ]
     app = Starlette(routes=routes, exception_handlers={HTTPException: _unrouted})
     return Guard(app, daemon.settings.api_key)

@@ -1,12 +1,11 @@
 """The loaded models, as the event loop uses them. All their work is done on other threads."""
 
 import asyncio
-import re
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -21,30 +20,27 @@ from wakeful.runtime.precedence import Precedence
 from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
 from wakeful.server.metrics import Metrics
-from wakeful.server.refusals import RefusalError
-from wakeful.server.router import ChatRequest, Choice, ModelRouter
+from wakeful.server.refusals import RefusalError, unknown_model
+from wakeful.server.router import ChatEvent, ChatRequest, ModelRouter
 from wakeful.server.settings import DaemonSettings
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.text.chat_model import Summary
 
-_OPENAI_SPEECH_NAMES = re.compile(r"whisper-1|gpt-.*(transcribe|whisper).*")
 _TIDY_SECONDS = 1  # after the last request came or went
-_SMALL_FILE_BYTES = 256 << 10  # counts as a command, if it does not say how long it is
-
-
-def unknown_model(name: str, known: list[str]) -> RefusalError:
-    choices = f"choose from: {', '.join(known)}" if known else "none of its kind is loaded"
-    return RefusalError(404, "model_not_found", f"no model {name[:200]!r} here; {choices}", "model")
+_MAX_COMMAND_BYTES = 256 << 10  # of a file that does not say how long it is
 
 
 class Daemon:
     def __init__(self, settings: DaemonSettings, stop: Callable[[], None]) -> None:
-        self.settings, self.metrics, self.started = settings, Metrics(), int(time.time())
+        self.settings, self._stop = settings, stop
+        self.metrics = Metrics()
+        self.started = int(time.time())
         self.loaded = asyncio.Event()
         self.transcriber: LocalSpeechModel | None = None
-        self._loop, self._stop, self._precedence = asyncio.get_running_loop(), stop, Precedence()
+        self._loop = asyncio.get_running_loop()
+        self._precedence = Precedence()
         heavy = HeavyModel(settings.heavy_llm, settings) if settings.heavy_llm else None
         self.router = ModelRouter(self._precedence, settings.llm, heavy)
         self.metrics.heavy.set_function(lambda: bool(heavy and heavy.devices))
@@ -67,11 +63,12 @@ class Daemon:
             transcriber.services()
             self.transcriber = transcriber
         if given.llm:
-            own: dict[str, Any] = {
-                "precision": given.llm_precision,
-                "context_length": given.context_length,
-            }
-            self.router.small = LocalChatModel(given.llm, **own, **shared)
+            self.router.small = LocalChatModel(
+                given.llm,
+                precision=given.llm_precision,
+                context_length=given.context_length,
+                **shared,
+            )
         if self.router.heavy:
             self.router.heavy.fetch()
 
@@ -90,8 +87,8 @@ class Daemon:
 
     @contextmanager
     def admitted(self, kind: str = "request") -> Iterator[None]:
-        most = {"request": self.settings.queue_size, "live": limits.LIVE_SESSIONS}.get(kind)
-        if self._in_flight[kind] >= (most or limits.CONNECTIONS):
+        limit = {"request": self.settings.queue_size, "live": limits.LIVE_SESSIONS}.get(kind)
+        if self._in_flight[kind] >= (limit or limits.CONNECTIONS):
             raise RefusalError(429, "queue_full", "the daemon is full; try again shortly")
         self._count(kind, 1)
         try:
@@ -130,68 +127,67 @@ class Daemon:
 
         return give
 
-    def is_speech_model(self, name: str) -> bool:
-        own = self.settings.model
-        return bool(own and (name == own or _OPENAI_SPEECH_NAMES.fullmatch(name)))
-
-    async def speech_model(self, name: str = "whisper-1") -> LocalSpeechModel:
-        if not self.is_speech_model(name):
-            raise unknown_model(name, [*filter(None, [self.settings.model])])
+    async def speech_model(self, name: str) -> LocalSpeechModel:
+        known = [self.settings.model] if self.settings.model else []
+        if name not in known:
+            raise unknown_model(name, known)
         await self.loaded.wait()
         assert self.transcriber
         return self.transcriber
 
+    @asynccontextmanager
     async def transcribe(
         self, model: str, source: BinaryIO | Floats, options: dict[str, Any]
-    ) -> AsyncGenerator[Segment | Progress | Notice | Transcript, None]:
-        """The first event comes at once, when the options and the audio's header have passed."""
-        transcriber, queue = await self.speech_model(model), asyncio.Queue[Any]()
-        request, is_short = await self.in_thread(_prepare, transcriber, source, options)
-        service, deliver = (
-            transcriber.services().urgent if is_short else transcriber.services().bulk,
-            self.from_threads(queue.put_nowait),
-        )
+    ) -> AsyncIterator[AsyncIterator[Segment | Progress | Notice | Transcript]]:
+        """Start a transcription, if its options and the audio's header pass. Leaving cancels it."""
+        transcriber = await self.speech_model(model)
+        request, is_command = await self.in_thread(_prepare, transcriber, source, options)
+        service = transcriber.services().urgent if is_command else transcriber.services().bulk
+        queue = asyncio.Queue[Any]()
+        deliver = self.from_threads(queue.put_nowait)
         ticket = service.transcribe(source, request, deliver, limits.AUDIO_SECONDS)
         try:
-            yield Progress(0, None)
-            while not isinstance(event := await queue.get(), Transcript):
-                if isinstance(event, Exception):
-                    raise event
-                yield event
-            self.metrics.audio.inc(event.duration)
-            yield event
+            yield self._events(queue)
         finally:
             service.cancel(ticket)
 
-    async def answer(self, request: ChatRequest) -> AsyncGenerator[Choice | str | Summary, None]:
-        if request.model not in (names := self.router.names) and (
-            request.model != "auto" or not names
-        ):
+    @asynccontextmanager
+    async def chat(self, request: ChatRequest) -> AsyncIterator[AsyncIterator[ChatEvent]]:
+        """Start a reply. Leaving cancels it."""
+        names = self.router.names
+        if not names or request.model not in (*names, "auto"):
             raise unknown_model(request.model, names)
         await self.loaded.wait()
         queue = asyncio.Queue[Any]()
         self.in_thread(self.router.answer, request, self.from_threads(queue.put_nowait))
         try:
-            while not isinstance(item := await queue.get(), Summary):
-                if isinstance(item, Exception):
-                    raise item
-                yield item
-            for kind in ("prompt", "cached", "generated"):
-                self.metrics.tokens.labels(item.model, kind).inc(getattr(item, f"{kind}_tokens"))
-            yield item
+            yield self._events(queue)
         finally:
             request.cancel()
+
+    async def _events(self, queue: asyncio.Queue[Any]) -> AsyncIterator[Any]:
+        """What a thread delivers, up to its transcript or its summary, which are counted."""
+        while not isinstance(event := await queue.get(), Transcript | Summary):
+            if isinstance(event, Exception):
+                raise event
+            yield event
+        if isinstance(event, Transcript):
+            self.metrics.audio.inc(event.duration)
+        else:
+            for kind in ("prompt", "cached", "generated"):
+                self.metrics.tokens.labels(event.model, kind).inc(getattr(event, f"{kind}_tokens"))
+        yield event
 
 
 def _prepare(
     transcriber: LocalSpeechModel, source: BinaryIO | Floats, options: dict[str, Any]
 ) -> tuple[SpeechRequest, bool]:
-    """The request, and whether it is a command."""
+    """Check a request, and say whether its recording is short enough to be a command."""
     request = transcriber.request(options)
     if isinstance(source, np.ndarray):
         return request, len(source) <= limits.COMMAND_SECONDS * SAMPLE_RATE
     with open_audio(source, track=request.options.track, warn=lambda _: None) as audio:
         seconds = audio.expected_seconds
-    is_small = source.seek(0, 2) <= _SMALL_FILE_BYTES
+    is_small = source.seek(0, 2) <= _MAX_COMMAND_BYTES
     source.seek(0)
     return request, seconds <= limits.COMMAND_SECONDS if seconds else is_small

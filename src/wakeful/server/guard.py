@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from wakeful.server.exchange import error_response
+from wakeful.server.openai.errors import error_response
 from wakeful.server.refusals import RefusalError
 
 _KEY_PROTOCOL = "openai-insecure-api-key."  # a browser can set no header on a WebSocket

@@ -1,7 +1,6 @@
 """uvicorn, with no ticking while it is idle, and with limits on connections and slow clients."""
 
 import asyncio
-import json
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,9 +11,10 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from wakeful.server import limits
+from wakeful.server.openai.errors import error_json
 from wakeful.server.refusals import RefusalError
 
-_FULL = json.dumps({"error": RefusalError(429, "queue_full", "too many connections").fields})
+_FULL = error_json(RefusalError(429, "queue_full", "too many connections"))
 
 
 class _Connection(H11Protocol):
@@ -49,10 +49,8 @@ class _Connection(H11Protocol):
         self._deadline = self.loop.call_later(limits.STALL_SECONDS, self._drop_if_stalled)
 
     def _drop_if_stalled(self) -> None:
-        is_between_requests = self.cycle is None or self.cycle.response_complete
-        if self.transport.get_protocol() is self and (
-            is_between_requests or self.flow.write_paused
-        ):
+        is_stalled = self.cycle is None or self.cycle.response_complete or self.flow.write_paused
+        if is_stalled and self.transport.get_protocol() is self:  # and not a WebSocket by now
             self.transport.abort()
 
 

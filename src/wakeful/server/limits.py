@@ -13,6 +13,6 @@ LIVE_SESSIONS = 16
 WYOMING_EVENT_BYTES = 16 << 20
 WYOMING_SECONDS = 600  # of one utterance
 STALL_SECONDS = 30.0  # with no byte sent that is due, or none read
-LEAST_UPLOAD_RATE = 1000  # bytes a second, on average, after that first allowance
+MIN_UPLOAD_BYTES_PER_SECOND = 1000  # on average, after that first allowance
 GRACE_SECONDS = 5.0  # for work under way, after SIGTERM
 COMMAND_SECONDS = 30  # a recording no longer than this overtakes the others

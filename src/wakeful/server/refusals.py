@@ -1,4 +1,4 @@
-"""Any failure as an error in OpenAI's shape, and checks of what clients send."""
+"""Any failure as a refusal that each protocol can word, and checks of what clients send."""
 
 import json
 import logging
@@ -16,14 +16,16 @@ logger = logging.getLogger(__name__)
 class RefusalError(Exception):
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message)
-        self.status = status
-        kind = "server_error" if status >= 500 else "invalid_request_error"
-        kind = "rate_limit_error" if status == 429 else kind
-        self.fields = {"message": message[:1000], "type": kind, "param": param, "code": code}
+        self.status, self.code, self.param = status, code, param
 
 
 def invalid(param: str | None, message: str) -> RefusalError:
     return RefusalError(400, "invalid_value", message, param)
+
+
+def unknown_model(name: str, known: list[str]) -> RefusalError:
+    choices = f"choose from: {', '.join(known)}" if known else "none of its kind is loaded"
+    return RefusalError(404, "model_not_found", f"no model {name[:200]!r} here; {choices}", "model")
 
 
 def refusal_for(error: BaseException) -> RefusalError:
@@ -44,9 +46,8 @@ def refusal_for(error: BaseException) -> RefusalError:
             cause = getattr(error, "strerror", None) or "out of memory"
             return RefusalError(503, "unavailable", f"the daemon lacks a resource: {cause}")
     # Its message might quote what a user said, so only its place is logged.
-    logger.error(
-        "%s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
-    )
+    place = "".join(traceback.format_tb(error.__traceback__))
+    logger.error("%s at\n%s", type(error).__name__, place)
     return RefusalError(500, "internal_error", "the daemon failed; its log says where")
 
 
@@ -67,7 +68,8 @@ def parse_object(text: str | bytes) -> dict[str, Any]:
     level: list[Any] = [parsed]
     for _ in range(limits.JSON_DEPTH):
         members = (m for held in level for m in (held.values() if isinstance(held, dict) else held))
-        if not (level := [member for member in members if isinstance(member, dict | list)]):
+        level = [member for member in members if isinstance(member, dict | list)]
+        if not level:
             return parsed
     raise too_deep
 
@@ -76,7 +78,7 @@ _NOUNS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
 
 
 def member(fields: dict[str, Any], name: str, kind: type, is_required: bool = False) -> Any:
-    """An empty one of its kind if it is absent or null."""
+    """A JSON object's member of the given type, or an empty value if it is absent or null."""
     if (value := fields.get(name)) is None and not is_required:
         return kind()
     if not isinstance(value, kind):

@@ -15,7 +15,7 @@ from wakeful.server.http import HttpServer
 from wakeful.server.settings import DaemonSettings
 from wakeful.server.sockets import Listeners, describe, open_listeners
 from wakeful.server.systemd import Notifier
-from wakeful.server.wyoming_stt import serve_client
+from wakeful.server.wyoming.stt import serve_client
 
 logger = logging.getLogger(__name__)
 

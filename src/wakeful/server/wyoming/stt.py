@@ -1,7 +1,7 @@
 """Speech to text over Wyoming, which is how Home Assistant asks for it."""
 
 import asyncio
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -23,32 +23,36 @@ from wakeful.speech.transcript import Transcript
 
 
 class _Bounded:
-    """The library would read whatever length an event declares."""
+    """A reader that refuses a huge event. The library would read any length that is declared."""
 
     def __init__(self, reader: asyncio.StreamReader) -> None:
         self.readline, self._reader = reader.readline, reader
 
     async def readexactly(self, count: int) -> bytes:
         if type(count) is not int or count > limits.WYOMING_EVENT_BYTES:
-            raise RefusalError(
-                413, "too_large", f"an event is over {limits.WYOMING_EVENT_BYTES >> 20} MiB"
-            )
+            limit = limits.WYOMING_EVENT_BYTES >> 20
+            raise RefusalError(413, "too_large", f"an event is over {limit} MiB")
         return await self._reader.readexactly(count)
 
 
 def _info(daemon: Daemon) -> Event:
-    """It is wanted within a second, and so cannot wait for the model."""
+    """Describe the service. That is wanted within a second, and so cannot wait for the model."""
     name = daemon.settings.model or ""
     if loaded := daemon.transcriber:
         family, languages = loaded.family, loaded.recognizer.traits.languages
     else:
         family = registry.likely_family(name)
         languages = family.likely_languages(name)
-    credit = Attribution(family.author, family.url)
-    model = AsrModel(name, credit, True, f"{family.name} {name}", None, list(languages))
-    return Info(
-        asr=[AsrProgram("wakeful", credit, True, "Wakeful", wakeful.__version__, [model])]
-    ).event()
+    common: dict[str, Any] = {"installed": True}
+    common["attribution"] = Attribution(family.author, family.url)
+    description = f"{family.name} {name}"
+    model = AsrModel(
+        name, description=description, version=None, languages=list(languages), **common
+    )
+    program = AsrProgram(
+        "wakeful", description="Wakeful", version=wakeful.__version__, models=[model], **common
+    )
+    return Info(asr=[program]).event()
 
 
 class _Client:
@@ -78,7 +82,8 @@ class _Client:
             elif event.type == "transcribe":
                 self._asked = event.data
             elif event.type == "audio-start":
-                self._parts, self._samples, self._format = [], 0, ()
+                self._parts, self._samples = [], 0
+                self._format = ()
             elif event.type == "audio-chunk":
                 self._add(event)
             elif event.type == "audio-stop":
@@ -95,17 +100,19 @@ class _Client:
         return event
 
     def _add(self, event: Event) -> None:
-        width, *rest = format = tuple(map(event.data.get, ("width", "rate", "channels")))
+        format: tuple[Any, ...] = tuple(map(event.data.get, ("width", "rate", "channels")))
         if format != self._format or not self._pcm:
-            self._pcm = Pcm(BY_WIDTH.get(width) if type(width) is int else None, *rest)
+            width, rate, channels = format
+            self._pcm = Pcm(BY_WIDTH.get(width) if type(width) is int else None, rate, channels)
             self._format = format
-        self._parts.append(samples := self._pcm.convert(event.payload or b""))
-        self._samples += max(len(samples), 16)  # an empty chunk takes room too
+        self._parts.append(self._pcm.convert(event.payload or b""))
+        self._samples += max(len(self._parts[-1]), 16)  # an empty chunk takes room too
         if self._samples > limits.WYOMING_SECONDS * SAMPLE_RATE:
             raise RefusalError(413, "too_large", f"an utterance is over {limits.WYOMING_SECONDS} s")
 
     async def _answer(self) -> None:
-        asked, tail = self._asked, self._pcm.flush() if self._pcm else np.zeros(0, np.float32)
+        asked = self._asked
+        tail = self._pcm.flush() if self._pcm else np.zeros(0, np.float32)
         samples = np.concatenate([*self._parts, tail])
         self._reset()
         work = asyncio.create_task(self._transcribe(samples, asked.get("language") or None))
@@ -121,8 +128,8 @@ class _Client:
 
     async def _transcribe(self, samples: Floats, language: object) -> Transcript:
         with self._daemon.admitted():
-            events = self._daemon.transcribe("whisper-1", samples, {"language": language})
-            async with aclosing(events):
+            model = self._daemon.settings.model or ""
+            async with self._daemon.transcribe(model, samples, {"language": language}) as events:
                 (result,) = [event async for event in events if isinstance(event, Transcript)]
         self._daemon.metrics.requests.labels("wyoming", 200).inc()
         return result
@@ -131,7 +138,7 @@ class _Client:
 async def serve_client(
     daemon: Daemon, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    """After an error the connection is closed, or Home Assistant would wait for ever."""
+    """Serve one connection. An error closes it, or Home Assistant would wait for ever."""
     client = _Client(daemon, reader, writer)
     try:
         with daemon.admitted("wyoming"):
@@ -142,6 +149,6 @@ async def serve_client(
         refusal = refusal_for(error)
         daemon.metrics.requests.labels("wyoming", refusal.status).inc()
         with suppress(OSError):
-            await client.send(Error(str(refusal), refusal.fields["code"]).event())
+            await client.send(Error(str(refusal), refusal.code).event())
     finally:
         writer.close()

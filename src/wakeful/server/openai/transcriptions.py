@@ -1,8 +1,8 @@
-"""Transcriptions and translations: OpenAI's, and our own, which has every option and event."""
+"""OpenAI's transcriptions and translations."""
 
 import math
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Any, BinaryIO
 
 from starlette.datastructures import FormData, UploadFile
@@ -11,47 +11,50 @@ from starlette.responses import PlainTextResponse, Response
 from wakeful.client import wire
 from wakeful.defaults import TEMPERATURES
 from wakeful.server import limits
+from wakeful.server.daemon import Daemon
 from wakeful.server.exchange import Exchange, json_response
-from wakeful.server.refusals import invalid, parse_object
+from wakeful.server.openai.models import resolve_alias
+from wakeful.server.refusals import invalid
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
-from wakeful.speech.output.writers import FORMATS, make_writer
+from wakeful.speech.output.writers import Writer, make_writer
 from wakeful.speech.transcript import Segment, Transcript
 
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
 _SEGMENT_FIELDS = "start end text tokens temperature avg_logprob compression_ratio no_speech_prob"
-_PUNCTUATION = OPENING_MARKS + CLOSING_MARKS
 
 
-class _Form:
-    def __init__(self, data: FormData) -> None:
+class Upload:
+    """A multipart form that holds a recording and names a model."""
+
+    def __init__(self, data: FormData, daemon: Daemon) -> None:
         self._data = data
         if not isinstance(upload := data.get("file"), UploadFile):
             raise invalid("file", "the audio must be uploaded as the multipart part `file`")
         self.file: BinaryIO = upload.file
-        self.model = self.text("model")
+        self.model = resolve_alias(daemon, self.text("model"))
         if not self.model:
-            raise invalid("model", "a model is required; whisper-1 names the loaded one")
+            alias = wire.OPENAI_SPEECH_ALIAS
+            raise invalid("model", f"a model is required; {alias} names the loaded one")
 
     def text(self, name: str) -> str:
         return "".join(self.texts(name)[-1:])
 
     def texts(self, name: str) -> list[str]:
-        return [
-            v for key in (name, f"{name}[]") for v in self._data.getlist(key) if isinstance(v, str)
-        ]
+        values = self._data.getlist(name) + self._data.getlist(f"{name}[]")
+        return [value for value in values if isinstance(value, str)]
 
 
 @asynccontextmanager
-async def _form_of(exchange: Exchange, fields: int) -> AsyncIterator[_Form]:
-    """A large upload is spooled to a file that has no name, and so cannot be left behind."""
-    sizes = {"max_fields": fields, "max_part_size": limits.FORM_BYTES // fields}
+async def read_upload(exchange: Exchange, max_fields: int) -> AsyncIterator[Upload]:
+    """Read the form. A large file is spooled without a name, and so cannot be left behind."""
+    sizes = {"max_fields": max_fields, "max_part_size": limits.FORM_BYTES // max_fields}
     if not exchange.request.headers.get("content-type", "").startswith("multipart/form-data"):
         raise invalid(None, "the body must be multipart/form-data")
     async with exchange.request.form(max_files=1, **sizes) as data:
-        yield _Form(data)
+        yield Upload(data, exchange.daemon)
 
 
-def _options(form: _Form, task: str) -> dict[str, Any]:
+def _options(form: Upload, task: str) -> dict[str, Any]:
     for name in ("include", "known_speaker_names", "known_speaker_references"):
         if form.texts(name):
             raise invalid(name, f"{name} is not supported")
@@ -71,8 +74,7 @@ def _options(form: _Form, task: str) -> dict[str, Any]:
     }
 
 
-def _rendered(transcript: Transcript, format: str) -> str:
-    writer = make_writer(format)
+def rendered(transcript: Transcript, writer: Writer) -> str:
     return "".join(map(writer.add, transcript.segments)) + writer.finish(transcript)
 
 
@@ -87,61 +89,43 @@ def _verbose(transcript: Transcript, task: str, granularities: list[str]) -> dic
             for index, fields in enumerate(map(wire.encode, transcript.segments))
         ]
     if "word" in granularities:
-        body["words"] = [
-            {
-                "word": w.word.strip(f" {_PUNCTUATION}") or w.word.strip(),
-                "start": w.start,
-                "end": w.end,
-            }
-            for segment in transcript.segments
-            for w in segment.words
-        ]
+        words = (word for segment in transcript.segments for word in segment.words)
+        body["words"] = [{"word": _bare(w.word), "start": w.start, "end": w.end} for w in words]
     return body
 
 
-async def openai_audio(exchange: Exchange, task: str) -> Response | None:
-    async with _form_of(exchange, limits.FORM_FIELDS) as form:
-        format, granularities = (
-            form.text("response_format") or "json",
-            form.texts("timestamp_granularities"),
-        )
+def _bare(word: str) -> str:
+    return word.strip(f" {OPENING_MARKS}{CLOSING_MARKS}") or word.strip()
+
+
+async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response | None:
+    async with read_upload(exchange, limits.FORM_FIELDS) as form:
+        format = form.text("response_format") or "json"
+        granularities = form.texts("timestamp_granularities")
         is_streamed = form.text("stream").lower() in ("true", "1")
-        if format not in (offered := _FORMATS[:2] if is_streamed else _FORMATS):
+        offered = _FORMATS[:2] if is_streamed else _FORMATS
+        if format not in offered:
             raise invalid("response_format", f"response_format must be one of {', '.join(offered)}")
         if granularities and (format != "verbose_json" or set(granularities) - {"word", "segment"}):
             raise invalid("timestamp_granularities", "word and segment need verbose_json")
         options = _options(form, task) | {"word_timestamps": "word" in granularities}
-        async with aclosing(exchange.daemon.transcribe(form.model, form.file, options)) as events:
-            await anext(events)
+        async with exchange.daemon.transcribe(form.model, form.file, options) as events:
             if is_streamed:
                 await exchange.start_stream()
             is_first = True
             async for result in events:
                 if is_streamed and isinstance(result, Segment):
-                    delta, is_first = result.text.lstrip() if is_first else result.text, False
+                    delta = result.text.lstrip() if is_first else result.text
+                    is_first = False
                     await exchange.emit({"type": "transcript.text.delta", "delta": delta})
     assert isinstance(result, Transcript)
     if is_streamed:
         await exchange.emit({"type": "transcript.text.done", "text": result.text})
         return None
-    if format in ("text", "srt", "vtt"):
-        return PlainTextResponse(
-            f"{result.text}\n" if format == "text" else _rendered(result, format)
-        )
+    if format == "text":
+        return PlainTextResponse(f"{result.text}\n")
+    if format in ("srt", "vtt"):
+        return PlainTextResponse(rendered(result, make_writer(format)))
     body = _verbose(result, task, granularities) if format == "verbose_json" else {}
     usage = {"type": "duration", "seconds": math.ceil(result.duration)}
     return json_response(body | {"text": result.text, "usage": usage, "devices": result.devices})
-
-
-async def own_transcribe(exchange: Exchange) -> None:
-    """`formats` names the files that the last event is to hold."""
-    async with _form_of(exchange, 2 + len(FORMATS)) as form:
-        options, formats = parse_object(form.text("options") or "{}"), set(form.texts("formats"))
-        list(map(make_writer, formats))  # refuses an unknown one before the work
-        async with aclosing(exchange.daemon.transcribe(form.model, form.file, options)) as events:
-            await anext(events)
-            await exchange.start_stream()
-            async for event in events:
-                await exchange.emit(wire.encode(event))
-    if formats and isinstance(event, Transcript):
-        await exchange.emit({"type": "files", **{name: _rendered(event, name) for name in formats}})

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wakeful.arguments import number
+from wakeful.client.wire import OPENAI_SPEECH_ALIAS
 from wakeful.server import limits
 from wakeful.server.refusals import invalid, member
 from wakeful.speech.live.phrases import TurnRules
@@ -33,11 +34,11 @@ class RealtimeSettings:
     is_beta: bool = False
     format: str = "audio/pcm"
     rate: int = 24_000
-    transcription: dict[str, Any] = field(default_factory=lambda: {"model": "whisper-1"})
+    transcription: dict[str, Any] = field(default_factory=lambda: {"model": OPENAI_SPEECH_ALIAS})
     detection: dict[str, Any] | None = field(default_factory=lambda: _detection({}))
 
     def updated(self, session: dict[str, Any], is_beta: bool) -> "RealtimeSettings":
-        """What the update leaves out stays as it is."""
+        """Apply a client's update. What it leaves out stays as it is."""
         if session.get("type") not in (None, "transcription"):
             raise invalid("session.type", "only transcription sessions are supported")
         given = {"transcription": session.get("input_audio_transcription")}
@@ -67,7 +68,7 @@ class RealtimeSettings:
 
     @property
     def model(self) -> str:
-        return str(member(self.transcription, "model", str) or "whisper-1")
+        return str(member(self.transcription, "model", str) or OPENAI_SPEECH_ALIAS)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -81,8 +82,11 @@ class RealtimeSettings:
     def rules(self) -> TurnRules:
         if not (found := self.detection):
             return TurnRules(is_manual=True)
-        seconds = found["prefix_padding_ms"] / 1000, found["silence_duration_ms"] / 1000
-        return TurnRules(max(found["threshold"], 0.01), *seconds)
+        return TurnRules(
+            threshold=max(found["threshold"], 0.01),
+            padding_seconds=found["prefix_padding_ms"] / 1000,
+            silence_seconds=found["silence_duration_ms"] / 1000,
+        )
 
     def described(self) -> dict[str, Any]:
         if self.is_beta:
@@ -93,7 +97,5 @@ class RealtimeSettings:
             }
         format = {"type": self.format} | ({"rate": self.rate} if self.format == "audio/pcm" else {})
         given = {"format": format, "transcription": self.transcription, "noise_reduction": None}
-        return {
-            "type": "transcription",
-            "audio": {"input": given | {"turn_detection": self.detection}},
-        }
+        given["turn_detection"] = self.detection
+        return {"type": "transcription", "audio": {"input": given}}

@@ -1,0 +1,1 @@
+"""OpenAI's wire format: its routes, Realtime sessions, errors and model names."""
