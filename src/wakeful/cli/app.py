@@ -1,29 +1,48 @@
 """The commands and their flags."""
 
+import os
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import wakeful
 from wakeful import defaults
-from wakeful.cli import resident_commands
 from wakeful.cli.console import reporting_failures
-from wakeful.cli.flags import (
-    BatchSize,
-    BeamSize,
-    DecodeDevice,
-    Device,
-    Json,
-    Language,
-    Model,
-    ModelDir,
-    Precision,
-    Server,
-    Threads,
-    Trace,
-)
+
+Model = Annotated[
+    str | None,
+    Option(
+        help="tiny, base (the default), small, turbo and so on, a Hugging Face id, or a folder."
+    ),
+]
+Device = Annotated[str, Option(help="auto, cpu, or one that `wakeful devices` lists.")]
+DecodeDevice = Annotated[
+    str | None, Option(help="Where to decode; by default, where it is cheapest.")
+]
+Trace = Annotated[Path | None, Option(help="Write a timeline of the devices, for Perfetto.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of a table.")]
+ModelDir = Annotated[Path | None, Option(help="Where downloaded models are kept.")]
+Precision = Annotated[
+    str | None,
+    Option(help="int8 (the CPU's default), f16 (a GPU's), f32, bf16, bfp16, or for text int4."),
+]
+Threads = Annotated[int | None, Option(help="By default, the physical cores that may be used.")]
+Language = Annotated[str | None, Option(help="A code or an English name. Detected by default.")]
+Languages = Annotated[
+    str | None, Option(help="Allow only these, such as en,de; detected per utterance.")
+]
+VadThreshold = Annotated[float, Option(help="The probability at which speech starts.")]
+BatchSize = Annotated[
+    int | None, Option(help="Windows decoded together. It never changes the text.")
+]
+BeamSize = Annotated[int | None, Option(help="Search this many hypotheses. Greedy by default.")]
+Server = Annotated[
+    str | None,
+    Option(metavar="[ADDRESS]", help="Use a running daemon: a URL, a port or a socket's path."),
+]
 
 app = typer.Typer(
     help="Fast speech recognition and small language models on your own machine.",
@@ -32,6 +51,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
+
+
+def _run(command: str, flags: dict[str, Any]) -> Any:
+    """Call `run` in the command's module. It is imported only now, since it may be heavy."""
+    from wakeful.runtime.trace import tracing
+
+    with reporting_failures():
+        module = import_module(f"wakeful.cli.{command}")
+        with tracing(flags.pop("trace", None)):
+            return module.run(**flags)
 
 
 def _show_version(asked: bool) -> None:
@@ -57,9 +86,7 @@ def transcribe(
     ],
     model: Model = None,
     language: Language = None,
-    languages: Annotated[
-        str | None, Option(help="Allow only these, such as en,de; detected per utterance.")
-    ] = None,
+    languages: Languages = None,
     multilingual: Annotated[
         bool, Option("--multilingual", help="Detect any language per utterance.")
     ] = False,
@@ -96,7 +123,7 @@ def transcribe(
         str | None, Option(help="Only these seconds: start,end,start,...")
     ] = None,
     vad: Annotated[bool, Option(help="Find speech with voice activity detection.")] = True,
-    vad_threshold: Annotated[float, Option(help="The probability at which speech starts.")] = 0.5,
+    vad_threshold: VadThreshold = 0.5,
     initial_prompt: Annotated[
         str | None, Option(help="Text that the first window follows.")
     ] = None,
@@ -168,14 +195,7 @@ def transcribe(
     ] = False,
 ) -> None:
     """Transcribe recordings."""
-    flags = dict(locals())
-    with reporting_failures():
-        from wakeful.cli.transcribe import run
-        from wakeful.runtime.trace import tracing
-
-        with tracing(flags.pop("trace")):
-            status = run(flags)
-        raise typer.Exit(status)
+    raise typer.Exit(_run("transcribe", locals()))
 
 
 @app.command()
@@ -227,17 +247,94 @@ def chat(
     server: Server = None,
 ) -> None:
     """Answer a prompt or piped text, or hold a conversation."""
-    flags = dict(locals())
+    _run("chat", locals())
+
+
+@app.command()
+def listen(
+    source: Annotated[
+        str | None,
+        Argument(metavar="[-]", help="Standard input, which is also used if it is piped."),
+    ] = None,
+    model: Model = None,
+    language: Language = None,
+    languages: Languages = None,
+    initial_prompt: Annotated[str | None, Option(help="Text that each utterance follows.")] = None,
+    microphone: Annotated[str | None, Option(help="Its number, or a part of its name.")] = None,
+    rate: Annotated[
+        int | None, Option(help="Of raw 16-bit mono samples; by default, 16000.")
+    ] = None,
+    silence: Annotated[float, Option(help="The seconds of it that end an utterance.")] = 0.5,
+    vad_threshold: VadThreshold = 0.5,
+    answer: Annotated[
+        bool, Option("--answer", help="Hand each utterance to a language model.")
+    ] = False,
+    wake_phrase: Annotated[str | None, Option(help="Answer only what begins with this.")] = None,
+    llm: Annotated[
+        str | None, Option(help="The model that answers.", show_default=defaults.LANGUAGE_MODEL)
+    ] = None,
+    system: Annotated[str | None, Option(help="Its system prompt.")] = None,
+    max_tokens: Annotated[int, Option(help="The longest answer.")] = 200,
+    as_json: Annotated[bool, Option("--json", help="Write an event a line, for programs.")] = False,
+    device: Device = "auto",
+    decode_device: DecodeDevice = None,
+    precision: Precision = None,
+    threads: Threads = None,
+    model_dir: ModelDir = None,
+    server: Server = None,
+) -> None:
+    """Caption a microphone or a pipe, and answer it if asked."""
+    _run("listen", locals())
+    os._exit(0)  # a thread may be blocked in reading, and all output is flushed
+
+
+@app.command()
+def serve(
+    host: Annotated[str, Option(help="Any but a loopback address needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="For HTTP; 0 takes any that is free.")] = defaults.PORT,
+    socket: Annotated[
+        str | None,
+        Option(help="A Unix socket's path; by default, $XDG_RUNTIME_DIR/wakeful-PORT.sock."),
+    ] = None,
+    wyoming_port: Annotated[int | None, Option(help="For Home Assistant, usually 10300.")] = None,
+    wyoming_host: Annotated[
+        str, Option(help="Wyoming has no authentication: whoever can reach it can use it.")
+    ] = "127.0.0.1",
+    api_key: Annotated[
+        str | None, Option(envvar="WAKEFUL_API_KEY", help="What clients of the port must send.")
+    ] = None,
+    model: Annotated[str, Option(help="The speech model, or none.")] = defaults.SPEECH_MODEL,
+    llm: Annotated[str | None, Option(help="A language model that stays loaded.")] = None,
+    heavy_llm: Annotated[str | None, Option(help="One that is loaded on demand.")] = None,
+    heavy_device: Annotated[str, Option(help="The heavy model's device.")] = "auto",
+    heavy_precision: Annotated[str | None, Option(help="The heavy model's precision.")] = None,
+    heavy_idle: Annotated[
+        float, Option(help="The idle seconds after which it is released.")
+    ] = defaults.HEAVY_IDLE_SECONDS,
+    device: Device = "auto",
+    decode_device: DecodeDevice = None,
+    precision: Annotated[str | None, Option(help="The speech model's precision.")] = None,
+    llm_precision: Annotated[str | None, Option(help="The resident language model's.")] = None,
+    context_length: Annotated[int | None, Option(help="The resident language model's.")] = None,
+    threads: Threads = None,
+    queue_size: Annotated[
+        int, Option(help="The requests that may be under way; more get a 429.")
+    ] = defaults.QUEUE_SIZE,
+    exit_after: Annotated[
+        float | None, Option(help="End after this many idle seconds, for socket activation.")
+    ] = None,
+    model_dir: Annotated[str | None, Option(help="Where downloaded models are kept.")] = None,
+) -> None:
+    """Keep the models loaded. It serves OpenAI's clients, Home Assistant and a browser."""
+    flags: dict[str, Any] = locals() | {"model": None if model == "none" else model}
     with reporting_failures():
-        from wakeful.cli.chat import run
-        from wakeful.runtime.trace import tracing
+        from wakeful.server.settings import DaemonSettings
 
-        with tracing(flags.pop("trace")):
-            run(flags)
+        settings = DaemonSettings(**flags)
+        from wakeful.server.run import serve
 
-
-app.command()(resident_commands.listen)
-app.command()(resident_commands.serve)
+        serve(settings)
+    os._exit(0)  # a model may still be loading on another thread
 
 
 @app.command()
@@ -252,19 +349,15 @@ def bench(
     threads: Threads = None,
     batch_size: BatchSize = None,
     beam_size: BeamSize = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Time each stage on this machine, beside its limit."""
-    flags = dict(locals())
-    with reporting_failures():
-        from wakeful.cli.bench import run
-
-        run(**flags)
+    _run("bench", locals())
 
 
 @app.command()
 def devices(
-    json: Json = False,
+    as_json: Json = False,
     report: Annotated[
         bool, Option("--report", help="Print all that a bug report about an NPU needs.")
     ] = False,
@@ -274,15 +367,7 @@ def devices(
     ] = False,
 ) -> None:
     """Test each device, and say what to do about a missing one."""
-    with reporting_failures():
-        from wakeful.cli.devices import compile_designs, show_devices, show_report
-
-        if compile:
-            compile_designs()
-        elif report:
-            show_report()
-        else:
-            show_devices(json)
+    _run("devices", locals())
 
 
 @app.command()
@@ -292,14 +377,10 @@ def plan(
     decode_device: DecodeDevice = None,
     precision: Precision = None,
     threads: Threads = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Show where every op would run, why, and the modelled time."""
-    flags = dict(locals())
-    with reporting_failures():
-        from wakeful.cli.plan import show_plan
-
-        show_plan(as_json=flags.pop("json"), **flags)
+    _run("plan", locals())
 
 
 @app.command()
@@ -314,10 +395,7 @@ def calibrate(
     threads: Threads = None,
 ) -> None:
     """Find a language model's static scales for an NPU. Its first use there does this by itself."""
-    with reporting_failures():
-        from wakeful.cli.calibrate import run
-
-        run(model, text, budget, threads)
+    _run("calibrate", locals())
 
 
 @app.command()
@@ -330,10 +408,7 @@ def models(
         Option("--clear-cache", help="Delete packed weights, compiled graphs and calibrations."),
     ] = False,
     model_dir: ModelDir = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """List the downloaded models and their sizes, or remove some."""
-    with reporting_failures():
-        from wakeful.cli.models import run
-
-        run(remove or [], clear_cache, json, model_dir)
+    _run("models", locals())

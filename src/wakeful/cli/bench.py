@@ -1,8 +1,9 @@
 """`wakeful bench`."""
 
-import json as json_module
+import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from wakeful.api.local_chat import LocalChatModel
 from wakeful.api.local_speech import LocalSpeechModel
@@ -14,29 +15,20 @@ from wakeful.cli.outputs import print_text
 from wakeful.errors import OptionError
 
 
-def run(
-    recording: Path | None,
-    model: str,
-    language: str | None,
-    precision: str | None,
-    threads: int | None,
-    batch_size: int | None,
-    beam_size: int | None,
-    json: bool,
-) -> None:
+def run(model: str, recording: Path | None, as_json: bool, **flags: Any) -> None:
+    loading = {"device": "cpu", "precision": flags["precision"], "threads": flags["threads"]}
+    options = {"language": flags["language"], "beam_size": flags["beam_size"]}
     _, family = find_model(model)
     if family:
-        transcriber = LocalSpeechModel(model, "cpu", precision, threads, batch_size=batch_size)
-        report = speech_bench.measure(
-            transcriber, recording, language=language, beam_size=beam_size
-        )
-    elif (recording, language, batch_size, beam_size) != (None,) * 4:
+        transcriber = LocalSpeechModel(model, batch_size=flags["batch_size"], **loading)
+        report = speech_bench.measure(transcriber, recording, **options)
+    elif any(given is not None for given in (recording, flags["batch_size"], *options.values())):
         raise OptionError("a language model takes no recording, language, batch size or beam size")
     else:
-        report = language_bench.measure(LocalChatModel(model, "cpu", precision, threads))
+        report = language_bench.measure(LocalChatModel(model, **loading))
     fields = {"model": model, **asdict(report)}
     fields |= fields.pop("results")
-    print_text(json_module.dumps(fields, indent=2) + "\n" if json else _table(model, report))
+    print_text(json.dumps(fields, indent=2) + "\n" if as_json else _table(model, report))
 
 
 def _summary(report: Report) -> str:

@@ -18,7 +18,7 @@ _MAX_PIPED_BYTES = 16 << 20
 _QUIET_SECONDS = 5  # a pipe that nobody closes would otherwise look like a hang
 
 
-def run(flags: dict[str, Any]) -> None:
+def run(**flags: Any) -> None:
     prompt = flags["prompt"]
     is_terminal = sys.stdin is not None and sys.stdin.isatty()
     piped = "" if is_terminal else _piped_text()

@@ -19,7 +19,7 @@ _LACK_OF_MEMORY = re.compile("failed to map segment|can.t start new thread|annot
 
 
 def tell(message: object) -> None:
-    """One line. A file's name or its content cannot send the terminal commands."""
+    """Print one line on standard error, escaping what a terminal would take as a command."""
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(message))
     print(line, file=sys.stderr, flush=True)
 
@@ -37,7 +37,8 @@ def _is_new(message: str, said: set[str]) -> bool:
 @contextmanager
 def reporting_failures() -> Iterator[None]:
     """Ends each expected failure with one line and a status, not with a traceback."""
-    logger, handler = logging.getLogger("wakeful"), logging.StreamHandler()
+    logger = logging.getLogger("wakeful")
+    handler = logging.StreamHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     said: set[str] = set()  # a model on an NPU has hundreds of graphs to prepare
@@ -65,7 +66,7 @@ def reporting_failures() -> Iterator[None]:
 
 
 class ProgressBar:
-    """Shown only on a terminal. What is printed meanwhile appears above it."""
+    """A progress bar, shown only on a terminal. What is printed meanwhile appears above it."""
 
     def __init__(self, wanted: bool) -> None:
         self._bar: Any = None
@@ -85,10 +86,7 @@ class ProgressBar:
             )
             self._task = self._bar.add_task("", total=None)
 
-    def __enter__(self) -> "ProgressBar":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._bar:
             self._bar.stop()
 

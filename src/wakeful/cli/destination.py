@@ -8,14 +8,14 @@ from pathlib import Path
 from wakeful.audio.clock import format_time
 from wakeful.cli.console import ProgressBar, tell
 from wakeful.cli.inputs import Input
-from wakeful.cli.outputs import FileOutput, Output, StandardOutput, output_paths, print_text
+from wakeful.cli.outputs import FileOutput, StandardOutput, print_text
 from wakeful.errors import AudioError, StorageError
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.output.writers import SubtitleStyle
 from wakeful.speech.transcript import Segment, Transcript
 
-_MOST_SPANS_NAMED = 5
+_MAX_NAMED_SPANS = 5
 
 
 def _span(start: float, end: float, between: str) -> str:
@@ -37,7 +37,8 @@ class Destination:
             raise StorageError(f"cannot make the folder {self.folder}: {error.strerror}") from error
 
     def _paths(self, item: Input) -> list[Path]:
-        return output_paths(self.folder / item.output, self.formats) if self.folder else []
+        names = (f"{item.output}.{format}" for format in self.formats)
+        return [self.folder / name for name in names] if self.folder else []
 
     def unfinished(self, inputs: list[Input]) -> list[Input]:
         left = [item for item in inputs if not all(map(os.path.isfile, self._paths(item)))]
@@ -45,15 +46,16 @@ class Destination:
             tell(f"skipping {len(inputs) - len(left)} of {len(inputs)}, already transcribed")
         return left
 
-    def _outputs(self, item: Input) -> list[Output]:
+    def _outputs(self, item: Input) -> list[FileOutput] | list[StandardOutput]:
         paths = self._paths(item)
         if os.path.realpath(item.source) in map(os.path.realpath, paths):
             raise StorageError(f"{item.source}: its transcript would overwrite it")
-        files: list[Output] = [FileOutput(path, self.style) for path in paths]
+        files = [FileOutput(path, self.style) for path in paths]
         return files or [StandardOutput(self.formats[0], self.style)]
 
     def receive(self, item: Input, events: Iterator[Event], bar: ProgressBar) -> None:
-        outputs, segments = self._outputs(item), list[Segment]()
+        outputs = self._outputs(item)
+        segments: list[Segment] = []
         try:
             for event in events:
                 match event:
@@ -77,7 +79,8 @@ class Destination:
             so_far = Transcript(
                 tuple(segments), last.language, last.end, 0, [], warnings=("partial",)
             )
-            if kept := [str(path) for output in outputs if (path := output.abandon(so_far))]:
+            partials = [output.abandon(so_far) for output in outputs]
+            if kept := [str(path) for path in partials if path]:
                 tell(f"the first {format_time(last.end)} is kept in {', '.join(kept)}")
             raise
 
@@ -90,8 +93,8 @@ class Destination:
 
     def _summarise(self, item: Input, transcript: Transcript) -> None:
         if spans := transcript.untranscribed:
-            named = ", ".join(_span(*span, "-") for span in spans[:_MOST_SPANS_NAMED])
-            more = len(spans) - _MOST_SPANS_NAMED
+            named = ", ".join(_span(*span, "-") for span in spans[:_MAX_NAMED_SPANS])
+            more = len(spans) - _MAX_NAMED_SPANS
             named += f" and {more} more places" if more > 0 else ""
             tell(f"warning: {item.source}: a voice gave no text at {named}")
         elif not transcript.segments:

@@ -31,25 +31,22 @@ def _examine(name: str) -> dict[str, Any]:
     return found | {"status": "simulator" if is_simulator else "ready", "detail": detail}
 
 
-def _examine_all() -> list[dict[str, Any]]:
-    return [_examine(name) for name in ("cpu", *devices.ACCELERATORS)]
+def run(as_json: bool, report: bool, compile: bool) -> None:
+    if compile:
+        from wakeful.backends.xdna import catalogue, toolchain
 
+        for design in catalogue.all_designs():
+            print_text(f"{design.name}: {len(toolchain.compiled(design)[0]):,} bytes\n")
+        return
+    names = "cpu", *devices.ACCELERATORS
+    if report:
+        from wakeful.backends.xdna import system
 
-def show_devices(as_json: bool) -> None:
-    found = _examine_all()
-    lines = ("{name:<15}{status:<11}{description}\n{:26}{detail}\n".format("", **d) for d in found)
-    print_text(json.dumps(found, indent=2) + "\n" if as_json else "".join(lines))
-
-
-def show_report() -> None:
-    from wakeful.backends.xdna.system import report
-
-    found = {"wakeful": wakeful.__version__, "xdna": report(), "devices": _examine_all()}
-    print_text(json.dumps(found, indent=2).replace(str(Path.home()) + "/", "~/") + "\n")
-
-
-def compile_designs() -> None:
-    from wakeful.backends.xdna import catalogue, toolchain
-
-    for design in catalogue.all_designs():
-        print_text(f"{design.name}: {len(toolchain.compiled(design)[0]):,} bytes\n")
+        facts = {"wakeful": wakeful.__version__, "xdna": system.report()}
+        text = json.dumps(facts | {"devices": list(map(_examine, names))}, indent=2)
+        print_text(text.replace(str(Path.home()) + "/", "~/") + "\n")
+    elif as_json:
+        print_text(json.dumps(list(map(_examine, names)), indent=2) + "\n")
+    else:
+        row = "{name:<15}{status:<11}{description}\n{:26}{detail}\n"
+        print_text("".join(row.format("", **_examine(name)) for name in names))

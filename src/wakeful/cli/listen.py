@@ -19,7 +19,7 @@ from wakeful.speech.live.events import Finished, LiveEvent
 from wakeful.speech.live.phrases import TurnRules
 
 
-def run(flags: dict[str, Any]) -> None:
+def run(**flags: Any) -> None:
     silence = number("silence", flags["silence"], float, 0.1, 10)
     threshold = number("vad_threshold", flags["vad_threshold"], float, 0.01, 0.99)
     rules = TurnRules(threshold, silence_seconds=silence)
@@ -32,7 +32,7 @@ def run(flags: dict[str, Any]) -> None:
     precedence = Precedence()
     options = {name: flags[name] for name in ("language", "languages", "initial_prompt")}
     session = open_speech_model(flags, precedence).listen(options, rules, events.put)
-    display = open_display(flags["json"])
+    display = open_display(flags["as_json"])
     assistant = None
     if flags["answer"]:
         # --model and --precision are the speech model's.

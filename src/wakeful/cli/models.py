@@ -12,11 +12,12 @@ from wakeful.weights import stored
 from wakeful.weights.packed import cache_folder
 
 
-def run(remove: list[str], clear_cache: bool, as_json: bool, model_dir: Path | None) -> None:
+def run(remove: list[str] | None, clear_cache: bool, as_json: bool, model_dir: Path | None) -> None:
     # Other programs share the download cache, and their models are left alone.
-    everything, kinds = stored.stored_models(model_dir), [*registry.FAMILIES, *FAMILIES]
+    kinds = [*registry.FAMILIES, *FAMILIES]
+    everything = stored.stored_models(model_dir)
     models = {m.name: m for m in everything if m.config.get("model_type") in kinds}
-    names = list(dict.fromkeys(registry.short_names().get(name, name) for name in remove))
+    names = list(dict.fromkeys(registry.short_names().get(name, name) for name in remove or ()))
     if unknown := [name for name in names if name not in models]:
         raise ModelError(f"{unknown[0]} is not among the downloads that `wakeful models` lists")
     for name in names:
@@ -24,20 +25,18 @@ def run(remove: list[str], clear_cache: bool, as_json: bool, model_dir: Path | N
         print_text(f"removed {name}: {describe_size(freed)}\n")
     if clear_cache:
         print_text(f"cleared the cache: {describe_size(stored.remove(*stored.made_files()))}\n")
-    if names or clear_cache:
-        return None
-    sizes = {
-        name: (stored.size_of(m.folder), stored.size_of(*m.made)) for name, m in models.items()
-    }
+    if not (names or clear_cache):
+        _show_sizes(models, as_json)
+
+
+def _show_sizes(models: dict[str, stored.Stored], as_json: bool) -> None:
+    rows, lines = [], []
+    for name, model in models.items():
+        downloaded, cached = stored.size_of(model.folder), stored.size_of(*model.made)
+        rows.append({"model": name, "downloaded_bytes": downloaded, "cached_bytes": cached})
+        sizes = f"{describe_size(downloaded):>10} downloaded{describe_size(cached):>10} cached"
+        lines.append(f"{name:<44}{sizes}")
     if as_json:
-        rows = [
-            {"model": name, "downloaded_bytes": a, "cached_bytes": b}
-            for name, (a, b) in sizes.items()
-        ]
         return print_text(json.dumps(rows, indent=2) + "\n")
-    lines = [
-        f"{name:<44}{describe_size(a):>10} downloaded{describe_size(b):>10} cached"
-        for name, (a, b) in sizes.items()
-    ]
     whole = f"{cache_folder()} holds {describe_size(stored.size_of(*stored.made_files()))} in all."
     return print_text("\n".join([*(lines or ["No model has been downloaded."]), whole, ""]))

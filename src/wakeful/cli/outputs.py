@@ -3,10 +3,10 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 from wakeful.errors import StorageError
 from wakeful.speech.output.writers import SubtitleStyle, make_writer
@@ -15,21 +15,12 @@ from wakeful.speech.transcript import Segment, Transcript
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class Output(Protocol):
-    def add(self, segment: Segment) -> None: ...
-
-    def finish(self, transcript: Transcript) -> None: ...
-
-    def abandon(self, so_far: Transcript) -> Path | None:
-        """End early. Returns the file that keeps what was finished, if there is one."""
-
-
 def without_terminal_commands(text: str) -> str:
     return _TERMINAL_COMMANDS.sub("", text) if sys.stdout.isatty() else text
 
 
 def print_text(text: str) -> None:
-    """As UTF-8 whatever the locale, except to a terminal, which gets what it can show."""
+    """Print as UTF-8 whatever the locale, except to a terminal, which gets what it can show."""
     try:
         if sys.stdout.isatty():
             encoding = sys.stdout.encoding
@@ -59,15 +50,12 @@ class StandardOutput:
                 self.finish(so_far)
 
 
-def output_paths(base: Path, formats: Sequence[str]) -> list[Path]:
-    return [base.with_name(f"{base.name}.{format}") for format in formats]
-
-
 class FileOutput:
     """Grows as NAME.partial, which outlives any interruption, and is renamed once whole."""
 
     def __init__(self, path: Path, style: SubtitleStyle) -> None:
-        self._path, self._partial = path, path.with_name(f"{path.name}.partial")
+        self._path = path
+        self._partial = path.with_name(f"{path.name}.partial")
         self._writer = make_writer(path.suffix[1:], style)
         self._file: BinaryIO | None = None
 
@@ -98,6 +86,7 @@ class FileOutput:
             self._partial.replace(self._path)
 
     def abandon(self, so_far: Transcript) -> Path | None:
+        """End early, and return the file that keeps what was finished, if there is one."""
         if self._file is None:
             return None
         if not self._file.closed:

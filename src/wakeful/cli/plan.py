@@ -49,7 +49,7 @@ def _lines(graph: dict[str, Any]) -> list[str]:
     return [*lines, ""]
 
 
-def show_plan(model: str, as_json: bool, **placing: Any) -> None:
+def run(model: str, as_json: bool, **placing: Any) -> None:
     plans, figures = forecast(model, **placing)
     graphs = [_describe(plan) for plan in plans]
     graphs[-1]["modelled_whole"] = figures

@@ -22,7 +22,7 @@ from wakeful.speech.transcript import Transcript
 _OPENAI_BEAM_SIZE = 5  # what its scripts have in mind when they give only a patience
 
 
-def run(flags: dict[str, Any]) -> int:
+def run(**flags: Any) -> int:
     """Transcribe every input, and return the exit status."""
     style = SubtitleStyle(**{field.name: flags[field.name] for field in fields(SubtitleStyle)})
     destination = Destination(flags["output_dir"], _formats(flags, style), style, flags["verbose"])
@@ -51,10 +51,8 @@ def run(flags: dict[str, Any]) -> int:
     if not inputs:
         return FAILED if failures else 0
     spread = _on_a_cluster if flags["ray"] else _in_turn
-    with (
-        ProgressBar(flags["verbose"] is not False) as bar,
-        closing(spread(flags, inputs, options, bar)) as results,
-    ):
+    bar = ProgressBar(wanted=flags["verbose"] is not False)
+    with closing(bar), closing(spread(flags, inputs, options, bar)) as results:
         for item, own in results:
             try:
                 destination.receive(item, own, bar)

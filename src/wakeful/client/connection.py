@@ -2,9 +2,8 @@
 
 import json
 import os
-import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any
 
 import httpx
@@ -26,7 +25,7 @@ def error_from(fields: dict[str, Any]) -> WakefulError:
 
 class Connection:
     def __init__(self, address: str) -> None:
-        """A URL, HOST:PORT, a port, or the path of a Unix socket."""
+        """`address` is a URL, HOST:PORT, a port, or the path of a Unix socket."""
         address = address or str(defaults.PORT)
         self.address = address = f"127.0.0.1:{address}" if address.isdigit() else address
         is_url = address.startswith(("http://", "https://"))
@@ -60,51 +59,28 @@ class Connection:
             advice = "is `wakeful serve` running there?"
             raise ServerError(f"no answer from {self.address} ({cause}); {advice}") from error
 
-    def get(self, path: str) -> Any:
-        with self.reaching(ValueError):
-            return self._checked(self._client.get(path)).json()
-
-    def post(self, path: str, **content: Any) -> "Events":
+    def post(self, path: str, **content: Any) -> httpx.Response:
         with self.reaching():
             request = self._client.build_request("POST", path, **content)
-            return Events(self, self._checked(self._client.send(request, stream=True)))
-
-    def _checked(self, response: httpx.Response) -> httpx.Response:
-        if response.is_success:
-            return response
-        response.read()
+            response = self._client.send(request, stream=True)
+            if response.is_success:
+                return response
+            response.read()
         try:
             error = error_from(response.json()["error"])
         except (ValueError, LookupError, TypeError, AttributeError):
             error = ServerError(f"{self.address} answered with status {response.status_code}")
         raise error
 
-
-class Events:
-    """A response's server-sent events."""
-
-    def __init__(self, connection: Connection, response: httpx.Response) -> None:
-        self._connection, self._response = connection, response
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        try:
-            with self._connection.reaching(json.JSONDecodeError):
-                for line in self._response.iter_lines():
-                    if line == "data: [DONE]":
-                        return
-                    if line.startswith("data: "):
-                        if "error" in (fields := json.loads(line[6:])):
-                            raise error_from(fields["error"])
-                        yield fields
-            raise ServerError(f"{self._connection.address} stopped before it had finished")
-        finally:
-            self.close()
-
-    def close(self) -> None:
-        self._response.close()
-
-    def interrupt(self) -> None:
-        """From any thread. The daemon then gives the work up."""
-        with suppress(OSError):
-            stream = self._response.extensions["network_stream"]
-            stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+    def events(self, response: httpx.Response) -> Iterator[dict[str, Any]]:
+        """Read a response's server-sent events, and then close it."""
+        with closing(response), self.reaching(json.JSONDecodeError):
+            for line in response.iter_lines():
+                if line == "data: [DONE]":
+                    return
+                if line.startswith("data: "):
+                    fields = json.loads(line.removeprefix("data: "))
+                    if "error" in fields:
+                        raise error_from(fields["error"])
+                    yield fields
+        raise ServerError(f"{self.address} stopped before it had finished")

@@ -43,7 +43,8 @@ class RemoteLiveSession:
         settings |= {"transcription": transcription, "turn_detection": detection}
         self._send("session.update", session={"audio": {"input": settings}})
         self._changed = threading.Condition()
-        self._unanswered, self._unfinished, self._is_closed = 1, 0, False
+        self._unanswered, self._unfinished = 1, 0  # updates, and turns
+        self._is_closed = False
         threading.Thread(target=self._read, daemon=True).start()
 
     def feed(self, samples: Floats) -> None:
@@ -51,14 +52,14 @@ class RemoteLiveSession:
         self._send("input_audio_buffer.append", audio=base64.b64encode(levels.tobytes()).decode())
 
     def end_turn(self) -> None:
-        """The update's answer shows that the commit has been dealt with."""
+        """Commit the turn, and send an update whose answer shows that it has been dealt with."""
         with self._changed:
             self._unanswered += 1
         self._send("input_audio_buffer.commit")
         self._send("session.update", session={})
 
     def catch_up(self, wholly: bool = False) -> None:
-        """Short of that, the socket holds the sender back."""
+        """Wait for every turn's text if `wholly`. Otherwise the socket holds the sender back."""
         with self._changed:
             self._changed.wait_for(lambda: not wholly or not (self._unanswered or self._unfinished))
 

@@ -2,14 +2,17 @@
 
 import json
 import shutil
+import socket
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+import httpx
+
 from wakeful.client import wire
-from wakeful.client.connection import Connection, Events
+from wakeful.client.connection import Connection
 from wakeful.errors import AudioError
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
@@ -57,25 +60,31 @@ class RemoteSpeechModel:
             except OSError as error:
                 raise AudioError(f"cannot read <stream>: {error.strerror}") from error
             files = {"file": ("audio", source)}
-            events = self._connection.post("/wakeful/transcribe", data=form, files=files)
-        yield from wire.decode(events)
+            response = self._connection.post("/wakeful/transcribe", data=form, files=files)
+        yield from wire.decode(self._connection.events(response))
 
 
 class RemoteReply:
-    def __init__(self, events: Events) -> None:
-        self._events = events
+    def __init__(self, connection: Connection, response: httpx.Response) -> None:
+        self._connection, self._response = connection, response
         self._summary = Summary()  # until the text has been read
-        self.close, self.cancel = events.close, events.interrupt
+        self.close = response.close
 
     def __iter__(self) -> Iterator[str]:
-        for event in self._events:
-            if event.pop("type") == "text":
+        for event in self._connection.events(self._response):
+            if event["type"] == "text":
                 yield event["text"]
             else:
                 self._summary = Summary(**{name: event[name] for name in vars(self._summary)})
 
     def summary(self) -> Summary:
         return self._summary
+
+    def cancel(self) -> None:
+        """Break the connection, from any thread. The daemon then gives the work up."""
+        with suppress(OSError):
+            stream = self._response.extensions["network_stream"]
+            stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
 
 
 class RemoteChatModel:
@@ -85,4 +94,4 @@ class RemoteChatModel:
 
     def chat(self, messages: Messages, **options: object) -> RemoteReply:
         body = json.dumps({"model": self._model, "messages": messages, "options": options})
-        return RemoteReply(self._connection.post("/wakeful/chat", content=body))
+        return RemoteReply(self._connection, self._connection.post("/wakeful/chat", content=body))

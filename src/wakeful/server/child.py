@@ -6,7 +6,6 @@ import sys
 import threading
 
 from wakeful.errors import WakefulError
-from wakeful.server.daemon import Daemon
 from wakeful.server.run import serve
 from wakeful.server.settings import DaemonSettings
 
@@ -22,13 +21,13 @@ def main() -> None:
     parent = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # libraries print
 
-    def report(daemon: Daemon) -> None:
-        print(json.dumps(daemon.models()[0]), file=parent, flush=True)
+    def report(outcome: object) -> None:
+        print(json.dumps(outcome), file=parent, flush=True)
 
     try:
-        serve(DaemonSettings(**json.loads(sys.argv[1])), report)
+        serve(DaemonSettings(**json.loads(sys.argv[1])), lambda daemon: report(daemon.models()[0]))
     except (WakefulError, MemoryError) as error:
-        print(json.dumps({"error": str(error) or "out of memory"}), file=parent, flush=True)
+        report({"error": str(error) or "out of memory"})
     os._exit(0)
 
 

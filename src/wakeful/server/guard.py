@@ -29,7 +29,8 @@ class Guard:
         self._app, self._key = app, key
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not (refusal := self._refusal(scope)):
+        refusal = self._refusal(scope)
+        if not refusal:
             await self._app(scope, receive, send)
         elif scope["type"] == "websocket":
             await WebSocket(scope, receive, send).send_denial_response(error_response(refusal))

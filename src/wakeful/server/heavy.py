@@ -28,7 +28,8 @@ def _end(process: "subprocess.Popen[str]") -> None:
 
 
 def _describe(folder: Path) -> Description:
-    return language.describe(ModelConfig(read_json(path := folder / "config.json"), str(path)))
+    path = folder / "config.json"
+    return language.describe(ModelConfig(read_json(path), str(path)))
 
 
 class HeavyModel:
@@ -36,13 +37,14 @@ class HeavyModel:
         check_name(settings.heavy_device)
         self.name, self._settings = name, settings
         self.devices: list[str] = []  # none while it is released
-        self._lock, self._resources = threading.Lock(), ExitStack()
+        self._lock = threading.Lock()
+        self._resources = ExitStack()
         self._process: subprocess.Popen[str] | None = None
         self._timer: threading.Timer | None = None
         self._users = 0
 
     def fetch(self) -> None:
-        """At the start, so that no request causes a download or is the first to find a fault."""
+        """Download and check the model, so that no request waits for that or finds a fault."""
         self._folder = locate(self.name, {}, self._settings.model_dir, _describe).absolute()
         Checkpoint(self._folder).require(_describe(self._folder).graph.tensors)
 
@@ -101,8 +103,7 @@ class HeavyModel:
         outcome = json.loads(process.stdout.readline() or "{}")
         if "devices" not in outcome:
             self.release()
-            raise ServerError(
-                f"{self.name} did not load: {outcome.get('error', 'its process died')}"
-            )
+            cause = outcome.get("error", "its process died")
+            raise ServerError(f"{self.name} did not load: {cause}")
         self._process, self.devices = process, outcome["devices"]
         self._model = RemoteChatModel(own.socket, model=None)

@@ -1,5 +1,7 @@
 """What Prometheus is told. No label holds anything that a client chose."""
 
+from typing import Any
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 _BUCKETS = 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600
@@ -7,24 +9,16 @@ _BUCKETS = 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600
 
 class Metrics:
     def __init__(self) -> None:
-        self.registry = held = CollectorRegistry()
-        ProcessCollector(registry=held)
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        ours: dict[str, Any] = {"namespace": "wakeful", "registry": self.registry}
         self.requests = Counter(
-            "wakeful_requests",
-            "Requests; status 499 is a client that left",
-            ["route", "status"],
-            registry=held,
+            "requests", "Requests; status 499 is a client that left", ["route", "status"], **ours
         )
         self.seconds = Histogram(
-            "wakeful_request_seconds",
-            "Time to the last byte",
-            ["route"],
-            buckets=_BUCKETS,
-            registry=held,
+            "request_seconds", "Time to the last byte", ["route"], buckets=_BUCKETS, **ours
         )
-        self.audio = Counter("wakeful_audio_seconds", "Audio that was heard", registry=held)
-        self.tokens = Counter("wakeful_tokens", "Tokens", ["model", "kind"], registry=held)
-        self.in_flight = Gauge(
-            "wakeful_in_flight", "Requests and live sessions", ["kind"], registry=held
-        )
-        self.heavy = Gauge("wakeful_heavy_loaded", "Whether the heavy model is", registry=held)
+        self.audio = Counter("audio_seconds", "Audio that was heard", **ours)
+        self.tokens = Counter("tokens", "Tokens", ["model", "kind"], **ours)
+        self.in_flight = Gauge("in_flight", "Requests and live sessions", ["kind"], **ours)
+        self.heavy = Gauge("heavy_loaded", "Whether the heavy model is", **ours)

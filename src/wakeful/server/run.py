@@ -21,25 +21,22 @@ logger = logging.getLogger(__name__)
 
 
 def serve(settings: DaemonSettings, on_loaded: Callable[[Daemon], None] = lambda _: None) -> None:
-    """Until SIGTERM or Ctrl-C. Threads may still be at work, so the process should then end."""
+    """Serve until SIGTERM or Ctrl-C. Threads may still be at work, so then end the process."""
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes requests
     warnings.filterwarnings("ignore", "the reply ends here")  # the client is told so
-    notify = Notifier()
     with ExitStack() as resources:
         listeners = open_listeners(settings, resources)
-        names = [describe(s, "http") for s in listeners.http]
-        names += [describe(s, "wyoming") for s in listeners.wyoming]
+        names = (describe(sock, scheme) for scheme in listeners for sock in listeners[scheme])
         logger.info("Listening on %s", ", ".join(names))
-        asyncio.run(_live(settings, listeners, notify, on_loaded))
+        asyncio.run(_serve(settings, listeners, on_loaded))
 
 
-async def _live(
-    settings: DaemonSettings,
-    listeners: Listeners,
-    notify: Notifier,
-    on_loaded: Callable[[Daemon], None],
+async def _serve(
+    settings: DaemonSettings, listeners: Listeners, on_loaded: Callable[[Daemon], None]
 ) -> None:
-    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    notify = Notifier()
+    loop = asyncio.get_running_loop()
+    stopping = asyncio.Event()
     daemon = Daemon(settings, stopping.set)
     for number in (signal.SIGTERM, signal.SIGINT):
         try:
@@ -56,17 +53,17 @@ async def _live(
         daemon.loaded.set()
         daemon.restart_exit_timer()
         held = (f"{m['id']} on {', '.join(m['devices']) or 'demand'}" for m in daemon.models())
-        logger.info(status := f"Ready: {'; '.join(held)}")
+        status = f"Ready: {'; '.join(held)}"
+        logger.info(status)
         notify("READY=1", f"STATUS={status}")
         on_loaded(daemon)
 
-    handler, server = partial(serve_client, daemon), HttpServer(make_app(daemon), stopping)
-    wyoming = [await asyncio.start_server(handler, sock=sock) for sock in listeners.wyoming]
+    server = HttpServer(make_app(daemon), stopping)
+    handler = partial(serve_client, daemon)
+    wyoming = [await asyncio.start_server(handler, sock=sock) for sock in listeners["wyoming"]]
     notify("STATUS=Loading the models")
-    loading, serving = (
-        asyncio.create_task(load()),
-        asyncio.create_task(server.serve(listeners.http)),
-    )
+    loading = asyncio.create_task(load())
+    serving = asyncio.create_task(server.serve(listeners["http"]))
     await stopping.wait()
     notify("STOPPING=1")
     for listener in wyoming:

@@ -4,7 +4,6 @@ import os
 import socket
 import stat
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from wakeful.errors import OptionError, ServerError
@@ -15,11 +14,7 @@ from wakeful.weights.packed import cache_folder
 
 _BACKLOG = 512
 
-
-@dataclass
-class Listeners:
-    http: list[socket.socket] = field(default_factory=list)
-    wyoming: list[socket.socket] = field(default_factory=list)
+Listeners = dict[str, list[socket.socket]]  # by scheme: http or wyoming
 
 
 def describe(listener: socket.socket, scheme: str) -> str:
@@ -33,7 +28,7 @@ def _is_tcp(listener: socket.socket) -> bool:
     return listener.family in (socket.AF_INET, socket.AF_INET6)
 
 
-def _check_exposure(host: str, is_wyoming: bool, settings: DaemonSettings) -> None:
+def _check_exposure(host: str, settings: DaemonSettings, is_wyoming: bool) -> None:
     if is_loopback(host):
         return
     if is_wyoming and is_loopback(settings.wyoming_host):
@@ -41,9 +36,8 @@ def _check_exposure(host: str, is_wyoming: bool, settings: DaemonSettings) -> No
             f"Wyoming has no authentication; to offer it on {host}, give --wyoming-host"
         )
     if not is_wyoming and not settings.api_key:
-        raise OptionError(
-            f"listening on {host or 'every address'} needs --api-key or WAKEFUL_API_KEY"
-        )
+        where = host or "every address"
+        raise OptionError(f"listening on {where} needs --api-key or WAKEFUL_API_KEY")
 
 
 def _tcp(host: str, port: int, resources: ExitStack) -> socket.socket:
@@ -81,21 +75,22 @@ def _unlink(path: Path) -> None:
 
 
 def open_listeners(settings: DaemonSettings, resources: ExitStack) -> Listeners:
-    found = Listeners()
+    http: list[socket.socket] = []
+    wyoming: list[socket.socket] = []
     for name, listener in passed_sockets():
         if _is_tcp(listener):
-            _check_exposure(listener.getsockname()[0], name == "wyoming", settings)
-        (found.wyoming if name == "wyoming" else found.http).append(listener)
-    if not found.http:
+            _check_exposure(listener.getsockname()[0], settings, is_wyoming=name == "wyoming")
+        (wyoming if name == "wyoming" else http).append(listener)
+    if not http:
         path = settings.socket
         if settings.port is not None:
-            _check_exposure(settings.host, False, settings)
-            found.http.append(_tcp(settings.host, settings.port, resources))
+            _check_exposure(settings.host, settings, is_wyoming=False)
+            http.append(_tcp(settings.host, settings.port, resources))
         if path is None and hasattr(socket, "AF_UNIX"):
             folder = os.environ.get("XDG_RUNTIME_DIR") or cache_folder()
-            path = str(Path(folder, f"wakeful-{found.http[0].getsockname()[1]}.sock"))
+            path = str(Path(folder, f"wakeful-{http[0].getsockname()[1]}.sock"))
         if path:
-            found.http.append(_unix(Path(path).expanduser(), resources))
-    if settings.wyoming_port is not None and not found.wyoming:
-        found.wyoming.append(_tcp(settings.wyoming_host, settings.wyoming_port, resources))
-    return found
+            http.append(_unix(Path(path).expanduser(), resources))
+    if settings.wyoming_port is not None and not wyoming:
+        wyoming.append(_tcp(settings.wyoming_host, settings.wyoming_port, resources))
+    return {"http": http, "wyoming": wyoming}

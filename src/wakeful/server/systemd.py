@@ -10,7 +10,7 @@ _FIRST_DESCRIPTOR = 3
 
 
 def passed_sockets() -> list[tuple[str, socket.socket]]:
-    """Each with its FileDescriptorName. No child inherits them, nor the variables."""
+    """The sockets from systemd, by FileDescriptorName. No child inherits them or the variables."""
     owner, count, names = (os.environ.pop(f"LISTEN_{n}", "") for n in ("PID", "FDS", "FDNAMES"))
     if owner != str(os.getpid()):
         return []

@@ -43,15 +43,11 @@ def _info(daemon: Daemon) -> Event:
     else:
         family = registry.likely_family(name)
         languages = family.likely_languages(name)
-    common: dict[str, Any] = {"installed": True}
-    common["attribution"] = Attribution(family.author, family.url)
-    description = f"{family.name} {name}"
-    model = AsrModel(
-        name, description=description, version=None, languages=list(languages), **common
-    )
-    program = AsrProgram(
-        "wakeful", description="Wakeful", version=wakeful.__version__, models=[model], **common
-    )
+    credit = Attribution(family.author, family.url)
+    about: dict[str, Any] = {"attribution": credit, "installed": True, "version": None}
+    model = AsrModel(name, description=f"{family.name} {name}", languages=list(languages), **about)
+    about["version"] = wakeful.__version__
+    program = AsrProgram("wakeful", description="Wakeful", models=[model], **about)
     return Info(asr=[program]).event()
 
 
