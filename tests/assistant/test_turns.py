@@ -1,6 +1,6 @@
 """Turn-taking and history, with a stand-in for the language model."""
 
-from wakeful.assistant.turns import Answer, AnswerText, Assistant
+from wakeful.assistant.turns import AnswerDone, AnswerText, Assistant
 from wakeful.errors import ContextError
 from wakeful.speech.events import Notice
 from wakeful.text.chat_model import Summary
@@ -30,7 +30,7 @@ def test_the_phrase_alone_wakes_it_for_one_utterance():
     assistant = Assistant(Echo(), events.append, max_tokens=9, wake_phrase="computer")
     for turn, text in enumerate(["one", "Computer.", "", "two", "three"]):
         assistant.take_turn(turn, text)
-    assert events == [AnswerText(3, "two"), Answer(3, "two", ["cpu"])]
+    assert events == [AnswerText(3, "two"), AnswerDone(3, "two", ["cpu"])]
 
 
 def test_old_turns_are_dropped_and_an_overflow_starts_again():

@@ -66,7 +66,7 @@ def test_a_file_the_microphone_and_a_chat(page, shown):
     page.locator(".now", has_text="under the table").wait_for()  # as the player gets there
     page.evaluate("document.querySelector('audio').pause()")
 
-    page.select_option("#mind", SMOL)
+    page.select_option("#chat-model", SMOL)
     page.fill("#question", "What is the capital of France? Be brief.")
     page.click("#send")
     page.locator("#messages p", has_text="Paris").locator("small").wait_for()

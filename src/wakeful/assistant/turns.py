@@ -20,13 +20,13 @@ class AnswerText:
 
 
 @dataclass(frozen=True)
-class Answer:
+class AnswerDone:
     turn: int
     text: str  # all of it
     devices: list[str]
 
 
-AssistantEvent = AnswerText | Answer | Notice
+AssistantEvent = AnswerText | AnswerDone | Notice
 
 
 @dataclass
@@ -71,5 +71,5 @@ class Assistant:
             for piece in reply:
                 self.emit(AnswerText(turn, piece))
                 text += piece
-        self.emit(Answer(turn, text, reply.summary().devices))
+        self.emit(AnswerDone(turn, text, reply.summary().devices))
         self._history += [messages[-1], {"role": "assistant", "content": text}]

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from rich.cells import cell_len
 
-from wakeful.assistant.turns import Answer, AnswerText, AssistantEvent
+from wakeful.assistant.turns import AnswerDone, AnswerText, AssistantEvent
 from wakeful.cli.console import tell
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.speech.events import Notice
@@ -15,7 +15,7 @@ from wakeful.speech.live.events import Finished, Started, Stopped, Words
 
 _DIM, _PLAIN, _ERASE = "\x1b[2m", "\x1b[0m", "\r\x1b[K"
 _NAMES = {Started: "speech_started", Stopped: "speech_stopped", Words: "words", Finished: "final"}
-_NAMES |= {AnswerText: "answer_text", Answer: "answer"}
+_NAMES |= {AnswerText: "answer_text", AnswerDone: "answer"}
 
 Shown = Started | Stopped | Words | Finished | AssistantEvent
 
@@ -31,7 +31,7 @@ class Lines:
                 print_text(self._marker + without_terminal_commands(event.text))
                 if event.text:
                     self._marker = ""
-            case Answer():
+            case AnswerDone():
                 print_text("\n")
                 self._marker = Lines._marker
             case Notice():

@@ -12,11 +12,11 @@ async function showModels() {
   const place = ({ devices }) =>
     devices.length ? `on ${devices.join(", ")}` : status === "ready" ? "on demand" : "loading";
   byId("models").replaceChildren(...models.map((m) => element("li", {}, element("b", {}, m.id), ` ${place(m)}`)));
-  const minds = models.filter(({ role }) => role !== "speech").map(({ id }) => id);
+  const chatModels = models.filter(({ role }) => role !== "speech").map(({ id }) => id);
   for (const section of document.querySelectorAll("[data-needs]")) {
-    section.hidden = section.dataset.needs === "speech" ? minds.length === models.length : !minds.length;
+    section.hidden = section.dataset.needs === "speech" ? chatModels.length === models.length : !chatModels.length;
   }
-  if (!byId("mind").length) byId("mind").append(...["auto", ...minds].map((name) => new Option(name)));
+  if (!byId("chat-model").length) byId("chat-model").append(...["auto", ...chatModels].map((name) => new Option(name)));
   if (status !== "ready") setTimeout(refresh, 500);
 }
 
@@ -26,7 +26,7 @@ async function ask(content) {
   const log = byId("messages"), line = element("p", { dir: "auto" });
   const asked = { role: "user", content }, answer = { role: "assistant", content: "" };
   log.append(element("p", { className: "user", dir: "auto" }, content), line);
-  const body = JSON.stringify({ model: byId("mind").value, messages: [...messages, asked] });
+  const body = JSON.stringify({ model: byId("chat-model").value, messages: [...messages, asked] });
   try {
     for await (const event of events("/wakeful/chat", body, answering.signal)) {
       answer.content += event.text ?? "";
