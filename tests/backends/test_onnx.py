@@ -43,8 +43,12 @@ class OnnxRuntimeCpu(runtimes.OnnxRuntime):
 
 RUNTIMES = {
     "onnxruntime-cpu": OnnxRuntimeCpu,
+    # With VNNI it too would round an integer matmul's input again, unless its groups are off.
     "openvino-cpu": lambda: runtimes.OpenVino(
-        "CPU", INFERENCE_PRECISION_HINT="f32", INFERENCE_NUM_THREADS="1"
+        "CPU",
+        INFERENCE_PRECISION_HINT="f32",
+        INFERENCE_NUM_THREADS="1",
+        DYNAMIC_QUANTIZATION_GROUP_SIZE="0",
     ),
 }
 KINDS = ("layer_norm", "linear", "multi_linear", "conv1d", "attention", "cache", "chain", "shadow")
