@@ -61,8 +61,8 @@ def passages(folder: Path, text: str, count: int) -> np.ndarray:
     return np.reshape(tokens[:whole], (-1, PASSAGE_TOKENS))
 
 
-def log_probabilities(mind: wakeful.LanguageModel, passages: np.ndarray) -> np.ndarray:
-    logits = np.concatenate([mind.logits(passage[:-1]) for passage in passages])
+def log_probabilities(language_model: wakeful.LanguageModel, passages: np.ndarray) -> np.ndarray:
+    logits = np.concatenate([language_model.logits(passage[:-1]) for passage in passages])
     logits -= logits.max(axis=1, keepdims=True)
     logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
     return logits

@@ -60,9 +60,11 @@ def our_whisper(folder: Path, tokens: int, device: str, threads: int | None = No
 
 
 def our_decoding(folder: Path, tokens: int, device: str, threads: int | None = None) -> Work:
-    mind = wakeful.LanguageModel(folder, device, threads=threads, context_length=1024)
+    language_model = wakeful.LanguageModel(folder, device, threads=threads, context_length=1024)
     starts = iter(range(900))  # a new first token each time, so that nothing is cached
-    return lambda: list(mind.generate([next(starts), *range(1, _PROMPT)], tokens, ignore_eos=True))
+    return lambda: list(
+        language_model.generate([next(starts), *range(1, _PROMPT)], tokens, ignore_eos=True)
+    )
 
 
 def peer(folder: Path, tokens: int, device: str, is_speech: bool, **more: object) -> Work:

@@ -14,13 +14,13 @@ def main() -> None:
     parser.add_argument("--characters", type=command_line.at_least(1), default=13_000)
     parser.add_argument("--runs", type=command_line.at_least(1), default=5)
     options = parser.parse_args()
-    mind, turns = wakeful.LanguageModel(options.model), ([], [])
-    list(mind.chat("Hello", 2))
+    language_model, turns = wakeful.LanguageModel(options.model), ([], [])
+    list(language_model.chat("Hello", 2))
     for run in range(options.runs):
         messages = [{"role": "system", "content": f"{run}. {manual()[: options.characters]}"}]
         for replies, ask in zip(turns, ("What is a block?", "And what is a scope?"), strict=True):
             messages.append({"role": "user", "content": ask})
-            replies.append(mind.chat(messages, 32))
+            replies.append(language_model.chat(messages, 32))
             messages.append({"role": "assistant", "content": "".join(replies[-1])})
     first, second = (median(reply.first_token_seconds for reply in replies) for replies in turns)
     print(

@@ -7,10 +7,12 @@ from benchmarks.adapters import Generate, Settings
 
 
 def load(model: str, threads: int, context: int, settings: Settings) -> Generate:
-    mind = wakeful.LanguageModel(model, threads=threads, context_length=context, **settings)
+    language_model = wakeful.LanguageModel(
+        model, threads=threads, context_length=context, **settings
+    )
 
     def generate(tokens: list[int], count: int) -> Iterator[int]:
-        yield from (reply := mind.generate(tokens, count, ignore_eos=True))
+        yield from (reply := language_model.generate(tokens, count, ignore_eos=True))
         if reply.cached_tokens:
             raise RuntimeError("part of the prompt was cached, so this was no prefill")
 

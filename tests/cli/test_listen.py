@@ -44,7 +44,7 @@ def test_listen_reads_each_kind_of_input_and_uses_a_daemon(daemon, kind):
     assert wakeful("listen", *flags, "--server", address, sound=sound) == f"{TEXTS['command']}\n"
 
 
-@pytest.mark.parametrize("is_remote", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.parametrize("is_remote", [False, True])
 def test_only_what_begins_with_the_wake_phrase_is_answered(caller, daemon, is_remote):
     where = ["--server", daemon.url] if is_remote else ["--model", "tiny"]
     flags = "--json", "--answer", "--llm", caller, "--wake-phrase", "thank you", "--max-tokens", 1

@@ -42,7 +42,7 @@ class Accelerator:
     open: Opener
     # Whether `auto` should try it. This loads nothing, so that other machines start as quickly.
     may_be_here: Callable[[], bool] = lambda: False
-    floats: tuple[str, ...] = ("f16",)  # the precisions in which it runs Whisper
+    floats: tuple[str, ...] = ("f16",)  # the precisions in which it runs speech
     for_text: tuple[str, ...] = ("int8", "int4")
     # It accepts every op, so it needs no static scales and can have the CPU's role beside an NPU.
     takes_whole_models: bool = False

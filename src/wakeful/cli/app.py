@@ -71,128 +71,95 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
+    version: bool = Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
 ) -> None:
     pass
 
 
 @app.command()
 def transcribe(
-    inputs: Annotated[
-        list[str],
-        Argument(metavar="FILE_OR_FOLDER...", help="Audio or video; - is standard input."),
-    ],
+    inputs: list[str] = Argument(
+        metavar="FILE_OR_FOLDER...", help="Audio or video; - is standard input."
+    ),
     model: Model = None,
     language: Language = None,
     languages: Languages = None,
-    multilingual: Annotated[
-        bool, Option("--multilingual", help="Detect any language per utterance.")
-    ] = False,
-    task: Annotated[str, Option(help="transcribe, or translate into English.")] = "transcribe",
-    output_format: Annotated[
-        str | None,
-        Option("--output-format", "-f", help="txt (the default), srt, vtt, tsv, json or all."),
-    ] = None,
-    output_dir: Annotated[
-        Path | None, Option("--output-dir", "-o", help="Write files here, not to standard output.")
-    ] = None,
-    skip_existing: Annotated[
-        bool, Option("--skip-existing", help="Skip inputs whose outputs exist.")
-    ] = False,
-    verbose: Annotated[
-        bool | None, Option(help="Print segments with their times, or show no progress at all.")
-    ] = None,
-    word_timestamps: Annotated[bool, Option(help="Time each word.")] = False,
-    max_line_width: Annotated[int | None, Option(help="Characters in a subtitle line.")] = None,
-    max_line_count: Annotated[int | None, Option(help="Lines in a subtitle.")] = None,
-    max_words_per_line: Annotated[int | None, Option(help="Words in a subtitle line.")] = None,
-    highlight_words: Annotated[bool, Option(help="Underline each word as it is spoken.")] = False,
-    prepend_punctuations: Annotated[
-        str | None, Option(help="Marks that join the next word.")
-    ] = None,
-    append_punctuations: Annotated[
-        str | None, Option(help="Marks that join the word before.")
-    ] = None,
-    track: Annotated[int | None, Option(help="Which audio track, counted from 0.")] = None,
-    split_channels: Annotated[
-        bool, Option("--split-channels", help="One speaker per channel.")
-    ] = False,
-    clip_timestamps: Annotated[
-        str | None, Option(help="Only these seconds: start,end,start,...")
-    ] = None,
-    vad: Annotated[bool, Option(help="Find speech with voice activity detection.")] = True,
+    multilingual: bool = Option(False, "--multilingual", help="Detect any language per utterance."),
+    task: str = Option("transcribe", help="transcribe, or translate into English."),
+    output_format: str | None = Option(
+        None, "--output-format", "-f", help="txt (the default), srt, vtt, tsv, json or all."
+    ),
+    output_dir: Path | None = Option(
+        None, "--output-dir", "-o", help="Write files here, not to standard output."
+    ),
+    skip_existing: bool = Option(False, "--skip-existing", help="Skip inputs whose outputs exist."),
+    verbose: bool | None = Option(
+        None, help="Print segments with their times, or show no progress at all."
+    ),
+    word_timestamps: bool = Option(False, help="Time each word."),
+    max_line_width: int | None = Option(None, help="Characters in a subtitle line."),
+    max_line_count: int | None = Option(None, help="Lines in a subtitle."),
+    max_words_per_line: int | None = Option(None, help="Words in a subtitle line."),
+    highlight_words: bool = Option(False, help="Underline each word as it is spoken."),
+    prepend_punctuations: str | None = Option(None, help="Marks that join the next word."),
+    append_punctuations: str | None = Option(None, help="Marks that join the word before."),
+    track: int | None = Option(None, help="Which audio track, counted from 0."),
+    split_channels: bool = Option(False, "--split-channels", help="One speaker per channel."),
+    clip_timestamps: str | None = Option(None, help="Only these seconds: start,end,start,..."),
+    vad: bool = Option(True, help="Find speech with voice activity detection."),
     vad_threshold: VadThreshold = 0.5,
-    initial_prompt: Annotated[
-        str | None, Option(help="Text that the first window follows.")
-    ] = None,
-    carry_initial_prompt: Annotated[bool, Option(help="Give the prompt to every window.")] = False,
-    condition_on_previous_text: Annotated[
-        bool, Option(help="Give each window the text before it. Slower: windows run in turn.")
-    ] = False,
-    vocabulary: Annotated[
-        Path | None, Option(help="A file of names and jargon, one to a line.")
-    ] = None,
-    term: Annotated[
-        list[str] | None, Option(help="One more name or term; may be repeated.")
-    ] = None,
+    initial_prompt: str | None = Option(None, help="Text that the first window follows."),
+    carry_initial_prompt: bool = Option(False, help="Give the prompt to every window."),
+    condition_on_previous_text: bool = Option(
+        False, help="Give each window the text before it. Slower: windows run in turn."
+    ),
+    vocabulary: Path | None = Option(None, help="A file of names and jargon, one to a line."),
+    term: list[str] | None = Option(None, help="One more name or term; may be repeated."),
     beam_size: BeamSize = None,
-    patience: Annotated[
-        float | None, Option(help="Finish this many times the beam's size.")
-    ] = None,
-    length_penalty: Annotated[
-        float | None, Option(help="From 0 to 1; by default, rank by mean.")
-    ] = None,
-    best_of: Annotated[int, Option(help="Samples drawn at each temperature above 0.")] = 5,
-    seed: Annotated[int, Option(help="For sampling.")] = 0,
-    temperature: Annotated[float, Option(help="The first temperature to try.")] = 0.0,
-    temperature_increment_on_fallback: Annotated[float, Option(help="0 turns fallback off.")] = 0.2,
-    compression_ratio_threshold: Annotated[
-        str, Option(metavar="FLOAT|None", help="Above it, text is too repetitive.")
-    ] = "2.4",
-    logprob_threshold: Annotated[
-        str, Option(metavar="FLOAT|None", help="Below it, text is too unsure.")
-    ] = "-1",
-    no_speech_threshold: Annotated[
-        str, Option(metavar="FLOAT|None", help="Above it, unsure text is silence.")
-    ] = "0.6",
-    hallucination_silence_threshold: Annotated[
-        float | None,
-        Option(help="Drop implausible segments between silences this many seconds long."),
-    ] = None,
-    suppress_tokens: Annotated[
-        str, Option(help="Token ids to ban; -1 is the non-speech symbols.")
-    ] = "-1",
-    suppress_blank: Annotated[bool, Option(help="Ban a blank first token.")] = True,
-    no_repeat_ngram_size: Annotated[int, Option(help="Ban repeats of this many tokens.")] = 0,
-    without_timestamps: Annotated[
-        bool, Option("--without-timestamps", help="One segment per window.")
-    ] = False,
+    patience: float | None = Option(None, help="Finish this many times the beam's size."),
+    length_penalty: float | None = Option(None, help="From 0 to 1; by default, rank by mean."),
+    best_of: int = Option(5, help="Samples drawn at each temperature above 0."),
+    seed: int = Option(0, help="For sampling."),
+    temperature: float = Option(0.0, help="The first temperature to try."),
+    temperature_increment_on_fallback: float = Option(0.2, help="0 turns fallback off."),
+    compression_ratio_threshold: str = Option(
+        "2.4", metavar="FLOAT|None", help="Above it, text is too repetitive."
+    ),
+    logprob_threshold: str = Option(
+        "-1", metavar="FLOAT|None", help="Below it, text is too unsure."
+    ),
+    no_speech_threshold: str = Option(
+        "0.6", metavar="FLOAT|None", help="Above it, unsure text is silence."
+    ),
+    hallucination_silence_threshold: float | None = Option(
+        None, help="Drop implausible segments between silences this many seconds long."
+    ),
+    suppress_tokens: str = Option("-1", help="Token ids to ban; -1 is the non-speech symbols."),
+    suppress_blank: bool = Option(True, help="Ban a blank first token."),
+    no_repeat_ngram_size: int = Option(0, help="Ban repeats of this many tokens."),
+    without_timestamps: bool = Option(
+        False, "--without-timestamps", help="One segment per window."
+    ),
     device: Device = "auto",
     decode_device: DecodeDevice = None,
     precision: Precision = None,
     threads: Threads = None,
     batch_size: BatchSize = None,
-    pooled_padding: Annotated[
-        bool | None, Option(help="Make a short window cost what its length costs. On for int8.")
-    ] = None,
-    draft_model: Annotated[
-        str | None, Option(help="A smaller speech model that proposes tokens.")
-    ] = None,
+    pooled_padding: bool | None = Option(
+        None, help="Make a short window cost what its length costs. On for int8."
+    ),
+    draft_model: str | None = Option(None, help="A smaller speech model that proposes tokens."),
     model_dir: ModelDir = None,
     trace: Trace = None,
     server: Server = None,
-    ray: Annotated[
-        str | None,
-        Option(
-            metavar="ADDRESS", help="Spread the files over a Ray cluster; local starts one here."
-        ),
-    ] = None,
-    fp16: Annotated[
-        bool,
-        Option(help="For openai-whisper's scripts. It is a GPU's default, and a CPU has none."),
-    ] = False,
+    ray: str | None = Option(
+        None, metavar="ADDRESS", help="Spread the files over a Ray cluster; local starts one here."
+    ),
+    fp16: bool = Option(
+        False, help="For openai-whisper's scripts. It is a GPU's default, and a CPU has none."
+    ),
 ) -> None:
     """Transcribe recordings."""
     raise typer.Exit(_run("transcribe", locals()))
@@ -200,44 +167,39 @@ def transcribe(
 
 @app.command()
 def chat(
-    prompt: Annotated[
-        str | None,
-        Argument(help="Piped text is added after it. With neither, a conversation starts."),
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option(
-            help="A Llama, Qwen or LFM2: a Hugging Face id, or a folder.",
-            show_default=defaults.LANGUAGE_MODEL,
-        ),
-    ] = None,
-    system: Annotated[str | None, Option(help="The system prompt.")] = None,
-    max_tokens: Annotated[int | None, Option(help="The longest answer.")] = None,
-    temperature: Annotated[
-        float | None, Option(help="0 is greedy. Sampling defaults to the checkpoint's advice.")
-    ] = None,
-    top_k: Annotated[int | None, Option(help="Draw from this many tokens; 0 is all.")] = None,
-    top_p: Annotated[float | None, Option(help="Draw from this much of the probability.")] = None,
-    min_p: Annotated[
-        float | None, Option(help="Drop tokens under this share of the best one's probability.")
-    ] = None,
-    repetition_penalty: Annotated[
-        float | None, Option(help="Above 1, tokens already seen are less likely.")
-    ] = None,
-    seed: Annotated[int | None, Option(help="Makes sampling repeatable.")] = None,
-    stop: Annotated[
-        list[str] | None, Option(help="End the answer before this text; may be repeated.")
-    ] = None,
-    prompt_lookup: Annotated[
-        bool, Option("--prompt-lookup", help="Draft from the prompt. Quick when answers quote it.")
-    ] = False,
-    draft_model: Annotated[str | None, Option(help="A smaller model that proposes tokens.")] = None,
-    context_length: Annotated[
-        int | None, Option(help="In tokens. By default the model's own, up to 8,192.")
-    ] = None,
-    stats: Annotated[
-        bool, Option("--stats", help="Show the time to the first token, and both rates.")
-    ] = False,
+    prompt: str | None = Argument(
+        None, help="Piped text is added after it. With neither, a conversation starts."
+    ),
+    model: str | None = Option(
+        None,
+        help="A Llama, Qwen or LFM2: a Hugging Face id, or a folder.",
+        show_default=defaults.LANGUAGE_MODEL,
+    ),
+    system: str | None = Option(None, help="The system prompt."),
+    max_tokens: int | None = Option(None, help="The longest answer."),
+    temperature: float | None = Option(
+        None, help="0 is greedy. Sampling defaults to the checkpoint's advice."
+    ),
+    top_k: int | None = Option(None, help="Draw from this many tokens; 0 is all."),
+    top_p: float | None = Option(None, help="Draw from this much of the probability."),
+    min_p: float | None = Option(
+        None, help="Drop tokens under this share of the best one's probability."
+    ),
+    repetition_penalty: float | None = Option(
+        None, help="Above 1, tokens already seen are less likely."
+    ),
+    seed: int | None = Option(None, help="Makes sampling repeatable."),
+    stop: list[str] | None = Option(None, help="End the answer before this text; may be repeated."),
+    prompt_lookup: bool = Option(
+        False, "--prompt-lookup", help="Draft from the prompt. Quick when answers quote it."
+    ),
+    draft_model: str | None = Option(None, help="A smaller model that proposes tokens."),
+    context_length: int | None = Option(
+        None, help="In tokens. By default the model's own, up to 8,192."
+    ),
+    stats: bool = Option(
+        False, "--stats", help="Show the time to the first token, and both rates."
+    ),
     device: Device = "auto",
     decode_device: DecodeDevice = None,
     precision: Precision = None,
@@ -252,30 +214,25 @@ def chat(
 
 @app.command()
 def listen(
-    source: Annotated[
-        str | None,
-        Argument(metavar="[-]", help="Standard input, which is also used if it is piped."),
-    ] = None,
+    source: str | None = Argument(
+        None, metavar="[-]", help="Standard input, which is also used if it is piped."
+    ),
     model: Model = None,
     language: Language = None,
     languages: Languages = None,
-    initial_prompt: Annotated[str | None, Option(help="Text that each utterance follows.")] = None,
-    microphone: Annotated[str | None, Option(help="Its number, or a part of its name.")] = None,
-    rate: Annotated[
-        int | None, Option(help="Of raw 16-bit mono samples; by default, 16000.")
-    ] = None,
-    silence: Annotated[float, Option(help="The seconds of it that end an utterance.")] = 0.5,
+    initial_prompt: str | None = Option(None, help="Text that each utterance follows."),
+    microphone: str | None = Option(None, help="Its number, or a part of its name."),
+    rate: int | None = Option(None, help="Of raw 16-bit mono samples; by default, 16000."),
+    silence: float = Option(0.5, help="The seconds of it that end an utterance."),
     vad_threshold: VadThreshold = 0.5,
-    answer: Annotated[
-        bool, Option("--answer", help="Hand each utterance to a language model.")
-    ] = False,
-    wake_phrase: Annotated[str | None, Option(help="Answer only what begins with this.")] = None,
-    llm: Annotated[
-        str | None, Option(help="The model that answers.", show_default=defaults.LANGUAGE_MODEL)
-    ] = None,
-    system: Annotated[str | None, Option(help="Its system prompt.")] = None,
-    max_tokens: Annotated[int, Option(help="The longest answer.")] = 200,
-    as_json: Annotated[bool, Option("--json", help="Write an event a line, for programs.")] = False,
+    answer: bool = Option(False, "--answer", help="Hand each utterance to a language model."),
+    wake_phrase: str | None = Option(None, help="Answer only what begins with this."),
+    llm: str | None = Option(
+        None, help="The model that answers.", show_default=defaults.LANGUAGE_MODEL
+    ),
+    system: str | None = Option(None, help="Its system prompt."),
+    max_tokens: int = Option(200, help="The longest answer."),
+    as_json: bool = Option(False, "--json", help="Write an event a line, for programs."),
     device: Device = "auto",
     decode_device: DecodeDevice = None,
     precision: Precision = None,
@@ -290,40 +247,39 @@ def listen(
 
 @app.command()
 def serve(
-    host: Annotated[str, Option(help="Any but a loopback address needs an API key.")] = "127.0.0.1",
-    port: Annotated[int, Option(help="For HTTP; 0 takes any that is free.")] = defaults.PORT,
-    socket: Annotated[
-        str | None,
-        Option(help="A Unix socket's path; by default, $XDG_RUNTIME_DIR/wakeful-PORT.sock."),
-    ] = None,
-    wyoming_port: Annotated[int | None, Option(help="For Home Assistant, usually 10300.")] = None,
-    wyoming_host: Annotated[
-        str, Option(help="Wyoming has no authentication: whoever can reach it can use it.")
-    ] = "127.0.0.1",
-    api_key: Annotated[
-        str | None, Option(envvar="WAKEFUL_API_KEY", help="What clients of the port must send.")
-    ] = None,
-    model: Annotated[str, Option(help="The speech model, or none.")] = defaults.SPEECH_MODEL,
-    llm: Annotated[str | None, Option(help="A language model that stays loaded.")] = None,
-    heavy_llm: Annotated[str | None, Option(help="One that is loaded on demand.")] = None,
-    heavy_device: Annotated[str, Option(help="The heavy model's device.")] = "auto",
-    heavy_precision: Annotated[str | None, Option(help="The heavy model's precision.")] = None,
-    heavy_idle: Annotated[
-        float, Option(help="The idle seconds after which it is released.")
-    ] = defaults.HEAVY_IDLE_SECONDS,
+    host: str = Option("127.0.0.1", help="Any but a loopback address needs an API key."),
+    port: int = Option(defaults.PORT, help="For HTTP; 0 takes any that is free."),
+    socket: str | None = Option(
+        None, help="A Unix socket's path; by default, $XDG_RUNTIME_DIR/wakeful-PORT.sock."
+    ),
+    wyoming_port: int | None = Option(None, help="For Home Assistant, usually 10300."),
+    wyoming_host: str = Option(
+        "127.0.0.1", help="Wyoming has no authentication: whoever can reach it can use it."
+    ),
+    api_key: str | None = Option(
+        None, envvar="WAKEFUL_API_KEY", help="What clients of the port must send."
+    ),
+    model: str = Option(defaults.SPEECH_MODEL, help="The speech model, or none."),
+    llm: str | None = Option(None, help="A language model that stays loaded."),
+    heavy_llm: str | None = Option(None, help="One that is loaded on demand."),
+    heavy_device: str = Option("auto", help="The heavy model's device."),
+    heavy_precision: str | None = Option(None, help="The heavy model's precision."),
+    heavy_idle: float = Option(
+        defaults.HEAVY_IDLE_SECONDS, help="The idle seconds after which it is released."
+    ),
     device: Device = "auto",
     decode_device: DecodeDevice = None,
-    precision: Annotated[str | None, Option(help="The speech model's precision.")] = None,
-    llm_precision: Annotated[str | None, Option(help="The resident language model's.")] = None,
-    context_length: Annotated[int | None, Option(help="The resident language model's.")] = None,
+    precision: str | None = Option(None, help="The speech model's precision."),
+    llm_precision: str | None = Option(None, help="The resident language model's."),
+    context_length: int | None = Option(None, help="The resident language model's."),
     threads: Threads = None,
-    queue_size: Annotated[
-        int, Option(help="The requests that may be under way; more get a 429.")
-    ] = defaults.QUEUE_SIZE,
-    exit_after: Annotated[
-        float | None, Option(help="End after this many idle seconds, for socket activation.")
-    ] = None,
-    model_dir: Annotated[str | None, Option(help="Where downloaded models are kept.")] = None,
+    queue_size: int = Option(
+        defaults.QUEUE_SIZE, help="The requests that may be under way; more get a 429."
+    ),
+    exit_after: float | None = Option(
+        None, help="End after this many idle seconds, for socket activation."
+    ),
+    model_dir: str | None = Option(None, help="Where downloaded models are kept."),
 ) -> None:
     """Keep the models loaded. It serves OpenAI's clients, Home Assistant and a browser."""
     flags: dict[str, Any] = locals() | {"model": None if model == "none" else model}
@@ -339,11 +295,10 @@ def serve(
 
 @app.command()
 def bench(
-    recording: Annotated[
-        Path | None,
-        Argument(help="What to transcribe; by default, some minutes of synthetic speech."),
-    ] = None,
-    model: Annotated[str, Option(help="A speech model or a language model.")] = "base",
+    recording: Path | None = Argument(
+        None, help="What to transcribe; by default, some minutes of synthetic speech."
+    ),
+    model: str = Option("base", help="A speech model or a language model."),
     language: Language = None,
     precision: Precision = None,
     threads: Threads = None,
@@ -358,13 +313,12 @@ def bench(
 @app.command()
 def devices(
     as_json: Json = False,
-    report: Annotated[
-        bool, Option("--report", help="Print all that a bug report about an NPU needs.")
-    ] = False,
-    compile: Annotated[
-        bool,
-        Option("--compile", help="Compile every xdna design. It needs the toolchain, and no NPU."),
-    ] = False,
+    report: bool = Option(
+        False, "--report", help="Print all that a bug report about an NPU needs."
+    ),
+    compile: bool = Option(
+        False, "--compile", help="Compile every xdna design. It needs the toolchain, and no NPU."
+    ),
 ) -> None:
     """Test each device, and say what to do about a missing one."""
     _run("devices", locals())
@@ -372,7 +326,7 @@ def devices(
 
 @app.command()
 def plan(
-    model: Annotated[str, Argument(help="A speech model or a language model.")],
+    model: str = Argument(help="A speech model or a language model."),
     device: Device = "auto",
     decode_device: DecodeDevice = None,
     precision: Precision = None,
@@ -385,13 +339,13 @@ def plan(
 
 @app.command()
 def calibrate(
-    model: Annotated[str, Argument(help="A language model.")] = defaults.LANGUAGE_MODEL,
-    text: Annotated[
-        Path | None, Option(help="A file of text like your prompts; by default, a built-in one.")
-    ] = None,
-    budget: Annotated[
-        float, Option(help="The KL divergence that dropping shadow products may add.")
-    ] = defaults.PRUNING_BUDGET,
+    model: str = Argument(defaults.LANGUAGE_MODEL, help="A language model."),
+    text: Path | None = Option(
+        None, help="A file of text like your prompts; by default, a built-in one."
+    ),
+    budget: float = Option(
+        defaults.PRUNING_BUDGET, help="The KL divergence that dropping shadow products may add."
+    ),
     threads: Threads = None,
 ) -> None:
     """Find a language model's static scales for an NPU. Its first use there does this by itself."""
@@ -400,13 +354,12 @@ def calibrate(
 
 @app.command()
 def models(
-    remove: Annotated[
-        list[str] | None, Option(help="Delete a model's download and cache; may be repeated.")
-    ] = None,
-    clear_cache: Annotated[
-        bool,
-        Option("--clear-cache", help="Delete packed weights, compiled graphs and calibrations."),
-    ] = False,
+    remove: list[str] | None = Option(
+        None, help="Delete a model's download and cache; may be repeated."
+    ),
+    clear_cache: bool = Option(
+        False, "--clear-cache", help="Delete packed weights, compiled graphs and calibrations."
+    ),
     model_dir: ModelDir = None,
     as_json: Json = False,
 ) -> None:
