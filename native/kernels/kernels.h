@@ -33,10 +33,10 @@ constexpr int kInt4Limit = 32;  // also the offset that makes a level unsigned
 constexpr int kPanel = 16;
 constexpr int kStrip = 64;
 
-enum class Activation : int { kNone, kGelu, kRelu, kGate };
+enum class Activation : int { kNone, kGelu, kRelu, kSilu, kSiluGate, kSigmoidGate };
 
 // out = activation(rows x matrix + bias) + residual, for columns [begin, end).
-// With kGate, out = (rows x matrix + bias) * silu(residual).
+// With a gate, out = (rows x matrix + bias) * silu(residual), or * sigmoid(residual).
 struct Product {
   const void* rows;  // f32, or records made by quantize_row
   size_t row_bytes;
@@ -92,6 +92,23 @@ struct IntegerHead {
 };
 constexpr int kQueryTile = 32;
 
+// One head's table of distances, in the order of the key's row less the query's. A record is int8
+// [padded_size], rotated as keys are; the f32 scale; int32 [padded_size / 64] that cancel the
+// queries' offset in short sums, and as many for long sums; and the f32 bias, in units of log 2.
+struct DistanceTable {
+  const uint8_t* centre;  // the record of distance zero
+};
+// Records of zeros at each end of the table, which whole tiles of queries reach into.
+constexpr int kDistanceMargin = 2 * kQueryTile;
+
+// One head of f32 attention with distances. A table's row is head_size floats and then the bias.
+struct FloatHead {
+  size_t stride;
+  int key_count;
+  int head_size;
+  const float *queries, *keys, *values, *centre;
+};
+
 struct Kernels {
   const char* name;
   int tile_rows, tile_columns;  // of an integer product
@@ -117,6 +134,9 @@ struct Kernels {
   // Rounds x / divisor to a whole number within the limit, and multiplies that by `step`.
   void (*round_to_steps)(const float* x, int width, float divisor, float limit, float step,
                          float* out);
+  // out = activation(bias + the sum of sources[t] * weights[t]).
+  void (*depthwise)(const float* const* sources, const float* const* weights, int taps, int width,
+                    const float* bias, Activation, float* out);
   void (*magnitude)(const float* x, int width, bool squared, float* out);
   void (*lstm_cell)(const float* gates, int width, float* hidden, float* cell);
   // The largest x[i] + factor * slack[i] in each run of 16. `slack` may be null.
@@ -137,6 +157,13 @@ struct Kernels {
   // `workspace` holds 2 * kQueryTile * padded_size floats.
   void (*attend_integer)(const IntegerHead&, const float* queries, int count, float* workspace,
                          float* out);
+
+  // For all the window's queries. `workspace` holds kQueryTile * (2 * padded_size + key_count +
+  // 2 * kKeyBlock) floats.
+  void (*attend_relative)(const IntegerHead&, const DistanceTable&, const float* queries,
+                          float* workspace, float* out);
+  // For one query. `weights` holds key_count floats.
+  void (*attend_relative_f32)(const FloatHead&, int query, float* weights, float* out);
 
   // Each returns the operations done, or the bytes read.
   double (*peak_f32)(int rounds, float* sink);

@@ -22,6 +22,7 @@ namespace {
 #include "kernels/generic/multiply.h"
 #include "kernels/generic/cached_attention.h"
 #include "kernels/generic/integer_attention.h"
+#include "kernels/generic/relative_attention.h"
 #include "kernels/generic/peak.h"
 // clang-format on
 
@@ -42,6 +43,7 @@ extern const Kernels kKernels = {
     gate,
     add_scaled,
     round_to_steps,
+    depthwise,
     magnitude,
     lstm_cell,
     panel_maxima,
@@ -51,6 +53,8 @@ extern const Kernels kKernels = {
     attention_weights,
     prepare_head,
     attend_integer,
+    attend_relative,
+    attend_relative_f32,
     peak_f32,
     peak_i8,
     peak_read,

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ops/op.h"
+#include "ops/heads.h"
 
 namespace wakeful {
 namespace {
 
-constexpr int kMaxHeadSize = 1024, kMaxHeads = 1024, kMaxLayers = 1024;
+constexpr int kMaxLayers = 1024;
 
 CacheHead head_layout(int head_size, int entry_bytes) {
   require(entry_bytes != 3, "a cache entry takes 1, 2 or 4 bytes");
@@ -250,25 +250,11 @@ class Attention : public Op {
   }
 
   void run_integer(const Call& call) const {
-    const int size = round_up(head_size_, kGroup);
-    const size_t keys = round_up(call.rows, kKeyBlock), key_bytes = record_bytes(size);
-    const size_t head_bytes = keys * (key_bytes + size + sizeof(float)) + 2 * size * sizeof(float);
-    uint8_t* memory = call.caller.shared[0].reserve<uint8_t>(heads_ * head_bytes);
+    const IntegerHeadLayout layout(call.rows, head_size_);
+    const size_t size = layout.size, keys = layout.keys;
+    uint8_t* memory = call.caller.shared[0].reserve<uint8_t>(heads_ * layout.bytes);
     const auto head_at = [&](int index) {
-      uint8_t* records = memory + index * head_bytes;
-      int8_t* values = reinterpret_cast<int8_t*>(records + keys * key_bytes);
-      float* bias = reinterpret_cast<float*>(values + keys * size);
-      return IntegerHead{size_t(out_.width),
-                         call.rows,
-                         head_size_,
-                         size,
-                         signs_,
-                         records,
-                         key_bytes,
-                         bias,
-                         values,
-                         bias + keys,
-                         bias + keys + size};
+      return layout.at(memory + index * layout.bytes, out_.width, signs_);
     };
     call.parallel(heads_, [&](int index, Worker& worker) {
       const int at = index * head_size_;

@@ -13,7 +13,7 @@ class Linear : public Op {
   explicit Linear(NodeReader& node)
       : x_(node.floats()),
         format_(Format(node.integer(0, 2))),
-        activation_(Activation(node.integer(0, 2))),
+        activation_(Activation(node.integer(0, 3))),
         input_(node, x_.width, format_ != Format::kF32) {
     axis = x_.axis;
     do {
@@ -53,13 +53,14 @@ class Linear : public Op {
   int columns_ = 0;
 };
 
-// silu(x G') * (x U').
+// silu(x G') * (x U'), or the same with a sigmoid.
 class GatedLinear : public Op {
  public:
   explicit GatedLinear(NodeReader& node)
       : x_(node.floats()),
         out_(node.float_output(x_.axis)),
         format_(Format(node.integer(0, 2))),
+        gating_(node.integer(0, 1) ? Activation::kSigmoidGate : Activation::kSiluGate),
         input_(node, x_.width, format_ != Format::kF32),
         gate_(node, format_, input_.depth(), out_.width),
         up_(node, format_, input_.depth(), out_.width) {
@@ -75,7 +76,7 @@ class GatedLinear : public Op {
       for (int begin = first; begin < last; begin += span) {
         const int end = std::min(last, begin + span);
         gate_.multiply(call.kernels, x, begin, end, out, out_.width);
-        up_.multiply(call.kernels, x, begin, end, out, out_.width, Activation::kGate, out);
+        up_.multiply(call.kernels, x, begin, end, out, out_.width, gating_, out);
       }
     });
   }
@@ -85,6 +86,7 @@ class GatedLinear : public Op {
 
   Value x_, out_;
   Format format_;
+  Activation gating_;
   MatrixInput input_;
   Matrix gate_, up_;
 };

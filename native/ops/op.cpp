@@ -108,6 +108,9 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"narrow", make_narrow},
       {"join", make_join},
       {"logits", make_logits},
+      {"depthwise_conv", make_depthwise_conv},
+      {"relative_attention", make_relative_attention},
+      {"transducer", make_transducer},
       {"top_tokens", make_top_tokens},
   };
   const auto factory = factories.find(node.op);

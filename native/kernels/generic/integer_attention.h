@@ -55,7 +55,9 @@ void centre(const IntegerHead& head, float* rows, float* means) {
 
 void quantize_head_rows(const IntegerHead& head, float* rows, int count, int offset,
                         uint8_t* records) {
-  const auto quantize = head.padded_size == 64 ? quantize_rows<64> : quantize_rows<0>;
+  const auto quantize = head.padded_size == 64    ? quantize_rows<64>
+                        : head.padded_size == 128 ? quantize_rows<128>
+                                                  : quantize_rows<0>;
   quantize(rows, count, head.padded_size, head.signs, offset, records, head.key_bytes);
 }
 
@@ -147,6 +149,7 @@ struct QueryTile {
   float* mixed;     // [padded_size][query]
   uint8_t* levels;  // QueryColumns
   Vec scales[kQueryVectors], peaks[kQueryVectors], totals[kQueryVectors];
+  const float* distance_scores[kQueryVectors];  // in relative attention: [key][lane]
   alignas(64) float scores[kKeyBlock][kTileQueries];
   alignas(64) uint8_t weights[kKeyBlock * kTileQueries];
 
@@ -178,8 +181,9 @@ struct QueryTile {
     }
   }
 
+  template <bool kRelative>
   WAKEFUL_INLINE void score(int start, Vec (&block_peaks)[kQueryVectors]) {
-    const size_t key_bytes = kSize ? kSize + 8 : head.key_bytes;
+    const size_t key_bytes = kSize ? kSize + 4 + kSize / kGroup * 4 : head.key_bytes;
     WAKEFUL_NO_UNROLL
     for (int key = 0; key < kKeyBlock; key += kKeyRows) {
       const Records keys{head.keys + (start + key) * key_bytes, key_bytes, size()};
@@ -187,8 +191,11 @@ struct QueryTile {
       Ints products[kKeyRows][kQueryVectors];
       dot_tile(products, keys, QueryColumns<kInt8Limit>{levels}, size() / kGroup);
       for_tile<kKeyRows, kQueryVectors>([&](int r, int v) {
+        Vec added = splat(bias[r]);
+        if constexpr (kRelative)
+          added = added + load(distance_scores[v] + (start + key + r) * kLanes);
         const Vec value =
-            mul_add(to_float(products[r][v]) * splat(keys.scale(r)), scales[v], splat(bias[r]));
+            mul_add(to_float(products[r][v]) * splat(keys.scale(r)), scales[v], added);
         store(&scores[key + r][v * kLanes], value);
         block_peaks[v] = max(block_peaks[v], value);
       });
@@ -227,10 +234,11 @@ struct QueryTile {
     return level;
   }
 
+  template <bool kRelative>
   WAKEFUL_INLINE void add_block(int start) {
     Vec block_peaks[kQueryVectors], fades[kQueryVectors], worths[kQueryVectors];
     for (int v = 0; v < kQueryVectors; ++v) block_peaks[v] = splat(kMasked);
-    score(start, block_peaks);
+    score<kRelative>(start, block_peaks);
     for (int v = 0; v < kQueryVectors; ++v) {
       const Vec peak = max(peaks[v], block_peaks[v]);
       Vec sum;
@@ -253,6 +261,7 @@ struct QueryTile {
   }
 
   // The next tile's queries and this one's place in the output are fetched along the way.
+  template <bool kRelative = false>
   void run(const float* queries, int count, float* out) {
     const int blocks = (head.key_count + kKeyBlock - 1) / kKeyBlock;
     for (int block = 0, q = 0; block < blocks; ++block) {
@@ -260,7 +269,7 @@ struct QueryTile {
         fetch_floats(queries, (kTileQueries + q) * head.stride, head.head_size);
         fetch_floats(out, q * head.stride, head.head_size);
       }
-      add_block(block * kKeyBlock);
+      add_block<kRelative>(block * kKeyBlock);
     }
     for (int q = 0; q < count; q += kLanes) {
       const Vec inverse = splat(1.0f) / totals[q / kLanes];

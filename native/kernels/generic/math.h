@@ -137,4 +137,12 @@ WAKEFUL_INLINE Vec sigmoid(Vec x) {
   return splat(1.0f) / (splat(1.0f) + exp2(min(x * splat(-kLog2E), splat(80.0f))));
 }
 
+WAKEFUL_INLINE Vec silu(Vec x) { return x * sigmoid(x); }
+
+WAKEFUL_INLINE Vec activated(Vec x, Activation activation) {
+  if (activation == Activation::kGelu) return gelu(x);
+  if (activation == Activation::kSilu) return silu(x);
+  return activation == Activation::kRelu ? max(splat(0.0f), x) : x;
+}
+
 WAKEFUL_INLINE Vec tanh(Vec x) { return mul_add(sigmoid(x + x), splat(2.0f), splat(-1.0f)); }

@@ -57,16 +57,9 @@ struct Int4Panels : Panels<kVectors> {
 constexpr int kMostTileRows = kFloatRows > kIntRows ? kFloatRows : kIntRows;
 using TileSums = float[kMostTileRows][kStrip];
 
-template <Activation kActivation>
-WAKEFUL_INLINE Vec activate(Vec x) {
-  if constexpr (kActivation == Activation::kGelu) return gelu(x);
-  return kActivation == Activation::kRelu ? max(splat(0.0f), x) : x;
-}
-
-template <Activation kActivation>
-WAKEFUL_INLINE Vec join(Vec x, Vec residual) {
-  if constexpr (kActivation == Activation::kGate) return x * (residual * sigmoid(residual));
-  return x + residual;
+WAKEFUL_INLINE Vec join(Vec x, Vec residual, Activation activation) {
+  if (activation == Activation::kSiluGate) return x * silu(residual);
+  return activation == Activation::kSigmoidGate ? x * sigmoid(residual) : x + residual;
 }
 
 // Where a tile's result goes.
@@ -94,12 +87,12 @@ WAKEFUL_NOINLINE void finish_as(const Product& p, const Corner& corner, TileSums
     Vec values[kVectors];
     WAKEFUL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      values[v] = activate<kActivation>(mul_add(load(&sums[r][v * kLanes]), scales[v], bias[v]));
+      values[v] = activated(mul_add(load(&sums[r][v * kLanes]), scales[v], bias[v]), kActivation);
     }
     WAKEFUL_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const size_t at = r * stride + v * kLanes;
-      store(out + at, residual ? join<kActivation>(values[v], load(residual + at)) : values[v]);
+      store(out + at, residual ? join(values[v], load(residual + at), kActivation) : values[v]);
     }
   }
 }
@@ -113,8 +106,7 @@ WAKEFUL_NOINLINE void copy_short_tile(const Product& p, const Corner& corner,
       Vec value = load(&values[r][i]);
       if (corner.residual) {
         const Vec residual = load_some(corner.residual + at, corner.columns - i);
-        value = p.activation == Activation::kGate ? join<Activation::kGate>(value, residual)
-                                                  : value + residual;
+        value = join(value, residual, p.activation);
       }
       store_some(corner.out + at, corner.columns - i, value);
     }
@@ -123,15 +115,9 @@ WAKEFUL_NOINLINE void copy_short_tile(const Product& p, const Corner& corner,
 
 template <int kVectors>
 WAKEFUL_INLINE void finish_tile(const Product& p, const Corner& corner, TileSums& sums) {
-  if (p.activation == Activation::kGelu) {
-    finish_as<Activation::kGelu, kVectors>(p, corner, sums);
-  } else if (p.activation == Activation::kRelu) {
-    finish_as<Activation::kRelu, kVectors>(p, corner, sums);
-  } else if (p.activation == Activation::kGate) {
-    finish_as<Activation::kGate, kVectors>(p, corner, sums);
-  } else {
-    finish_as<Activation::kNone, kVectors>(p, corner, sums);
-  }
+  with_constant<int(Activation::kSigmoidGate) + 1>(int(p.activation) + 1, [&](auto number) {
+    finish_as<Activation(decltype(number)::value - 1), kVectors>(p, corner, sums);
+  });
   if (corner.columns < kVectors * kLanes) copy_short_tile(p, corner, sums);
 }
 
