@@ -14,7 +14,7 @@ from wakeful.graph import ops
 from wakeful.graph.cost import operations
 from wakeful.graph.protocols import Buffer, State, Weights
 from wakeful.graph.selection import select
-from wakeful.graph.structure import Floats, Graph, Node
+from wakeful.graph.structure import Floats, Graph, Node, window_slices
 
 Array = NDArray[Any]
 Read = Callable[[ops.Tensor], Floats]
@@ -30,6 +30,8 @@ def erf(x: Array) -> Array:
 def activate(x: Array, activation: ops.Activation) -> Array:
     if activation == "gelu":
         return np.asarray(x * (1 + erf(x / np.sqrt(2))) / 2)
+    if activation == "silu":
+        return np.asarray(x * sigmoid(x))
     return np.maximum(x, 0) if activation == "relu" else x
 
 
@@ -44,6 +46,12 @@ def conv1d(op: ops.Conv1d, read: Read, x: Array) -> Array:
     sources = np.arange(op.output_rows(len(x)))[:, None] * op.stride + np.arange(taps)
     windows = padded[sources].transpose(0, 2, 1).reshape(-1, channels * taps)
     return activate(affine(windows, op.dense, read), op.activation)
+
+
+def depthwise_conv(op: ops.DepthwiseConv, read: Read, x: Array, sources: Array) -> Array:
+    padded = np.pad(x, ((0, 1), (0, 0)))  # which -1 reads
+    mixed = np.einsum("rtc,ct->rc", padded[sources], read(op.dense.weight)[:, 0])
+    return activate(mixed + read(op.dense.bias) if op.dense.bias else mixed, op.activation)
 
 
 def layer_norm(op: ops.LayerNorm, read: Read, x: Array) -> Array:
@@ -82,13 +90,18 @@ def static_linear(dense: ops.Dense, read: Read, levels: Array, step: float) -> A
     return np.asarray(result * weights.units * step + (read(dense.bias) if dense.bias else 0))
 
 
+def lstm_cell(gates: Array, cell: Array) -> tuple[Array, Array]:
+    admit, keep, candidate, emit = np.split(gates, 4)
+    cell = sigmoid(keep) * cell + sigmoid(admit) * np.tanh(candidate)
+    return sigmoid(emit) * np.tanh(cell), cell
+
+
 def lstm(op: ops.Lstm, read: Read, gates: Array, state: Array) -> list[Array]:
     hidden, cell = np.split(state[0], 2)
     rows = np.empty((len(gates), len(hidden)))
     for index, row in enumerate(gates):
-        admit, keep, candidate, emit = np.split(row + affine(hidden, op.recurrent, read), 4)
-        cell = sigmoid(keep) * cell + sigmoid(admit) * np.tanh(candidate)
-        rows[index] = hidden = sigmoid(emit) * np.tanh(cell)
+        hidden, cell = lstm_cell(row + affine(hidden, op.recurrent, read), cell)
+        rows[index] = hidden
     return [np.maximum(rows, 0) if op.rectified else rows, np.concatenate([hidden, cell])[None]]
 
 
@@ -107,6 +120,56 @@ def softmax_weights(q: Array, k: Array, bias: Array | float, heads: int) -> Arra
 def attention(q: Array, k: Array, v: Array, bias: Array | float, heads: int) -> Array:
     mixed = softmax_weights(q, k, bias, heads) @ by_head(v, heads)
     return mixed.transpose(1, 0, 2).reshape(q.shape)
+
+
+def relative_attention(op: ops.RelativeAttention, read: Read, *inputs: Array) -> Array:
+    *projections, windows = inputs
+    mixed = np.empty_like(projections[0])
+    for rows in window_slices(windows):
+        q, k, v = (x[rows] for x in projections)
+        at = np.arange(len(q))
+        distances = at - at[:, None] + op.max_rows - 1  # [queries, keys]
+        by_distance = by_head(q, op.heads) @ by_head(read(op.table), op.heads).transpose(0, 2, 1)
+        by_distance += read(op.bias).T[:, None]
+        bias = by_distance[:, at[:, None], distances] * (q.shape[1] // op.heads) ** -0.5
+        mixed[rows] = attention(q, k, v, bias, op.heads)
+    return mixed
+
+
+def transducer(op: ops.Transducer, read: Read, *inputs: Array) -> list[Array]:
+    x, windows, (bias,), guides, bonuses = inputs
+    tokens = np.full((len(x), op.max_symbols), -1)
+    durations, logprobs = np.zeros((2, *tokens.shape))
+
+    def predict(token: int, state: Array) -> Array:
+        below = read(op.embedding)[token]
+        for layer, own in zip(op.lstm, state, strict=True):
+            own[:] = lstm_cell(affine(np.append(below, own[0]), layer, read), own[1])
+            below = own[0]
+        return affine(below, op.projector, read)
+
+    for rows in window_slices(windows):
+        state = np.zeros((len(op.lstm), 2, x.shape[1]), np.float32)  # hidden rows and cells
+        prediction, row, symbols, guide = predict(op.blank, state), rows.start, 0, 0
+        while row < rows.stop:
+            scores = affine(np.maximum(x[row] + prediction, 0), op.joint, read)
+            logits, token = scores[: len(bias)], int((scores[: len(bias)] + bias).argmax())
+            while guide < len(guides) and guides[guide, 1] <= row:
+                guide += 1
+            if guide < len(guides) and guides[guide, 0] <= row:
+                wanted = guides[guide, 2]
+                if logits[wanted] + bonuses[guide, 0] > logits[token] + bias[token]:
+                    token = wanted
+                guide += int(token == wanted)
+            duration = op.durations[scores[len(bias) :].argmax()]
+            if token != op.blank:
+                tokens[row, symbols], durations[row, symbols] = token, duration
+                logprobs[row, symbols] = logits[token] - np.logaddexp.reduce(logits, dtype=float)
+                prediction = predict(token, state)
+                symbols += 1
+            if duration or token == op.blank or symbols == op.max_symbols:
+                row, symbols = row + max(duration, 1), 0
+    return [tokens, durations, logprobs]
 
 
 def top_tokens(op: ops.TopTokens, read: Read, *inputs: Array) -> list[Array]:
@@ -182,7 +245,7 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             ]
         case ops.GatedLinear():
             gate = affine(x, op.gate, read)
-            return [gate * sigmoid(gate) * affine(x, op.up, read)]
+            return [sigmoid(gate) * (1 if op.sigmoid else gate) * affine(x, op.up, read)]
         case ops.ShortConv():
             return short_conv(op, read, *inputs)
         case ops.Conv1d():
@@ -192,6 +255,12 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
         case ops.Attention():
             q, k, v, bias = inputs
             return [attention(q, k, v, 0.0 if bias is None else bias[:, 0], op.heads)]
+        case ops.DepthwiseConv():
+            return [depthwise_conv(op, read, *inputs)]
+        case ops.RelativeAttention():
+            return [relative_attention(op, read, *inputs)]
+        case ops.Transducer():
+            return transducer(op, read, *inputs)
         case ops.TopTokens():
             return top_tokens(op, read, *inputs)
         case ops.Logits():

@@ -44,7 +44,7 @@ class Profile:
         self._joules: float | None = None
 
     def observe(self, segment: Graph, step: Step, seconds: list[float]) -> None:
-        indices = {v.name: step[v.name] for v in segment.inputs if v.integer and segment.caches}
+        indices = {v.name: step[v.name] for v in segment.inputs if v.integer and v.width == 1}
         self._runs.append((segment, segment.rows(step), indices, seconds))
 
     @contextmanager

@@ -19,7 +19,7 @@ _STAGE_NAMES = {"voice": "voice activity", "encoder": "linear layers", "cross": 
 
 
 def _stage(node: Node, _: Mapping[str, int] | None = None) -> str:
-    is_attention = isinstance(node.op, ops.Attention)
+    is_attention = isinstance(node.op, ops.Attention | ops.RelativeAttention)
     return "attention" if is_attention else _STAGE_NAMES.get(node.part, node.part)
 
 

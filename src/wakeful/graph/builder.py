@@ -82,8 +82,8 @@ class Builder:
         shapes = ((x.axis, part.outputs) for part in parts)
         return self._add(ops.Linear(parts), (x, *(None for _ in parts)), *shapes)
 
-    def gated_linear(self, x: Value, gate: Dense, up: Dense) -> Value:
-        return self._add(ops.GatedLinear(gate, up), (x,), (x.axis, up.outputs))[0]
+    def gated_linear(self, x: Value, gate: Dense, up: Dense, sigmoid: bool = False) -> Value:
+        return self._add(ops.GatedLinear(gate, up, sigmoid), (x,), (x.axis, up.outputs))[0]
 
     def short_conv(
         self, projected: Value, dense: Dense, history: Value, earlier: Value, kept: Value
@@ -103,6 +103,12 @@ class Builder:
         op = ops.Conv1d(dense, stride, padding, activation)
         return self._add(op, (x,), (axis, dense.outputs))[0]
 
+    def depthwise_conv(
+        self, x: Value, sources: Value, dense: Dense, activation: Activation = "none"
+    ) -> Value:
+        op = ops.DepthwiseConv(dense, activation)
+        return self._add(op, (x, sources), (sources.axis, x.width))[0]
+
     def lstm(
         self, gates: Value, state: Value, recurrent: Dense, rectified: bool = False
     ) -> tuple[Value, ...]:
@@ -113,6 +119,28 @@ class Builder:
         self, q: Value, k: Value, v: Value, heads: int, key_bias: Value | None = None
     ) -> Value:
         return self._add(ops.Attention(heads), (q, k, v, key_bias), (q.axis, q.width))[0]
+
+    def relative_attention(
+        self, q: Value, k: Value, v: Value, windows: Value, op: ops.RelativeAttention
+    ) -> Value:
+        return self._add(op, (q, k, v, windows), (q.axis, q.width))[0]
+
+    def transducer(self, x: Value, op: ops.Transducer) -> None:
+        """End a graph, with inputs and outputs of the names that the op gives them."""
+        inputs = (
+            x,
+            self.ints("windows", x.axis),
+            self.floats("bias", "bias", op.embedding.shape[0]),
+            self.ints("guides", "guides", 3),
+            self.floats("bonuses", "guides"),
+        )
+        outputs = (
+            self.ints("tokens", x.axis, op.max_symbols),
+            self.ints("durations", x.axis, op.max_symbols),
+            self.floats("logprobs", x.axis, op.max_symbols),
+        )
+        self._nodes.append(Node(op, inputs, outputs, self.part))
+        self._outputs += outputs
 
     def cache_write(
         self,

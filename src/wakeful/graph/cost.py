@@ -7,6 +7,8 @@ from math import prod
 from wakeful.graph import ops
 from wakeful.graph.structure import Node
 
+_TOKENS_PER_ROW = 0.4  # that a transducer emits, assumed: five for a second of speech
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -30,10 +32,10 @@ def npu_weight_bytes(op: ops.Op) -> int:
     return weight_count(op) * (1 if isinstance(op, ops.StaticLinear) else 2)
 
 
-def operations(node: Node, rows: Mapping[str, int], cached_keys: float | None = None) -> float:
+def operations(node: Node, rows: Mapping[str, int], mean_keys: float | None = None) -> float:
     """Multiplications and additions in matmuls; the rest is small beside them.
 
-    `cached_keys` is the mean number of keys that a row reads from a cache: all, by default.
+    `mean_keys` is the mean number of keys that a row attends to: all, by default.
     """
     if not node.outputs:
         return 0.0
@@ -41,6 +43,10 @@ def operations(node: Node, rows: Mapping[str, int], cached_keys: float | None = 
     match node.op:
         case ops.Attention():
             return 4.0 * rows[out.axis] ** 2 * out.width
+        case ops.RelativeAttention(max_rows=max_rows):
+            return 6.0 * rows[out.axis] * (mean_keys or min(rows[out.axis], max_rows)) * out.width
+        case ops.Transducer():
+            return 2.0 * _TOKENS_PER_ROW * rows[out.axis] * weight_count(node.op)
         case ops.CachedAttention(cache=cache):
-            return 4.0 * rows[out.axis] * (cached_keys or cache.capacity) * out.width
+            return 4.0 * rows[out.axis] * (mean_keys or cache.capacity) * out.width
     return 2.0 * rows[out.axis] * weight_count(node.op)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, is_dataclass
 from typing import Literal
 
-Activation = Literal["none", "gelu", "relu"]
+Activation = Literal["none", "gelu", "relu", "silu"]
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,11 @@ class Linear:
 
 @dataclass(frozen=True)
 class GatedLinear:
-    """x -> silu(x G') * (x U')."""
+    """x -> silu(x G') * (x U'), or the same with a sigmoid."""
 
     gate: Dense
     up: Dense
+    sigmoid: bool = False
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,18 @@ class Conv1d:
 
 
 @dataclass(frozen=True)
+class DepthwiseConv:
+    """x, sources -> a convolution per channel, with weights `[channels, 1, taps]`.
+
+    A row of `sources` names the row of x that each tap reads, or -1 for padding. So one op serves
+    any number of dimensions, any stride, and windows that are packed one after another.
+    """
+
+    dense: Dense
+    activation: Activation = "none"
+
+
+@dataclass(frozen=True)
 class Lstm:
     """Input gates, state -> hidden rows, next state. A state is one row: hidden, then cell."""
 
@@ -163,6 +176,45 @@ class Attention:
     """Queries, keys, values, a bias per key or None -> each row's attention over all rows."""
 
     heads: int
+
+
+@dataclass(frozen=True)
+class RelativeAttention:
+    """Queries, keys, values, windows -> each row's attention over the rows of its own window.
+
+    A window is a run of rows with one number. A head's score is (q k + q table[d] + bias[d]) over
+    the root of its size, where d is the key's row less the query's, counted from the tables' middle.
+    """
+
+    table: Tensor  # [distances, width]
+    bias: Tensor  # [distances, heads]
+
+    @property
+    def heads(self) -> int:
+        return self.bias.shape[1]
+
+    @property
+    def max_rows(self) -> int:
+        return (self.table.shape[0] + 1) // 2
+
+
+@dataclass(frozen=True)
+class Transducer:
+    """x, windows, bias, guides, bonuses -> the tokens, durations and log-probabilities that greedy
+    token-and-duration decoding emits on each row, `max_symbols` wide. A token of -1 is none.
+
+    The one row of `bias` is added to the tokens' scores. A guide is a first row, an end row and a
+    token, which gets its bonus on those rows once each guide before it has been taken or passed.
+    Log-probabilities are the model's own, with neither.
+    """
+
+    embedding: Tensor
+    lstm: tuple[Dense, ...]  # each layer's gates, from its input and its hidden row side by side
+    projector: Dense
+    joint: Dense  # the tokens' scores, then the durations'
+    blank: int
+    durations: tuple[int, ...]
+    max_symbols: int
 
 
 @dataclass(frozen=True)
@@ -266,8 +318,11 @@ Op = (
     | GatedLinear
     | ShortConv
     | Conv1d
+    | DepthwiseConv
     | Lstm
     | Attention
+    | RelativeAttention
+    | Transducer
     | CacheWrite
     | CachedAttention
     | AttentionWeights
@@ -290,6 +345,8 @@ def matrices_of(op: Op) -> tuple[Dense, ...]:
             return op.gate, op.up
         case Conv1d(dense=dense) | Lstm(recurrent=dense):
             return (dense,)
+        case Transducer():
+            return *op.lstm, op.projector, op.joint
         case TopTokens() | Logits():
             return (Dense(op.table),)
     return ()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -95,3 +96,9 @@ class Graph:
         for convolution, source, target in self._convolutions:
             rows[target] = convolution.output_rows(rows[source])
         return rows
+
+
+def window_slices(numbers: NDArray[Any]) -> list[slice]:
+    """The rows of each window of a step, given each row's window."""
+    starts = np.flatnonzero(np.diff(numbers.ravel(), prepend=np.nan)).tolist()
+    return [slice(*bounds) for bounds in pairwise([*starts, len(numbers)])]

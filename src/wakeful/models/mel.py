@@ -1,4 +1,4 @@
-"""Whisper's mel spectrogram, up to the logarithm, as two matmuls."""
+"""A mel spectrogram, up to the logarithm, as two matmuls."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,32 +10,37 @@ from wakeful.weights.checkpoint import ArrayWeights
 FRAME = 400
 HOP = 160
 CHUNK = 80  # samples per input row: it divides both the frame and the hop
-_BINS = FRAME // 2 + 1
 _NYQUIST_HZ = 8000
 
 
-def _filters(count: int) -> NDArray[np.float64]:
+def _filters(count: int, bins: int) -> NDArray[np.float64]:
     """Slaney's triangles of equal area, on a scale that is linear to 1 kHz and then logarithmic."""
     log_step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(_NYQUIST_HZ / 1000) / log_step, count + 2)
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * log_step))
     low, centre, high = edges[:-2, None], edges[1:-1, None], edges[2:, None]
-    hertz = np.linspace(0, _NYQUIST_HZ, _BINS)
+    hertz = np.linspace(0, _NYQUIST_HZ, bins)
     triangles = np.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre))
     return np.asarray(np.maximum(triangles, 0) * 2 / (high - low))
 
 
-def spectrogram(mel_bins: int) -> tuple[Graph, ArrayWeights]:
+def spectrogram(
+    mel_bins: int, fft_size: int = FRAME, symmetric: bool = False
+) -> tuple[Graph, ArrayWeights]:
     """Samples `[n, CHUNK]` to mel power `[frames, mel_bins]`. The caller pads the ends."""
     taps = FRAME // CHUNK
-    turn = np.exp(2j * np.pi * np.arange(FRAME) / FRAME)
-    waves = turn[np.arange(_BINS)[:, None] * np.arange(FRAME) % FRAME] * (1 - turn.real) / 2
+    bins = fft_size // 2 + 1
+    turn = np.exp(2j * np.pi * np.arange(fft_size) / fft_size)
+    hann = np.hanning(FRAME) if symmetric else (1 - turn.real) / 2
+    waves = turn[np.arange(bins)[:, None] * np.arange(FRAME) % fft_size] * hann
     basis = np.concatenate([waves.real, waves.imag]).reshape(-1, taps, CHUNK).swapaxes(1, 2)
-    arrays = {"fourier.weight": basis, "filters.weight": _filters(mel_bins)}
+    arrays = {"fourier.weight": basis, "filters.weight": _filters(mel_bins, bins)}
 
     graph = Builder("mel", exact=True, chunks=6003, frames=3000)
-    fourier = dense("fourier", 2 * _BINS, CHUNK, taps, bias=False)
+    fourier = dense("fourier", 2 * bins, CHUNK, taps, bias=False)
     x = graph.conv1d(graph.floats("samples", "chunks", CHUNK), fourier, "frames", HOP // CHUNK)
     power = graph.magnitude(x, squared=True)
-    graph.output("power", graph.linear(power, dense("filters", mel_bins, _BINS, bias=False)))
-    return graph.finish(), ArrayWeights(f"mel {mel_bins}", arrays)
+    graph.output("power", graph.linear(power, dense("filters", mel_bins, bins, bias=False)))
+    return graph.finish(), ArrayWeights(
+        f"mel {mel_bins}" + (f" of {fft_size}" if fft_size != FRAME else ""), arrays
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from wakeful.backends.cpu.techniques import Format, Techniques
 from wakeful.graph import ops
 from wakeful.graph.cost import operations
-from wakeful.graph.structure import Node, Step
+from wakeful.graph.structure import Node, Step, window_slices
 
 
 class PeakRates(NamedTuple):
@@ -32,5 +32,8 @@ def least_seconds(
         mean_keys = float(counts.mean())
         keys = sum(int(counts[slots == slot].max()) for slot in np.unique(slots))
         size = 2 * keys * op.cache.width * techniques.entry_bytes(op.cache)
+    elif isinstance(op, ops.RelativeAttention):
+        lengths = np.array([own.stop - own.start for own in window_slices(step["windows"])])
+        mean_keys = float(np.square(lengths).sum() / lengths.sum())
     rate = peaks.f32_operations if techniques.format(op) is Format.F32 else peaks.int8_operations
     return max(operations(node, rows, mean_keys) / rate, size / peaks.bytes_read)

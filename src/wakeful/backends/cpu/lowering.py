@@ -61,6 +61,14 @@ def _output_layer(op: ops.TopTokens | ops.Logits, node: Node, techniques: Techni
     return NativeOp("top_tokens", node.inputs, node.outputs, attributes, packs)
 
 
+def _transducer(op: ops.Transducer, node: Node, format: Format) -> NativeOp:
+    sizes = op.embedding.shape[0], op.blank, op.max_symbols, len(op.lstm), len(op.durations)
+    packs = [Pack(packing.floats, (op.embedding,), is_sparse=True)]
+    packs += [pack for dense in ops.matrices_of(op) for pack in _matrices(format, dense)]
+    attributes = format, *sizes, *op.durations
+    return NativeOp("transducer", node.inputs, node.outputs, attributes, tuple(packs))
+
+
 def _cache_op(op: ops.CacheOp, node: Node, techniques: Techniques) -> NativeOp:
     cache = op.cache
     shape = (cache.layers, cache.heads, cache.head_size, cache.capacity)
@@ -123,7 +131,7 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
         case ops.Linear():
             return [_linear(op, node.inputs, node.outputs, format)]
         case ops.GatedLinear():
-            return one("gated_linear", format, packs=_matrices(format, op.gate, op.up))
+            return one("gated_linear", format, op.sigmoid, packs=_matrices(format, op.gate, op.up))
         case ops.ShortConv():
             return one("short_conv", packs=(Pack(packing.taps, (op.dense,)),))
         case ops.Conv1d():
@@ -134,6 +142,17 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             size = node.outputs[0].width // op.heads
             signs = () if format is Format.F32 else (Pack(packing.signs, (size,)),)
             return one("attention", op.heads, size, format, packs=signs)
+        case ops.DepthwiseConv():
+            activation = get_args(ops.Activation).index(op.activation)
+            taps = Pack(packing.taps, (op.dense,))
+            return one("depthwise_conv", op.dense.weight.shape[2], activation, packs=(taps,))
+        case ops.RelativeAttention():
+            size = node.outputs[0].width // op.heads
+            table = packing.float_distances if format is Format.F32 else packing.int8_distances
+            pack = Pack(table, (op.table, op.bias))
+            return one("relative_attention", op.heads, size, op.max_rows, format, packs=(pack,))
+        case ops.Transducer():
+            return [_transducer(op, node, format)]
         case ops.TopTokens() | ops.Logits():
             return [_output_layer(op, node, techniques)]
         case ops.Quantize():

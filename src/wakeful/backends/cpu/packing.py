@@ -18,6 +18,7 @@ from wakeful.weights.packed import Group
 VERSION = 3  # raise it whenever the bytes that this package packs change
 PANEL = 16
 STRIP = 64
+_DISTANCE_MARGIN = 64
 _VALUES_AT_ONCE = 1 << 17  # keeps the temporary arrays in the processor's cache
 
 
@@ -98,6 +99,37 @@ def taps(weights: Weights, dense: Dense) -> Group:
 
 def signs(_: Weights, width: int) -> Group:
     return [int8.signs(int8.padded_depth(width))]
+
+
+def _distances_by_head(weights: Weights, table: Tensor, bias: Tensor) -> tuple[Floats, Floats]:
+    """`[heads, distances, size]` and `[heads, distances, 1]`, less their means over the distances,
+    which shift all of a query's scores alike."""
+    rows = weights.read(table).reshape(*bias.shape, -1).swapaxes(0, 1)
+    biases = weights.read(bias).T[..., None]
+    return rows - rows.mean(axis=1, keepdims=True), biases - biases.mean(axis=1, keepdims=True)
+
+
+def float_distances(weights: Weights, table: Tensor, bias: Tensor) -> Group:
+    return [np.concatenate(_distances_by_head(weights, table, bias), axis=2)]
+
+
+def int8_distances(weights: Weights, table: Tensor, bias: Tensor) -> Group:
+    """Pack the signs that rotate a head, and the records of `DistanceTable`."""
+    rows, biases = _distances_by_head(weights, table, bias)
+    heads, distances, size = rows.shape
+    levels, scales = int8.quantize(int8.rotate(rows.reshape(-1, size)))
+    scales /= abs(int8.input_scales(levels.shape[1])[0])  # keys are rotated without normalising
+    halves = -int8.LIMIT * levels.reshape(len(levels), -1, int8.GROUP // 4, 2, 2).sum(axis=(2, 4))
+    fields = [
+        levels,
+        scales[:, None],
+        halves.astype(np.int16).reshape(len(levels), -1),
+        halves.sum(axis=2).cumsum(axis=1).astype(np.int32),
+        (biases.reshape(-1, 1) * (np.log2(np.e) / size**0.5)).astype(np.float32),
+    ]
+    records = np.hstack([np.ascontiguousarray(field).view(np.uint8) for field in fields])
+    margins = (0, 0), (_DISTANCE_MARGIN, _DISTANCE_MARGIN), (0, 0)
+    return [*signs(weights, size), np.pad(records.reshape(heads, distances, -1), margins)]
 
 
 def _input_scales(channel_scales: Floats) -> Floats:

@@ -62,9 +62,9 @@ class Techniques:
         match op:
             case ops.Linear() | ops.GatedLinear():
                 return self.layers
-            case ops.TopTokens() | ops.Logits():
+            case ops.TopTokens() | ops.Logits() | ops.Transducer():
                 return at_most_int8
-            case ops.Attention() if self.integer_attention:
+            case ops.Attention() | ops.RelativeAttention() if self.integer_attention:
                 return Format.INT8
             case ops.Conv1d() if not is_shallow(op):
                 return at_most_int8

@@ -1,0 +1,273 @@
+"""The FastConformer encoder (Rekesh et al., 2023), at any size, with transformers' tensor names.
+
+It is two graphs. In the first, a row is a point of the time-frequency plane, and in the second,
+80 ms. A step holds any number of windows one after another, and none is padded: the host names
+the rows that each convolution reads, and attention keeps within each window.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.graph.builder import Builder, dense
+from wakeful.graph.ops import Dense, RelativeAttention, Tensor
+from wakeful.graph.structure import Arrays, Floats, Graph, Value
+from wakeful.models.config import ModelConfig
+from wakeful.weights.folded import FoldedWeights
+
+SUBSAMPLING = 8  # three convolutions of 3 x 3, each with a stride of 2
+SUBSAMPLER_ROWS = 32  # of one step, whose first convolution's output then stays in the caches
+_TAPS = 9
+_BATCH_NORM_EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class ConformerConfig:
+    width: int
+    layers: int
+    heads: int
+    inner: int
+    kernel: int
+    mel_bins: int
+    channels: int  # of the subsampling
+    attention_bias: bool
+    convolution_bias: bool
+    scales_input: bool
+
+    @classmethod
+    def read(cls, config: ModelConfig) -> "ConformerConfig":
+        config.allow("hidden_act", "silu", "swish")
+        config.allow("subsampler_hidden_act", "relu")
+        config.allow("subsampling_factor", SUBSAMPLING)
+        config.allow("subsampling_conv_kernel_size", 3)
+        config.allow("subsampling_conv_stride", 2)
+        found = cls(
+            width=config.size("hidden_size", 1024),
+            layers=config.size("num_hidden_layers", 24, 256),
+            heads=config.size("num_attention_heads", 8, 256),
+            inner=config.size("intermediate_size", 4096),
+            kernel=config.size("conv_kernel_size", 9, 63),
+            mel_bins=config.size("num_mel_bins", 80, 256),
+            channels=config.size("subsampling_conv_channels", 256),
+            attention_bias=config.flag("attention_bias", True),
+            convolution_bias=config.flag("convolution_bias", True),
+            scales_input=config.flag("scale_input", True),
+        )
+        config.allow("num_key_value_heads", found.heads)
+        config.allow("head_dim", found.width // found.heads)
+        if found.width % found.heads or found.width % 2:
+            raise config.refuse("hidden_size", "but must be even, and divide among the heads")
+        if found.kernel % 2 == 0:
+            raise config.refuse("conv_kernel_size", "but must be odd")
+        if found.mel_bins % SUBSAMPLING:
+            raise config.refuse("num_mel_bins", f"but must be a multiple of {SUBSAMPLING}")
+        return found
+
+
+def subsampler(config: ConformerConfig, weights: FoldedWeights, prefix: str) -> Graph:
+    """Patches of log-mel frames, as `subsampler_input` makes them, to the encoder's rows."""
+    channels, bins, name = config.channels, config.mel_bins // SUBSAMPLING, f"{prefix}.subsampling"
+    rows = SUBSAMPLER_ROWS
+    graph = Builder(
+        "subsampler", first=16 * bins * rows, second=4 * bins * rows, third=bins * rows, rows=rows
+    )
+    graph.part = "subsampling"
+
+    def layer(number: int, stored: tuple[int, ...], *shape: int) -> Dense:
+        return weights.reshaped(dense(f"{name}.layers.{number}", channels, *stored), *shape)
+
+    patches = graph.floats("patches", "first", _TAPS)
+    x = graph.conv1d(patches, layer(0, (1, 3, 3), _TAPS, 1), "first", activation="relu")
+    for number, axis in ((2, "second"), (5, "third")):
+        x = graph.depthwise_conv(
+            x, graph.ints(axis, axis, _TAPS), layer(number, (1, 3, 3), 1, _TAPS)
+        )
+        x = graph.linear(x, layer(number + 1, (channels, 1, 1), channels), "relu")
+    # The checkpoint's matrix reads a frame's bins channel by channel, as a convolution's does.
+    projection = weights.reshaped(
+        dense(f"{name}.linear", config.width, channels * bins), channels, bins
+    )
+    if config.scales_input:
+        projection = weights.scaled(projection, config.width**0.5)
+    graph.output("subsampled", graph.conv1d(x, projection, "rows", stride=bins))
+    return graph.finish()
+
+
+def _sources(first: int, end: int, held: range, frames: int, bins: int) -> NDArray[np.int32]:
+    """`[(end - first) * bins / 2, 9]`: what a strided 3 x 3 kernel reads, or -1 for padding.
+
+    The input has `frames` frames of `bins` rows, of which the step holds those in `held`.
+    """
+    times = (2 * np.arange(first, end)[:, None] + (-1, 0, 1))[:, None, :, None]
+    places = (np.arange(0, bins, 2)[:, None] + (-1, 0, 1))[None, :, None, :]
+    is_inside = (times >= 0) & (times < frames) & (places >= 0)
+    found = np.where(is_inside, (times - held.start) * bins + places, -1)
+    return found.reshape(-1, _TAPS).astype(np.int32)
+
+
+@lru_cache(8)
+def _layout(frames: int, bins: int, first: int, end: int) -> tuple[range, list[NDArray[np.int32]]]:
+    """The frames that the rows from `first` to `end` need, and each convolution's sources."""
+    sources = []
+    for level in (4, 2, 1):
+        count = -(-frames // level)
+        held = range(max(0, 2 * first - 1), min(count, 2 * end))
+        sources.insert(0, _sources(first, end, held, count, bins // level))
+        first, end = held.start, held.stop
+    return held, sources
+
+
+def subsampler_input(mel: Floats, first: int, end: int) -> Arrays:
+    """The step that gives a window's rows from `first` to `end`."""
+    # Away from the window's ends every part is laid out alike, so it is moved to the start.
+    skipped = max(0, first - 1)
+    mel = mel[SUBSAMPLING * skipped : SUBSAMPLING * end]
+    held, (patches, second, third) = _layout(*mel.shape, first - skipped, end - skipped)
+    points = np.append(mel[held.start : held.stop], np.float32(0))  # -1 reads the zero
+    return {"patches": points[patches], "second": second, "third": third}
+
+
+def encoder_input(config: ConformerConfig, windows: list[Floats]) -> Arrays:
+    """Each window's subsampled rows, as one step."""
+    numbers = np.repeat(np.arange(len(windows), dtype=np.int32), list(map(len, windows)))
+    near = np.arange(len(numbers))[:, None] + np.arange(config.kernel) - config.kernel // 2
+    is_own = (
+        (near >= 0) & (near < len(numbers)) & (numbers.take(near, mode="clip") == numbers[:, None])
+    )
+    return {
+        "subsampled": np.concatenate(windows),
+        "windows": numbers,
+        "neighbours": np.where(is_own, near, -1),
+    }
+
+
+class Conformer:
+    """Adds the blocks to a graph that has the axis "rows". A window has at most `max_rows`."""
+
+    def __init__(
+        self, graph: Builder, config: ConformerConfig, weights: FoldedWeights, max_rows: int
+    ) -> None:
+        self._graph, self._config, self._weights, self._max_rows = graph, config, weights, max_rows
+
+    def encode(self, prefix: str) -> Value:
+        graph = self._graph
+        x = graph.floats("subsampled", "rows", self._config.width)
+        for index in range(self._config.layers):
+            layer = f"{prefix}.layers.{index}"
+            x = self._feed_forward(x, layer, "feed_forward1")
+            x = self._attend(x, layer)
+            x = self._convolve(x, layer)
+            x = self._feed_forward(x, layer, "feed_forward2")
+            x = graph.layer_norm(x, f"{layer}.norm_out")
+        return x
+
+    def _feed_forward(self, x: Value, layer: str, name: str) -> Value:
+        graph, inner, bias = self._graph, self._config.inner, self._config.attention_bias
+        up = dense(f"{layer}.{name}.linear1", inner, x.width, bias=bias)
+        down = dense(f"{layer}.{name}.linear2", x.width, inner, bias=bias)
+        hidden = graph.linear(graph.layer_norm(x, f"{layer}.norm_{name}"), up, "silu")
+        return graph.linear(hidden, self._weights.scaled(down, 0.5), residual=x)
+
+    def _attend(self, x: Value, layer: str) -> Value:
+        """A score is (q + u) k + (q + v) p. With u as q's bias, the rest is q p + (v - u) p."""
+        graph, weights, heads, name = (
+            self._graph,
+            self._weights,
+            self._config.heads,
+            f"{layer}.self_attn",
+        )
+        width, distances = x.width, 2 * self._max_rows - 1
+        query, key, value, out = (
+            dense(f"{name}.{part}_proj", width, width, bias=self._config.attention_bias)
+            for part in "qkvo"
+        )
+        u, v = (
+            Tensor(
+                f"{name}.bias_{letter}",
+                (
+                    heads,
+                    width // heads,
+                ),
+            )
+            for letter in "uv"
+        )
+        projection = Tensor(
+            f"{name}.relative_k_proj.weight",
+            (
+                width,
+                width,
+            ),
+        )
+
+        def table() -> Floats:
+            return _sinusoids(self._max_rows, width) @ weights.read(projection).T
+
+        def table_bias() -> Floats:
+            by_head = weights.read(projection).reshape(heads, -1, width)
+            leads = np.einsum("hs,hsw->wh", weights.read(v) - weights.read(u), by_head)
+            return np.asarray(_sinusoids(self._max_rows, width) @ leads)
+
+        query_bias = weights.add(
+            f"{name}.q_bias", (width,), lambda: weights.bias(query) + weights.read(u).ravel()
+        )
+        normal = graph.layer_norm(x, f"{layer}.norm_self_att")
+        queries, keys, values = graph.multi_linear(
+            normal, Dense(query.weight, query_bias), key, value
+        )
+        op = RelativeAttention(
+            table=weights.add(f"{name}.distances", (distances, width), table),
+            bias=weights.add(f"{name}.distance_bias", (distances, heads), table_bias),
+        )
+        mixed = graph.relative_attention(queries, keys, values, graph.ints("windows", "rows"), op)
+        return graph.linear(mixed, out, residual=x)
+
+    def _convolve(self, x: Value, layer: str) -> Value:
+        graph, weights, name = self._graph, self._weights, f"{layer}.conv"
+        width, kernel, bias = x.width, self._config.kernel, self._config.convolution_bias
+        both = weights.reshaped(
+            dense(f"{name}.pointwise_conv1", 2 * width, width, 1, bias=bias), width
+        )
+        up, gate = (weights.rows(both, first, width) for first in (0, width))
+        gated = graph.gated_linear(
+            graph.layer_norm(x, f"{layer}.norm_conv"), gate, up, sigmoid=True
+        )
+        taps = self._with_batch_norm(
+            dense(f"{name}.depthwise_conv", width, 1, kernel, bias=bias), f"{name}.norm"
+        )
+        mixed = graph.depthwise_conv(gated, graph.ints("neighbours", "rows", kernel), taps, "silu")
+        out = weights.reshaped(dense(f"{name}.pointwise_conv2", width, width, 1, bias=bias), width)
+        return graph.linear(mixed, out, residual=x)
+
+    def _with_batch_norm(self, taps: Dense, name: str) -> Dense:
+        weights = self._weights
+        gain, shift, mean, variance = (
+            Tensor(f"{name}.{part}", (taps.outputs,))
+            for part in ("weight", "bias", "running_mean", "running_var")
+        )
+
+        def scales() -> Floats:
+            return weights.read(gain) / np.sqrt(
+                weights.read(variance) + np.float32(_BATCH_NORM_EPSILON)
+            )
+
+        def kernel() -> Floats:
+            return weights.read(taps.weight) * scales()[:, None, None]
+
+        def bias() -> Floats:
+            return (weights.bias(taps) - weights.read(mean)) * scales() + weights.read(shift)
+
+        return Dense(
+            weights.add(f"{name}.folded_weight", taps.weight.shape, kernel),
+            weights.add(f"{name}.folded_bias", (taps.outputs,), bias),
+        )
+
+
+@lru_cache(1)
+def _sinusoids(max_rows: int, width: int) -> Floats:
+    """Interleaved sines and cosines of the query's row less the key's, from the greatest down."""
+    angles = np.arange(max_rows - 1, -max_rows, -1)[:, None] * 1e4 ** -(
+        np.arange(0, width, 2) / width
+    )
+    return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(-1, width).astype(np.float32)

@@ -1,0 +1,130 @@
+"""A Parakeet checkpoint's graphs: where they would run, and then compiled."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wakeful.audio.source import SAMPLE_RATE
+from wakeful.graph.protocols import Scratch
+from wakeful.graph.structure import Floats
+from wakeful.models import conformer, mel, parakeet
+from wakeful.recognizers.parakeet import features
+from wakeful.runtime.executable import Executable
+from wakeful.speech.recognizer import Forecast, Planner
+from wakeful.weights.checkpoint import Checkpoint
+from wakeful.weights.folded import FoldedWeights
+
+SAMPLES_PER_ROW = conformer.SUBSAMPLING * mel.HOP
+ROW_SECONDS = SAMPLES_PER_ROW / SAMPLE_RATE
+MAX_ROWS = 384  # of a window
+
+
+class Emission(NamedTuple):
+    token: int
+    row: int
+    duration: int  # in rows
+    logprob: float
+
+
+class Guide(NamedTuple):
+    """A token that gets a bonus between two rows, once the guides before it are taken or past."""
+
+    first_row: int
+    end_row: int
+    token: int
+    bonus: float
+
+
+class ParakeetPlans:
+    def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None:
+        source = str(checkpoint.folder / "config.json")
+        self.config = config = parakeet.ParakeetConfig.from_json(checkpoint.config, source)
+        features.check_settings(checkpoint, config.encoder.mel_bins)
+        self.weights = weights = FoldedWeights(checkpoint, parakeet.FOLDING_VERSION)
+        spectrogram, self.mel_weights = features.spectrogram(config.encoder.mel_bins)
+        decoder = parakeet.decoder(config, weights, MAX_ROWS)
+        self.spectrogram = planner.for_encoding(spectrogram)
+        self.subsampler = planner.for_encoding(
+            conformer.subsampler(config.encoder, weights, "encoder")
+        )
+        self.encoder = planner.for_encoding(parakeet.encoder(config, weights, MAX_ROWS))
+        self.decoder = planner.with_decoder_for(decoder).for_decoding(decoder)
+
+    def forecast(self) -> Forecast:
+        parts = MAX_ROWS / conformer.SUBSAMPLER_ROWS
+        whole = self.spectrogram, self.encoder, self.decoder
+        seconds = parts * self.subsampler.seconds() + sum(plan.seconds() for plan in whole)
+        plans = [self.spectrogram, self.subsampler, self.encoder, self.decoder]
+        return plans, {"times real time": MAX_ROWS * ROW_SECONDS / seconds}
+
+
+class ParakeetNetwork:
+    def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None:
+        plans = ParakeetPlans(checkpoint, planner)
+        self.config = plans.config
+        self.spectrogram = Executable(plans.spectrogram, plans.mel_weights)
+        self.subsampler = Executable(plans.subsampler, plans.weights)
+        self.encoder = Executable(plans.encoder, plans.weights)
+        self.decoder = Executable(plans.decoder, plans.weights)
+
+    def _subsampled(self, samples: Floats, scratch: Scratch) -> Floats:
+        parts = [np.zeros((0, self.config.encoder.width), np.float32)]
+        if rows := rows_of(samples):
+            power = self.spectrogram.run(features.spectrogram_input(samples), {}, scratch)["power"]
+            log_mel = features.normalised_log(power)
+            for first in range(0, rows, conformer.SUBSAMPLER_ROWS):
+                step = conformer.subsampler_input(
+                    log_mel, first, min(rows, first + conformer.SUBSAMPLER_ROWS)
+                )
+                parts.append(self.subsampler.run(step, {}, scratch)["subsampled"])
+        return np.concatenate(parts)
+
+    def encode_all(self, windows: Sequence[Floats], scratch: Scratch) -> list[Floats]:
+        """Each window's encoded rows, from one pass over the encoder's weights."""
+        subsampled = [self._subsampled(samples, scratch) for samples in windows]
+        step = conformer.encoder_input(self.config.encoder, subsampled)
+        if not len(step["windows"]):
+            return subsampled
+        encoded = self.encoder.run(step, {}, scratch)["encoded"]
+        return np.split(encoded, np.cumsum([len(rows) for rows in subsampled[:-1]], dtype=int))
+
+    def decode_all(
+        self,
+        windows: Sequence[Floats],
+        guides: Sequence[Sequence[Guide]],
+        bias: Floats,
+        scratch: Scratch,
+    ) -> list[list[Emission]]:
+        """Each window's tokens, from its encoded rows. `bias` is added to every token's score."""
+        lengths = list(map(len, windows))
+        firsts = np.cumsum([0, *lengths]).tolist()
+        numbers = np.repeat(np.arange(len(windows)), lengths)
+        found: list[list[Emission]] = [[] for _ in windows]
+        if not len(numbers):
+            return found
+        spans = [
+            (first + guide.first_row, first + min(guide.end_row, length), guide.token)
+            for first, length, own in zip(firsts, lengths, guides, strict=False)
+            for guide in own
+        ]
+        step = {
+            "encoded": np.concatenate(windows),
+            "windows": numbers,
+            "bias": bias[None],
+            "guides": np.array(spans, np.int32).reshape(-1, 3),
+            "bonuses": np.array([guide.bonus for own in guides for guide in own], np.float32),
+        }
+        outputs = self.decoder.run(step, {}, scratch)
+        emitted = outputs["tokens"] >= 0
+        rows = np.nonzero(emitted)[0]
+        columns = (outputs[name][emitted].tolist() for name in ("tokens", "durations", "logprobs"))
+        for number, row, token, duration, logprob in zip(
+            numbers[rows].tolist(), rows.tolist(), *columns, strict=True
+        ):
+            found[number].append(Emission(token, row - firsts[number], duration, logprob))
+        return found
+
+
+def rows_of(samples: Floats) -> int:
+    return -(-(len(samples) // mel.HOP) // conformer.SUBSAMPLING)
