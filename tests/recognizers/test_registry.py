@@ -43,9 +43,9 @@ def test_its_traits_are_honoured(toy, tiny):
     transcriber = wakeful.Transcriber(toy)
     assert transcriber.transcribe(SOUND, loud_level=0.001).text == "loud loud loud"
     for model, options, message in (
-        (transcriber, {"beam_size": 2}, "no option beam_size; a Whisper model such as 'base'"),
+        (transcriber, {"beam_size": 2}, "beam_size=2; a Whisper model such as 'base'"),
         (transcriber, {"language": "en"}, "not 'en'"),
-        (tiny, {"loud_level": 0.5}, "no option loud_level; a Toy model such as 'toy'"),
+        (tiny, {"loud_level": 0.5}, "loud_level=0.5; a Toy model such as 'toy'"),
     ):
         with pytest.raises(wakeful.OptionError, match=message):
             model.transcribe(SOUND, **options)

@@ -237,7 +237,7 @@ class LanguageModel:
 def _share_tokens(first: Checkpoint, second: Checkpoint) -> bool:
     if not all((checkpoint.folder / "tokenizer.json").exists() for checkpoint in (first, second)):
         return first.config.get("vocab_size") == second.config.get("vocab_size")
-    from wakeful.text.tokenizer import load_codec
+    from wakeful.weights.codec import load_codec
 
     ours, theirs = (load_codec(c).get_vocab(with_added_tokens=False) for c in (first, second))
     return bool(ours == theirs)

@@ -23,6 +23,7 @@ from wakeful.runtime.memory import with_as_many_as_fit
 from wakeful.runtime.planner import plan
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.speech.events import Event
+from wakeful.speech.languages import LanguageError
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.live.session import LiveSession
@@ -88,7 +89,11 @@ class LocalSpeechModel:
         options = registry.parse_options(self.recognizer.traits.options, given)
         if self._draft and not options.is_greedy:
             raise OptionError("a draft model serves greedy decoding only")
-        return SpeechRequest(options, self.recognizer, self.vad)
+        try:
+            return SpeechRequest(options, self.recognizer, self.vad)
+        except LanguageError as error:
+            other = registry.who_knows(error.code)
+            raise OptionError(f"{error}; {other} does" if other else str(error)) from None
 
     def events(
         self,

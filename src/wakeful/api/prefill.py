@@ -35,7 +35,7 @@ def _passages(checkpoint: Checkpoint, model: Description, text: str | None) -> c
         message = f"{checkpoint.folder} has no tokenizer.json, so it is calibrated on random tokens"
         warn(message)
         return np.random.default_rng(0).integers(model.vocabulary, size=(6, length))
-    from wakeful.text.tokenizer import load_codec
+    from wakeful.weights.codec import load_codec
 
     text = _SAMPLE.read_text("utf-8") if text is None else text
     tokens = load_codec(checkpoint).encode(text[: 16 * length * _MAX_PASSAGES]).ids

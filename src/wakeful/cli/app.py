@@ -15,7 +15,7 @@ from wakeful.cli.console import reporting_failures
 Model = Annotated[
     str | None,
     Option(
-        help="tiny, base (the default), small, turbo and so on, a Hugging Face id, or a folder."
+        help="base (the default), parakeet, tiny, small, turbo..., a Hugging Face id or a folder."
     ),
 ]
 Device = Annotated[str, Option(help="auto, cpu, or one that `wakeful devices` lists.")]

@@ -183,7 +183,7 @@ class RelativeAttention:
     """Queries, keys, values, windows -> each row's attention over the rows of its own window.
 
     A window is a run of rows with one number. A head's score is (q k + q table[d] + bias[d]) over
-    the root of its size, where d is the key's row less the query's, counted from the tables' middle.
+    the root of its size. d is the key's row less the query's, counted from the tables' middle.
     """
 
     table: Tensor  # [distances, width]

@@ -110,7 +110,7 @@ def _sources(first: int, end: int, held: range, frames: int, bins: int) -> NDArr
 @lru_cache(8)
 def _layout(frames: int, bins: int, first: int, end: int) -> tuple[range, list[NDArray[np.int32]]]:
     """The frames that the rows from `first` to `end` need, and each convolution's sources."""
-    sources = []
+    sources: list[NDArray[np.int32]] = []
     for level in (4, 2, 1):
         count = -(-frames // level)
         held = range(max(0, 2 * first - 1), min(count, 2 * end))
@@ -133,9 +133,8 @@ def encoder_input(config: ConformerConfig, windows: list[Floats]) -> Arrays:
     """Each window's subsampled rows, as one step."""
     numbers = np.repeat(np.arange(len(windows), dtype=np.int32), list(map(len, windows)))
     near = np.arange(len(numbers))[:, None] + np.arange(config.kernel) - config.kernel // 2
-    is_own = (
-        (near >= 0) & (near < len(numbers)) & (numbers.take(near, mode="clip") == numbers[:, None])
-    )
+    is_own = numbers.take(near, mode="clip") == numbers[:, None]
+    is_own &= (near >= 0) & (near < len(numbers))
     return {
         "subsampled": np.concatenate(windows),
         "windows": numbers,
@@ -172,34 +171,15 @@ class Conformer:
 
     def _attend(self, x: Value, layer: str) -> Value:
         """A score is (q + u) k + (q + v) p. With u as q's bias, the rest is q p + (v - u) p."""
-        graph, weights, heads, name = (
-            self._graph,
-            self._weights,
-            self._config.heads,
-            f"{layer}.self_attn",
-        )
+        graph, weights, heads = self._graph, self._weights, self._config.heads
+        name = f"{layer}.self_attn"
         width, distances = x.width, 2 * self._max_rows - 1
         query, key, value, out = (
             dense(f"{name}.{part}_proj", width, width, bias=self._config.attention_bias)
             for part in "qkvo"
         )
-        u, v = (
-            Tensor(
-                f"{name}.bias_{letter}",
-                (
-                    heads,
-                    width // heads,
-                ),
-            )
-            for letter in "uv"
-        )
-        projection = Tensor(
-            f"{name}.relative_k_proj.weight",
-            (
-                width,
-                width,
-            ),
-        )
+        u, v = (Tensor(f"{name}.bias_{letter}", (heads, width // heads)) for letter in "uv")
+        projection = Tensor(f"{name}.relative_k_proj.weight", (width, width))
 
         def table() -> Floats:
             return _sinusoids(self._max_rows, width) @ weights.read(projection).T
@@ -248,15 +228,15 @@ class Conformer:
         )
 
         def scales() -> Floats:
-            return weights.read(gain) / np.sqrt(
-                weights.read(variance) + np.float32(_BATCH_NORM_EPSILON)
-            )
+            deviation = np.sqrt(weights.read(variance) + np.float32(_BATCH_NORM_EPSILON))
+            return np.asarray(weights.read(gain) / deviation)
 
         def kernel() -> Floats:
             return weights.read(taps.weight) * scales()[:, None, None]
 
         def bias() -> Floats:
-            return (weights.bias(taps) - weights.read(mean)) * scales() + weights.read(shift)
+            centred = weights.bias(taps) - weights.read(mean)
+            return np.asarray(centred * scales() + weights.read(shift))
 
         return Dense(
             weights.add(f"{name}.folded_weight", taps.weight.shape, kernel),
@@ -267,7 +247,6 @@ class Conformer:
 @lru_cache(1)
 def _sinusoids(max_rows: int, width: int) -> Floats:
     """Interleaved sines and cosines of the query's row less the key's, from the greatest down."""
-    angles = np.arange(max_rows - 1, -max_rows, -1)[:, None] * 1e4 ** -(
-        np.arange(0, width, 2) / width
-    )
+    rates = 1e4 ** -(np.arange(0, width, 2) / width)
+    angles = np.arange(max_rows - 1, -max_rows, -1)[:, None] * rates
     return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(-1, width).astype(np.float32)

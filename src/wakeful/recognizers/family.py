@@ -22,6 +22,10 @@ class Family:
     recognizer: str  # its `Recognizer`, as "module:class"
 
     @property
+    def example(self) -> str:
+        return f"a {self.name} model such as {next(iter(self.short_names))!r}"
+
+    @property
     def recognizer_class(self) -> "type[Recognizer]":
         found: type[Recognizer] = resolve_name(self.recognizer)
         return found

@@ -5,11 +5,11 @@ from dataclasses import fields
 from typing import Any
 
 from wakeful.errors import ModelError, OptionError
-from wakeful.recognizers import whisper
+from wakeful.recognizers import parakeet, whisper
 from wakeful.recognizers.family import Family
 from wakeful.speech.options import Options
 
-FAMILIES: dict[str, Family] = {"whisper": whisper.FAMILY}
+FAMILIES: dict[str, Family] = {"whisper": whisper.FAMILY, "parakeet_tdt": parakeet.FAMILY}
 _DEFAULT_TYPE = next(iter(FAMILIES))
 
 
@@ -43,9 +43,16 @@ def parse_options(options: type[Options], given: Mapping[str, Any]) -> Options:
     for family in FAMILIES.values():
         theirs = set(option_names(family.options)).difference(option_names(options))
         foreign = {name: own.pop(name) for name in list(own) if name in theirs}
-        for name in family.options.convert(foreign):
-            model = next(iter(family.short_names))
+        for name, value in family.options.convert(foreign).items():
             raise OptionError(
-                f"this model has no option {name}; a {family.name} model such as {model!r} has"
+                f"this model cannot honour {name}={value!r:.40}; {family.example} can"
             )
     return options(**options.convert(own))
+
+
+def who_knows(code: str) -> str | None:
+    """A model that knows a language, for the message that refuses it."""
+    families = (
+        f for f in FAMILIES.values() if code in f.likely_languages(next(iter(f.short_names)))
+    )
+    return next((family.example for family in families), None)

@@ -20,6 +20,7 @@ class WindowResult:
     segments: list[Segment] = field(default_factory=list)
     untranscribed: list[tuple[float, float]] = field(default_factory=list)
     votes: LanguageVotes = field(default_factory=LanguageVotes)  # if it found its own language
+    warnings: list[str] = field(default_factory=list)  # a recording gives each once
     history: tuple[int, ...] = ()  # the tokens that a sequential decoder's next window follows
 
     @classmethod

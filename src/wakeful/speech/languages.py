@@ -37,6 +37,14 @@ SURE_PROBABILITY = 0.7
 _SURE_SECONDS = 1.5  # of voice; less can be sure and wrong
 
 
+class LanguageError(OptionError):
+    """A real language that the model does not know."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
 def language_name(code: str) -> str:
     return next((name for name, named in _CODES.items() if named == code), code)
 
@@ -50,7 +58,7 @@ def language_code(language: str, known: Sequence[str]) -> str:
         return code
     if code in _CODES.values():
         spoken = "English only" if list(known) == ["en"] else f"{len(known)} languages"
-        raise OptionError(f"this model knows {spoken}, and not {language!r}")
+        raise LanguageError(f"this model knows {spoken}, and not {language!r}", code)
     raise OptionError(
         f"unknown language {language!r}: give a code such as 'de' or a name such as 'German'"
     )

@@ -203,9 +203,7 @@ class Recording:
 
     def events(self) -> Iterator[Event]:
         """What has become final since the last call."""
-        while self._told < len(self._warnings):
-            self._told += 1
-            yield Notice(self._warnings[self._told - 1])
+        yield from self._notices()
         while self._pending and ((job := self._pending[0][1]) is None or job.done):
             cut, _ = self._pending.popleft()
             if job:
@@ -215,6 +213,8 @@ class Recording:
                 self._held.sort(key=lambda segment: segment.start)
                 self._untranscribed += result.untranscribed
                 self._votes.include(result.votes)
+                self._warnings += [text for text in result.warnings if text not in self._warnings]
+                yield from self._notices()
             while self._held and self._held[0].start <= cut.settled_until:
                 self._segments.append(self._held.pop(0))
                 yield self._segments[-1]
@@ -222,6 +222,11 @@ class Recording:
         if self._is_cut and not self._pending:
             self.is_over = True
             yield self._error or self._transcript()
+
+    def _notices(self) -> Iterator[Notice]:
+        while self._told < len(self._warnings):
+            self._told += 1
+            yield Notice(self._warnings[self._told - 1])
 
     def _transcript(self) -> Transcript:
         language, probability = self._votes.winner() or (self._language, None)

@@ -4,28 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
-from tokenizers import Tokenizer as Codec
-
-from wakeful.errors import ContextError, ModelError, OptionError
+from wakeful.errors import ContextError, OptionError
 from wakeful.text.messages import checked_messages, checked_tools, plain
 from wakeful.text.template import ChatTemplate
 from wakeful.weights.checkpoint import Checkpoint
+from wakeful.weights.codec import load_codec
 
 # A noncharacter, which Unicode sets aside for a program's own use. The prompt is encoded in pieces
 # that end there, so a control token with one inside it is only text.
 _CUT = "\ufdd0"
 _UNFINISHED = "\ufffd"
-
-
-def load_codec(checkpoint: Checkpoint) -> Codec:
-    path = checkpoint.folder / "tokenizer.json"
-    try:
-        codec = Codec.from_str(path.read_text("utf-8-sig"))
-    except Exception as error:  # the library raises bare Exceptions
-        raise ModelError(f"cannot read {path}: {error}") from error
-    codec.no_truncation()
-    codec.no_padding()
-    return codec
 
 
 class Tokenizer:

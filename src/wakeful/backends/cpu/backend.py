@@ -1,5 +1,8 @@
 """The `cpu` device."""
 
+import logging
+from collections.abc import Iterator
+from itertools import accumulate
 from math import inf, prod
 
 from wakeful import _native
@@ -13,7 +16,7 @@ from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.cpu.tiers import choose_tier
 from wakeful.errors import DeviceError
 from wakeful.graph.cost import operations
-from wakeful.graph.ops import CacheSpec
+from wakeful.graph.ops import CacheSpec, tensors_of
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import Group, load_or_pack
@@ -22,6 +25,9 @@ from wakeful.weights.packed import Group, load_or_pack
 _OPERATIONS_PER_SECOND = {Format.INT8: 1.5e11, Format.INT4: 1.3e11, Format.F32: 7e10}
 _BYTES_PER_SECOND = 2e10  # of all the threads
 _PEAK_READ_BYTES = 512 << 20  # more than the processor's caches hold
+_MIN_WEIGHTS_FOR_PROGRESS = 300_000_000
+
+logger = logging.getLogger(__name__)
 
 
 class CpuBackend:
@@ -76,7 +82,7 @@ class CpuBackend:
             identity=weights.identity,
             variant=techniques,
             key=f"{packing.VERSION} {weights.fingerprint} {packs}",
-            pack=lambda: (pack(weights) for pack in packs),
+            pack=lambda: _packed_in_turn(packs, weights),
             sparse=[number for number, pack in enumerate(packs) if pack.is_sparse],
         )
         packed = dict(zip(packs, groups, strict=True))
@@ -84,3 +90,14 @@ class CpuBackend:
 
     def measure_peaks(self) -> PeakRates:
         return PeakRates(*_native.peaks(self.tier, self._pool, _PEAK_READ_BYTES))
+
+
+def _packed_in_turn(packs: list[packing.Pack], weights: Weights) -> Iterator[Group]:
+    """Make the packs one by one. A model that takes long tells how far it has come."""
+    sizes = [sum(prod(tensor.shape) for tensor in tensors_of(pack.arguments)) for pack in packs]
+    total, told = sum(sizes), 0
+    for pack, done in zip(packs, accumulate(sizes), strict=True):
+        yield pack(weights)
+        if total >= _MIN_WEIGHTS_FOR_PROGRESS and (tenths := 10 * done // total) > told:
+            told = tenths
+            logger.info("Prepared %d%% of %s million weights", 10 * tenths, f"{total // 10**6:,}")

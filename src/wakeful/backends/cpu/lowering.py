@@ -148,8 +148,8 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             return one("depthwise_conv", op.dense.weight.shape[2], activation, packs=(taps,))
         case ops.RelativeAttention():
             size = node.outputs[0].width // op.heads
-            table = packing.float_distances if format is Format.F32 else packing.int8_distances
-            pack = Pack(table, (op.table, op.bias))
+            layout = packing.float_distances if format is Format.F32 else packing.int8_distances
+            pack = Pack(layout, (op.table, op.bias))
             return one("relative_attention", op.heads, size, op.max_rows, format, packs=(pack,))
         case ops.Transducer():
             return [_transducer(op, node, format)]

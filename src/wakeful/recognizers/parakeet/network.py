@@ -7,7 +7,7 @@ import numpy as np
 
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.protocols import Scratch
-from wakeful.graph.structure import Floats
+from wakeful.graph.structure import Arrays, Floats
 from wakeful.models import conformer, mel, parakeet
 from wakeful.recognizers.parakeet import features
 from wakeful.runtime.executable import Executable
@@ -108,7 +108,7 @@ class ParakeetNetwork:
             for first, length, own in zip(firsts, lengths, guides, strict=False)
             for guide in own
         ]
-        step = {
+        step: Arrays = {
             "encoded": np.concatenate(windows),
             "windows": numbers,
             "bias": bias[None],

@@ -1,0 +1,145 @@
+"""One request's decoding of windows, with retries for the speech that gave no text."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from wakeful.errors import warn
+from wakeful.recognizers.parakeet.languages import TokenLanguages
+from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
+from wakeful.recognizers.parakeet.terms import boost
+from wakeful.recognizers.parakeet.tokens import ParakeetTokens
+from wakeful.recognizers.parakeet.words import DecodedWord, mean_logprob, sentences_of, words_of
+from wakeful.speech.accounting import WindowResult, voiced_gaps
+from wakeful.speech.languages import SURE_PROBABILITY
+from wakeful.speech.live.passes import LiveHypothesis, LivePass
+from wakeful.speech.options import Options
+from wakeful.speech.transcript import Segment
+from wakeful.speech.vocabulary import Vocabulary
+from wakeful.speech.windows import Window
+
+_MAX_DEPTH = 2  # of retries within retries
+_MIN_SPLIT_SECONDS = 4.0
+# Clear speech in its languages has a mean above -0.1, and speech in others below -0.4.
+_MIN_MEAN_LOGPROB = -0.3
+_MIN_FOREIGN_SECONDS = 1.5  # of voice; less is often unsure in any language
+_FOREIGN = (
+    "some speech is unclear, or is not in one of this model's languages, and its text may be "
+    "missing or wrong; a Whisper model such as 'base' knows 99 languages"
+)
+
+
+class ParakeetWindowDecoder:
+    detects_language_first = is_sequential = False
+
+    def __init__(
+        self,
+        tokens: ParakeetTokens,
+        languages: TokenLanguages,
+        options: Options,
+        allowed: Sequence[str],
+    ) -> None:
+        self._tokens, self._options = tokens, options
+        self._languages, self._allowed = languages, allowed
+        self._bias = languages.bias(tuple(allowed))
+        self._vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
+        self.text_of, self.whole_words = tokens.text_of, tokens.whole_words
+        self.warnings: list[str] = []
+
+    def detect_language(self, lane: int, window: Window) -> Passes[dict[str, float]]:
+        return self._language_of((yield from self._decode(window)))
+
+    def transcribe(
+        self, lane: int, window: Window, language: str | None, previous: WindowResult | None
+    ) -> Passes[WindowResult]:
+        result = WindowResult()
+        words = yield from self._with_retries(window, result)
+        if self._is_foreign(window, words):
+            result.warnings.append(_FOREIGN)
+        elif words and not language:
+            result.votes.add(self._language_of(words), window.voiced_seconds)
+        result.segments = [
+            self._segment(window, words, sentence) for sentence in sentences_of(words)
+        ]
+        return result
+
+    def extend(self, lane: int, live: LivePass) -> Passes[LiveHypothesis]:
+        """The phrase is decoded freely, and what follows the committed words is kept."""
+        own, window = live.window, live.window_with_context()
+        if live.is_thorough:
+            heard = yield from self._with_retries(window, WindowResult())
+        else:
+            heard = yield from self._decode(window)
+        words = [word for word in heard if (word.start + word.end) / 2 >= own.start]
+        if live.is_thorough and self._is_foreign(own, words):
+            warn(_FOREIGN)
+        committed = "".join(filter(str.isalnum, self.text_of(live.committed).casefold()))
+        prefixes = ["", *accumulate(word.letters for word in words)]
+        known = int(np.argmin([Levenshtein.distance(committed, prefix) for prefix in prefixes]))
+        new = tuple(token for word in words[known:] for token in word.tokens)
+        language = next(iter(self._language_of(heard))) if heard or len(self._allowed) == 1 else ""
+        return LiveHypothesis(live.committed + new, language, is_language_sure=bool(language))
+
+    def _decode(self, window: Window) -> Passes[list[DecodedWord]]:
+        plain = Decode((yield Encode(window.levelled)), self._bias)
+        words = words_of((yield plain), self._tokens, window)
+        if self._vocabulary:
+            words = yield from boost(self._vocabulary, self._tokens, plain, words)
+        return words
+
+    def _with_retries(
+        self, window: Window, result: WindowResult, depth: int = 0
+    ) -> Passes[list[DecodedWord]]:
+        """The window's words. Speech that gives none is noted in `result`."""
+        words = yield from self._decode(window)
+        if not self._options.vad:
+            return words
+        if depth and mean_logprob(words) < _MIN_MEAN_LOGPROB:
+            words = []
+        if words:
+            gaps = voiced_gaps(window, [(word.start, word.end) for word in words])
+        elif window.seconds >= _MIN_SPLIT_SECONDS:
+            gaps = [half for half in window.halves() if half.voiced.any()]
+        else:
+            gaps, depth = [window], _MAX_DEPTH
+        for gap in gaps:
+            if depth == _MAX_DEPTH:
+                result.append(WindowResult.unheard(gap))
+            else:
+                words = _merged(words, (yield from self._with_retries(gap, result, depth + 1)))
+        return words
+
+    def _is_foreign(self, window: Window, words: Sequence[DecodedWord]) -> bool:
+        has_voice = window.voiced_seconds >= _MIN_FOREIGN_SECONDS and (
+            self._options.vad or bool(words)
+        )
+        return has_voice and mean_logprob(words) < _MIN_MEAN_LOGPROB
+
+    def _language_of(self, words: Sequence[DecodedWord]) -> dict[str, float]:
+        tokens = [token for word in words for token in word.tokens]
+        return self._languages.probabilities(tokens, self._allowed)
+
+    def _segment(
+        self, window: Window, words: Sequence[DecodedWord], sentence: Sequence[DecodedWord]
+    ) -> Segment:
+        language, probability = next(iter(self._language_of(sentence).items()))
+        if probability < SURE_PROBABILITY:
+            language = next(iter(self._language_of(words)))
+        return Segment(
+            start=sentence[0].start,
+            end=sentence[-1].end,
+            text="".join(word.text for word in sentence),
+            words=tuple(word.as_word() for word in sentence if self._options.word_timestamps),
+            language=language,
+            tokens=tuple(token for word in sentence for token in word.tokens),
+            window_start=round(window.start, 3),
+            avg_logprob=mean_logprob(words),
+        )
+
+
+def _merged(known: list[DecodedWord], found: list[DecodedWord]) -> list[DecodedWord]:
+    """A gap is cut with a margin, so a retry can find its neighbours' words again."""
+    new = [a for a in found if not any(a.start < b.end and b.start < a.end for b in known)]
+    return sorted(known + new, key=lambda word: word.start)

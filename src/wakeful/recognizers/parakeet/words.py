@@ -1,0 +1,80 @@
+"""Emitted tokens as timed words, and words as sentences."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from wakeful.recognizers.parakeet.network import ROW_SECONDS, Emission
+from wakeful.recognizers.parakeet.tokens import ParakeetTokens
+from wakeful.speech.transcript import Word
+from wakeful.speech.windows import Window
+
+# A word's first token comes this long before the word, by the median against a forced alignment.
+_LEAD_SECONDS = 0.0
+_SENTENCE_END = re.compile(r"[.?!…;][\"'»”)]*$")  # a semicolon is Greek's question mark
+_ABBREVIATION = re.compile(r" (Mr|Mrs|Ms|Dr|St|Prof|Sr|Sra|Nr|(\w\.)*[^\W\dI])\.$")
+_SURE_PAUSE_SECONDS = 0.5  # after which even an abbreviation has ended its sentence
+
+
+@dataclass(frozen=True)
+class DecodedWord:
+    text: str  # with its leading space and its punctuation
+    start: float
+    end: float
+    emissions: tuple[Emission, ...]
+
+    @property
+    def tokens(self) -> list[int]:
+        return [emission.token for emission in self.emissions]
+
+    @property
+    def letters(self) -> str:
+        return "".join(filter(str.isalnum, self.text.casefold()))
+
+    def as_word(self) -> Word:
+        chances = [math.exp(min(0.0, emission.logprob)) for emission in self.emissions]
+        return Word(self.text, self.start, self.end, sum(chances) / len(chances))
+
+
+def words_of(
+    emissions: Sequence[Emission], tokens: ParakeetTokens, window: Window
+) -> list[DecodedWord]:
+    """Each word runs from its first token's row to the end of its last spoken token's duration."""
+    groups: list[list[Emission]] = []
+    for emission in emissions:
+        if not tokens.pieces[emission.token]:
+            continue
+        if not groups or tokens.starts_word(emission.token):
+            groups.append([])
+        groups[-1].append(emission)
+
+    def time_of(row: int) -> float:
+        return round(min(window.start + row * ROW_SECONDS + _LEAD_SECONDS, window.end), 3)
+
+    words = []
+    for group, following in pairwise([*groups, []]):
+        last = next((e for e in reversed(group) if tokens.is_spoken(e.token)), group[0])
+        end = last.row + max(1, last.duration)
+        end = min(end, following[0].row) if following else end
+        text = " " + tokens.text_of([emission.token for emission in group]).lstrip()
+        if text.strip():
+            words.append(DecodedWord(text, time_of(group[0].row), time_of(end), tuple(group)))
+    return words
+
+
+def mean_logprob(words: Sequence[DecodedWord]) -> float:
+    logprobs = [emission.logprob for word in words for emission in word.emissions]
+    return sum(logprobs) / len(logprobs) if logprobs else -math.inf
+
+
+def sentences_of(words: Sequence[DecodedWord]) -> list[Sequence[DecodedWord]]:
+    starts = [at for at, pair in enumerate(pairwise(words), 1) if _ends_sentence(*pair)]
+    return [words[first:end] for first, end in pairwise([0, *starts, len(words)]) if words]
+
+
+def _ends_sentence(word: DecodedWord, following: DecodedWord) -> bool:
+    if not _SENTENCE_END.search(word.text) or following.text[1].islower():
+        return False
+    return not _ABBREVIATION.match(word.text) or following.start - word.end >= _SURE_PAUSE_SECONDS
