@@ -39,6 +39,8 @@ class DeviceRoles:
     def _why_not_decode(self, graph: Graph) -> str | None:
         npu = self.accelerator
         if not npu or not (decoder := npu.decoder):
+            if not graph.caches:
+                return "each token decides what is computed next"
             return "decoding is cheapest beside its caches"
         if npu.is_simulator:
             return "a simulator decodes only as the decode device"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 from math import prod
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,11 +28,16 @@ def erf(x: Array) -> Array:
 
 
 def activate(x: Array, activation: ops.Activation) -> Array:
-    if activation == "gelu":
-        return np.asarray(x * (1 + erf(x / np.sqrt(2))) / 2)
-    if activation == "silu":
-        return np.asarray(x * sigmoid(x))
-    return np.maximum(x, 0) if activation == "relu" else x
+    match activation:
+        case "none":
+            return x
+        case "gelu":
+            return np.asarray(x * (1 + erf(x / np.sqrt(2))) / 2)
+        case "relu":
+            return np.asarray(np.maximum(x, 0))
+        case "silu":
+            return np.asarray(x * sigmoid(x))
+    assert_never(activation)
 
 
 def affine(x: Array, dense: ops.Dense, read: Read) -> Array:

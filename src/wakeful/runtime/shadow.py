@@ -14,7 +14,7 @@ from wakeful.weights.calibration import Scale
 
 def _is_rewritable(op: ops.Op) -> bool:
     is_plain_linear = isinstance(op, ops.Linear) and op.activation == "none"
-    return is_plain_linear or isinstance(op, ops.GatedLinear)
+    return is_plain_linear or (isinstance(op, ops.GatedLinear) and not op.sigmoid)
 
 
 def products(graph: Graph) -> dict[str, Node]:

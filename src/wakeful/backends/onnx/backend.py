@@ -39,6 +39,10 @@ class OnnxBackend:
                 return "looking rows up is no arithmetic"
             case ops.TopTokens() | ops.Logits():
                 return "the host's screen reads a fraction of the vocabulary"
+            case ops.DepthwiseConv() if len({value.axis for value in node.inputs if value}) > 1:
+                return "it has no graph for a strided depthwise convolution"
+            case ops.Transducer():
+                return "each token decides what is computed next"
             case ops.CacheOp() if node.inputs[0] and node.inputs[0].width != op.cache.width:
                 return "it has no graph for grouped heads"
         takes = isinstance(op, (*lowering.FLOAT_OPS, ops.StaticLinear))

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from wakeful.backends.onnx.cache import OnnxCache
 from wakeful.backends.onnx.lowering import port_names, writer_before
 from wakeful.backends.onnx.runtimes import OnnxSession
+from wakeful.backends.onnx.windows import links, separable_runs
 from wakeful.errors import DeviceError
 from wakeful.graph import ops
 from wakeful.graph.protocols import State
-from wakeful.graph.structure import Arrays, Graph, Node, Value
+from wakeful.graph.structure import Arrays, Graph, Node, Value, window_slices
 
 _SIZES = (0.25, 0.375, 0.625, 1.0)  # as shares of the typical rows: a whole window
 _DECODE_ROWS = 4  # a prompt's opening or a short draft, all of one sequence
@@ -34,6 +35,27 @@ def _column(values: Values, value: Value | None) -> NDArray[Any]:
     return values[value][:, 0] if value else np.zeros(1, np.float32)
 
 
+def _needs_all_rows(op: ops.Op) -> bool:
+    if isinstance(op, ops.Conv1d):
+        return (op.dense.weight.shape[2], op.stride, op.padding) != (1, 1, 0)
+    return isinstance(op, ops.Attention)
+
+
+def _padded_sources(sources: NDArray[Any], first: int, size: int) -> NDArray[np.int32]:
+    """`[taps, size]`, counted from the row `first`. Padding reads the row `size`."""
+    own = np.where(sources < 0, size, sources - first)
+    padded = np.pad(own, ((0, size - len(own)), (0, 0)), constant_values=size)
+    return np.ascontiguousarray(padded.T, np.int32)
+
+
+def _window_mask(windows: NDArray[Any], size: int) -> NDArray[np.float32]:
+    """`[1, size, size]`. The padding is one more window."""
+    mask = np.full((1, size, size), _MASKED, np.float32)
+    for rows in (*window_slices(windows), slice(len(windows), size)):
+        mask[0, rows, rows] = 0
+    return mask
+
+
 class FloatPiece:
     """Nodes whose inputs are all on one axis. All sizes but the smallest compile on first use."""
 
@@ -42,10 +64,12 @@ class FloatPiece:
         self._axis = piece.inputs[0].axis
         reading = ops.CachedAttention | ops.AttentionWeights
         self._readers = [node for node in piece.nodes if isinstance(node.op, reading)]
-        self._is_whole = any(isinstance(n.op, ops.Attention | ops.Conv1d) for n in piece.nodes)
+        self._is_whole = any(_needs_all_rows(node.op) for node in piece.nodes)
+        self._links = links(piece)
         typical = piece.typical_rows[self._axis]
         self._sizes = sorted({min(typical, -(-int(typical * s) // 8) * 8) for s in _SIZES} - {0})
-        if self._readers or (not self._is_whole and typical <= 2 * _DECODE_ROWS):
+        is_rowwise = not (self._is_whole or self._links)
+        if self._readers or (is_rowwise and typical <= 2 * _DECODE_ROWS):
             self._sizes = [_DECODE_ROWS]
         self._sessions: dict[int, OnnxSession] = {}
         self._lock = Lock()
@@ -64,7 +88,7 @@ class FloatPiece:
     def run(self, state: State, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
         inputs = dict(zip(self._piece.inputs, arrays, strict=True))
         parts = [
-            self._run_once({value: array[rows] for value, array in inputs.items()}, state)
+            self._run_once({v: array[rows] for v, array in inputs.items()}, rows.start, state)
             for rows in self._groups(inputs)
         ]
         return [np.concatenate([part[out] for part in parts]) for out in self._piece.outputs]
@@ -75,16 +99,24 @@ class FloatPiece:
         largest = self._sizes[-1]
         if self._is_whole and count > largest:
             raise DeviceError(f"{count} rows are more than the {largest} that it was compiled for")
+        if self._links:
+            yield from separable_runs(self._piece, inputs, largest)
+            return
         slots = (_column(inputs, node.inputs[1]) for node in self._readers)
         edges = {0, count, *(int(at) + 1 for own in slots for at in np.flatnonzero(np.diff(own)))}
         for begin, end in pairwise(sorted(edges)):
             yield from (slice(at, min(end, at + largest)) for at in range(begin, end, largest))
 
-    def _run_once(self, values: Values, state: State) -> Values:
+    def _run_once(self, values: Values, first_row: int, state: State) -> Values:
         count = len(values[self._piece.inputs[0]])
         size = next(size for size in self._sizes if size >= count)
         real, padded = self._rows(count), self._rows(size)
-        feeds: Arrays = {}
+        feeds: Arrays = {
+            self._ports[value]: _padded_sources(values[value], first_row, size)
+            if isinstance(op, ops.DepthwiseConv)
+            else _window_mask(values[value], size)
+            for value, op in self._links.items()
+        }
         for index, node in enumerate(self._piece.nodes):
             if not isinstance(node.op, ops.CacheWrite) or self._readers:
                 given = (v for v in node.inputs if v and v in values and not v.integer)

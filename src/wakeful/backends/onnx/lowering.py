@@ -2,20 +2,32 @@
 
 A graph has more rows than a step. Padding is kept out of attention and of convolutions by inputs
 that `floats.py` fills. Those inputs are named here, with the position of the node that reads them.
+One that stands for an input of integers has that input's name.
 """
 
 from collections.abc import Mapping
+from typing import assert_never
 
 import numpy as np
+from onnx import TensorProto
 
 from wakeful.backends.onnx.writer import OnnxWriter
 from wakeful.graph import ops
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Graph, Node, Value
 
-VERSION = 1  # raise it whenever the graphs that this package writes change
+VERSION = 2  # raise it whenever the graphs that this package writes change
 _OPSET = 17  # the one that AMD recommends
-FLOAT_OPS = (ops.LayerNorm, ops.Linear, ops.Conv1d, ops.Attention, ops.CacheOp)
+FLOAT_OPS = (
+    ops.LayerNorm,
+    ops.Linear,
+    ops.GatedLinear,
+    ops.Conv1d,
+    ops.DepthwiseConv,
+    ops.Attention,
+    ops.RelativeAttention,
+    ops.CacheOp,
+)
 
 
 def port_names(piece: Graph) -> dict[Value, str]:
@@ -63,6 +75,14 @@ class FloatLowering:
             case ops.Linear():
                 pairs = zip(op.parts, others, strict=True)
                 return [self._linear(first, part, op.activation, added) for part, added in pairs]
+            case ops.GatedLinear():
+                gate = self._linear(first, op.gate, "none" if op.sigmoid else "silu", None)
+                gate = graph.op("Sigmoid", gate) if op.sigmoid else gate
+                return [graph.op("Mul", gate, self._linear(first, op.up, "none", None))]
+            case ops.DepthwiseConv():
+                return [self._depthwise(op, first, others[0])]
+            case ops.RelativeAttention():
+                return [self._relative_attention(op, first, *others)]
             case ops.Conv1d():
                 return [self._convolution(index, op, first)]
             case ops.Attention():
@@ -72,10 +92,20 @@ class FloatLowering:
         return []  # a cache's new entries leave as outputs
 
     def _activate(self, x: str, activation: ops.Activation) -> str:
+        match activation:
+            case "none":
+                return x
+            case "gelu":
+                return self._gelu(x)
+            case "relu":
+                return self._graph.op("Relu", x)
+            case "silu":
+                return self._graph.op("Mul", x, self._graph.op("Sigmoid", x))
+        assert_never(activation)
+
+    def _gelu(self, x: str) -> str:
+        """Qualcomm's own f16 GELU is coarse. This is x * sigmoid(an odd polynomial), to 3e-5."""
         op = self._graph.op
-        if activation != "gelu":
-            return op("Relu", x) if activation == "relu" else x
-        # Qualcomm's own f16 GELU is coarse. This is x * sigmoid(an odd polynomial), to 3e-5.
         clipped = op("Clip", x, -6.0, 6.0)
         square = op("Mul", clipped, clipped)
         inner = op("Add", op("Mul", square, -7.0303358e-4), 7.4011292e-2)
@@ -104,6 +134,19 @@ class FloatLowering:
         y = graph.transpose(graph.reshape(y, op.dense.outputs, op.output_rows(rows)), 1, 0)
         return self._activate(y, op.activation)
 
+    def _depthwise(self, op: ops.DepthwiseConv, x: Value, sources: Value | None) -> str:
+        """The sources come as `[taps, rows]`, and padding reads a row of zeros after the last."""
+        assert sources is not None
+        graph, (rows, taps) = self._graph, self._shape(sources)
+        indices = graph.input(self._ports[sources], taps, rows, type=TensorProto.INT32)
+        padded = graph.op("Concat", self._get(x), np.zeros((1, x.width), np.float32), axis=0)
+        kernel = self._read(op.dense.weight).transpose(2, 1, 0)
+        products = graph.op("Mul", graph.op("Gather", padded, indices, axis=0), kernel)
+        y = graph.op("ReduceSum", products, np.zeros(1, np.int64), keepdims=0)
+        if op.dense.bias:
+            y = graph.op("Add", y, self._read(op.dense.bias))
+        return self._activate(y, op.activation)
+
     def _by_head(self, value: Value | None, heads: int, order: tuple[int, ...] = (1, 0, 2)) -> str:
         assert value is not None
         rows, width = self._shape(value)
@@ -125,6 +168,25 @@ class FloatLowering:
         if key_bias:
             bias = graph.op("Add", bias, graph.reshape(self._get(key_bias), 1, 1, rows))
         weights = self._softmax(q, heads, self._by_head(k, heads, (1, 2, 0)), bias)
+        return self._by_row(graph.op("MatMul", weights, self._by_head(v, heads)), rows, q.width)
+
+    def _relative_attention(
+        self, op: ops.RelativeAttention, q: Value, *others: Value | None
+    ) -> str:
+        """The windows come as a mask `[1, rows, rows]`, which hides all that the table lacks."""
+        (k, v, windows), graph, rows, heads = others, self._graph, self._rows[q.axis], op.heads
+        assert windows is not None
+        scale = np.float32((q.width // heads) ** -0.5)
+        near = np.arange(-rows, rows) + op.max_rows - 1
+        table, bias = (self._read(t).take(near, 0, mode="clip").T for t in (op.table, op.bias))
+        table = table.reshape(heads, -1, 2 * rows) * scale
+        scores = graph.op("MatMul", self._by_head(q, heads), table)
+        scores = graph.op("Add", scores, bias[:, None] * scale)
+        # Query i wants the columns from rows - i on. Read as rows one shorter, they line up.
+        scores = graph.slice(graph.reshape(scores, heads, 2 * rows, rows), 1, 1, 2 * rows)
+        scores = graph.slice(graph.reshape(scores, heads, rows, 2 * rows - 1), 2, 0, rows)
+        masked = graph.op("Add", scores, graph.input(self._ports[windows], 1, rows, rows))
+        weights = self._softmax(q, heads, self._by_head(k, heads, (1, 2, 0)), masked)
         return self._by_row(graph.op("MatMul", weights, self._by_head(v, heads)), rows, q.width)
 
     def _cached(self, index: int, op: ops.CacheOp, q: Value) -> str:

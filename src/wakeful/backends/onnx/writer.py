@@ -40,6 +40,9 @@ class OnnxWriter:
     def transpose(self, x: str, *order: int) -> str:
         return self.op("Transpose", x, perm=order)
 
+    def slice(self, x: str, axis: int, start: int, end: int) -> str:
+        return self.op("Slice", x, *(np.array([at], np.int64) for at in (start, end, axis)))
+
     def _named(self, operand: Operand) -> str:
         if isinstance(operand, str):
             return operand

@@ -6,9 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wakeful.backends.torch.transducer import TorchTransducer, lstm_cell
 from wakeful.backends.torch.weights import DeviceWeights
+from wakeful.errors import DeviceError
 from wakeful.formats import static
 from wakeful.graph import ops
+from wakeful.graph.structure import window_slices
 
 TorchKernel = Callable[..., Sequence[Tensor]]
 
@@ -16,16 +19,12 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda x: x,
     "gelu": functional.gelu,
     "relu": functional.relu,
+    "silu": functional.silu,
 }
 
 
-def _matmul(weights: DeviceWeights, *parts: ops.Dense) -> Callable[[Tensor], Tensor]:
-    matrix, bias = weights.tensor(*(part.weight for part in parts)), weights.bias(*parts)
-    return lambda x: functional.linear(x.to(matrix.dtype), matrix, bias)
-
-
 def _linear(op: ops.Linear, weights: DeviceWeights) -> TorchKernel:
-    matmul, widths = _matmul(weights, *op.parts), [part.outputs for part in op.parts]
+    matmul, widths = weights.matmul(*op.parts), [part.outputs for part in op.parts]
 
     def run(x: Tensor, *residuals: Tensor | None) -> list[Tensor]:
         parts = _ACTIVATIONS[op.activation](matmul(x)).split(widths, dim=1)
@@ -48,6 +47,17 @@ def _conv1d(op: ops.Conv1d, weights: DeviceWeights) -> TorchKernel:
     return run
 
 
+def _depthwise_conv(op: ops.DepthwiseConv, weights: DeviceWeights) -> TorchKernel:
+    taps, bias = weights.floats(op.dense.weight)[:, 0].T, weights.bias(op.dense)
+
+    def run(x: Tensor, sources: Tensor) -> list[Tensor]:
+        padded = functional.pad(x, (0, 0, 0, 1))  # which -1 reads
+        mixed = (padded[sources] * taps).sum(dim=1)
+        return [_ACTIVATIONS[op.activation](mixed if bias is None else mixed + bias)]
+
+    return run
+
+
 def _short_conv(op: ops.ShortConv, weights: DeviceWeights) -> TorchKernel:
     taps, bias = weights.floats(op.dense.weight)[:, 0].T, weights.bias(op.dense)
 
@@ -62,15 +72,13 @@ def _short_conv(op: ops.ShortConv, weights: DeviceWeights) -> TorchKernel:
 
 
 def _lstm(op: ops.Lstm, weights: DeviceWeights) -> TorchKernel:
-    recur = _matmul(weights, op.recurrent)
+    recur = weights.matmul(op.recurrent)
 
     def run(gates: Tensor, state: Tensor) -> list[Tensor]:
         hidden, cell = state[0].chunk(2)
         rows = []
         for row in gates:
-            admit, keep, candidate, emit = (row.float() + recur(hidden)).chunk(4)
-            cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-            hidden = emit.sigmoid() * cell.tanh()
+            hidden, cell = lstm_cell(row.float() + recur(hidden), cell)
             rows.append(hidden)
         found = torch.stack(rows)
         return [found.relu() if op.rectified else found, torch.cat([hidden, cell])[None]]
@@ -90,6 +98,30 @@ def _attention(heads: int, dtype: torch.dtype) -> TorchKernel:
         mask = None if bias is None else bias.to(dtype).reshape(1, 1, 1, -1)
         mixed = functional.scaled_dot_product_attention(q, k, v, mask)[0]
         return [mixed.transpose(0, 1).flatten(1)]
+
+    return run
+
+
+def _relative_attention(op: ops.RelativeAttention, weights: DeviceWeights) -> TorchKernel:
+    def by_head(x: Tensor) -> Tensor:
+        return torch.unflatten(x.to(weights.dtype), 1, (op.heads, -1)).transpose(0, 1)
+
+    table, bias = by_head(weights.tensor(op.table)).mT, weights.tensor(op.bias).T[:, None]
+    scale = table.shape[1] ** -0.5
+
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if (rows := q.shape[1]) > op.max_rows:
+            raise DeviceError("a window is longer than the table of distances")
+        near = slice(op.max_rows - rows, op.max_rows + rows - 1)
+        by_distance = (q * scale) @ table[:, :, near] + bias[:, :, near] * scale
+        at = torch.arange(rows, device=q.device)
+        mask = by_distance[:, at[:, None], at - at[:, None] + rows - 1]
+        return functional.scaled_dot_product_attention(q[None], k[None], v[None], mask[None])[0]
+
+    def run(q: Tensor, k: Tensor, v: Tensor, windows: Tensor) -> list[Tensor]:
+        slices = window_slices(windows.cpu().numpy())
+        mixed = [attend(*(by_head(x[rows]) for x in (q, k, v))) for rows in slices]
+        return [torch.cat(mixed, dim=1).transpose(0, 1).flatten(1) if mixed else q]
 
     return run
 
@@ -138,7 +170,10 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
         case ops.Linear():
             return _linear(op, weights)
         case ops.GatedLinear():
-            matmul = _matmul(weights, op.gate, op.up)
+            if op.sigmoid:
+                matmul = weights.matmul(op.up, op.gate)
+                return lambda x: [functional.glu(matmul(x), dim=1)]
+            matmul = weights.matmul(op.gate, op.up)
             return lambda x: [_gated(*matmul(x).chunk(2, dim=1))]
         case ops.ShortConv():
             return _short_conv(op, weights)
@@ -148,6 +183,12 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
             return _lstm(op, weights)
         case ops.Attention():
             return _attention(op.heads, weights.dtype)
+        case ops.DepthwiseConv():
+            return _depthwise_conv(op, weights)
+        case ops.RelativeAttention():
+            return _relative_attention(op, weights)
+        case ops.Transducer():
+            return TorchTransducer(op, weights)
         case ops.Logits():
             table = weights.table(op.table)
             return lambda x: [functional.linear(x.to(table.dtype), table)]
@@ -156,7 +197,7 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
         case ops.StaticLinear():
             return _static_linear(op, weights)
         case ops.OutlierLinear():
-            matmul, bound = _matmul(weights, *map(ops.Dense, op.parts)), op.step * limit
+            matmul, bound = weights.matmul(*map(ops.Dense, op.parts)), op.step * limit
             widths = [part.shape[0] for part in op.parts]
             return lambda x: matmul(x - x.clamp(-bound, bound)).split(widths, dim=1)
         case ops.Activate():

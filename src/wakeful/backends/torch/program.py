@@ -22,7 +22,15 @@ from wakeful.graph.protocols import Scratch, State
 from wakeful.graph.structure import Arrays, Graph, Node, Step, Value
 
 _MAX_REPLAYED_ROWS = 64  # with more, starting the kernels is a small part of the time
-_ACROSS_ROWS = ops.Conv1d, ops.Attention, ops.TakeRows  # these take a batch's windows one by one
+# These take a batch's steps one by one.
+_ACROSS_ROWS = (
+    ops.Conv1d,
+    ops.DepthwiseConv,
+    ops.Attention,
+    ops.RelativeAttention,
+    ops.TakeRows,
+    ops.Transducer,
+)
 
 Tensors = dict[str, Tensor]
 
@@ -92,7 +100,7 @@ class TorchProgram:
     def _compute(
         self, inputs: Tensors, shape: Shape, state: State, sizes: dict[str, list[int]] | None = None
     ) -> Tensors:
-        """Run the nodes. No value is read on the host, so all the work follows from `shape`."""
+        """Run the nodes. A replayed step reads no value on the host: it follows from `shape`."""
         values = dict(inputs)
         nodes = self._segment.nodes
         for node, kernel, spent in zip(nodes, self._kernels, self._last_reads, strict=True):
@@ -107,7 +115,8 @@ class TorchProgram:
                     values[v.name].split(sizes[v.axis]) if v else [None] * count
                     for v in node.inputs
                 )
-                results = [torch.cat([kernel(*own)[0] for own in zip(*parts, strict=True)])]
+                by_step = [kernel(*own) for own in zip(*parts, strict=True)]
+                results = [torch.cat(output) for output in zip(*by_step, strict=True)]
             else:
                 results = kernel(*given)
             values |= zip((value.name for value in node.outputs), results, strict=True)

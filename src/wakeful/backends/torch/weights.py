@@ -1,8 +1,11 @@
 """A checkpoint's tensors on the device. Each goes there once, however many segments use it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from wakeful.graph import ops
 from wakeful.graph.protocols import Weights
@@ -31,6 +34,10 @@ class DeviceWeights:
     def table(self, tensor: ops.Tensor) -> Tensor:
         """A vocabulary's table. It is never in bf16, whose logits would be a tenth apart."""
         return self.tensor(tensor, dtype=torch.float16 if self.dtype == torch.bfloat16 else None)
+
+    def matmul(self, *parts: ops.Dense) -> Callable[[Tensor], Tensor]:
+        matrix, bias = self.tensor(*(part.weight for part in parts)), self.bias(*parts)
+        return lambda x: functional.linear(x.to(matrix.dtype), matrix, bias)
 
     def bias(self, *parts: ops.Dense) -> Tensor | None:
         if not any(part.bias for part in parts):

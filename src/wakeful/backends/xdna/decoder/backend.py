@@ -24,6 +24,7 @@ from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import load_or_pack
 
 _VERSION = 1  # raise it whenever the pages change
+_ACTIVATIONS = "none", "gelu", "silu"  # of which the last two have a table
 _TYPICAL_KEYS = 1500  # for estimates: a Whisper window, or a conversation of some turns
 
 DecoderBlock = Projection | FeedForward | OutputLayer
@@ -48,8 +49,10 @@ class XdnaDecoder:
         if not isinstance(op, ops.Linear | ops.GatedLinear | ops.TopTokens) or not x:
             return "too little work for a kernel of its own"
         activation = op.activation if isinstance(op, ops.Linear) else "other"
-        if activation == "relu":
+        if isinstance(op, ops.Linear) and activation not in _ACTIVATIONS:
             return "it has no kernel for the epilogue"
+        if isinstance(op, ops.GatedLinear) and op.sigmoid:
+            return "it has no kernel for a sigmoid gate"
         return "too wide for a core" if x.width > MAX_WIDTH and activation != "none" else None
 
     def _blocks(self, segment: Graph) -> Iterator[tuple[list[Node], DecoderBlock | ops.CacheOp]]:
