@@ -21,7 +21,7 @@ from benchmarks.shapes import SHAPES
 from fuzz.tiles import unshuffle
 from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
-from wakeful.models import language, whisper
+from wakeful.models import conformer, language, parakeet, whisper
 from wakeful.models.config import ModelConfig
 from wakeful.recognizers import registry
 from wakeful.server.openai.realtime import RealtimeSession
@@ -30,6 +30,8 @@ from wakeful.speech.live.passes import LiveHypothesis
 from wakeful.speech.live.session import LiveSession
 from wakeful.text.tool_calls import ToolCallReader
 from wakeful.weights import calibration, packed
+from wakeful.weights.checkpoint import ArrayWeights
+from wakeful.weights.folded import FoldedWeights
 
 ODD = [None, True, False, 0, 1, -1, 2, 7, 0.5, 1e-320, 1e308, -1e308, 2**31, 2**63, 10**400]
 ODD += [math.nan, math.inf, "", "x", "\ud800", [], [0], [[]], [None], {}, {"type": []}]
@@ -118,6 +120,24 @@ def checkpoint_config(data):
             assert np.isfinite(language.describe(ModelConfig(config, "")).frequencies).all()
         else:
             whisper.decoder(whisper.WhisperConfig.from_json(config, ""), 1, ())
+
+
+_CONFORMER = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "head_dim": 16}
+_CONFORMER |= {"intermediate_size": 48, "conv_kernel_size": 9, "num_mel_bins": 80}
+_CONFORMER |= {"subsampling_conv_channels": 8, "subsampling_factor": 8, "hidden_act": "silu"}
+_CONFORMER |= {"attention_bias": False, "convolution_bias": True, "scale_input": True}
+_PARAKEET = {"encoder_config": _CONFORMER, "vocab_size": 9, "blank_token_id": 8}
+_PARAKEET |= {"decoder_hidden_size": 24, "num_decoder_layers": 2, "hidden_act": "relu"}
+_PARAKEET |= {"durations": [0, 1, 2], "max_symbols_per_step": 10}
+
+
+def parakeet_config(data):
+    weights = FoldedWeights(ArrayWeights("fuzz", {}), 0)
+    with suppress(WakefulError), warnings.catch_warnings(action="error"):
+        config = parakeet.ParakeetConfig.from_json(edited(_PARAKEET, data), "")
+        graphs = [build(config, weights, 8) for build in (parakeet.encoder, parakeet.decoder)]
+        for graph in (*graphs, conformer.subsampler(config.encoder, weights, "encoder")):
+            assert all(min(tensor.shape) > 0 for tensor in graph.tensors)
 
 
 def bfp16_buffer(data):
@@ -263,6 +283,7 @@ TARGETS = {
         packed_weights,
         calibration_file,
         checkpoint_config,
+        parakeet_config,
         bfp16_buffer,
         tool_call,
         realtime_events,

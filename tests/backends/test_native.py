@@ -34,6 +34,12 @@ def test_damaged_calls_are_refused_or_run():
         ("cache-1-64", {"positions": [1]}, "cache position"),
         ("cache-1-64", {"slots": [op_table.SLOTS]}, "slot"),
         ("cache-1-64", {"n": [2] * 13}, "key count"),
+        ("depthwise_conv-1-1-1-1-none", {"sources": [1]}, "row index"),
+        ("depthwise_conv-1-1-1-1-none", {"sources": [-2]}, "row index"),
+        ("relative_attention-2-7-20-17-1-5", {"windows": [0] * 23}, "window is longer"),
+        ("transducer-8-3-1-1-False-1", {"guides": [0, 1, 3], "bonuses": [1]}, "token id"),
+        ("transducer-8-3-1-1-False-1", {"guides": [0, 1, -1], "bonuses": [1]}, "token id"),
+        ("transducer-8-3-1-1-False-1", {"bias": np.zeros((2, 3))}, "one row of biases"),
         ("layer_norm-3-15", {"x": np.zeros((3, 14))}, "wrong size"),
     ],
 )

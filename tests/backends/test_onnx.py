@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks import corpus as recordings
 from benchmarks.scoring import score
-from support import op_table
+from support import op_table, parakeet_checkpoints
 from support.language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, write_untokenized
 from support.media import clip_path, load_clip
 from support.whisper_checkpoints import write_checkpoint
@@ -52,6 +52,8 @@ RUNTIMES = {
     ),
 }
 KINDS = ("layer_norm", "linear", "multi_linear", "conv1d", "attention", "cache", "chain", "shadow")
+KINDS += ("gated_linear", "sigmoid_gated_linear", "silu_over_its_whole_range")
+KINDS += ("depthwise_in_windows", "relative_attention")
 CASES = [name for name in op_table.CASES if name.partition("-")[0] in KINDS]
 GELU = 2e-4  # the graphs' own is off by up to 3e-5, on results of about 0.3
 F16 = 16 * op_table.HALF  # every intermediate result is rounded
@@ -70,10 +72,10 @@ def cpu_devices(monkeypatch):
         monkeypatch.setitem(devices.ACCELERATORS, name, devices.Accelerator("", opener))
 
 
-def check(name, backend, bound):
+def check(name, backend, bound, typical_rows=None):
     made, graph, weights = op_table.make(name)
     rows = {axis: count + 5 for axis, count in graph.rows(made.steps[0]).items()}  # to be padded
-    graph = replace(graph, typical_rows=rows)
+    graph = replace(graph, typical_rows=typical_rows or rows)
     program = Executable(plan(graph, [backend, CpuBackend("f32", 1)], weigh_costs=False), weights)
     assert backend.name in program.devices
     state = {spec.name: allocate_cache(spec, op_table.SLOTS, [program]) for spec in graph.caches}
@@ -93,7 +95,69 @@ def test_the_op_table(device, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["multi_linear-3", "conv1d-9-5-3-2-1", "attention-17-2-64-1", "cache-70-5", "chain-5"]
+    ("name", "longest"),
+    [("relative_attention-2-128-140-130-1-65", 130), ("depthwise_in_windows-64-9-100-1-49", 100)],
+)
+@pytest.mark.parametrize("device", RUNTIMES)
+def test_more_rows_than_a_graph_has_are_cut_between_windows(device, name, longest):
+    backend = devices.open_accelerator(device)
+    check(name, backend, op_table.F32, {"rows": longest})
+    with pytest.raises(DeviceError, match=f"more than the {longest - 1} rows"):
+        check(name, backend, op_table.F32, {"rows": longest - 1})
+
+
+def test_a_window_that_outruns_the_table_of_distances_is_refused():
+    made, graph, weights = op_table.make("relative_attention-2-7-20-17-1-5")
+    backend, graph = (
+        devices.open_accelerator("onnxruntime-cpu"),
+        replace(graph, typical_rows={"rows": 32}),
+    )
+    with pytest.raises(DeviceError, match="window is longer"):
+        op_table.run(backend, graph, weights, [made.steps[0] | {"windows": [0] * 23}])
+
+
+def test_an_unknown_activation_is_not_ignored():
+    made, graph, weights = op_table.make("linear-1-64-64-none")
+    (node,) = graph.nodes
+    nodes = (replace(node, op=replace(node.op, activation="mish")),)
+    graph = replace(graph, nodes=nodes, typical_rows={"rows": 1})
+    for backend in (
+        devices.open_accelerator("onnxruntime-cpu"),
+        ReferenceBackend(),
+        CpuBackend("f32", 1),
+    ):
+        with pytest.raises((DeviceError, AssertionError, ValueError), match=r"mish|not in tuple"):
+            op_table.run(backend, graph, weights, made.steps)
+    assert devices.open_accelerator("xdna-sim").decoder.declines(nodes[0])
+
+
+@pytest.mark.parametrize(
+    ("device", "bound"), [*((device, 1e-4) for device in RUNTIMES), ("qnn-sim", F16)]
+)
+def test_parakeet_has_its_whole_encoder_there(device, bound, tmp_path):
+    folder = parakeet_checkpoints.write_checkpoint(tmp_path, "biased")
+    found, exact = (Transcriber(folder, *on)._model.recognizer for on in ([device], ["cpu", "f32"]))
+    assert (found.encoder.devices, found.decoder.devices) == ([device], ["cpu"])
+    declined = [p.reason for p in found.subsampler.plan.placements if p.backend.name == "cpu"]
+    assert declined == [f"{device}: it has no graph for a strided depthwise convolution"] * 2
+    windows = parakeet_checkpoints.windows(*([9, 1, 20] if device == "qnn-sim" else [300, 1, 120]))
+    for rows in zip(*(on.encode_all(windows, Scratch()) for on in (found, exact)), strict=True):
+        assert op_table.relative_error(*rows) < bound
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "multi_linear-3",
+        "conv1d-9-5-3-2-1",
+        "attention-17-2-64-1",
+        "cache-70-5",
+        "chain-5",
+        "linear-9-70-17-silu",
+        "sigmoid_gated_linear-7-96-33",
+        "depthwise_in_windows-17-9-3-1-12",
+        "relative_attention-2-7-20-17-1-5",
+    ],
 )
 def test_the_op_table_on_the_simulator(name):
     check(name, devices.open_accelerator("qnn-sim"), F16)

@@ -10,11 +10,15 @@ from hypothesis import strategies as st
 from support import op_table
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
+from wakeful.backends.reference import ReferenceBackend
 from wakeful.formats import int4, int8
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.selection import Query, query_inputs
+from wakeful.graph.structure import window_slices
+from wakeful.runtime.shadow import products, rewrite
+from wakeful.weights.calibration import Scale
 from wakeful.weights.checkpoint import ArrayWeights
 
 
@@ -34,6 +38,13 @@ def test_op_matches_its_definition(name, precision, tier):
     op_table.check(name, backend)
 
 
+def test_the_table_holds_every_activation():
+    for kind in (ops.Linear, ops.DepthwiseConv):
+        nodes = (node for name in op_table.CASES for node in op_table.make(name)[1].nodes)
+        tested = {node.op.activation for node in nodes if isinstance(node.op, kind)}
+        assert tested == set(get_args(ops.Activation))
+
+
 def test_the_table_holds_every_op():
     tested = {type(node.op) for name in op_table.CASES for node in op_table.make(name)[1].nodes}
     assert tested == set(get_args(ops.Op))
@@ -41,7 +52,16 @@ def test_the_table_holds_every_op():
 
 @pytest.mark.parametrize("precision", op_table.PRECISIONS)
 @pytest.mark.parametrize(
-    "name", ["chain-110", "gated_linear-72-70-900", "cache-150-64", "top_tokens-26-700-700"]
+    "name",
+    [
+        "chain-110",
+        "gated_linear-72-70-900",
+        "cache-150-64",
+        "top_tokens-26-700-700",
+        "depthwise_in_windows-64-9-100-1-49",
+        "relative_attention-2-128-140-130-1-65",
+        "transducer-96-2100-2-10-True-30-7-1-22-9-3-3-12",
+    ],
 )
 def test_bits_do_not_depend_on_the_thread_count(name, precision, tier):
     made, segment, weights = op_table.make(name)
@@ -61,6 +81,35 @@ def test_a_row_reads_a_cache_to_the_same_bits_alone_as_in_company(tier):
     steps = [made.steps[0] | asked for asked in (rows, *each)]
     together, *alone, _ = op_table.run(CpuBackend("int8", 1), segment, weights, steps)
     np.testing.assert_array_equal(np.vstack([found["y1"] for found in alone]), together["y1"])
+
+
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+@pytest.mark.parametrize(
+    "name", ["relative_attention-2-128-140-130-1-65", "transducer-64-130-1-2-False-40-3-17"]
+)
+def test_a_window_has_the_same_bits_alone_as_in_company(name, precision, tier):
+    made, segment, weights = op_table.make(name)
+    (step,) = made.steps
+    by_row = [value.name for value in segment.inputs if value.axis == "rows"]
+    each = [{key: step[key][rows] for key in by_row} for rows in window_slices(step["windows"])]
+    steps = [step, *(step | own for own in each)]
+    together, *alone = op_table.run(CpuBackend(precision, 2), segment, weights, steps)
+    for output, found in together.items():
+        np.testing.assert_array_equal(np.vstack([own[output] for own in alone]), found)
+
+
+def test_a_transducer_follows_its_predictor(tier):
+    """The table's tokens are decided by the rows, so that int8 agrees. These are not."""
+    made, segment, _ = op_table.make("transducer-17-40-2-3-True-9-1-14")
+    arrays = op_table.random_arrays(np.random.default_rng(0), segment)
+    weights = ArrayWeights("predictor", {name: 4 * array for name, array in arrays.items()})
+    found, expected = (
+        op_table.run(backend, segment, weights, made.steps)[0]
+        for backend in (CpuBackend("f32", 2), ReferenceBackend())
+    )
+    assert any(len(set(row) - {-1}) > 1 for row in expected["tokens"].tolist())
+    for output in expected:
+        assert op_table.relative_error(found[output], expected[output]) <= op_table.F32
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 700), st.sampled_from([0, 1, 1000]))
@@ -85,6 +134,16 @@ def test_int4_sums_at_extreme_levels(name, tier, monkeypatch):
     quantize = int4.quantize
     monkeypatch.setattr(int4, "quantize", lambda rows: quantize(np.rint(rows)))
     op_table.check(name, CpuBackend("int4", 3, on_disk=False))
+
+
+def test_a_sigmoid_gate_is_not_rewritten_as_a_silu_one():
+    made, segment, weights = op_table.make("sigmoid_gated_linear-7-96-33")
+    static = rewrite(segment, dict.fromkeys(products(segment), Scale(2.5, 9, (), True)))
+    found, expected = (
+        op_table.run(ReferenceBackend(), graph, weights, made.steps)[0]["y"]
+        for graph in (static, segment)
+    )
+    assert op_table.relative_error(found, expected) < made.int8_bound
 
 
 def test_int4_rounds_gaussian_weights_within_its_bound():

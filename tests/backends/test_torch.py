@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.serving import RunningDaemon
-from support import op_table
+from support import op_table, parakeet_checkpoints
 from support.language_checkpoints import (
     FAMILIES,
     PREFILL_ERROR,
@@ -22,6 +22,7 @@ from support.whisper_checkpoints import write_checkpoint
 from wakeful import DeviceError, LanguageModel, Transcriber, WakefulWarning
 from wakeful.backends import devices
 from wakeful.graph import ops
+from wakeful.graph.protocols import Scratch
 
 pytestmark = pytest.mark.comparison
 
@@ -39,6 +40,56 @@ def test_the_op_table(device):
     backend = devices.open_accelerator(device, "f32")
     for name in op_table.CASES:
         op_table.check(name, backend)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "depthwise_conv-7-20-17-9-relu",
+        "relative_attention-1-64-1-1",
+        "transducer-17-40-2-3-True-9-1-14",
+    ],
+)
+def test_the_steps_of_a_batch_keep_to_their_own_rows(device, name):
+    made, segment, weights = op_table.make(name)
+    program = devices.open_accelerator(device, "f32").compile(segment, weights)
+    (step,) = made.steps
+    first = segment.inputs[0].name
+    steps = [step, step | {first: -step[first]}]
+    for own, found in zip(steps, program.run_batch(steps, {}), strict=True):
+        for output, expected in program.run(own, {}, Scratch()).items():
+            assert op_table.relative_error(found[output].cpu().numpy(), expected) <= op_table.F32
+
+
+@pytest.mark.parametrize(("precision", "bound"), [("f32", 1e-4), ("f16", 2**-7), ("bf16", 2**-4)])
+def test_parakeet_gives_the_cpus_rows_and_tokens(device, precision, bound, tmp_path):
+    folder = parakeet_checkpoints.write_checkpoint(tmp_path, "biased")
+    found, exact = (
+        Transcriber(folder, *on)._model.recognizer for on in ((device, precision), ("cpu", "f32"))
+    )
+    assert [program.devices for program in found.programs] == [["cpu"], *[[device]] * 3]
+    windows = parakeet_checkpoints.windows(35, 1, 12)
+    rows, expected = (on.encode_all(windows, Scratch()) for on in (found, exact))
+    assert max(map(op_table.relative_error, rows, expected)) < bound
+    tokens, wanted = (parakeet_checkpoints.emissions(on, expected) for on in (found, exact))
+    # In fewer bits a close contest may go either way, and all after it differs.
+    compared = slice(None if precision == "f32" else 2)
+    assert wanted[0] and [own[compared] for own in tokens] == [own[compared] for own in wanted]
+
+
+def test_beside_an_npu_it_runs_what_that_declines_of_parakeet(device, tmp_path):
+    folder, (samples,) = (
+        parakeet_checkpoints.write_checkpoint(tmp_path),
+        parakeet_checkpoints.windows(9),
+    )
+    found = Transcriber(folder, "xdna-sim:npu1", decode_device=device)
+    network = found._model.recognizer
+    assert (network.encoder.devices, network.decoder.devices) == (
+        [device, "xdna-sim:npu1"],
+        [device],
+    )
+    exact = Transcriber(folder, "cpu", "f32").encode(samples)
+    assert op_table.relative_error(found.encode(samples), exact) < 2**-6
 
 
 @pytest.mark.parametrize(("precision", "bound"), [("f32", 1e-4), ("f16", 2**-7), ("bf16", 2**-4)])

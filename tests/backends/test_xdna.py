@@ -30,6 +30,7 @@ from wakeful.runtime.unfuse import unfuse
 FORMATS = [(chip, format) for chip in CHIPS.values() for format in chip.instructions]
 CASES = ["linear-1-64-64-none", "linear-9-96-129-gelu", "linear-5-1280-40-relu", "multi_linear-60"]
 CASES += ["conv1d-101-180-3-2-1", "chain-5", "shadow-9-100-False", "shadow-80-70-True"]
+CASES += ["linear-9-70-17-silu"]
 
 
 @pytest.mark.parametrize(("chip", "format"), FORMATS)

@@ -37,6 +37,7 @@ CASES = ["linear-1-64-64-none", "linear-9-96-129-gelu", "linear-2-64-2100-none",
 CASES += ["gated_linear-7-96-33", "gated_linear-1-64-3100", "gated_linear-13-320-130"]
 CASES += ["cache-1-64", "cache-65-64", "cache-70-5", "cache-70-80", "grouped_cache-40-8-3"]
 CASES += ["top_tokens-1-10-0", "top_tokens-3-100-64", "top_tokens-7-1000-900"]
+CASES += ["linear-5-70-64-silu"]
 
 
 @pytest.fixture(params=DEVICES)
@@ -62,6 +63,21 @@ def test_the_op_table(decoder, name):
     made, graph, weights = op_table.make(name)
     # That case's one huge channel is 50 deviations, which the rotation spreads over the rest.
     compare(decoder, graph, weights, made.steps, 0.1 if "grouped" in name else op_table.INT8)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "linear-5-63-40-relu",
+        "sigmoid_gated_linear-7-96-33",
+        "depthwise_conv-7-20-17-9-relu",
+        "relative_attention-1-64-1-1",
+        "transducer-8-3-1-1-False-1",
+    ],
+)
+def test_what_has_no_kernel_is_declined(name):
+    (node,), backend = op_table.make(name)[1].nodes, devices.open_accelerator("xdna-sim")
+    assert backend.declines(node) and backend.decoder.declines(node)
 
 
 def block(kind, width, inner):

@@ -28,6 +28,10 @@ NAMES = [
     "logits-1-10",
     "shadow-1-3-True",
     "peaks-3-2-17",
+    "sigmoid_gated_linear-7-96-33",
+    "depthwise_conv-7-20-17-9-relu",
+    "relative_attention-2-7-20-17-1-5",
+    "transducer-17-40-2-3-True-9-1-14",
 ]
 RECORDED = [(name, p) for name in NAMES for p in ("f32", "int4" if "linear" in name else "int8")]
 RECORDED.append(("gated_linear-7-96-33", "bfp16"))

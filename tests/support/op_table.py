@@ -5,10 +5,11 @@ blocks (64), and the blocks of rows that threads take (24 and 48).
 """
 
 import zlib
-from dataclasses import dataclass, field
 
 import numpy as np
 
+from support import window_cases  # noqa: F401 (it registers its cases)
+from support.op_case import CASES, F32, INT8, Case, case, normal, single
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.formats import int4, int8
 from wakeful.graph import ops
@@ -20,48 +21,11 @@ from wakeful.runtime.shadow import products, rewrite
 from wakeful.weights.calibration import Scale
 from wakeful.weights.checkpoint import ArrayWeights
 
-# Relative L2 errors. f32: a few thousand roundings of 2^-24, adding as a random walk.
-F32 = 2e-5
-# int8: each operand's deviation is 22 levels or more, and rounding adds 12^-1/2 of a level.
-INT8 = 1.3 * 2**0.5 * 12**-0.5 / 22
 HALF = 2**-11
 # Static int8 rounds its results, and a sum on the edge between two of them may go either way.
 ROUNDED = 2e-4
 SLOTS = 3
 PRECISIONS = ("f32", "int8", "int4")
-
-
-@dataclass
-class Case:
-    graph: Builder | Graph
-    steps: list
-    int8_bound: float = F32
-    arrays: dict = field(default_factory=dict)  # weights that are not to be random
-    exact_bound: float = F32
-
-
-CASES = {}
-
-
-def case(*parameters):
-    def register(make):
-        for arguments in parameters:
-            CASES["-".join(map(str, (make.__name__, *arguments)))] = (make, arguments)
-        return make
-
-    return register
-
-
-def normal(rng, *shape):
-    return rng.standard_normal(shape).astype(np.float32)
-
-
-def single(build, **widths):
-    """A graph of one output, over float inputs that share an axis."""
-    graph = Builder("case")
-    values = [graph.floats(name, "rows", width) for name, width in widths.items()]
-    graph.output("y", build(graph, *values))
-    return graph
 
 
 @case((1, 7), (9, 1), (5, 17), (50, 64))
@@ -118,6 +82,7 @@ def magnitude(rng, rows, width, squared):
     *((5, depth, 40, "relu") for depth in (1, 3, 63, 65, 128, 192, 320, 384, 1280)),
     *((rows, 70, 70, "gelu") for rows in (47, 48, 49, 71, 72, 73, 145)),
     (2, 64, 2100, "none"),
+    *((rows, 70, columns, "silu") for rows, columns in ((1, 33), (9, 17), (5, 64), (73, 129))),
 )
 def linear(rng, rows, depth, columns, activation):
     def build(graph, x, residual):
@@ -142,6 +107,13 @@ def multi_linear(rng, rows):
 def gated_linear(rng, rows, depth, columns):
     parts = dense("gate", columns, depth, bias=rows > 1), dense("up", columns, depth)
     graph = single(lambda g, x: g.gated_linear(x, *parts), x=depth)
+    return Case(graph, [{"x": 3 * normal(rng, rows, depth)}], 1.5 * INT8)
+
+
+@case((1, 64, 64), (7, 96, 33), (49, 70, 130))
+def sigmoid_gated_linear(rng, rows, depth, columns):
+    parts = dense("gate", columns, depth), dense("up", columns, depth, bias=rows > 1)
+    graph = single(lambda g, x: g.gated_linear(x, *parts, sigmoid=True), x=depth)
     return Case(graph, [{"x": 3 * normal(rng, rows, depth)}], 1.5 * INT8)
 
 
@@ -179,6 +151,15 @@ def gelu_over_its_whole_range(rng):
         lambda g, x: g.conv1d(x, dense("w", 1, 1, 1, bias=False), "y", 1, 0, "gelu"), x=1
     )
     steps = [{"x": np.linspace(*ends, 99, dtype="f4")} for ends in ((-3, 0), (0, 3), (-60, 9))]
+    return Case(graph, steps, F32, {"w.weight": np.ones((1, 1, 1))})
+
+
+@case(())
+def silu_over_its_whole_range(rng):
+    graph = single(
+        lambda g, x: g.conv1d(x, dense("w", 1, 1, 1, bias=False), "y", 1, 0, "silu"), x=1
+    )
+    steps = [{"x": np.linspace(*ends, 99, dtype="f4")} for ends in ((-9, 0), (0, 3), (-200, 200))]
     return Case(graph, steps, F32, {"w.weight": np.ones((1, 1, 1))})
 
 
@@ -337,7 +318,7 @@ def shadow(rng, rows, width, shadowed):
     return Case(rewrite(whole, scales), [step], ROUNDED, exact_bound=ROUNDED)
 
 
-@case((1, 1, "gelu"), (80, 35, "gelu"), (3, 17, "relu"))
+@case((1, 1, "gelu"), (80, 35, "gelu"), (3, 17, "relu"), (50, 33, "silu"))
 def activate(rng, rows, width, activation):
     x, y = Value("x", "rows", width), Value("y", "rows", width)
     graph = Graph("case", (Node(ops.Activate(activation), (x,), (y,), "case"),), (y,), {})
