@@ -45,7 +45,7 @@ def _lines(graph: dict[str, Any]) -> list[str]:
             f"{cost['switches']} switches"
         )
     counts = Counter(tuple(op.values()) for op in graph["ops"])
-    lines += [f"  {n:>4} {op:<17}{on:<15}{why}".rstrip() for (op, on, why), n in counts.items()]
+    lines += [f"  {n:>4} {op:<19}{on:<15}{why}".rstrip() for (op, on, why), n in counts.items()]
     return [*lines, ""]
 
 
