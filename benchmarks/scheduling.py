@@ -41,7 +41,7 @@ def _operations(node: Node, rows: dict[str, int], chunk: int) -> float:
     size = sum(rows[out.axis] * out.width for out in node.outputs)
     if isinstance(node.op, ops.OutlierLinear):
         return 2 * size * node.op.parts[0].shape[1] * OUTLIER_SHARE
-    return operations(node, rows, cached_keys=(chunk + 0.5) * CHUNK) or size
+    return operations(node, rows, mean_keys=(chunk + 0.5) * CHUNK) or size
 
 
 def in_order(tasks: list[Task], chunks: int) -> list[Task]:
