@@ -75,7 +75,8 @@ class LocalSpeechModel:
             checkpoint, family = find(draft_model)
             self._draft = family.recognizer_class(checkpoint, self.roles)
             if not self.recognizer.accepts_draft(self._draft):
-                raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
+                reason = "a draft needs the same tokens, and a model that decodes one at a time"
+                raise ModelError(f"{draft_model} cannot draft for {model}: {reason}")
         graph, weights = silero.network()
         self.vad = Executable(self.roles.for_vad(graph), weights)
         self._services: Services | None = None

@@ -19,8 +19,11 @@ _STAGE_NAMES = {"voice": "voice activity", "encoder": "linear layers", "cross": 
 
 
 def _stage(node: Node, _: Mapping[str, int] | None = None) -> str:
-    is_attention = isinstance(node.op, ops.Attention | ops.RelativeAttention)
-    return "attention" if is_attention else _STAGE_NAMES.get(node.part, node.part)
+    if isinstance(node.op, ops.Attention | ops.RelativeAttention):
+        return "attention"
+    if isinstance(node.op, ops.DepthwiseConv) and node.part == "encoder":
+        return "convolution"
+    return _STAGE_NAMES.get(node.part, node.part)
 
 
 def _decoding_seconds(paths: list[Path]) -> float:

@@ -296,7 +296,7 @@ def serve(
 @app.command()
 def bench(
     recording: Path | None = Argument(
-        None, help="What to transcribe; by default, some minutes of synthetic speech."
+        None, help="What to transcribe, by default synthetic speech; or a speech model's name."
     ),
     model: str = Option("base", help="A speech model or a language model."),
     language: Language = None,

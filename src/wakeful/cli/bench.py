@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from wakeful import defaults
 from wakeful.api.local_chat import LocalChatModel
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.api.plans import find_model
@@ -13,11 +14,16 @@ from wakeful.bench import speech as speech_bench
 from wakeful.bench.profile import Report
 from wakeful.cli.outputs import print_text
 from wakeful.errors import OptionError
+from wakeful.recognizers import registry
 
 
 def run(model: str, recording: Path | None, as_json: bool, **flags: Any) -> None:
     loading = {"device": "cpu", "precision": flags["precision"], "threads": flags["threads"]}
     options = {"language": flags["language"], "beam_size": flags["beam_size"]}
+    if recording and str(recording) in registry.short_names() and not recording.is_file():
+        if model not in (defaults.SPEECH_MODEL, str(recording)):
+            raise OptionError(f"give one model, not both {recording} and {model}")
+        model, recording = str(recording), None
     _, family = find_model(model)
     if family:
         transcriber = LocalSpeechModel(model, batch_size=flags["batch_size"], **loading)

@@ -7,7 +7,7 @@ from wakeful.errors import ModelError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.models.parakeet import ParakeetConfig
-from wakeful.recognizers.parakeet.languages import TokenLanguages
+from wakeful.recognizers.parakeet.languages import TextLanguages
 from wakeful.recognizers.parakeet.network import ParakeetNetwork, ParakeetPlans
 from wakeful.recognizers.parakeet.session import ParakeetSession
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
@@ -26,7 +26,7 @@ class ParakeetRecognizer(ParakeetNetwork):
         super().__init__(checkpoint, planner)
         self._folder = checkpoint.folder
         self.tokens = ParakeetTokens(checkpoint, self.config.vocabulary)
-        self.languages = TokenLanguages(self.tokens)
+        self.languages = TextLanguages(self.tokens.pieces)
         self.traits = Traits(self.languages.codes, _WINDOW_SECONDS * SAMPLE_RATE, Options)
         self.programs = [self.spectrogram, self.subsampler, self.encoder, self.decoder]
 

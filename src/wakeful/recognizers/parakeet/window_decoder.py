@@ -1,13 +1,15 @@
 """One request's decoding of windows, with retries for the speech that gave no text."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from wakeful.errors import warn
-from wakeful.recognizers.parakeet.languages import TokenLanguages
+from wakeful.recognizers.parakeet import brief
+from wakeful.recognizers.parakeet.languages import TextLanguages
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
 from wakeful.recognizers.parakeet.terms import boost
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
@@ -25,6 +27,8 @@ _MIN_SPLIT_SECONDS = 4.0
 # Clear speech in its languages has a mean above -0.1, and speech in others below -0.4.
 _MIN_MEAN_LOGPROB = -0.3
 _MIN_FOREIGN_SECONDS = 1.5  # of voice; less is often unsure in any language
+_MIN_TWICE_LOGPROB = -0.6  # so that a cough said twice does not become a word
+_EARLY_SECONDS = 0.12  # by which a word's first token may come before the word
 _FOREIGN = (
     "some speech is unclear, or is not in one of this model's languages, and its text may be "
     "missing or wrong; a Whisper model such as 'base' knows 99 languages"
@@ -37,7 +41,7 @@ class ParakeetWindowDecoder:
     def __init__(
         self,
         tokens: ParakeetTokens,
-        languages: TokenLanguages,
+        languages: TextLanguages,
         options: Options,
         allowed: Sequence[str],
     ) -> None:
@@ -58,7 +62,7 @@ class ParakeetWindowDecoder:
         words = yield from self._with_retries(window, result)
         if self._is_foreign(window, words):
             result.warnings.append(_FOREIGN)
-        elif words and not language:
+        if words and not language:
             result.votes.add(self._language_of(words), window.voiced_seconds)
         result.segments = [
             self._segment(window, words, sentence) for sentence in sentences_of(words)
@@ -83,6 +87,22 @@ class ParakeetWindowDecoder:
         return LiveHypothesis(live.committed + new, language, is_language_sure=bool(language))
 
     def _decode(self, window: Window) -> Passes[list[DecodedWord]]:
+        if not brief.is_brief(window):
+            return (yield from self._one_pass(window))
+        words = yield from self._one_pass(brief.sound_alone(window))
+        if mean_logprob(words) >= _MIN_MEAN_LOGPROB:
+            return words
+        once, twice = brief.said_twice(window)
+        again = [
+            replace(word, end=min(word.end, round(once.end, 3)))
+            for word in (yield from self._one_pass(twice))
+            if word.start < once.end - _EARLY_SECONDS
+        ]
+        return (
+            again if mean_logprob(again) > max(mean_logprob(words), _MIN_TWICE_LOGPROB) else words
+        )
+
+    def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
         plain = Decode((yield Encode(window.levelled)), self._bias)
         words = words_of((yield plain), self._tokens, window)
         if self._vocabulary:
@@ -118,8 +138,7 @@ class ParakeetWindowDecoder:
         return has_voice and mean_logprob(words) < _MIN_MEAN_LOGPROB
 
     def _language_of(self, words: Sequence[DecodedWord]) -> dict[str, float]:
-        tokens = [token for word in words for token in word.tokens]
-        return self._languages.probabilities(tokens, self._allowed)
+        return self._languages.probabilities("".join(word.text for word in words), self._allowed)
 
     def _segment(
         self, window: Window, words: Sequence[DecodedWord], sentence: Sequence[DecodedWord]

@@ -11,8 +11,6 @@ from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.speech.transcript import Word
 from wakeful.speech.windows import Window
 
-# A word's first token comes this long before the word, by the median against a forced alignment.
-_LEAD_SECONDS = 0.0
 _SENTENCE_END = re.compile(r"[.?!…;][\"'»”)]*$")  # a semicolon is Greek's question mark
 _ABBREVIATION = re.compile(r" (Mr|Mrs|Ms|Dr|St|Prof|Sr|Sra|Nr|(\w\.)*[^\W\dI])\.$")
 _SURE_PAUSE_SECONDS = 0.5  # after which even an abbreviation has ended its sentence
@@ -51,7 +49,7 @@ def words_of(
         groups[-1].append(emission)
 
     def time_of(row: int) -> float:
-        return round(min(window.start + row * ROW_SECONDS + _LEAD_SECONDS, window.end), 3)
+        return round(min(window.start + row * ROW_SECONDS, window.end), 3)
 
     words = []
     for group, following in pairwise([*groups, []]):

@@ -112,15 +112,12 @@ class RealtimeSession:
             await self._feed(self._live)
         is_same = (settings.format, settings.rate) == (self._settings.format, self._settings.rate)
         pcm = self._pcm if is_same else Pcm(settings.encoding, settings.rate)
+        options = settings.options(hasattr(transcriber.recognizer.traits.options, "initial_prompt"))
         if live := self._live:
-            live.request = await self._daemon.in_thread(transcriber.request, settings.options)
+            live.request = await self._daemon.in_thread(transcriber.request, options)
             live.rules = settings.rules
         else:
-            given = (
-                settings.options,
-                settings.rules,
-                self._daemon.from_threads(self._post_live_event),
-            )
+            given = options, settings.rules, self._daemon.from_threads(self._post_live_event)
             live = cast(LiveSession, await self._daemon.in_thread(transcriber.listen, *given))
         live.gives_early_words = self._shows_tentative or bool(settings.transcription.get("delay"))
         self._live, self._settings, self._pcm = live, settings, pcm

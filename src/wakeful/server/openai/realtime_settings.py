@@ -70,13 +70,15 @@ class RealtimeSettings:
     def model(self) -> str:
         return str(member(self.transcription, "model", str) or OPENAI_SPEECH_ALIAS)
 
-    @property
-    def options(self) -> dict[str, Any]:
+    def options(self, takes_prompt: bool) -> dict[str, Any]:
+        """Keywords lead the prompt, or else are the vocabulary of a model that takes no prompt."""
         given = self.transcription
-        keywords = ", ".join(map(str, member(given, "keywords", list)))
-        prompt = f"{keywords} {member(given, 'prompt', str)}".strip()
-        languages = {"language": given.get("language") or None, "languages": given.get("languages")}
-        return languages | {"initial_prompt": prompt or None}
+        keywords = list(map(str, member(given, "keywords", list)))
+        found = {"language": given.get("language") or None, "languages": given.get("languages")}
+        if not takes_prompt:
+            found["vocabulary"], keywords = keywords, []
+        prompt = f"{', '.join(keywords)} {member(given, 'prompt', str)}".strip()
+        return found | {"initial_prompt": prompt or None}
 
     @property
     def rules(self) -> TurnRules:
