@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import command_line, report
 from benchmarks.corpus import GROUPS, Recording
-from benchmarks.engines import Engine, parse_engines
+from benchmarks.engines import Engine
 from benchmarks.report import Results
 from benchmarks.scoring import Score, score, total
 from benchmarks.worker import Worker
@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("--per-file", action="store_true", help="add each language and each file")
     options = parser.parse_args()
 
-    engines = parse_engines(options.engines)
+    engines = command_line.chosen_engines(options)
     groups = {name: GROUPS[name]() for name in options.groups}
     recordings = list(dict.fromkeys(r for group in groups.values() for r in group))
     results = report.conditions(options) | {"engines": [report.identity(e) for e in engines]}

@@ -1,5 +1,6 @@
 """Reads and writes 16 kHz mono audio. The peers' environments import this too."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import av
@@ -20,6 +21,17 @@ def read_pcm16(path: Path | str) -> NDArray[np.int16]:
 def read_samples(path: Path | str) -> NDArray[np.float32]:
     """Samples in [-1, 1)."""
     return read_pcm16(path) / np.float32(32768)
+
+
+def read_windows(path: Path | str, seconds: float) -> Iterator[NDArray[np.float32]]:
+    """Pieces of at most `seconds`, each cut at the quietest 0.3 s of its second half."""
+    samples, longest, pause = read_samples(path), int(seconds * SAMPLE_RATE), SAMPLE_RATE * 3 // 10
+    while len(samples) > longest:
+        energy = np.cumsum(samples[longest // 2 : longest] ** 2, dtype=np.float64)
+        cut = longest // 2 + np.argmin(energy[pause:] - energy[:-pause]) + pause // 2
+        yield samples[:cut]
+        samples = samples[cut:]
+    yield samples
 
 
 def write_flac(path: Path, pcm: NDArray[np.int16]) -> None:

@@ -5,7 +5,15 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.engines import DEFAULT_ENGINES, ENGINES
+from benchmarks.engines import (
+    DEFAULT_ENGINES,
+    DEFAULT_PARAKEET_ENGINES,
+    ENGINES,
+    PARAKEET_ENGINES,
+    Engine,
+    is_parakeet,
+    parse_engines,
+)
 from benchmarks.workspace import BenchmarkError
 
 
@@ -25,19 +33,30 @@ def comparison_parser(command: str, description: str) -> argparse.ArgumentParser
         epilog="WAKEFUL_CORPUS names the recordings. Peers and converted models are kept in "
         "WAKEFUL_BENCHMARK_DIR, by default wakeful-benchmarks in the user's cache folder.",
     )
-    parser.add_argument("--model", default="base", help="a Whisper size, a hub id or a folder")
+    parser.add_argument(
+        "--model", default="base", help="a Whisper size, parakeet, a hub id or a folder"
+    )
     parser.add_argument(
         "--engines",
         nargs="+",
-        default=list(DEFAULT_ENGINES),
         metavar="ENGINE",
-        help=f"all, or any of: {' '.join(ENGINES)}. A name may carry settings, as in "
+        help=f"all, or any of: {' '.join(ENGINES)}; for Parakeet, any of: "
+        f"{' '.join(PARAKEET_ENGINES)}. A name may carry settings, as in "
         "wakeful:precision=f32,batch_size=1",
     )
     parser.add_argument("--threads", type=at_least(1), default=2)
     parser.add_argument("--beam-size", type=at_least(1), help="the default is greedy decoding")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     return parser
+
+
+def chosen_engines(options: argparse.Namespace) -> list[Engine]:
+    """Those that the options name, of the engines that can run the model."""
+    if not is_parakeet(options.model):
+        return parse_engines(options.engines or list(DEFAULT_ENGINES))
+    if options.beam_size:
+        raise BenchmarkError("Parakeet is compared with greedy decoding: leave out --beam-size")
+    return parse_engines(options.engines or list(DEFAULT_PARAKEET_ENGINES), PARAKEET_ENGINES)
 
 
 def run(main: Callable[[], None]) -> None:

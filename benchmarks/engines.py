@@ -14,6 +14,11 @@ from benchmarks.adapters import Settings
 from benchmarks.environments import Environment
 from benchmarks.workspace import BenchmarkError, build_once, work_folder
 
+REPOSITORIES = {
+    "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
+    "turbo": "openai/whisper-large-v3-turbo",
+}
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -67,13 +72,18 @@ def _checkpoint_folder(model: str) -> Path:
         return Path(model).resolve()
     from huggingface_hub import snapshot_download
 
-    size = "large-v3-turbo" if model == "turbo" else model
-    repository = model if "/" in model else f"openai/whisper-{size}"
+    repository = model if "/" in model else REPOSITORIES.get(model, f"openai/whisper-{model}")
     try:
         files = ["*.json", "merges.txt", "model.safetensors", "model-*.safetensors"]
         return Path(snapshot_download(repository, allow_patterns=files))
     except Exception as error:
         raise BenchmarkError(f"cannot download {repository}: {error}") from error
+
+
+def is_parakeet(model: str) -> bool:
+    """A folder is known by its configuration, and anything else by its name."""
+    config = Path(model) / "config.json"
+    return "parakeet" in (config.read_text(encoding="utf-8") if config.is_file() else model.lower())
 
 
 _FASTER_WHISPER = Engine(
@@ -119,6 +129,42 @@ ENGINES = {
     )
 }
 DEFAULT_ENGINES = ("wakeful", "faster-whisper-batched", "faster-whisper")
+
+
+def _onnx_asr(name: str, quantization: str | None) -> Engine:
+    peer = Peer(environments.ONNX_ASR, "onnx_asr", environments.ONNX_ASR_CONVERTER)
+    settings = {"quantization": quantization, "window": 20}
+    return Engine(name, "onnx_asr", ("onnx-asr", "onnxruntime"), peer, settings)
+
+
+def _transcribe_cpp(format: str) -> Engine:
+    peer = Peer(
+        environments.TRANSCRIBE_CPP, "transcribe_cpp", environments.TRANSCRIBE_CPP_CONVERTER
+    )
+    settings = {"format": format, "flash_attn": False, "window": 20}
+    packages = ("transcribe-cpp-native",)
+    return Engine(f"transcribe.cpp-{format}", "transcribe_cpp", packages, peer, settings)
+
+
+# `window` is the most seconds that a peer is given at once.
+PARAKEET_ENGINES = {
+    engine.name: engine
+    for engine in (
+        ENGINES["wakeful"],
+        _onnx_asr("onnx-asr-int8", "int8"),
+        _onnx_asr("onnx-asr-f32", None),
+        _transcribe_cpp("Q8_0"),
+        _transcribe_cpp("BF16"),  # the faster of the two on a processor with AVX-512 BF16
+        Engine(
+            "transformers",
+            "pytorch_parakeet",
+            ("torch", "transformers"),
+            Peer(environments.PYTORCH_PARAKEET, None, environments.PYTORCH_PARAKEET),
+            {"dtype": "float32", "window": 30},
+        ),
+    )
+}
+DEFAULT_PARAKEET_ENGINES = ("wakeful", "onnx-asr-int8", "onnx-asr-f32")
 
 
 def _llama_cpp(format: str) -> Engine:

@@ -82,7 +82,7 @@ _TRANSFORMERS = "transformers<5.6"
 # Earlier releases ignore OPENVINO_TELEMETRY_OPTOUT.
 _OPENVINO_TELEMETRY = "openvino-telemetry>=2026.5.1"
 
-# These three hold no PyTorch: CTranslate2 imports it where it can, which would count as its memory.
+# These hold no PyTorch: CTranslate2 imports it where it can, which would count as its memory.
 FASTER_WHISPER = Environment("faster-whisper", ("faster-whisper",))
 OPENVINO = Environment("openvino", (f"openvino-genai av {_OPENVINO_TELEMETRY}",))
 # `--no-cache-dir`, because a cached wheel may have been built with other flags.
@@ -93,6 +93,16 @@ LLAMA_CPP = Environment(
     "llama-cpp",
     ("--no-cache-dir --no-binary llama-cpp-python llama-cpp-python", "gguf ml-dtypes safetensors"),
 )
+ONNX_ASR = Environment("onnx-asr", ("onnx-asr[cpu] av",))
+TRANSCRIBE_CPP = Environment(
+    "transcribe-cpp", ("--no-cache-dir --no-binary transcribe-cpp-native transcribe-cpp av",)
+)
+
+# Parakeet TDT needs a later transformers than optimum-intel accepts.
+_PARAKEET = (_TORCH, "transformers>=5.27 av librosa")
+PYTORCH_PARAKEET = Environment("pytorch-parakeet", _PARAKEET)
+ONNX_ASR_CONVERTER = Environment("pytorch-parakeet", (*_PARAKEET, "onnx onnxruntime"))
+TRANSCRIBE_CPP_CONVERTER = Environment("transcribe-cpp", ("gguf safetensors",))
 
 PYTORCH = Environment("pytorch", (_TORCH, _TRANSFORMERS))
 # `--no-deps` leaves out Triton, which only a GPU uses.

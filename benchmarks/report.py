@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from benchmarks.engines import Engine
+from benchmarks.engines import Engine, is_parakeet
 
 Results = dict[str, Any]  # as written by --json
 
@@ -36,8 +36,9 @@ def describe_conditions(results: Results) -> str:
     decoding = f"beam of {results['beam_size']}" if results["beam_size"] else "greedy"
     versions = {name: v for engine in results["engines"] for name, v in engine["versions"].items()}
     packages = ", ".join(f"{name} {version}" for name, version in versions.items())
+    family = "" if is_parakeet(results["model"]) else "Whisper "
     return (
-        f"Whisper {results['model']}, {decoding}, threads: {results['threads']}. "
+        f"{family}{results['model']}, {decoding}, threads: {results['threads']}. "
         f"{results['machine']}.\nPython {results['python']}, {packages}."
     )
 

@@ -6,7 +6,6 @@ from statistics import median
 
 from benchmarks import command_line, corpus, report
 from benchmarks.corpus import Recording
-from benchmarks.engines import parse_engines
 from benchmarks.report import Results
 from benchmarks.scoring import score, total
 from benchmarks.worker import Run, Worker
@@ -79,7 +78,7 @@ def main() -> None:
     )
     options = parser.parse_args()
 
-    engines = parse_engines(options.engines)
+    engines = command_line.chosen_engines(options)
     recording = corpus.benchmark_recording()
     warm_up = corpus.short_clips()[0]
     clips = corpus.short_clips()[: options.short_clips]
