@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.recognizers.parakeet.network import Guide, ParakeetNetwork, rows_of
+from wakeful.recognizers.parakeet.network import MAX_ROWS, Guide, ParakeetNetwork, rows_of
 from wakeful.speech.recognizer import T
 
 # Short windows share a pass over the weights. Beyond this, sharing saves nothing and takes memory.
-_MAX_PACKED_ROWS = 768
+_MAX_PACKED_ROWS = MAX_ROWS
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,10 @@ from wakeful.speech.vocabulary import Vocabulary
 
 _BONUS = 30.0
 _SLACK_ROWS = 3
-# The nats that a term may cost at a likeness of 1, and how many fewer at a likeness of 0.
-_MAX_COST, _DOUBT = 20.0, 50.0
+_RARE_TOKENS = 3  # in one word
+# The nats that a term may cost if it sounds just as the words do, and half as many at a likeness of
+# 0.75. The model is as sure of its spelling of a name as of any word, but with less reason.
+_MAX_COST, _MAX_COST_FOR_NAME = 10.0, 30.0
 
 
 def boost(
@@ -38,13 +40,24 @@ def boost(
         rows = words[first].emissions[0].row, words[last].emissions[-1].row + _SLACK_ROWS
         emissions = yield replace(plain, guides=[Guide(*rows, token, _BONUS) for token in wanted])
         earlier = sum(e.row == rows[0] for word in words[:first] for e in word.emissions)
-        found = tuple(e for e in emissions if e.row >= rows[0])[earlier:][: len(wanted)]
-        if [emission.token for emission in found] != wanted:
+        rest = [emission for emission in emissions if emission.row >= rows[0]][earlier:]
+        found, following = rest[: len(wanted)], rest[len(wanted) :][:1]
+        goes_on = any(
+            tokens.is_spoken(e.token) and not tokens.starts_word(e.token) for e in following
+        )
+        if goes_on or [emission.token for emission in found] != wanted:
             continue
-        cost = -sum(emission.logprob for emission in found)
-        if cost <= _MAX_COST - _DOUBT * (1 - match.likeness):
-            spelled = before + match.term + after
+        limit = _MAX_COST_FOR_NAME if _is_name(words, first, tokens) else _MAX_COST
+        if -sum(emission.logprob for emission in found) <= limit * (2 * match.likeness - 1):
+            times = words[first].start, words[last].end
             words[first : last + 1] = [
-                DecodedWord(spelled, words[first].start, words[last].end, found)
+                DecodedWord(before + match.term + after, *times, tuple(found))
             ]
     return words
+
+
+def _is_name(words: list[DecodedWord], at: int, tokens: ParakeetTokens) -> bool:
+    """Whether a word has a capital that the start of a sentence does not explain, or is rare."""
+    is_inside = at > 0 and words[at - 1].text[-1] not in ".?!"
+    is_rare = sum(map(tokens.is_spoken, words[at].tokens)) >= _RARE_TOKENS
+    return words[at].text[1].isupper() and (is_inside or is_rare)

@@ -10,12 +10,13 @@ from rapidfuzz.distance import Levenshtein
 from wakeful.errors import warn
 from wakeful.recognizers.parakeet import brief
 from wakeful.recognizers.parakeet.languages import TextLanguages
+from wakeful.recognizers.parakeet.pauses import shortened
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
 from wakeful.recognizers.parakeet.terms import boost
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.recognizers.parakeet.words import DecodedWord, mean_logprob, sentences_of, words_of
 from wakeful.speech.accounting import WindowResult, voiced_gaps
-from wakeful.speech.languages import SURE_PROBABILITY
+from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live.passes import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.transcript import Segment
@@ -25,7 +26,7 @@ from wakeful.speech.windows import Window
 _MAX_DEPTH = 2  # of retries within retries
 _MIN_SPLIT_SECONDS = 4.0
 # Clear speech in its languages has a mean above -0.1, and speech in others below -0.4.
-_MIN_MEAN_LOGPROB = -0.3
+_MIN_MEAN_LOGPROB, _MIN_SENTENCE_LOGPROB, _MIN_BRIEF_LOGPROB = -0.3, -0.4, -0.8
 _MIN_FOREIGN_SECONDS = 1.5  # of voice; less is often unsure in any language
 _MIN_TWICE_LOGPROB = -0.6  # so that a cough said twice does not become a word
 _EARLY_SECONDS = 0.12  # by which a word's first token may come before the word
@@ -83,8 +84,11 @@ class ParakeetWindowDecoder:
         prefixes = ["", *accumulate(word.letters for word in words)]
         known = int(np.argmin([Levenshtein.distance(committed, prefix) for prefix in prefixes]))
         new = tuple(token for word in words[known:] for token in word.tokens)
-        language = next(iter(self._language_of(heard))) if heard or len(self._allowed) == 1 else ""
-        return LiveHypothesis(live.committed + new, language, is_language_sure=bool(language))
+        language, probability = next(iter(self._language_of(heard).items()))
+        is_sure = len(self._allowed) == 1 or is_settled(probability, window.voiced_seconds)
+        if live.language and not is_sure:
+            language, is_sure = live.language, True
+        return LiveHypothesis(live.committed + new, language, is_language_sure=is_sure)
 
     def _decode(self, window: Window) -> Passes[list[DecodedWord]]:
         if not brief.is_brief(window):
@@ -103,8 +107,9 @@ class ParakeetWindowDecoder:
         )
 
     def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
-        plain = Decode((yield Encode(window.levelled)), self._bias)
-        words = words_of((yield plain), self._tokens, window)
+        sound = shortened(window)
+        plain = Decode((yield Encode(sound.samples)), self._bias)
+        words = words_of((yield plain), self._tokens, sound.time_of)
         if self._vocabulary:
             words = yield from boost(self._vocabulary, self._tokens, plain, words)
         return words
@@ -132,10 +137,14 @@ class ParakeetWindowDecoder:
         return words
 
     def _is_foreign(self, window: Window, words: Sequence[DecodedWord]) -> bool:
-        has_voice = window.voiced_seconds >= _MIN_FOREIGN_SECONDS and (
-            self._options.vad or bool(words)
+        is_long = window.voiced_seconds >= _MIN_FOREIGN_SECONDS
+        if not words:
+            return is_long and self._options.vad
+        return mean_logprob(words) < (_MIN_MEAN_LOGPROB if is_long else _MIN_BRIEF_LOGPROB) or any(
+            sentence[-1].end - sentence[0].start >= _MIN_FOREIGN_SECONDS
+            and mean_logprob(sentence) < _MIN_SENTENCE_LOGPROB
+            for sentence in sentences_of(words)
         )
-        return has_voice and mean_logprob(words) < _MIN_MEAN_LOGPROB
 
     def _language_of(self, words: Sequence[DecodedWord]) -> dict[str, float]:
         return self._languages.probabilities("".join(word.text for word in words), self._allowed)

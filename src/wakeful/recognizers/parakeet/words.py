@@ -2,14 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from wakeful.recognizers.parakeet.network import ROW_SECONDS, Emission
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.speech.transcript import Word
-from wakeful.speech.windows import Window
 
 _SENTENCE_END = re.compile(r"[.?!…;][\"'»”)]*$")  # a semicolon is Greek's question mark
 _ABBREVIATION = re.compile(r" (Mr|Mrs|Ms|Dr|St|Prof|Sr|Sra|Nr|(\w\.)*[^\W\dI])\.$")
@@ -37,7 +36,7 @@ class DecodedWord:
 
 
 def words_of(
-    emissions: Sequence[Emission], tokens: ParakeetTokens, window: Window
+    emissions: Sequence[Emission], tokens: ParakeetTokens, time_of: Callable[[float], float]
 ) -> list[DecodedWord]:
     """Each word runs from its first token's row to the end of its last spoken token's duration."""
     groups: list[list[Emission]] = []
@@ -48,9 +47,6 @@ def words_of(
             groups.append([])
         groups[-1].append(emission)
 
-    def time_of(row: int) -> float:
-        return round(min(window.start + row * ROW_SECONDS, window.end), 3)
-
     words = []
     for group, following in pairwise([*groups, []]):
         last = next((e for e in reversed(group) if tokens.is_spoken(e.token)), group[0])
@@ -58,7 +54,8 @@ def words_of(
         end = min(end, following[0].row) if following else end
         text = " " + tokens.text_of([emission.token for emission in group]).lstrip()
         if text.strip():
-            words.append(DecodedWord(text, time_of(group[0].row), time_of(end), tuple(group)))
+            start, stop = time_of(group[0].row * ROW_SECONDS), time_of(end * ROW_SECONDS)
+            words.append(DecodedWord(text, start, stop, tuple(group)))
     return words
 
 
