@@ -21,15 +21,15 @@ RATE = 16_000
 MEASURE = """
 import json, sys, wakeful
 source = sys.stdin.buffer if sys.argv[1] == "-" else sys.argv[1]
-result = wakeful.Transcriber(threads=2).transcribe(source, "en")
+result = wakeful.Transcriber(sys.argv[2], threads=2).transcribe(source, "en")
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(json.dumps([result.duration, result.processing_time, int(peak.split()[1]) * 1024]))
 """
 
 
-def threads(runs: int, seconds: int) -> str:
+def threads(model: str, runs: int, seconds: int) -> str:
     samples = read_pcm16(corpus.benchmark_recording().path)[: seconds * RATE] / np.float32(32768)
-    one, two = (wakeful.Transcriber(threads=count) for count in (1, 2))
+    one, two = (wakeful.Transcriber(model, threads=count) for count in (1, 2))
 
     def timed(transcriber: wakeful.Transcriber) -> float:
         return transcriber.transcribe(samples, "en").processing_time
@@ -68,7 +68,7 @@ def write_long_flac(path: Path, minutes: int) -> None:
         container.mux(stream.encode(None))
 
 
-def lengths(all_minutes: list[int]) -> str:
+def lengths(model: str, all_minutes: list[int]) -> str:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for minutes in all_minutes:
@@ -76,7 +76,7 @@ def lengths(all_minutes: list[int]) -> str:
             for source, piped in ((str(path), b""), ("-", path.read_bytes())):
                 time.sleep(0.3)
                 output = subprocess.check_output(
-                    [sys.executable, "-c", MEASURE, source], input=piped
+                    [sys.executable, "-c", MEASURE, source, model], input=piped
                 )
                 duration, seconds, peak = json.loads(output)
                 how = "pipe" if piped else "file"
@@ -89,6 +89,7 @@ def lengths(all_minutes: list[int]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
     parser.add_argument("what", choices=["threads", "lengths"])
+    parser.add_argument("--model", default="base")
     parser.add_argument("--runs", type=command_line.at_least(1), default=5)
     parser.add_argument("--seconds", type=command_line.at_least(1), default=220)
     parser.add_argument(
@@ -96,9 +97,9 @@ def main() -> None:
     )
     options = parser.parse_args()
     print(
-        threads(options.runs, options.seconds)
+        threads(options.model, options.runs, options.seconds)
         if options.what == "threads"
-        else lengths(options.minutes)
+        else lengths(options.model, options.minutes)
     )
 
 

@@ -21,12 +21,13 @@ def seconds(*arguments: object) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.start_up", description=__doc__)
     parser.add_argument("--runs", type=command_line.at_least(1), default=10)
+    parser.add_argument("--model", default="base")
     options = parser.parse_args()
     transcribe = "transcribe", REPOSITORY / "tests/clips/command.flac"
-    with RunningDaemon() as daemon:
+    with RunningDaemon("--model", options.model) as daemon:
         commands = {
             "--help": ["--help"],
-            "a 3 s clip": transcribe,
+            "a 3 s clip": [*transcribe, "--model", options.model],
             "the same with --server": [*transcribe, "--server", daemon.url],
         }
         for name, arguments in commands.items():

@@ -61,6 +61,11 @@ def base(load):
 
 
 @pytest.fixture(scope="session")
+def parakeet(load):
+    return load("parakeet")
+
+
+@pytest.fixture(scope="session")
 def caller(tmp_path_factory):
     """A language model that answers everything with a tool call."""
     pieces = (

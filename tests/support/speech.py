@@ -1,5 +1,8 @@
 """Recordings put together from the synthetic clips, and how to judge their transcripts."""
 
+import json
+from difflib import SequenceMatcher
+
 import numpy as np
 
 from benchmarks.scoring import score, split_units
@@ -29,3 +32,23 @@ def errors(text, *names):
 
 def words(text):
     return split_units(text)
+
+
+def aligned_words(corpus):
+    """Each recording that has a forced alignment, with its words' texts, starts and ends."""
+    entries = map(json.loads, (corpus / "english/word_times.jsonl").read_text().splitlines())
+    return [(corpus / "english" / entry["audio"], entry["words"]) for entry in entries]
+
+
+def word_start_offsets(transcriber, corpus):
+    """For each word that was heard rightly, its start less the alignment's."""
+    paths, alignments = zip(*aligned_words(corpus), strict=True)
+    results = transcriber.transcribe_many(paths, language="en", word_timestamps=True)
+    offsets = []
+    for aligned, result in zip(alignments, results, strict=True):
+        heard = [word for segment in result.segments for word in segment.words]
+        keys = ["".join(filter(str.isalpha, word.word.lower())) for word in heard]
+        expected = ["".join(filter(str.isalpha, word)) for word, _, _ in aligned]
+        for i, j, size in SequenceMatcher(None, expected, keys, False).get_matching_blocks():
+            offsets += [heard[j + k].start - aligned[i + k][1] for k in range(size)]
+    return offsets

@@ -45,6 +45,8 @@ def operations(node: Node, rows: Mapping[str, int], mean_keys: float | None = No
             return 4.0 * rows[out.axis] ** 2 * out.width
         case ops.RelativeAttention(max_rows=max_rows):
             return 6.0 * rows[out.axis] * (mean_keys or min(rows[out.axis], max_rows)) * out.width
+        case ops.DepthwiseConv(dense=taps):
+            return 2.0 * rows[out.axis] * prod(taps.weight.shape)
         case ops.Transducer():
             return 2.0 * _TOKENS_PER_ROW * rows[out.axis] * weight_count(node.op)
         case ops.CachedAttention(cache=cache):

@@ -1,7 +1,6 @@
 """Whisper base on real recordings. The full tables come from `python -m benchmarks.accuracy`."""
 
 import difflib
-import json
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from benchmarks import corpus as recordings
 from benchmarks.audio import read_pcm16
 from benchmarks.scoring import score, total
 from support.media import silence, tone
-from support.speech import join, words
+from support.speech import join, word_start_offsets, words
 
 pytestmark = [pytest.mark.corpus, pytest.mark.timeout(600), pytest.mark.usefixtures("corpus")]
 
@@ -85,20 +84,7 @@ def test_each_sentence_once_behind_any_silence(leads, base):
 
 
 def test_word_times(base, corpus):
-    lines = (corpus / "english/word_times.jsonl").read_text().splitlines()
-    entries = [json.loads(line) for line in lines]
-    paths = [corpus / "english" / entry["audio"] for entry in entries]
-    offsets = []
-    for entry, result in zip(
-        entries, base.transcribe_many(paths, language="en", word_timestamps=True), strict=True
-    ):
-        heard = [word for segment in result.segments for word in segment.words]
-        keys = ["".join(filter(str.isalpha, word.word.lower())) for word in heard]
-        expected = ["".join(filter(str.isalpha, word)) for word, _, _ in entry["words"]]
-        for i, j, size in difflib.SequenceMatcher(
-            None, expected, keys, False
-        ).get_matching_blocks():
-            offsets += [heard[j + k].start - entry["words"][i + k][1] for k in range(size)]
+    offsets = word_start_offsets(base, corpus)
     share = np.mean(np.abs(offsets) <= 0.2)
     print(f"{share:.1%} of {len(offsets)} words within 0.2 s; median {np.median(offsets):+.2f} s")
     assert len(offsets) > 700

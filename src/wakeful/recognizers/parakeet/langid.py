@@ -13,10 +13,6 @@ from wakeful.recognizers.parakeet import LANGUAGES
 from wakeful.weights.packed import Group, load_or_pack
 
 
-def key() -> str:
-    return f"{version('py3langid')} {LANGUAGES}"
-
-
 def _pack() -> list[Group]:
     whole = LanguageIdentifier.from_model_file(MODEL_FILE)
     columns = [whole.nb_classes.index(code) for code in LANGUAGES]
@@ -26,9 +22,10 @@ def _pack() -> list[Group]:
 
 
 @cache
-def identifier(normalised: bool = True) -> LanguageIdentifier:
-    """It ranks by probability, or else by log-likelihood. No language is likelier beforehand."""
-    ((weights, *automaton),) = load_or_pack("langid", "", key(), _pack, sparse=[0])
+def identifier() -> LanguageIdentifier:
+    """It ranks by probability, with no language likelier than another beforehand."""
+    key = f"{version('py3langid')} {LANGUAGES}"
+    ((weights, *automaton),) = load_or_pack("langid", "", key, _pack, sparse=[0])
     moves, rows, outputs = (table.view(np.int32).data for table in automaton)
     return LanguageIdentifier(
         weights.view(np.float16).reshape(-1, len(LANGUAGES)),
@@ -36,6 +33,6 @@ def identifier(normalised: bool = True) -> LanguageIdentifier:
         list(LANGUAGES),
         moves,
         outputs,
-        norm_probs=normalised,
+        norm_probs=True,
         tk_row=rows,
     )
