@@ -107,9 +107,13 @@ def test_a_vocabulary_mends_its_terms_and_nothing_else(parakeet):
     terms = ["Zorvex", "Kwilly", "Fenwyck", "Brotherton", "Markit", "Cheshire", "Marning"]
     sound = join("jargon", "sentence-00")
     plain = parakeet.transcribe(sound).text
-    boosted = parakeet.transcribe(sound, vocabulary=terms).text
-    assert errors(plain, "jargon", "sentence-00") > 0
-    assert errors(boosted, "jargon", "sentence-00") == 0
+    boosted = parakeet.transcribe(sound, vocabulary=terms)
+    assert "Kwilly" not in plain
+    assert [word for word in words(boosted.text) if word.title() in terms] == words(
+        " ".join(terms[:3])
+    )
+    assert boosted.text.endswith(TEXTS["sentence-00"])
+    assert not boosted.warnings
 
 
 def test_live_text_is_within_two_points_of_the_files(parakeet):

@@ -12,7 +12,7 @@ from itertools import accumulate
 from wakeful.recognizers.parakeet.network import Guide
 from wakeful.recognizers.parakeet.session import Decode, Passes
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
-from wakeful.recognizers.parakeet.words import DecodedWord
+from wakeful.recognizers.parakeet.words import DecodedWord, mean_logprob
 from wakeful.speech.vocabulary import Vocabulary
 
 _BONUS = 30.0
@@ -49,10 +49,11 @@ def boost(
             continue
         limit = _MAX_COST_FOR_NAME if _is_name(words, first, tokens) else _MAX_COST
         if -sum(emission.logprob for emission in found) <= limit * (2 * match.likeness - 1):
-            times = words[first].start, words[last].end
-            words[first : last + 1] = [
-                DecodedWord(before + match.term + after, *times, tuple(found))
-            ]
+            # The term is as sure as the words that it respells.
+            heard = words[first : last + 1]
+            kept = tuple(emission._replace(logprob=mean_logprob(heard)) for emission in found)
+            spelled = before + match.term + after
+            words[first : last + 1] = [DecodedWord(spelled, heard[0].start, heard[-1].end, kept)]
     return words
 
 

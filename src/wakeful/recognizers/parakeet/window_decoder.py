@@ -26,8 +26,9 @@ from wakeful.speech.windows import Window
 _MAX_DEPTH = 2  # of retries within retries
 _MIN_SPLIT_SECONDS = 4.0
 # Clear speech in its languages has a mean above -0.1, and speech in others below -0.4.
-_MIN_MEAN_LOGPROB, _MIN_SENTENCE_LOGPROB, _MIN_BRIEF_LOGPROB = -0.3, -0.4, -0.8
+_MIN_MEAN_LOGPROB, _MIN_SENTENCE_LOGPROB, _MIN_BRIEF_LOGPROB = -0.3, -0.45, -0.8
 _MIN_FOREIGN_SECONDS = 1.5  # of voice; less is often unsure in any language
+_MIN_SENTENCE_SECONDS = 2.5  # to be judged apart from its window; less may be little but names
 _MIN_TWICE_LOGPROB = -0.6  # so that a cough said twice does not become a word
 _EARLY_SECONDS = 0.12  # by which a word's first token may come before the word
 _FOREIGN = (
@@ -102,9 +103,8 @@ class ParakeetWindowDecoder:
             for word in (yield from self._one_pass(twice))
             if word.start < once.end - _EARLY_SECONDS
         ]
-        return (
-            again if mean_logprob(again) > max(mean_logprob(words), _MIN_TWICE_LOGPROB) else words
-        )
+        is_better = mean_logprob(again) > max(mean_logprob(words), _MIN_TWICE_LOGPROB)
+        return again if is_better else words
 
     def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
         sound = shortened(window)
@@ -141,7 +141,7 @@ class ParakeetWindowDecoder:
         if not words:
             return is_long and self._options.vad
         return mean_logprob(words) < (_MIN_MEAN_LOGPROB if is_long else _MIN_BRIEF_LOGPROB) or any(
-            sentence[-1].end - sentence[0].start >= _MIN_FOREIGN_SECONDS
+            sentence[-1].end - sentence[0].start >= _MIN_SENTENCE_SECONDS
             and mean_logprob(sentence) < _MIN_SENTENCE_LOGPROB
             for sentence in sentences_of(words)
         )
