@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import command_line, report
 from benchmarks.corpus import GROUPS, Recording
-from benchmarks.engines import Engine
+from benchmarks.engines import Engine, is_parakeet
 from benchmarks.report import Results
 from benchmarks.scoring import Score, score, total
 from benchmarks.worker import Worker
@@ -91,14 +91,15 @@ def main() -> None:
     parser.add_argument(
         "--groups",
         type=group_names,
-        default=[name for name in GROUPS if name != "rotations"],
-        help=f"of {','.join(GROUPS)}; default: all but rotations, which is two hours of sound",
+        help=f"of {','.join(GROUPS)}; default: those that suit the model, but the long rotations",
     )
     parser.add_argument("--per-file", action="store_true", help="add each language and each file")
     options = parser.parse_args()
 
     engines = command_line.chosen_engines(options)
-    groups = {name: GROUPS[name]() for name in options.groups}
+    left_out = "rotations", "multilingual" if is_parakeet(options.model) else "european"
+    names = options.groups or [name for name in GROUPS if name not in left_out]
+    groups = {name: GROUPS[name]() for name in names}
     recordings = list(dict.fromkeys(r for group in groups.values() for r in group))
     results = report.conditions(options) | {"engines": [report.identity(e) for e in engines]}
     for engine, entry in zip(engines, results["engines"], strict=True):

@@ -17,6 +17,7 @@ from benchmarks.audio import read_pcm16, write_flac
 from benchmarks.workspace import BenchmarkError, build_once, work_folder
 
 SHORT_CLIP_SECONDS = 6
+_EUROPEAN = "de", "es", "fr", "it", "pt", "ru"  # the other languages here that Parakeet knows
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ GROUPS: dict[str, Callable[[], list[Recording]]] = {
     "chapters": chapters,
     "longform": lambda: transcribed("longform"),
     "multilingual": lambda: transcribed("multilingual"),
+    "european": lambda: [r for r in transcribed("multilingual") if r.language in _EUROPEAN],
     "english": lambda: transcribed("english"),
     "short": short_clips,
 }

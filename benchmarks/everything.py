@@ -19,6 +19,7 @@ _LANGUAGE = "benchmarks.language --engines wakeful llama.cpp-Q8_0"
 _NO_FLASH = "llama.cpp-Q8_0:flash_attn=False"
 _FOUR_BITS = "wakeful-int4 llama.cpp-Q4_0"
 _SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct".format
+_PARAKEET = "--model parakeet"
 _TEST = "pytest -q -s -m 'corpus or comparison or slow'"
 
 # The arguments of `python -m`.
@@ -32,6 +33,15 @@ STEPS = {
     "stages": "wakeful bench --language en {recording}",
     "stages-text": f"wakeful bench --model {_SMOL('135M')}",
     "start-up": "benchmarks.start_up",
+    "parakeet": f"benchmarks.speed {_PARAKEET} --engines wakeful onnx-asr-int8",
+    "parakeet-peers": f"benchmarks.speed {_PARAKEET} --runs 1 --short-clips 6 --engines all",
+    "parakeet-int8": f"benchmarks.accuracy {_PARAKEET} --groups english,short,longform,european "
+    "--engines wakeful wakeful:precision=f32",
+    "parakeet-stages": f"wakeful bench {_PARAKEET} {{recording}}",
+    "parakeet-start-up": f"benchmarks.start_up {_PARAKEET}",
+    "parakeet-lengths": f"benchmarks.scaling lengths {_PARAKEET} --minutes 20 200",
+    "parakeet-live": f"benchmarks.live words {_PARAKEET}",
+    "parakeet-tests": f"{_TEST} tests/recognizers/parakeet -k 'word_times or the_encoder'",
     "peers": "benchmarks.speed --runs 1 --short-clips 6 --engines all",
     "tiny": f"{_RECORDING} --model tiny --runs 3",
     "small": f"{_RECORDING} --model small --runs 1",

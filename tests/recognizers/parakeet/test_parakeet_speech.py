@@ -52,8 +52,10 @@ def test_int8_is_as_accurate_as_f32_on_short_clips(parakeet):
 
 def test_word_times(parakeet, corpus):
     offsets = word_start_offsets(parakeet, corpus)
+    share = np.mean(np.abs(offsets) <= 0.2)
+    print(f"{share:.1%} of {len(offsets)} words within 0.2 s")
     assert len(offsets) > 700
-    assert np.mean(np.abs(offsets) <= 0.2) >= 0.95
+    assert share >= 0.95
 
 
 def test_no_text_from_noise_or_music(parakeet, corpus):
