@@ -25,6 +25,10 @@ class Shortened(NamedTuple):
         return round(min(self.window.start + offset + skipped, self.window.end), 3)
 
 
+def unshortened(window: Window) -> Shortened:
+    return Shortened(window, window.levelled, np.arange(len(window.samples) // FRAME + 1))
+
+
 def shortened(window: Window) -> Shortened:
     samples = window.levelled
     count = min(len(samples) // FRAME, len(window.voiced))

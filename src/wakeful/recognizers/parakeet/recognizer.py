@@ -24,7 +24,7 @@ class ParakeetRecognizer(ParakeetNetwork):
 
     def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None:
         super().__init__(checkpoint, planner)
-        self._folder = checkpoint.folder
+        self._folder, self._is_exact = checkpoint.folder, planner.is_exact
         self.tokens = ParakeetTokens(checkpoint, self.config.vocabulary)
         self.languages = TextLanguages(self.tokens.pieces)
         self.traits = Traits(self.languages.codes, _WINDOW_SECONDS * SAMPLE_RATE, Options)
@@ -46,4 +46,6 @@ class ParakeetRecognizer(ParakeetNetwork):
     def window_decoder(self, options: Options, languages: Sequence[str]) -> ParakeetWindowDecoder:
         if not any(self.tokens.pieces):
             raise ModelError(f"{self._folder} has no tokenizer.json, so it can only encode")
-        return ParakeetWindowDecoder(self.tokens, self.languages, options, languages)
+        return ParakeetWindowDecoder(
+            self.tokens, self.languages, options, languages, self._is_exact
+        )

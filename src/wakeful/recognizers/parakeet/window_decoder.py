@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from wakeful.errors import warn
 from wakeful.recognizers.parakeet import brief
 from wakeful.recognizers.parakeet.languages import TextLanguages
-from wakeful.recognizers.parakeet.pauses import shortened
+from wakeful.recognizers.parakeet.pauses import shortened, unshortened
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
 from wakeful.recognizers.parakeet.terms import boost
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
@@ -46,7 +46,9 @@ class ParakeetWindowDecoder:
         languages: TextLanguages,
         options: Options,
         allowed: Sequence[str],
+        is_exact: bool,
     ) -> None:
+        self._prepare = unshortened if is_exact else shortened
         self._tokens, self._options = tokens, options
         self._languages, self._allowed = languages, allowed
         self._bias = languages.bias(tuple(allowed))
@@ -107,7 +109,7 @@ class ParakeetWindowDecoder:
         return again if is_better else words
 
     def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
-        sound = shortened(window)
+        sound = self._prepare(window)
         plain = Decode((yield Encode(sound.samples)), self._bias)
         words = words_of((yield plain), self._tokens, sound.time_of)
         if self._vocabulary:
