@@ -208,6 +208,8 @@ _EVENTS = [
 class _Daemon:
     """The real session and parser, with the models replaced: what is loud is speech."""
 
+    family = registry.likely_family("")
+
     def __init__(self):
         self.settings = SimpleNamespace(model="tiny")
         self.passes = []
@@ -228,7 +230,7 @@ class _Daemon:
         decoder = SimpleNamespace(
             extend=print, text_of=lambda ids: " a" * len(ids), whole_words=lambda _, limit: limit
         )
-        options = registry.parse_options(registry.likely_family("").options, given)
+        options = registry.parse_options(self.family.options, given)
         return SimpleNamespace(options=options, language=None, decoder=decoder)
 
     def listen(self, options, rules, emit):

@@ -112,7 +112,7 @@ class RealtimeSession:
             await self._feed(self._live)
         is_same = (settings.format, settings.rate) == (self._settings.format, self._settings.rate)
         pcm = self._pcm if is_same else Pcm(settings.encoding, settings.rate)
-        options = settings.options(hasattr(transcriber.recognizer.traits.options, "initial_prompt"))
+        options = settings.options(hasattr(transcriber.family.options, "initial_prompt"))
         if live := self._live:
             live.request = await self._daemon.in_thread(transcriber.request, options)
             live.rules = settings.rules
