@@ -277,6 +277,7 @@ def test_devices_says_what_is_here_with_telemetry_off():
         "sys.addaudithook(watch); main()"
     )
     clean = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    clean.pop("PYTHONUNBUFFERED", None)  # which would hide a library's buffered printing
     command = [sys.executable, "-c", script, "devices", "--json"]
     found = json.loads(subprocess.run(command, env=clean, capture_output=True, check=True).stdout)
     statuses = {device["name"]: device["status"] for device in found}

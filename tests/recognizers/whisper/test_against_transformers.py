@@ -10,9 +10,9 @@ from support.media import load_clip
 from support.op_table import relative_error
 from support.whisper_checkpoints import write_checkpoint
 from support.whisper_decoder import best_three, feed, lanes_holding
+from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
-from wakeful.speech.options import Options
 
 pytestmark = [pytest.mark.comparison, pytest.mark.timeout(600)]
 
@@ -101,7 +101,7 @@ def test_base_on_real_speech(count, load, corpus):
         timestamps = index % 2 == 0
         (lane,) = lanes_holding(exact, samples)
         opening = tokens.opening("en", "transcribe", timestamps)
-        rules = Rules(tokens, Options(without_timestamps=not timestamps))
+        rules = Rules(tokens, WhisperOptions(without_timestamps=not timestamps))
         found = finish(Search(lane, rules, opening, 200, stops_loops=False).greedy(), lane.session)
         assert [*opening, *found.tokens] == peer.greedy(encoded, timestamps), clip.name
     worst_f32, worst_int8 = np.max(errors, axis=0)

@@ -1,5 +1,6 @@
 """The vendors' runtimes. None is allowed to move work to the CPU by itself, or to report home."""
 
+import ctypes
 import io
 import os
 import platform
@@ -129,6 +130,7 @@ class Qnn(OnnxRuntime):
             try:
                 self._open(graph.finish())
             finally:
+                ctypes.CDLL(None).fflush(None)  # or the C library would hold the greeting till exit
                 os.dup2(kept, 1)
                 os.close(kept)
 
