@@ -1,10 +1,12 @@
 """A speech model in this process, as `Transcriber`, the commands and the daemon all use it."""
 
+import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -30,17 +32,15 @@ from wakeful.speech.live.session import LiveSession
 from wakeful.speech.pipeline import transcribe_all
 from wakeful.speech.recognizer import Session
 from wakeful.speech.request import SpeechRequest
-from wakeful.speech.service import SpeechService
+from wakeful.speech.service import Services, SpeechService
 from wakeful.speech.vad import VoiceDetector
 from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import Model, locate
 
 _MAX_BATCH_SIZE = 64
-
-
-class Services(NamedTuple):
-    urgent: SpeechService  # live sound and short commands
-    bulk: SpeechService
+# A command's time on the urgent thread: so long, or with a slow model so many of its passes.
+_COMMAND_ALLOWANCE_SECONDS = 2.0
+_COMMAND_ALLOWANCE_PASSES = 10
 
 
 class LocalSpeechModel:
@@ -120,19 +120,27 @@ class LocalSpeechModel:
         if not self._services:
             options = self.recognizer.traits.options
             hum = np.full(SAMPLE_RATE, 1e-3, np.float32)
+            began = time.perf_counter()
             list(self.events([hum], {"vad": False, **options.ONE_PASS}))
+            pass_seconds = time.perf_counter() - began
             self._idle_sessions.clear()
-            self._services = Services(
-                SpeechService(self.new_session(options().sequences), self._precedence, Rank.LIVE),
-                SpeechService(self.new_session(options().sequences), self._precedence, Rank.BULK),
-            )
+            allowance = max(_COMMAND_ALLOWANCE_SECONDS, _COMMAND_ALLOWANCE_PASSES * pass_seconds)
+            first, second = (self.new_session(options().sequences) for _ in range(2))
+            bulk = SpeechService(second, self._precedence, Rank.BULK)
+            urgent = SpeechService(first, self._precedence, Rank.LIVE, bulk, allowance)
+            self._services = Services(urgent, bulk)
         return self._services
 
     def listen(
-        self, options: Mapping[str, Any], rules: TurnRules, emit: Callable[[LiveEvent], None]
+        self,
+        options: Mapping[str, Any],
+        rules: TurnRules,
+        emit: Callable[[LiveEvent], None],
+        is_urgent: Callable[[], bool] = lambda: True,
     ) -> LiveSession:
         vad = VoiceDetector(self._live_vad, Scratch())
-        return LiveSession(self.services().urgent, vad, self.request(options), rules, emit)
+        runner = replace(self.services(), is_urgent=is_urgent)
+        return LiveSession(runner, vad, self.request(options), rules, emit)
 
     @cached_property
     def _live_vad(self) -> Executable:

@@ -2,12 +2,16 @@
 
 import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, Protocol
 
 from wakeful.audio.source import AudioSource
 from wakeful.errors import OptionError
+from wakeful.graph.protocols import Scratch
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.speech.batch import Batch, WindowJob
 from wakeful.speech.events import Event
@@ -20,24 +24,41 @@ class _AbandonedError(Exception):
     """Stops an encoder whose caller has left."""
 
 
+@dataclass(eq=False)
 class Ticket:
-    """One caller's work. Its results are delivered on the service's thread."""
+    """One caller's work. Its results are delivered on the thread of the service that has it."""
 
-    def __init__(
-        self,
-        jobs: Iterator[WindowJob[Any] | Signal],
-        report: Callable[[], bool],
-        fail: Callable[[Exception], None],
-        stop: Callable[[], None] = lambda: None,
-    ) -> None:
-        """`report` delivers what is ready, and says whether that was all."""
-        self.jobs, self.report, self.fail, self.stop = jobs, report, fail, stop
-        self.is_cancelled = False
+    service: "SpeechService"
+    fail: Callable[[Exception], None]
+    jobs: Iterator[WindowJob[Any] | Signal] = field(init=False)
+    report: Callable[[], bool] = field(init=False)  # delivers what is ready; says if that was all
+    stop: Callable[[], None] = lambda: None
+    seconds_left: float = math.inf  # of this service's time
+    is_cancelled: bool = False
+
+
+class JobRunner(Protocol):
+    """What a live session needs of a service."""
+
+    def perform(
+        self, start: Callable[[Any], Work[T]], deliver: Callable[[T | Exception], None]
+    ) -> Ticket: ...
+
+    def cancel(self, ticket: Ticket) -> None: ...
 
 
 class SpeechService:
-    def __init__(self, session: Session, precedence: Precedence, rank: Rank) -> None:
+    def __init__(
+        self,
+        session: Session,
+        precedence: Precedence,
+        rank: Rank,
+        overflow: "SpeechService | None" = None,
+        allowance_seconds: float = math.inf,
+    ) -> None:
+        """A recording that takes more than the allowance of this thread moves to `overflow`."""
         self._batch, self._precedence, self._rank = Batch(session), precedence, rank
+        self._overflow, self.allowance_seconds = overflow, allowance_seconds
         session.scratch.pause = self._pause
         self._arrivals: deque[Ticket] = deque()
         self._tickets: list[Ticket] = []
@@ -55,8 +76,11 @@ class SpeechService:
         session = self._batch.session
         if request.options.sequences > session.width:
             raise OptionError(f"the daemon takes a beam_size or best_of up to {session.width}")
+        ticket = Ticket(self, deliver, seconds_left=self.allowance_seconds)
+        # The ticket may move to another thread, so it cannot borrow this session's scratch.
+        scratch = Scratch(pause=lambda: ticket.service._pause())
         recording = Recording(
-            source, request, session.scratch, lambda: True, self._wake.set, max_seconds
+            source, request, scratch, lambda: True, lambda: ticket.service._wake.set(), max_seconds
         )
 
         def report() -> bool:
@@ -64,7 +88,8 @@ class SpeechService:
                 deliver(event)
             return recording.is_over
 
-        return self._submit(Ticket(recording.jobs(), report, deliver, recording.stop))
+        ticket.jobs, ticket.report, ticket.stop = recording.jobs(), report, recording.stop
+        return self._submit(ticket)
 
     def perform(
         self, start: Callable[[Any], Work[T]], deliver: Callable[[T | Exception], None]
@@ -76,11 +101,13 @@ class SpeechService:
                 deliver(job.result)
             return job.done
 
-        return self._submit(Ticket(iter([job]), report, deliver))
+        ticket = Ticket(self, deliver)
+        ticket.jobs, ticket.report = iter([job]), report
+        return self._submit(ticket)
 
     def cancel(self, ticket: Ticket) -> None:
         ticket.is_cancelled = True
-        self._wake.set()
+        ticket.service._wake.set()
 
     def _submit(self, ticket: Ticket) -> Ticket:
         self._arrivals.append(ticket)
@@ -113,7 +140,14 @@ class SpeechService:
             has_moved = True
         for ticket in list(self._tickets):
             if ticket.is_cancelled or self._guarded([ticket], ticket.report) or ticket.is_cancelled:
-                self._retire(ticket)
+                self._withdraw(ticket)
+                ticket.stop()
+                has_moved = True
+            elif self._overflow and ticket.seconds_left < 0:
+                # A lane cannot leave its session, so the unfinished windows start again there.
+                ticket.jobs = chain(self._withdraw(ticket), ticket.jobs)
+                ticket.service = self._overflow
+                self._overflow._submit(ticket)
                 has_moved = True
         self._owners = {job: owner for job, owner in self._owners.items() if not job.done}
         return has_moved
@@ -128,6 +162,8 @@ class SpeechService:
         return item not in (None, Signal.WAITING)
 
     def _guarded(self, tickets: list[Ticket], work: Callable[..., Any], *arguments: Any) -> bool:
+        """Do work for some tickets, which share its time and any error that it raises."""
+        began = time.perf_counter()
         try:
             return bool(work(*arguments))
         except Exception as error:  # it is the callers' to handle, and the thread must go on
@@ -136,10 +172,33 @@ class SpeechService:
                     ticket.is_cancelled = True
                     ticket.fail(error)
             return False
+        finally:
+            taken = time.perf_counter() - began
+            for ticket in tickets:
+                ticket.seconds_left -= taken / len(tickets)
 
-    def _retire(self, ticket: Ticket) -> None:
+    def _withdraw(self, ticket: Ticket) -> list[WindowJob[Any]]:
+        """Take a ticket off this thread, and return its unfinished jobs."""
         self._tickets.remove(ticket)
-        ticket.stop()
-        for job in [job for job, owner in self._owners.items() if owner is ticket]:
+        jobs = [job for job, owner in self._owners.items() if owner is ticket]
+        for job in jobs:
             self._batch.drop(job)
             del self._owners[job]
+        return [job for job in jobs if not job.done]
+
+
+@dataclass(frozen=True)
+class Services:
+    """A model's two threads. As a `JobRunner`, it asks `is_urgent` which is to take each job."""
+
+    urgent: SpeechService  # live sound and short commands
+    bulk: SpeechService
+    is_urgent: Callable[[], bool] = lambda: True
+
+    def perform(
+        self, start: Callable[[Any], Work[T]], deliver: Callable[[T | Exception], None]
+    ) -> Ticket:
+        return (self.urgent if self.is_urgent() else self.bulk).perform(start, deliver)
+
+    def cancel(self, ticket: Ticket) -> None:
+        ticket.service.cancel(ticket)

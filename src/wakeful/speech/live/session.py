@@ -18,7 +18,7 @@ from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Wo
 from wakeful.speech.live.passes import FinishedPhrase, LiveHypothesis, LivePass
 from wakeful.speech.live.phrases import MAX_COMMIT_FRAMES, PhraseAudio, TurnRules
 from wakeful.speech.request import SpeechRequest
-from wakeful.speech.service import SpeechService, Ticket
+from wakeful.speech.service import JobRunner, Ticket
 from wakeful.speech.vad import FRAME, VoiceDetector, decide
 from wakeful.speech.windows import FRAME_SECONDS, Window
 
@@ -62,7 +62,7 @@ class LiveSession:
 
     def __init__(
         self,
-        service: SpeechService,
+        service: JobRunner,
         vad: VoiceDetector,
         request: SpeechRequest,
         rules: TurnRules,
