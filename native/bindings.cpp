@@ -6,6 +6,9 @@
 #include <nanobind/stl/vector.h>
 
 #include <chrono>
+#include <cstdlib>
+#include <exception>
+#include <thread>
 
 #include "kernels/dispatch.h"
 #include "peak.h"
@@ -28,6 +31,29 @@ template <class AnyArray>
 Bytes bytes_of(const AnyArray& array) {
   return {static_cast<uint8_t*>(const_cast<void*>(static_cast<const void*>(array.data()))),
           array.nbytes()};
+}
+
+// Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
+// stack, which calls std::terminate at the first noexcept frame. Wakeful joins its own threads, but
+// a program's may be in a step or a destructor. They sleep until the process ends, as in 3.14.
+void park_threads_that_python_ends() {
+  static const std::thread::id exiting = std::this_thread::get_id();
+  static const std::terminate_handler previous = std::set_terminate([] {
+    while (!Py_IsInitialized() && std::this_thread::get_id() != exiting)
+      std::this_thread::sleep_for(std::chrono::hours(1));
+    if (previous) previous();
+    std::abort();
+  });
+}
+
+// Returns false if Python raised. It is noexcept so that a thread which Python ends here is parked
+// before any destructor has run without the GIL.
+bool poll_python(nb::handle pause) noexcept {
+  if (PyErr_CheckSignals() != 0) return false;
+  if (pause.is_none()) return true;
+  PyObject* result = PyObject_CallNoArgs(pause.ptr());
+  Py_XDECREF(result);
+  return result != nullptr;
 }
 
 // A program, and the arrays that its weights point into.
@@ -71,8 +97,7 @@ class BoundProgram {
     program_->run(pool, scratch, axis_rows, buffers, [&] {
       if (std::chrono::steady_clock::now() - polled < interval) return;
       const nb::gil_scoped_acquire locked;
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      if (!pause.is_none()) pause();
+      if (!poll_python(pause)) throw nb::python_error();
       polled = std::chrono::steady_clock::now();
     });
   }
@@ -111,6 +136,7 @@ std::tuple<double, double, double> peaks(const std::string& tier, Pool& pool, si
 NB_MODULE(_native, module) {
   using namespace wakeful;
   nb::set_leak_warnings(false);  // a model that is still referenced at exit is no leak
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(park_threads_that_python_ends));
   module.def("tiers", tier_names);
   module.def("peaks", peaks);
   nb::class_<Pool>(module, "Pool").def(nb::init<int>());

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from wakeful import threads  # noqa: F401  (now, so that it acts after the program's exit handlers)
 from wakeful.errors import (
     AudioError,
     DeviceError,

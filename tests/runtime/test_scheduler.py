@@ -57,6 +57,13 @@ def test_a_failure_ends_the_run_before_anything_that_needs_it(seed, count, data)
     assert not any(doomed in tasks[index].needs for index in started)
 
 
+def test_no_thread_outlives_the_run():
+    used = set()
+    for seed in range(20):
+        run(random_tasks(seed, 9), lambda _: used.add(threading.current_thread()))
+        assert not any(thread.is_alive() for thread in used)
+
+
 def test_a_hang_is_an_error():
     never = threading.Event()
     with pytest.raises(TaskError) as caught:

@@ -2,7 +2,6 @@
 
 import time
 from concurrent.futures import Future
-from threading import Thread
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Backend, Scratch
 from wakeful.graph.selection import Query, query_inputs
 from wakeful.graph.structure import Arrays, Floats, Graph, Node, Step, Value
+from wakeful.threads import Worker
 from wakeful.weights.checkpoint import ArrayWeights
 
 _ROWS, _WIDTH = 16, 64
@@ -75,12 +75,12 @@ def _run(
         except BaseException as error:
             outcome.set_exception(error)
 
-    Thread(target=work, daemon=True).start()
-    patience = min(backend.patience, 120)
-    try:
-        return outcome.result(patience)
-    except TimeoutError:
-        raise DeviceError(f"its self-test gave no answer in {patience:g} s") from None
+    worker, patience = Worker("self-test", work), min(backend.patience, 120)
+    worker.start()
+    worker.join(patience)
+    if not outcome.done():
+        raise DeviceError(f"its self-test gave no answer in {patience:g} s")
+    return outcome.result()
 
 
 def _checked_error(found: Floats, expected: Floats) -> float:

@@ -9,6 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+
+from wakeful.threads import Worker
 
 
 @dataclass(frozen=True)
@@ -88,9 +91,16 @@ class _TaskRunner:
                 self.changed.wait()
         return None
 
+    def stop(self) -> None:
+        with self.changed:
+            self.is_over = True
+            self.changed.notify_all()
+
     def watch(self, patience: Mapping[str, float]) -> None:
         with self.changed:
             while self.schedule.unfinished and not self.failure:
+                if self.is_over:
+                    raise SystemExit  # only at exit, on one of the program's daemon threads
                 self.changed.wait(min(1.0, min(patience.values()) / 4))
                 for device, (index, start) in self.running.items():
                     if time.monotonic() - start > patience[device]:
@@ -106,15 +116,20 @@ def run_tasks(
 ) -> None:
     """Calls `perform` with each task's index, on its device's thread. Raises TaskError."""
     run = _TaskRunner(Schedule(tasks), perform)
+    workers: dict[str, Worker] = {}
     try:
         for device in dict.fromkeys(task.device for task in tasks):
-            # A daemon, since one that hangs in a driver can only be left behind.
-            threading.Thread(target=run.serve, args=[device], name=device, daemon=True).start()
+            worker = Worker(device, partial(run.serve, device), run.stop)
+            worker.start()
+            workers[device] = worker
         run.watch({host: math.inf, **patience})
     finally:
+        run.stop()
         with run.changed:
-            run.is_over = True
-            run.changed.notify_all()
             run.changed.wait_for(lambda: host not in run.running)  # it writes the caller's memory
+            # One that is still in a task may hang in a driver, and can only be left behind.
+            idle = [worker for device, worker in workers.items() if device not in run.running]
+        for worker in idle:
+            worker.join()
     if run.failure:
         raise run.failure
