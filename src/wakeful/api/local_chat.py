@@ -49,8 +49,8 @@ class LocalChatModel(LanguageModel):
 
     @property
     def devices(self) -> list[str]:
-        prefill = [self.engine.prefill.program] if self.engine.prefill else []
-        return devices_of([self.engine.program, *prefill])
+        prefill = self.engine.prefill  # read once, since a step drops one whose device has failed
+        return devices_of([self.engine.program, *([prefill.program] if prefill else [])])
 
     def count_tokens(self, messages: Messages) -> float:
         """The length of the prompt, or infinity if it is far too long."""

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
 
@@ -41,65 +42,101 @@ def tasks_of(
     return tasks
 
 
-class Executable:
-    """A plan's compiled programs, which every chunk of every prompt shares."""
+@dataclass(frozen=True)
+class _Compiled:
+    """All that depends on a plan. A failure replaces it whole, so a step reads it just once."""
 
-    def __init__(self, plan: Plan, weights: Weights) -> None:
-        self.graph, self._weights = plan.graph, weights
-        self._compile(plan)
-
-    def _compile(self, plan: Plan) -> None:
-        programs = []
-        for backend, segment in plan.segments():
-            try:
-                programs.append((backend, segment, backend.compile(segment, self._weights)))
-            except DeviceError as error:
-                return self._recover(plan, backend, f"cannot compile {segment.name}", error)
-        self.plan, self._programs = plan, programs
-        self._tasks: dict[tuple[object, ...], list[Task]] = {}  # by chunks, and what is carried
-        return None
-
-    def _recover(self, plan: Plan, backend: Backend, failure: str, cause: BaseException) -> None:
-        is_ours = isinstance(cause, WakefulError) and not isinstance(cause, DeviceError)
-        is_fatal = isinstance(cause, MemoryError | KeyboardInterrupt | DeviceMemoryError)
-        if is_ours or is_fatal or backend is plan.host:
-            raise cause
-        # A cache cannot be got back from a device that has failed.
-        holds_cache = any(segment.caches for on, segment in plan.segments() if on is backend)
-        message = f"{backend.name} {failure}: {cause}"
-        if not plan.recovers or holds_cache:
-            fix = "run `wakeful devices` to test it, or use --device cpu"
-            raise DeviceError(f"{message}; {fix}") from cause
-        warn(f"{message}; its work moves to {plan.host.name}")
-        self._compile(plan.without(backend, f"{failure}: {cause}"))
+    plan: Plan
+    programs: list[tuple[Backend, Graph, Program]]
+    # By the number of chunks, and what is carried.
+    tasks: dict[tuple[object, ...], list[Task]] = field(default_factory=dict)
 
     @property
     def segments(self) -> list[tuple[Backend, Graph]]:
-        return [(backend, segment) for backend, segment, _ in self._programs]
+        return [(backend, segment) for backend, segment, _ in self.programs]
+
+
+def _compile(plan: Plan, weights: Weights) -> _Compiled:
+    programs = []
+    for backend, segment in plan.segments():
+        try:
+            programs.append((backend, segment, backend.compile(segment, weights)))
+        except DeviceError as error:
+            failure = f"cannot compile {segment.name}"
+            _raise_unless_movable(plan, backend, failure, error)
+            return _move_to_host(plan, weights, backend, f"{failure}: {error}")
+    return _Compiled(plan, programs)
+
+
+def _raise_unless_movable(plan: Plan, backend: Backend, failure: str, cause: BaseException) -> None:
+    is_ours = isinstance(cause, WakefulError) and not isinstance(cause, DeviceError)
+    is_fatal = isinstance(cause, MemoryError | KeyboardInterrupt | DeviceMemoryError)
+    if is_ours or is_fatal or backend is plan.host:
+        raise cause
+    # A cache cannot be got back from a device that has failed.
+    holds_cache = any(segment.caches for on, segment in plan.segments() if on is backend)
+    if not plan.recovers or holds_cache:
+        fix = "run `wakeful devices` to test it, or use --device cpu"
+        raise DeviceError(f"{backend.name} {failure}: {cause}; {fix}") from cause
+
+
+def _move_to_host(plan: Plan, weights: Weights, backend: Backend, reason: str) -> _Compiled:
+    warn(f"{backend.name} {reason}; its work moves to {plan.host.name}")
+    return _compile(plan.without(backend, reason), weights)
+
+
+class Executable:
+    """A plan's compiled programs, which every thread and every chunk of every prompt shares."""
+
+    def __init__(self, plan: Plan, weights: Weights) -> None:
+        self.graph, self._weights = plan.graph, weights
+        self._compiled = _compile(plan, weights)
+        self._recovering = Lock()
+
+    def _recover(
+        self, failed: _Compiled, backend: Backend, segment: Graph, cause: BaseException
+    ) -> None:
+        failure = f"failed in {segment.name}"
+        _raise_unless_movable(failed.plan, backend, failure, cause)
+        with self._recovering:
+            if self._compiled is failed:  # otherwise another thread has moved the work already
+                reason = f"{failure}: {cause}"
+                self._compiled = _move_to_host(failed.plan, self._weights, backend, reason)
+
+    @property
+    def plan(self) -> Plan:
+        return self._compiled.plan
+
+    @property
+    def segments(self) -> list[tuple[Backend, Graph]]:
+        return self._compiled.segments
 
     @property
     def takes_batches(self) -> bool:
-        return len(self._programs) == 1 and isinstance(self._programs[0][2], Batching)
+        programs = self._compiled.programs
+        return len(programs) == 1 and isinstance(programs[0][2], Batching)
 
     @property
     def devices(self) -> list[str]:
-        return list(dict.fromkeys(backend.name for backend, _, _ in self._programs))
+        return list(dict.fromkeys(backend.name for backend, _, _ in self._compiled.programs))
 
     def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
-        backend, segment, program = self._programs[0]
-        if len(self._programs) > 1 or backend.patience < math.inf:  # a hang needs watching for
+        compiled = self._compiled
+        backend, segment, program = compiled.programs[0]
+        if len(compiled.programs) > 1 or backend.patience < math.inf:  # a hang needs watching for
             return self.run_chunks([step], state, scratch, {})[0]
         try:
             return _traced(backend, segment, program, 0, step, state, scratch)
         except Exception as error:
-            self._recover(self.plan, backend, f"failed in {segment.name}", error)
+            self._recover(compiled, backend, segment, error)
             return self.run(step, state, scratch)
 
     def run_batch(self, steps: Sequence[Step], state: State) -> list[dict[str, Any]]:
         """Run several steps as one. This needs `takes_batches`."""
-        backend, segment, program = self._programs[0]
+        backend, segment, program = self._compiled.programs[0]
+        if not isinstance(program, Batching):
+            raise DeviceError(f"the device of {segment.name} has just failed for another thread")
         start = time.perf_counter()
-        assert isinstance(program, Batching)
         try:
             outputs = program.run_batch(steps, state)
         except RuntimeError as error:
@@ -112,21 +149,21 @@ class Executable:
     ) -> list[Arrays]:
         """Run the steps' segments out of order, to the same bits as the steps give in turn."""
         while True:
-            plan, programs = self.plan, self._programs
-            chunks = _Chunks(self.graph, programs, steps, carried, state, scratch)
-            segments = [(backend, segment) for backend, segment, _ in programs]
+            compiled = self._compiled
+            chunks = _Chunks(self.graph, compiled.programs, steps, carried, state, scratch)
+            segments = compiled.segments
             patience = {backend.name: backend.patience for backend, _ in segments}
             key = len(steps), *carried
-            tasks = self._tasks.get(key)
+            tasks = compiled.tasks.get(key)
             if tasks is None:
-                tasks = self._tasks[key] = tasks_of(segments, len(steps), carried)
+                tasks = compiled.tasks[key] = tasks_of(segments, len(steps), carried)
             try:
-                run_tasks(tasks, chunks.perform, plan.host.name, patience)
+                run_tasks(tasks, chunks.perform, compiled.plan.host.name, patience)
                 return chunks.outputs()
             except TaskError as failure:
                 # A step only overwrites its own places in the caches, so it can be run again.
                 backend, segment = segments[failure.index % len(segments)]
-                self._recover(plan, backend, f"failed in {segment.name}", failure.cause)
+                self._recover(compiled, backend, segment, failure.cause)
 
 
 def _traced(backend: Backend, segment: Graph, program: Program, chunk: int, *given: Any) -> Arrays:
