@@ -171,6 +171,17 @@ def test_how_a_reply_ends(folders, tmp_path):
     assert (list(reply), reply.finish_reason) == (expected[: expected.index(expected[5])], "stop")
 
 
+@pytest.mark.parametrize(("read", "reason"), [(0, "cancelled"), (2, "cancelled"), (4, "length")])
+def test_a_cancelled_reply_says_so_unless_it_was_whole(read, reason, folders):
+    mind = LanguageModel(folders["llama3"])
+    for reply in (mind.generate([3], 4, ignore_eos=True), mind.chat("Hi", 4)):
+        while reply.generated_tokens < read:
+            next(reply)
+        reply.cancel()
+        list(reply)
+        assert reply.finish_reason == reason
+
+
 def test_lfm2_audio_loads_as_its_text_backbone(folders, tmp_path):
     source = folders["lfm2"]
     arrays = load_file(source / "model.safetensors")

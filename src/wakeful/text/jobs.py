@@ -15,7 +15,7 @@ from wakeful.text.steps import Scores
 DRAFT_LENGTH = 5  # with the token before them, one tile of rows
 
 Drafter = Callable[[Sequence[int], int], list[int]]
-FinishReason = Literal["stop", "length"]
+FinishReason = Literal["stop", "length", "cancelled"]
 Result = TypeVar("Result")
 
 
@@ -83,6 +83,13 @@ class Generation(TextJob[int]):
         self.has_ended = False  # by the model's own choice
 
     @property
+    def finish_reason(self) -> FinishReason:
+        """Why it is over."""
+        if self.has_ended:
+            return "stop"
+        return "length" if len(self.tokens) == self.limit else "cancelled"
+
+    @property
     def reusable(self) -> int:
         return len(self.tokens) - 1
 
@@ -108,6 +115,7 @@ class Generation(TextJob[int]):
             self.unread.append(token)
             if index == len(draft) or token != draft[index]:
                 break
-        self.is_over |= len(self.tokens) == self.limit
+        if len(self.tokens) == self.limit:
+            self.is_over = True
         if draft:
             step_input.slot.rewind(len(self.tokens) - 1)

@@ -36,7 +36,7 @@ class _Progress:
                     break
                 self.tokens += 1
                 yield token
-        self.finish_reason = "stop" if job.has_ended else "length"
+        self.finish_reason = job.finish_reason
         if not job.has_ended and len(job.tokens) == batcher.engine.model.context:
             warn(f"the reply ends here because it fills the context of {job.limit:,} tokens")
 
@@ -82,6 +82,7 @@ class Reply(Generic[Piece]):
 
     @property
     def finish_reason(self) -> "FinishReason | None":
+        """None until the reply has been read to its end."""
         return self._progress.finish_reason
 
     @property
