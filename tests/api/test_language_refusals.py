@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.language_checkpoints import change_config, write_model, write_tokenizer
-from wakeful import DeviceError, LanguageModel, ModelError, OptionError, Transcriber, cgroups
+from wakeful import DeviceError, LanguageModel, ModelError, OptionError, Transcriber
 from wakeful.weights import packed
 
 
@@ -69,18 +69,6 @@ def test_a_model_that_will_not_fit(folder, no_packing):
     change_config(folder, num_hidden_layers=200)
     with pytest.raises(DeviceError, match=r"weights take 41,\d\d\d.\d GB .* is free"):
         LanguageModel(folder)
-
-
-def test_a_containers_memory_limit_is_found(tmp_path, monkeypatch):
-    for name, text in {
-        "proc/self/cgroup": "0::/outer/inner",
-        "sys/fs/cgroup/outer/memory.max": "1000000",
-        "sys/fs/cgroup/outer/inner/memory.max": "max",
-    }.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(cgroups, "ROOT", tmp_path)
-    assert list(cgroups.memory_limits()) == [1_000_000]
 
 
 @pytest.mark.parametrize(

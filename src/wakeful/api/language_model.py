@@ -20,7 +20,7 @@ from wakeful.models import language
 from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import Description
 from wakeful.runtime.executable import Executable
-from wakeful.runtime.memory import describe_size, free_memory, with_as_many_as_fit
+from wakeful.runtime.memory import describe_size, free_memory, reserve_memory, with_as_many_as_fit
 from wakeful.text.batcher import Batcher
 from wakeful.text.drafts import PromptLookup, model_drafter
 from wakeful.text.engine import TextEngine
@@ -86,6 +86,9 @@ class LanguageModel:
             engine = with_as_many_as_fit(
                 lambda slots: TextEngine(model, program, slots, prefill), count, "conversations"
             )
+            if not self._roles.decodes_on_gpu:
+                weights, slot = self._footprint(model)
+                reserve_memory(engine, weights + (conversations or 1) * slot)
             return checkpoint, Batcher(engine)
 
         self._checkpoint, self._batcher = load(model, is_main=True)
@@ -183,12 +186,15 @@ class LanguageModel:
         listed = (token for ids in named for token in (ids if isinstance(ids, list) else [ids]))
         return {token for token in listed if isinstance(token, int)}
 
+    def _footprint(self, model: Description) -> tuple[int, int]:
+        """The bytes of the weights, and of one conversation's full context."""
+        host = self._roles.host
+        return host.footprint(model.graph), sum(map(host.footprint, model.graph.caches))
+
     def _slots_that_fit(self, name: str, model: Description, asked: int | None) -> int:
         if self._roles.decodes_on_gpu:  # which says so itself if they do not
             return asked or _DEFAULT_CONVERSATIONS
-        host = self._roles.host
-        weights = host.footprint(model.graph)
-        slot = sum(map(host.footprint, model.graph.caches))
+        weights, slot = self._footprint(model)
         if weights + (asked or 1) * slot > self._free:
             raise DeviceError(
                 f"{name} will not fit in memory: its weights take {describe_size(weights)} and "

@@ -1,25 +1,39 @@
 """How much memory a model may still take."""
 
 import ctypes
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from wakeful.cgroups import memory_limits
+from wakeful.cgroups import memory_headroom
 from wakeful.errors import DeviceMemoryError, warn
 
 T = TypeVar("T")
+
+_reserved: dict[int, int] = {}  # bytes, by the id of their owner
+
+
+def reserve_memory(owner: object, count: int) -> None:
+    """Note the bytes that a model will take once it runs. A container sees none of them before."""
+    _reserved[id(owner)] = count
+    weakref.finalize(owner, _reserved.pop, id(owner))
 
 
 def free_memory() -> int:
     """The free bytes: the least that the system, a container and an address-space limit allow."""
     import psutil
 
-    limits = [psutil.virtual_memory().available, *memory_limits()]
+    process = psutil.Process()
+    taken = process.memory_info()
+    # What is resident has been charged already, and may all be the models'.
+    still_to_come = max(0, sum(_reserved.copy().values()) - taken.rss)
+    limits = [psutil.virtual_memory().available]
+    limits += [headroom - still_to_come for headroom in memory_headroom()]
     if hasattr(psutil, "RLIMIT_AS"):
-        process = psutil.Process()
-        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            limits.append(cap - process.memory_info().vms)
+        cap = process.rlimit(psutil.RLIMIT_AS)[0]
+        if cap != psutil.RLIM_INFINITY:
+            limits.append(cap - taken.vms)
     return max(0, int(min(limits)))
 
 
