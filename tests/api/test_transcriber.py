@@ -1,11 +1,14 @@
 """The public class, with whisper-tiny on the synthetic clips."""
 
 import io
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 import wakeful
@@ -14,6 +17,7 @@ from support.media import (
     clip_path,
     load_clip,
     overwrite_middle,
+    pipe_of,
     silence,
     tone,
     write_audio,
@@ -240,3 +244,54 @@ def test_a_draft_model_leaves_the_result_unchanged_in_fewer_steps(base, long_aud
     assert steps < plain_steps / 2
     with pytest.raises(wakeful.OptionError, match="greedy"):
         drafted.transcribe(long_audio, beam_size=2)
+
+
+def test_ctrl_c_as_a_recording_is_opened_leaves_no_thread_or_descriptor(
+    tiny, tmp_path, monkeypatch
+):
+    path = write_audio(tmp_path / "a.wav", silence(120))  # more than is read ahead
+    start = threading.Thread.start
+
+    def interrupted(thread):
+        start(thread)
+        started.append(thread)
+        raise KeyboardInterrupt
+
+    started = []
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tiny.transcribe(path)
+    (reader,) = started
+    reader.join(20)
+    assert not reader.is_alive()
+    assert str(path) not in [file.path for file in psutil.Process().open_files()]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_stream_begun_before_a_fork_is_refused_in_the_child_and_goes_on_in_the_parent(
+    tiny, tmp_path
+):
+    data = write_audio(tmp_path / "a.wav", join("command", 200, "thanks")).read_bytes()
+    forked = threading.Event()
+
+    def chunks():
+        yield data[: -(1 << 18)]
+        forked.wait(60)
+        yield data[-(1 << 18) :]
+
+    with pipe_of(chunks()) as pipe:
+        stream = tiny.stream(pipe, "en")
+        next(stream)
+        if not (child := os.fork()):
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            try:
+                with pytest.raises(wakeful.AudioError, match="forked"):
+                    list(stream)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        forked.set()
+        assert [segment.text for segment in stream] == [" Thank you."]
+    assert os.waitpid(child, 0)[1] == 0

@@ -19,6 +19,10 @@ TEXTS = json.loads((CLIPS / "clips.json").read_text())
 _LAYOUTS = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}
 _CODECS = {
     ".aac": "aac",
+    ".aiff": "pcm_s16be",
+    ".au": "pcm_s16be",
+    ".avi": "pcm_s16le",
+    ".caf": "pcm_s16le",
     ".flac": "flac",
     ".m4a": "aac",
     ".mkv": "flac",
@@ -27,6 +31,7 @@ _CODECS = {
     ".mp4": "aac",
     ".ogg": "libopus",
     ".ts": "mp2",
+    ".w64": "pcm_s16le",
     ".wav": "pcm_s16le",
     ".webm": "libopus",
 }

@@ -5,66 +5,75 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Generator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from wakeful.audio.signatures import HEAD_BYTES, needs_seeking
 from wakeful.errors import AudioError
+
+_PIPE_READ_BYTES = 1 << 15
 
 
 class ByteSource:
-    """Reads a file from where it stands, and keeps its errors out of FFmpeg's callbacks.
-
-    PyAV prints and drops some exceptions raised there, Ctrl-C among them. So a failed read
-    looks like the end of the file, and `raise_failure` raises the cause once FFmpeg has returned.
-    """
+    """Reads a file by position, counted from where it stood. A pipe is read only forwards."""
 
     def __init__(self, source: str | os.PathLike[str] | BinaryIO, resources: ExitStack) -> None:
         self.name = _display_name(source)
         self.size: int | None = None  # a pipe's is known only at its end
-        self._failure: BaseException | None = None
+        self._resources = resources
+        self._held = bytearray()  # of a pipe: what has been read and not yet released
+        self._held_from = self._released = 0
         try:
             self._file = self._open(source, resources)
             self.seekable = bool(getattr(self._file, "seekable", bool)())
             self._start = self._file.tell() if self.seekable else 0
-            self.head = self._read_head()
             if self.seekable:
                 self._measure()
-            elif needs_seeking(self.head):
-                self._spool(resources)
         except (OSError, ValueError) as error:
             raise self.error(_reason(error, source)) from error
-        # A plain function can be interrupted on entry, before its `try`; a generator resumes
-        # inside it.
-        reader = self._reader()
-        next(reader)
-        resources.callback(reader.close)
-        self.read = reader.send
+
+    def refuse_if_empty(self) -> None:
+        if not self.read_at(0, 1):
+            at_end = "it is positioned at its end; rewind it with seek(0)"
+            raise self.error(at_end if self._start else "it is empty")
 
     def error(self, cause: str) -> AudioError:
         return AudioError(f"cannot read {self.name}: {cause}")
 
-    def raise_failure(self) -> None:
-        if isinstance(self._failure, Exception):
-            raise self.error(_reason(self._failure)) from self._failure
-        if self._failure is not None:
-            raise self._failure
-
-    def seek(self, offset: int, whence: int) -> int:
-        """The new position, or -1 where a damaged index points outside the file."""
+    def read_at(self, position: int, size: int, at_least: int | None = None) -> bytes:
+        """`size` bytes, or fewer at the end. A pipe is waited for only until it has `at_least`."""
         try:
-            self._file.seek(offset + self._start if whence == os.SEEK_SET else offset, whence)
-            return self.tell()
-        except (OSError, ValueError, OverflowError):
-            return -1
-        except BaseException as error:
-            self._failure = error
-            return -1
+            if self.seekable:
+                return self._read_file(position, size)
+            self._fill(position + (size if at_least is None else at_least))
+        except AudioError:
+            raise
+        except Exception as error:  # a caller's file object may raise anything
+            raise self.error(_reason(error)) from error
+        offset = position - self._held_from
+        return bytes(self._held[offset : offset + size])
 
-    def tell(self) -> int:
-        return self._file.tell() - self._start
+    def holds(self, position: int) -> bool:
+        return position >= self._held_from
+
+    def release(self, position: int) -> None:
+        """Promise that nothing before `position` of a pipe will be read again."""
+        self._released = max(self._released, position)
+
+    def spool(self) -> None:
+        """Make the rest of a pipe seekable, by copying it to a temporary file."""
+        try:
+            copy = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            copy.write(self._held)
+            shutil.copyfileobj(self._file, copy)
+            copy.flush()
+        except (OSError, ValueError) as error:
+            raise self.error(
+                f"its format needs seeking, and copying it to a temporary file failed: "
+                f"{_reason(error)}"
+            ) from error
+        self._file, self.seekable, self._start = copy, True, -self._held_from
+        self._measure()
 
     def _open(self, source: str | os.PathLike[str] | BinaryIO, resources: ExitStack) -> BinaryIO:
         if isinstance(source, str | os.PathLike):
@@ -88,52 +97,28 @@ class ByteSource:
             raise OSError("it is in non-blocking mode")
         return bytes(data)
 
-    def _read_head(self) -> bytes:
-        head = b""
-        while len(head) < HEAD_BYTES and (more := self._read_some(HEAD_BYTES - len(head))):
-            head += more
-        if not head:
-            at_end = "it is positioned at its end; rewind it with seek(0)"
-            raise self.error(at_end if self._start else "it is empty")
-        return head
+    def _read_file(self, position: int, size: int) -> bytes:
+        if position > (self.size or 0):  # a damaged index may point further than `seek` can go
+            return b""
+        self._file.seek(self._start + position)
+        data = b""
+        while len(data) < size and (more := self._read_some(size - len(data))):
+            data += more
+        self.size = max(self.size or 0, position + len(data))  # it may still be growing
+        return data
+
+    def _fill(self, until: int) -> None:
+        while self.size is None and self._held_from + len(self._held) < until:
+            dropped = min(self._released - self._held_from, len(self._held))
+            del self._held[:dropped]
+            self._held_from += dropped
+            self._held += (more := self._read_some(_PIPE_READ_BYTES))
+            if not more:
+                self.size = self._held_from + len(self._held)
 
     def _measure(self) -> None:
         self._file.seek(0, os.SEEK_END)
-        self.size = self.tell()
-        self._file.seek(self._start)
-
-    def _spool(self, resources: ExitStack) -> None:
-        try:
-            copy = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            copy.write(self.head)
-            shutil.copyfileobj(self._file, copy)
-            copy.flush()
-        except OSError as error:
-            raise self.error(
-                f"its format needs seeking, and copying it to a temporary file failed: "
-                f"{_reason(error)}"
-            ) from error
-        self._file, self.seekable = copy, True
-        self._measure()
-
-    def _reader(self) -> Generator[bytes, int, None]:
-        """Is sent a size and yields at most that many bytes."""
-        unread = b"" if self.seekable else self.head
-        total = 0
-        try:
-            size = yield b""
-            while True:
-                data, unread = unread[:size] or self._read_some(size), unread[size:]
-                total += len(data)
-                if not data and not self.seekable:
-                    self.size = total
-                size = yield data
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            self._failure = error
-        while True:
-            yield b""
+        self.size = self._file.tell() - self._start
 
 
 def _display_name(source: object) -> str:

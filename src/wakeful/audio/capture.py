@@ -6,15 +6,20 @@ import queue
 import stat
 import wave
 from collections.abc import Iterator
-from typing import Any
+from contextlib import ExitStack
+from itertools import chain
+from typing import Any, BinaryIO, cast
 
+from wakeful.audio.byte_source import ByteSource
+from wakeful.audio.parts import Part, split
 from wakeful.audio.pcm import BY_WIDTH, Pcm
-from wakeful.audio.source import SAMPLE_RATE, open_audio
+from wakeful.audio.pipe import Pipe
+from wakeful.audio.probing import is_media
+from wakeful.audio.source import SAMPLE_RATE, open_parts
 from wakeful.errors import AudioError, OptionError, warn
 from wakeful.graph.structure import Floats
 
-_CONTAINERS = b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS", b"ID3", b"\x1aE\xdf\xa3", b".snd"
-_HEAD_BYTES, _READ_BYTES = 512, 1 << 16
+_READ_BYTES = 1 << 16
 _MICROPHONE_BLOCK_SECONDS = 0.032
 
 
@@ -25,40 +30,50 @@ def is_piped() -> bool:
         return False
 
 
-class _Resumed(io.RawIOBase):
-    """Standard input, with what has been read from it put back."""
-
-    name = "standard input"
-
-    def __init__(self, head: bytes) -> None:
-        self._head = head
-
-    def read(self, size: int = -1, /) -> bytes:
-        data, self._head = self._head[:size], self._head[size:]
-        return data or os.read(0, size)
-
-
 def standard_input(rate: int | None) -> Iterator[Floats]:
+    return from_pipe(cast(BinaryIO, Pipe()), rate)
+
+
+def from_pipe(pipe: BinaryIO, rate: int | None) -> Iterator[Floats]:
     """Raw 16-bit mono samples or a WAV stream, at once; another format, some seconds at a time."""
-    head = b""
-    while len(head) < _HEAD_BYTES and (more := os.read(0, _READ_BYTES)):
-        head += more
     pcm = Pcm("s16le", rate or SAMPLE_RATE)
-    if head.startswith(_CONTAINERS) or head[4:8] == b"ftyp":
+    with ExitStack() as resources:
+        source = ByteSource(pipe, resources)
+        if not is_media(source):
+            position = 0
+            while data := source.read_at(position, _READ_BYTES, at_least=1):
+                position += len(data)
+                source.release(position)
+                yield pcm.convert(data)
+            yield pcm.flush()
+            return
         if rate:
             raise OptionError("--rate is for raw samples, and this input states its own")
-        try:
-            with wave.open(file := io.BytesIO(head)) as wav:
-                pcm = Pcm(BY_WIDTH.get(wav.getsampwidth()), wav.getframerate(), wav.getnchannels())
-            head = head[file.tell() :]
-        except (wave.Error, EOFError, RuntimeError):
-            stream: Any = _Resumed(head)
-            with open_audio(stream, warn=warn) as audio:
-                yield from (block[0] for block in audio.blocks())
-            return
-    yield pcm.convert(head)
-    while data := os.read(0, _READ_BYTES):
+        parts = split(source)
+        for part in parts:
+            if wav := _plain_wav(part.head):
+                yield from _samples_of(part, *wav)
+            else:
+                with open_parts(chain([part], parts), resources, None, False, warn) as audio:
+                    yield from (block[0] for block in audio.blocks())
+
+
+def _plain_wav(head: bytes) -> tuple[Pcm, int] | None:
+    """Its samples' format and its header's length. FFmpeg would first study seconds of it."""
+    try:
+        # `wave` looks for the sound only within the size that the file gives, which may be 0.
+        with wave.open(file := io.BytesIO(head[:4] + b"\xff" * 4 + head[8:])) as wav:
+            pcm = Pcm(BY_WIDTH.get(wav.getsampwidth()), wav.getframerate(), wav.getnchannels())
+    except (wave.Error, EOFError, RuntimeError):
+        return None
+    return pcm, file.tell()
+
+
+def _samples_of(part: Part, pcm: Pcm, header_bytes: int) -> Iterator[Floats]:
+    part.seek(header_bytes, os.SEEK_SET)
+    while data := part.read(_READ_BYTES):
         yield pcm.convert(data)
+    part.raise_failure()
     yield pcm.flush()
 
 

@@ -30,6 +30,11 @@ class Clock:
         self._warn = warn
         self._silence = 0.0
 
+    def join(self, origin: float, end: float | None, longest_gap: float) -> None:
+        """Go on from now with another file's timestamps, which begin at `origin`."""
+        self._origin = self._earlier_origin = origin - self.now
+        self._end, self._longest_gap = end, longest_gap
+
     def silence_before(self, timestamp: float, tolerance: float) -> float:
         """How much silence belongs between what has been played and a frame so stamped."""
         gap = timestamp - self._origin - self.now

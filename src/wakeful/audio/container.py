@@ -10,7 +10,7 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Disposition
 
-from wakeful.audio.byte_source import ByteSource
+from wakeful.audio.parts import Part
 from wakeful.audio.signatures import is_mp4, is_playlist
 
 # Demuxers whose job is to open other files or addresses, and those that take any text for video.
@@ -20,14 +20,14 @@ _REFUSED_FORMATS = frozenset(
     | {"bin", "tty"}
 )
 # PyAV 18 refuses tags that are not UTF-8 unless told otherwise. Later ones have no such argument.
-_LENIENT_TAGS: dict[str, Any] = (
+LENIENT_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 )
 _PLAYLIST = "it is a playlist, and the files or URLs that it names are never opened"
 _NOT_MEDIA = "it is not an audio or video file, or its header is damaged"
 
 
-def open_container(source: ByteSource) -> InputContainer:
+def open_container(source: Part) -> InputContainer:
     # FFmpeg parses a name for protocols and patterns, so it gets only the extension, which is
     # all that identifies some headerless formats.
     extension = re.search(r"\.[A-Za-z0-9]{1,8}$", source.name)
@@ -41,14 +41,14 @@ def open_container(source: ByteSource) -> InputContainer:
         "protocol_whitelist": "none",
     }
     try:
-        opened: InputContainer = av.open(file, "r", container_options=confinement, **_LENIENT_TAGS)
+        opened: InputContainer = av.open(file, "r", container_options=confinement, **LENIENT_TAGS)
         return opened
     except av.FFmpegError as error:
         source.raise_failure()
         raise source.error(_why_unreadable(source, error)) from error
 
 
-def choose_track(container: InputContainer, track: int | None, source: ByteSource) -> AudioStream:
+def choose_track(container: InputContainer, track: int | None, source: Part) -> AudioStream:
     """The given track, else the one marked as default, else the first that can be decoded."""
     tracks = container.streams.audio
     if not tracks:
@@ -92,7 +92,7 @@ def _describe(stream: AudioStream) -> str:
     return ", ".join(facts)
 
 
-def _why_unreadable(source: ByteSource, error: av.FFmpegError) -> str:
+def _why_unreadable(source: Part, error: av.FFmpegError) -> str:
     if is_playlist(source.head):
         return _PLAYLIST
     if isinstance(error, av.error.PatchWelcomeError):

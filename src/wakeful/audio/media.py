@@ -6,14 +6,16 @@ from itertools import chain
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.stream import Discard
 from numpy.typing import NDArray
 
-from wakeful.audio.byte_source import ByteSource
 from wakeful.audio.clock import JITTER, LONGEST_GAP, Clock, format_time
 from wakeful.audio.container import choose_track, has_picture, open_container
+from wakeful.audio.parts import Part
 from wakeful.audio.resampling import resample
-from wakeful.audio.signatures import declared_bytes
+from wakeful.audio.signatures import HEAD_BYTES, declared_bytes
+from wakeful.errors import AudioError
 
 # Bare streams store no times. FFmpeg counts their frames, so a lost one would shift all the rest.
 _UNTIMED_FORMATS = ("mp3", "aac", "ac3", "eac3")
@@ -22,10 +24,14 @@ _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 _BROADCAST_FORMATS = ("mpegts", "mpeg")
 _LONGEST_BROADCAST_GAP = 10.0
 _LONGEST_PRIMING = 0.5
+_LONGEST_PAGE_BYTES = 1 << 17  # twice that of Ogg, and more than a frame of FLAC
 _EXACT = 0.002
 _SAMPLE_RATES = range(100, 3_100_000)
 _MAX_READ_ERRORS = 100  # in a row
 _MAX_WARNINGS = 5
+
+# Each frame, with its time if silence comes before it.
+_TimedFrames = Generator[tuple[float | None, av.AudioFrame], None, None]
 
 
 class Media:
@@ -33,31 +39,20 @@ class Media:
 
     def __init__(
         self,
-        source: ByteSource,
+        parts: Iterator[Part],
         track: int | None,
         warn: Callable[[str], None],
         resources: ExitStack,
     ) -> None:
-        self._source = source
-        self._warn = warn
-        self._faults = 0
-        self._last_damage = -np.inf
-        self._container = resources.enter_context(open_container(source))
-        source.raise_failure()
-        self._format = self._container.format.name.split(",")[0]
-        self._stream = choose_track(self._container, track, source)
-        for stream in self._container.streams:
-            if stream.index != self._stream.index:
-                stream.discard = Discard.all
-        duration = (self._container.duration or 0) / av.time_base
-        self.seconds = duration if duration > 0 else None
-        self._clock = self._start_clock()
-        self._error: av.FFmpegError | None = None  # the last one, until a good frame follows
-
-        frames = resources.enter_context(closing(self._timed_frames()))
+        self._track, self._warn = track, warn
+        self._faults = _Faults(warn)
+        self.report_damage = self._faults.report_damage
+        self._clock = Clock(0.0, None, LONGEST_GAP, self._faults.report)
+        self._first_part = next(parts)
+        self.name = self._first_part.name
+        self.seconds: float | None = None
+        frames = resources.enter_context(closing(self._joined_frames(parts)))
         first = next(frames, None)
-        if first is None:
-            self._refuse_unless_empty()
         self._frames = chain([first] if first else [], frames)
         self.channels = first[1].layout.nb_channels if first else 1
 
@@ -66,35 +61,105 @@ class Media:
         try:
             yield from resample(self._frames, rate)
         except av.FFmpegError as error:
-            raise self._source.error(f"its audio cannot be resampled ({error.strerror})") from error
-        if self._is_cut_short():
-            self._warn(f"the file is cut short; its audio ends at {format_time(self._clock.now)}")
-        elif self._error:
-            self.report_damage(self._clock.now)
-        if self._faults > _MAX_WARNINGS:
-            self._warn(f"the audio has {self._faults - _MAX_WARNINGS} more faults, not listed")
+            cause = f"its audio cannot be resampled ({error.strerror})"
+            raise self._first_part.error(cause) from error
+        if (unlisted := self._faults.count - _MAX_WARNINGS) > 0:
+            self._warn(f"the audio has {unlisted} more faults, not listed")
+
+    def _joined_frames(self, later_parts: Iterator[Part]) -> _TimedFrames:
+        yield from self._frames_of(self._first_part)
+        failures = 0
+        for part in later_parts:
+            try:
+                yield from self._frames_of(part)
+            except AudioError as error:
+                part.raise_failure()  # the source's own failure is no fault of one part
+                failures += 1
+                if failures == _MAX_READ_ERRORS:
+                    raise
+                cause = str(error).removeprefix(str(part.error("")))
+                at = format_time(self._clock.now)
+                self._faults.report(f"skipped what is joined to the file at {at}: {cause}")
+
+    def _frames_of(self, part: Part) -> _TimedFrames:
+        with closing(part), open_container(part) as container:
+            part.raise_failure()
+            decoder = _PartDecoder(part, container, self._track, self._clock, self._faults)
+            if part is self._first_part:
+                self.seconds = decoder.seconds
+            yield from decoder.frames()
+            if warning := decoder.length_warning():
+                self._faults.report(warning, is_vital=part is self._first_part)
+
+
+class _Faults:
+    """Warns of the first few."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.count = 0
+        self._warn = warn
+        self._last_damage = -np.inf
+
+    def report(self, message: str, is_vital: bool = False) -> None:
+        self.count += not is_vital
+        if is_vital or self.count <= _MAX_WARNINGS:
+            self._warn(message)
 
     def report_damage(self, seconds: float, what: str = "damaged audio") -> None:
         if abs(seconds - self._last_damage) > 1:
-            self._report_fault(f"skipped {what} at {format_time(seconds)}")
+            self.report(f"skipped {what} at {format_time(seconds)}")
         self._last_damage = seconds
 
-    def _report_fault(self, message: str) -> None:
-        self._faults += 1
-        if self._faults <= _MAX_WARNINGS:
-            self._warn(message)
 
-    def _start_clock(self) -> Clock:
+class _PartDecoder:
+    def __init__(
+        self,
+        source: Part,
+        container: InputContainer,
+        track: int | None,
+        clock: Clock,
+        faults: _Faults,
+    ) -> None:
+        self._source, self._container, self._clock, self._faults = source, container, clock, faults
+        self._format = container.format.name.split(",")[0]
+        self._stream = choose_track(container, track, source)
+        for stream in container.streams:
+            if stream.index != self._stream.index:
+                stream.discard = Discard.all
+        duration = (container.duration or 0) / av.time_base
+        self.seconds = duration if duration > 0 else None
+        self._began = clock.now
+        self._sound_bytes = 0
+        self._join_clock()
+        self._error: av.FFmpegError | None = None  # the last one, until a good frame follows
+
+    def frames(self) -> _TimedFrames:
+        yield from self._timed_frames()
+        if self._clock.now == self._began:
+            self._refuse_unless_empty()
+        elif (self._error or self._has_unread_tail()) and not self._is_cut_short():
+            self._faults.report_damage(self._clock.now)
+
+    def length_warning(self) -> str | None:
+        """What there is to say, once the frames are read, of the length that the header gives."""
+        end = format_time(self._clock.now)
+        if self._is_cut_short():
+            return f"the file is cut short; its audio ends at {end}"
+        if self._is_understated():
+            return f"the file's header understates its length; all its audio is read, to {end}"
+        return None
+
+    def _join_clock(self) -> None:
         start = origin = (self._container.start_time or 0) / av.time_base
         # These timelines begin at 0. With no picture to mark that, FFmpeg reports the
         # sound's own delay as the start of the file.
-        if self._format in ("matroska", "mov"):
+        if self._format in ("matroska", "mov") and not self._began:
             is_delay = _LONGEST_PRIMING < start <= LONGEST_GAP and not has_picture(self._container)
             origin = 0.0 if is_delay else max(start, 0.0)
-        end = start + self.seconds if self.seconds else None
         if self._format in _BROADCAST_FORMATS:
-            return Clock(origin, None, _LONGEST_BROADCAST_GAP, self._report_fault)
-        return Clock(origin, end, LONGEST_GAP, self._report_fault)
+            self._clock.join(origin, None, _LONGEST_BROADCAST_GAP)
+        else:
+            self._clock.join(origin, start + self.seconds if self.seconds else None, LONGEST_GAP)
 
     def _packets(self) -> Iterator["av.Packet[av.AudioStream] | None"]:
         """Every packet that can be read, then None to drain the decoder."""
@@ -114,8 +179,7 @@ class Media:
         self._source.raise_failure()
         yield None
 
-    def _timed_frames(self) -> Generator[tuple[float | None, av.AudioFrame], None, None]:
-        """Each frame, with its time if silence comes before it."""
+    def _timed_frames(self) -> _TimedFrames:
         clock, decode = self._clock, self._stream.codec_context.decode
         tick = float(self._stream.time_base or 0)
         byte_clock = _ByteClock() if self._format in _UNTIMED_FORMATS else None
@@ -130,6 +194,11 @@ class Media:
                 elif packet:
                     self._error = error
                 continue
+            if frames and packet:
+                self._sound_bytes += packet.size
+                # A broadcast carries ID3 tags, which would pass for the start of a joined file.
+                if (position := packet.pos) is not None and self._format not in _BROADCAST_FORMATS:
+                    self._source.last_packet = position
             for frame in frames:
                 if (rate := frame.sample_rate) not in _SAMPLE_RATES:
                     raise self._source.error(f"its sample rate, {rate} Hz, is not believable")
@@ -141,8 +210,9 @@ class Media:
                     silence = clock.silence_before(pts * tick, tolerance)
                 else:
                     silence = 0.0
-                if self._error or (silence and clock.now and (is_exact or byte_clock)):
-                    self.report_damage(clock.now)
+                has_begun = clock.now > self._began
+                if self._error or (silence and has_begun and (is_exact or byte_clock)):
+                    self._faults.report_damage(clock.now)
                     self._error = None
                 start = clock.now + silence
                 clock.now = start + seconds
@@ -162,9 +232,26 @@ class Media:
             raise self._source.error("it holds no audio that can be decoded")
 
     def _is_cut_short(self) -> bool:
-        size, declared = self._source.size, declared_bytes(self._source.head)
-        if size is not None and declared is not None:
+        size, declared = self._source.finish(), declared_bytes(self._source.head)
+        if declared is not None:
             return size < declared - 64  # some writers miscount their own header
+        return self._excess_seconds() < -_LONGEST_PRIMING
+
+    def _is_understated(self) -> bool:
+        if self._format == "flac":
+            return self._excess_seconds() > _LONGEST_PRIMING
+        if self._format in ("mp3", "matroska", "avi"):
+            return self._sound_bytes > (declared_bytes(self._source.head) or np.inf) + HEAD_BYTES
+        return self._source.understates_length
+
+    def _has_unread_tail(self) -> bool:
+        """These demuxers pass over what they do not know, and say nothing."""
+        if self._format not in ("flac", "ogg") or has_picture(self._container):
+            return False
+        return self._source.finish() - (self._source.last_packet or 0) > _LONGEST_PAGE_BYTES
+
+    def _excess_seconds(self) -> float:
+        """How much more has been decoded than the header declares, or 0 if it declares nothing."""
         # Other durations are guesses from the bit rate, or are measured from the file as it is.
         # An MP3 has a start time only if it has the header that counts its frames, which
         # cover art can push beyond the head.
@@ -173,8 +260,8 @@ class Media:
             self._format == "mp3" and bool(stream.start_time)
         )
         if not (is_declared and stream.duration and stream.time_base):
-            return False
-        return self._clock.now < float(stream.duration * stream.time_base) - _LONGEST_PRIMING
+            return 0.0
+        return self._clock.now - self._began - float(stream.duration * stream.time_base)
 
 
 class _ByteClock:

@@ -1,6 +1,7 @@
 """What a media file's first bytes tell, where FFmpeg does not."""
 
 import re
+from typing import NamedTuple
 
 HEAD_BYTES = 4096
 
@@ -13,7 +14,86 @@ _MATROSKA, _MATROSKA_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 # A silent first frame whose flags say that a count of frames follows, and then one of bytes.
 _MP3_COUNTS = re.compile(rb"\0{7}(?:Xing|Info)\0{3}[\x03\x07\x0b\x0f].{4}(.{4})", re.DOTALL)
 # A program that writes to a pipe cannot know the size, and puts a number near 2**31 or 2**32.
-_PLACEHOLDER_SIZE = 0x7F00_0000
+PLACEHOLDER_SIZE = 0x7F00_0000
+
+
+class Mark(NamedTuple):
+    """Bytes too particular to occur in sound. Each begins with a literal, to be found quickly."""
+
+    pattern: re.Pattern[bytes]
+    offset: int = 0  # of the pattern, in what it marks
+
+    def find(self, data: bytes, start: int = 0) -> int | None:
+        found = self.pattern.search(data, start + self.offset)
+        return found.start() - self.offset if found else None
+
+
+def _mark(pattern: bytes, offset: int = 0) -> Mark:
+    return Mark(re.compile(pattern, re.DOTALL), offset)
+
+
+MARK_BYTES = 32  # none is longer
+_OGG_START = _mark(rb"OggS\0\x02\0{8}")
+_FILE_STARTS = (
+    _mark(rb"RIFF.{4}(WAVE|AVI )"),
+    _mark(rb"RIFX.{4}WAVE"),
+    _mark(rb"RF64.{4}WAVE"),
+    _mark(rb"BW64.{4}WAVE"),
+    _mark(rb"riff\x2e\x91\xcf\x11\xa5\xd6"),  # Wave64
+    _mark(rb"FORM.{4}AIF[FC]"),
+    _mark(rb"caff\0\x01\0\0desc"),
+    _mark(rb"\.snd\0\0.{6}\0\0\0[\x01-\x1b]"),
+    _OGG_START,
+    _mark(rb"fLaC[\0\x80]\0\0\x22"),
+    _mark(_MATROSKA + rb".{1,8}\x42\x86\x81"),
+    _mark(rb"ftyp(?<=\0\0\0.ftyp)[ -~]{4}", offset=4),
+    _mark(rb"FLV\x01.\0\0\0\x09"),
+    _mark(rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11\xa6\xd9"),  # ASF
+    _mark(rb"#!AMR(-WB)?\n"),
+)
+_ID3 = _mark(rb"ID3[\x02-\x04]\0[\0\x40\x80][\0-\x07][\0-\x7f]{3}[A-Z]{3}")
+# The chunks that editors and taggers put after the sound of a WAV or AIFF file.
+TRAILERS = (
+    _mark(rb"LIST.{4}(INFO|adtl)"),
+    _mark(rb"id3 .{4}ID3"),
+    _mark(rb"ID3 .{4}ID3"),
+    _ID3,
+)
+
+
+def file_start(head: bytes) -> Mark | None:
+    """The mark with which this file begins, as would another of its format that is joined to it."""
+    return next((mark for mark in _FILE_STARTS if mark.pattern.match(head, mark.offset)), None)
+
+
+def next_file(data: bytes) -> int | None:
+    """Where in `data` a file of any format begins. It is too slow to run over all of a source."""
+    starts = [at for mark in _FILE_STARTS if (at := mark.find(data)) is not None]
+    tag = _ID3.find(data)
+    if tag is not None and len(data) > tag + (tag_bytes(data[tag:]) or 0) + HEAD_BYTES:
+        starts.append(tag)  # with an MP3 behind it
+    return min(starts, default=None)
+
+
+def own_bytes(head: bytes) -> int:
+    """How many bytes are surely this file's own, even if they hold the mark of a file's start."""
+    if file_start(head) is _OGG_START:  # each of its streams has such a page, before any other
+        later_page = re.search(rb"OggS\0[^\x02]", head)
+        return later_page.start() if later_page else len(head)
+    if head.startswith(_MATROSKA):  # it may have files attached
+        return max(declared_bytes(head) or 0, MARK_BYTES)
+    return MARK_BYTES
+
+
+def tag_bytes(data: bytes) -> int | None:
+    """The length of the ID3 or APE tag with which `data` begins."""
+    if re.match(rb"ID3[\x02-\x04]\0.[\0-\x7f]{4}", data, re.DOTALL):
+        has_footer = bool(data[5] & 0x10)
+        size = sum(byte << 7 * place for place, byte in enumerate(reversed(data[6:10])))
+        return 10 + size + 10 * has_footer
+    if data.startswith(b"APETAGEX"):
+        return 32 + int.from_bytes(data[12:16], "little")
+    return 128 if data.startswith(b"TAG") else None
 
 
 def is_playlist(head: bytes) -> bool:
@@ -34,7 +114,7 @@ def declared_bytes(head: bytes) -> int | None:
     """The size that a WAV, AVI, AIFF, Matroska or MP3 file claims to have."""
     if head[:4] in (b"RIFF", b"RIFX", b"FORM"):
         size = int.from_bytes(head[4:8], "little" if head[:4] == b"RIFF" else "big")
-        return size + 8 if size < _PLACEHOLDER_SIZE else None
+        return size + 8 if size < PLACEHOLDER_SIZE else None
     if head.startswith(_MATROSKA) and 0 < (found := head.find(_MATROSKA_SEGMENT)) < len(head) - 12:
         # The size's leading zero bits give its width, and all ones mean that it is unknown.
         start = found + len(_MATROSKA_SEGMENT)

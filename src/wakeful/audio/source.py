@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wakeful.audio.byte_source import ByteSource
 from wakeful.audio.channels import Downmix, Split
+from wakeful.audio.parts import Part, split
 from wakeful.errors import AudioError
 
 SAMPLE_RATE = 16_000
@@ -62,17 +63,31 @@ def open_audio(
 ) -> Audio:
     """Open a path, a binary file or 16 kHz samples. `track` counts audio tracks from 0."""
     if isinstance(source, np.ndarray):
-        return _open_array(source, track)
+        audio = _open_array(source, track)
+    else:
+        with ExitStack() as resources:
+            parts = split(ByteSource(source, resources))
+            audio = open_parts(parts, resources, track, split_channels, warn)
+    if split_channels and audio.channels == 1:
+        warn("the audio has only one channel, so split_channels cannot tell its speakers apart")
+    return audio
 
+
+def open_parts(
+    parts: Iterator[Part],
+    resources: ExitStack,
+    track: int | None,
+    split_channels: bool,
+    warn: Callable[[str], None],
+) -> Audio:
+    """Open files that follow one another as one recording, which takes over `resources`."""
     from wakeful.audio.media import Media  # FFmpeg is slow to load, and arrays do without it
 
-    with ExitStack() as resources:
-        file = ByteSource(source, resources)
-        media = Media(file, track, warn, resources)
-        arrange = Split(media.channels, warn) if split_channels else Downmix(warn)
-        decoded = _silence_bad_samples(media.blocks(SAMPLE_RATE), media.report_damage)
-        blocks = (arrange(block) for block in decoded)
-        return Audio(file.name, media.seconds, arrange.channels, blocks, resources.pop_all())
+    media = Media(parts, track, warn, resources)
+    arrange = Split(media.channels, warn) if split_channels else Downmix(warn)
+    decoded = _silence_bad_samples(media.blocks(SAMPLE_RATE), media.report_damage)
+    blocks = (arrange(block) for block in decoded)
+    return Audio(media.name, media.seconds, arrange.channels, blocks, resources.pop_all())
 
 
 def _open_array(samples: NDArray[Any], track: int | None) -> Audio:

@@ -1,0 +1,199 @@
+"""Cuts a source into the files that were joined to make it. Most sources have one such part.
+
+A demuxer stops at the end of the first file, or reads the second with the first one's settings.
+So each part gets a demuxer of its own, which sees only that part's bytes.
+"""
+
+import os
+from collections.abc import Generator, Iterator
+
+from wakeful.audio.byte_source import ByteSource
+from wakeful.audio.chunks import SoundChunk, find_sound
+from wakeful.audio.signatures import (
+    HEAD_BYTES,
+    MARK_BYTES,
+    PLACEHOLDER_SIZE,
+    TRAILERS,
+    file_start,
+    is_mp4,
+    needs_seeking,
+    next_file,
+    own_bytes,
+)
+
+_SKIP_BYTES = 1 << 16
+_TAIL_BYTES = 1 << 20  # after the last packet, that are searched for a file of another format
+_MAX_BOXES = 100_000
+
+
+def split(source: ByteSource) -> Iterator["Part"]:
+    """Each part in turn. One must be done with before the next is asked for."""
+    source.refuse_if_empty()
+    origin = 0
+    while head := source.read_at(origin, HEAD_BYTES):
+        if needs_seeking(head) and not source.seekable:
+            source.spool()
+        yield (part := Part(source, origin, head))
+        origin += part.finish()
+        source.release(origin)
+
+
+class Part:
+    """A file for FFmpeg, which keeps its errors out of FFmpeg's callbacks.
+
+    PyAV prints and drops some exceptions raised there, Ctrl-C among them. So a failed read
+    looks like the end of the file, and `raise_failure` raises the cause once FFmpeg has returned.
+    """
+
+    def __init__(self, source: ByteSource, origin: int, head: bytes) -> None:
+        self.name, self.seekable, self.error = source.name, source.seekable, source.error
+        self.head = head
+        self._source = source
+        self._failure: BaseException | None = None
+        # Positions are the source's.
+        self._origin = self._position = origin
+        self._end: int | None = None  # until it is found
+        self._size: int | None = None
+        # The part ends at the first of these marks from `_search_from` on.
+        self._marks = [mark] if (mark := file_start(head)) else []
+        self._search_from = origin + own_bytes(head)
+        self._sound: SoundChunk | None = None  # set if FFmpeg is not told the sound's length
+        self._is_end_checked = False
+        self.last_packet: int | None = None  # the position, in the part, of the last to give sound
+        self._is_measured = False  # whether its chunks or boxes have given its end
+        if sound := find_sound(source, origin, head):
+            self._follow(sound)
+        elif self.seekable and is_mp4(head):
+            self._measured(self._end_of_mp4())
+        # A plain function can be interrupted on entry, before its `try`; a generator resumes
+        # inside it.
+        reader = self._reader()
+        next(reader)
+        self.read, self.close = reader.send, reader.close
+
+    @property
+    def understates_length(self) -> bool:
+        """Whether sound was read past the end that the header gives. Known after `finish`."""
+        if not (sound := self._sound) or self._end is None:
+            return False
+        # A program that writes to a pipe cannot know the length, and some put 0.
+        length = sound.declared_end - sound.start
+        is_stated = length < PLACEHOLDER_SIZE and (length > 0 or self.seekable)
+        return is_stated and self._end > sound.declared_end + MARK_BYTES
+
+    def raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+    def seek(self, offset: int, whence: int) -> int:
+        """The new position, or -1 where a damaged index points outside the file."""
+        end = self._end or self._source.size or 0
+        bases = {os.SEEK_SET: self._origin, os.SEEK_CUR: self._position, os.SEEK_END: end}
+        position = bases[whence] + offset
+        if not self._origin <= position < 1 << 63:
+            return -1
+        self._position = position
+        return self.tell()
+
+    def tell(self) -> int:
+        return self._position - self._origin
+
+    def finish(self) -> int:
+        """Pass over what the demuxer left, and return the part's size."""
+        if self._size is None:
+            self.raise_failure()
+            self.close()
+            while not self._is_measured and self._read(_SKIP_BYTES):
+                pass
+            if self.last_packet is not None and not (self._is_measured or self._sound):
+                self._search_tail()
+            end = self._end or self._source.size or self._position
+            if self._sound:
+                end = self._sound.after_trailers(self._source, end)
+            self._size = min(end, self._source.size or end) - self._origin
+        return self._size
+
+    def _follow(self, sound: SoundChunk) -> None:
+        source, length = self._source, sound.declared_end - sound.start
+        is_within = self.seekable and sound.declared_end <= (source.size or 0)
+        is_stated = length > 0 and (length < PLACEHOLDER_SIZE or is_within)
+        if is_stated and self.seekable and not sound.goes_on(source):
+            self._measured(sound.after_trailers(source, sound.declared_end))
+            return
+        # A pipe shows whether its header is right only when it gets there.
+        self._sound = sound
+        self._marks += TRAILERS
+        self._search_from = sound.declared_end if is_stated else sound.start
+
+    def _measured(self, end: int | None) -> None:
+        self._end, self._marks, self._is_measured = end, [], True
+
+    def _end_of_mp4(self) -> int | None:
+        position, has_index = self._origin, False
+        for _ in range(_MAX_BOXES):
+            header = self._source.read_at(position, MARK_BYTES)
+            if has_index and (file_start(header) or header.startswith(b"ID3")):
+                return position
+            has_index |= header[4:8] == b"moov"
+            size = int.from_bytes(header[:4])
+            size = int.from_bytes(header[8:16]) if size == 1 else size
+            if size < 8:
+                break
+            position += size
+        return None
+
+    def _search_tail(self) -> None:
+        start = max(self._origin + (self.last_packet or 0), self._search_from)
+        if self._source.holds(start):
+            size = min(_TAIL_BYTES, self._position - start)
+            if size > 0 and (found := next_file(self._source.read_at(start, size))) is not None:
+                self._end_at(start + found)
+
+    def _read(self, size: int) -> bytes:
+        source, position, sound = self._source, self._position, self._sound
+        source.release(position if sound else position - _TAIL_BYTES)
+        if sound and not self._is_end_checked:
+            if position < sound.declared_end:
+                size = min(size, sound.declared_end - position)
+            else:
+                self._is_end_checked = True
+                if not sound.goes_on(source):
+                    self._end_at(sound.declared_end)
+        if self._end is not None and position >= self._end:
+            return b""
+        # Reading a little further finds a mark that lies across two reads.
+        ahead = MARK_BYTES if self._marks and position + size > self._search_from else 0
+        data = source.read_at(position, size + ahead, at_least=1 + ahead)
+        for mark in self._marks if ahead else ():
+            if (found := mark.find(data, max(self._search_from - position, 0))) is not None:
+                self._end_at(position + found)
+        if not data:
+            self._end_at(min(position, source.size or position))
+        length = min(size, len(data) - ahead if len(data) > ahead else len(data))
+        data = data[: length if self._end is None else min(length, max(self._end - position, 0))]
+        self._position += len(data)
+        if sound and position < sound.start:
+            return _overwritten(data, sound.size_position - position, sound.unknown_size)
+        return data
+
+    def _end_at(self, position: int) -> None:
+        self._end = min(position, self._end or position)
+
+    def _reader(self) -> Generator[bytes, int, None]:
+        """Is sent a size and yields at most that many bytes."""
+        try:
+            size = yield b""
+            while True:
+                size = yield self._read(size)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._failure = error
+        while True:
+            yield b""
+
+
+def _overwritten(data: bytes, at: int, patch: bytes) -> bytes:
+    """`data` with `patch` at `at`, which may lie partly or wholly outside it."""
+    first, last = max(at, 0), min(at + len(patch), len(data))
+    return data[:first] + patch[first - at : last - at] + data[last:] if first < last else data
