@@ -12,33 +12,18 @@ import pysubs2
 import pytest
 from typer.testing import CliRunner
 
+from support.commands import COMMAND, heed_interrupts, names, transcribe, wakeful
 from support.media import clip_path, write_audio, write_tracks
 from support.speech import errors, join
 from wakeful.bench.energy import EnergyMeter
 from wakeful.cli.app import app
 from wakeful.cli.compatibility import translate_arguments
-from wakeful.cli.inputs import find_inputs, read_terms
-
-COMMAND = [sys.executable, "-m", "wakeful"]
-
-
-def wakeful(*arguments):
-    result = CliRunner().invoke(app, translate_arguments(list(map(str, arguments))))
-    assert result.exception is None or isinstance(result.exception, SystemExit)
-    return result
-
-
-def transcribe(*arguments):
-    return wakeful("transcribe", "--model", "tiny", *arguments)
+from wakeful.cli.inputs import find_inputs
 
 
 @pytest.fixture(autouse=True)
 def packed(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def names(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*.*"))
 
 
 def test_the_transcript_alone_goes_to_standard_output():
@@ -185,9 +170,6 @@ def test_an_interrupted_run_keeps_its_finished_segments(number):
     command = [*COMMAND, "transcribe", "-", "--model", "tiny", "-o", "out", "-f", "all"]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
 
-    def heed_interrupts():  # a shell's background job starts with them ignored
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
     with subprocess.Popen(command, preexec_fn=heed_interrupts, **pipes) as process:
         process.stdin.write(data[: len(data) // 2])
         process.stdin.flush()
@@ -203,25 +185,16 @@ def test_an_interrupted_run_keeps_its_finished_segments(number):
     assert errors(json.loads(partial.read_text())["text"], "command") == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
-    "text",
+    ("given", "meant"),
     [
-        "Zoë\nLiving room\n",
-        "# names\r\n\r\n Zoe\u0308 \r\nLiving\u00a0 room",
-        'Zoë; "Living room";;\r',
-        "Zoë,Living room\t\n",
+        ("--device cuda", "gpu"),
+        ("--device cuda:1", "torch:cuda:1"),
+        ("--device=cuda:2", "torch:cuda:2"),
     ],
 )
-def test_a_vocabulary_as_people_save_it(text, encoding):
-    Path("terms.txt").write_bytes(text.encode(encoding))
-    assert read_terms(Path("terms.txt")) == ["Zoë", "Living room"]
-
-
-def test_an_empty_vocabulary_is_pointed_out():
-    Path("terms.txt").touch()
-    with pytest.warns(UserWarning, match="holds no terms"):
-        assert read_terms(Path("terms.txt")) == []
+def test_a_numbered_gpu_keeps_its_number(given, meant):
+    assert translate_arguments(["transcribe", *given.split()]) == ["transcribe", "--device", meant]
 
 
 def test_bench_accounts_for_its_time():

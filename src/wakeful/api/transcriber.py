@@ -3,6 +3,7 @@
 import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from wakeful.audio.source import SAMPLE_RATE, AudioSource, open_audio
 from wakeful.errors import AudioError, OptionError, warn
 from wakeful.graph.structure import Floats
 from wakeful.speech.events import Event, Notice
+from wakeful.speech.term_lists import names_a_file, parse_terms, read_terms
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.weights.hub import Model
 
@@ -64,7 +66,7 @@ class Transcriber:
     ) -> Generator[Segment, None, None]:
         """The segments that `transcribe` would give, each as soon as it is final."""
         options |= {"language": language, "word_timestamps": word_timestamps}
-        return _only_segments(self._model.events([audio], options))
+        return _only_segments(self._model.events([audio], _with_terms(options)))
 
     def transcribe_many(
         self, audios: Iterable[AudioSource], **options: Any
@@ -75,7 +77,7 @@ class Transcriber:
         """
         if isinstance(audios, str | bytes | os.PathLike) or not isinstance(audios, Iterable):
             raise OptionError("transcribe_many takes a list of recordings")
-        return _only_results(self._model.events(audios, options))
+        return _only_results(self._model.events(audios, _with_terms(options)))
 
     def encode(self, samples: Floats) -> Floats:
         """The encoder's output for one window, as float32 `[rows, width]`."""
@@ -89,6 +91,16 @@ class Transcriber:
                 f"not {len(samples) / SAMPLE_RATE:g} s"
             )
         return recognizer.encode(np.hstack([np.zeros((1, 0), np.float32), *blocks])[0])
+
+
+def _with_terms(options: dict[str, Any]) -> dict[str, Any]:
+    """Files are read here and not with the other options, which a daemon's clients also give."""
+    given: Any = options.get("vocabulary")
+    if names_a_file(given):
+        return options | {"vocabulary": read_terms(Path(given))}
+    if isinstance(given, str):
+        return options | {"vocabulary": parse_terms(given, "the vocabulary")}
+    return options
 
 
 def _with_warnings(events: Generator[Event, None, None]) -> Iterator[Event]:

@@ -16,12 +16,12 @@ class Pipe(io.RawIOBase):
         self.name = path or "standard input"
         self.has_begun = False
         self._descriptor = None if path else 0
-        self._is_ending = False
+        self.was_ended = False
         self._last: io.BytesIO | None = None  # what it held when it was ended
 
     def end(self) -> None:
         """End after what has already arrived. A signal handler may call it."""
-        self._is_ending = True
+        self.was_ended = True
 
     def readable(self) -> bool:
         return True
@@ -32,7 +32,7 @@ class Pipe(io.RawIOBase):
         if self._descriptor is None:
             self._descriptor = os.open(self.name, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         while self._last is None:
-            is_last = self._is_ending  # noted before the wait, in which a recorder writes its last
+            is_last = self.was_ended  # noted before the wait, in which a recorder writes its last
             is_ready = _wait_for(self._descriptor)
             if is_last:
                 rest = os.read(self._descriptor, _MAX_PIPE_BYTES) if is_ready else b""

@@ -1,17 +1,39 @@
 """The `wakeful` command. Heavy modules are imported only by the command that needs them."""
 
 import os
-import signal
 import sys
-
-from wakeful.cli.app import app
-from wakeful.cli.compatibility import translate_arguments
 
 
 def main() -> None:
+    try:
+        _open_closed_streams()
+        _run()
+    except KeyboardInterrupt:  # before a command could take it up
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)
+
+
+def _open_closed_streams() -> None:
+    """Or the next file to be opened would get that descriptor, and a library's messages."""
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            os.set_inheritable(descriptor, True)
+            mode = "w" if descriptor else "r"
+            setattr(sys, name, os.fdopen(descriptor, mode, errors="replace", closefd=False))
+
+
+def _run() -> None:
+    import signal
+
+    from wakeful.cli.interrupts import importing
+
     # Our own pool does the arithmetic. NumPy's would only spin beside it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if not os.isatty(2):
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with importing():
+        from wakeful.cli.app import app
+        from wakeful.cli.compatibility import translate_arguments
     app(args=translate_arguments(sys.argv[1:]), prog_name="wakeful")

@@ -11,6 +11,7 @@ from typer import Argument, Option
 import wakeful
 from wakeful import defaults
 from wakeful.cli.console import reporting_failures
+from wakeful.cli.interrupts import importing
 
 Model = Annotated[
     str | None,
@@ -55,10 +56,11 @@ app = typer.Typer(
 
 def _run(command: str, flags: dict[str, Any]) -> Any:
     """Call `run` in the command's module. It is imported only now, since it may be heavy."""
-    from wakeful.runtime.trace import tracing
-
     with reporting_failures():
-        module = import_module(f"wakeful.cli.{command}")
+        with importing():
+            from wakeful.runtime.trace import tracing
+
+            module = import_module(f"wakeful.cli.{command}")
         with tracing(flags.pop("trace", None)):
             return module.run(**flags)
 
@@ -94,7 +96,9 @@ def transcribe(
     output_dir: Path | None = Option(
         None, "--output-dir", "-o", help="Write files here, not to standard output."
     ),
-    skip_existing: bool = Option(False, "--skip-existing", help="Skip inputs whose outputs exist."),
+    skip_existing: bool = Option(
+        False, "--skip-existing", help="Skip inputs that are already transcribed."
+    ),
     verbose: bool | None = Option(
         None, help="Print segments with their times, or show no progress at all."
     ),
@@ -287,7 +291,8 @@ def serve(
         from wakeful.server.settings import DaemonSettings
 
         settings = DaemonSettings(**flags)
-        from wakeful.server.run import serve
+        with importing():
+            from wakeful.server.run import serve
 
         serve(settings)
     os._exit(0)  # a model may still be loading on another thread

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from wakeful.api.prefill import calibrate
 from wakeful.arguments import number
-from wakeful.cli.encodings import read_text
 from wakeful.cli.outputs import print_text
 from wakeful.models import language
 from wakeful.models.config import ModelConfig
+from wakeful.text_files import read_text
 from wakeful.weights import calibration
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import locate

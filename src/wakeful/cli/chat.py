@@ -8,11 +8,11 @@ from contextlib import closing, suppress
 from typing import Any
 
 from wakeful.cli.console import tell
-from wakeful.cli.encodings import decode_text
 from wakeful.cli.opening import open_chat_model
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.errors import OptionError
 from wakeful.text.chat_model import CHAT_OPTIONS, Summary
+from wakeful.text_files import decode_text
 
 _MAX_PIPED_BYTES = 16 << 20
 _QUIET_SECONDS = 5  # a pipe that nobody closes would otherwise look like a hang

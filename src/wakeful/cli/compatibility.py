@@ -58,7 +58,7 @@ def _translated(rest: list[str]) -> Iterator[str]:
             rest[0] = _NONE_MEANS[flag]
             yield flag
         elif flag == "--device" and following.partition(":")[0] == "cuda":
-            rest[0] = "gpu"
+            rest[0] = "gpu" if following == "cuda" else f"torch:{following}"
             yield flag
         elif equals or (flag in _TEXTS and rest):
             yield f"{flag}={rest.pop(0)}"

@@ -5,15 +5,17 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import typer
 
+from wakeful.cli.interrupts import exit_interrupted
 from wakeful.errors import OptionError, WakefulError
 
-FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+FAILED, MISUSED, PIPE_CLOSED = 1, 2, 141
+_MAX_NAMES = 5
 # How the loader, the threading module and the system say it.
 _LACK_OF_MEMORY = re.compile("failed to map segment|can.t start new thread|annot allocate memory")
 
@@ -21,7 +23,15 @@ _LACK_OF_MEMORY = re.compile("failed to map segment|can.t start new thread|annot
 def tell(message: object) -> None:
     """Print one line on standard error, escaping what a terminal would take as a command."""
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(message))
-    print(line, file=sys.stderr, flush=True)
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except OSError:  # nobody reads it any more, which is no reason to give up the work
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_NAMES
+    return ", ".join(names[:_MAX_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -51,9 +61,7 @@ def reporting_failures() -> Iterator[None]:
         tell(f"error: {error}")
         raise typer.Exit(MISUSED if isinstance(error, OptionError) else FAILED) from None
     except KeyboardInterrupt:
-        tell("interrupted")
-        # A download's threads would keep an ordinary exit waiting. All output is flushed.
-        os._exit(INTERRUPTED)
+        exit_interrupted()
     except BrokenPipeError:
         os._exit(PIPE_CLOSED)
     except Exception as error:

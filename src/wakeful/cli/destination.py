@@ -1,14 +1,19 @@
 """Where each recording's transcript goes, and what the user is told of it."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, takewhile
 from pathlib import Path
 
 from wakeful.audio.clock import format_time
-from wakeful.cli.console import ProgressBar, tell
+from wakeful.cli.console import ProgressBar, some_of, tell
 from wakeful.cli.inputs import Input
-from wakeful.cli.outputs import FileOutput, StandardOutput, print_text
+from wakeful.cli.output_files import FileOutput, displaced_names, with_ending
+from wakeful.cli.outputs import StandardOutput, check_standard_output, print_text
+from wakeful.cli.provenance import read_note
 from wakeful.errors import AudioError, StorageError
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.output.plain_text import one_line
@@ -30,32 +35,47 @@ class Destination:
     verbose: bool | None
 
     def prepare(self) -> None:
+        if self.folder is None:
+            check_standard_output()
+            return
         try:
-            if self.folder:
-                self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise StorageError(f"cannot make the folder {self.folder}: {error.strerror}") from error
 
     def _paths(self, item: Input) -> list[Path]:
-        names = (f"{item.output}.{format}" for format in self.formats)
-        return [self.folder / name for name in names] if self.folder else []
+        if self.folder is None:
+            return []
+        return [with_ending(self.folder / item.output, f".{format}") for format in self.formats]
 
     def unfinished(self, inputs: list[Input]) -> list[Input]:
-        left = [item for item in inputs if not all(map(os.path.isfile, self._paths(item)))]
+        left, presumed = [], []
+        for item in inputs:
+            unproven = [path for path in self._paths(item) if not _is_done(item, path)]
+            if not all(_is_presumably_done(item, path) for path in unproven):
+                left.append(item)
+            elif unproven:
+                presumed.append(item.source)
         if len(left) < len(inputs) and self.verbose is not False:
             tell(f"skipping {len(inputs) - len(left)} of {len(inputs)}, already transcribed")
+        if presumed:
+            tell(
+                f"warning: skipped by name and date alone: {some_of(presumed)}. Their transcripts "
+                "have no record of their recordings; to make sure, run without --skip-existing"
+            )
         return left
 
-    def _outputs(self, item: Input) -> list[FileOutput] | list[StandardOutput]:
+    def receive(self, item: Input, events: Iterator[Event], bar: ProgressBar) -> None:
         paths = self._paths(item)
         if os.path.realpath(item.source) in map(os.path.realpath, paths):
             raise StorageError(f"{item.source}: its transcript would overwrite it")
-        files = [FileOutput(path, self.style) for path in paths]
-        return files or [StandardOutput(self.formats[0], self.style)]
-
-    def receive(self, item: Input, events: Iterator[Event], bar: ProgressBar) -> None:
-        outputs = self._outputs(item)
+        if shortened := [str(path) for path in paths if path.stem != item.output.name]:
+            tell(f"warning: {item.source}: its name is too long, so it gives {some_of(shortened)}")
+        files = [FileOutput(path, self.style, item.fingerprint) for path in paths]
+        outputs: Sequence[FileOutput | StandardOutput]
+        outputs = files or [StandardOutput(self.formats[0], self.style)]
         segments: list[Segment] = []
+        heard: Transcript | None = None  # of a pipe that Ctrl-C ended
         try:
             for event in events:
                 match event:
@@ -70,24 +90,27 @@ class Destination:
                         tell(f"warning: {item.source}: {event.message}")
                     case AudioError():
                         raise event
+                    case Transcript() if item.pipe and item.pipe.was_ended:
+                        self._summarise(item, heard := event)
+                        raise KeyboardInterrupt
                     case Transcript():
-                        for output in outputs:
-                            output.finish(event)
                         self._summarise(item, event)
+                        _finish(outputs, event)
         except BaseException:
             last = segments[-1] if segments else Segment(0, 0, "")
-            so_far = Transcript(
-                tuple(segments), last.language, last.end, 0, [], warnings=("partial",)
-            )
-            partials = [output.abandon(so_far) for output in outputs]
-            if kept := [str(path) for path in partials if path]:
-                tell(f"the first {format_time(last.end)} is kept in {', '.join(kept)}")
+            heard = heard or Transcript(tuple(segments), last.language, last.end, 0, [])
+            so_far = replace(heard, warnings=(*heard.warnings, "partial"))
+            for output in outputs:
+                output.abandon(so_far)
+            if files and segments:
+                _tell_what_is_kept(item, files, segments)
             raise
 
     def _echo(self, segment: Segment) -> None:
         line = f"[{_span(segment.start, segment.end, ' --> ')}] {one_line(segment.text)}"
         if self.folder and (self.verbose or (self.verbose is None and os.isatty(1))):
-            print_text(f"{line}\n")
+            with suppress(StorageError):  # the files are what was asked for
+                print_text(f"{line}\n")
         elif self.verbose:
             tell(line)
 
@@ -108,3 +131,41 @@ class Destination:
                 f"{transcript.realtime_factor:.0f} times real time "
                 f"on {', '.join(transcript.devices)}"
             )
+
+
+def _is_done(item: Input, path: Path) -> bool:
+    names = chain([path], takewhile(os.path.isfile, displaced_names(path)))
+    return any(item.fingerprint.matches(read_note(name)) for name in names)
+
+
+def _is_presumably_done(item: Input, path: Path) -> bool:
+    """As `make` would judge a transcript that has no record of its recording."""
+    is_file = os.path.isfile(path)  # noqa: PTH113 (this one never raises)
+    return is_file and read_note(path) is None and item.fingerprint.is_older_than(path)
+
+
+def _finish(outputs: Sequence[FileOutput | StandardOutput], transcript: Transcript) -> None:
+    """One that fails does not keep the others from being written."""
+    failures = []
+    for output in outputs:
+        try:
+            output.finish(transcript)
+        except StorageError as error:
+            failures.append(str(error))
+    if failures:
+        raise StorageError("; ".join(failures))
+
+
+def _tell_what_is_kept(item: Input, files: list[FileOutput], segments: list[Segment]) -> None:
+    """And print the text if no file holds all of it."""
+    places = defaultdict[int, list[str]](list)  # by the number of segments
+    for file in files:
+        if file.partial:
+            places[file.kept_segments].append(str(file.partial))
+    for kept, names in places.items():
+        tell(f"the first {format_time(segments[kept - 1].end)} is kept in {', '.join(names)}")
+    if len(segments) in places or any(file.is_published for file in files):
+        return
+    with suppress(StorageError, BrokenPipeError):
+        print_text(files[0].text)
+        tell(f"{item.source}: no file could hold all its text, so that went to standard output")

@@ -1,28 +1,26 @@
 """Finds the recordings that the arguments name, and gives each an output name of its own."""
 
 import os
-import re
+import stat
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeful.cli.encodings import read_text
-from wakeful.errors import warn
+from wakeful.audio.pipe import Pipe
+from wakeful.cli.folders import media_in
+from wakeful.cli.provenance import Fingerprint
 
 STANDARD_INPUT = "-"
-_MEDIA = """3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi caf dts eac3 flac flv m2ts m4a m4b m4v
-mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf oga ogg ogv opus spx ts vob w64 wav wave weba webm
-wma wmv wv"""
-_MEDIA_SUFFIXES = {f".{suffix}" for suffix in _MEDIA.split()}
-_MAX_TERM_FILE_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
 class Input:
     source: str
     output: Path  # within the output folder, and without the format's suffix
+    fingerprint: Fingerprint
+    pipe: Pipe | None  # if the source is one
 
 
 def find_inputs(arguments: Sequence[str], complain: Callable[[str], None]) -> list[Input]:
@@ -31,25 +29,23 @@ def find_inputs(arguments: Sequence[str], complain: Callable[[str], None]) -> li
         if argument == STANDARD_INPUT:
             found[argument] = argument, Path("stdin")
         elif os.path.isdir(argument):  # noqa: PTH112 (this one never raises)
-            if not (files := list(_media_in(Path(argument), complain))):
-                complain(f"{argument}: the folder holds no audio or video files")
-            for path in files:
+            for path in media_in(Path(argument), complain):
                 found.setdefault(os.path.abspath(path), (str(path), path.relative_to(argument)))  # noqa: PTH100
         else:
             name = Path(Path(argument).name or "input")
             found.setdefault(os.path.abspath(argument), (argument, name))  # noqa: PTH100
     names = _distinct_names({key: relative for key, (_, relative) in found.items()})
-    return [Input(source, names[key]) for key, (source, _) in found.items()]
+    return [_input(source, names[key]) for key, (source, _) in found.items()]
 
 
-def _media_in(folder: Path, complain: Callable[[str], None]) -> Iterator[Path]:
-    def unreadable(error: OSError) -> None:
-        complain(f"{error.filename}: {error.strerror}")
-
-    for parent, folders, files in os.walk(folder, onerror=unreadable):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
-        yield from (path for path in paths if path.suffix.lower() in _MEDIA_SUFFIXES)
+def _input(source: str, output: Path) -> Input:
+    path = None if source == STANDARD_INPUT else source
+    try:
+        mode = os.stat(0 if path is None else path).st_mode  # noqa: PTH116
+    except (OSError, ValueError):  # whoever opens it will say why
+        mode = 0
+    is_pipe = stat.S_ISFIFO(mode) or (path is None and stat.S_ISSOCK(mode))
+    return Input(source, output, Fingerprint(path), Pipe(path) if is_pipe else None)
 
 
 def _distinct_names(relatives: dict[str, Path]) -> dict[str, Path]:
@@ -78,15 +74,3 @@ def _distinct_names(relatives: dict[str, Path]) -> dict[str, Path]:
         taken.add(folded(name))
         chosen[location] = name
     return chosen
-
-
-def read_terms(path: Path) -> list[str]:
-    """Terms between line breaks, commas, semicolons or tabs. A line with # first is a note."""
-    text = read_text(path, f"the vocabulary {path}", _MAX_TERM_FILE_BYTES)
-    lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
-    cells = (cell for line in lines for cell in re.findall(r'\s*"[^"]*"|[^,;\t]+', line))
-    terms = (" ".join(cell.strip().strip('"\ufeff\x1a').split()) for cell in cells)
-    found = [unicodedata.normalize("NFC", term) for term in terms if term]
-    if not found:
-        warn(f"the vocabulary {path} holds no terms")
-    return found

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from wakeful import defaults
+from wakeful.cli.interrupts import importing
 from wakeful.errors import OptionError
 from wakeful.runtime.precedence import Precedence
 from wakeful.text.chat_model import ChatModel
@@ -18,7 +19,8 @@ def open_speech_model(flags: dict[str, Any], precedence: Precedence | None = Non
         from wakeful.client.models import RemoteSpeechModel
 
         return RemoteSpeechModel(flags["server"], flags["model"])
-    from wakeful.api.local_speech import LocalSpeechModel
+    with importing():
+        from wakeful.api.local_speech import LocalSpeechModel
 
     arguments = loading_arguments(flags, defaults.SPEECH_MODEL)
     return LocalSpeechModel(**arguments, precedence=precedence)
@@ -29,7 +31,8 @@ def open_chat_model(flags: dict[str, Any], precedence: Precedence | None = None)
         from wakeful.client.models import RemoteChatModel
 
         return RemoteChatModel(flags["server"], flags["model"])
-    from wakeful.api.local_chat import LocalChatModel
+    with importing():
+        from wakeful.api.local_chat import LocalChatModel
 
     arguments = loading_arguments(flags, defaults.LANGUAGE_MODEL)
     return LocalChatModel(**arguments, precedence=precedence)

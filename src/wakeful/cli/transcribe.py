@@ -5,18 +5,22 @@ import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from wakeful import defaults
+from wakeful.audio.pipe import Pipe
 from wakeful.cli.console import FAILED, ProgressBar, tell
 from wakeful.cli.destination import Destination
-from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs, read_terms
+from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs
+from wakeful.cli.interrupts import handling_interrupts, tell_now
 from wakeful.cli.opening import loading_arguments, open_speech_model
 from wakeful.errors import AudioError, OptionError, StorageError
 from wakeful.recognizers import registry
 from wakeful.speech.events import Event, Notice
 from wakeful.speech.output.writers import FORMATS, SubtitleStyle
+from wakeful.speech.term_lists import read_terms
 from wakeful.speech.transcript import Transcript
 
 _OPENAI_BEAM_SIZE = 5  # what its scripts have in mind when they give only a patience
@@ -45,6 +49,8 @@ def run(**flags: Any) -> int:
         tell(f"error: {message}")
 
     inputs = find_inputs(flags["inputs"], complain)
+    if flags["ray"] and (pipes := [item.source for item in inputs if item.pipe]):
+        raise OptionError(f"--ray needs files, and {pipes[0]} is a pipe")
     destination.prepare()
     if flags["skip_existing"]:
         inputs = destination.unfinished(inputs)
@@ -69,13 +75,31 @@ Results = Generator[tuple[Input, Iterator[Event]], None, None]
 def _in_turn(
     flags: dict[str, Any], inputs: list[Input], options: dict[str, Any], bar: ProgressBar
 ) -> Results:
-    with closing(open_speech_model(flags).events(map(_source, inputs), options)) as events:
+    model = open_speech_model(flags)
+    pipes = [item.pipe for item in inputs if item.pipe]  # whose transcripts are still to come
+    with (
+        handling_interrupts(partial(_end_pipe, pipes)),
+        closing(model.events(map(_source, inputs), options)) as events,
+    ):
         for number, item in enumerate(inputs, 1):
             counted = f" ({number} of {len(inputs)})" if len(inputs) > 1 else ""
             if counted and not flags["output_dir"] and flags["verbose"] is not False:
                 tell(f"{item.source}{counted}")
             bar.start(Path(item.source).name + counted)
             yield item, _until_result(events)
+            if item.pipe:
+                pipes.remove(item.pipe)
+                if item.pipe.was_ended:
+                    raise KeyboardInterrupt
+
+
+def _end_pipe(pipes: list[Pipe]) -> None:
+    """A pipe cannot be read again, so the first Ctrl-C lets what it has given be transcribed."""
+    begun = [pipe for pipe in pipes if pipe.has_begun]
+    if not begun or any(pipe.was_ended for pipe in begun):
+        raise KeyboardInterrupt
+    begun[-1].end()
+    tell_now("finishing what has been heard; Ctrl-C again stops at once")
 
 
 def _on_a_cluster(
@@ -100,6 +124,8 @@ def _on_a_cluster(
 
 
 def _source(item: Input) -> str | BinaryIO:
+    if item.pipe:
+        return cast(BinaryIO, item.pipe)
     # Not sys.stdin, whose lock a blocked reader would still hold when Python shuts down.
     return os.fdopen(0, "rb", closefd=False) if item.source == STANDARD_INPUT else item.source
 

@@ -12,7 +12,7 @@ from wakeful.arguments import number
 from wakeful.errors import OptionError
 
 MAX_TERMS = 100_000
-_MAX_TERM_CHARACTERS = 100
+MAX_TERM_CHARACTERS = 100
 
 
 def ranged(default: Any, low: float, high: float = math.inf) -> Any:
@@ -58,8 +58,8 @@ class Options:
             raise OptionError("clip_timestamps must be start, end, start, end, ... in rising order")
         if len(self.vocabulary) > MAX_TERMS:
             raise OptionError(f"the vocabulary may hold at most {MAX_TERMS} terms")
-        if any(len(term) > _MAX_TERM_CHARACTERS for term in self.vocabulary):
-            limit = _MAX_TERM_CHARACTERS
+        if any(len(term) > MAX_TERM_CHARACTERS for term in self.vocabulary):
+            limit = MAX_TERM_CHARACTERS
             raise OptionError(f"a vocabulary term may be at most {limit} characters long")
 
     @property

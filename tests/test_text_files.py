@@ -6,7 +6,7 @@ import pytest
 
 from support.media import clip_path
 from wakeful import OptionError, WakefulWarning
-from wakeful.cli.encodings import decode_text
+from wakeful.text_files import decode_text
 
 WESTERN = ["é", "café", "Zoë\r\nJosé\r", "€5", "Convert €100 to £", "“so” — © Acme™"]
 WESTERN += ["# coding: cp1252\ncafé"]

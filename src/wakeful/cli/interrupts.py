@@ -1,0 +1,44 @@
+"""Ctrl-C, where raising `KeyboardInterrupt` would do harm. SIGTERM acts the same."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+INTERRUPTED = 130
+
+
+@contextmanager
+def handling_interrupts(handle: Callable[[], None]) -> Iterator[None]:
+    """Call `handle` in place of raising. A signal that is being ignored stays so."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if is_main and signal.getsignal(number) is signal.default_int_handler
+    ]
+    try:
+        for number in numbers:
+            signal.signal(number, lambda *_: handle())
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.default_int_handler)
+
+
+def tell_now(message: str) -> None:
+    """For a signal handler, which may have interrupted a write to `sys.stderr`."""
+    with suppress(OSError):
+        os.write(2, f"{message}\n".encode())
+
+
+def exit_interrupted() -> None:
+    """At once: a download's threads would keep an ordinary exit waiting. All output is flushed."""
+    tell_now("interrupted")
+    os._exit(INTERRUPTED)
+
+
+def importing() -> AbstractContextManager[None]:
+    """Extension modules turn an interrupt into an `ImportError`, or print it and go on."""
+    return handling_interrupts(exit_interrupted)
