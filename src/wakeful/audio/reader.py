@@ -1,7 +1,6 @@
 """Decodes a recording on a thread of its own, a little ahead of its use."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -12,6 +11,7 @@ import numpy as np
 from wakeful.audio.source import Audio
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
+from wakeful.threads import Worker
 
 _BLOCKS_AHEAD = 12
 _MAX_JOINED = 4
@@ -65,7 +65,7 @@ class Reader:
     def _start(self) -> None:
         if self._process is None:
             self._process = os.getpid()
-            threading.Thread(target=self._read, name="audio-reader", daemon=True).start()
+            Worker("audio-reader", self._read, self.stop).start()
 
     def _is_block_waiting(self) -> bool:
         return not self._filled.empty() and isinstance(self._items[0], np.ndarray)
