@@ -109,6 +109,12 @@ def test_a_stale_size_that_splits_a_sample(encode, read_bytes):
     assert np.array_equal(read_bytes(data)[0], SPEECH)
 
 
+def test_samples_that_look_like_a_chunk_are_still_sound(encode):
+    data = understate(encode("wav"), "wav", 2 * RATE)
+    struct.pack_into("<4sI", data, data.find(b"data") + 8 + 2 * RATE, b"aBcD", 1 << 24)
+    assert len(read(io.BytesIO(data))[0]) == len(SPEECH)
+
+
 TRAILERS = {
     "LIST": LIST,
     "id3 chunk": b"id3 " + struct.pack("<I", len(ID3)) + ID3,

@@ -3,12 +3,13 @@
 A recorder writes that length last, so one that crashed leaves it too small. FFmpeg believes it.
 """
 
+import math
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from wakeful.audio.byte_source import ByteSource
-from wakeful.audio.signatures import HEAD_BYTES, file_start, tag_bytes
+from wakeful.audio.signatures import HEAD_BYTES, TRAILERS, file_start, tag_bytes
 
 _MAX_HEADER_BYTES = 16 << 20  # a pipe's header is held in memory
 _MAX_CHUNKS = 1000  # before the sound, or after it
@@ -81,8 +82,13 @@ class SoundChunk:
         after = source.read_at(self.declared_end, HEAD_BYTES)
         if _is_padding(after):
             return False
+        # Loud samples can spell a name, so an unknown chunk must also fit in the file.
+        room = source.size - self.declared_end if source.seekable and source.size else math.inf
         return not any(
-            file_start(data) or self._trailer_bytes(data) for data in self._unpadded(after)
+            file_start(data)
+            or any(mark.pattern.match(data) for mark in TRAILERS)
+            or 0 < (self._trailer_bytes(data) or 0) <= room + HEAD_BYTES
+            for data in self._unpadded(after)
         )
 
     def after_trailers(self, source: ByteSource, position: int) -> int:
