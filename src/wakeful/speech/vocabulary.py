@@ -2,19 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 _MIN_LIKENESS = 0.7
 _MAX_WORDS = 6
-_MAX_TRIALS = 12  # per window
+_MAX_SPELLINGS = 12  # tried per window, however often each is said
+_MAX_COMPARED = 1 << 20  # pairs of a span and a term whose likeness is held at once
+_MIN_LONG_LETTERS = 6
 _ALIKE = str.maketrans("cqkzxyivwf", "kkksseefff")
 # A word, or one character of a script that has no spaces.
 _WORD = re.compile(
     r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+"
 )
+
+Need = TypeVar("Need")
 
 
 def _letters(text: str) -> str:
@@ -34,52 +40,132 @@ class TermMatch:
     start: int  # characters within the piece
     end: int
     term: str
+    heard: str  # the words that are there now
+    starts_sentence: bool
+
+    @property
+    def spelling(self) -> tuple[str, str]:
+        """What the mentions of a term that were misspelled alike have in common."""
+        return self.heard.casefold(), self.term
+
+    @property
+    def is_spelled(self) -> bool:
+        # A sentence may capitalise it.
+        return self.term in (self.heard, self.heard[0].lower() + self.heard[1:])
+
+    @property
+    def differs_only_in_case(self) -> bool:
+        return self.heard.casefold() == self.term.casefold()
+
+    @property
+    def is_phrase(self) -> bool:
+        return len(_WORD.findall(self.heard)) > 1
+
+    @property
+    def is_name(self) -> bool:
+        """Whether the model wrote a capital that the start of a sentence does not explain."""
+        letters = re.sub(r"\bI\b", "i", self.heard)  # nor English's pronoun
+        return any(map(str.isupper, letters[1:] if self.starts_sentence else letters))
+
+    @property
+    def may_be_ordinary(self) -> bool:
+        """Whether it could be a common word here and the term elsewhere, as "will" is."""
+        is_long = len(self.heard) >= _MIN_LONG_LETTERS and not self.differs_only_in_case
+        return not (self.is_phrase or self.is_name or is_long)
+
+
+class _Span(NamedTuple):
+    piece: int
+    start: int
+    end: int
+    words: int
+    text: str
+    key: str
 
 
 class Vocabulary:
     def __init__(self, terms: Sequence[str]) -> None:
         cleaned = (" ".join(term.split()) for term in terms)
-        self._terms = list(dict.fromkeys(term for term in cleaned if _letters(term)))
-        self._keys = [_sounds(term) for term in self._terms]
-        longest = max((len(_WORD.findall(term)) for term in self._terms), default=0)
-        self._most_words = max(_MAX_WORDS, longest + 1)
+        self._terms = dict.fromkeys(term for term in cleaned if _letters(term))
+        # Terms and their keys, by the most words that they may stand for. So a long term adds
+        # long spans to its own comparisons only.
+        self._groups: dict[int, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for term in self._terms:
+            members, keys = self._groups[max(_MAX_WORDS, len(_WORD.findall(term)) + 1)]
+            members.append(term)
+            keys.append(_sounds(term))
 
     def matches(self, pieces: Sequence[str]) -> list[TermMatch]:
-        """The likest first, and no two that overlap."""
+        """The places that are worth a trial, in the order of the text. No two overlap."""
+        spans = list(_spans(pieces, max(self._groups, default=0)))
+        found = []
+        for span, (likeness, term) in self._likest_terms(spans).items():
+            lead = pieces[span.piece][: span.start].rstrip(" \"'«“„(¿¡-")
+            starts_sentence = not lead or lead[-1] in ".?!…"
+            if span.text in self._terms:  # the list may hold both Marc and Mark
+                term = span.text
+            place = span.piece, span.start, span.end
+            found.append(TermMatch(likeness, *place, term, span.text, starts_sentence))
+
+        apart: list[TermMatch] = []
+        for match in sorted(found, key=lambda match: (-match.likeness, match.start - match.end)):
+            if not any(_overlap(match, other) for other in apart):
+                apart.append(match)
+        misspelled = [match for match in apart if not match.is_spelled]
+        tried = list(dict.fromkeys(match.spelling for match in misspelled))[:_MAX_SPELLINGS]
+        chosen = (match for match in misspelled if match.spelling in tried)
+        return sorted(chosen, key=lambda match: (match.piece, match.start))
+
+    def _likest_terms(self, spans: Sequence[_Span]) -> dict[_Span, tuple[float, str]]:
+        """The likeness and the term, for each span that is like one."""
         from rapidfuzz import distance, process
 
-        spans = []
-        for index, piece in enumerate(pieces):
-            words = list(_WORD.finditer(piece))
-            for at, word in enumerate(words):
-                spans += [
-                    (index, word.start(), last.end()) for last in words[at : at + self._most_words]
-                ]
-        if not spans or not self._terms:
-            return []
-        keys = [_sounds(pieces[index][start:end]) for index, start, end in spans]
-        likeness = process.cdist(
-            keys,
-            self._keys,
-            scorer=distance.Indel.normalized_similarity,
-            score_cutoff=_MIN_LIKENESS,
-        )
-        found = [
-            TermMatch(float(likeness[row, best]), *spans[row], self._terms[best])
-            for row, best in enumerate(np.argmax(likeness, axis=1))
-            if likeness[row, best]
-        ]
-        kept: list[TermMatch] = []
-        for match in sorted(found, key=lambda match: (-match.likeness, match.start - match.end)):
-            if not any(
-                k.piece == match.piece and k.start < match.end and match.start < k.end for k in kept
-            ):
-                kept.append(match)
-        return [match for match in kept if not _is_spelled(pieces[match.piece], match)][
-            :_MAX_TRIALS
-        ]
+        best: dict[_Span, tuple[float, str]] = {}
+        for most_words, (terms, keys) in self._groups.items():
+            near = [span for span in spans if span.words <= most_words]
+            count = max(1, _MAX_COMPARED // max(1, len(near)))
+            for first in range(0, len(terms), count):
+                likeness = process.cdist(
+                    [span.key for span in near],
+                    keys[first : first + count],
+                    scorer=distance.Indel.normalized_similarity,
+                    score_cutoff=_MIN_LIKENESS,
+                )
+                for row in np.flatnonzero(likeness.any(axis=1)):
+                    span, column = near[row], int(likeness[row].argmax())
+                    if span not in best or likeness[row, column] > best[span][0]:
+                        best[span] = float(likeness[row, column]), terms[first + column]
+        return {span: best[span] for span in spans if span in best}
 
 
-def _is_spelled(piece: str, match: TermMatch) -> bool:
-    words = piece[match.start : match.end]
-    return match.term in (words, words[0].lower() + words[1:])  # a sentence may capitalise it
+def _spans(pieces: Sequence[str], most_words: int) -> Iterator[_Span]:
+    for index, piece in enumerate(pieces):
+        words = list(_WORD.finditer(piece))
+        for at, first in enumerate(words):
+            for count, last in enumerate(words[at : at + most_words], 1):
+                text = piece[first.start() : last.end()]
+                yield _Span(index, first.start(), last.end(), count, text, _sounds(text))
+
+
+def _overlap(a: TermMatch, b: TermMatch) -> bool:
+    return a.piece == b.piece and a.start < b.end and b.start < a.end
+
+
+def confirm(
+    matches: Sequence[TermMatch],
+    is_heard: Callable[[TermMatch, Sequence[TermMatch]], Generator[Need, Any, bool]],
+) -> Generator[Need, Any, list[TermMatch]]:
+    """The matches at which the term was said. One mention vouches for those that are like it.
+
+    `is_heard` asks the model about a match, and is given those before it that were confirmed.
+    """
+    confirmed: list[TermMatch] = []
+
+    def is_vouched_for(match: TermMatch) -> bool:
+        is_repeat = any(other.spelling == match.spelling for other in confirmed)
+        return is_repeat and not match.may_be_ordinary
+
+    for match in matches:
+        if is_vouched_for(match) or (yield from is_heard(match, confirmed)):
+            confirmed.append(match)
+    return [match for match in matches if match in confirmed or is_vouched_for(match)]

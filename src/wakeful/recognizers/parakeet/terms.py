@@ -6,14 +6,16 @@ only where some words looked like it, and the term stays if the model found it l
 """
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import NamedTuple
 
 from wakeful.recognizers.parakeet.network import Guide
 from wakeful.recognizers.parakeet.session import Decode, Passes
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.recognizers.parakeet.words import DecodedWord, mean_logprob
-from wakeful.speech.vocabulary import Vocabulary
+from wakeful.speech.vocabulary import TermMatch, Vocabulary, confirm
 
 _BONUS = 30.0
 _SLACK_ROWS = 3
@@ -21,40 +23,86 @@ _RARE_TOKENS = 3  # in one word
 # The nats that a term may cost if it sounds just as the words do, and half as many at a likeness of
 # 0.75. The model is as sure of its spelling of a name as of any word, but with less reason.
 _MAX_COST, _MAX_COST_FOR_NAME = 10.0, 30.0
+# The nats that a term's first capital may cost, where nothing else differs. The capital costs 5 or
+# more in most common words, and 8 or more in "see you next week".
+_MAX_CAPITAL_COST, _MAX_CAPITAL_COST_FOR_PHRASE = 4.0, 7.0
+
+
+class _Place(NamedTuple):
+    """The words that a match touches, and the text in them before it and after it."""
+
+    first: int
+    last: int
+    before: str
+    after: str
 
 
 def boost(
     vocabulary: Vocabulary, tokens: ParakeetTokens, plain: Decode, words: list[DecodedWord]
 ) -> Passes[list[DecodedWord]]:
     """`plain` is the decoding that gave the words."""
-    text = "".join(word.text for word in words)
+    matches = vocabulary.matches(["".join(word.text for word in words)])
+    confirmed = yield from confirm(matches, lambda match, _: _is_heard(match, tokens, plain, words))
+    mended = list(words)
+    for match in reversed(confirmed):  # so that a change moves nothing that is still to be made
+        first, last, before, after = _place(match, mended)
+        heard = mended[first : last + 1]
+        mended[first : last + 1] = _respelled(heard, before + match.term + after, tokens)
+    return mended
+
+
+def _place(match: TermMatch, words: Sequence[DecodedWord]) -> _Place:
     starts = [0, *accumulate(len(word.text) for word in words)]
-    words = list(words)
-    # From the end, so that a change moves nothing that is still to be tried.
-    for match in sorted(vocabulary.matches([text]), key=lambda match: -match.start):
-        first, last = (bisect_right(starts, at) - 1 for at in (match.start, match.end - 1))
-        if last >= len(words) or words[last].text != text[starts[last] : starts[last + 1]]:
-            continue  # a later term has taken a part of the same word
-        before, after = text[starts[first] : match.start], text[match.end : starts[last + 1]]
-        wanted = tokens.encode((before + match.term).lstrip())
-        rows = words[first].emissions[0].row, words[last].emissions[-1].row + _SLACK_ROWS
-        emissions = yield replace(plain, guides=[Guide(*rows, token, _BONUS) for token in wanted])
-        earlier = sum(e.row == rows[0] for word in words[:first] for e in word.emissions)
-        rest = [emission for emission in emissions if emission.row >= rows[0]][earlier:]
-        found, following = rest[: len(wanted)], rest[len(wanted) :][:1]
-        goes_on = any(
-            tokens.is_spoken(e.token) and not tokens.starts_word(e.token) for e in following
-        )
-        if goes_on or [emission.token for emission in found] != wanted:
-            continue
-        limit = _MAX_COST_FOR_NAME if _is_name(words, first, tokens) else _MAX_COST
-        if -sum(emission.logprob for emission in found) <= limit * (2 * match.likeness - 1):
-            # The term is as sure as the words that it respells.
-            heard = words[first : last + 1]
-            kept = tuple(emission._replace(logprob=mean_logprob(heard)) for emission in found)
-            spelled = before + match.term + after
-            words[first : last + 1] = [DecodedWord(spelled, heard[0].start, heard[-1].end, kept)]
-    return words
+    first, last = (bisect_right(starts, at) - 1 for at in (match.start, match.end - 1))
+    before = words[first].text[: match.start - starts[first]]
+    return _Place(first, last, before, words[last].text[match.end - starts[last] :])
+
+
+def _is_heard(
+    match: TermMatch, tokens: ParakeetTokens, plain: Decode, words: list[DecodedWord]
+) -> Passes[bool]:
+    first, last, before, _ = _place(match, words)
+    wanted = tokens.encode((before + match.term).lstrip())
+    if match.differs_only_in_case:
+        # The letters are known to fit. Later tokens would only cost for being split another way.
+        wanted = _up_to_first_change(wanted, before + match.heard, tokens)
+    rows = words[first].emissions[0].row, words[last].emissions[-1].row + _SLACK_ROWS
+    emissions = yield replace(plain, guides=[Guide(*rows, token, _BONUS) for token in wanted])
+    earlier = sum(e.row == rows[0] for word in words[:first] for e in word.emissions)
+    rest = [emission for emission in emissions if emission.row >= rows[0]][earlier:]
+    found, following = rest[: len(wanted)], rest[len(wanted) :][:1]
+    if [emission.token for emission in found] != wanted:
+        return False
+
+    cost = -sum(emission.logprob for emission in found)
+    if match.differs_only_in_case and match.is_name:
+        return cost <= _MAX_COST_FOR_NAME
+    if match.differs_only_in_case:
+        return cost <= (_MAX_CAPITAL_COST_FOR_PHRASE if match.is_phrase else _MAX_CAPITAL_COST)
+    goes_on = any(tokens.is_spoken(e.token) and not tokens.starts_word(e.token) for e in following)
+    limit = _MAX_COST_FOR_NAME if _is_name(words, first, tokens) else _MAX_COST
+    return not goes_on and cost <= limit * (2 * match.likeness - 1)
+
+
+def _up_to_first_change(wanted: list[int], heard: str, tokens: ParakeetTokens) -> list[int]:
+    for count in range(1, len(wanted)):
+        if not heard.startswith(tokens.text_of(wanted[:count])):
+            return wanted[:count]
+    return wanted
+
+
+def _respelled(heard: list[DecodedWord], text: str, tokens: ParakeetTokens) -> list[DecodedWord]:
+    """The text in place of some words, and as sure as they are. As many words keep their times."""
+
+    def word_for(some: list[DecodedWord], spelled: str) -> DecodedWord:
+        like = some[0].emissions[0]._replace(logprob=mean_logprob(some))
+        emissions = tuple(like._replace(token=token) for token in tokens.encode(spelled))
+        return DecodedWord(f" {spelled}", some[0].start, some[-1].end, emissions)
+
+    parts = text.split()
+    if len(parts) != len(heard):
+        return [word_for(heard, text.lstrip())]
+    return [word_for([word], part) for word, part in zip(heard, parts, strict=True)]
 
 
 def _is_name(words: list[DecodedWord], at: int, tokens: ParakeetTokens) -> bool:

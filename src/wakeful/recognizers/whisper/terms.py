@@ -11,9 +11,12 @@ import numpy as np
 from wakeful.graph.selection import Query
 from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
 from wakeful.recognizers.whisper.tokens import WhisperTokens
-from wakeful.speech.vocabulary import Vocabulary
+from wakeful.speech.vocabulary import TermMatch, Vocabulary, confirm
 
 _DOUBT = 10.0  # log-probability that a term must gain, per unit of unlikeness
+# What capitals may lose in a phrase or a name. Only the context speaks against them, and a whole
+# phrase is seldom said by chance. In "see you next week" they lose 5 or more.
+_MAX_CAPITALS_COST = 3.5
 _TOKENS_AFTER = 2
 
 
@@ -23,24 +26,37 @@ def respell(
     """Put in the terms that the model prefers. `pieces` are the text of the lane's window."""
     tokens = lane.session.network.tokens
     heard = [tokens.decode(piece) for piece in pieces]
-    texts = list(heard)
-    # From the end, so that a change moves nothing that is still to be tried.
-    for match in sorted(vocabulary.matches(heard), key=lambda match: (-match.piece, -match.start)):
-        text = texts[match.piece]
-        changed = text[: match.start] + match.term + text[match.end :]
-        lead = "".join(texts[: match.piece]) + text[: match.start]
-        tail = text[match.end :] + "".join(texts[match.piece + 1 :])
-        scores = []
-        for words in (text[match.start : match.end], match.term):
-            scores.append(
-                (yield from _likelihood(lane, tokens, opening, match.term, lead, words, tail))
-            )
-        if scores[1] - scores[0] > _DOUBT * (1 - match.likeness):
-            texts[match.piece] = changed
+
+    def is_heard(match: TermMatch, earlier: Sequence[TermMatch]) -> Steps[bool]:
+        # The model copies a spelling that it has read, so it reads the earlier mentions mended.
+        text = heard[match.piece]
+        lead = "".join(_with_terms([*heard[: match.piece], text[: match.start]], earlier))
+        tail = text[match.end :] + "".join(heard[match.piece + 1 :])
+        as_heard = yield from _likelihood(
+            lane, tokens, opening, match.term, lead, match.heard, tail
+        )
+        as_term = yield from _likelihood(lane, tokens, opening, match.term, lead, match.term, tail)
+        return as_term - as_heard > _least_gain(match)
+
+    texts = _with_terms(heard, (yield from confirm(vocabulary.matches(heard), is_heard)))
     return [
         piece if text == before else tokens.encode(text)
         for piece, before, text in zip(pieces, heard, texts, strict=True)
     ]
+
+
+def _least_gain(match: TermMatch) -> float:
+    if match.differs_only_in_case and not match.may_be_ordinary:
+        return -_MAX_CAPITALS_COST
+    return _DOUBT * (1 - match.likeness)
+
+
+def _with_terms(pieces: Sequence[str], matches: Sequence[TermMatch]) -> list[str]:
+    texts = list(pieces)
+    for match in reversed(matches):  # so that a change moves nothing that is still to be made
+        text = texts[match.piece]
+        texts[match.piece] = text[: match.start] + match.term + text[match.end :]
+    return texts
 
 
 def _likelihood(
