@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import accumulate
 
 from wakeful.errors import ContextError, OptionError
 from wakeful.text.messages import checked_messages, checked_tools, plain
@@ -14,6 +15,14 @@ from wakeful.weights.codec import load_codec
 # that end there, so a control token with one inside it is only text.
 _CUT = "\ufdd0"
 _UNFINISHED = "\ufffd"
+_SLICE_CHARACTERS = 4096
+_MIN_SLICED_CHARACTERS = 1 << 16
+
+
+def _far_too_long(size: str, context: int) -> ContextError:
+    return ContextError(
+        f"the prompt has {size}, far more than the context length of {context:,} tokens can hold"
+    )
 
 
 class Tokenizer:
@@ -36,18 +45,34 @@ class Tokenizer:
     def encode_chat(
         self, messages: object, tools: object, variables: Mapping[str, object], context: int
     ) -> list[int]:
+        """What is far too long is refused before the slow steps, which hold the GIL."""
+        if isinstance(messages, list | tuple) and len(messages) > context:
+            raise _far_too_long(f"{len(messages):,} messages", context)
+        characters = 0
+
+        def counted_text(text: str) -> str:
+            nonlocal characters
+            characters += len(text)
+            if characters > 8 * context and characters > self._longest_token * context:
+                raise _far_too_long(f"at least {characters:,} characters", context)
+            return self._as_text(text)
+
         given = checked_messages(messages), checked_tools(tools), variables
-        prompt = self._template.render(*(plain(part, self._as_text) for part in given))
-        if len(prompt) > 8 * context and len(prompt) > self._longest_token * context:
-            raise ContextError(
-                f"the prompt has {len(prompt):,} characters, "
-                f"far more than the context length of {context:,} tokens can hold"
-            )
+        prompt = self._template.render(*(plain(part, counted_text) for part in given))
         try:
             prompt.encode()
         except UnicodeEncodeError as error:
             raise OptionError(f"the messages are not valid Unicode: {error.reason}") from error
-        pieces = (self._codec.encode(part, add_special_tokens=False) for part in prompt.split(_CUT))
+        if len(prompt) > max(2 * context, _MIN_SLICED_CHARACTERS):
+            # Cutting a text adds only a token or two, so the slices' counts are an estimate.
+            starts = range(0, len(prompt), _SLICE_CHARACTERS)
+            counts = (len(self._encode(prompt[at : at + _SLICE_CHARACTERS])) for at in starts)
+            if any(count > 2 * context for count in accumulate(counts)):
+                raise _far_too_long(f"{len(prompt):,} characters", context)
+        return self._encode(prompt)
+
+    def _encode(self, text: str) -> list[int]:
+        pieces = (self._codec.encode(part, add_special_tokens=False) for part in text.split(_CUT))
         return [token for piece in pieces for token in piece.ids]
 
     def decode(self, tokens: Iterable[int]) -> Iterator[str]:
