@@ -212,15 +212,20 @@ class _Daemon:
 
     def __init__(self):
         self.settings = SimpleNamespace(model="tiny")
-        self.passes = []
+        self.passes, self.workers = [], self
 
     async def speech_model(self, name):
         if name != self.settings.model:
             raise unknown_model(name, [])
         return self
 
-    async def in_thread(self, work, *arguments):
+    async def run(self, work, *arguments):
         self.hear_all()
+        return work(*arguments)
+
+    run_last = run
+
+    async def run_sized(self, _, work, *arguments):
         return work(*arguments)
 
     def from_threads(self, take):
@@ -233,7 +238,7 @@ class _Daemon:
         options = registry.parse_options(self.family.options, given)
         return SimpleNamespace(options=options, language=None, decoder=decoder)
 
-    def listen(self, options, rules, emit):
+    def listen(self, options, rules, emit, _):
         vad = SimpleNamespace(probabilities=lambda frames: np.abs(frames).max(axis=1) > 0.1)
         self.live = LiveSession(self, vad, self.request(options), rules, emit)
         self.live.catch_up = self.hear_all
@@ -254,16 +259,15 @@ class _Daemon:
 
 
 async def _converse(data):
-    daemon, socket = _Daemon(), SimpleNamespace(headers={}, query_params={})
-    session = RealtimeSession(daemon, socket)
+    daemon, events = _Daemon(), []
+    session = RealtimeSession(daemon, events.append)
     for start in range(0, min(len(data), 60), 3):
         choice, edit = data[start], data[start + 1 : start + 3]
         event = edited(_EVENTS[choice % len(_EVENTS)], edit if choice > 127 else b"")
-        await session.handle(data[start:].decode("latin-1") if choice == 255 else json.dumps(event))
+        await session.handle(data[start:] if choice == 255 else json.dumps(event).encode())
         if choice & 64:
             daemon.hear_all()
     daemon.hear_all()
-    events = [session._outbox.get_nowait() for _ in range(session._outbox.qsize())]
     json.dumps(events, allow_nan=False)
     assert not [e for e in events if "error" in e and e["error"]["type"] == "server_error"]
     committed, completed = (

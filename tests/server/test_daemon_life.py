@@ -263,7 +263,6 @@ def test_the_heavy_model_is_loaded_on_demand_released_and_replaced_if_it_dies(ca
         (child,) = daemon.process.children()
         assert daemon.metric("wakeful_heavy_loaded") == 1
         child.kill()
-        eventually(lambda: child.status() == "zombie" and child.num_threads() == 1)
         assert ask() == "Let me see."
         eventually(lambda: not daemon.process.children())
         eventually(lambda: daemon.metric("wakeful_heavy_loaded") == 0)

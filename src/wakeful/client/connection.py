@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -9,9 +10,12 @@ from typing import Any
 import httpx
 
 from wakeful import defaults
+from wakeful.client.keys import checked_key
 from wakeful.errors import AudioError, ContextError, OptionError, ServerError, WakefulError
 
 _CONNECT_SECONDS = 10
+PATIENCE_SECONDS = 1260.0  # for an answer to begin: its daemon and its model may each load for 600
+SILENCE_SECONDS = 60.0  # within an answer, which has a keep-alive every 15
 _ERRORS: dict[object, type[WakefulError]] = {
     "invalid_audio": AudioError,
     "context_length_exceeded": ContextError,
@@ -19,28 +23,36 @@ _ERRORS: dict[object, type[WakefulError]] = {
 }
 
 
+class NoAnswerError(ServerError):
+    """The daemon is not there, has gone or hangs, as against one that refuses."""
+
+
 def error_from(fields: dict[str, Any]) -> WakefulError:
     return _ERRORS.get(fields.get("code"), ServerError)(fields.get("message"))
 
 
 class Connection:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, patience_seconds: float = PATIENCE_SECONDS) -> None:
         """`address` is a URL, HOST:PORT, a port, or the path of a Unix socket."""
         address = address or str(defaults.PORT)
-        self.address = address = f"127.0.0.1:{address}" if address.isdigit() else address
+        address = f"127.0.0.1:{address}" if address.isdigit() else address
+        self.address = re.sub(r"^(\w+://)?[^/]*@", r"\1", address)  # for messages: no password
+        self._silence_seconds = min(patience_seconds, SILENCE_SECONDS)
         is_url = address.startswith(("http://", "https://"))
         has_port = address.rpartition(":")[2].isdigit() and "/" not in address
         path = address.removeprefix("unix://").removeprefix("unix:")
         self.socket_path = None if is_url or has_port else os.path.expanduser(path)  # noqa: PTH111
         url = address if is_url else f"http://{address if has_port else 'localhost'}"
         self.url = url.rstrip("/").removesuffix("/v1")
-        key = os.environ.get("WAKEFUL_API_KEY")
-        self.headers = {"Authorization": f"Bearer {key}"} if key else {}
+        key = None if self.socket_path else os.environ.get("WAKEFUL_API_KEY")
+        self.headers = {"Authorization": f"Bearer {checked_key(key)}"} if key else {}
         with self.reaching():
             self._client = httpx.Client(
                 base_url=self.url,
                 headers=self.headers,
-                timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
+                timeout=httpx.Timeout(
+                    self._silence_seconds, connect=_CONNECT_SECONDS, read=patience_seconds
+                ),
                 transport=httpx.HTTPTransport(
                     uds=self.socket_path,
                     verify=self.url.startswith("https"),  # loading certificates is slow
@@ -55,22 +67,25 @@ class Connection:
         try:
             yield
         except failures as error:
-            cause = str(error) or type(error).__name__
+            cause = str(error).replace(self.url, self.address) or type(error).__name__
             advice = "is `wakeful serve` running there?"
-            raise ServerError(f"no answer from {self.address} ({cause}); {advice}") from error
+            raise NoAnswerError(f"no answer from {self.address} ({cause}); {advice}") from error
 
     def post(self, path: str, **content: Any) -> httpx.Response:
         with self.reaching():
             request = self._client.build_request("POST", path, **content)
             response = self._client.send(request, stream=True)
+            request.extensions["timeout"]["read"] = self._silence_seconds  # for the body
             if response.is_success:
                 return response
             response.read()
+        raise self.refusal(response.status_code, response.content)
+
+    def refusal(self, status: int, body: bytes) -> WakefulError:
         try:
-            error = error_from(response.json()["error"])
+            return error_from(json.loads(body)["error"])
         except (ValueError, LookupError, TypeError, AttributeError):
-            error = ServerError(f"{self.address} answered with status {response.status_code}")
-        raise error
+            return ServerError(f"{self.address} answered with status {status}")
 
     def events(self, response: httpx.Response) -> Iterator[dict[str, Any]]:
         """Read a response's server-sent events, and then close it."""
@@ -83,4 +98,4 @@ class Connection:
                     if "error" in fields:
                         raise error_from(fields["error"])
                     yield fields
-        raise ServerError(f"{self.address} stopped before it had finished")
+        raise NoAnswerError(f"{self.address} stopped before it had finished")

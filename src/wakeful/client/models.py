@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import httpx
 
 from wakeful.client import wire
-from wakeful.client.connection import Connection
+from wakeful.client.connection import PATIENCE_SECONDS, Connection
 from wakeful.errors import AudioError
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
@@ -21,6 +21,11 @@ from wakeful.text.chat_model import Messages, Summary
 if TYPE_CHECKING:  # they need NumPy, which files and chat do without
     from wakeful.speech.live.phrases import TurnRules
     from wakeful.speech.speech_model import LiveTranscription
+
+
+def _as_json(value: object) -> bytes:
+    """In UTF-8, since escapes would triple other scripts. A lone surrogate alone is escaped."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
 
 
 class RemoteSpeechModel:
@@ -34,9 +39,9 @@ class RemoteSpeechModel:
         for source in sources:
             name = source if isinstance(source, str) else "standard input"
             try:
-                yield from self._events_of(source, options)
+                yield from self._events_of(source, name, options)
             except AudioError as error:
-                yield AudioError(str(error).replace("<stream>", name, 1))
+                yield AudioError(str(error).replace(wire.upload_name(name), name, 1))
 
     def listen(
         self, options: Mapping[str, object], rules: "TurnRules", emit: Callable[[LiveEvent], None]
@@ -47,8 +52,10 @@ class RemoteSpeechModel:
         asked |= {"model": self._model, "prompt": options.get("initial_prompt")}
         return RemoteLiveSession(self._connection, asked, rules, emit)
 
-    def _events_of(self, source: str | BinaryIO, options: Mapping[str, object]) -> Iterator[Event]:
-        form = {"model": self._model or wire.OPENAI_SPEECH_ALIAS, "options": json.dumps(options)}
+    def _events_of(
+        self, source: str | BinaryIO, name: str, options: Mapping[str, object]
+    ) -> Iterator[Event]:
+        form = {"model": self._model or wire.OPENAI_SPEECH_ALIAS, "options": _as_json(options)}
         with ExitStack() as resources:
             try:
                 if isinstance(source, str):
@@ -58,8 +65,10 @@ class RemoteSpeechModel:
                     shutil.copyfileobj(source, copy)
                     source = copy
             except OSError as error:
-                raise AudioError(f"cannot read <stream>: {error.strerror}") from error
-            files = {"file": ("audio", source)}
+                raise AudioError(
+                    f"cannot read {wire.upload_name(name)}: {error.strerror}"
+                ) from error
+            files = {"file": (f"audio{wire.suffix_of(name)}", source)}
             response = self._connection.post("/wakeful/transcribe", data=form, files=files)
         yield from wire.decode(self._connection.events(response))
 
@@ -88,10 +97,12 @@ class RemoteReply:
 
 
 class RemoteChatModel:
-    def __init__(self, address: str, model: str | None) -> None:
-        self._connection = Connection(address)
+    def __init__(
+        self, address: str, model: str | None, patience_seconds: float = PATIENCE_SECONDS
+    ) -> None:
+        self._connection = Connection(address, patience_seconds)
         self._model = model or "auto"
 
     def chat(self, messages: Messages, **options: object) -> RemoteReply:
-        body = json.dumps({"model": self._model, "messages": messages, "options": options})
+        body = _as_json({"model": self._model, "messages": messages, "options": options})
         return RemoteReply(self._connection, self._connection.post("/wakeful/chat", content=body))

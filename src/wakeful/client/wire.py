@@ -1,8 +1,9 @@
 """The events of the daemon's own routes, as JSON."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from wakeful.speech.events import Notice, Progress
@@ -12,12 +13,25 @@ from wakeful.text.chat_model import Summary
 OPENAI_SPEECH_ALIAS = "whisper-1"  # a daemon takes it to mean whichever speech model it holds
 
 
+def suffix_of(name: str) -> str:
+    """A file name's extension, which is all that identifies some headerless formats."""
+    found = re.search(r"\.[A-Za-z0-9]{1,8}\Z", name)
+    return found[0] if found else ""
+
+
+def upload_name(name: str) -> str:
+    """What the daemon's errors call an uploaded file."""
+    return f"<stream>{suffix_of(name)}"
+
+
 def _finite(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {n: 0.0 if isinstance(v, float) and not math.isfinite(v) else v for n, v in fields}
 
 
 def encode(event: Segment | Progress | Notice | Transcript | Summary) -> dict[str, Any]:
     """An event as JSON. A transcript goes without its segments, which have gone before it."""
+    if isinstance(event, Transcript):
+        event = replace(event, segments=())  # copying them all would take seconds
     fields = asdict(event, dict_factory=_finite)
     fields.pop("segments", None)
     return {"type": type(event).__name__.lower(), **fields}

@@ -23,7 +23,7 @@ from wakeful.server.guard import Guard
 from wakeful.server.openai.chat import complete_chat
 from wakeful.server.openai.errors import DONE, error_json, error_response
 from wakeful.server.openai.models import list_models
-from wakeful.server.openai.realtime import realtime
+from wakeful.server.openai.realtime_socket import realtime
 from wakeful.server.openai.transcriptions import transcribe
 from wakeful.server.refusals import RefusalError, refusal_for
 
@@ -57,7 +57,7 @@ class _Endpoint:
             refusal = RefusalError(503, "stopping", "the daemon is stopping")
         except Exception as error:
             refusal = refusal_for(error)
-        exchange.end_helpers()
+        exchange.release()
         status = _CLIENT_LEFT if exchange.has_left else refusal.status if refusal else 200
         self.daemon.metrics.requests.labels(self.path, status).inc()
         self.daemon.metrics.seconds.labels(self.path).observe(time.monotonic() - exchange.began)

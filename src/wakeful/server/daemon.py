@@ -1,20 +1,18 @@
 """The loaded models, as the event loop uses them. All their work is done on other threads."""
 
 import asyncio
+import gc
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, BinaryIO
-
-import numpy as np
 
 import wakeful.audio.media  # noqa: F401  (so that the first request need not load FFmpeg)
 from wakeful.api.local_chat import LocalChatModel
 from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.audio.source import SAMPLE_RATE, open_audio
-from wakeful.graph.structure import Floats
+from wakeful.audio.source import SAMPLE_RATE, Audio, open_audio
+from wakeful.errors import AudioError
 from wakeful.runtime.memory import give_back_freed_memory
 from wakeful.runtime.precedence import Precedence
 from wakeful.server import limits
@@ -23,13 +21,15 @@ from wakeful.server.metrics import Metrics
 from wakeful.server.refusals import RefusalError, unknown_model
 from wakeful.server.router import ChatEvent, ChatRequest, ModelRouter
 from wakeful.server.settings import DaemonSettings
+from wakeful.server.workers import Workers
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.text.chat_model import Summary
 
 _TIDY_SECONDS = 1  # after the last request came or went
-_MAX_COMMAND_BYTES = 256 << 10  # of a file that does not say how long it is
+_MAX_UNTIDY_SECONDS = 5  # however many more come
+_MAX_COMMAND_PREPARATION_SECONDS = 0.5  # of processor time
 
 
 class Daemon:
@@ -44,10 +44,12 @@ class Daemon:
         heavy = HeavyModel(settings.heavy_llm, settings) if settings.heavy_llm else None
         self.router = ModelRouter(self._precedence, settings.llm, heavy)
         self.metrics.heavy.set_function(lambda: bool(heavy and heavy.devices))
-        self._threads = ThreadPoolExecutor(settings.queue_size + limits.LIVE_SESSIONS)
+        self.workers = Workers(settings.queue_size, self._precedence)
+        self.held_bytes = 0  # of large requests, in memory
         self._in_flight = Counter[str]()
         self._exit_timer: asyncio.TimerHandle | None = None
         self._tidying: asyncio.TimerHandle | None = None
+        self._untidy_since = 0.0
 
     def load(self) -> None:
         given = self.settings
@@ -71,6 +73,8 @@ class Daemon:
             )
         if self.router.heavy:
             self.router.heavy.fetch()
+        gc.collect()
+        gc.freeze()  # so that later collections, which hold the GIL, are brief
 
     def models(self) -> list[dict[str, Any]]:
         given = self.settings
@@ -101,9 +105,21 @@ class Daemon:
         self.metrics.in_flight.labels(kind).set(self._in_flight[kind])
         self.restart_exit_timer()
         if kind != "other":
-            if self._tidying:
-                self._tidying.cancel()
-            self._tidying = self._loop.call_later(_TIDY_SECONDS, give_back_freed_memory)
+            self._tidy_soon()
+
+    def _tidy_soon(self) -> None:
+        if self._tidying:
+            self._tidying.cancel()
+            if self._loop.time() - self._untidy_since > _MAX_UNTIDY_SECONDS:
+                self._tidy()
+        if not self._tidying:
+            self._untidy_since = self._loop.time()
+        self._tidying = self._loop.call_later(_TIDY_SECONDS, self._tidy)
+
+    def _tidy(self) -> None:
+        self._tidying = None
+        gc.collect()  # a closed WebSocket's buffers are held in a reference cycle
+        self.workers.run(give_back_freed_memory)
 
     async def drain(self, seconds: float) -> None:
         """Wait for the requests under way, for at most so long."""
@@ -117,34 +133,35 @@ class Daemon:
         if self.settings.exit_after and not self._in_flight.total():
             self._exit_timer = self._loop.call_later(self.settings.exit_after, self._stop)
 
-    def in_thread(self, work: Callable[..., Any], *arguments: Any) -> "asyncio.Future[Any]":
-        return self._loop.run_in_executor(self._threads, work, *arguments)
-
-    def from_threads(self, take: Callable[[Any], None]) -> Callable[[Any], None]:
-        def give(item: Any) -> None:
-            with suppress(RuntimeError):  # the loop has ended
-                self._loop.call_soon_threadsafe(take, item)
-
-        return give
+    async def _wait_until_loaded(self) -> None:
+        try:
+            async with asyncio.timeout(limits.LOAD_SECONDS):
+                await self.loaded.wait()
+        except TimeoutError:
+            message = f"the models are still loading after {limits.LOAD_SECONDS:g} s"
+            raise RefusalError(503, "unavailable", message) from None
 
     async def speech_model(self, name: str) -> LocalSpeechModel:
         known = [self.settings.model] if self.settings.model else []
         if name not in known:
             raise unknown_model(name, known)
-        await self.loaded.wait()
+        await self._wait_until_loaded()
         assert self.transcriber
         return self.transcriber
 
     @asynccontextmanager
     async def transcribe(
-        self, model: str, source: BinaryIO | Floats, options: dict[str, Any]
+        self, model: str, source: BinaryIO, options: dict[str, Any]
     ) -> AsyncIterator[AsyncIterator[Segment | Progress | Notice | Transcript]]:
         """Start a transcription, if its options and the audio's header pass. Leaving cancels it."""
         transcriber = await self.speech_model(model)
-        request, is_command = await self.in_thread(_prepare, transcriber, source, options)
+        terms = options.get("vocabulary")
+        is_large = isinstance(terms, list) and len(terms) > limits.COMMAND_TERMS
+        run = self.workers.run_large if is_large else self.workers.run
+        request, is_command = await run(_prepare, transcriber, source, options)
         service = transcriber.services().urgent if is_command else transcriber.services().bulk
         queue = asyncio.Queue[Any]()
-        deliver = self.from_threads(queue.put_nowait)
+        deliver = self.workers.from_threads(queue.put_nowait)
         ticket = service.transcribe(source, request, deliver, limits.AUDIO_SECONDS)
         try:
             yield self._events(queue)
@@ -157,12 +174,14 @@ class Daemon:
         names = self.router.names
         if not names or request.model not in (*names, "auto"):
             raise unknown_model(request.model, names)
-        await self.loaded.wait()
+        await self._wait_until_loaded()
         queue = asyncio.Queue[Any]()
-        self.in_thread(self.router.answer, request, self.from_threads(queue.put_nowait))
+        deliver = self.workers.from_threads(queue.put_nowait)
+        answering = self.workers.run_reply(self.router.answer, request, deliver)
         try:
             yield self._events(queue)
         finally:
+            answering.cancel()  # if it is still waiting for a thread
             request.cancel()
 
     async def _events(self, queue: asyncio.Queue[Any]) -> AsyncIterator[Any]:
@@ -180,14 +199,28 @@ class Daemon:
 
 
 def _prepare(
-    transcriber: LocalSpeechModel, source: BinaryIO | Floats, options: dict[str, Any]
+    transcriber: LocalSpeechModel, source: BinaryIO, options: dict[str, Any]
 ) -> tuple[SpeechRequest, bool]:
-    """Check a request, and say whether its recording is short enough to be a command."""
+    """Check a request, and say whether it is little enough work to be a command."""
+    deadline = time.thread_time() + _MAX_COMMAND_PREPARATION_SECONDS
     request = transcriber.request(options)
-    if isinstance(source, np.ndarray):
-        return request, len(source) <= limits.COMMAND_SECONDS * SAMPLE_RATE
-    with open_audio(source, track=request.options.track, warn=lambda _: None) as audio:
-        seconds = audio.expected_seconds
-    is_small = source.seek(0, 2) <= _MAX_COMMAND_BYTES
+    given = request.options
+    with open_audio(
+        source, track=given.track, split_channels=given.split_channels, warn=lambda _: None
+    ) as audio:
+        is_command = len(given.vocabulary) <= limits.COMMAND_TERMS and _is_short(audio, deadline)
     source.seek(0)
-    return request, seconds <= limits.COMMAND_SECONDS if seconds else is_small
+    return request, is_command
+
+
+def _is_short(audio: Audio, deadline: float) -> bool:
+    """Decode the sound to see, since a header may state no length or too little."""
+    if (audio.expected_seconds or 0) > limits.COMMAND_SECONDS:
+        return False
+    samples = 0
+    with suppress(AudioError):  # the transcription gives what comes before it, and then reports it
+        for block in audio.blocks():
+            samples += block.size
+            if samples > limits.COMMAND_SECONDS * SAMPLE_RATE or time.thread_time() > deadline:
+                return False
+    return True

@@ -12,7 +12,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
-from wakeful.server.refusals import RefusalError, parse_object
+from wakeful.server.parsing import parse_object
+from wakeful.server.refusals import RefusalError
 
 _KEEP_ALIVE_SECONDS = 15
 _STREAM_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-store"}
@@ -31,12 +32,29 @@ class Exchange:
         self.began = time.monotonic()
         self.is_streaming = self.has_left = False
         self._receive, self._send, self._max_bytes = receive, send, max_bytes
-        self._bytes = 0
+        self._bytes = self._held_bytes = 0
         self._task = asyncio.current_task()
         self._helpers: list[asyncio.Task[None]] = []
 
     async def json(self) -> dict[str, Any]:
-        return parse_object(await self.request.body())
+        body = bytearray()
+        async for chunk in self.request.stream():
+            self.hold(len(body) + len(chunk))
+            body += chunk
+        return await self.daemon.workers.run_sized(len(body), parse_object, body)
+
+    @property
+    def body_bytes(self) -> int:
+        return self._bytes
+
+    def hold(self, size: int) -> None:
+        """Say how many of the request's bytes are in memory. A large one may be refused."""
+        others = self.daemon.held_bytes - self._held_bytes
+        counted = max(0, size - limits.SMALL_REQUEST_BYTES)
+        if counted > self._held_bytes and others > limits.HELD_BYTES:
+            message = "the daemon is full of large requests; try again shortly"
+            raise RefusalError(429, "queue_full", message)
+        self.daemon.held_bytes, self._held_bytes = others + counted, counted
 
     async def start_stream(self, headers: dict[str, str] | None = None) -> None:
         listed = Headers((headers or {}) | _STREAM_HEADERS).raw
@@ -50,7 +68,8 @@ class Exchange:
     async def end_stream(self, data: str) -> None:
         await self._write(f"data: {data}\n\n", is_last=True)
 
-    def end_helpers(self) -> None:
+    def release(self) -> None:
+        self.hold(0)
         for helper in self._helpers:
             helper.cancel()
 

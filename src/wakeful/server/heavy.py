@@ -5,26 +5,24 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from wakeful.backends.devices import check_name
+from wakeful.client.connection import NoAnswerError
 from wakeful.client.models import RemoteChatModel
 from wakeful.errors import ServerError
 from wakeful.models import language
 from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import Description
+from wakeful.server import limits
 from wakeful.server.settings import DaemonSettings
 from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import locate
 
-
-def _end(process: "subprocess.Popen[str]") -> None:
-    process.kill()
-    with suppress(subprocess.TimeoutExpired, OSError):
-        process.communicate(timeout=10)
+_EXIT_SECONDS = 10
 
 
 def _describe(folder: Path) -> Description:
@@ -32,57 +30,27 @@ def _describe(folder: Path) -> Description:
     return language.describe(ModelConfig(read_json(path), str(path)))
 
 
-class HeavyModel:
-    def __init__(self, name: str, settings: DaemonSettings) -> None:
-        check_name(settings.heavy_device)
-        self.name, self._settings = name, settings
-        self.devices: list[str] = []  # none while it is released
-        self._lock = threading.Lock()
-        self._resources = ExitStack()
-        self._process: subprocess.Popen[str] | None = None
-        self._timer: threading.Timer | None = None
-        self._users = 0
+def _timer(seconds: float, action: Callable[..., None], *arguments: object) -> threading.Timer:
+    timer = threading.Timer(seconds, action, arguments)
+    timer.daemon = True
+    timer.start()
+    return timer
 
-    def fetch(self) -> None:
-        """Download and check the model, so that no request waits for that or finds a fault."""
-        self._folder = locate(self.name, {}, self._settings.model_dir, _describe).absolute()
-        Checkpoint(self._folder).require(_describe(self._folder).graph.tensors)
 
-    @contextmanager
-    def in_use(self) -> Iterator[RemoteChatModel]:
-        with self._lock:
-            if self._timer:
-                self._timer.cancel()
-            if not self._process or self._process.poll() is not None:
-                self._start()
-            self._users += 1
-        try:
-            yield self._model
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._timer = threading.Timer(self._settings.heavy_idle, self._release_if_idle)
-                    self._timer.daemon = True
-                    self._timer.start()
+class _Child:
+    """One process, and a thread that sleeps until it has loaded, and then until it has ended."""
 
-    def release(self) -> None:
-        self._resources.close()
-        self._process, self.devices = None, []
-
-    def _release_if_idle(self) -> None:
-        with self._lock:
-            if not self._users and self._timer is threading.current_thread():
-                self.release()
-
-    def _start(self) -> None:
-        self.release()
-        ours = self._settings
-        folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="wakeful-"))
+    def __init__(self, model: Path, ours: DaemonSettings, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._folder = tempfile.TemporaryDirectory(prefix="wakeful-", ignore_cleanup_errors=True)
+        self._socket = Path(self._folder.name, "heavy.sock")
+        self.model = RemoteChatModel(str(self._socket), None, limits.HEAVY_SILENCE_SECONDS)
+        self.devices: list[str] = []  # none until it has loaded
+        self.failure: str | None = None  # why it has ended
         own = DaemonSettings(
             port=None,
-            socket=str(Path(folder, "heavy.sock")),
-            llm=str(self._folder),
+            socket=str(self._socket),
+            llm=str(model),
             device=ours.heavy_device,
             llm_precision=ours.heavy_precision,
             threads=ours.threads,
@@ -91,19 +59,114 @@ class HeavyModel:
         # With -P, nothing is imported from the working folder.
         command = [sys.executable, "-P", "-m", "wakeful.server.child", json.dumps(asdict(own))]
         # It ends when its input does, so it cannot outlive this process.
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )
-        self._resources.callback(_end, process)
-        assert process.stdout and own.socket
-        outcome = json.loads(process.stdout.readline() or "{}")
-        if "devices" not in outcome:
-            self.release()
-            cause = outcome.get("error", "its process died")
-            raise ServerError(f"{self.name} did not load: {cause}")
-        self._process, self.devices = process, outcome["devices"]
-        self._model = RemoteChatModel(own.socket, model=None)
+        self._watcher = threading.Thread(target=self._watch, name="heavy-watcher", daemon=True)
+        self._watcher.start()
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it has ended, or has lost its socket to a cleaner of temporary files."""
+        return bool(self.failure or (self.devices and not self._socket.exists()))
+
+    def kill(self, cause: str) -> None:
+        self.failure = self.failure or cause
+        self._process.kill()
+        self._on_change()
+
+    def wait_for_exit(self) -> None:
+        self._watcher.join(_EXIT_SECONDS)
+
+    def _watch(self) -> None:
+        with self._folder, self._process as process:
+            assert process.stdout
+            seconds = limits.LOAD_SECONDS
+            deadline = _timer(seconds, self.kill, f"it took over {seconds:g} s")
+            outcome = {}
+            with suppress(ValueError):  # it died before it had written a whole line
+                outcome = json.loads(process.stdout.readline())
+            deadline.cancel()
+            if "devices" in outcome:
+                self.devices = outcome["devices"]
+                self._on_change()
+                process.wait()
+            self.kill(outcome.get("error", "its process died"))
+
+
+class HeavyModel:
+    def __init__(self, name: str, settings: DaemonSettings) -> None:
+        check_name(settings.heavy_device)
+        self.name, self._settings = name, settings
+        self._changed = threading.Condition()  # nothing slow is done under its lock
+        self._child: _Child | None = None
+        self._idle_timer: threading.Timer | None = None
+        self._users = 0
+
+    @property
+    def devices(self) -> list[str]:
+        """None unless it can answer now."""
+        child = self._child
+        return child.devices if child and not child.is_lost else []
+
+    def fetch(self) -> None:
+        """Download and check the model, so that no request waits for that or finds a fault."""
+        self._folder = locate(self.name, {}, self._settings.model_dir, _describe).absolute()
+        Checkpoint(self._folder).require(_describe(self._folder).graph.tensors)
+
+    @contextmanager
+    def in_use(self, on_wait: Callable[[Callable[[], None]], None]) -> Iterator[RemoteChatModel]:
+        """Wait for the model, which is started if it is not running, or is no longer.
+
+        `on_wait` is given a function that gives the wait up.
+        """
+        given_up = threading.Event()
+
+        def give_up() -> None:
+            given_up.set()
+            self._notify()
+
+        on_wait(give_up)
+        with self._changed:
+            if not self._child or self._child.is_lost:
+                if self._child:
+                    self._child.kill("its socket was removed")
+                self._child = _Child(self._folder, self._settings, self._notify)
+            child = self._child
+            if self._idle_timer:
+                self._idle_timer.cancel()
+            self._users += 1
+        try:
+            with self._changed:  # the child's own deadline bounds this wait
+                self._changed.wait_for(lambda: child.devices or child.failure or given_up.is_set())
+            if given_up.is_set() or not child.devices:
+                raise ServerError(f"{self.name} did not load: {child.failure or 'nobody waits'}")
+            yield child.model
+        except NoAnswerError as error:
+            if given_up.is_set():
+                raise
+            child.kill("its process stopped answering")
+            message = f"{self.name} failed: {child.failure}; the next request starts it again"
+            raise NoAnswerError(message) from error
+        finally:
+            self._leave()
+
+    def release(self) -> None:
+        if child := self._child:
+            child.kill("it was released")
+            child.wait_for_exit()
+
+    def _notify(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
+    def _leave(self) -> None:
+        with self._changed:
+            self._users -= 1
+            if not self._users:
+                self._idle_timer = _timer(self._settings.heavy_idle, self._release_if_idle)
+
+    def _release_if_idle(self) -> None:
+        with self._changed:
+            if self._child and not self._users and self._idle_timer is threading.current_thread():
+                self._child.kill("it was released")

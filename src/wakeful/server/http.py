@@ -9,6 +9,8 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 
 from wakeful.server import limits
 from wakeful.server.openai.errors import error_json
@@ -54,15 +56,56 @@ class _Connection(H11Protocol):
             self.transport.abort()
 
 
+class _WebSocket(WebSocketsSansIOProtocol):
+    _deadline: asyncio.TimerHandle | None = None
+    _fragments = 0  # of the message that is arriving
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        transport.set_write_buffer_limits(0)  # so that any byte left unsent starts the deadline
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        # uvicorn answers every ping, and keeps every fragment, whatever they come to.
+        is_unread = self.transport.get_write_buffer_size() > limits.UNSENT_BYTES
+        if is_unread or self._fragments > limits.FRAME_FRAGMENTS:
+            self.transport.abort()
+
+    def handle_cont(self, event: Frame) -> None:
+        self._fragments = 0 if event.fin else self._fragments + 1
+        super().handle_cont(event)
+
+    def keepalive_timeout(self) -> None:
+        if self.read_paused:  # the answer may be among what we have not read
+            self.pong_timer = self.loop.call_later(limits.STALL_SECONDS, self.keepalive_timeout)
+        else:
+            super().keepalive_timeout()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._deadline = self.loop.call_later(limits.STALL_SECONDS, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._deadline:
+            self._deadline.cancel()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self._deadline:
+            self._deadline.cancel()
+
+
 class HttpServer(uvicorn.Server):
     def __init__(self, app: ASGIApp, stopping: asyncio.Event) -> None:
         config = uvicorn.Config(
             app,
             http=_Connection,
-            ws="websockets-sansio",
+            ws=_WebSocket,
             ws_max_size=limits.FRAME_BYTES,
             ws_per_message_deflate=False,
-            ws_ping_timeout=2 * limits.STALL_SECONDS,
+            ws_ping_interval=limits.STALL_SECONDS / 3,
+            ws_ping_timeout=limits.STALL_SECONDS * 2 / 3,
             lifespan="off",
             interface="asgi3",
             log_config=None,

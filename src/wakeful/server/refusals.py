@@ -1,6 +1,5 @@
 """Any failure as a refusal that each protocol can word, and checks of what clients send."""
 
-import json
 import logging
 import traceback
 from typing import Any
@@ -8,14 +7,15 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from wakeful.errors import AudioError, ContextError, OptionError, WakefulError
-from wakeful.server import limits
 
 logger = logging.getLogger(__name__)
+
+_MAX_MESSAGE_CHARACTERS = 1000  # it may quote what the client sent
 
 
 class RefusalError(Exception):
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
-        super().__init__(message)
+        super().__init__(message[:_MAX_MESSAGE_CHARACTERS])
         self.status, self.code, self.param = status, code, param
 
 
@@ -29,6 +29,13 @@ def unknown_model(name: str, known: list[str]) -> RefusalError:
 
 
 def refusal_for(error: BaseException) -> RefusalError:
+    """Word an error, and drop its traceback, which holds the request in a reference cycle."""
+    refusal = _worded(error)
+    error.__traceback__ = error.__context__ = error.__cause__ = None
+    return refusal
+
+
+def _worded(error: BaseException) -> RefusalError:
     match error:
         case RefusalError():
             return error
@@ -49,29 +56,6 @@ def refusal_for(error: BaseException) -> RefusalError:
     place = "".join(traceback.format_tb(error.__traceback__))
     logger.error("%s at\n%s", type(error).__name__, place)
     return RefusalError(500, "internal_error", "the daemon failed; its log says where")
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a number")
-
-
-def parse_object(text: str | bytes) -> dict[str, Any]:
-    too_deep = invalid(None, f"the JSON is nested more than {limits.JSON_DEPTH} deep")
-    try:
-        parsed = json.loads(text, parse_constant=_refuse_constant)
-    except RecursionError:
-        raise too_deep from None
-    except ValueError as error:
-        raise invalid(None, f"the JSON is malformed: {error}") from None
-    if not isinstance(parsed, dict):
-        raise invalid(None, "the JSON must be an object")
-    level: list[Any] = [parsed]
-    for _ in range(limits.JSON_DEPTH):
-        members = (m for held in level for m in (held.values() if isinstance(held, dict) else held))
-        level = [member for member in members if isinstance(member, dict | list)]
-        if not level:
-            return parsed
-    raise too_deep
 
 
 _NOUNS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}

@@ -1,15 +1,16 @@
 """A chat request, and which of the two language models answers it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wakeful.api.local_chat import LocalChatModel
+from wakeful.client.connection import NoAnswerError
 from wakeful.errors import OptionError
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.server.heavy import HeavyModel
-from wakeful.text.chat_model import ChatModel, Summary
+from wakeful.text.chat_model import ChatModel, ChatReply, Summary
 from wakeful.text.messages import checked_messages
 
 _MAX_SMALL_PROMPT_TOKENS = 1000
@@ -21,18 +22,18 @@ class ChatRequest:
     model: str
     messages: Any  # as the client sent them; the model checks them
     options: dict[str, Any]
-    _cancel_work: Callable[[], None] | None = None
-    _is_cancelled: bool = False
+    is_cancelled: bool = False
+    _cancellers: list[Callable[[], None]] = field(default_factory=list)
 
     def cancel(self) -> None:
-        self._is_cancelled = True
-        if self._cancel_work:
-            self._cancel_work()
+        self.is_cancelled = True
+        for cancel_work in self._cancellers:
+            cancel_work()
 
     def on_cancel(self, cancel_work: Callable[[], None]) -> None:
         """Say how to end the work that is now under way."""
-        self._cancel_work = cancel_work
-        if self._is_cancelled:
+        self._cancellers.append(cancel_work)
+        if self.is_cancelled:
             cancel_work()
 
 
@@ -57,10 +58,8 @@ class ModelRouter:
     ) -> None:
         try:
             choice = self._choose(request)
-            with (
-                self._using(choice.model) as model,
-                closing(model.chat(request.messages, **request.options)) as reply,
-            ):
+            with ExitStack() as resources:
+                reply = self._start(request, choice.model, resources)
                 request.on_cancel(reply.cancel)
                 deliver(choice)
                 for piece in reply:
@@ -69,15 +68,26 @@ class ModelRouter:
         except Exception as error:
             deliver(error)
 
+    def _start(self, request: ChatRequest, name: str, resources: ExitStack) -> ChatReply:
+        try:
+            return resources.enter_context(self._reply(request, name))
+        except NoAnswerError:  # the heavy model's process had only just died, or it hung
+            if request.is_cancelled:
+                raise
+        return resources.enter_context(self._reply(request, name))
+
     @contextmanager
-    def _using(self, name: str) -> Iterator[ChatModel]:
-        if self.heavy and name != self._small_name:
-            with self.heavy.in_use() as model:
-                yield model
-        else:
-            assert self.small
-            with self._precedence.holding(Rank.REPLY):
-                yield self.small
+    def _reply(self, request: ChatRequest, name: str) -> Iterator[ChatReply]:
+        with ExitStack() as resources:
+            model: ChatModel
+            if self.heavy and name != self._small_name:
+                model = resources.enter_context(self.heavy.in_use(request.on_cancel))
+            else:
+                assert self.small
+                model = self.small
+                resources.enter_context(self._precedence.holding(Rank.REPLY))
+            with closing(model.chat(request.messages, **request.options)) as reply:
+                yield reply
 
     def _choose(self, request: ChatRequest) -> Choice:
         if request.model != "auto":

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import signal
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
+from wakeful.runtime.memory import keep_large_blocks_off_the_heaps
 from wakeful.server import limits
 from wakeful.server.app import make_app
 from wakeful.server.daemon import Daemon
@@ -19,11 +21,17 @@ from wakeful.server.wyoming.stt import serve_client
 
 logger = logging.getLogger(__name__)
 
+# A command takes the GIL back hundreds of times. Beside a thread that is busy in Python, each would
+# wait for the default 5 ms. Nothing is timed unless a thread is waiting.
+_SWITCH_SECONDS = 0.0001
+
 
 def serve(settings: DaemonSettings, on_loaded: Callable[[Daemon], None] = lambda _: None) -> None:
     """Serve until SIGTERM or Ctrl-C. Threads may still be at work, so then end the process."""
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes requests
     warnings.filterwarnings("ignore", "the reply ends here")  # the client is told so
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    keep_large_blocks_off_the_heaps()
     with ExitStack() as resources:
         listeners = open_listeners(settings, resources)
         names = (describe(sock, scheme) for scheme in listeners for sock in listeners[scheme])
@@ -46,7 +54,7 @@ async def _serve(
 
     async def load() -> None:
         try:
-            await daemon.in_thread(daemon.load)
+            await daemon.workers.run(daemon.load)
         except Exception:
             stopping.set()
             raise
@@ -60,7 +68,10 @@ async def _serve(
 
     server = HttpServer(make_app(daemon), stopping)
     handler = partial(serve_client, daemon)
-    wyoming = [await asyncio.start_server(handler, sock=sock) for sock in listeners["wyoming"]]
+    wyoming = [
+        await asyncio.start_server(handler, sock=sock, limit=limits.WYOMING_DATA_BYTES)
+        for sock in listeners["wyoming"]
+    ]
     notify("STATUS=Loading the models")
     loading = asyncio.create_task(load())
     serving = asyncio.create_task(server.serve(listeners["http"]))

@@ -1,9 +1,10 @@
 """How a daemon is to run. `wakeful serve --help` describes each field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wakeful import defaults
 from wakeful.arguments import number
+from wakeful.client.keys import checked_key
 from wakeful.errors import OptionError
 
 
@@ -14,7 +15,7 @@ class DaemonSettings:
     socket: str | None = None
     wyoming_port: int | None = None
     wyoming_host: str = "127.0.0.1"
-    api_key: str | None = None
+    api_key: str | None = field(default=None, repr=False)
     model: str | None = None
     llm: str | None = None
     heavy_llm: str | None = None
@@ -41,5 +42,5 @@ class DaemonSettings:
             raise OptionError("there is nothing to serve: give --model or --llm")
         if self.wyoming_port is not None and not self.model:
             raise OptionError("Wyoming needs a speech model")
-        if self.api_key is not None and not (self.api_key.isascii() and self.api_key.strip()):
-            raise OptionError("the API key must be ASCII, and not empty")
+        if self.api_key is not None:
+            object.__setattr__(self, "api_key", checked_key(self.api_key))

@@ -13,6 +13,7 @@ from wakeful.server.systemd import passed_sockets
 from wakeful.weights.packed import cache_folder
 
 _BACKLOG = 512
+_PROBE_SECONDS = 5
 
 Listeners = dict[str, list[socket.socket]]  # by scheme: http or wyoming
 
@@ -56,6 +57,7 @@ def _unix(path: Path, resources: ExitStack) -> socket.socket:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and stat.S_ISSOCK(path.stat().st_mode):
             with socket.socket(socket.AF_UNIX) as probe:
+                probe.settimeout(_PROBE_SECONDS)
                 try:
                     probe.connect(str(path))
                 except ConnectionRefusedError:  # left by a daemon that was killed

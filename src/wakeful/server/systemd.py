@@ -7,6 +7,7 @@ from contextlib import suppress
 from wakeful.errors import ServerError
 
 _FIRST_DESCRIPTOR = 3
+_NOTIFY_SECONDS = 5
 
 
 def passed_sockets() -> list[tuple[str, socket.socket]]:
@@ -31,4 +32,5 @@ class Notifier:
     def __call__(self, *assignments: str) -> None:
         if self._address:
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+                sender.settimeout(_NOTIFY_SECONDS)
                 sender.sendto("\n".join(assignments).encode(), self._address)

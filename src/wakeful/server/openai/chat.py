@@ -9,7 +9,8 @@ from typing import Any
 from starlette.responses import Response
 
 from wakeful.server.exchange import Exchange, json_response
-from wakeful.server.refusals import invalid, member
+from wakeful.server.parsing import check_value_count, parse_json
+from wakeful.server.refusals import RefusalError, invalid, member
 from wakeful.server.router import ChatRequest, Choice
 from wakeful.text.chat_model import SAMPLING, Summary
 from wakeful.text.tool_calls import ToolCall, ToolCallReader
@@ -42,11 +43,19 @@ def _message(message: object) -> dict[str, Any]:
         raise invalid("messages", f"a message needs one of the roles {', '.join(_ROLES)}")
     message = {name: value for name, value in message.items() if value is not None}
     for call in member(message, "tool_calls", list):
-        function = _function(call)
-        member(function, "name", str, is_required=True)
-        with suppress(ValueError, RecursionError):
-            function["arguments"] = json.loads(member(function, "arguments", str) or "{}")
+        member(_function(call), "name", str, is_required=True)
     return message | {"role": "system" if message["role"] == "developer" else message["role"]}
+
+
+def _parse_arguments(messages: list[dict[str, Any]]) -> None:
+    """Templates expect a call's arguments as an object. Text that is not JSON stays text."""
+    calls = (call for message in messages for call in message.get("tool_calls", ()))
+    functions = list(map(_function, calls))
+    texts = [member(function, "arguments", str) or "{}" for function in functions]
+    check_value_count(*texts)
+    for function, text in zip(functions, texts, strict=True):
+        with suppress(RefusalError):
+            function["arguments"] = parse_json(text)
 
 
 def _request(body: dict[str, Any]) -> tuple[ChatRequest, list[str]]:
@@ -64,6 +73,7 @@ def _request(body: dict[str, Any]) -> tuple[ChatRequest, list[str]]:
     functions = list(map(_function, tools))
     options |= {"tools": tools, "template_variables": member(body, "chat_template_kwargs", dict)}
     messages = list(map(_message, member(body, "messages", list, is_required=True)))
+    _parse_arguments(messages)
     request = ChatRequest(member(body, "model", str, is_required=True), messages, options)
     return request, [member(function, "name", str, is_required=True) for function in functions]
 
@@ -88,7 +98,7 @@ def choice_header(choice: Choice) -> dict[str, str]:
 async def complete_chat(exchange: Exchange) -> Response | None:
     body = await exchange.json()
     is_streamed = member(body, "stream", bool)
-    request, tools = _request(body)
+    request, tools = await exchange.daemon.workers.run_sized(exchange.body_bytes, _request, body)
     wants_usage = member(member(body, "stream_options", dict), "include_usage", bool)
     head: dict[str, Any] = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
     reader = ToolCallReader(tools)

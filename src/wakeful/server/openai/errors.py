@@ -13,8 +13,7 @@ def error_fields(refusal: RefusalError) -> dict[str, str | None]:
     kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
     if refusal.status == 429:
         kind = "rate_limit_error"
-    message = str(refusal)[:1000]
-    return {"message": message, "type": kind, "param": refusal.param, "code": refusal.code}
+    return {"message": str(refusal), "type": kind, "param": refusal.param, "code": refusal.code}
 
 
 def error_json(refusal: RefusalError) -> str:

@@ -10,12 +10,14 @@ from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.refusals import unknown_model
 
 _SPEECH_ALIASES = re.compile(f"{OPENAI_SPEECH_ALIAS}|gpt-.*(transcribe|whisper).*")
+_MAX_ALIAS_CHARACTERS = 200  # the pattern's time is quadratic
 
 
 def resolve_alias(daemon: Daemon, name: str) -> str:
     """The daemon's own name for the speech model that a client has asked for."""
     own = daemon.settings.model
-    return own if own and _SPEECH_ALIASES.fullmatch(name) else name
+    is_alias = len(name) <= _MAX_ALIAS_CHARACTERS and _SPEECH_ALIASES.fullmatch(name)
+    return own if own and is_alias else name
 
 
 async def list_models(exchange: Exchange) -> Response:

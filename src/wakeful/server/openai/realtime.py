@@ -1,21 +1,20 @@
-"""OpenAI's Realtime transcription, over a WebSocket."""
+"""OpenAI's Realtime transcription: what each event of a session does."""
 
 import asyncio
-import base64
-import json
+import binascii
+import time
 import uuid
-from contextlib import suppress
-from typing import Any, cast
-
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from collections.abc import Callable
+from typing import Any
 
 from wakeful.audio.pcm import Pcm
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
-from wakeful.server.openai.errors import error_fields, error_response
+from wakeful.server.openai.errors import error_fields
 from wakeful.server.openai.models import resolve_alias
 from wakeful.server.openai.realtime_settings import RealtimeSettings
-from wakeful.server.refusals import RefusalError, invalid, member, parse_object, refusal_for
+from wakeful.server.parsing import parse_object
+from wakeful.server.refusals import RefusalError, invalid, member, refusal_for
 from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
 from wakeful.speech.live.session import IDLE_SECONDS, LiveSession
 
@@ -25,53 +24,71 @@ _MAX_ON_LOOP_SECONDS = 1  # more audio than this at once is dealt with on a thre
 _MAX_FEED_SECONDS = 10
 
 
-async def realtime(daemon: Daemon, socket: WebSocket) -> None:
+def _event_id(event: dict[str, Any]) -> str | None:
+    """The client's name for an event, which an error quotes."""
+    given = event.get("event_id")
+    if not isinstance(given, str):
+        return None
+    if len(given) > limits.EVENT_ID_CHARACTERS:
+        raise invalid("event_id", f"event_id is over {limits.EVENT_ID_CHARACTERS} characters")
+    return given
+
+
+def _take_audio(event: dict[str, Any]) -> bytes:
+    """Decode an event's audio, and remove its text, which may be large."""
+    member(event, "audio", str, is_required=True)
     try:
-        with daemon.admitted("live"):
-            await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
-            with suppress(WebSocketDisconnect, asyncio.CancelledError):
-                await RealtimeSession(daemon, socket).run()
-    except RefusalError as refusal:
-        await socket.send_denial_response(error_response(refusal))
+        return binascii.a2b_base64(event.pop("audio"), strict_mode=True)
+    except ValueError:
+        raise invalid("audio", "the audio is not base64") from None
+
+
+class _Lead:
+    """How far a client's sound has run ahead of the clock. Far ahead, it is a file and not live."""
+
+    def __init__(self) -> None:
+        self._seconds, self._since = 0.0, time.monotonic()
+
+    def add(self, seconds: float) -> None:
+        # It is capped, and drains at twice the clock's pace, so a client that slows is live again.
+        now = time.monotonic()
+        left = max(0, self._seconds - 2 * (now - self._since))
+        self._seconds, self._since = min(left + seconds, 2 * limits.COMMAND_SECONDS), now
+
+    def is_live(self) -> bool:
+        return self._seconds <= limits.COMMAND_SECONDS
 
 
 class RealtimeSession:
-    def __init__(self, daemon: Daemon, socket: WebSocket) -> None:
-        self._daemon, self._socket = daemon, socket
+    def __init__(
+        self,
+        daemon: Daemon,
+        post: Callable[[dict[str, Any]], None],
+        is_beta: bool = False,
+        shows_tentative: bool = False,
+    ) -> None:
+        self._daemon, self._workers, self._send = daemon, daemon.workers, post
         self._id = uuid.uuid4().hex[:16]
-        is_beta = "realtime=v1" in socket.headers.get("openai-beta", "")
         self._settings = RealtimeSettings(is_beta=is_beta)
-        self._shows_tentative = socket.query_params.get("tentative") == "true"
+        self._shows_tentative = shows_tentative
+        self._lead = _Lead()
         self._pcm = Pcm(self._settings.encoding, self._settings.rate)
         self._live: LiveSession | None = None
+        self._options: dict[str, Any] = {}  # those that the live session has
         self._unfed = b""
-        self._outbox = asyncio.Queue[dict[str, Any]]()
         self._seconds = self._committed_until = 0.0  # of all the audio
         self._previous: str | None = None
         self._lengths: dict[int, float] = {}  # of the turns that are committed and not complete
         self._held: dict[int, str] = {}  # text that waits for its turn to be committed
+        self._describe("created")
 
-    async def run(self) -> None:
-        sender = asyncio.create_task(self._send_all())
-        try:
-            self._describe("created")
-            while (message := await self._socket.receive())["type"] == "websocket.receive":
-                if self._outbox.qsize() > limits.UNSENT_EVENTS:
-                    return await self._socket.close(1008, "events are not being read")
-                await self.handle(message.get("text"))
-        finally:
-            sender.cancel()
-            if self._live:
-                self._live.close()
-            self._daemon.metrics.audio.inc(self._seconds)
-
-    async def _send_all(self) -> None:
-        with suppress(WebSocketDisconnect, RuntimeError):
-            while True:
-                await self._socket.send_text(json.dumps(await self._outbox.get()))
+    def close(self) -> None:
+        if self._live:
+            self._live.close()
+        self._daemon.metrics.audio.inc(self._seconds)
 
     def _post(self, kind: str, **fields: Any) -> None:
-        self._outbox.put_nowait({"type": kind, "event_id": f"event_{uuid.uuid4().hex}", **fields})
+        self._send({"type": kind, "event_id": f"event_{uuid.uuid4().hex}", **fields})
 
     def _post_error(self, error: Exception, event_id: str | None) -> None:
         self._post("error", error=error_fields(refusal_for(error)) | {"event_id": event_id})
@@ -81,16 +98,18 @@ class RealtimeSession:
         noun = "transcription_session" if self._settings.is_beta else "session"
         self._post(f"{noun}.{verb}", session=session | self._settings.described())
 
-    async def handle(self, text: str | None) -> None:
+    async def handle(self, message: bytes) -> None:
         """Act on a client's event. A fault gets an error event, and the session goes on."""
-        event: dict[str, Any] = {}
+        event_id = None
         try:
-            if text is None:
+            if not (size := len(message)):
                 raise invalid(None, "events are JSON text, with their audio in base64")
-            event = parse_object(text)
+            event = await self._workers.run_sized(size, parse_object, message)
+            del message  # it may be large
+            event_id = _event_id(event)
             match event.get("type"):
                 case "input_audio_buffer.append":
-                    await self._append(member(event, "audio", str, is_required=True))
+                    await self._append(await self._workers.run_sized(size, _take_audio, event))
                 case "input_audio_buffer.commit":
                     await self._commit()
                 case "input_audio_buffer.clear":
@@ -102,8 +121,7 @@ class RealtimeSession:
                 case _:
                     raise invalid("type", "the event's type is unknown in a transcription session")
         except Exception as error:
-            own = event.get("event_id") if isinstance(event.get("event_id"), str) else None
-            self._post_error(error, event_id=own)
+            self._post_error(error, event_id)
 
     async def _apply(self, settings: RealtimeSettings) -> LiveSession:
         """Put all of the settings into force, or none if one is refused."""
@@ -114,23 +132,21 @@ class RealtimeSession:
         pcm = self._pcm if is_same else Pcm(settings.encoding, settings.rate)
         options = settings.options(hasattr(transcriber.family.options, "initial_prompt"))
         if live := self._live:
-            live.request = await self._daemon.in_thread(transcriber.request, options)
+            if options != self._options:
+                live.request = await self._workers.run(transcriber.request, options)
             live.rules = settings.rules
         else:
-            given = options, settings.rules, self._daemon.from_threads(self._post_live_event)
-            live = cast(LiveSession, await self._daemon.in_thread(transcriber.listen, *given))
+            emit = self._workers.from_threads(self._post_live_event)
+            given = options, settings.rules, emit, self._lead.is_live
+            live = await self._workers.run(transcriber.listen, *given)
         live.gives_early_words = self._shows_tentative or bool(settings.transcription.get("delay"))
-        self._live, self._settings, self._pcm = live, settings, pcm
+        self._live, self._settings, self._options, self._pcm = live, settings, options, pcm
         return live
 
     async def _session(self) -> LiveSession:
         return self._live or await self._apply(self._settings)
 
-    async def _append(self, audio: str) -> None:
-        try:
-            data = base64.b64decode(audio, validate=True)
-        except ValueError:
-            raise invalid("audio", "the audio is not base64") from None
+    async def _append(self, data: bytes) -> None:
         live = await self._session()
         self._unfed += data
         if live.is_in_turn or len(self._unfed) >= IDLE_SECONDS * self._pcm.bytes_per_second:
@@ -142,12 +158,18 @@ class RealtimeSession:
         for start in range(0, len(data), _MAX_FEED_SECONDS * rate):
             part = data[start : start + _MAX_FEED_SECONDS * rate]
             self._seconds += len(part) / rate
-            if len(part) <= _MAX_ON_LOOP_SECONDS * rate:
-                live.feed(self._pcm.convert(part))
+            self._lead.add(len(part) / rate)
+            if not self._lead.is_live():
+                await self._workers.run_last(self._hear, live, part)
+            elif len(part) > _MAX_ON_LOOP_SECONDS * rate:
+                await self._workers.run(self._hear, live, part)
             else:
-                await self._daemon.in_thread(live.feed, self._pcm.convert(part))
+                self._hear(live, part)
             if live.is_behind:
-                await self._daemon.in_thread(live.catch_up)
+                await self._workers.run(live.catch_up)
+
+    def _hear(self, live: LiveSession, data: bytes) -> None:
+        live.feed(self._pcm.convert(data))
 
     async def _clear(self) -> None:
         live = await self._session()
@@ -170,7 +192,7 @@ class RealtimeSession:
         await asyncio.sleep(0)
         self._committed_until = self._seconds
         if live.is_behind:
-            await self._daemon.in_thread(live.catch_up)
+            await self._workers.run(live.catch_up)
 
     def _post_live_event(self, event: LiveEvent) -> None:
         if isinstance(event, Exception):

@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.arguments import number
 from wakeful.client.wire import OPENAI_SPEECH_ALIAS
-from wakeful.server import limits
+from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid, member
 from wakeful.speech.live.phrases import TurnRules
 
@@ -48,8 +48,8 @@ class RealtimeSettings:
         given |= member(member(session, "audio", dict), "input", dict)
         asked = member(given, "transcription", dict)
         known = {name: asked[name] for name in _TRANSCRIPTION if name in asked}
-        if len(str(known)) > limits.FORM_BYTES // limits.FORM_FIELDS:
-            raise invalid("transcription", "the prompt and the keywords are too long")
+        for name, value in known.items():
+            check_field_size(name, value)
         new = replace(self, transcription=self.transcription | known)
         if format := member(given, "format", dict):
             if (kind := member(format, "type", str) or "audio/pcm") not in _ENCODINGS:

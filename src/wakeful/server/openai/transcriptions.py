@@ -1,18 +1,15 @@
 """OpenAI's transcriptions and translations."""
 
 import math
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any, BinaryIO
+from typing import Any
 
-from starlette.datastructures import FormData, UploadFile
 from starlette.responses import PlainTextResponse, Response
 
 from wakeful.client import wire
 from wakeful.defaults import TEMPERATURES
-from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.exchange import Exchange, json_response
+from wakeful.server.forms import Form, read_form
 from wakeful.server.openai.models import resolve_alias
 from wakeful.server.refusals import invalid
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
@@ -23,38 +20,14 @@ _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
 _SEGMENT_FIELDS = "start end text tokens temperature avg_logprob compression_ratio no_speech_prob"
 
 
-class Upload:
-    """A multipart form that holds a recording and names a model."""
-
-    def __init__(self, data: FormData, daemon: Daemon) -> None:
-        self._data = data
-        if not isinstance(upload := data.get("file"), UploadFile):
-            raise invalid("file", "the audio must be uploaded as the multipart part `file`")
-        self.file: BinaryIO = upload.file
-        self.model = resolve_alias(daemon, self.text("model"))
-        if not self.model:
-            alias = wire.OPENAI_SPEECH_ALIAS
-            raise invalid("model", f"a model is required; {alias} names the loaded one")
-
-    def text(self, name: str) -> str:
-        return "".join(self.texts(name)[-1:])
-
-    def texts(self, name: str) -> list[str]:
-        values = self._data.getlist(name) + self._data.getlist(f"{name}[]")
-        return [value for value in values if isinstance(value, str)]
+def model_of(form: Form, daemon: Daemon) -> str:
+    if not (name := form.text("model")):
+        alias = wire.OPENAI_SPEECH_ALIAS
+        raise invalid("model", f"a model is required; {alias} names the loaded one")
+    return resolve_alias(daemon, name)
 
 
-@asynccontextmanager
-async def read_upload(exchange: Exchange, max_fields: int) -> AsyncIterator[Upload]:
-    """Read the form. A large file is spooled without a name, and so cannot be left behind."""
-    sizes = {"max_fields": max_fields, "max_part_size": limits.FORM_BYTES // max_fields}
-    if not exchange.request.headers.get("content-type", "").startswith("multipart/form-data"):
-        raise invalid(None, "the body must be multipart/form-data")
-    async with exchange.request.form(max_files=1, **sizes) as data:
-        yield Upload(data, exchange.daemon)
-
-
-def _options(form: Upload, task: str) -> dict[str, Any]:
+def _options(form: Form, task: str) -> dict[str, Any]:
     for name in ("include", "known_speaker_names", "known_speaker_references"):
         if form.texts(name):
             raise invalid(name, f"{name} is not supported")
@@ -99,7 +72,8 @@ def _bare(word: str) -> str:
 
 
 async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response | None:
-    async with read_upload(exchange, limits.FORM_FIELDS) as form:
+    async with read_form(exchange) as form:
+        model = model_of(form, exchange.daemon)
         format = form.text("response_format") or "json"
         granularities = form.texts("timestamp_granularities")
         is_streamed = form.text("stream").lower() in ("true", "1")
@@ -109,7 +83,7 @@ async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response |
         if granularities and (format != "verbose_json" or set(granularities) - {"word", "segment"}):
             raise invalid("timestamp_granularities", "word and segment need verbose_json")
         options = _options(form, task) | {"word_timestamps": "word" in granularities}
-        async with exchange.daemon.transcribe(form.model, form.file, options) as events:
+        async with exchange.daemon.transcribe(model, form.file, options) as events:
             if is_streamed:
                 await exchange.start_stream()
             is_first = True
@@ -122,6 +96,10 @@ async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response |
     if is_streamed:
         await exchange.emit({"type": "transcript.text.done", "text": result.text})
         return None
+    return await exchange.daemon.workers.run(_response, result, format, task, granularities)
+
+
+def _response(result: Transcript, format: str, task: str, granularities: list[str]) -> Response:
     if format == "text":
         return PlainTextResponse(f"{result.text}\n")
     if format in ("srt", "vtt"):

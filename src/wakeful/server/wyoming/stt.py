@@ -1,38 +1,24 @@
 """Speech to text over Wyoming, which is how Home Assistant asks for it."""
 
 import asyncio
-from contextlib import suppress
-from typing import Any, cast
+from contextlib import ExitStack, suppress
+from typing import Any, BinaryIO
 
-import numpy as np
 from wyoming.asr import Transcript as TranscriptEvent
 from wyoming.error import Error
-from wyoming.event import Event, async_read_event, async_write_event
+from wyoming.event import Event, async_write_event
 from wyoming.info import AsrModel, AsrProgram, Attribution, Info
 from wyoming.ping import Pong
 
 import wakeful
-from wakeful.audio.pcm import BY_WIDTH, Pcm
-from wakeful.audio.source import SAMPLE_RATE
-from wakeful.graph.structure import Floats
 from wakeful.recognizers import registry
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
-from wakeful.server.refusals import RefusalError, invalid, refusal_for
+from wakeful.server.refusals import invalid, refusal_for
+from wakeful.server.spool import spooled
+from wakeful.server.wyoming.framing import EventHead, read_head, read_payload
+from wakeful.server.wyoming.utterance import Utterance
 from wakeful.speech.transcript import Transcript
-
-
-class _Bounded:
-    """A reader that refuses a huge event. The library would read any length that is declared."""
-
-    def __init__(self, reader: asyncio.StreamReader) -> None:
-        self.readline, self._reader = reader.readline, reader
-
-    async def readexactly(self, count: int) -> bytes:
-        if type(count) is not int or count > limits.WYOMING_EVENT_BYTES:
-            limit = limits.WYOMING_EVENT_BYTES >> 20
-            raise RefusalError(413, "too_large", f"an event is over {limit} MiB")
-        return await self._reader.readexactly(count)
 
 
 def _info(daemon: Daemon) -> Event:
@@ -56,76 +42,74 @@ class _Client:
         self, daemon: Daemon, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self._daemon, self._reader, self._writer = daemon, reader, writer
-        self._reset()
-
-    def _reset(self) -> None:
         self._asked: dict[str, Any] = {}
-        self._format: tuple[Any, ...] = ()
-        self._pcm: Pcm | None = None
-        self._parts: list[Floats] = []
-        self._samples = 0
+        self._lost = asyncio.create_task(self._wait_until_lost())
+        writer.transport.set_write_buffer_limits(0)  # so that sending waits for its last byte
+
+    async def _wait_until_lost(self) -> None:
+        """The end of what it sends is not its leaving: it may be waiting for the answer."""
+        with suppress(OSError):
+            await self._writer.wait_closed()
 
     async def send(self, event: Event) -> None:
         async with asyncio.timeout(limits.STALL_SECONDS):
             await async_write_event(event, self._writer)
 
     async def run(self) -> None:
-        while event := await self._next():
-            if event.type == "describe":
-                await self.send(_info(self._daemon))
-            elif event.type == "ping":
-                await self.send(Pong(event.data.get("text")).event())
-            elif event.type == "transcribe":
-                self._asked = event.data
-            elif event.type == "audio-start":
-                self._parts, self._samples = [], 0
-                self._format = ()
-            elif event.type == "audio-chunk":
-                self._add(event)
-            elif event.type == "audio-stop":
-                await self._answer()
+        with spooled(self._daemon.workers) as spool:
+            utterance = Utterance(spool)
+            while event := await self._next(utterance):
+                if event.type == "describe":
+                    await self.send(_info(self._daemon))
+                elif event.type == "ping":
+                    await self.send(Pong(event.data.get("text")).event())
+                elif event.type == "transcribe":
+                    self._asked = event.data
+                elif event.type == "audio-start":
+                    utterance.clear()
+                elif event.type == "audio-stop":
+                    await self._answer(utterance.as_file())
+                    utterance.clear()
+                await asyncio.sleep(0)  # events that have already arrived never make it wait
 
-    async def _next(self) -> Event | None:
+    async def discard_the_rest(self) -> None:
+        """Closing on unread bytes would reset the connection, and lose what was sent last."""
+        self._writer.write_eof()
+        async with asyncio.timeout(limits.STALL_SECONDS):
+            while await self._reader.read(limits.WYOMING_DATA_BYTES):
+                await asyncio.sleep(0)
+
+    async def _next(self, utterance: Utterance) -> EventHead | None:
+        """Read an event. Its payload goes to the utterance if it is sound, and else nowhere."""
         try:
             async with asyncio.timeout(limits.STALL_SECONDS):
-                event = await async_read_event(cast(asyncio.StreamReader, _Bounded(self._reader)))
-        except (TypeError, KeyError, AttributeError, RecursionError):
-            raise invalid(None, "the event is malformed") from None
-        if event and not isinstance(event.data, dict):
-            event.data = {}
+                if not (event := await read_head(self._reader, self._daemon.workers)):
+                    return None
+                if is_sound := event.type == "audio-chunk":
+                    utterance.begin_chunk(event.data, event.payload_length)
+                async for piece in read_payload(self._reader, event):
+                    if is_sound:
+                        utterance.add(piece)
+        except asyncio.IncompleteReadError:
+            raise invalid(None, "the event is cut short") from None
         return event
 
-    def _add(self, event: Event) -> None:
-        format: tuple[Any, ...] = tuple(map(event.data.get, ("width", "rate", "channels")))
-        if format != self._format or not self._pcm:
-            width, rate, channels = format
-            self._pcm = Pcm(BY_WIDTH.get(width) if type(width) is int else None, rate, channels)
-            self._format = format
-        self._parts.append(self._pcm.convert(event.payload or b""))
-        self._samples += max(len(self._parts[-1]), 16)  # an empty chunk takes room too
-        if self._samples > limits.WYOMING_SECONDS * SAMPLE_RATE:
-            raise RefusalError(413, "too_large", f"an utterance is over {limits.WYOMING_SECONDS} s")
-
-    async def _answer(self) -> None:
-        asked = self._asked
-        tail = self._pcm.flush() if self._pcm else np.zeros(0, np.float32)
-        samples = np.concatenate([*self._parts, tail])
-        self._reset()
-        work = asyncio.create_task(self._transcribe(samples, asked.get("language") or None))
+    async def _answer(self, sound: BinaryIO) -> None:
+        asked, self._asked = self._asked, {}
+        work = asyncio.create_task(self._transcribe(sound, asked.get("language") or None))
         try:
-            # Reading on could swallow a later event, so its leaving is looked for instead.
-            while not (await asyncio.wait([work], timeout=0.25))[0]:
-                if self._reader.at_eof() or self._writer.is_closing():
-                    raise ConnectionResetError
+            await asyncio.wait([work, self._lost], return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                raise ConnectionResetError
         finally:
             work.cancel()
         result = work.result()
         await self.send(TranscriptEvent(result.text, asked.get("context"), result.language).event())
 
-    async def _transcribe(self, samples: Floats, language: object) -> Transcript:
+    async def _transcribe(self, sound: BinaryIO, language: object) -> Transcript:
         with self._daemon.admitted():
             model = self._daemon.settings.model or ""
-            async with self._daemon.transcribe(model, samples, {"language": language}) as events:
+            async with self._daemon.transcribe(model, sound, {"language": language}) as events:
                 (result,) = [event async for event in events if isinstance(event, Transcript)]
         self._daemon.metrics.requests.labels("wyoming", 200).inc()
         return result
@@ -136,15 +120,19 @@ async def serve_client(
 ) -> None:
     """Serve one connection. An error closes it, or Home Assistant would wait for ever."""
     client = _Client(daemon, reader, writer)
-    try:
-        with daemon.admitted("wyoming"):
+    with suppress(OSError, asyncio.CancelledError), ExitStack() as resources:
+        # Nothing is left unsent by then, unless the client has stopped reading.
+        resources.callback(writer.transport.abort)
+        is_admitted = False
+        try:
+            resources.enter_context(daemon.admitted("wyoming"))
+            is_admitted = True
             await client.run()
-    except (ConnectionError, TimeoutError, asyncio.IncompleteReadError, asyncio.CancelledError):
-        writer.transport.abort()
-    except Exception as error:
-        refusal = refusal_for(error)
-        daemon.metrics.requests.labels("wyoming", refusal.status).inc()
-        with suppress(OSError):
+        except (ConnectionError, TimeoutError):
+            raise
+        except Exception as error:
+            refusal = refusal_for(error)
+            daemon.metrics.requests.labels("wyoming", refusal.status).inc()
             await client.send(Error(str(refusal), refusal.code).event())
-    finally:
-        writer.close()
+            if is_admitted:
+                await client.discard_the_rest()

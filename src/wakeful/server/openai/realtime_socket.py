@@ -1,0 +1,107 @@
+"""A Realtime session's WebSocket, with a queue each way that is bounded in bytes.
+
+It is read even while the session is behind, or its client's pings would wait behind its sound.
+"""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from typing import Any
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from wakeful.server import limits
+from wakeful.server.daemon import Daemon
+from wakeful.server.openai.errors import error_response
+from wakeful.server.openai.realtime import RealtimeSession
+from wakeful.server.refusals import RefusalError, refusal_for
+from wakeful.server.spool import MessageQueue, spooled
+
+_POLICY_VIOLATION, _INTERNAL_ERROR = 1008, 1011
+_MESSAGE_COST_BYTES = 1000  # what receiving any message costs, beside its length
+_BURST_SECONDS = 0.25  # of the limit's worth, which is read at once
+
+
+async def realtime(daemon: Daemon, socket: WebSocket) -> None:
+    try:
+        with daemon.admitted("live"), spooled(daemon.workers) as spool:
+            await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
+            connection = _Link(daemon, socket, MessageQueue(spool, daemon.workers))
+            with suppress(WebSocketDisconnect, asyncio.CancelledError):
+                await connection.run()
+    except RefusalError as refusal:
+        await socket.send_denial_response(error_response(refusal))
+    else:
+        with suppress(WebSocketDisconnect, RuntimeError, asyncio.CancelledError):
+            if connection.closing:
+                await socket.close(*connection.closing)
+
+
+class _Link:
+    def __init__(self, daemon: Daemon, socket: WebSocket, inbox: MessageQueue) -> None:
+        self._socket, self._inbox = socket, inbox
+        self._outbox = asyncio.Queue[str]()
+        self._unsent_bytes = 0
+        self._overflowed = asyncio.Event()
+        self.closing: tuple[int, str] | None = (
+            None  # the code and the reason, if it is we who close
+        )
+        self._session = RealtimeSession(
+            daemon,
+            self._post,
+            is_beta="realtime=v1" in socket.headers.get("openai-beta", ""),
+            shows_tentative=socket.query_params.get("tentative") == "true",
+        )
+
+    async def run(self) -> None:
+        work = self._receive_all(), self._handle_all(), self._send_all(), self._overflowed.wait()
+        tasks = [asyncio.create_task(part) for part in work]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for error in filter(None, (task.exception() for task in done)):
+                self.closing = _INTERNAL_ERROR, str(refusal_for(error))[:100]
+        finally:
+            for task in tasks:
+                task.cancel()
+            self._session.close()
+
+    def _post(self, event: dict[str, Any]) -> None:
+        if self._unsent_bytes > limits.UNSENT_BYTES:
+            self.closing = _POLICY_VIOLATION, "events are not being read"
+            self._overflowed.set()
+        else:
+            text = json.dumps(event)
+            self._unsent_bytes += len(text)
+            self._outbox.put_nowait(text)
+
+    async def _send_all(self) -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):
+            while True:
+                text = await self._outbox.get()
+                await self._socket.send_text(text)
+                self._unsent_bytes -= len(text)
+
+    async def _receive_all(self) -> None:
+        """Queue each message, no faster than the limit, so that a flood costs others little."""
+        due = 0.0
+        while True:
+            if (size := await self._receive_one()) is None:
+                return
+            due = max(due, time.monotonic() - _BURST_SECONDS)
+            due += (size + _MESSAGE_COST_BYTES) / limits.BACKLOG_BYTES_PER_SECOND
+            await asyncio.sleep(due - time.monotonic())
+
+    async def _receive_one(self) -> int | None:
+        """Queue a message, and return its size; None if the client has left."""
+        message: Any = await self._socket.receive()
+        if message["type"] != "websocket.receive":
+            return None
+        data = (message.pop("text", None) or "").encode()  # a binary one is queued as empty
+        await self._inbox.put(data)
+        return len(data) + len(message.get("bytes") or b"")
+
+    async def _handle_all(self) -> None:
+        while True:
+            await self._session.handle(await self._inbox.get())
+            await asyncio.sleep(0)  # a queue that is never empty never makes it wait
