@@ -62,6 +62,7 @@ STEPS = {
     "divergence": "benchmarks.divergence",
     "scheduling": "benchmarks.scheduling",
     "daemon": "benchmarks.daemon",
+    "abuse": "benchmarks.abuse",
     "live-words": "benchmarks.live words",
     "live-answers": "benchmarks.live answers",
     "word-times": f"{_TEST} tests/recognizers/whisper/test_real_speech.py -k word_times",

@@ -50,11 +50,14 @@ class RunningDaemon:
         self.port = int(re.search(r"http://\S+:(\d+)", listening)[1])
         wyoming = re.search(r"wyoming://\S+:(\d+)", listening)
         self.url, self.wyoming_port = f"http://127.0.0.1:{self.port}", wyoming and int(wyoming[1])
+        self.connect()
+        if waits:
+            self.wait_for("Ready")
+
+    def connect(self) -> None:
         self.http = httpx.Client(base_url=self.url, timeout=600, trust_env=False)
         transport = httpx.HTTPTransport(uds=str(self.socket))
         self.unix = httpx.Client(base_url="http://localhost", timeout=600, transport=transport)
-        if waits:
-            self.wait_for("Ready")
 
     def __enter__(self) -> "RunningDaemon":
         return self
