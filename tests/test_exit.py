@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from support.language_checkpoints import write_model
+from support.media import write_audio
+from support.speech import SENTENCES, join
 
 pytestmark = pytest.mark.whole
 
@@ -14,7 +16,11 @@ pytestmark = pytest.mark.whole
 PRELUDE = """
 import atexit, sys, threading, time
 
+awaited = []
+
 def report():
+    for thread in awaited:
+        thread.join()
     print(*sorted(t.name for t in threading.enumerate() if t.daemon and t.name != "own"))
 
 class SlowToFree:
@@ -80,6 +86,51 @@ for_ever_on_a_daemon_thread(lambda: [model.encode(sound)])
 time.sleep(0.15)
 """
     assert threads_left_by(program) == []
+
+
+@pytest.fixture(scope="module")
+def talk(tmp_path_factory, tiny):
+    """A recording that is far longer than its reader reads ahead."""
+    path = tmp_path_factory.mktemp("talk") / "talk.wav"
+    write_audio(path, join(*SENTENCES * 40))
+    return path
+
+
+def test_exit_with_a_stream_half_read(talk):
+    program = """
+segments = wakeful.Transcriber("tiny", batch_size=1).stream(path, "en")
+next(segments)
+"""
+    assert threads_left_by(program, talk) == []
+
+
+def test_a_thread_whose_recording_is_stopped_at_exit_ends_quietly(talk):
+    """An exit handler that is older than Wakeful's may even wait for it."""
+    program = """
+model = wakeful.Transcriber("tiny", batch_size=1)
+for_ever_on_a_daemon_thread(lambda: model.stream(path, "en"))
+awaited += [thread for thread in threading.enumerate() if thread.name == "own"]
+"""
+    assert threads_left_by(program, talk) == []
+
+
+def test_a_programs_exit_handler_can_still_finish_a_transcription(talk):
+    program = """
+atexit.register(lambda: print(list(segments)[-1].end > 80))
+model = wakeful.Transcriber("tiny", batch_size=1)
+next(segments := model.stream(path, "en", clip_timestamps=(0, 90)))
+"""
+    assert threads_left_by(program, talk) == ["True"]
+
+
+def test_exit_while_one_speech_service_works_and_the_other_sleeps(talk):
+    program = """
+from wakeful.api.local_speech import LocalSpeechModel
+model, has_begun = LocalSpeechModel("tiny"), threading.Event()
+model.services().bulk.transcribe(path, model.request({}), lambda _: has_begun.set())
+has_begun.wait()
+"""
+    assert threads_left_by(program, talk) == []
 
 
 def test_a_hung_device_does_not_hold_up_the_exit():

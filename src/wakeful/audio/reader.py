@@ -58,14 +58,23 @@ class Reader:
         return np.hstack(blocks) if len(blocks) > 1 else item
 
     def stop(self) -> None:
+        self._end_thread()
+        self._items.clear()
+
+    def _end_thread(self) -> None:
         self._stopped = True
         self._room.put(None)
-        self._items.clear()
+
+    def _stop_at_exit(self) -> None:
+        """A daemon thread may still be taking. It ends too, quietly, when it comes to this."""
+        self._end_thread()
+        self._items.append(SystemExit())
+        self._filled.put(None)
 
     def _start(self) -> None:
         if self._process is None:
             self._process = os.getpid()
-            Worker("audio-reader", self._read, self.stop).start()
+            Worker("audio-reader", self._read, self._stop_at_exit).start()
 
     def _is_block_waiting(self) -> bool:
         return not self._filled.empty() and isinstance(self._items[0], np.ndarray)

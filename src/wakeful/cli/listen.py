@@ -17,6 +17,7 @@ from wakeful.graph.structure import Floats
 from wakeful.runtime.precedence import Precedence
 from wakeful.speech.live.events import Finished, LiveEvent
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.threads import Worker
 
 
 def run(**flags: Any) -> None:
@@ -60,7 +61,7 @@ def run(**flags: Any) -> None:
         except Exception as error:
             events.put(error)
 
-    threading.Thread(target=feed, daemon=True).start()
+    Worker("feed", feed, stopping.set).start()
     while True:
         try:
             for event in iter(events.get, None):

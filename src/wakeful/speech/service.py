@@ -18,6 +18,7 @@ from wakeful.speech.events import Event
 from wakeful.speech.recognizer import Session, T, Work
 from wakeful.speech.recording import Recording, Signal
 from wakeful.speech.request import SpeechRequest
+from wakeful.threads import Worker
 
 
 class _AbandonedError(Exception):
@@ -64,7 +65,8 @@ class SpeechService:
         self._tickets: list[Ticket] = []
         self._owners: dict[WindowJob[Any], Ticket] = {}
         self._wake = threading.Event()
-        threading.Thread(target=self._serve, name=f"speech-{rank.name}", daemon=True).start()
+        self._is_exiting = False
+        Worker(f"speech-{rank.name}", self._serve, self._stop_at_exit).start()
 
     def transcribe(
         self,
@@ -114,7 +116,13 @@ class SpeechService:
         self._wake.set()
         return ticket
 
+    def _stop_at_exit(self) -> None:
+        self._is_exiting = True
+        self._wake.set()
+
     def _pause(self) -> None:
+        if self._is_exiting:
+            raise SystemExit
         self._precedence.give_way(self._rank)
         if (job := self._batch.running) and self._owners[job].is_cancelled:
             raise _AbandonedError
@@ -128,6 +136,8 @@ class SpeechService:
     def _turn(self) -> bool:
         """Each ticket may start a job, and then all take a step. Returns whether anything moved."""
         self._wake.clear()
+        if self._is_exiting:
+            raise SystemExit
         while self._arrivals:
             self._tickets.append(self._arrivals.popleft())
         has_moved = False
