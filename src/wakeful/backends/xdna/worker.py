@@ -67,7 +67,7 @@ class Loaded:
                 raise RuntimeError(f"a run ended in {state}")
 
 
-class Worker:
+class XrtWorker:
     def __init__(self, shared: memoryview) -> None:
         self.shared = shared
         self.designs: dict[str, Loaded] = {}
@@ -115,7 +115,7 @@ class Worker:
 def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # XRT prints
-    worker = Worker(memoryview(mmap.mmap(int(sys.argv[1]), 0)))
+    worker = XrtWorker(memoryview(mmap.mmap(int(sys.argv[1]), 0)))
     for line in sys.stdin:
         command, arguments = json.loads(line)
         try:
