@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import av
 import httpx
@@ -30,14 +29,16 @@ _PATIENCE_SECONDS = 3  # after which a client leaves work that would take far lo
 
 
 def endless_flac(hours: float) -> bytes:
-    """Silence at 100 Hz. It is written as to a pipe, so its header states no length."""
+    """Silence at 100 Hz, whose header states no length."""
     data = io.BytesIO()
-    with av.open(SimpleNamespace(write=data.write), "w", format="flac") as container:
+    with av.open(data, "w", format="flac") as container:
         stream = container.add_stream("flac", 100, {"frame_size": "65535"}, layout="mono")
         silence = np.zeros((1, round(hours * 3600 * 100)), np.int16)
         frame = av.AudioFrame.from_ndarray(silence, format="s16", layout="mono")
         frame.sample_rate = 100
         container.mux([*stream.encode(frame), *stream.encode(None)])
+    data.seek(22)  # the low 32 bits of STREAMINFO's count of samples, for which 0 is unknown
+    data.write(bytes(4))
     return data.getvalue()
 
 

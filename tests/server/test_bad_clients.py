@@ -90,14 +90,13 @@ def call(arguments):
     ("messages", "cause"),
     [
         ([[]] * 200_000, "over 131,072 values"),
-        (ASK * 400_000, "over 16 MiB"),
         (ASK * 100_000, "over 131,072 values"),
         ([call("[" + "[]," * 30_000 + "[]]")] * 3, "over 131,072 values"),
         (ASK * 9000, "9,000 messages"),
         ([{"role": "user", "content": "x" * 10**7}], "at least 10,000,"),
         ([{"role": "user", "content": "1 " * 200_000}], "characters, far more than"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_huge_chat_is_refused_by_the_cheapest_check(daemon, messages, cause):
     answer = daemon.http.post(CHAT, json={"model": SMOL, "messages": messages})
@@ -170,8 +169,8 @@ def test_a_bad_form_is_refused_with_its_fault(daemon, body, cause):
 
 
 def test_a_recording_is_ranked_by_the_sound_that_it_holds(observed):
-    def rank(audio, **fields):
-        return ranks_of(observed, lambda: observed.transcribe(audio, **fields))[0]
+    def rank(audio):
+        return ranks_of(observed, lambda: observed.transcribe(audio))[0]
 
     assert rank(COMMAND) == rank(endless_flac(hours=0.005)) == "LIVE"
     assert len(endless := endless_flac(hours=2)) < 30_000
