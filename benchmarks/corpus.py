@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +89,18 @@ def rotations() -> list[Recording]:
     return [join(f"from-{at}", parts[at:] + parts[:at]) for at in range(0, len(parts), 4)]
 
 
+def shifts() -> list[Recording]:
+    """Each long recording behind several lengths of silence, which moves every engine's frames."""
+
+    def shifted(recording: Recording, milliseconds: int) -> Recording:
+        name = f"{recording.path.stem}+{milliseconds}"
+        pcm = np.pad(read_pcm16(recording.path), (milliseconds * 16, 0))
+        path = build_once(work_folder() / "audio" / f"{name}.flac", lambda to: write_flac(to, pcm))
+        return replace(recording, name=name, path=path)
+
+    return [shifted(r, ms) for r in transcribed("longform") for ms in (0, 7, 45, 370, 1210, 3300)]
+
+
 def chapters() -> list[Recording]:
     english = transcribed("english")
     names = sorted({r.whole_chapter for r in english if r.whole_chapter})
@@ -104,6 +116,7 @@ GROUPS: dict[str, Callable[[], list[Recording]]] = {
     "rotations": rotations,
     "chapters": chapters,
     "longform": lambda: transcribed("longform"),
+    "shifts": shifts,
     "multilingual": lambda: transcribed("multilingual"),
     "european": lambda: [r for r in transcribed("multilingual") if r.language in _EUROPEAN],
     "english": lambda: transcribed("english"),

@@ -29,6 +29,8 @@ STEPS = {
     "accuracy": "benchmarks.accuracy --per-file --groups recording,chapters,longform,multilingual",
     "rotations": "benchmarks.accuracy --per-file --groups rotations "
     "--engines wakeful faster-whisper-batched",
+    "shifts": "benchmarks.accuracy --groups shifts",
+    "robustness": "benchmarks.robustness --utterances 40",
     "smol": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --new 48",
     "stages": "wakeful bench --language en {recording}",
     "stages-text": f"wakeful bench --model {_SMOL('135M')}",
