@@ -22,7 +22,7 @@ from wakeful.speech.live.events import Finished
 from wakeful.speech.live.phrases import TurnRules
 
 LOUD = load_clip("thanks")
-SOUND = join(0.5, LOUD, 1.0, LOUD / 20, 3.0, LOUD, 1.0)
+SOUND = join(0.5, LOUD, 1.0, LOUD / 20, 16.0, LOUD, 1.0)
 SAID = "loud soft loud"
 
 

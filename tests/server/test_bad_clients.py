@@ -14,7 +14,7 @@ from benchmarks.serving import RunningDaemon, append, send
 from support.daemons import ASK, COMMAND, as_wav, encoded, eventually
 from support.language_checkpoints import SMOL
 from support.media import TEXTS, silence
-from support.speech import join
+from support.speech import errors, join
 from wakeful.client.models import RemoteSpeechModel
 from wakeful.errors import AudioError, OptionError
 from wakeful.speech.live.phrases import TurnRules
@@ -139,6 +139,7 @@ def test_a_headerless_file_keeps_its_suffix(daemon, tiny, tmp_path):
     (path := tmp_path / "call.ul").write_bytes(encoded(join("command"), 8000, "pcm_mulaw"))
     served, local = transcript(daemon, str(path)), tiny.transcribe(path)
     assert (served.duration, served.text) == (local.duration, local.text)
+    assert errors(local.text, "command") == 0
     form = {"data": {"model": "tiny"}, "files": {"file": ("../call.ul", path.read_bytes())}}
     assert daemon.http.post("/v1/audio/transcriptions", **form).is_success
     (path := tmp_path / "notes.wav").write_text("not sound")

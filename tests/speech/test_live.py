@@ -1,17 +1,20 @@
 """Live sessions, and the service that their callers share."""
 
+import itertools
 import queue
 import threading
 
 import numpy as np
 import pytest
 
-from support.speech import SENTENCES, errors, join
+from support.speech import SENTENCES, answering, deafen, errors, join, melody
 from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder
 from wakeful.runtime.precedence import Rank
-from wakeful.speech.live.events import Finished, Started, Words
+from wakeful.speech.live.events import Finished, Missed, Started, Stopped, Words
 from wakeful.speech.live.phrases import PhraseAudio, TurnRules
 from wakeful.speech.transcript import Transcript
+from wakeful.speech.vad import Mark
 
 pytestmark = pytest.mark.whole
 
@@ -60,7 +63,7 @@ def test_silence_and_clicks_start_nothing_and_are_not_kept(transcriber):
     assert [round(event.seconds) for event in events if isinstance(event, Started)] == [25]
     sound = PhraseAudio()
     for index in range(5000):
-        sound.add(np.zeros(512, np.float32), index % 100 == 0, TurnRules())
+        sound.add(np.zeros(512, np.float32), Mark.VOICE * (index % 100 == 0), TurnRules())
     assert (len(sound.frames), sound.first_frame, sound.is_speech) == (9, 4991, False)
 
 
@@ -100,3 +103,58 @@ def test_a_long_window_gives_way_between_its_layers(transcriber, monkeypatch):
     transcriber.services().bulk.perform(encode, results.put)
     assert results.get(timeout=60) is None
     assert ranks.count(Rank.BULK) > 3 + 4  # once for each graph, and at least once a layer
+
+
+def test_speech_that_the_detector_misses_makes_whole_turns(transcriber, monkeypatch):
+    deafen(monkeypatch)
+    for is_paced in (True, False):
+        events = listen(transcriber, join(1.0, "command", 2.0, "sample"), is_paced, language="en")
+        kinds = [(type(e), e.turn) for e in events if not isinstance(e, Words)]
+        assert kinds == [(kind, turn) for turn in (0, 1) for kind in (Started, Stopped, Finished)]
+        first, second = (event.text for event in events if isinstance(event, Finished))
+        assert errors(first, "command") == 0 and errors(second, "sample") <= 2
+
+
+def test_music_starts_no_turn_and_keeps_none_from_ending(transcriber):
+    samples = melody(24) / 4
+    command = join("command")
+    samples[8 * 16_000 :][: len(command)] += command
+    started, stopped, final = (
+        e for e in listen(transcriber, samples, True) if not isinstance(e, Words)
+    )
+    assert 6.4 < started.seconds < 8.2 and stopped.seconds < 9 + len(command) / 16_000
+    assert errors(final.text, "command") == 0
+
+
+def test_what_stays_in_doubt_is_reported(transcriber, monkeypatch):
+    deafen(monkeypatch)
+    monkeypatch.setattr(WhisperWindowDecoder, "speech_chance", answering(0.5))
+    (missed,) = listen(transcriber, join(1.0, "command", 1.0), False)
+    assert isinstance(missed, Missed) and missed.reason == "unclear"
+    assert missed.start == pytest.approx(1, abs=0.3) and missed.end > 2
+
+
+def test_a_change_of_languages_takes_effect(transcriber):
+    events = []
+    session = transcriber.listen({}, TurnRules(), events.append)
+    for options in ({}, {"languages": ["de", "fr"]}, {"language": "es"}):
+        session.request = transcriber.request(options)
+        session.feed(join("sentence-00", 1.0))
+        session.catch_up(wholly=True)
+    first, second, third = (event.language for event in events if isinstance(event, Finished))
+    assert (first, second in ("de", "fr"), third) == ("en", True, "es")
+
+
+@pytest.mark.parametrize("failing", [0, 5])
+def test_a_pass_that_fails_does_not_break_the_next(transcriber, monkeypatch, failing):
+    extend, count = WhisperWindowDecoder.extend, itertools.count()
+
+    def flaky(decoder, lane, live):
+        if next(count) == failing:
+            raise OSError("once")
+        return (yield from extend(decoder, lane, live))
+
+    monkeypatch.setattr(WhisperWindowDecoder, "extend", flaky)
+    events = listen(transcriber, join("sample", 1.0), is_paced=True)
+    assert [str(event) for event in events if isinstance(event, Exception)] == ["once"]
+    assert errors(" ".join(e.text for e in events if isinstance(e, Finished)), "sample") <= 1

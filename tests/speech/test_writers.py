@@ -102,7 +102,7 @@ def test_json_fields():
         "language_probability": None,
         "duration": 40,
         "devices": ["cpu"],
-        "untranscribed": [{"start": 1, "end": 2}],
+        "untranscribed": [{"start": 1, "end": 2, "reason": "no_text"}],
         "warnings": ["a\ufffd"],
         "segments": [
             {

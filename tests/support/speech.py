@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.scoring import score, split_units
 from support.media import TEXTS, load_clip, silence
+from wakeful.speech.vad import Mark, VoiceDetector
 
 # Whisper tiny mishears a word in each of the last two.
 SENTENCES = [f"sentence-{index:02}" for index in (0, 3, 4, 5, 1, 2)]
@@ -52,3 +53,29 @@ def word_start_offsets(transcriber, corpus):
         for i, j, size in SequenceMatcher(None, expected, keys, False).get_matching_blocks():
             offsets += [heard[j + k].start - aligned[i + k][1] for k in range(size)]
     return offsets
+
+
+def melody(seconds):
+    """Plucked notes, with harmonics."""
+    time = np.arange(4000) / 16_000
+    pitches = 220 * 2 ** (np.random.default_rng(0).choice([0, 2, 4, 7, 9, 12], 4 * seconds) / 12)
+    notes = [sum(np.sin(2 * np.pi * n * f * time) / n for n in range(1, 6)) for f in pitches]
+    return np.float32(0.2 * np.array(notes) * np.exp(-8 * time)).ravel()
+
+
+def deafen(monkeypatch):
+    """Makes the detector take every voice for other sound."""
+    marks = VoiceDetector.marks
+    monkeypatch.setattr(
+        VoiceDetector, "marks", lambda *a, **k: np.minimum(marks(*a, **k), np.int8(Mark.SOUND))
+    )
+
+
+def answering(value):
+    """A recogniser's work that gives this at once."""
+
+    def work(*_):
+        yield from ()
+        return value
+
+    return work

@@ -23,6 +23,7 @@ _REFUSED_FORMATS = frozenset(
 LENIENT_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 )
+_G711_SUFFIXES = ".ul", ".al"
 _PLAYLIST = "it is a playlist, and the files or URLs that it names are never opened"
 _NOT_MEDIA = "it is not an audio or video file, or its header is damaged"
 
@@ -34,14 +35,16 @@ def open_container(source: Part) -> InputContainer:
     file = SimpleNamespace(name="audio" + (extension[0] if extension else ""), read=source.read)
     if source.seekable:
         file.seek, file.tell = source.seek, source.tell
-    confinement = {
+    options = {
         # Checked before the demuxer reads its header.
         "format_whitelist": _allowed_formats(),
         # Checked before anything is opened, `file:` included. No protocol has this name.
         "protocol_whitelist": "none",
     }
+    if extension and extension[0].lower() in _G711_SUFFIXES:
+        options["sample_rate"] = "8000"  # FFmpeg takes all headerless sound for 44.1 kHz
     try:
-        opened: InputContainer = av.open(file, "r", container_options=confinement, **LENIENT_TAGS)
+        opened: InputContainer = av.open(file, "r", container_options=options, **LENIENT_TAGS)
         return opened
     except av.FFmpegError as error:
         source.raise_failure()

@@ -114,8 +114,8 @@ def transcribe(
     clip_timestamps: str | None = Option(None, help="Only these seconds: start,end,start,..."),
     vad: bool = Option(True, help="Find speech with voice activity detection."),
     vad_threshold: VadThreshold = 0.5,
-    initial_prompt: str | None = Option(None, help="Text that the first window follows."),
-    carry_initial_prompt: bool = Option(False, help="Give the prompt to every window."),
+    initial_prompt: str | None = Option(None, help="Text that every window follows."),
+    carry_initial_prompt: bool = Option(False, help="Keep the prompt ahead of previous text."),
     condition_on_previous_text: bool = Option(
         False, help="Give each window the text before it. Slower: windows run in turn."
     ),

@@ -9,15 +9,16 @@ from rich.cells import cell_len
 
 from wakeful.assistant.turns import AnswerDone, AnswerText, AssistantEvent
 from wakeful.cli.console import tell
+from wakeful.cli.missed import describe_missed
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.speech.events import Notice
-from wakeful.speech.live.events import Finished, Started, Stopped, Words
+from wakeful.speech.live.events import Finished, Missed, Started, Stopped, Words
 
 _DIM, _PLAIN, _ERASE = "\x1b[2m", "\x1b[0m", "\r\x1b[K"
 _NAMES = {Started: "speech_started", Stopped: "speech_stopped", Words: "words", Finished: "final"}
-_NAMES |= {AnswerText: "answer_text", AnswerDone: "answer"}
+_NAMES |= {AnswerText: "answer_text", AnswerDone: "answer", Missed: "untranscribed"}
 
-Shown = Started | Stopped | Words | Finished | AssistantEvent
+Shown = Started | Stopped | Words | Finished | Missed | AssistantEvent
 
 
 class Lines:
@@ -34,6 +35,8 @@ class Lines:
             case AnswerDone():
                 print_text("\n")
                 self._marker = Lines._marker
+            case Missed():
+                tell(f"warning: {describe_missed(event.reason, [(event.start, event.end)])}")
             case Notice():
                 tell(f"warning: {event.message}")
 

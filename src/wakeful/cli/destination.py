@@ -11,6 +11,7 @@ from pathlib import Path
 from wakeful.audio.clock import format_time
 from wakeful.cli.console import ProgressBar, some_of, tell
 from wakeful.cli.inputs import Input
+from wakeful.cli.missed import describe_missed
 from wakeful.cli.output_files import FileOutput, displaced_names, with_ending
 from wakeful.cli.outputs import StandardOutput, check_standard_output, print_text
 from wakeful.cli.provenance import read_note
@@ -19,12 +20,6 @@ from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.output.writers import SubtitleStyle
 from wakeful.speech.transcript import Segment, Transcript
-
-_MAX_NAMED_SPANS = 5
-
-
-def _span(start: float, end: float, between: str) -> str:
-    return format_time(start) + between + format_time(end)
 
 
 @dataclass(frozen=True)
@@ -107,7 +102,8 @@ class Destination:
             raise
 
     def _echo(self, segment: Segment) -> None:
-        line = f"[{_span(segment.start, segment.end, ' --> ')}] {one_line(segment.text)}"
+        times = f"{format_time(segment.start)} --> {format_time(segment.end)}"
+        line = f"[{times}] {one_line(segment.text)}"
         if self.folder and (self.verbose or (self.verbose is None and os.isatty(1))):
             with suppress(StorageError):  # the files are what was asked for
                 print_text(f"{line}\n")
@@ -115,12 +111,10 @@ class Destination:
             tell(line)
 
     def _summarise(self, item: Input, transcript: Transcript) -> None:
-        if spans := transcript.untranscribed:
-            named = ", ".join(_span(*span, "-") for span in spans[:_MAX_NAMED_SPANS])
-            more = len(spans) - _MAX_NAMED_SPANS
-            named += f" and {more} more places" if more > 0 else ""
-            tell(f"warning: {item.source}: a voice gave no text at {named}")
-        elif not transcript.segments:
+        for reason in dict.fromkeys(span.reason for span in transcript.untranscribed):
+            spans = [span for span in transcript.untranscribed if span.reason == reason]
+            tell(f"warning: {item.source}: {describe_missed(reason, spans)}")
+        if not transcript.segments and not transcript.untranscribed:
             tell(f"warning: {item.source}: no speech was found")
         if self.verbose or (self.verbose is None and os.isatty(2)):
             language = transcript.language or "no language"

@@ -17,7 +17,7 @@ from wakeful.audio.source import SAMPLE_RATE
 from wakeful.client.connection import SILENCE_SECONDS, Connection, error_from
 from wakeful.errors import ServerError
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
+from wakeful.speech.live.events import Finished, LiveEvent, Missed, Started, Stopped, Words
 from wakeful.speech.live.phrases import TurnRules
 
 _RECEIPT_SAMPLES = 30 * SAMPLE_RATE  # the sound runs at most twice this far ahead of the daemon
@@ -55,6 +55,7 @@ class RemoteLiveSession:
         self._unanswered, self._unfinished = 1, 0  # updates, and turns
         self._samples_since_receipt = 0
         self._started: set[int] = set()  # the unfinished turns that hold speech
+        self._stops = 0.0, 0.0  # the times of the last two
         self._is_closed = False
         self._failure: ServerError | None = None
         threading.Thread(target=self._read, daemon=True).start()
@@ -119,10 +120,19 @@ class RemoteLiveSession:
         if kind == "speech_started":
             self._started.add(turn)
             self._emit(Started(turn, event["audio_start_ms"] / 1000))
-        elif item and turn not in self._started:
-            return  # the last commit makes a turn even of silence
+        elif kind == "untranscribed":
+            self._emit(Missed(turn, event["start"], event["end"], event["reason"]))
         elif kind == "speech_stopped":
-            self._emit(Stopped(turn, event["audio_end_ms"] / 1000))
+            self._stops = self._stops[1], event["audio_end_ms"] / 1000
+            if turn in self._started:
+                self._emit(Stopped(turn, self._stops[1]))
+        elif item and turn not in self._started:
+            # The last commit makes a turn even of silence. A second opinion may find words in it.
+            if event.get("committed"):
+                self._started.add(turn)
+                self._emit(Started(turn, self._stops[0]))
+                self._emit(Stopped(turn, self._stops[1]))
+                self._take(kind, event)
         elif kind == "tentative":
             self._emit(Words(turn, event["committed"], event["tentative"]))
         elif kind == "completed":

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from wakeful.speech.events import Notice, Progress
-from wakeful.speech.transcript import Segment, Transcript, Word
+from wakeful.speech.transcript import Segment, Transcript, Untranscribed, Word
 from wakeful.text.chat_model import Summary
 
 OPENAI_SPEECH_ALIAS = "whisper-1"  # a daemon takes it to mean whichever speech model it holds
@@ -34,6 +34,8 @@ def encode(event: Segment | Progress | Notice | Transcript | Summary) -> dict[st
         event = replace(event, segments=())  # copying them all would take seconds
     fields = asdict(event, dict_factory=_finite)
     fields.pop("segments", None)
+    if isinstance(event, Transcript):
+        fields["untranscribed"] = [[*span, span.reason] for span in event.untranscribed]
     return {"type": type(event).__name__.lower(), **fields}
 
 
@@ -48,7 +50,9 @@ def decode(events: Iterable[dict[str, Any]]) -> Iterator[Segment | Progress | No
             segments.append(Segment(**fields))
             yield segments[-1]
         elif kind == "transcript":
-            fields["untranscribed"] = tuple(map(tuple, fields["untranscribed"]))
+            fields["untranscribed"] = tuple(
+                Untranscribed(row[:2], *row[2:]) for row in fields["untranscribed"]
+            )
             fields["warnings"] = tuple(fields["warnings"])
             yield Transcript(tuple(segments), **fields)
         else:

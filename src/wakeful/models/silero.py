@@ -7,6 +7,7 @@ as plain matrices, and only the LSTM is sequential.
 
 import struct
 from importlib.util import find_spec
+from itertools import pairwise
 from math import prod
 from pathlib import Path
 
@@ -22,6 +23,8 @@ CHUNK = 512
 CONTEXT = 64  # samples before a chunk that the network also sees
 STATE_WIDTH = 256
 _SPECTRA, _FRAME, _BINS = 4, 256, 129
+_BAND_EDGES = (3, 8, 14, 22, 32, 46, 64, 90, 128)  # in bins of 62.5 Hz
+BANDS = len(_BAND_EDGES) - 1
 _STRIDES = (1, 2, 2, 1)
 _FILE, _MAGIC, _HEADER_BYTES = "ggml-silero-v6.2.0.bin", b"lmgg\n\0\0\0silero-16k", 106
 
@@ -53,7 +56,10 @@ def _written_out(weight: Floats, steps: int, stride: int) -> Floats:
 
 
 def network() -> tuple[Graph, ArrayWeights]:
-    """Frames and an LSTM state to each chunk's logit of speech, and the next state."""
+    """Frames and an LSTM state to each chunk's logit of speech, and the next state.
+
+    Since it has the spectra, it also gives each chunk's mean magnitude in a few bands.
+    """
     stored = _read_tensors()
     arrays = {"fourier.weight": stored["stft.forward_basis_buffer"][:, 0]}
     graph = Builder("voice", exact=True, frames=1000, chunks=250, state=1)
@@ -63,6 +69,12 @@ def network() -> tuple[Graph, ArrayWeights]:
     def layer(name: str, weight: Floats, bias: Floats) -> Dense:
         arrays[f"{name}.weight"], arrays[f"{name}.bias"] = weight, bias
         return dense(name, *weight.shape)
+
+    means = np.zeros((BANDS, _BINS, _SPECTRA), np.float32)
+    for band, (low, high) in enumerate(pairwise(_BAND_EDGES)):
+        means[band, low:high] = 1 / (_SPECTRA * (high - low))
+    averaging = layer("bands", means, np.zeros(BANDS, np.float32))
+    graph.output("bands", graph.conv1d(x, averaging, "chunks", _SPECTRA))
 
     steps = _SPECTRA
     for index, stride in enumerate(_STRIDES):

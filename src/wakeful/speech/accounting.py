@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from wakeful.speech.languages import LanguageVotes
-from wakeful.speech.transcript import Segment, Word
-from wakeful.speech.windows import FRAME_SECONDS, Window, runs
+from wakeful.speech.transcript import Segment, Untranscribed, Word
+from wakeful.speech.vad import FRAME_SECONDS, Mark, runs
+from wakeful.speech.windows import Window
 
 SLACK_FRAMES = 10  # a model's times are this loose, so voice this near its text counts as covered
 _MIN_GAP_SECONDS = 0.6  # of voice
@@ -18,9 +19,10 @@ _MAX_ECHOED_WORDS = 4
 @dataclass
 class WindowResult:
     segments: list[Segment] = field(default_factory=list)
-    untranscribed: list[tuple[float, float]] = field(default_factory=list)
+    untranscribed: list[Untranscribed] = field(default_factory=list)
     votes: LanguageVotes = field(default_factory=LanguageVotes)  # if it found its own language
     warnings: list[str] = field(default_factory=list)  # a recording gives each once
+    doubtful: list[tuple[float, float]] = field(default_factory=list)  # were hard to transcribe
     history: tuple[int, ...] = ()  # the tokens that a sequential decoder's next window follows
 
     @classmethod
@@ -30,11 +32,14 @@ class WindowResult:
         if not frames:
             return cls()
         start, end = window.time_of(frames[0]), window.time_of(frames[-1] + 1)
-        return cls(untranscribed=[(round(start, 3), round(end, 3))])
+        reason = "no_text" if window.is_sure_voice else "unclear"
+        return cls(untranscribed=[Untranscribed((round(start, 3), round(end, 3)), reason)])
 
     def append(self, later: "WindowResult") -> None:
         self.segments += later.segments
         self.untranscribed += later.untranscribed
+        self.doubtful += later.doubtful
+        self.warnings += later.warnings
 
     def insert(self, retried: "WindowResult") -> None:
         """Take in the result of one of the gaps between the segments."""
@@ -61,6 +66,29 @@ def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[
         if voiced.sum() * FRAME_SECONDS >= _MIN_GAP_SECONDS:
             gaps.append(window.part(nearest_pause(first), nearest_pause(end)).trimmed())
     return gaps
+
+
+def unclear_spans(window: Window, result: WindowResult) -> list[Untranscribed]:
+    """The sound that the second opinion left in doubt, and that the result says nothing of."""
+    unclear = window.marks == Mark.UNCLEAR
+    for start, end in [*((s.start, s.end) for s in result.segments), *result.untranscribed]:
+        unclear[window.frame_at(start) : window.frame_at(end)] = False
+    return [
+        Untranscribed((window.time_of(first), window.time_of(end)), "unclear")
+        for first, end in runs(unclear, 3 * SLACK_FRAMES)
+        if end - first >= SLACK_FRAMES or not result.segments
+    ]
+
+
+def without_overlaps(spans: Iterable[Untranscribed]) -> tuple[Untranscribed, ...]:
+    """In order. A stretch that several windows or retries listed for one reason is listed once."""
+    merged: list[Untranscribed] = []
+    for span in sorted(spans):
+        if merged and span.start <= merged[-1].end and span.reason == merged[-1].reason:
+            last = merged.pop()
+            span = Untranscribed((last.start, max(last.end, span.end)), span.reason)
+        merged.append(span)
+    return tuple(merged)
 
 
 def clamp_words(words: tuple[Word, ...], start: float, end: float) -> tuple[Word, ...]:

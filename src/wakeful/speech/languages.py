@@ -1,7 +1,7 @@
 """Language codes and their English names, and the weighing of evidence for a language."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from wakeful.errors import OptionError
 
@@ -26,6 +26,14 @@ _CODES = {name: code for code, name in (pair.strip().split(" ", 1) for pair in _
 
 ALL_CODES = list(dict.fromkeys(_CODES.values()))
 _ALIASES = {"jv": "jw", "nb": "no"}  # ISO 639-1 codes that checkpoints spell otherwise
+_CHINESE_SCRIPTS = {
+    "cn": "Hans",
+    "my": "Hans",
+    "sg": "Hans",
+    "hk": "Hant",
+    "mo": "Hant",
+    "tw": "Hant",
+}
 
 UNSPACED = frozenset({"zh", "ja", "th", "lo", "my", "yue", "km", "bo"})
 """Languages written without spaces between words."""
@@ -64,6 +72,14 @@ def language_code(language: str, known: Sequence[str]) -> str:
     )
 
 
+def script_of(tag: str) -> str | None:
+    """The ISO 15924 script that a tag such as zh-CN or sr-Latn names or implies."""
+    code, *subtags = tag.strip().lower().replace("_", "-").split("-")
+    named = [subtag.title() for subtag in subtags if len(subtag) == 4 and subtag.isalpha()]
+    implied = [_CHINESE_SCRIPTS[s] for s in subtags if s in _CHINESE_SCRIPTS]
+    return next(iter(named + implied if code in ("zh", "yue") else named), None)
+
+
 def is_settled(probability: float, voiced_seconds: float) -> bool:
     return probability >= SURE_PROBABILITY and voiced_seconds >= _SURE_SECONDS
 
@@ -73,19 +89,19 @@ class LanguageVotes:
 
     def __init__(self) -> None:
         self._weighted: defaultdict[str, float] = defaultdict(float)
-        self._seconds = 0.0
+        self.seconds = 0.0
 
     def add(self, probabilities: dict[str, float], seconds: float) -> None:
         for code, probability in probabilities.items():
             self._weighted[code] += probability * seconds
-        self._seconds += seconds
+        self.seconds += seconds
 
     def include(self, other: "LanguageVotes") -> None:
-        if other._seconds:
-            self.add({c: w / other._seconds for c, w in other._weighted.items()}, other._seconds)
+        if other.seconds:
+            self.add({c: w / other.seconds for c, w in other._weighted.items()}, other.seconds)
 
-    def winner(self) -> tuple[str, float] | None:
-        if not self._seconds:
+    def winner(self, among: Collection[str] = ()) -> tuple[str, float] | None:
+        if not self.seconds:
             return None
-        code = max(self._weighted, key=self._weighted.__getitem__)
-        return code, min(1.0, self._weighted[code] / self._seconds)
+        code = max(sorted(among) or self._weighted, key=self._weighted.__getitem__)
+        return code, min(1.0, self._weighted[code] / self.seconds)

@@ -61,6 +61,10 @@ class WindowDecoder(Protocol):
     warnings: list[str]
     detects_language_first: bool  # if not, `transcribe` finds the language of each window
     is_sequential: bool  # whether a window needs the result of the one before
+    review_seconds: float  # the most sound that `speech_chance` should be given at once
+
+    def speech_chance(self, lane: Any, window: Window) -> Work[float]:
+        """How likely the model finds it that this holds speech, found as cheaply as it can be."""
 
     def detect_language(self, lane: Any, window: Window) -> Work[dict[str, float]]:
         """The probabilities of the likeliest languages."""
@@ -68,7 +72,7 @@ class WindowDecoder(Protocol):
     def transcribe(
         self, lane: Any, window: Window, language: str | None, previous: WindowResult | None
     ) -> Work[WindowResult]:
-        """`previous` is None for a channel's first window, and empty unless it is sequential."""
+        """`language` was given, or detected first. Only a sequential decoder has a `previous`."""
 
     def extend(self, lane: Any, live: LivePass) -> Work[LiveHypothesis]:
         """Decode a growing phrase again, going on from its committed tokens."""

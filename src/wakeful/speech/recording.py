@@ -15,17 +15,19 @@ from wakeful.audio.source import SAMPLE_RATE, Audio, AudioSource, open_audio
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.speech.accounting import WindowResult
+from wakeful.speech.accounting import WindowResult, without_overlaps
 from wakeful.speech.batch import WindowJob
+from wakeful.speech.cutter import WindowCutter
 from wakeful.speech.events import Event, Notice, Progress
-from wakeful.speech.languages import LanguageVotes, is_settled
+from wakeful.speech.languages import SURE_PROBABILITY, LanguageVotes
 from wakeful.speech.recognizer import T
 from wakeful.speech.request import SpeechRequest
-from wakeful.speech.transcript import Segment, Transcript
-from wakeful.speech.windows import Window, WindowCutter
+from wakeful.speech.transcript import Segment, Transcript, Untranscribed
+from wakeful.speech.window_task import WindowTask
+from wakeful.speech.windows import Window
 
-_MAX_DETECTION_WINDOWS = 4
-_MAX_DETECTION_SECONDS = 120.0  # that the first text may wait for more speech
+_MIN_DETECTION_SECONDS, _MAX_DETECTION_SECONDS = 10.0, 80.0  # of voice
+_MAX_WAIT_SECONDS = 120.0  # that the first text may wait for more speech
 
 
 class Signal(Enum):
@@ -39,7 +41,7 @@ class Signal(Enum):
 class Cut:
     """A window, or with None just the news that the cutting has got this far."""
 
-    window: Window | None
+    task: WindowTask | None
     channel: int
     settled_until: float  # no later window starts before this
 
@@ -109,7 +111,7 @@ class Recording:
         self._pending: deque[tuple[Cut, WindowJob[WindowResult] | None]] = deque()
         self._held: list[Segment] = []  # until no other channel can have an earlier one
         self._segments: list[Segment] = []
-        self._untranscribed: list[tuple[float, float]] = []
+        self._untranscribed: list[Untranscribed] = []
         self._error: AudioError | None = None
         self._is_cut = False
         self.is_over = False
@@ -126,46 +128,45 @@ class Recording:
         for cut in chain(read_ahead, cuts):
             if isinstance(cut, Signal):
                 yield cut
-            elif cut.window is None:
-                yield self._note(cut)
-            else:
-                before = previous.get(cut.channel)
-                work = partial(decoder.transcribe, language=self._language, previous=before)
-                job = WindowJob(partial(work, window=cut.window))
-                self._pending.append((replace(cut, window=None), job))
-                yield job
-                previous[cut.channel] = WindowResult()
-                if decoder.is_sequential:
-                    previous[cut.channel] = yield from _result_of(job)
+                continue
+            job = self._start(cut, previous.get(cut.channel))
+            yield job
+            if decoder.is_sequential and isinstance(job, WindowJob):
+                previous[cut.channel] = yield from _result_of(job)
         self._is_cut = True
 
-    def _note(self, cut: Cut) -> Signal:
-        self._pending.append((cut, None))
-        return Signal.PROGRESSED
+    def _start(self, cut: Cut, previous: WindowResult | None) -> WindowJob[WindowResult] | Signal:
+        job = None
+        if cut.task:
+            work = partial(cut.task.transcribe, language=self._language, previous=previous)
+            job = WindowJob(work)
+        self._pending.append((replace(cut, task=None), job))
+        return job or Signal.PROGRESSED
 
     def _detect_language(
         self, cuts: Iterator[Cut | Signal], ahead: list[Cut]
     ) -> Iterator[WindowJob[Any] | Signal]:
         """Read on until the language is sure. The cuts from the first window on go in `ahead`."""
-        voiced: list[float] = []
+        votes = LanguageVotes()
         for cut in cuts:
             if isinstance(cut, Signal):
                 yield cut
-            elif cut.window is None and not ahead:
-                yield self._note(cut)
-            elif cut.window is None:
-                ahead.append(cut)
-                if cut.settled_until - ahead[0].settled_until > _MAX_DETECTION_SECONDS:
-                    return
-            else:
-                ahead.append(cut)
-                job = WindowJob(partial(self._request.decoder.detect_language, window=cut.window))
+                continue
+            if cut.task:
+                job = WindowJob(cut.task.language_votes)
                 yield job
-                voiced.append(cut.window.voiced_seconds)
-                self._votes.add((yield from _result_of(job)), voiced[-1])
-                self._language, probability = self._votes.winner() or (None, 0.0)
-                if is_settled(probability, sum(voiced)) or len(voiced) == _MAX_DETECTION_WINDOWS:
-                    return
+                votes.include((yield from _result_of(job)))
+            if not votes.seconds:  # with no voice so far, nothing needs the language
+                yield self._start(cut, None)
+                continue
+            ahead.append(cut)
+            self._language, probability = votes.winner() or (None, 0.0)
+            if (
+                (probability >= SURE_PROBABILITY and votes.seconds >= _MIN_DETECTION_SECONDS)
+                or votes.seconds >= _MAX_DETECTION_SECONDS
+                or cut.settled_until - ahead[0].settled_until > _MAX_WAIT_SECONDS
+            ):
+                return
 
     def _take(self) -> Generator[Signal, None, Any]:
         """The reader's next item. It blocks only when there is no other work."""
@@ -187,7 +188,7 @@ class Recording:
                 if max(self._duration, self._expected or 0) > self._max_seconds:
                     raise AudioError(f"the audio is longer than {self._max_seconds / 3600:g} hours")
                 found = [list(c.add(sound)) for c, sound in zip(channels, block, strict=True)]
-                yield from _in_order(found, min(channel.settled_until for channel in channels))
+                yield from self._in_order(found, min(channel.settled_until for channel in channels))
                 if self._duration > clips[-1][1] and self._expected:
                     self._duration = max(self._duration, self._expected)
                     break
@@ -199,7 +200,17 @@ class Recording:
             self._error = error
         finally:
             self.stop()
-        yield from _in_order([list(channel.finish()) for channel in channels], math.inf)
+        yield from self._in_order([list(channel.finish()) for channel in channels], math.inf)
+
+    def _in_order(self, by_channel: list[list[Window]], settled_until: float) -> Iterator[Cut]:
+        found = [(window, at) for at, windows in enumerate(by_channel) for window in windows]
+        found.sort(key=lambda item: item[0].start)
+        for index, (window, channel) in enumerate(found, 1):
+            following = found[index][0].start if index < len(found) else math.inf
+            task = WindowTask(self._request.decoder, window)
+            yield Cut(task, channel, min(following, settled_until))
+        if not found:
+            yield Cut(None, 0, settled_until)
 
     def events(self) -> Iterator[Event]:
         """What has become final since the last call."""
@@ -213,7 +224,9 @@ class Recording:
                 self._held.sort(key=lambda segment: segment.start)
                 self._untranscribed += result.untranscribed
                 self._votes.include(result.votes)
-                self._warnings += [text for text in result.warnings if text not in self._warnings]
+                self._warnings += [
+                    w for w in dict.fromkeys(result.warnings) if w not in self._warnings
+                ]
                 yield from self._notices()
             while self._held and self._held[0].start <= cut.settled_until:
                 self._segments.append(self._held.pop(0))
@@ -229,7 +242,8 @@ class Recording:
             yield Notice(self._warnings[self._told - 1])
 
     def _transcript(self) -> Transcript:
-        language, probability = self._votes.winner() or (self._language, None)
+        written = {segment.language for segment in self._segments}
+        language, probability = self._votes.winner(written) or (self._language, None)
         return Transcript(
             segments=tuple(self._segments),
             language=language,
@@ -237,7 +251,7 @@ class Recording:
             processing_time=time.perf_counter() - self.started,
             devices=self._request.devices,
             language_probability=probability,
-            untranscribed=tuple(sorted(self._untranscribed)),
+            untranscribed=without_overlaps(self._untranscribed),
             warnings=tuple(self._warnings),
         )
 
@@ -246,13 +260,3 @@ def _result_of(job: WindowJob[T]) -> Generator[Signal, None, T]:
     while not job.done:
         yield Signal.WAITING
     return job.result
-
-
-def _in_order(by_channel: list[list[Window]], settled_until: float) -> Iterator[Cut]:
-    found = [(window, channel) for channel, windows in enumerate(by_channel) for window in windows]
-    found.sort(key=lambda item: item[0].start)
-    for index, (window, channel) in enumerate(found, 1):
-        following = found[index][0].start if index < len(found) else math.inf
-        yield Cut(window, channel, min(following, settled_until))
-    if not found:
-        yield Cut(None, 0, settled_until)

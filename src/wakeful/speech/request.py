@@ -1,12 +1,16 @@
 """Options, checked against a model and made into the objects that honour them."""
 
+from collections.abc import Callable
+from functools import partial
+
 from wakeful.graph.protocols import Scratch
+from wakeful.graph.structure import Floats
 from wakeful.runtime.executable import Executable, devices_of
+from wakeful.speech.cutter import WindowCutter
 from wakeful.speech.languages import language_code
 from wakeful.speech.options import Options
 from wakeful.speech.recognizer import Recognizer
-from wakeful.speech.vad import VoiceDetector, sounding
-from wakeful.speech.windows import WindowCutter
+from wakeful.speech.vad import Marks, VoiceDetector, all_but_silence
 
 
 class SpeechRequest:
@@ -15,6 +19,7 @@ class SpeechRequest:
         known = recognizer.traits.languages
         asked = options.languages if options.language is None else [options.language]
         allowed = list(dict.fromkeys(language_code(name, known) for name in asked)) or known
+        self.languages = list(allowed)
         self.language = allowed[0] if len(allowed) == 1 else None  # None: it is to be detected
         self.decoder = recognizer.window_decoder(options, allowed)
 
@@ -25,5 +30,8 @@ class SpeechRequest:
 
     def cutter(self, scratch: Scratch, first_sample: int) -> WindowCutter:
         options, window_samples = self.options, self._recognizer.traits.window_samples
-        detect = VoiceDetector(self._vad, scratch).probabilities if options.vad else sounding
-        return WindowCutter(detect, options.vad_threshold, window_samples, first_sample)
+        marks_of: Callable[[Floats], Marks] = all_but_silence
+        if options.vad:
+            detector = VoiceDetector(self._vad, scratch)
+            marks_of = partial(detector.marks, threshold=options.vad_threshold)
+        return WindowCutter(marks_of, window_samples, first_sample)

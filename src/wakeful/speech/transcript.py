@@ -1,6 +1,8 @@
 """What a transcription returns. Times are seconds on the recording's own clock."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,26 @@ class Segment:
     no_speech_prob: float = 0.0
 
 
+class Untranscribed(tuple[float, float]):
+    """The pair `(start, end)` of sound that gave no text, and the `reason` that it is listed:
+    `no_text` for a voice, or `unclear` for sound that may or may not be one."""
+
+    reason: str
+
+    def __new__(cls, span: Iterable[float], reason: str = "no_text") -> Self:
+        self = super().__new__(cls, span)
+        self.reason = reason
+        return self
+
+    @property
+    def start(self) -> float:
+        return self[0]
+
+    @property
+    def end(self) -> float:
+        return self[1]
+
+
 @dataclass(frozen=True)
 class Transcript:
     """A whole recording's result."""
@@ -42,8 +64,14 @@ class Transcript:
     processing_time: float
     devices: list[str]
     language_probability: float | None = None  # None unless the language was detected
-    untranscribed: tuple[tuple[float, float], ...] = ()  # voiced spans that gave no text
+    untranscribed: tuple[Untranscribed, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        spans = (
+            s if isinstance(s, Untranscribed) else Untranscribed(s) for s in self.untranscribed
+        )
+        object.__setattr__(self, "untranscribed", tuple(spans))  # a caller may give plain pairs
 
     @property
     def text(self) -> str:

@@ -1,15 +1,14 @@
-"""What surrounds the network: pauses, brief sounds, words, sentences and languages."""
+"""What surrounds the network: brief sounds, words, sentences and languages."""
 
 import numpy as np
 import pytest
 
-from support.media import silence, tone
+from support.media import tone
 from support.speech import join
 from wakeful.recognizers.parakeet import LANGUAGES, brief
 from wakeful.recognizers.parakeet.languages import TextLanguages
-from wakeful.recognizers.parakeet.pauses import shortened
 from wakeful.recognizers.parakeet.words import DecodedWord, sentences_of
-from wakeful.speech.vad import FRAME
+from wakeful.speech.vad import FRAME, Mark
 from wakeful.speech.windows import Window
 
 PIECES = ["", " the", " der", " да", " και", ".", " 7"]
@@ -17,19 +16,7 @@ PIECES = ["", " the", " der", " да", " και", ".", " 7"]
 
 def window_of(samples, start=10):
     frames = np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME)
-    return Window(start * 16_000, samples, np.abs(frames).max(axis=1) > 0.2)
-
-
-def test_a_quiet_pause_is_shortened_and_times_stay_on_the_recordings_clock():
-    sound = shortened(window_of(join(tone(1.024), silence(1.6), tone(1.03))))
-    assert len(sound.samples) / 16_000 == pytest.approx(1.024 + 0.384 + 1.03, abs=0.001)
-    assert [sound.time_of(at) for at in (0, 1, 1.408, 2.0, 99)] == [10, 11, 12.624, 13.216, 13.654]
-
-
-@pytest.mark.parametrize("pause", [silence(0.35), tone(1.6) / 4], ids=["short", "not quiet"])
-def test_other_pauses_are_kept(pause):
-    samples = join(tone(1), pause, tone(1))
-    np.testing.assert_array_equal(shortened(window_of(samples)).samples, samples)
+    return Window(start * 16_000, samples, np.int8(Mark.VOICE * (np.abs(frames).max(axis=1) > 0.2)))
 
 
 def test_a_brief_sound_is_cut_out_where_it_lies():

@@ -35,15 +35,15 @@ def test_neither_the_batch_nor_the_threads_change_a_result(folder, model):
         assert [t.segments for t in other.transcribe_many(sounds, word_timestamps=True)] == expected
 
 
-def test_only_f32_encodes_a_pause_whole(folder):
+def test_only_f32_encodes_a_short_pause_whole(folder):
     def rows(precision):
         counts = []
         model = wakeful.Transcriber(folder, precision=precision)._model
-        sound = join("command", 1.2, "command")
+        sound = join(*["command", 0.4] * 3, "command")
         list(model.events([sound], {}, lambda _, step, __: counts.append(step.get("neighbours"))))
         return next(len(found) for found in counts if found is not None)
 
-    assert 10 <= rows("f32") - rows("int8") <= 20  # of 80 ms
+    assert 5 <= rows("f32") - rows("int8") <= 20  # of 80 ms
 
 
 def test_words_are_in_order_and_make_up_the_text(model):

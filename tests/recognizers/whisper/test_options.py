@@ -142,7 +142,7 @@ def test_without_timestamps_a_window_is_one_segment(tiny):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, ["Zorvex.", ""]),
+        ({}, ["Zorvex.", "Zorvex."]),
         ({"carry_initial_prompt": True}, ["Zorvex.", "Zorvex."]),
         ({"condition_on_previous_text": True}, ["Zorvex.", "Zorvex. Thank you."]),
         (
@@ -156,7 +156,7 @@ def test_what_each_window_is_prompted_with(tiny, options, expected, monkeypatch)
     monkeypatch.setattr(
         Search, "greedy", lambda *call: prompts.append(call[0].prompt) or greedy(*call)
     )
-    audio, whole = join("thanks", 3, "command"), {"pooled_padding": False}
+    audio, whole = join("thanks", 16, "command"), {"pooled_padding": False}
     tiny.transcribe(audio, "en", initial_prompt="Zorvex.", **whole, **options)
     assert [tiny._model.recognizer.tokens.decode(prompt).strip() for prompt in prompts] == expected
 

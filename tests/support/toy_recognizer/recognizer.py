@@ -59,6 +59,7 @@ class ToySession:
 class ToyDecoder:
     warnings = ()
     detects_language_first = is_sequential = False
+    review_seconds = 6.0
 
     def __init__(self, options):
         self.options = options
@@ -71,6 +72,10 @@ class ToyDecoder:
             ((start, end),) = WindowResult.unheard(burst).untranscribed
             found.append((int(level > self.options.loud_level), start, end))
         return found
+
+    def speech_chance(self, lane, window):
+        yield from ()
+        return 0.0
 
     def transcribe(self, lane, window, language, previous):
         result = WindowResult()

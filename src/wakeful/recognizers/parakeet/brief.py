@@ -29,13 +29,13 @@ def sound_alone(window: Window) -> Window:
 def said_twice(window: Window) -> tuple[Window, Window]:
     """The sound with a short gap on both sides, and that twice over."""
     once = _cut(window, _GAP_STEPS)
-    return once, replace(once, samples=np.tile(once.samples, 2), voiced=np.tile(once.voiced, 2))
+    return once, replace(once, samples=np.tile(once.samples, 2), marks=np.tile(once.marks, 2))
 
 
 def _cut(window: Window, margin: int) -> Window:
     steps = window.samples[: len(window.samples) // _STEP * _STEP].reshape(-1, _STEP)
-    energy = np.square(steps, dtype=np.float64).sum(axis=1)
+    energy = steps.var(axis=1, dtype=np.float64)
     loud = np.flatnonzero(energy >= _QUIET_SHARE * energy.max()).tolist()
     first, end = max(0, loud[0] - margin) * _STEP, (loud[-1] + 1 + margin) * _STEP
-    voiced = window.voiced[first // FRAME : -(-end // FRAME)]
-    return Window(window.first_sample + first, window.samples[first:end], voiced)
+    marks = window.marks[first // FRAME : -(-end // FRAME)]
+    return Window(window.first_sample + first, window.samples[first:end], marks)

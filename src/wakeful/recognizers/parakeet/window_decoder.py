@@ -1,5 +1,7 @@
 """One request's decoding of windows, with retries for the speech that gave no text."""
 
+import math
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -10,7 +12,6 @@ from rapidfuzz.distance import Levenshtein
 from wakeful.errors import warn
 from wakeful.recognizers.parakeet import brief
 from wakeful.recognizers.parakeet.languages import TextLanguages
-from wakeful.recognizers.parakeet.pauses import shortened, unshortened
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
 from wakeful.recognizers.parakeet.terms import boost
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
@@ -19,18 +20,23 @@ from wakeful.speech.accounting import WindowResult, voiced_gaps
 from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live.passes import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
+from wakeful.speech.pauses import Shortened, kept_frames
 from wakeful.speech.transcript import Segment
+from wakeful.speech.vad import Mark
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 
 _MAX_DEPTH = 2  # of retries within retries
 _MIN_SPLIT_SECONDS = 4.0
-# Clear speech in its languages has a mean above -0.1, and speech in others below -0.4.
-_MIN_MEAN_LOGPROB, _MIN_SENTENCE_LOGPROB, _MIN_BRIEF_LOGPROB = -0.3, -0.45, -0.8
+_MIN_MEAN_LOGPROB = -0.3  # of words that are trusted
+# Clear speech in its languages has a mean above -0.1, and speech in others mostly below -0.4.
+_MIN_KNOWN_LOGPROB, _MIN_SENTENCE_LOGPROB, _MIN_BRIEF_LOGPROB = -0.22, -0.45, -0.8
 _MIN_FOREIGN_SECONDS = 1.5  # of voice; less is often unsure in any language
 _MIN_SENTENCE_SECONDS = 2.5  # to be judged apart from its window; less may be little but names
 _MIN_TWICE_LOGPROB = -0.6  # so that a cough said twice does not become a word
 _EARLY_SECONDS = 0.12  # by which a word's first token may come before the word
+_MIN_PAUSE_FRAMES = 13  # even these are shortened, since a pause costs as much as speech
+_MIN_HINT_SHARE, _EXCERPT_FRAMES = 0.1, 110
 _FOREIGN = (
     "some speech is unclear, or is not in one of this model's languages, and its text may be "
     "missing or wrong; a Whisper model such as 'base' knows 99 languages"
@@ -39,6 +45,7 @@ _FOREIGN = (
 
 class ParakeetWindowDecoder:
     detects_language_first = is_sequential = False
+    review_seconds = 6.0
 
     def __init__(
         self,
@@ -48,13 +55,25 @@ class ParakeetWindowDecoder:
         allowed: Sequence[str],
         is_exact: bool,
     ) -> None:
-        self._prepare = unshortened if is_exact else shortened
+        self._min_pause_frames = sys.maxsize if is_exact else _MIN_PAUSE_FRAMES
         self._tokens, self._options = tokens, options
         self._languages, self._allowed = languages, allowed
         self._bias = languages.bias(tuple(allowed))
         self._vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
         self.text_of, self.whole_words = tokens.text_of, tokens.whole_words
         self.warnings: list[str] = []
+
+    def speech_chance(self, lane: int, window: Window) -> Passes[float]:
+        """The model has no cheaper pass than a whole one, so of sound that is nothing like a
+        voice, it hears just the part that is most like one."""
+        hints = window.marks >= Mark.HINT
+        if hints.mean() < _MIN_HINT_SHARE and len(hints) > _EXCERPT_FRAMES:
+            first = int(np.convolve(hints, np.hanning(_EXCERPT_FRAMES), "valid").argmax())
+            window = window.part(first, first + _EXCERPT_FRAMES)
+        plain = Decode((yield Encode(window.levelled)), self._bias)
+        words = words_of((yield plain), self._tokens, float)
+        # It writes a noise as one word, such as "Yeah", so a word or two must be surer than many.
+        return math.exp(mean_logprob(words) * max(1, 4 - len(words)))
 
     def detect_language(self, lane: int, window: Window) -> Passes[dict[str, float]]:
         return self._language_of((yield from self._decode(window)))
@@ -69,15 +88,17 @@ class ParakeetWindowDecoder:
         if words and not language:
             result.votes.add(self._language_of(words), window.voiced_seconds)
         result.segments = [
-            self._segment(window, words, sentence) for sentence in sentences_of(words)
+            self._segment(window, words, sentence)
+            for sentence in sentences_of(words, window.breaks)
         ]
         return result
 
     def extend(self, lane: int, live: LivePass) -> Passes[LiveHypothesis]:
         """The phrase is decoded freely, and what follows the committed words is kept."""
         own, window = live.window, live.window_with_context()
+        result = WindowResult()
         if live.is_thorough:
-            heard = yield from self._with_retries(window, WindowResult())
+            heard = yield from self._with_retries(window, result)
         else:
             heard = yield from self._decode(window)
         words = [word for word in heard if (word.start + word.end) / 2 >= own.start]
@@ -91,7 +112,8 @@ class ParakeetWindowDecoder:
         is_sure = len(self._allowed) == 1 or is_settled(probability, window.voiced_seconds)
         if live.language and not is_sure:
             language, is_sure = live.language, True
-        return LiveHypothesis(live.committed + new, language, is_language_sure=is_sure)
+        missed = [span for span in result.untranscribed if span.start >= own.start]
+        return LiveHypothesis(live.committed + new, language, is_sure, missed)
 
     def _decode(self, window: Window) -> Passes[list[DecodedWord]]:
         if not brief.is_brief(window):
@@ -109,9 +131,15 @@ class ParakeetWindowDecoder:
         return again if is_better else words
 
     def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
-        sound = self._prepare(window)
-        plain = Decode((yield Encode(sound.samples)), self._bias)
-        words = words_of((yield plain), self._tokens, sound.time_of)
+        sound = Shortened(
+            window, kept_frames(window.marks, self._min_pause_frames, _MIN_PAUSE_FRAMES // 2)
+        )
+        plain = Decode((yield Encode(sound.window.levelled)), self._bias)
+
+        def time_of(offset: float) -> float:
+            return min(sound.time_of(window.start + offset), round(window.end, 3))
+
+        words = words_of((yield plain), self._tokens, time_of)
         if self._vocabulary:
             words = yield from boost(self._vocabulary, self._tokens, plain, words)
         return words
@@ -142,7 +170,7 @@ class ParakeetWindowDecoder:
         is_long = window.voiced_seconds >= _MIN_FOREIGN_SECONDS
         if not words:
             return is_long and self._options.vad
-        return mean_logprob(words) < (_MIN_MEAN_LOGPROB if is_long else _MIN_BRIEF_LOGPROB) or any(
+        return mean_logprob(words) < (_MIN_KNOWN_LOGPROB if is_long else _MIN_BRIEF_LOGPROB) or any(
             sentence[-1].end - sentence[0].start >= _MIN_SENTENCE_SECONDS
             and mean_logprob(sentence) < _MIN_SENTENCE_LOGPROB
             for sentence in sentences_of(words)

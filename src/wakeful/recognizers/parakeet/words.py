@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -64,8 +65,16 @@ def mean_logprob(words: Sequence[DecodedWord]) -> float:
     return sum(logprobs) / len(logprobs) if logprobs else -math.inf
 
 
-def sentences_of(words: Sequence[DecodedWord]) -> list[Sequence[DecodedWord]]:
-    starts = [at for at, pair in enumerate(pairwise(words), 1) if _ends_sentence(*pair)]
+def sentences_of(
+    words: Sequence[DecodedWord], breaks: Sequence[float] = ()
+) -> list[Sequence[DecodedWord]]:
+    """A sentence is also cut at each of the times in `breaks`."""
+    sides = [bisect(breaks, (word.start + word.end) / 2) for word in words]
+    starts = [
+        at
+        for at, pair in enumerate(pairwise(words), 1)
+        if _ends_sentence(*pair) or sides[at - 1] != sides[at]
+    ]
     return [words[first:end] for first, end in pairwise([0, *starts, len(words)]) if words]
 
 

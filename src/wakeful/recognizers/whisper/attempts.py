@@ -2,14 +2,18 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from statistics import fmean
+
+import numpy as np
 
 from wakeful.recognizers.whisper.rules import Hypothesis
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.accounting import SLACK_FRAMES, voiced_gaps
-from wakeful.speech.windows import FRAME_SECONDS, Window
+from wakeful.speech.vad import FRAME_SECONDS
+from wakeful.speech.windows import Window
 
 # Voice between two tokens' places of attention is a skip if it is this many times the mean,
 # within these bounds in seconds.
@@ -17,6 +21,8 @@ _SKIP_RATIO, _MIN_SKIP, _SURE_SKIP = 7.0, 1.5, 3.0
 # Ordinary speech has about 17 bytes of text per voiced second, and slow speech 8.
 _SPARSE_BYTES_PER_SECOND = 6.0
 _MIN_SPARSE_SECONDS = 4.0
+_RUN_TOKENS, _MIN_RUN_LOGPROB = 10, -1.0
+_ATTENTION_LEAD = 0.3  # seconds before a break: it turns to the next word as the pause begins
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Attempt:
     temperature: float
     no_speech_prob: float
     trusts_attention: bool
+    sure_language: str | None = None
 
     @property
     def ended(self) -> bool:
@@ -43,6 +50,12 @@ class Attempt:
     @property
     def avg_logprob(self) -> float:
         return self.hypothesis.logprob / len(self.hypothesis.tokens)
+
+    @property
+    def text_logprob(self) -> float:
+        """The mean without the timestamps, which are never sure."""
+        found = zip(self.hypothesis.tokens, self.hypothesis.logprobs, strict=False)
+        return fmean([logprob for token, logprob in found if token < self.tokens.end] or [0])
 
     @cached_property
     def text(self) -> str:
@@ -54,12 +67,34 @@ class Attempt:
         return len(data) / len(zlib.compress(data))
 
     @cached_property
-    def pieces(self) -> list[TimedTokens]:
+    def _covering(self) -> list[TimedTokens]:
         """What lies between timestamps, less anything that is placed where there is no voice."""
         pieces = [piece for piece in self._between_timestamps() if self._is_real(piece)]
         if not self.trusts_attention:
             return pieces
         return [part for piece in pieces for part in self._without_skips(piece)]
+
+    @cached_property
+    def pieces(self) -> list[TimedTokens]:
+        pieces = self._covering
+        for time in self.window.breaks:
+            pieces = [part for piece in pieces for part in self._split_at(piece, time)]
+        return pieces
+
+    def _split_at(self, piece: TimedTokens, time: float) -> Iterator[TimedTokens]:
+        if not piece.start < time < piece.end:
+            yield piece
+            return
+        count = sum(attended < time - _ATTENTION_LEAD for attended in piece.attended)
+        while 0 < count < len(piece.tokens) and not self.tokens.starts_word(piece.tokens[count]):
+            count += 1
+        before = TimedTokens(piece.start, time, piece.tokens[:count], piece.attended[:count])
+        after = TimedTokens(time, piece.end, piece.tokens[count:], piece.attended[count:])
+        if all(any(map(self.tokens.is_spoken, part.tokens)) for part in (before, after)):
+            yield from (before, after)
+        else:
+            part = before if 2 * count > len(piece.tokens) else after
+            yield replace(piece, start=part.start, end=part.end)
 
     def _between_timestamps(self) -> Iterator[TimedTokens]:
         window, start = self.window, self.window.start
@@ -112,7 +147,23 @@ class Attempt:
         """The voiced parts that no piece covers, each from one pause to another."""
         if not self.pieces:
             return [self.window]
-        return voiced_gaps(self.window, [(piece.start, piece.end) for piece in self.pieces])
+        return voiced_gaps(self.window, [(piece.start, piece.end) for piece in self._covering])
+
+    @property
+    def least_likely_span(self) -> tuple[float, float] | None:
+        """The times of a run of tokens that are too improbable for speech that was understood."""
+        found = zip(
+            self.hypothesis.tokens, self.hypothesis.focus, self.hypothesis.logprobs, strict=False
+        )
+        text = [(focus, logprob) for token, focus, logprob in found if token < self.tokens.end]
+        if len(text) < _RUN_TOKENS:
+            return None
+        foci, logprobs = np.array(text).T
+        means = np.convolve(logprobs, np.ones(_RUN_TOKENS) / _RUN_TOKENS, "valid")
+        if means.min() >= _MIN_RUN_LOGPROB:
+            return None
+        times = self.window.start + foci[means.argmin() :][:_RUN_TOKENS] * SECONDS_PER_TIMESTAMP
+        return float(times.min()), float(times.max())
 
     @property
     def is_sparse(self) -> bool:

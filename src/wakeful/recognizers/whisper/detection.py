@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from wakeful.recognizers.whisper.features import Pooling
 from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
 from wakeful.speech.languages import SURE_PROBABILITY, LanguageVotes
+from wakeful.speech.vad import Mark
 from wakeful.speech.windows import Window
 
 _UTTERANCE_PAUSE_FRAMES = 6
 _MIN_UTTERANCE_SECONDS = 0.7  # of voice
+_MIN_CHANGE_SECONDS, _CHANGE_PROBABILITY = 1.5, 0.8  # to leave a recording's usual language
 
 
 class LanguageDetector:
@@ -49,25 +51,44 @@ class LanguageDetector:
                 break
         return {self._codes[token]: math.exp(min(0.0, logprob)) for logprob, token in ranked}
 
+    def sure_change(self, lane: Lane, window: Window, language: str) -> Steps[str | None]:
+        """Another language than this, if the window is surely in one."""
+        if window.voiced_seconds < _MIN_CHANGE_SECONDS:
+            return None
+        found = yield from self.probabilities(lane, window, is_thorough=False)
+        likeliest, probability = next(iter(found.items()))
+        return likeliest if likeliest != language and probability >= _CHANGE_PROBABILITY else None
+
     def split_by_language(
-        self, lane: Lane, window: Window, votes: LanguageVotes
+        self, lane: Lane, window: Window, votes: LanguageVotes, usual: str | None = None
     ) -> Steps[list[tuple[str, Window]]]:
-        """The window, cut at the pauses where its language changes."""
+        """The window, cut at the pauses where its language changes.
+
+        If the recording has a `usual` language, it takes more evidence to leave that.
+        """
+        least_seconds = _MIN_CHANGE_SECONDS if usual else _MIN_UTTERANCE_SECONDS
         cuts, frames = [0], len(window.voiced)
         for pause in window.pauses(_UTTERANCE_PAUSE_FRAMES):
             sides = window.part(cuts[-1], pause), window.part(pause, frames)
-            if min(side.voiced_seconds for side in sides) >= _MIN_UTTERANCE_SECONDS:
+            if min(side.voiced_seconds for side in sides) >= least_seconds:
                 cuts.append(pause)
-        utterances: list[tuple[str, int, int]] = []
-        for first, end in pairwise([*cuts, frames]):
-            utterance = window.part(first, end).trimmed() if len(cuts) > 1 else window
-            found = yield from self.probabilities(lane, utterance)
+        spans = list(pairwise([*cuts, frames]))
+        sure: list[str | None] = []
+        for first, end in spans:
+            utterance = window.part(first, end).trimmed() if len(spans) > 1 else window
+            found = yield from self.probabilities(lane, utterance, is_thorough=not usual)
             votes.add(found, utterance.voiced_seconds)
-            language = next(iter(found))
-            if utterances and found[language] < SURE_PROBABILITY:
-                language = utterances[-1][0]
-            utterances.append((language, first, end))
-        groups = [(code, list(run)) for code, run in groupby(utterances, key=lambda u: u[0])]
-        if len(groups) == 1:
-            return [(groups[0][0], window)]
-        return [(code, window.part(run[0][1], run[-1][2]).trimmed()) for code, run in groups]
+            language, probability = next(iter(found.items()))
+            is_sure = probability >= SURE_PROBABILITY or not (usual or sure)
+            if usual and language != usual:
+                is_enough = utterance.voiced_seconds >= _MIN_CHANGE_SECONDS
+                is_sure = is_enough and probability >= _CHANGE_PROBABILITY
+            sure.append(language if is_sure else None)
+        # An utterance that is in doubt goes with the one before, or at the start with the next.
+        opening = next(filter(None, sure), usual or "")
+        languages = list(accumulate(sure, lambda last, own: own or last, initial=opening))[1:]
+        parts = []
+        for code, run in groupby(zip(languages, spans, strict=True), key=lambda pair: pair[0]):
+            bounds = [bound for _, span in run for bound in span]
+            parts.append((str(code), window.part(bounds[0], bounds[-1]).trimmed(Mark.SOUND)))
+        return parts if len(parts) > 1 else [(parts[0][0], window)]

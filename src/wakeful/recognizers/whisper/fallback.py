@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wakeful.recognizers.whisper.attempts import Attempt
+from wakeful.recognizers.whisper.brief_skips import brief_skips
 from wakeful.recognizers.whisper.drafts import Drafter, DraftModel, EarlierHypothesis
 from wakeful.recognizers.whisper.features import Pooling
 from wakeful.recognizers.whisper.network import WhisperNetwork
@@ -15,13 +16,20 @@ from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.segments import SegmentMaker
 from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.recognizers.whisper.speech_chance import speech_chance
 from wakeful.speech.accounting import WindowResult
+from wakeful.speech.languages import language_name
+from wakeful.speech.second_opinion import FAIR_CHANCE
 from wakeful.speech.windows import Window
 
 _MAX_DEPTH = 3  # of windows within windows, which caps the work that one window can cause
 _MIN_SPLIT_SECONDS = 7.0
 _MIN_POOLED_LOGPROB = -0.8
 _TOKENS_PER_SECOND, _SPARE_TOKENS = 25, 24  # more than speech in any script needs
+_HARD_LOGPROB, _MIN_HARD_SECONDS = -0.42, 2.5  # on such speech a beam saves 1.4 points of WER
+_BRIEF_SECONDS, _MIN_BRIEF_LOGPROB = 1.5, -0.7
+_NARROWLY = 1.4  # times the threshold of no speech, up to which a brief sound may yet be a word
+_MIN_LANGUAGE_SECONDS = 5.0  # of voice, to say that it is not in the language given
 _TAIL_SECONDS = 0.8  # of voice, which a hypothesis may leave after its last timestamp
 _PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
 _LONGEST_UNPUNCTUATED_WORDS = 35
@@ -41,6 +49,8 @@ class Context:
 
     language: str
     prompt: tuple[int, ...] = ()
+    banned: tuple[int, ...] = ()
+    beams: int = 1
     depth: int = 0
     is_retry: bool = False  # the model has passed over this sound once already
 
@@ -57,8 +67,14 @@ class FallbackDecoder:
         )
 
     def transcribe(self, lane: Lane, window: Window, context: Context) -> Steps[WindowResult]:
+        is_guess = context.is_retry and not window.is_sure_voice
+        if (
+            is_guess
+            and (yield from self.speech_chance(lane, window, context.language)) < FAIR_CHANCE
+        ):
+            return WindowResult()
         attempt = yield from self._first_attempt(lane, window, context)
-        if self._is_silence(attempt, context):
+        if (yield from self._is_silence(lane, attempt, context)):
             return self._unheard(window)
         deeper = replace(context, depth=context.depth + 1)
         is_sparse = self.options.vad and attempt.is_sparse
@@ -69,12 +85,17 @@ class FallbackDecoder:
                 if half.voiced.any():
                     result.append((yield from self.transcribe(lane, half, deeper)))
             return result
+        attempt = yield from self._widen(lane, attempt, context)
         attempt = yield from self._fall_back(lane, attempt, context)
         if not attempt.pieces or (context.is_retry and self._is_unsure(attempt)):
             return self._unheard(window)
         if is_unpunctuated(attempt.text) and not context.prompt:
             attempt = yield from self._punctuate(lane, attempt, context)
         result = WindowResult((yield from self._maker.segments(lane, attempt, context.language)))
+        result.doubtful = [(gap.start, gap.end) for gap in attempt.gaps]
+        result.doubtful += filter(None, [attempt.least_likely_span])
+        result.untranscribed = brief_skips(attempt)
+        result.warnings = self._language_warnings(attempt, context)
         for gap in attempt.gaps:
             if context.depth < _MAX_DEPTH:
                 found = yield from self.transcribe(lane, gap, replace(deeper, is_retry=True))
@@ -82,6 +103,18 @@ class FallbackDecoder:
                 found = self._unheard(gap)
             result.insert(found)
         return result
+
+    def speech_chance(self, lane: Lane, window: Window, language: str | None) -> Steps[float]:
+        lane.hold(window.levelled, self.network.layout(window.levelled, self.pooling))
+        return speech_chance(lane, window, language)
+
+    def _language_warnings(self, attempt: Attempt, context: Context) -> list[str]:
+        heard, given = attempt.sure_language, context.language
+        is_enough = attempt.window.voiced_seconds >= _MIN_LANGUAGE_SECONDS
+        if not (self.options.language and is_enough and heard and heard != given):
+            return []
+        heard, given = language_name(heard).title(), language_name(given).title()
+        return [f"some speech sounds like {heard}; it was taken as {given}, which was asked for"]
 
     def _unheard(self, window: Window) -> WindowResult:
         return WindowResult.unheard(window) if self.options.vad else WindowResult()
@@ -92,11 +125,11 @@ class FallbackDecoder:
     def _first_attempt(self, lane: Lane, window: Window, context: Context) -> Steps[Attempt]:
         """Decode with the padding pooled, and again with the whole window if that looks wrong."""
         samples, temperature = window.levelled, self.options.temperature[0]
-        layout = self.network.layout(samples, self.pooling)
+        layout = self.network.layout(samples, self.pooling).for_text()
         lane.hold(samples, layout)
         attempt = yield from self._decode(lane, window, context, temperature)
         if layout.pooled and self._is_doubtful(attempt):
-            lane.hold(samples, self.network.layout(samples, None))
+            lane.hold(samples, self.network.layout(samples, None).for_text())
             earlier = attempt.hypothesis.tokens
             attempt = yield from self._decode(lane, window, context, temperature, earlier)
         return attempt
@@ -113,19 +146,41 @@ class FallbackDecoder:
         threshold = self.options.logprob_threshold
         return threshold is not None and attempt.avg_logprob < threshold
 
-    def _is_silence(self, attempt: Attempt, context: Context) -> bool:
-        """Whisper's test of silence, except that confident text does not outweigh it on a retry."""
-        options = self.options
-        threshold = options.no_speech_threshold
-        if threshold is None or attempt.no_speech_prob <= threshold:
+    def _is_silence(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[bool]:
+        """Whisper's test of silence. Confident text does not outweigh it on a retry. It is often
+        wrong both ways about a brief sound, so there it is checked."""
+        options, window = self.options, attempt.window
+        if options.no_speech_threshold is None:
             return False
-        return context.is_retry or options.logprob_threshold is None or self._is_unsure(attempt)
+        is_silent = attempt.no_speech_prob > options.no_speech_threshold and (
+            context.is_retry or options.logprob_threshold is None or self._is_unsure(attempt)
+        )
+        is_odd = is_silent or attempt.avg_logprob < _MIN_BRIEF_LOGPROB
+        if is_odd and options.vad and window.voiced_seconds < _BRIEF_SECONDS:
+            held = lane.held
+            is_noise = (yield from self.speech_chance(lane, window, context.language)) < FAIR_CHANCE
+            if held and not is_noise:
+                lane.hold(*held)
+            is_narrow = attempt.no_speech_prob < _NARROWLY * options.no_speech_threshold
+            return is_noise or (is_silent and (context.is_retry or not is_narrow))
+        return is_silent
 
     def _repeats(self, attempt: Attempt) -> bool:
         threshold = self.options.compression_ratio_threshold
         return not attempt.ended or (
             threshold is not None and attempt.compression_ratio > threshold
         )
+
+    def _widen(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[Attempt]:
+        """Search speech that is hard to make out again, with a beam as wide as the sampling."""
+        options, is_long = self.options, attempt.window.voiced_seconds >= _MIN_HARD_SECONDS
+        may_widen = not self.network.is_exact and options.is_greedy and options.sequences > 1
+        if not (may_widen and is_long and attempt.text_logprob < _HARD_LOGPROB):
+            return attempt
+        wide = replace(context, beams=options.sequences)
+        again = yield from self._decode(lane, attempt.window, wide, 0)
+        is_whole = len(again.text) >= 0.9 * len(attempt.text) and not self._repeats(again)
+        return again if is_whole else attempt
 
     def _fall_back(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[Attempt]:
         """Raise the temperature until the result passes, or else keep the likeliest that ended.
@@ -161,7 +216,9 @@ class FallbackDecoder:
     ) -> Steps[Attempt]:
         options, tokens = self.options, self._tokens
         insists = options.vad and not context.is_retry
-        rules = Rules(tokens, options, window.speech_until(_TAIL_SECONDS) if insists else 0.0)
+        rules = Rules(
+            tokens, options, window.speech_until(_TAIL_SECONDS) if insists else 0.0, context.banned
+        )
         prompt = [tokens.previous, *context.prompt] if context.prompt else []
         prompt += tokens.opening(context.language, options.task, not options.without_timestamps)
         limit = min(self.network.config.max_target_positions - len(prompt) - 1, max_tokens(window))
@@ -172,8 +229,8 @@ class FallbackDecoder:
             found = yield from search.sample(
                 temperature, options.best_of, np.random.default_rng(seed)
             )
-        elif options.beams > 1:
-            found = yield from search.beam(options.beams, options.patience or 1.0)
+        elif (beams := max(options.beams, context.beams)) > 1:
+            found = yield from search.beam(beams, options.patience or 1.0)
         else:
             drafter: Drafter | None = None
             if earlier:
@@ -185,5 +242,11 @@ class FallbackDecoder:
                 drafter = EarlierHypothesis(rules, [rules.tokens.first_timestamp])
             found = yield from search.greedy(drafter)
         return Attempt(
-            window, found, tokens, temperature, search.no_speech_prob, self._trusts_attention
+            window,
+            found,
+            tokens,
+            temperature,
+            search.no_speech_prob,
+            self._trusts_attention,
+            search.sure_language,
         )

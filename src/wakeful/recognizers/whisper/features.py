@@ -5,7 +5,7 @@ alike, so a few of its positions can stand for the rest, each with the logarithm
 stands for added to its attention score. The cost then follows the length of the speech.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from wakeful.models.whisper import WhisperConfig
 SAMPLES_PER_POSITION = 2 * mel.HOP
 # Positions after the sound that it still reaches, through the spectrum's frame and the stem.
 _REACH_POSITIONS = 3
+_MAX_WORD_POSITIONS = 40
 _MAX_BRIEF_POSITIONS = 310  # about 6 s; on longer speech a coarser pooling costs accuracy
 
 
@@ -49,6 +50,11 @@ class RowLayout:
     sounding: int  # positions that the samples reach
     kept: int  # the first rows are the first positions; the rest are pooled
     stride: int = 1
+    is_filled: bool = False  # whether the padding is faint noise, and not silence
+
+    def for_text(self) -> "RowLayout":
+        """A clip of one word is transcribed better before faint noise than before dead silence."""
+        return replace(self, is_filled=self.sounding <= _MAX_WORD_POSITIONS)
 
     @classmethod
     def of(cls, samples: int, positions: int, pooling: Pooling | None) -> "RowLayout":

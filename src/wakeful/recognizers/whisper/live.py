@@ -9,6 +9,7 @@ from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import Lane, Steps
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.live.passes import LivePass
+from wakeful.speech.transcript import Untranscribed
 from wakeful.speech.windows import Window
 
 _MAX_UNHEARD_SECONDS = 1.5  # of voice, after the last place that the model attended to
@@ -17,24 +18,33 @@ _MAX_NO_SPEECH_PROBABILITY, _MIN_MEAN_LOGPROB = 0.6, -1.0  # Whisper's own test 
 
 
 def new_tokens(
-    fallback: FallbackDecoder, lane: Lane, live: LivePass, window: Window, context: Context
+    fallback: FallbackDecoder,
+    lane: Lane,
+    live: LivePass,
+    window: Window,
+    context: Context,
+    missed: list[Untranscribed],
 ) -> Steps[tuple[int, ...]]:
-    """The text tokens after the committed ones. `window` is the phrase's, with its context."""
+    """The text tokens after the committed ones. `window` is the phrase's, with its context.
+
+    Speech that gave no text is added to `missed`.
+    """
     network, tokens, own = fallback.network, fallback.network.tokens, live.window
 
     def as_in_a_file(part: Window, context: Context) -> Steps[tuple[int, ...]]:
         result = yield from fallback.transcribe(lane, part, context)
+        missed.extend(result.untranscribed)
         return tuple(token for segment in result.segments for token in segment.tokens)
 
     given = [*(token for phrase in live.context for token in phrase.tokens), *live.committed]
     options = replace(fallback.options, without_timestamps=True, suppress_blank=not given)
-    rules, room = Rules(tokens, options), network.config.max_target_positions
+    rules, room = Rules(tokens, options, 0.0, context.banned), network.config.max_target_positions
     opening = [*tokens.opening(context.language, options.task, timestamps=False), *given]
     earlier = context.prompt[max(0, len(context.prompt) + len(opening) - room // 2) :]
     prompt = [tokens.previous, *earlier, *opening] if earlier else opening
     limit = min(room - len(prompt) - 1, max_tokens(own) - len(live.committed))
 
-    lane.hold(window.levelled, network.layout(window.levelled, fallback.pooling))
+    lane.hold(window.levelled, network.layout(window.levelled, fallback.pooling).for_text())
     search = Search(lane, rules, prompt, limit, stops_loops=True)
     found = Hypothesis((tokens.end,), focus=(0,))
     if limit > 0:
@@ -57,7 +67,7 @@ def new_tokens(
         if own.voice_between(reached, own.end) > _MAX_UNHEARD_SECONDS:
             first = own.frame_at(reached + _WORD_SECONDS)
             rest = own.part(own.best_cut(first, first + 10), len(own.voiced))
-            new += yield from as_in_a_file(rest, Context(context.language, is_retry=True))
+            new += yield from as_in_a_file(rest, replace(context, is_retry=True))
     return new
 
 

@@ -71,6 +71,7 @@ class WhisperNetwork:
         plans = WhisperPlans(checkpoint, planner)
         self.config, self.tokens = plans.config, plans.tokens
         self.knows_alignment_heads = plans.knows_alignment_heads
+        self.is_exact = planner.is_exact
         self.spectrogram = Executable(plans.spectrogram, plans.mel_weights)
         self.encoder = Executable(plans.encoder, checkpoint)
         self.decoder = Executable(plans.decoder, checkpoint)
@@ -81,4 +82,7 @@ class WhisperNetwork:
 
     def encoder_input(self, samples: Floats, layout: RowLayout, scratch: Scratch) -> Arrays:
         power = self.spectrogram.run(features.spectrogram_input(samples, layout), {}, scratch)
-        return {"mel": features.log_mel(power["power"]), **layout.encoder_rows()}
+        frames = features.log_mel(power["power"])
+        if layout.is_filled:
+            frames[len(samples) // mel.HOP + 1 :] = 0
+        return {"mel": frames, **layout.encoder_rows()}

@@ -22,7 +22,6 @@ class WhisperRecognizer(WhisperNetwork):
 
     def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None:
         super().__init__(checkpoint, planner)
-        self._pools_by_default = not planner.is_exact
         window_samples = self.config.max_source_positions * SAMPLES_PER_POSITION
         self.traits = Traits(self.tokens.language_codes, window_samples, WhisperOptions)
         self.programs = [self.spectrogram, self.encoder, self.cross_keys, self.decoder]
@@ -61,5 +60,5 @@ class WhisperRecognizer(WhisperNetwork):
         pooling = validated_pooling(config)
         if options.pooled_padding and not pooling:
             raise OptionError("pooled padding has been validated only for tiny, base and small")
-        pools = self._pools_by_default if options.pooled_padding is None else options.pooled_padding
+        pools = not self.is_exact if options.pooled_padding is None else options.pooled_padding
         return WhisperWindowDecoder(self, options, languages, pooling if pools else None)

@@ -1,6 +1,7 @@
 """Which tokens may come next, and which of them wins."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,18 +20,23 @@ class Hypothesis:
     logprob: float = 0.0
     last_timestamp: int = 0
     focus: tuple[int, ...] = ()  # per token: the window position that the model attended to
+    logprobs: tuple[float, ...] = ()  # per token
 
 
 class Rules:
     def __init__(
-        self, tokens: WhisperTokens, options: WhisperOptions, speech_until: float = 0.0
+        self,
+        tokens: WhisperTokens,
+        options: WhisperOptions,
+        speech_until: float = 0.0,
+        also_banned: Sequence[int] = (),
     ) -> None:
         """No hypothesis may end with a timestamp before `speech_until`, in the window's seconds."""
         self.tokens = tokens
         self._least_end = tokens.first_timestamp + round(speech_until / SECONDS_PER_TIMESTAMP)
         self._timestamps = not options.without_timestamps
         self._ngram = options.no_repeat_ngram_size
-        banned = {token for token in options.suppress_tokens if token >= 0}
+        banned = {token for token in options.suppress_tokens if token >= 0}.union(also_banned)
         banned.update(tokens.non_speech if -1 in options.suppress_tokens else ())
         blank = {tokens.blank, tokens.end} if options.suppress_blank else set()
         self._banned = np.array(sorted(banned), np.int32)
@@ -40,7 +46,9 @@ class Rules:
         logprob, token = candidate
         timestamp = token if token >= self.tokens.first_timestamp else hypothesis.last_timestamp
         tokens, foci = (*hypothesis.tokens, token), (*hypothesis.focus, focus)
-        return Hypothesis(tokens, hypothesis.logprob + logprob, timestamp, foci)
+        return Hypothesis(
+            tokens, hypothesis.logprob + logprob, timestamp, foci, (*hypothesis.logprobs, logprob)
+        )
 
     def query(
         self, so_far: Hypothesis, wanted: int = 1, temperature: float = 0, uniform: float = 0

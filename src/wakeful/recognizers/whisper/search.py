@@ -13,6 +13,7 @@ from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lan
 
 _LOOP_REPEATS = 4
 _LOOP_TOKENS = 24
+_SURE_LOGPROB = math.log(0.9)
 
 
 def is_looping(tokens: Sequence[int]) -> bool:
@@ -40,7 +41,9 @@ class Search:
     max_tokens: int
     stops_loops: bool
     length_penalty: float | None = None
-    no_speech_prob: float = 0.0  # known after the first step
+    # These are known after the first step.
+    no_speech_prob: float = 0.0
+    sure_language: str | None = None  # the one that Whisper would have named, if it was sure
 
     def _is_over(self, hypothesis: Hypothesis) -> bool:
         tokens = hypothesis.tokens
@@ -60,7 +63,11 @@ class Search:
         aligned = [index for index, _ in asked]
         asked.append((self.prompt.index(tokens.start), silence))
         (output,) = yield [DecoderInput(self.lane, 0, 0, [*self.prompt, *draft], asked, aligned)]
-        self.no_speech_prob = math.exp(min(0.0, output.answers.pop().probed))
+        after_start = output.answers.pop()
+        self.no_speech_prob = math.exp(min(0.0, after_start.probed))
+        for logprob, token in after_start.best(0):
+            if logprob >= _SURE_LOGPROB:
+                self.sure_language = tokens.language_of(token)
         return _outcomes([output])
 
     def _feed(self, sequence: int, hypothesis: Hypothesis, query: Query) -> DecoderInput:

@@ -10,7 +10,7 @@ from wakeful.recognizers.whisper.attempts import Attempt, TimedTokens
 from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.session import Lane, Steps
 from wakeful.recognizers.whisper.terms import respell
-from wakeful.recognizers.whisper.tokens import WhisperTokens
+from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.recognizers.whisper.word_times import time_words
 from wakeful.speech.accounting import clamp_words
 from wakeful.speech.transcript import Segment, Word
@@ -52,7 +52,7 @@ class SegmentMaker:
             return segments
         words = yield from time_words(lane, window, attempt.gaps, texts, language, options)
         words = [
-            _clear_of(attempt.gaps, piece, found)
+            _clear_of(attempt, piece, found)
             for piece, found in zip(attempt.pieces, words, strict=True)
         ]
         segments = [
@@ -73,11 +73,14 @@ def _span(window: Window, piece: TimedTokens) -> tuple[float, float]:
     return round(start, 3), round(end, 3)
 
 
-def _clear_of(gaps: list[Window], piece: TimedTokens, words: tuple[Word, ...]) -> tuple[Word, ...]:
-    """A piece's words stay on its side of each gap, where a retry may put other words."""
+def _clear_of(attempt: Attempt, piece: TimedTokens, words: tuple[Word, ...]) -> tuple[Word, ...]:
+    """A piece's words stay on its side of each break, and of each gap, which a retry may fill."""
+    gaps, breaks = attempt.gaps, attempt.window.breaks
     middle = (piece.start + piece.end) / 2
     start = max((min(gap.end, piece.start) for gap in gaps if gap.start < middle), default=0.0)
     end = min((max(gap.start, piece.end) for gap in gaps if gap.start >= middle), default=math.inf)
+    start = max([start, *(time + SECONDS_PER_TIMESTAMP for time in breaks if time < middle)])
+    end = min([end, *(time - SECONDS_PER_TIMESTAMP for time in breaks if time >= middle)])
     return clamp_words(words, round(start, 3), round(end, 3))
 
 

@@ -77,6 +77,9 @@ class WhisperTokens:
     def language_codes(self) -> list[str]:
         return list(self.languages) if self.multilingual else ["en"]
 
+    def language_of(self, token: int) -> str | None:
+        return next((code for code, own in self.languages.items() if own == token), None)
+
     def opening(self, language: str, task: str, timestamps: bool) -> list[int]:
         """The tokens that say what is wanted."""
         asked = [self.languages[language], self.tasks[task]] if self.multilingual else []

@@ -1,7 +1,10 @@
 """One request's decoding of windows: their languages, their prompts, and live phrases."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from statistics import fmean
 
 from wakeful.recognizers.whisper import live as live_decoding
 from wakeful.recognizers.whisper.detection import LanguageDetector
@@ -9,14 +12,29 @@ from wakeful.recognizers.whisper.fallback import Context, FallbackDecoder, is_un
 from wakeful.recognizers.whisper.features import Pooling
 from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.recognizers.whisper.options import WhisperOptions
+from wakeful.recognizers.whisper.scripts import Script, script_for
 from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP
 from wakeful.speech.accounting import WindowResult
-from wakeful.speech.languages import is_settled
+from wakeful.speech.languages import (
+    SURE_PROBABILITY,
+    LanguageVotes,
+    is_settled,
+    language_code,
+    script_of,
+)
 from wakeful.speech.live.passes import LiveHypothesis, LivePass
-from wakeful.speech.transcript import Segment
+from wakeful.speech.transcript import Segment, Untranscribed
 from wakeful.speech.windows import Window
 
 _MAX_TRUSTED_TEMPERATURE = 0.5
+_MIN_CHANGED_LOGPROB = -0.75
+_REACH = 0.4  # seconds around the places that some tokens attended to
+_CHANGED = (
+    "the language changes, and each segment is in the one that was heard; "
+    "give a language to keep to one"
+)
+_REVIEW_SECONDS = 6.0  # Whisper judges sound by how it begins
 
 
 class WhisperWindowDecoder:
@@ -32,6 +50,15 @@ class WhisperWindowDecoder:
         self.text_of, self.whole_words = network.tokens.decode, network.tokens.whole_words
         self.detects_language_first = not options.detects_per_utterance
         self.is_sequential = options.condition_on_previous_text
+        # Without pooling, a short window costs as much as a whole one.
+        self.review_seconds = (
+            _REVIEW_SECONDS
+            if pooling
+            else network.config.max_source_positions * SECONDS_PER_TIMESTAMP - 1
+        )
+        tags = [options.language] if options.language else options.languages
+        codes = {language_code(tag, languages): script_of(tag) for tag in tags}
+        self._scripts = {code: script_for(network.tokens, code, codes[code]) for code in codes}
         self.warnings: list[str] = []
         if options.word_timestamps and not network.knows_alignment_heads:
             self.warnings.append("the checkpoint names no alignment heads, so word times are rough")
@@ -50,35 +77,87 @@ class WhisperWindowDecoder:
     def _detector(self) -> LanguageDetector:
         return LanguageDetector(self._fallback.network, self._languages, self._fallback.pooling)
 
+    def speech_chance(self, lane: Lane, window: Window) -> Steps[float]:
+        given = self._languages[0] if len(self._languages) == 1 else None
+        return self._fallback.speech_chance(lane, window, given)
+
     def detect_language(self, lane: Lane, window: Window) -> Steps[dict[str, float]]:
         return self._detector.probabilities(lane, window)
 
     def transcribe(
         self, lane: Lane, window: Window, language: str | None, previous: WindowResult | None
     ) -> Steps[WindowResult]:
-        result, prompt = WindowResult(), self._prompt(previous)
-        if language:
-            parts = [(language, window)]
+        prompt, votes = self._prompt(previous), LanguageVotes()
+        if language is None:
+            result = WindowResult()
+            for code, part in (yield from self._detector.split_by_language(lane, window, votes)):
+                result.append((yield from self._in_language(lane, part, code, prompt)))
+            result.votes = votes
+        elif len(self._languages) == 1:
+            result = yield from self._in_language(lane, window, language, prompt)
         else:
-            parts = yield from self._detector.split_by_language(lane, window, result.votes)
-        for code, part in parts:
-            result.append((yield from self._fallback.transcribe(lane, part, Context(code, prompt))))
+            result = yield from self._following_changes(lane, window, language, prompt)
         if self.is_sequential:
             result.history = self._history(previous, result.segments)
         return result
 
+    def _in_language(
+        self, lane: Lane, window: Window, language: str, prompt: tuple[int, ...]
+    ) -> Steps[WindowResult]:
+        return self._fallback.transcribe(lane, window, self._context(language, prompt))
+
+    def _following_changes(
+        self, lane: Lane, window: Window, usual: str, prompt: tuple[int, ...]
+    ) -> Steps[WindowResult]:
+        """The whole window's language costs one step, but hides a sentence or two in another.
+        Those come out badly, so what came out badly is checked by itself."""
+        found = yield from self._detector.probabilities(lane, window, is_thorough=False)
+        if found.get(usual, 0) >= SURE_PROBABILITY:
+            result = yield from self._in_language(lane, window, usual, prompt)
+            result.votes.add(found, window.voiced_seconds)
+            for start, end in [*result.doubtful, *result.untranscribed]:
+                part = window.part(window.frame_at(start - _REACH), window.frame_at(end + _REACH))
+                if (yield from self._detector.sure_change(lane, part, usual)):
+                    break
+            else:
+                return result
+
+        result = WindowResult()
+        parts = yield from self._detector.split_by_language(lane, window, result.votes, usual)
+        for code, part in parts:
+            heard = yield from self._in_language(lane, part, code, prompt)
+            # A strong accent can be detected as another language, in which it reads badly.
+            if code != usual and _confidence(heard) < _MIN_CHANGED_LOGPROB:
+                as_usual = yield from self._in_language(lane, part, usual, prompt)
+                heard = max(heard, as_usual, key=_confidence)
+            result.append(heard)
+        if any(segment.language != usual for segment in result.segments):
+            result.warnings.append(_CHANGED)
+        return result
+
     def extend(self, lane: Lane, live: LivePass) -> Steps[LiveHypothesis]:
-        window, language, is_sure = live.window_with_context(), live.language, True
+        language, is_sure = live.language, True
         if language is None:
-            found = yield from self._detector.probabilities(lane, window, live.is_thorough)
+            found = yield from self._detector.probabilities(lane, live.window, live.is_thorough)
             language = next(iter(found))
-            is_sure = is_settled(found[language], window.voiced_seconds)
-        context = Context(language, self._initial_prompt)
-        new = yield from live_decoding.new_tokens(self._fallback, lane, live, window, context)
-        return LiveHypothesis(live.committed + new, language, is_sure)
+            is_sure = is_settled(found[language], live.window.voiced_seconds)
+        elif len(self._languages) > 1 and not live.committed:
+            changed = yield from self._detector.sure_change(lane, live.window, language)
+            if changed:
+                language, live = changed, replace(live, context=(), draft=())
+        context, window = self._context(language, self._initial_prompt), live.window_with_context()
+        missed: list[Untranscribed] = []
+        new = yield from live_decoding.new_tokens(
+            self._fallback, lane, live, window, context, missed
+        )
+        return LiveHypothesis(live.committed + new, language, is_sure, missed)
+
+    def _context(self, language: str, prompt: tuple[int, ...]) -> Context:
+        script = self._scripts.get(language, Script())
+        return Context(language, (script.prompt + prompt)[-self._prompt_room :], script.banned)
 
     def _prompt(self, previous: WindowResult | None) -> tuple[int, ...]:
-        if previous is None:
+        if previous is None or not previous.history:
             return self._initial_prompt
         carried = self._initial_prompt if self._options.carry_initial_prompt else ()
         excess = len(previous.history) + len(carried) - self._prompt_room
@@ -95,4 +174,8 @@ class WhisperWindowDecoder:
             return ()
         before = () if self._options.carry_initial_prompt else self._initial_prompt
         tokens = [token for segment in segments for token in segment.tokens]
-        return (*(previous.history if previous else before), *tokens)[-self._prompt_room :]
+        return (*((previous and previous.history) or before), *tokens)[-self._prompt_room :]
+
+
+def _confidence(result: WindowResult) -> float:
+    return fmean([segment.avg_logprob for segment in result.segments] or [-math.inf])

@@ -15,7 +15,8 @@ from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.languages import UNSPACED
 from wakeful.speech.transcript import Word
-from wakeful.speech.windows import Window, runs
+from wakeful.speech.vad import runs
+from wakeful.speech.windows import Window
 
 _MEDIAN_REACH = 3
 _MIN_PAUSE_FRAMES = 3
@@ -112,11 +113,7 @@ def token_starts(attention: Floats) -> NDArray[np.intp]:
 def _on_voice(window: Window, start: float, end: float) -> tuple[float, float]:
     """Draw a word's times in to its longest run of voice: the warp gives it the pauses too."""
     first, last = window.frame_at(start), window.frame_at(end)
-    voiced_runs: list[tuple[int, int]] = []
-    for begin, stop in runs(window.voiced[first:last]):
-        if voiced_runs and begin - voiced_runs[-1][1] < _MIN_PAUSE_FRAMES:
-            begin = voiced_runs.pop()[0]
-        voiced_runs.append((begin, stop))
+    voiced_runs = runs(window.voiced[first:last], _MIN_PAUSE_FRAMES - 1)
     if not voiced_runs:
         return start, end
     begin, stop = max(voiced_runs, key=lambda run: run[1] - run[0])

@@ -15,7 +15,7 @@ from wakeful.server.openai.models import resolve_alias
 from wakeful.server.openai.realtime_settings import RealtimeSettings
 from wakeful.server.parsing import parse_object
 from wakeful.server.refusals import RefusalError, invalid, member, refusal_for
-from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
+from wakeful.speech.live.events import Finished, LiveEvent, Missed, Started, Stopped, Words
 from wakeful.speech.live.session import IDLE_SECONDS, LiveSession
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -219,6 +219,9 @@ class RealtimeSession:
                 if self._shows_tentative:
                     words = {"committed": event.committed, "tentative": event.tentative}
                     self._post("wakeful.tentative", **words, **item)
+            case Missed() if self._shows_tentative:
+                span = {"start": round(event.start, 3), "end": round(event.end, 3)}
+                self._post("wakeful.untranscribed", reason=event.reason, **span, **item)
             case Finished():
                 usage = {"type": "duration", "seconds": round(self._lengths.pop(event.turn), 3)}
                 languages = [{"code": event.language}] if event.language else []

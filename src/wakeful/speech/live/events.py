@@ -29,4 +29,14 @@ class Finished:
     language: str | None
 
 
-LiveEvent = Started | Stopped | Words | Finished | Exception
+@dataclass(frozen=True)
+class Missed:
+    """Sound that gave no text, for one of the reasons of `Untranscribed`."""
+
+    turn: int
+    start: float
+    end: float
+    reason: str
+
+
+LiveEvent = Started | Stopped | Words | Finished | Missed | Exception

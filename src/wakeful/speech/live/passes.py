@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wakeful.speech.transcript import Untranscribed
 from wakeful.speech.windows import Window
 
 
@@ -29,7 +30,7 @@ class LivePass:
         parts = [*(phrase.window for phrase in self.context), self.window]
         samples = np.concatenate([part.samples for part in parts])
         first_sample = self.window.first_sample + len(self.window.samples) - len(samples)
-        return Window(first_sample, samples, np.concatenate([part.voiced for part in parts]))
+        return Window(first_sample, samples, np.concatenate([part.marks for part in parts]))
 
 
 @dataclass(frozen=True)
@@ -37,3 +38,4 @@ class LiveHypothesis:
     tokens: tuple[int, ...] = ()  # text alone, the committed ones first
     language: str = ""
     is_language_sure: bool = False
+    untranscribed: Sequence[Untranscribed] = ()

@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wakeful.graph.structure import Floats
-from wakeful.speech.vad import FRAME
-from wakeful.speech.windows import FRAME_SECONDS, Window
+from wakeful.speech.second_opinion import is_worth_hearing
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, Mark
+from wakeful.speech.windows import Window
 
-_MIN_VOICED_FRAMES = 4  # less is a click
+MIN_VOICED_FRAMES = 4  # less is a click
 _SETTLING_FRAMES = 10  # of quiet, after which a phrase may be whole, and is decoded as if it were
 _FULL_PHRASE_FRAMES = 310  # a phrase this long ends when it next settles
 MAX_COMMIT_FRAMES = 530  # nothing is committed in a longer one, so it can be cut anywhere after
 _MAX_PHRASE_FRAMES = 690
+# Sound with no voice in it is held for a second opinion, until it stops or is this long.
+_MAX_SOUND_FRAMES, _SOUND_ENDING_FRAMES = 180, 16
+_MAX_LEAD_FRAMES = 48  # of such sound, that stays in the phrase of a voice that follows
 
 
 @dataclass(frozen=True)
@@ -23,50 +27,89 @@ class TurnRules:
     is_manual: bool = False  # then only the caller ends one
 
 
+def _trailing(marks: list[int], below: Mark) -> int:
+    return next((at for at, mark in enumerate(reversed(marks)) if mark >= below), len(marks))
+
+
 @dataclass(eq=False)
 class PhraseAudio:
     first_frame: int = 0
     frames: list[Floats] = field(default_factory=list)
-    voiced: list[bool] = field(default_factory=list)
-    quiet_frames: int = 0  # at its end
-    is_speech: bool = False
+    marks: list[int] = field(default_factory=list)
+    is_speech: bool = False  # by the detector
+    is_closed: bool = False
 
     @property
     def length(self) -> int:
         """The frames that are to be decoded: all but a long silence at the end."""
-        return len(self.frames) - max(0, self.quiet_frames - _SETTLING_FRAMES)
+        return len(self.frames) - max(0, self._quiet_frames - _SETTLING_FRAMES)
+
+    @property
+    def _quiet_frames(self) -> int:
+        if self.is_closed:
+            return 0
+        return _trailing(self.marks, Mark.VOICE if self.is_speech else Mark.SOUND)
 
     @property
     def is_settled(self) -> bool:
-        return self.quiet_frames >= _SETTLING_FRAMES
+        return self._quiet_frames >= _SETTLING_FRAMES
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether it has no voice, but enough other sound for a second opinion."""
+        return not self.is_speech and is_worth_hearing(np.array(self.marks, np.int8))
+
+    @property
+    def has_stopped(self) -> bool:
+        return _trailing(self.marks, Mark.SOUND) >= _SETTLING_FRAMES
 
     def window(self) -> Window:
         samples = np.concatenate(self.frames[: self.length])
-        return Window(self.first_frame * FRAME, samples, np.array(self.voiced[: self.length], bool))
+        return Window(
+            self.first_frame * FRAME, samples, np.array(self.marks[: self.length], np.int8)
+        )
 
-    def add(self, frame: Floats, is_voiced: bool, rules: TurnRules) -> None:
+    def add(self, frame: Floats, mark: int, rules: TurnRules) -> None:
         self.frames.append(frame)
-        self.voiced.append(is_voiced)
-        self.quiet_frames = 0 if is_voiced else self.quiet_frames + 1
-        self.is_speech = self.is_speech or sum(self.voiced) >= _MIN_VOICED_FRAMES
-        if not self.is_speech and not is_voiced:
+        self.marks.append(mark)
+        if self.is_speech:
+            return
+        self.is_speech = self.marks.count(Mark.VOICE) >= MIN_VOICED_FRAMES
+        quiet = _trailing(self.marks, Mark.SOUND)
+        if quiet == len(self.marks) or (quiet >= _SOUND_ENDING_FRAMES and not self.is_doubtful):
             extra = max(0, len(self.frames) - round(rules.padding_seconds / FRAME_SECONDS))
             self.first_frame += extra
-            del self.frames[:extra], self.voiced[:extra]
+            del self.frames[:extra], self.marks[:extra]
+
+    def end_of_lead(self) -> int | None:
+        """When a voice has just begun, the frame that ends a long, unlike sound before it."""
+        onset = len(self.frames) - MIN_VOICED_FRAMES
+        lead = self.window().part(0, onset)
+        if onset <= _MAX_LEAD_FRAMES or lead.is_voice_like or not is_worth_hearing(lead.marks):
+            return None
+        return self.window().best_cut(onset - _MAX_LEAD_FRAMES // 2, onset - _SETTLING_FRAMES)
 
     def place_to_cut(self) -> int | None:
-        """The frame at which the phrase must end because of its length, if it must."""
-        if self.is_speech and self.is_settled and len(self.frames) >= _FULL_PHRASE_FRAMES:
+        """The frame at which the phrase must end, if it must."""
+        if not self.is_speech:
+            if self._quiet_frames >= _SOUND_ENDING_FRAMES and self.is_doubtful:
+                return self.length
+            if self.length >= _MAX_SOUND_FRAMES:
+                return self.window().best_cut(_MAX_SOUND_FRAMES * 2 // 3, _MAX_SOUND_FRAMES - 1)
+        elif self.is_settled and len(self.frames) >= _FULL_PHRASE_FRAMES:
             return self.length
-        if len(self.frames) >= _MAX_PHRASE_FRAMES:
+        elif len(self.frames) >= _MAX_PHRASE_FRAMES:
             first = MAX_COMMIT_FRAMES + 2 * _SETTLING_FRAMES
             return self.window().best_cut(first, _MAX_PHRASE_FRAMES - _SETTLING_FRAMES)
         return None
 
     def cut(self, at: int) -> "PhraseAudio":
         """Keep the frames before `at`, and return the rest."""
-        frames, voiced = self.frames[at:], self.voiced[at:]
-        quiet_frames = min(self.quiet_frames, len(frames))
-        del self.frames[at:], self.voiced[at:]
-        self.quiet_frames = 0
-        return PhraseAudio(self.first_frame + at, frames, voiced, quiet_frames, any(voiced))
+        frames, marks = self.frames[at:], self.marks[at:]
+        del self.frames[at:], self.marks[at:]
+        rest = PhraseAudio(
+            self.first_frame + at, frames, marks, self.is_speech and Mark.VOICE in marks
+        )
+        self.is_speech = self.is_speech and Mark.VOICE in self.marks
+        self.is_closed = True
+        return rest

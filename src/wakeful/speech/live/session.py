@@ -3,6 +3,9 @@
 The open phrase is decoded again as it grows, and words on which three passes agree are committed.
 When the voice stops it is decoded at once, so its text is ready by the time that the silence has
 ended the turn. If sound arrives faster than it can be decoded, a phrase gets only that last pass.
+
+Sound in which the detector hears no voice makes phrases too. They get one pass when they close,
+and start a turn only if that finds words, so music does not keep a turn from ending.
 """
 
 import threading
@@ -14,13 +17,14 @@ from functools import partial
 import numpy as np
 
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped, Words
+from wakeful.speech.live.events import Finished, LiveEvent, Missed, Started, Stopped, Words
 from wakeful.speech.live.passes import FinishedPhrase, LiveHypothesis, LivePass
 from wakeful.speech.live.phrases import MAX_COMMIT_FRAMES, PhraseAudio, TurnRules
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.service import JobRunner, Ticket
-from wakeful.speech.vad import FRAME, VoiceDetector, decide
-from wakeful.speech.windows import FRAME_SECONDS, Window
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, Mark, VoiceDetector
+from wakeful.speech.window_task import hear_phrase
+from wakeful.speech.windows import Window
 
 _FRAMES_BETWEEN_PASSES = 20
 IDLE_SECONDS = 0.3  # in silence, the detector is woken for this much at a time
@@ -34,8 +38,8 @@ _MAX_WAITING_FRAMES = 1875  # a minute
 class _Phrase:
     audio: PhraseAudio
     turn: int = 0
-    is_closed: bool = False
     ends_turn: bool = False
+    runs_on: bool = False  # whether it was cut in the middle of a sound
     committed: tuple[int, ...] = ()
     hypothesis: LiveHypothesis | None = None
     decoded_frames: int = 0  # by the pass that gave the hypothesis
@@ -43,10 +47,15 @@ class _Phrase:
     agreed: int = 0  # tokens, by the last two passes
 
     @property
+    def is_closed(self) -> bool:
+        return self.audio.is_closed
+
+    @property
     def is_done(self) -> bool:
         """Whether nothing more can be learnt from the sound that it has."""
         is_decoded = self.was_thorough and self.decoded_frames == self.audio.length
-        return is_decoded or not self.audio.is_speech
+        has_sound = self.audio.is_speech or (self.is_closed and self.audio.is_doubtful)
+        return is_decoded or not has_sound
 
 
 @dataclass(eq=False)
@@ -68,20 +77,32 @@ class LiveSession:
         rules: TurnRules,
         emit: Callable[[LiveEvent], None],
     ) -> None:
-        self.request, self._service, self._vad, self._emit = request, service, vad, emit
+        self._request, self._service, self._vad, self._emit = request, service, vad, emit
         self.rules = rules
         self.gives_early_words = True
         self.turn = 0
         self.is_in_turn = False
         self._changed = threading.Condition()
         self._unjudged = np.zeros(0, np.float32)  # samples that the detector has not had
-        self._is_voiced = False
+        self._has_voice = False  # whether the detector has heard any in this turn
         self._frames_seen = self._quiet_frames = 0
         self._phrases = deque([_Phrase(PhraseAudio())])  # only the last is open
         self._finished = deque[FinishedPhrase](maxlen=8)
         self._pass: _RunningPass | None = None
         self._detected_language: str | None = None
         self._text, self._text_language = "", request.language  # of the oldest unfinished turn
+
+    @property
+    def request(self) -> SpeechRequest:
+        return self._request
+
+    @request.setter
+    def request(self, request: SpeechRequest) -> None:
+        with self._changed:
+            if request.languages != self._request.languages:
+                self._detected_language, self._text_language = None, request.language
+                self._finished.clear()
+            self._request = request
 
     def feed(self, samples: Floats) -> None:
         self._unjudged = np.concatenate([self._unjudged, samples])
@@ -90,13 +111,17 @@ class LiveSession:
             self._judge(count)
 
     def end_turn(self, even_if_silent: bool = False) -> None:
-        self._unjudged = np.pad(self._unjudged, (0, -len(self._unjudged) % FRAME))
+        self._unjudged = np.pad(self._unjudged, (0, -len(self._unjudged) % FRAME), "edge")
         if count := len(self._unjudged) // FRAME:
             self._judge(count)
         with self._changed:
             if self.is_in_turn or even_if_silent:
                 self._close(self._phrases[-1].audio.length, ends_turn=True)
-                self._schedule()
+            elif self._phrases[-1].audio.is_doubtful:
+                self._close(self._phrases[-1].audio.length, ends_turn=False)
+            if len(self._phrases) > 1:
+                self._phrases[-2].runs_on = False
+            self._schedule()
 
     def clear(self) -> None:
         """Forget the turn that is under way."""
@@ -132,34 +157,43 @@ class LiveSession:
     def _judge(self, count: int) -> None:
         frames, self._unjudged = np.split(self._unjudged, [count * FRAME])
         frames = frames.reshape(count, FRAME)
-        voiced = decide(self._vad.probabilities(frames), self.rules.threshold, self._is_voiced)
-        self._is_voiced = bool(voiced[-1])
+        marks = self._vad.marks(frames, self.rules.threshold)
         with self._changed:
-            for frame, is_voiced in zip(frames, voiced.tolist(), strict=True):
-                self._add(frame.copy(), is_voiced)
+            for frame, mark in zip(frames, marks.tolist(), strict=True):
+                self._add(frame.copy(), mark)
             self._schedule()
 
-    def _add(self, frame: Floats, is_voiced: bool) -> None:
+    def _add(self, frame: Floats, mark: int) -> None:
         audio, rules = self._phrases[-1].audio, self.rules
-        audio.add(frame, is_voiced, rules)
+        was_speech = audio.is_speech
+        audio.add(frame, mark, rules)
         self._frames_seen += 1
-        self._quiet_frames = 0 if is_voiced else self._quiet_frames + 1
-        if audio.is_speech and not self.is_in_turn:
-            self.is_in_turn = True
-            self._emit(Started(self.turn, audio.first_frame * FRAME_SECONDS))
-        is_silent = not is_voiced and self._quiet_frames * FRAME_SECONDS >= rules.silence_seconds
+        if audio.is_speech and not was_speech:
+            self._has_voice = True
+            if at := audio.end_of_lead():
+                self._close(at, ends_turn=False)
+                audio = self._phrases[-1].audio
+            self._start_turn(audio.first_frame)
+        is_heard = mark >= (Mark.VOICE if self._has_voice else Mark.SOUND)
+        self._quiet_frames = 0 if is_heard else self._quiet_frames + 1
+        is_silent = not is_heard and self._quiet_frames * FRAME_SECONDS >= rules.silence_seconds
         if is_silent and self.is_in_turn and not rules.is_manual:
             self._close(audio.length, ends_turn=True)
         elif at := (audio.length if is_silent and audio.is_speech else audio.place_to_cut()):
             self._close(at, ends_turn=False)
 
+    def _start_turn(self, frame: int) -> None:
+        if not self.is_in_turn:
+            self.is_in_turn = True
+            self._emit(Started(self.turn, frame * FRAME_SECONDS))
+
     def _start_next_turn(self) -> None:
         self.turn += 1
-        self.is_in_turn = False
+        self.is_in_turn = self._has_voice = False
 
     def _close(self, at: int, ends_turn: bool) -> None:
         phrase = self._phrases[-1]
-        phrase.is_closed, phrase.ends_turn = True, ends_turn
+        phrase.ends_turn, phrase.runs_on = ends_turn, not phrase.audio.has_stopped
         if ends_turn:
             self._emit(Stopped(self.turn, self._frames_seen * FRAME_SECONDS))
             self._start_next_turn()
@@ -187,11 +221,11 @@ class LiveSession:
         language = self.request.language or self._detected_language
         context = self._context(window) if language else []
         if phrase.committed and not self.request.language:
-            language = last.language or None
+            language = last.language or language
         live = LivePass(window, context, language, phrase.committed, last.tokens, is_thorough)
         self._pass = running = _RunningPass(phrase, phrase.audio.length, is_thorough)
         running.ticket = self._service.perform(
-            partial(self.request.decoder.extend, live=live), partial(self._take, running)
+            partial(hear_phrase, self.request.decoder, live=live), partial(self._take, running)
         )
 
     def _context(self, window: Window) -> list[FinishedPhrase]:
@@ -214,9 +248,10 @@ class LiveSession:
             if isinstance(result, Exception):
                 self._emit(result)
                 phrase.was_thorough = True  # so that it is not tried again
-                result = LiveHypothesis(phrase.committed)
+                result = LiveHypothesis(phrase.committed, before.language if before else "")
             phrase.hypothesis = result
-            if result.is_language_sure and not self.request.options.detects_per_utterance:
+            is_kept = result.is_language_sure and not self.request.options.detects_per_utterance
+            if is_kept and result.language in self.request.languages:
                 self._detected_language = result.language
             if self.gives_early_words and not (phrase.is_closed and phrase.is_done):
                 agreed_before = phrase.agreed
@@ -244,11 +279,28 @@ class LiveSession:
         self._emit(Words(phrase.turn, committed, text_of(tokens[count:])))
 
     def _finish(self, phrase: _Phrase) -> None:
-        if hypothesis := phrase.hypothesis:
+        hypothesis = phrase.hypothesis or LiveHypothesis()
+        if phrase.turn == self.turn and hypothesis.tokens:
+            self._start_turn(phrase.audio.first_frame)
+        if hypothesis.tokens or (phrase.hypothesis and phrase.audio.is_speech):
             self._commit(phrase, hypothesis.tokens, len(hypothesis.tokens))
-            self._text_language = hypothesis.language or None
-            if phrase.committed:
-                self._finished.append(FinishedPhrase(phrase.audio.window(), phrase.committed))
+            self._text_language = hypothesis.language or self._text_language
+        if phrase.committed:
+            self._finished.append(FinishedPhrase(phrase.audio.window(), phrase.committed))
+        for span in hypothesis.untranscribed:
+            self._emit(Missed(phrase.turn, *span, span.reason))
+        if phrase.turn == self.turn and not (hypothesis.tokens and phrase.runs_on):
+            self._end_turn_without_voice(phrase)
         if phrase.ends_turn:
             self._emit(Finished(phrase.turn, self._text, self._text_language))
             self._text = ""
+
+    def _end_turn_without_voice(self, last: _Phrase) -> None:
+        """A turn that a second opinion began has no voice whose silence would end it."""
+        if self.is_in_turn and not self._has_voice and not self.rules.is_manual:
+            last.ends_turn = True
+            end = last.audio.first_frame + last.audio.length
+            self._emit(Stopped(self.turn, end * FRAME_SECONDS))
+            self._start_next_turn()
+            for later in self._phrases:
+                later.turn = self.turn

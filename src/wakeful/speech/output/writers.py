@@ -208,7 +208,9 @@ class _JsonWriter(Writer):
             "language_probability": _number(transcript.language_probability),
             "duration": _number(transcript.duration),
             "devices": transcript.devices,
-            "untranscribed": [_span(start, end) for start, end in transcript.untranscribed],
+            "untranscribed": [
+                _span(*span) | {"reason": span.reason} for span in transcript.untranscribed
+            ],
             "warnings": transcript.warnings,
         }
         return "\n], " + _dump(fields).removeprefix("{") + "\n"

@@ -3,18 +3,21 @@
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from wakeful.speech.cutter import WindowCutter
+from wakeful.speech.pauses import Shortened, kept_frames
 from wakeful.speech.recording import Channel
-from wakeful.speech.vad import FRAME
-from wakeful.speech.windows import WindowCutter
+from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.vad import FRAME, Mark
 
 WINDOW = 480_000
 # Stretches of speech and of pause, in frames.
 stretches = st.lists(
-    st.tuples(st.integers(5, 60) | st.integers(5, 2000), st.integers(0, 30) | st.integers(0, 1200)),
-    max_size=12,
+    st.tuples(st.integers(5, 60) | st.integers(5, 2000), st.integers(0, 80) | st.integers(0, 1200)),
+    max_size=16,
 )
 
 
@@ -25,7 +28,9 @@ def sound(lead, pairs, short_by=0):
 
 
 def cutter(first_sample=0):
-    return WindowCutter(lambda frames: frames.max(axis=1), 0.5, WINDOW, first_sample)
+    return WindowCutter(
+        lambda frames: np.int8((frames.max(axis=1) > 0.5) * Mark.VOICE), WINDOW, first_sample
+    )
 
 
 def cut(samples, block, source=None):
@@ -36,6 +41,10 @@ def cut(samples, block, source=None):
         assert all(window.start >= settled - 1e-4 for window in found)
         windows += found
     return windows + list(source.finish())
+
+
+def shortened(window):
+    return Shortened(window, kept_frames(window.marks))
 
 
 def spans(windows):
@@ -57,7 +66,8 @@ def test_all_speech_lies_in_exactly_one_window(lead, pairs, short_by, block):
     assert np.all(coverage(windows, len(samples))[samples > 0.5] == 1)
     assert all(end <= start for (_, end), (start, _) in pairwise(spans(windows)))
     for window, (start, end) in zip(windows, spans(windows), strict=True):
-        assert 0 < end - start <= WINDOW
+        assert 0 < len(shortened(window).window.samples) <= WINDOW
+        assert end - start <= 3 * WINDOW + 12 * FRAME
         assert window.voiced.any()
         assert len(window.voiced) == -(-(end - start) // FRAME)
         np.testing.assert_array_equal(window.samples, samples[start:end])
@@ -73,13 +83,32 @@ def test_cuts_fall_in_pauses_when_there_are_any(pairs):
         assert samples[end - 1 : end + 1].min() < 0.5
 
 
-def test_a_long_pause_is_in_no_window():
-    first, second = cut(sound(100, [(50, 300), (50, 100)]), 128_000)
-    assert second.start - first.end > 8
+def test_dictation_shares_a_window_and_a_very_long_pause_ends_it():
+    first, second = cut(sound(100, [(50, 150)] * 8 + [(50, 600), (50, 100)]), 128_000)
+    assert first.seconds > 50 and shortened(first).window.seconds < 18
+    assert len(shortened(first).window.breaks) == 8
+    assert second.start - first.end > 18
 
 
-def test_a_click_makes_no_window():
-    assert cut(sound(100, [(2, 100)]), 128_000) == []
+@settings(max_examples=60)
+@given(st.integers(0, 1000), stretches)
+def test_times_map_back_exactly_across_shortened_pauses(lead, pairs):
+    samples = sound(lead, pairs)
+    samples += np.arange(len(samples)) // FRAME * np.float32(1e-6)  # each frame names itself
+    for window in cut(samples, 128_000):
+        short = shortened(window)
+        for frame in np.flatnonzero(short.window.voiced)[::7].tolist():
+            start = short.time_of(short.window.time_of(frame))
+            assert samples[round(start * 16_000) + 20] == short.window.samples[frame * FRAME + 20]
+
+
+def test_no_word_stretches_over_a_shortened_pause():
+    (window,) = cut(sound(0, [(50, 300), (50, 0)]), 128_000)
+    short = shortened(window)
+    words = Word(" a", 1.0, 1.9, 1), Word(" b", 1.6, 2.5, 1)
+    first, second = short.restored(Segment(1, 2.5, " a b", words)).words
+    assert (first.start, first.end) == (1, pytest.approx(1.76, abs=0.01))
+    assert (second.start, second.end) == pytest.approx((11.04, 11.78), abs=0.01)
 
 
 def test_silence_is_not_kept():
@@ -102,3 +131,8 @@ def test_clip_ranges_are_kept_to_and_covered(bounds, block):
         wanted[start * 16_000 : end * 16_000] = 1
     windows = cut(samples, block, Channel(clips, cutter))
     np.testing.assert_array_equal(coverage(windows, len(samples)), wanted)
+
+
+@pytest.mark.parametrize("between", [[Mark.QUIET] * 31, [Mark.SOUND] * 200])
+def test_a_short_pause_and_other_sound_are_kept(between):
+    assert kept_frames(np.int8([Mark.VOICE, *between, Mark.VOICE])).all()

@@ -1,0 +1,97 @@
+"""Cuts a stream into windows that hold all its sound, and end at pauses.
+
+A window fits the model once its pauses have been shortened. Windows do not depend on each other,
+nor on how the stream is divided into blocks.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from wakeful.graph.structure import Floats
+from wakeful.speech.pauses import LONG_PAUSE_FRAMES, kept_frames
+from wakeful.speech.vad import FRAME, Mark, Marks, runs
+from wakeful.speech.windows import MARGIN_FRAMES, Window
+
+_MAX_EDGE_FRAMES = MARGIN_FRAMES + 16  # a remainder this short is kept whole
+_ENDING_PAUSE_FRAMES = 470  # 15 s, so that text does not wait for ever for more speech
+_MAX_SPAN_WINDOWS = 3  # a window with its pauses is at most this many times the model's length
+_LOOKAHEAD_FRAMES = 64
+# Models are more accurate with more context, so a late short pause beats an early longer one.
+_LATENESS = 2.0
+
+
+class WindowCutter:
+    def __init__(
+        self, marks_of: Callable[[Floats], Marks], window_samples: int, first_sample: int = 0
+    ) -> None:
+        self._marks_of, self._max_frames = marks_of, window_samples // FRAME
+        self._held = Window(first_sample, np.zeros(0, np.float32), np.zeros(0, np.int8))
+        self._at_boundary = True  # whether what is held starts where the last window ended
+
+    @property
+    def settled_until(self) -> float:
+        """No window will start before this time."""
+        return self._held.start
+
+    def add(self, samples: Floats) -> Iterator[Window]:
+        self._take(samples, final=False)
+        return self._cut(final=False)
+
+    def finish(self) -> Iterator[Window]:
+        self._take(np.zeros(0, np.float32), final=True)
+        return self._cut(final=True)
+
+    def _take(self, samples: Floats, final: bool) -> None:
+        samples, marks = np.concatenate([self._held.samples, samples]), self._held.marks
+        fresh = samples[len(marks) * FRAME :]
+        if final and len(fresh):
+            fresh = np.pad(fresh, (0, -len(fresh) % FRAME), mode="edge")
+        fresh = fresh[: len(fresh) // FRAME * FRAME]
+        if len(fresh):
+            marks = np.concatenate([marks, self._marks_of(fresh.reshape(-1, FRAME))])
+        self._held = Window(self._held.first_sample, samples, marks)
+
+    def _drop(self, frames: int, at_boundary: bool) -> None:
+        if frames > 0:
+            self._held = self._held.part(frames, len(self._held.marks) + 1)
+            self._at_boundary = at_boundary
+
+    def _cut(self, final: bool) -> Iterator[Window]:
+        while True:
+            sounding = self._held.marks > Mark.QUIET
+            first = int(sounding.argmax()) if sounding.any() else len(sounding)
+            if not (self._at_boundary and first <= _MAX_EDGE_FRAMES):
+                self._drop(first - MARGIN_FRAMES, at_boundary=False)
+            if first == len(sounding) or (end := self._end(final)) is None:
+                return
+            window = self._held.part(0, end)
+            self._drop(end, at_boundary=True)
+            yield replace(window, samples=window.samples.copy())
+
+    def _end(self, final: bool) -> int | None:
+        """Where the window that starts at the first held frame ends, if that is known yet."""
+        marks, room = self._held.marks, self._max_frames
+        # The mark that is added makes a pause at the end count as it will if sound follows.
+        filled = kept_frames(np.append(marks, np.int8(Mark.SOUND)))[:-1].cumsum()
+        most = min(int(np.searchsorted(filled, room, "right")), _MAX_SPAN_WINDOWS * room)
+        pauses = [run for run in runs(marks == Mark.QUIET) if 0 < run[0] <= most]
+        is_known = final or len(marks) >= most + _LOOKAHEAD_FRAMES
+
+        for start, end in pauses:
+            is_last = final and end == len(marks) and end - start > _MAX_EDGE_FRAMES
+            is_full = is_known and end > most and end - start >= LONG_PAUSE_FRAMES
+            if is_last or is_full or end - start >= _ENDING_PAUSE_FRAMES:
+                return min(start + MARGIN_FRAMES, start + room - int(filled[start - 1]), len(marks))
+        if not is_known:
+            return None
+        if final and (most == len(marks) or not marks[most:].any()):
+            return most
+        ahead = self._held.part(0, most + _LOOKAHEAD_FRAMES)
+        earliest = min(int(np.searchsorted(filled, room // 2)), most * 2 // 3)
+        cut = ahead.best_cut(earliest, most, lateness=_LATENESS)
+        for start, end in pauses:
+            if start < cut <= end and end - start >= LONG_PAUSE_FRAMES:
+                return min(start + MARGIN_FRAMES, start + room - int(filled[start - 1]))
+        return cut

@@ -1,0 +1,93 @@
+"""Takes the middle out of pauses, and maps times back across what was taken.
+
+A model reads a long pause as the end of a sentence, and pays for it as for speech.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from wakeful.graph.structure import Floats
+from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, Mark, Marks, runs
+from wakeful.speech.windows import Window
+
+LONG_PAUSE_FRAMES = 32
+_KEPT_FRAMES = 5  # on each side of a long pause, which is enough to end a sentence
+_BREAK_FRAMES = 48  # when this many are taken out, the pause lasted about 2 s
+_SLIVER_SECONDS = 0.5  # a model's times are this loose
+_FADE = np.linspace(0, 1, FRAME, dtype=np.float32)
+
+Timed = TypeVar("Timed", Segment, Word)
+
+
+def kept_frames(
+    marks: Marks, min_frames: int = LONG_PAUSE_FRAMES, margin: int = _KEPT_FRAMES
+) -> Flags:
+    """All but the middle of each long pause that has sound on both sides."""
+    kept = np.ones(len(marks), bool)
+    for start, end in runs(marks == Mark.QUIET):
+        if start > 0 and end < len(marks) and end - start >= min_frames:
+            kept[start + margin : end - margin] = False
+    return kept
+
+
+class Shortened:
+    """A window with its pauses shortened, and the way back to the original's clock."""
+
+    def __init__(self, original: Window, kept: Flags) -> None:
+        removed = runs(~kept)
+        counts = np.array([end - start for start, end in removed], int)
+        frames = np.array([end for _, end in removed], int) - counts.cumsum()
+        self._splices = original.start + frames * FRAME_SECONDS
+        self._delays = np.append(0, counts.cumsum()) * FRAME_SECONDS
+        self.window = original
+        if removed:
+            breaks = tuple(self._splices[counts >= _BREAK_FRAMES].tolist())
+            samples = _spliced(original.samples, removed)
+            self.window = Window(original.first_sample, samples, original.marks[kept], breaks)
+
+    def time_of(self, time: float, is_end: bool = False) -> float:
+        """A time at a splice is before the pause if it ends something, and else after."""
+        passed = np.searchsorted(self._splices, time - 1e-3 if is_end else time + 1e-3)
+        return round(time + float(self._delays[passed]), 3)
+
+    def spans_of(self, start: float, end: float) -> list[tuple[float, float]]:
+        """A span, in as many parts as the long pauses within it make."""
+        inner = [time for time in self.window.breaks if start < time < end]
+        return [self._span_of(*part, sliver=0) for part in pairwise([start, *inner, end])]
+
+    def _span_of(self, start: float, end: float, sliver: float) -> tuple[float, float]:
+        """A span that reaches only a sliver beyond a splice stays on its own side."""
+        for splice in self._splices[(start < self._splices) & (self._splices < end)].tolist():
+            if splice - start <= min(sliver, end - splice):
+                start = splice
+            elif 0 < end - splice <= sliver:
+                end = splice
+        first = self.time_of(start)
+        return first, max(first, self.time_of(end, is_end=True))
+
+    def restored(self, segment: Segment) -> Segment:
+        if not len(self._splices):
+            return segment
+        words = tuple(self._moved(word, sliver=np.inf) for word in segment.words)
+        segment = replace(segment, words=words, window_start=self.time_of(segment.window_start))
+        if words:
+            return replace(segment, start=words[0].start, end=words[-1].end)
+        return self._moved(segment, _SLIVER_SECONDS)
+
+    def _moved(self, timed: Timed, sliver: float) -> Timed:
+        start, end = self._span_of(timed.start, timed.end, sliver)
+        return replace(timed, start=start, end=end)
+
+
+def _spliced(samples: Floats, removed: list[tuple[int, int]]) -> Floats:
+    """Each splice is a cross-fade, since hum that jumps in phase makes a click."""
+    parts, at = [], 0
+    for start, end in removed:
+        leaving, arriving = samples[start * FRAME :][:FRAME], samples[end * FRAME :][:FRAME]
+        parts += [samples[at : start * FRAME], leaving + _FADE * (arriving - leaving)]
+        at = (end + 1) * FRAME
+    return np.concatenate([*parts, samples[at:]])

@@ -1,0 +1,81 @@
+"""Asks the recogniser about sound that the detector did not call voice.
+
+The detector misses speech under music, very high voices and clips of one word. The recogniser
+hears those, but costs far more and can invent text. So it is asked only about sound that is not
+quiet, and only whether that is speech.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from wakeful.speech.recognizer import WindowDecoder, Work
+from wakeful.speech.vad import FRAME_SECONDS, Flags, Mark, Marks, runs, widened
+from wakeful.speech.windows import MARGIN_FRAMES, Window
+
+_MIN_VOICE_FRAMES = 5  # less, by itself, may be a click
+_MAX_GAP_FRAMES = 31  # within one stretch of sound
+_MIN_SOUND_FRAMES, _MIN_HINTED_SOUND_FRAMES = 10, 4
+_MAX_BREATH_FRAMES, _MAX_BREATH_HINTS = 14, 7  # such sound beside a voice is simply heard with it
+_MAX_JOINED_FRAMES = 94  # of sound that runs into a voice, and is heard with it in any case
+_CONTEXT_FRAMES = 6
+_MIN_UNCLEAR_HINTS = 16
+SURE_CHANCE, FAIR_CHANCE = 0.75, 0.4
+
+
+def is_worth_hearing(marks: Marks) -> bool:
+    """Whether there is more sound than a click's."""
+    is_hinted = bool((marks >= Mark.HINT).any())
+    least = _MIN_HINTED_SOUND_FRAMES if is_hinted else _MIN_SOUND_FRAMES
+    return bool(np.count_nonzero(marks) >= least)
+
+
+def reviewed(decoder: WindowDecoder, lane: Any, window: Window) -> Work[Window]:
+    """The window with its doubtful sound marked as confirmed, unclear or quiet."""
+    marks = window.marks.copy()
+    for start, end in runs(marks == Mark.VOICE, _MAX_GAP_FRAMES):
+        if np.count_nonzero(window.voiced[start:end]) < _MIN_VOICE_FRAMES:
+            np.minimum(marks[start:end], Mark.HINT, out=marks[start:end])
+    near_voice = widened(marks == Mark.VOICE, MARGIN_FRAMES)
+
+    for start, end in _stretches(marks, near_voice):
+        if not is_worth_hearing(marks[start:end]):
+            marks[start:end] = Mark.QUIET
+            continue
+        is_joined = near_voice[max(0, start - 1) : end + 1].any()
+        least = Mark.SOUND if is_joined and end - start <= _MAX_JOINED_FRAMES else Mark.QUIET
+        for first, last in _pieces(start, end, decoder.review_seconds):
+            piece = window.part(max(0, first - _CONTEXT_FRAMES), last + _CONTEXT_FRAMES)
+            chance = yield from decoder.speech_chance(lane, piece)
+            own = marks[first:last]
+            own[own > Mark.QUIET] = max(least, _verdict(chance, piece))
+    return replace(window, marks=marks)
+
+
+def _stretches(marks: Marks, near_voice: Flags) -> Iterator[tuple[int, int]]:
+    """The stretches of sound that need a verdict."""
+    for low, high in runs(~near_voice):
+        for start, end in runs(marks[low:high] > Mark.QUIET, _MAX_GAP_FRAMES):
+            start, end = low + start, low + end
+            around = near_voice[max(0, start - _MAX_GAP_FRAMES) : end + _MAX_GAP_FRAMES]
+            hints = np.count_nonzero(marks[start:end] == Mark.HINT)
+            is_breath = np.count_nonzero(marks[start:end]) <= _MAX_BREATH_FRAMES
+            if not (around.any() and is_breath and hints <= _MAX_BREATH_HINTS):
+                yield start, end
+
+
+def _pieces(start: int, end: int, seconds: float) -> Iterator[tuple[int, int]]:
+    count = int(np.ceil((end - start) * FRAME_SECONDS / seconds))
+    return pairwise(np.linspace(start, end, count + 1).astype(int).tolist())
+
+
+def _verdict(chance: float, piece: Window) -> Mark:
+    if chance >= (FAIR_CHANCE if piece.is_voice_like else SURE_CHANCE):
+        return Mark.CONFIRMED
+    is_long = np.count_nonzero(piece.marks == Mark.HINT) >= _MIN_UNCLEAR_HINTS
+    return (
+        Mark.UNCLEAR if chance >= FAIR_CHANCE or (piece.is_voice_like and is_long) else Mark.QUIET
+    )
