@@ -23,14 +23,12 @@ _FADE = np.linspace(0, 1, FRAME, dtype=np.float32)
 Timed = TypeVar("Timed", Segment, Word)
 
 
-def kept_frames(
-    marks: Marks, min_frames: int = LONG_PAUSE_FRAMES, margin: int = _KEPT_FRAMES
-) -> Flags:
+def kept_frames(marks: Marks) -> Flags:
     """All but the middle of each long pause that has sound on both sides."""
     kept = np.ones(len(marks), bool)
     for start, end in runs(marks == Mark.QUIET):
-        if start > 0 and end < len(marks) and end - start >= min_frames:
-            kept[start + margin : end - margin] = False
+        if start > 0 and end < len(marks) and end - start >= LONG_PAUSE_FRAMES:
+            kept[start + _KEPT_FRAMES : end - _KEPT_FRAMES] = False
     return kept
 
 

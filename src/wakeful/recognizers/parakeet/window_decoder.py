@@ -1,7 +1,6 @@
 """One request's decoding of windows, with retries for the speech that gave no text."""
 
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -12,6 +11,7 @@ from rapidfuzz.distance import Levenshtein
 from wakeful.errors import warn
 from wakeful.recognizers.parakeet import brief
 from wakeful.recognizers.parakeet.languages import TextLanguages
+from wakeful.recognizers.parakeet.pauses import kept_frames
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
 from wakeful.recognizers.parakeet.terms import boost
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
@@ -20,7 +20,7 @@ from wakeful.speech.accounting import WindowResult, voiced_gaps
 from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live.passes import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
-from wakeful.speech.pauses import Shortened, kept_frames
+from wakeful.speech.pauses import Shortened
 from wakeful.speech.transcript import Segment
 from wakeful.speech.vad import Mark
 from wakeful.speech.vocabulary import Vocabulary
@@ -35,7 +35,6 @@ _MIN_FOREIGN_SECONDS = 1.5  # of voice; less is often unsure in any language
 _MIN_SENTENCE_SECONDS = 2.5  # to be judged apart from its window; less may be little but names
 _MIN_TWICE_LOGPROB = -0.6  # so that a cough said twice does not become a word
 _EARLY_SECONDS = 0.12  # by which a word's first token may come before the word
-_MIN_PAUSE_FRAMES = 13  # even these are shortened, since a pause costs as much as speech
 _MIN_HINT_SHARE, _EXCERPT_FRAMES = 0.1, 110
 _FOREIGN = (
     "some speech is unclear, or is not in one of this model's languages, and its text may be "
@@ -55,7 +54,7 @@ class ParakeetWindowDecoder:
         allowed: Sequence[str],
         is_exact: bool,
     ) -> None:
-        self._min_pause_frames = sys.maxsize if is_exact else _MIN_PAUSE_FRAMES
+        self._is_exact = is_exact
         self._tokens, self._options = tokens, options
         self._languages, self._allowed = languages, allowed
         self._bias = languages.bias(tuple(allowed))
@@ -131,9 +130,7 @@ class ParakeetWindowDecoder:
         return again if is_better else words
 
     def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
-        sound = Shortened(
-            window, kept_frames(window.marks, self._min_pause_frames, _MIN_PAUSE_FRAMES // 2)
-        )
+        sound = Shortened(window, kept_frames(window, self._is_exact))
         plain = Decode((yield Encode(sound.window.levelled)), self._bias)
 
         def time_of(offset: float) -> float:
