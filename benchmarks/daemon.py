@@ -82,10 +82,12 @@ def commands(daemon: RunningDaemon, model: str) -> None:
         assert daemon.metric('wakeful_in_flight{kind="request"}') == 1
         print(f"beside an hour-long file: {ratios.mean():.2f}x, at worst {ratios.max():.2f}x")
     left = last = time.perf_counter()
-    for _ in range(60):
+    for _ in range(60):  # until the first rest: a second later the daemon tidies its memory, once
         before = daemon.cpu_seconds()
         time.sleep(0.05)
-        last = time.perf_counter() if daemon.cpu_seconds() - before > 0.005 else last
+        if daemon.cpu_seconds() - before <= 0.005:
+            break
+        last = time.perf_counter()
     print(f"its work stopped {1e3 * (last - left):.0f} ms after its client left")
 
 
