@@ -19,7 +19,7 @@ from wakeful.speech.accounting import WindowResult, without_overlaps
 from wakeful.speech.batch import WindowJob
 from wakeful.speech.cutter import WindowCutter
 from wakeful.speech.events import Event, Notice, Progress
-from wakeful.speech.languages import SURE_PROBABILITY, LanguageVotes
+from wakeful.speech.languages import LanguageVotes, is_settled
 from wakeful.speech.recognizer import T
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript, Untranscribed
@@ -27,7 +27,7 @@ from wakeful.speech.window_task import WindowTask
 from wakeful.speech.windows import Window
 
 _MIN_DETECTION_SECONDS, _MAX_DETECTION_SECONDS = 10.0, 80.0  # of voice
-_MAX_WAIT_SECONDS = 120.0  # that the first text may wait for more speech
+_SURE_WAIT_SECONDS, _MAX_WAIT_SECONDS = 5.0, 120.0  # that the first text may wait for more speech
 
 
 class Signal(Enum):
@@ -161,10 +161,11 @@ class Recording:
                 continue
             ahead.append(cut)
             self._language, probability = votes.winner() or (None, 0.0)
-            if (
-                (probability >= SURE_PROBABILITY and votes.seconds >= _MIN_DETECTION_SECONDS)
-                or votes.seconds >= _MAX_DETECTION_SECONDS
-                or cut.settled_until - ahead[0].settled_until > _MAX_WAIT_SECONDS
+            is_sure = is_settled(probability, votes.seconds)
+            enough = _MIN_DETECTION_SECONDS if is_sure else _MAX_DETECTION_SECONDS
+            waited = cut.settled_until - ahead[0].settled_until
+            if votes.seconds >= enough or waited > (
+                _SURE_WAIT_SECONDS if is_sure else _MAX_WAIT_SECONDS
             ):
                 return
 
