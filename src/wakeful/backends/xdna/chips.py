@@ -32,7 +32,7 @@ class Chip:
     columns: int
     # Per format: the rows, depth and columns of one multiply instruction in the kernel.
     instructions: Mapping[str, tuple[int, int, int]]
-    # Published measurements, for the cost model. docs/devices.md names their sources.
+    # Published measurements, for the cost model. docs/xdna.md names their sources.
     operations_per_second: Mapping[str, float]
     bytes_per_second: float
     dispatch_seconds: float
