@@ -15,11 +15,12 @@ from wakeful import DeviceError, LanguageModel, OptionError, Transcriber
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.reference import ReferenceBackend, sigmoid
-from wakeful.backends.xdna import limits, simulator
+from wakeful.backends.xdna import old_limits as limits
+from wakeful.backends.xdna import old_simulator as simulator
 from wakeful.backends.xdna.chips import CHIPS, NPU1, NPU2
-from wakeful.backends.xdna.design import Tile
-from wakeful.backends.xdna.matmul import DEPTHS, Matmul
 from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
+from wakeful.backends.xdna.old_design import Tile
+from wakeful.backends.xdna.old_matmul import DEPTHS, Matmul
 from wakeful.graph.protocols import Scratch
 from wakeful.models import mel
 from wakeful.recognizers.whisper.features import log_mel

@@ -24,9 +24,10 @@ from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.backends.self_test import check_decoder
-from wakeful.backends.xdna import host_build, simulator
+from wakeful.backends.xdna import host_build
+from wakeful.backends.xdna import old_simulator as simulator
 from wakeful.backends.xdna.decoder.design import kernel
-from wakeful.backends.xdna.design import KERNELS
+from wakeful.backends.xdna.old_design import KERNELS
 from wakeful.cli.app import app
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense

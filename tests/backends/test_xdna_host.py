@@ -13,7 +13,8 @@ from wakeful import DeviceError, WakefulWarning
 from wakeful.backends import devices
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.backends.self_test import self_test
-from wakeful.backends.xdna import host, matmul, system, toolchain
+from wakeful.backends.xdna import host, system, toolchain
+from wakeful.backends.xdna import old_matmul as matmul
 from wakeful.cli.app import app
 from wakeful.graph.builder import dense
 from wakeful.graph.protocols import Scratch

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 from aie.iron import design_from
 
-from wakeful.backends.xdna import simulator
+from wakeful.backends.xdna import old_simulator as simulator
 
 xrt_info_device = SimpleNamespace(name=object())
 xclBOSyncDirection = enum.Enum("Direction", "XCL_BO_SYNC_BO_TO_DEVICE XCL_BO_SYNC_BO_FROM_DEVICE")

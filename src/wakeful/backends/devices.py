@@ -63,7 +63,8 @@ def _onnx(runtime: str, simulated: bool = False) -> Opener:
 
 def _xdna(description: str, simulated: str | None = None) -> Accelerator:
     def open_backend(name: str, precision: str | None) -> Npu:
-        from wakeful.backends.xdna import backend, chips, simulator
+        from wakeful.backends.xdna import backend, chips
+        from wakeful.backends.xdna import old_simulator as simulator
 
         if simulated:
             array = simulator.SimulatedArray()

@@ -10,10 +10,10 @@ from wakeful.backends.interpreter import Interpreter, NodeCall
 from wakeful.backends.xdna.chips import Chip
 from wakeful.backends.xdna.cost import matmul_cost
 from wakeful.backends.xdna.decoder.backend import XdnaDecoder
-from wakeful.backends.xdna.design import AieArray
-from wakeful.backends.xdna.matmul import Matmul
 from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
-from wakeful.backends.xdna.simulator import SimulatedArray
+from wakeful.backends.xdna.old_design import AieArray
+from wakeful.backends.xdna.old_matmul import Matmul
+from wakeful.backends.xdna.old_simulator import SimulatedArray
 from wakeful.errors import DeviceError, OptionError
 from wakeful.formats import bf16, bfp16, static
 from wakeful.graph import ops

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from wakeful.backends.xdna import matmul
+from wakeful.backends.xdna import old_matmul as matmul
 from wakeful.backends.xdna.chips import CHIPS
 from wakeful.backends.xdna.decoder.design import decoder_design
-from wakeful.backends.xdna.design import Design
+from wakeful.backends.xdna.old_design import Design
 
 
 def all_designs() -> Iterator[Design]:

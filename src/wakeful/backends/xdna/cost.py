@@ -1,8 +1,8 @@
 """The modelled time of work on the array, from published measurements of each chip."""
 
 from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
-from wakeful.backends.xdna.design import ELEMENT_BYTES, Design, length
-from wakeful.backends.xdna.matmul import Matmul
+from wakeful.backends.xdna.old_design import ELEMENT_BYTES, Design, length
+from wakeful.backends.xdna.old_matmul import Matmul
 from wakeful.graph.cost import Cost
 
 # Assumed: the host encodes the inputs, copies both ways and adds the parts, on one thread.

@@ -1,6 +1,10 @@
-"""A program for the array, as data. `iron.py` compiles it and `simulator.py` runs it."""
+"""Programs for the array, as data. `iron.py` compiles them and `simulator.py` runs them.
 
-from collections.abc import Callable, Mapping, Sequence
+A `Design` is an xclbin: what the cores and the memory tiles do. An `InstructionStream` is what one
+dispatch tells the shims to move. A change of design costs milliseconds, and one of stream nothing.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -9,7 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.chips import Chip
+from wakeful.backends.xdna.chips import SHIM_ROW, Chip
 
 ELEMENT_BYTES = {"int8": 1, "bf16": 2, "int32": 4, "f32": 4, "bfp16": 9}  # bfp16: a block of 8
 KERNELS = Path(__file__).with_name("kernels")
@@ -30,6 +34,11 @@ def length(walk: Walk) -> int:
 def reach(walk: Walk) -> int:
     """One past the furthest element."""
     return 1 + sum((size - 1) * stride for size, stride in walk)
+
+
+def linear(count: int, repeats: int = 1) -> Walk:
+    """Consecutive elements, which a shim sends at any length, `repeats` times over."""
+    return (repeats, 0), (1, 0), (1, 0), (count, 1)
 
 
 class Tile(NamedTuple):
@@ -75,6 +84,9 @@ class Kernel:
     source: str | None
     constants: Mapping[str, int | str]
     simulate: Callable[..., None]  # given each object's bytes
+    # For a kernel (a, b, c) that adds to c: `[I, steps, bytes]` of a and `[J, steps, bytes]` of b
+    # give `[I, J, bytes]` of c, as from zeros. It only makes the simulator quick.
+    simulate_all: Callable[[Bytes, Bytes], Bytes] | None = None
 
 
 class Acquire(NamedTuple):
@@ -90,12 +102,27 @@ class KernelCall(NamedTuple):
     fifos: tuple[str, ...]
 
 
+class Parameter(NamedTuple):
+    """A number that a stream writes into a core. The core must first wait for an object that the
+    same stream sends afterwards, or it would read the last stream's."""
+
+    slot: int
+
+
 class Repeat(NamedTuple):
-    times: int
+    times: int | Parameter
     steps: "tuple[Step, ...]"
 
 
 Step = Acquire | Release | KernelCall | Repeat
+
+
+def flattened(steps: Sequence[Step]) -> Iterator[Step]:
+    """Every step, with each loop before its own."""
+    for step in steps:
+        yield step
+        if isinstance(step, Repeat):
+            yield from flattened(step.steps)
 
 
 class Core(NamedTuple):
@@ -104,53 +131,99 @@ class Core(NamedTuple):
     tile: Tile
     steps: tuple[Step, ...]
     stack_bytes: int
-    memory: Block | None = None  # kept from call to call, and from run to run
+    memory: Block | None = None  # kept from call to call, and from job to job of one chain
+
+    @property
+    def parameters(self) -> int:
+        loops = [step.times for step in flattened(self.steps) if isinstance(step, Repeat)]
+        return max((times.slot + 1 for times in loops if isinstance(times, Parameter)), default=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    name: str
+    chip: Chip
+    fifos: Mapping[str, Fifo]
+    links: tuple[Link, ...]
+    kernels: Mapping[str, Kernel]
+    cores: tuple[Core, ...]
+
+    def shim(self, fifo: str) -> Tile:
+        """The shim in which a FIFO begins or ends."""
+        return self.fifos[fifo].producer if self.is_input(fifo) else self.fifos[fifo].consumers[0]
+
+    def is_input(self, fifo: str) -> bool:
+        return self.fifos[fifo].producer.row == SHIM_ROW
+
+
+class WriteParameter(NamedTuple):
+    tile: Tile
+    slot: int
+    value: int
 
 
 class Transfer(NamedTuple):
-    """A DMA copy between one of the host's buffers and a FIFO that begins or ends in a shim."""
+    """Start a DMA copy between a buffer and a FIFO that begins or ends in a shim."""
 
     fifo: str
     buffer: int
     offset: int
     walk: Walk
+    group: int = 0
+
+
+class FinishGroup(NamedTuple):
+    """Wait for a task group's transfers towards the host, then free all of its descriptors."""
+
+    group: int = 0
+
+
+Instruction = WriteParameter | Transfer | FinishGroup
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """A run starts all the transfers, and is over when those towards the host are."""
+class InstructionStream:
+    """One dispatch of a design. Its instructions are carried out in order."""
 
-    name: str
-    chip: Chip
-    buffers: tuple[Block, ...]  # the host's; the last is the result
-    fifos: Mapping[str, Fifo]
-    links: tuple[Link, ...]
-    kernels: Mapping[str, Kernel]
-    cores: tuple[Core, ...]
-    transfers: tuple[Transfer, ...]
+    name: str  # unique, and begins with the design's
+    design: Design
+    buffers: tuple[Block, ...]  # the last is the result, and the only one that is written
+    instructions: tuple[Instruction, ...]
+
+    @property
+    def transfers(self) -> list[Transfer]:
+        return [step for step in self.instructions if isinstance(step, Transfer)]
+
+    @property
+    def moved_bytes(self) -> int:
+        """What the shims read from memory and write to it."""
+        sizes = [ELEMENT_BYTES[block.element] for block in self.buffers]
+        return sum(length(transfer.walk) * sizes[transfer.buffer] for transfer in self.transfers)
 
 
-class Run(NamedTuple):
-    """One run of a design, on one of the inputs and a kept buffer."""
+class DeviceBuffer(Protocol):
+    """Memory that both the CPU and the array reach. It is freed when it is collected."""
 
-    input: int
-    kept: int
-    start: int  # the bytes of the result that are wanted
-    stop: int
+    @property
+    def bytes(self) -> Bytes:
+        """The CPU's view. An input starts as zeros, and a result is read-only."""
+
+    def changed(self, start: int = 0, stop: int | None = None) -> None:
+        """Say that the CPU wrote these bytes. They are synced before a job next reads them."""
+
+
+class Job(NamedTuple):
+    stream: InstructionStream
+    buffers: tuple[DeviceBuffer, ...]  # inputs first, the result last; each may be longer
 
 
 class AieArray(Protocol):
     """The chip, or its simulator."""
 
-    def prepare(self, design: Design) -> None: ...
+    def prepare(self, stream: InstructionStream) -> None:
+        """Compile a stream and its design, unless that has been done."""
 
-    def keep(self, design: Design, data: Bytes) -> int:
-        """Put weights or a cache where the array can read them, until they are dropped."""
+    def allocate(self, size: int, *, is_result: bool = False) -> DeviceBuffer: ...
 
-    def refresh(self, kept: int, spans: Sequence[tuple[int, int]]) -> None:
-        """Send again the bytes that have changed in what was given to `keep`."""
-
-    def drop(self, kept: Sequence[int]) -> None:
-        """Free kept buffers. The garbage collector may call this, so it takes no lock."""
-
-    def run(self, design: Design, inputs: Sequence[Bytes], runs: Sequence[Run]) -> list[Bytes]: ...
+    def run(self, jobs: Sequence[Job]) -> None:
+        """Run a chain of jobs in order, and return once their results can be read."""

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from wakeful.backends.xdna import toolchain
-from wakeful.backends.xdna.design import Bytes, Design, Run
+from wakeful.backends.xdna.old_design import Bytes, Design, Run
 from wakeful.errors import DeviceError, warn
 
 _SHARED_BYTES = 1 << 30  # only the pages that are used take memory

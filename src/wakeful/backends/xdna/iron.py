@@ -14,7 +14,7 @@ import numpy as np
 
 from wakeful.backends.xdna.catalogue import design_named
 from wakeful.backends.xdna.chips import SHIM_ROW
-from wakeful.backends.xdna.design import (
+from wakeful.backends.xdna.old_design import (
     KERNELS,
     MEMORY,
     Acquire,

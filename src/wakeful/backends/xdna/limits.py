@@ -1,10 +1,21 @@
-"""Refuses a design that its chip could not hold, which the hardware would answer with garbage."""
+"""Refuses a design or a stream that its chip could not hold, and would answer with garbage."""
 
 from collections import Counter
 
 from wakeful.backends.xdna import chips
 from wakeful.backends.xdna.chips import WORD, TileLimits
-from wakeful.backends.xdna.design import ELEMENT_BYTES, Design, Tile, Walk, length, reach
+from wakeful.backends.xdna.design import (
+    ELEMENT_BYTES,
+    Design,
+    FinishGroup,
+    InstructionStream,
+    Tile,
+    Transfer,
+    Walk,
+    WriteParameter,
+    length,
+    reach,
+)
 from wakeful.errors import DeviceError
 
 
@@ -22,13 +33,21 @@ def check(design: Design) -> None:
     try:
         _check_tiles(design)
         _check_fifos(design)
-        _check_transfers(design)
     except DeviceError as error:
         raise DeviceError(f"the design {design.name} does not fit: {error}") from None
 
 
+def check_stream(stream: InstructionStream) -> None:
+    try:
+        _check_instructions(stream)
+    except DeviceError as error:
+        raise DeviceError(f"the stream {stream.name} does not fit: {error}") from None
+
+
 def _check_tiles(design: Design) -> None:
-    memory = Counter({core.tile: core.stack_bytes for core in design.cores})
+    memory = Counter(
+        {core.tile: core.stack_bytes + core.parameters * WORD for core in design.cores}
+    )
     memory.update({core.tile: core.memory.bytes for core in design.cores if core.memory})
     descriptors = Counter[Tile]()
     channels = Counter[tuple[Tile, str]]()
@@ -39,18 +58,12 @@ def _check_tiles(design: Design) -> None:
         shared |= set(parts)
         pieces[whole] = len(parts)
     columns, rows = range(design.chip.columns), range(chips.CORE_ROWS.stop)
-    queued = Counter(transfer.fifo for transfer in design.transfers)
     for name, fifo in design.fifos.items():
         for tile, direction in ((fifo.producer, "out"), *((t, "in") for t in fifo.consumers)):
             is_inside = tile.column in columns and tile.row in rows
             _require(is_inside, f"{name} reaches {tile}, which {design.chip.name} lacks")
             channels[tile, direction] += 1
             if tile.row == chips.SHIM_ROW:
-                _require(
-                    queued[name] <= chips.MAX_QUEUED_TRANSFERS,
-                    f"{name} has too many transfers queued",
-                )
-                descriptors[tile] += queued[name]
                 continue
             is_link = tile.row == chips.MEMORY_ROW
             descriptors[tile] += fifo.depth * (pieces.get(name, 1) if is_link else 1)
@@ -84,14 +97,37 @@ def _check_fifos(design: Design) -> None:
         _require(meet, f"{link.sources} do not end where {link.targets} begin")
 
 
-def _check_transfers(design: Design) -> None:
-    for name, buffer, offset, walk in design.transfers:
-        fifo, block = design.fifos[name], design.buffers[buffer]
-        _require(block.element == fifo.object.element, f"{name} is given {block.element}")
-        _require(not offset * ELEMENT_BYTES[block.element] % WORD, f"{name} starts within a word")
-        _require(0 <= offset <= block.count - reach(walk), f"{name}'s strides leave its buffer")
-        _require(not length(walk) % fifo.object.count, f"{name} is given part of an object")
-        _check_walk(name, walk, block.element, chips.SHIM)
+def _check_instructions(stream: InstructionStream) -> None:
+    design = stream.design
+    slots = {core.tile: range(core.parameters) for core in design.cores}
+    started: list[Transfer] = []  # each holds a descriptor until its group is finished
+    for step in stream.instructions:
+        if isinstance(step, WriteParameter):
+            _require(step.slot in slots.get(step.tile, ()), f"{step.tile} has no such parameter")
+        elif isinstance(step, FinishGroup):
+            started = [transfer for transfer in started if transfer.group != step.group]
+        else:
+            _check_transfer(stream, step)
+            started.append(step)
+            shim = design.shim(step.fifo)
+            queued = sum(transfer.fifo == step.fifo for transfer in started)
+            _require(queued <= chips.MAX_QUEUED_TRANSFERS, f"{step.fifo} has too many transfers")
+            held = sum(design.shim(transfer.fifo) == shim for transfer in started)
+            _require(held <= chips.SHIM.descriptors, f"{shim} needs {held} descriptors")
+    _require(not started, "a task group is never finished")
+
+
+def _check_transfer(stream: InstructionStream, transfer: Transfer) -> None:
+    name, buffer, offset, walk, _ = transfer
+    fifo, block = stream.design.fifos[name], stream.buffers[buffer]
+    _require(stream.design.shim(name).row == chips.SHIM_ROW, f"{name} touches no shim")
+    is_result = buffer == len(stream.buffers) - 1
+    _require(is_result != stream.design.is_input(name), f"{name} goes the wrong way for its buffer")
+    _require(block.element == fifo.object.element, f"{name} is given {block.element}")
+    _require(not offset * ELEMENT_BYTES[block.element] % WORD, f"{name} starts within a word")
+    _require(0 <= offset <= block.count - reach(walk), f"{name}'s strides leave its buffer")
+    _require(not length(walk) % fifo.object.count, f"{name} is given part of an object")
+    _check_walk(name, walk, block.element, chips.SHIM)
 
 
 def _check_walk(name: str, walk: Walk, element: str, limits: TileLimits) -> None:
@@ -99,10 +135,12 @@ def _check_walk(name: str, walk: Walk, element: str, limits: TileLimits) -> None
     *outer, (run, step) = walk
     _require(len(walk) <= limits.dimensions, f"{name} has {len(walk)} dimensions")
     _require(step == 1 and not run * size % WORD, f"{name}'s innermost run is not whole words")
-    _require(run * size // WORD <= limits.size, f"{name}'s innermost run is too long")
+    is_linear = limits is chips.SHIM and all(pair == (1, 0) for pair in outer[-2:])
+    longest = limits.transfer if is_linear else limits.size
+    _require(run * size // WORD <= longest, f"{name}'s innermost run is too long")
     for index, (count, stride) in enumerate(outer):
         is_repeat = limits is chips.SHIM and len(walk) - index == limits.dimensions
         limit = chips.MAX_REPEATS if is_repeat else limits.size
         _require(count <= limit, f"{name} has a dimension of {count}, and {limit} is the most")
-        fits = (0 if is_repeat else 1) <= stride * size <= limits.stride * WORD
+        fits = (0 if is_repeat or count == 1 else 1) <= stride * size <= limits.stride * WORD
         _require(fits and not stride * size % WORD, f"{name} cannot have the stride {stride}")

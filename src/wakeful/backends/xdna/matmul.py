@@ -1,19 +1,24 @@
-"""The design of a matmul over the whole array: C = A B', for one fixed block.
+"""A matmul over the whole array, C = A B': one design per chip and format, and a stream per shape.
 
 Each row of cores shares a stream of A's tiles and each column one of B's. A core keeps its tile of
-C while the depth goes by. Any larger matmul is cut into such blocks by `multiply.py`, so a model
-needs one xclbin and one instruction stream, and never waits for the array to be switched.
+C while the depth goes by. The number of steps in the depth is a parameter, and the cores need know
+nothing else of the shape.
+
+A (`[rows, depth]`) is tiles of 64 x 64 in row-major order. A tile is sub-tiles of `sub_rows` x 8 in
+row-major order, and a sub-tile is its rows of 8 values: 8 bytes in int8, 9 in bfp16 and 16 in bf16.
+B (`[outputs, depth]`) is tiled alike, with each column of cores' tiles together. So the shims read
+nothing but consecutive bytes. C (`[rows, outputs]`) is row-major. All three have padded sizes.
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.xdna import limits
-from wakeful.backends.xdna.chips import CORE_ROWS, MEMORY_ROW, SHIM_ROW, Chip
+from wakeful.backends.xdna.chips import CORE_ROWS, MAX_REPEATS, MEMORY_ROW, SHIM_ROW, Chip
 from wakeful.backends.xdna.design import (
     Acquire,
     Block,
@@ -21,37 +26,48 @@ from wakeful.backends.xdna.design import (
     Core,
     Design,
     Fifo,
+    FinishGroup,
+    Instruction,
+    InstructionStream,
     Kernel,
     KernelCall,
     Link,
+    Parameter,
     Release,
     Repeat,
     Tile,
     Transfer,
-    Walk,
+    WriteParameter,
+    linear,
 )
+from wakeful.errors import DeviceError
 from wakeful.formats import bf16, bfp16
 
-_STACK_BYTES = 0xD00
-_SUM_TYPES = {"f32": np.float32, "int32": np.int32}
-_PASSES = 2  # of the four rows of cores, down A
-# The widths of the common models. Another is padded to the next, and a greater one is split.
-DEPTHS = (128, 384, 512, 576, 768, 1024, 1280, 1536, 2048)
+TILE = 64  # a core's rows, depth and columns
+GROUP = 8  # values along the depth in a sub-tile, and in a block of bfp16
+BAND = len(CORE_ROWS) * TILE  # the rows of A that the array takes at once
+MAX_ROWS = 3072
+MAX_DEPTH = 1 << 16  # under which int8's sums cannot overflow
+_STACK_BYTES = 0xD00  # what upstream gives these kernels
+_SUM_TYPES: dict[str, type[np.generic]] = {"f32": np.float32, "int32": np.int32}
+_EXACT_DEPTH = 1024  # so many products of int8 sum to at most 2^24, which a float holds
+
+
+def _round_up(size: int, step: int) -> int:
+    return -(-size // step) * step
 
 
 @dataclass(frozen=True)
 class Matmul:
     chip: Chip
-    format: str
-    depth: int
-    tile: tuple[int, int, int]  # a core's rows, depth and columns
+    format: str  # of A and B in memory: int8, bf16 or bfp16
+    through_bfp16: bool = False  # the cores convert bf16, which is quicker and rounds as bfp16 does
 
-    @classmethod
-    def for_width(cls, chip: Chip, format: str, width: int) -> "Matmul":
-        depth = next((depth for depth in DEPTHS if depth >= width), DEPTHS[-1])
-        if format == "int8":  # a block of 256 rows, which is a chunk of a prompt
-            return cls(chip, format, depth, (32, 64, 32))
-        return cls(chip, format, depth, (64, 64, 32))
+    def __post_init__(self) -> None:
+        if self.format not in self.chip.instructions:
+            raise DeviceError(f"{self.chip.name} cannot multiply {self.format}")
+        if self.through_bfp16 and (self.format != "bf16" or "bfp16" not in self.chip.instructions):
+            raise DeviceError(f"{self.chip.name} cannot multiply {self.format} through bfp16")
 
     @property
     def sums(self) -> str:
@@ -59,128 +75,193 @@ class Matmul:
         return "int32" if self.format == "int8" else "f32"
 
     @property
-    def rows(self) -> int:
-        return _PASSES * len(CORE_ROWS) * self.tile[0]
+    def instruction(self) -> tuple[int, int, int]:
+        """The rows, depth and columns of the kernel's multiply instruction."""
+        return self.chip.instructions["bfp16" if self.through_bfp16 else self.format]
 
     @property
-    def columns(self) -> int:
-        sweep = self.tile[2] * self.chip.columns
-        return -(-self.depth // sweep) * sweep
+    def sub_rows(self) -> int:
+        return self.instruction[0]
 
-    def encode(self, matrix: NDArray[np.generic], tile_rows: int) -> Bytes:
-        """A block of A or of B, as its buffer holds it."""
-        if self.format == "int8":
-            return matrix.astype(np.int8).view(np.uint8).ravel()
-        floats = np.asarray(matrix, np.float32)
-        if self.format == "bf16":
-            return bf16.encode(floats).view(np.uint8).ravel()
-        return bfp16.shuffle(bfp16.encode(floats), tile_rows, self.tile[1]).ravel()
+    @property
+    def sweep(self) -> int:
+        """The outputs that the array makes at once."""
+        return TILE * self.chip.columns
 
-    def decode(self, data: Bytes) -> NDArray[Any]:
-        return data.view(_SUM_TYPES[self.sums]).reshape(self.rows, self.columns)
+    @property
+    def max_outputs(self) -> int:
+        return MAX_REPEATS * self.sweep
 
-    @cached_property
+    def padded(self, rows: int, depth: int, outputs: int) -> tuple[int, int, int]:
+        """The sizes that the buffers have. Padding in the depth must be zeros."""
+        return _round_up(rows, BAND), _round_up(depth, TILE), _round_up(outputs, self.sweep)
+
+    @property
     def design(self) -> Design:
         return _design(self)
 
+    def stream(self, rows: int, depth: int, outputs: int) -> InstructionStream:
+        """The stream for A, B and C. Shapes that are padded alike get the same object."""
+        for name, size, limit in (
+            ("rows", rows, MAX_ROWS),
+            ("depth", depth, MAX_DEPTH),
+            ("outputs", outputs, self.max_outputs),
+        ):
+            if not 1 <= size <= limit:
+                raise DeviceError(f"a matmul's {name} must be from 1 to {limit:,}, not {size:,}")
+        return _stream(self, *self.padded(rows, depth, outputs))
 
-def _values(data: Bytes, element: str) -> NDArray[np.float32]:
-    if element == "bfp16":
-        return bfp16.decode(data.reshape(1, -1, bfp16.BLOCK_BYTES))
-    if element == "bf16":
-        return bf16.decode(data.view(np.uint16))
-    return data.view(np.int8).astype(np.float32)
+    def encode_input(self, matrix: NDArray[Any]) -> Bytes:
+        """A, as its buffer holds it."""
+        return self._tiled(matrix, BAND, self.sub_rows).ravel()
+
+    def encode_weights(self, matrix: NDArray[Any]) -> Bytes:
+        """B, as its buffer holds it."""
+        strips = self._tiled(matrix, self.sweep, self.instruction[2])
+        return strips.reshape(-1, self.chip.columns, strips.shape[1]).swapaxes(0, 1).ravel()
+
+    def decode_result(self, data: Bytes, rows: int, outputs: int) -> NDArray[Any]:
+        """A view of C, without its padding."""
+        height, _, width = self.padded(rows, TILE, outputs)
+        sums = data[: Block(self.sums, height * width).bytes].view(_SUM_TYPES[self.sums])
+        return sums.reshape(height, width)[:rows, :outputs]
+
+    def _tiled(self, matrix: NDArray[Any], row_step: int, sub_rows: int) -> Bytes:
+        """`[strips of 64 rows, bytes]`."""
+        matrix = np.pad(matrix, ((0, -len(matrix) % row_step), (0, -matrix.shape[1] % TILE)))
+        strips, steps = len(matrix) // TILE, matrix.shape[1] // TILE
+        tiles = matrix.reshape(strips, TILE, steps, TILE).swapaxes(1, 2).reshape(-1, TILE)
+        if self.format == "bfp16":
+            return bfp16.shuffle(bfp16.encode(tiles), TILE, TILE).reshape(strips, -1)
+        values = tiles.astype(np.int8) if self.format == "int8" else bf16.encode(tiles)
+        sub_tiles = values.reshape(-1, sub_rows, TILE // GROUP, GROUP).swapaxes(1, 2)
+        return sub_tiles.reshape(strips, -1).view(np.uint8)
 
 
-def kernels(
-    format: str, sums: str, tile: tuple[int, int, int], shape: tuple[int, int, int]
-) -> dict[str, Kernel]:
-    """Each operand comes as sub-tiles of the multiply instruction's `shape`, in row-major order."""
-    (m, k, n), (r, s, t) = tile, shape
+def _operand(matmul: Matmul, count: int) -> Block:
+    return Block(matmul.format, count // bfp16.BLOCK if matmul.format == "bfp16" else count)
 
-    def untiled(data: Bytes, rows: int, height: int) -> NDArray[np.float32]:
-        parts = _values(data, format).reshape(rows // height, k // s, height, s)
-        return parts.swapaxes(1, 2).reshape(rows, k)
+
+def _values(matmul: Matmul, tiles: Bytes, sub_rows: int) -> NDArray[np.float32]:
+    """`[strips, steps, bytes]` as the `[rows, depth]` that the multipliers see."""
+    strips, steps, size = tiles.shape
+    groups = tiles.view(f"V{size * GROUP // TILE**2}")
+    groups = groups.reshape(strips, steps, TILE // sub_rows, TILE // GROUP, sub_rows)
+    rows = np.ascontiguousarray(groups.transpose(0, 2, 4, 1, 3)).reshape(strips * TILE, -1)
+    if matmul.format == "int8":
+        return rows.view(np.int8).astype(np.float32)
+    if matmul.format == "bfp16":
+        return bfp16.decode(rows.view(np.uint8).reshape(len(rows), -1, bfp16.BLOCK_BYTES))
+    values = bf16.decode(rows.view(np.uint16))
+    return bfp16.rounded(values) if matmul.through_bfp16 else values
+
+
+def kernels(matmul: Matmul) -> dict[str, Kernel]:
+    r, _, t = matmul.instruction
+    sum_type = _SUM_TYPES[matmul.sums]
+
+    def multiply_all(a: Bytes, b: Bytes) -> Bytes:
+        left, right = _values(matmul, a, r), _values(matmul, b, t)
+        sums: NDArray[Any] = np.zeros((len(left), len(right)), sum_type)
+        for start in range(0, left.shape[1], _EXACT_DEPTH):
+            part = slice(start, start + _EXACT_DEPTH)
+            sums += (left[:, part] @ right[:, part].T).astype(sum_type, copy=False)
+        sub_tiles = sums.reshape(len(a), TILE // r, r, len(b), TILE // t, t)
+        return sub_tiles.transpose(0, 3, 1, 4, 2, 5).reshape(len(a), len(b), -1).view(np.uint8)
 
     def multiply(a: Bytes, b: Bytes, c: Bytes) -> None:
-        # A tile's int8 sums are below 2^24, and so exact in floats.
-        tile_sums = untiled(a, m, r) @ untiled(b, n, t).T
-        tile_sums = tile_sums.reshape(m // r, r, n // t, t).swapaxes(1, 2).ravel()
-        total = c.view(_SUM_TYPES[sums])
-        total += tile_sums.astype(total.dtype)
+        total: NDArray[Any] = c.view(sum_type)
+        total += multiply_all(a[None, None], b[None, None]).ravel().view(sum_type)
 
-    constants: dict[str, int | str] = {"ROWS": m, "DEPTH": k, "COLUMNS": n}
-    if format == "bfp16":  # the toolchain's own would round C to bfp16 after every tile
+    def zero(c: Bytes) -> None:
+        c.fill(0)
+
+    constants: dict[str, int | str] = {"ROWS": TILE, "DEPTH": TILE, "COLUMNS": TILE}
+    if matmul.format == "bfp16":  # the toolchain's own would round C to bfp16 after every step
+        source = "multiply_bfp16.cc"
         return {
-            "multiply": Kernel("multiply_bfp16", "multiply_bfp16.cc", constants, multiply),
-            "zero": Kernel("zero_f32", "zero_f32.cc", constants, lambda c: c.fill(0)),
+            "multiply": Kernel("multiply_bfp16", source, constants, multiply, multiply_all),
+            "zero": Kernel("zero_f32", "zero_f32.cc", constants, zero),
         }
-    constants |= {"INPUT": format, "OUTPUT": sums, "SHAPE": f"{shape}"}
+    constants |= {"INPUT": matmul.format, "OUTPUT": matmul.sums, "SHAPE": f"{matmul.instruction}"}
+    constants["THROUGH_BFP16"] = int(matmul.through_bfp16)
     return {
-        "multiply": Kernel("multiply", None, constants, multiply),
-        "zero": Kernel("zero", None, constants, lambda c: c.fill(0)),
+        "multiply": Kernel("multiply", None, constants, multiply, multiply_all),
+        "zero": Kernel("zero", None, constants, zero),
     }
+
+
+def _core(tile: Tile, a: str, b: str, c: str) -> Core:
+    step = Acquire(a), Acquire(b), KernelCall("multiply", (a, b, c)), Release(a), Release(b)
+    # The first step is outside the loop: once its tiles have come, the parameter has been written.
+    steps = Acquire(c), KernelCall("zero", (c,)), *step, Repeat(Parameter(0), step), Release(c)
+    return Core(tile, steps, _STACK_BYTES)
 
 
 @cache
 def _design(matmul: Matmul) -> Design:
-    chip, format, width = matmul.chip, matmul.format, matmul.columns
-    (m, k, n), (r, s, t) = matmul.tile, chip.instructions[format]
-    steps, sweeps = matmul.depth // k, width // (n * chip.columns)
-    if format == "bfp16":  # the elements are blocks, which the host has already put in order
-        k //= bfp16.BLOCK
-    depth = steps * k
+    chip, (r, _, t) = matmul.chip, matmul.instruction
+    operand, sums = _operand(matmul, TILE**2), Block(matmul.sums, TILE**2)
+    sums_depth = 1 if matmul.format == "bf16" else 2  # beside bf16, a core has room for one
     fifos: dict[str, Fifo] = {}
     links: list[Link] = []
+    cores: list[Core] = []
 
-    def feed(name: str, column: int, rows: int, height: int, cores: list[Tile]) -> None:
-        shim, memory = Tile(column, SHIM_ROW), Tile(column, MEMORY_ROW)
-        tile = Block(format, rows * k)
-        walk: Walk = ((rows // height, height * k), (k // s, s), (height, k), (s, 1))
-        fifos[f"{name}_in"] = Fifo(tile, shim, (memory,))
-        fifos[name] = Fifo(tile, memory, tuple(cores), () if format == "bfp16" else walk)
+    def feed(name: str, column: int, tiles: list[Tile]) -> None:
+        memory = Tile(column, MEMORY_ROW)
+        fifos[f"{name}_in"] = Fifo(operand, Tile(column, SHIM_ROW), (memory,))
+        fifos[name] = Fifo(operand, memory, tuple(tiles))
         links.append(Link((f"{name}_in",), (name,)))
 
     for index, row in enumerate(CORE_ROWS):
         across = [Tile(column, row) for column in range(chip.columns)]
-        feed(f"a{index}", index * chip.columns // len(CORE_ROWS), m, r, across)
-    cores, transfers, height = [], [], len(CORE_ROWS) * m
+        feed(f"a{index}", index * chip.columns // len(CORE_ROWS), across)
+    untile = (TILE // r, r * TILE), (r, t), (TILE // t, r * t), (t, 1)
     for column in range(chip.columns):
-        memory, b, out = Tile(column, MEMORY_ROW), f"b{column}", f"c{column}_out"
-        feed(b, column, n, t, [Tile(column, row) for row in CORE_ROWS])
-        for index, row in enumerate(CORE_ROWS):
-            a, c = f"a{index}", f"c{column}_{index}"
-            fifos[c] = Fifo(Block(matmul.sums, m * n), Tile(column, row), (memory,))
-            step = Acquire(a), Acquire(b), KernelCall("multiply", (a, b, c)), Release(a), Release(b)
-            tile = Acquire(c), KernelCall("zero", (c,)), Repeat(steps, step), Release(c)
-            cores.append(Core(Tile(column, row), (Repeat(_PASSES * sweeps, tile),), _STACK_BYTES))
-        untile = (m // r, r * n), (r, t), (n // t, r * t), (t, 1)
-        joined = Block(matmul.sums, height * n)
-        fifos[out] = Fifo(joined, memory, (Tile(column, SHIM_ROW),), untile)
-        links.append(Link(tuple(f"c{column}_{index}" for index in range(len(CORE_ROWS))), (out,)))
-
-        sweep = n * chip.columns
-        result = (_PASSES, height * width), (sweeps, sweep), (height, width), (n, 1)
-        transfers.append(Transfer(out, 2, column * n, result))
-        for first in range(0, matmul.rows, height):
-            if column < len(CORE_ROWS):
-                walk = (sweeps, 0), (steps, k), (m, depth), (k, 1)
-                transfers.append(Transfer(f"a{column}_in", 0, (first + column * m) * depth, walk))
-            walk = (sweeps, sweep * depth), (steps, k), (n, depth), (k, 1)
-            transfers.append(Transfer(f"{b}_in", 1, column * n * depth, walk))
-    design = Design(
-        name=f"{chip.name}-{format}-{matmul.rows}x{matmul.depth}x{width}",
-        chip=chip,
-        buffers=(
-            Block(format, matmul.rows * depth),
-            Block(format, width * depth),
-            Block(matmul.sums, matmul.rows * width),
-        ),
-        fifos=fifos,
-        links=tuple(links),
-        kernels=kernels(format, matmul.sums, matmul.tile, (r, s, t)),
-        cores=tuple(cores),
-        transfers=tuple(transfers),
-    )
+        memory, tiles = Tile(column, MEMORY_ROW), [Tile(column, row) for row in CORE_ROWS]
+        feed(f"b{column}", column, tiles)
+        parts = tuple(f"c{column}_{index}" for index in range(len(tiles)))
+        for index, (tile, part) in enumerate(zip(tiles, parts, strict=True)):
+            fifos[part] = Fifo(sums, tile, (memory,), depth=sums_depth)
+            cores.append(_core(tile, f"a{index}", f"b{column}", part))
+        joined = Block(matmul.sums, BAND * TILE)
+        fifos[f"c{column}_out"] = Fifo(joined, memory, (Tile(column, SHIM_ROW),), untile)
+        links.append(Link(parts, (f"c{column}_out",)))
+    name = f"{chip.name}-{matmul.format}" + ("-through-bfp16" if matmul.through_bfp16 else "")
+    design = Design(name, chip, fifos, tuple(links), kernels(matmul), tuple(cores))
     limits.check(design)
     return design
+
+
+@cache
+def _stream(matmul: Matmul, rows: int, depth: int, outputs: int) -> InstructionStream:
+    """A task group is a band of rows. Two are in flight, so that the shims never stand idle."""
+    design, bands, sweeps = matmul.design, rows // BAND, outputs // matmul.sweep
+    strip = _operand(matmul, TILE * depth).count
+    instructions: list[Instruction] = [
+        WriteParameter(core.tile, 0, depth // TILE - 1) for core in design.cores
+    ]
+    for band in range(bands):
+        for column in range(matmul.chip.columns):
+            corner = band * BAND * outputs + column * TILE
+            result = (1, 0), (sweeps, matmul.sweep), (BAND, outputs), (TILE, 1)
+            weights = linear(sweeps * strip)
+            instructions.append(Transfer(f"c{column}_out", 2, corner, result, band))
+            instructions.append(
+                Transfer(f"b{column}_in", 1, column * sweeps * strip, weights, band)
+            )
+        for index in range(len(CORE_ROWS)):
+            start = (band * len(CORE_ROWS) + index) * strip
+            instructions.append(Transfer(f"a{index}_in", 0, start, linear(strip, sweeps), band))
+        if band:
+            instructions.append(FinishGroup(band - 1))
+    instructions.append(FinishGroup(bands - 1))
+    buffers = (
+        _operand(matmul, rows * depth),
+        _operand(matmul, outputs * depth),
+        Block(matmul.sums, rows * outputs),
+    )
+    name = f"{design.name}-{rows}x{depth}x{outputs}"
+    stream = InstructionStream(name, design, buffers, tuple(instructions))
+    limits.check_stream(stream)
+    return stream

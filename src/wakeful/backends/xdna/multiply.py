@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.design import AieArray, Bytes, Run
-from wakeful.backends.xdna.matmul import Matmul
+from wakeful.backends.xdna.old_design import AieArray, Bytes, Run
+from wakeful.backends.xdna.old_matmul import Matmul
 from wakeful.errors import DeviceError
 
 # Operands that every format holds exactly make any error a fault, and not rounding.

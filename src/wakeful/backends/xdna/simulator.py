@@ -1,38 +1,102 @@
-"""Runs a design by its own patterns and in its FIFOs' order. It checks results, and not speed.
+"""Runs streams on buffers, by their dataflow. It checks results, and says nothing of speed."""
 
-Each core, link and shim channel is a generator that yields while it has to wait.
-"""
-
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import accumulate, count
+from threading import Lock
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.chips import SHIM_ROW
+from wakeful.backends.xdna import limits
+from wakeful.backends.xdna.dataflow import Dataflow, Local, Span, Value, dataflow
 from wakeful.backends.xdna.design import (
     ELEMENT_BYTES,
-    MEMORY,
-    Acquire,
     Bytes,
     Design,
-    KernelCall,
-    Link,
-    Release,
-    Run,
-    Step,
+    DeviceBuffer,
+    InstructionStream,
+    Job,
     Tile,
-    Transfer,
     Walk,
 )
 from wakeful.errors import DeviceError
 
 _UNWRITTEN = 0x7F  # memory is not cleared for a core, and this shows in every format
 
-Waits = Iterator[str]  # each the FIFO that is waited for
 Memories = dict[Tile, Bytes]
+
+
+class _Strips(NamedTuple):
+    """The sequences of objects that cores take as one operand."""
+
+    buffer: int
+    starts: NDArray[np.intp]  # [sequences, steps]
+    size: int
+
+    def read(self, buffers: Sequence[Bytes]) -> Bytes:
+        data = buffers[self.buffer]
+        windows: Bytes = as_strided(data, (len(data) - self.size + 1, self.size), (1, 1))
+        return windows[self.starts]
+
+
+class _Product(NamedTuple):
+    """All of a stream's kernel calls as one."""
+
+    multiply: Callable[[Bytes, Bytes], Bytes]
+    left: _Strips
+    right: _Strips
+    places: dict[Local, tuple[int, int]]  # the two sequences that make each object
+
+
+def _strips(sequences: Sequence[tuple[Value, ...]]) -> _Strips | None:
+    spans = [value for sequence in sequences for value in sequence if isinstance(value, Span)]
+    steps = len(sequences[0])
+    is_regular = len(spans) == steps * len(sequences) and all(len(s) == steps for s in sequences)
+    if not is_regular or len({(span.buffer, span.stop - span.start) for span in spans}) != 1:
+        return None
+    starts = np.array([span.start for span in spans]).reshape(-1, steps)
+    return _Strips(spans[0].buffer, starts, spans[0].stop - spans[0].start)
+
+
+def _as_product(design: Design, flow: Dataflow) -> _Product | None:
+    """Nothing, unless each object is zeroed and then only added to, by a kernel that allows it."""
+    multiply = design.kernels["multiply"].simulate_all if "multiply" in design.kernels else None
+    terms: dict[Local, list[tuple[Value, ...]]] = {}
+    for kernel, values in flow.calls:
+        total = values[-1]
+        if kernel == "zero" and isinstance(total, Local):
+            terms[total] = []
+        elif kernel == "multiply" and isinstance(total, Local) and total in terms:
+            terms[total].append(values)
+        else:
+            return None
+    lefts: dict[tuple[Value, ...], int] = {}
+    rights: dict[tuple[Value, ...], int] = {}
+    places = {}
+    for total, calls in terms.items():
+        if calls:  # the others were zeroed ahead, for the next stream
+            a, b, _ = zip(*calls, strict=True)
+            places[total] = lefts.setdefault(a, len(lefts)), rights.setdefault(b, len(rights))
+    if multiply and places and (left := _strips([*lefts])) and (right := _strips([*rights])):
+        return _Product(multiply, left, right, places)
+    return None
+
+
+_replays: WeakKeyDictionary[InstructionStream, tuple[Dataflow, _Product | None]]
+_replays = WeakKeyDictionary()
+
+
+def _replay(stream: InstructionStream) -> tuple[Dataflow, _Product | None]:
+    if stream not in _replays:
+        limits.check_stream(stream)
+        flow = dataflow(stream)
+        if product := _as_product(stream.design, flow):
+            flow.calls.clear()
+        _replays[stream] = flow, product
+    return _replays[stream]
 
 
 @cache
@@ -44,136 +108,88 @@ def _elements(data: Bytes, element: str) -> NDArray[np.void]:
     return data.view(f"V{ELEMENT_BYTES[element]}")
 
 
-class _Simulation:
-    def __init__(self, design: Design, buffers: Sequence[Bytes], memories: Memories) -> None:
-        self.design, self.buffers, self.moves = design, buffers, 0
-        self.queues: dict[str, dict[Tile, deque[Bytes]]] = {
-            name: {tile: deque() for tile in fifo.consumers} for name, fifo in design.fifos.items()
-        }
-        self.held: dict[Tile, dict[str, Bytes]] = {core.tile: {} for core in design.cores}
-        for core in design.cores:
-            if core.memory:
-                fresh = np.full(core.memory.bytes, _UNWRITTEN, np.uint8)
-                self.held[core.tile][MEMORY] = memories.setdefault(core.tile, fresh)
+def run(stream: InstructionStream, buffers: Sequence[Bytes], memories: Memories) -> None:
+    """One dispatch, on the array's side of the buffers. `memories` are the cores' own."""
+    sizes = [block.bytes for block in stream.buffers]
+    if len(buffers) != len(sizes) or any(
+        len(b) < size for b, size in zip(buffers, sizes, strict=True)
+    ):
+        raise DeviceError(f"{stream.name} takes buffers of {sizes} bytes")
+    flow, product = _replay(stream)
+    filled: dict[Local, Bytes] = {}
 
-    def has_room(self, name: str) -> bool:
-        return max(map(len, self.queues[name].values())) < self.design.fifos[name].depth
+    def read(value: Value) -> Bytes:
+        if isinstance(value, Span):
+            return buffers[value.buffer][value.start : value.stop]
+        if isinstance(value, Local):
+            if value not in filled:
+                fresh = np.full(value.size, _UNWRITTEN, np.uint8)
+                tile = value.memory_of
+                filled[value] = memories.setdefault(tile, fresh) if tile else fresh
+            return filled[value]
+        parts = [read(part) for part in value.parts]
+        data = (np.concatenate(parts) if len(parts) > 1 else parts[0])[value.start : value.stop]
+        if not value.walk:
+            return data
+        places = _places(value.walk)
+        pieces = _elements(data, value.element).reshape(-1, len(places))
+        return pieces.take(places, axis=1).ravel().view(np.uint8)
 
-    def send(self, name: str, data: Bytes) -> None:
-        fifo = self.design.fifos[name]
-        if fifo.walk:
-            places = _places(fifo.walk)
-            parts = _elements(data, fifo.object.element).reshape(-1, len(places))
-            data = parts.take(places, axis=1).ravel().view(np.uint8)
-        for queue in self.queues[name].values():
-            queue.append(data)
-        self.moves += 1
-
-    def take(self, name: str, tile: Tile) -> Bytes:
-        self.moves += 1
-        return self.queues[name][tile].popleft()
-
-    def steps(self, tile: Tile, steps: Sequence[Step]) -> Waits:
-        held = self.held[tile]
-        for step in steps:
-            if isinstance(step, Acquire):
-                queue = self.queues[step.fifo].get(tile)
-                while not (self.has_room(step.fifo) if queue is None else queue):
-                    yield step.fifo
-                size = self.design.fifos[step.fifo].object.bytes
-                held[step.fifo] = queue[0] if queue else np.full(size, _UNWRITTEN, np.uint8)
-            elif isinstance(step, Release):
-                data = held.pop(step.fifo)
-                if tile in self.queues[step.fifo]:
-                    self.take(step.fifo, tile)
-                else:
-                    self.send(step.fifo, data)
-            elif isinstance(step, KernelCall):
-                self.design.kernels[step.kernel].simulate(*(held[name] for name in step.fifos))
-            else:
-                for _ in range(step.times):
-                    yield from self.steps(tile, step.steps)
-
-    def core(self, tile: Tile, steps: Sequence[Step]) -> Waits:
-        while True:
-            yield from self.steps(tile, steps)
-
-    def link(self, link: Link) -> Waits:
-        targets = [self.design.fifos[name] for name in link.targets]
-        tile, edges = targets[0].producer, list(accumulate(f.object.bytes for f in targets))
-        while True:
-            for name in link.sources:
-                while not self.queues[name][tile]:
-                    yield name
-            for name in link.targets:
-                while not self.has_room(name):
-                    yield name
-            whole = np.concatenate([self.take(name, tile) for name in link.sources])
-            for name, start, stop in zip(link.targets, [0, *edges], edges, strict=False):
-                self.send(name, whole[start:stop])
-
-    def shim(self, name: str, transfers: Sequence[Transfer]) -> Waits:
-        fifo = self.design.fifos[name]
-        for _, buffer, offset, walk in transfers:
-            memory = _elements(self.buffers[buffer], fifo.object.element)[offset:]
-            for places in _places(walk).reshape(-1, fifo.object.count):
-                if fifo.producer.row == SHIM_ROW:
-                    while not self.has_room(name):
-                        yield name
-                    self.send(name, memory.take(places).view(np.uint8))
-                else:
-                    while not self.queues[name][fifo.consumers[0]]:
-                        yield name
-                    data = self.take(name, fifo.consumers[0])
-                    memory[places] = _elements(data, fifo.object.element)
+    if product:
+        sums = product.multiply(product.left.read(buffers), product.right.read(buffers))
+        filled |= {total: sums[place] for total, place in product.places.items()}
+    for kernel, values in flow.calls:
+        stream.design.kernels[kernel].simulate(*map(read, values))
+    block = stream.buffers[-1]
+    result = _elements(buffers[-1][: block.bytes], block.element)
+    for transfer, objects in flow.results:
+        shape = [size for size, _ in transfer.walk]
+        strides = [stride * result.itemsize for _, stride in transfer.walk]
+        data = _elements(np.concatenate([read(value) for value in objects]), block.element)
+        as_strided(result[transfer.offset :], shape, strides)[...] = data.reshape(shape)
 
 
-def run(design: Design, buffers: Sequence[Bytes], memories: Memories) -> None:
-    """Raises DeviceError if it deadlocks, or leaves data behind that would spoil the next run."""
-    state = _Simulation(design, buffers, memories)
-    names = dict.fromkeys(transfer.fifo for transfer in design.transfers)
-    shims = {n: state.shim(n, [t for t in design.transfers if t.fifo == n]) for n in names}
-    others = [*map(state.link, design.links), *(state.core(c.tile, c.steps) for c in design.cores)]
-    moves = -1
-    while moves != state.moves:
-        moves = state.moves
-        shims = {name: shim for name, shim in shims.items() if next(shim, None)}
-        waits = {next(actor) for actor in others}
-    if shims:
-        stuck = ", ".join(sorted(shims))
-        raise DeviceError(f"{design.name} deadlocks: {stuck} cannot go on, nor {min(waits)}")
-    if left := [name for name, queues in state.queues.items() if any(queues.values())]:
-        raise DeviceError(f"{design.name} leaves objects in {', '.join(left)}")
+class _SimulatedBuffer:
+    """An input has a copy for each side, so that a change which was not declared shows."""
+
+    def __init__(self, size: int, is_result: bool) -> None:
+        self.is_result = is_result
+        self.device = np.full(size, _UNWRITTEN, np.uint8) if is_result else np.zeros(size, np.uint8)
+        self.bytes = self.device.view() if is_result else np.zeros(size, np.uint8)
+        self.bytes.flags.writeable = not is_result
+        self._stale: set[tuple[int, int | None]] = set()
+
+    def changed(self, start: int = 0, stop: int | None = None) -> None:
+        if self.is_result:
+            raise DeviceError("a result is read-only")
+        self._stale.add((start, stop))
+
+    def synced(self) -> Bytes:
+        while self._stale:
+            span = slice(*self._stale.pop())
+            self.device[span] = self.bytes[span]
+        return self.device
 
 
 class SimulatedArray:
-    """The simulator as an array. It copies what is kept, so a change not refreshed shows."""
+    """The simulator as an array. A core's memory lasts for one chain of one design."""
 
     def __init__(self) -> None:
-        self._kept: dict[int, tuple[Bytes, Bytes]] = {}
-        self._numbers = count()
+        self._lock = Lock()
 
-    def prepare(self, design: Design) -> None:
+    def prepare(self, stream: InstructionStream) -> None:
         """There is nothing to compile."""
 
-    def keep(self, design: Design, data: Bytes) -> int:
-        number = next(self._numbers)
-        self._kept[number] = data, data.copy() if data.flags.writeable else data
-        return number
+    def allocate(self, size: int, *, is_result: bool = False) -> DeviceBuffer:
+        return _SimulatedBuffer(size, is_result)
 
-    def refresh(self, kept: int, spans: Sequence[tuple[int, int]]) -> None:
-        given, held = self._kept[kept]
-        for start, stop in spans:
-            held[start:stop] = given[start:stop]
-
-    def drop(self, kept: Sequence[int]) -> None:
-        for number in kept:
-            del self._kept[number]
-
-    def run(self, design: Design, inputs: Sequence[Bytes], runs: Sequence[Run]) -> list[Bytes]:
-        results, memories = [], Memories()
-        for given, kept, start, stop in runs:
-            result = np.full(design.buffers[-1].bytes, _UNWRITTEN, np.uint8)
-            run(design, [inputs[given], self._kept[kept][1], result], memories)
-            results.append(result[start:stop])
-        return results
+    def run(self, jobs: Sequence[Job]) -> None:
+        design, memories = None, Memories()
+        with self._lock:
+            for stream, given in jobs:
+                buffers = [buffer for buffer in given if isinstance(buffer, _SimulatedBuffer)]
+                if not buffers[-1].is_result:
+                    raise DeviceError(f"the last buffer of {stream.name} must be a result")
+                if stream.design is not design:
+                    design, memories = stream.design, Memories()
+                run(stream, [buffer.synced() for buffer in buffers], memories)

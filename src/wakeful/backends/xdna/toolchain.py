@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from wakeful.backends.xdna import iron
-from wakeful.backends.xdna.design import Bytes, Design, kernel_sources
+from wakeful.backends.xdna.old_design import Bytes, Design, kernel_sources
 from wakeful.errors import DeviceError
 from wakeful.weights.packed import Group, load_or_pack
 

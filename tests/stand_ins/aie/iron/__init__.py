@@ -7,7 +7,9 @@ from types import SimpleNamespace
 from typing import get_args
 
 from aie.iron.controlflow import traces
-from wakeful.backends.xdna import design, limits, matmul
+from wakeful.backends.xdna import old_design as design
+from wakeful.backends.xdna import old_limits as limits
+from wakeful.backends.xdna import old_matmul as matmul
 from wakeful.backends.xdna.chips import CHIPS
 from wakeful.backends.xdna.decoder import design as decoder
 

@@ -1,4 +1,4 @@
-from wakeful.backends.xdna.design import Repeat
+from wakeful.backends.xdna.old_design import Repeat
 
 traces = []  # the steps of the core being traced, and of each open loop in it
 

@@ -1,4 +1,4 @@
-from wakeful.backends.xdna import design
+from wakeful.backends.xdna import old_design as design
 
 
 def Tile(col=None, row=None):

@@ -16,7 +16,7 @@ from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN, decoder_design
 from wakeful.backends.xdna.decoder.pages import LANES, MAX_OUTPUTS, MAX_WIDTH, PAGE
 from wakeful.backends.xdna.decoder.stage import Stage
 from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
-from wakeful.backends.xdna.design import AieArray
+from wakeful.backends.xdna.old_design import AieArray
 from wakeful.graph import ops
 from wakeful.graph.cost import Cost, operations, total
 from wakeful.graph.protocols import State, Weights

@@ -28,7 +28,7 @@ from wakeful.backends.xdna.decoder.pages import (
     rows_of,
 )
 from wakeful.backends.xdna.decoder.stage import as_bytes, run_sheets
-from wakeful.backends.xdna.design import AieArray, Design
+from wakeful.backends.xdna.old_design import AieArray, Design
 from wakeful.formats import int8
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.structure import Floats

@@ -6,10 +6,11 @@ works on one while the next arrives.
 
 from functools import cache
 
-from wakeful.backends.xdna import limits
+from wakeful.backends.xdna import old_limits as limits
 from wakeful.backends.xdna.chips import CORE_ROWS, MEMORY_ROW, SHIM_ROW, WORD, Chip
 from wakeful.backends.xdna.decoder.pages import MEMORY_BYTES, ORDER, PAGE, RESULT
-from wakeful.backends.xdna.design import (
+from wakeful.backends.xdna.host_build import host_function
+from wakeful.backends.xdna.old_design import (
     MEMORY,
     Acquire,
     Block,
@@ -25,7 +26,6 @@ from wakeful.backends.xdna.design import (
     Transfer,
     Walk,
 )
-from wakeful.backends.xdna.host_build import host_function
 
 PAGES_PER_RUN = 4  # of each core. A run's pages, `[PAGES_PER_RUN, cores]`, are a sheet.
 _STACK_BYTES = 0x1000

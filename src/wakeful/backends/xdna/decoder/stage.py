@@ -6,7 +6,7 @@ import numpy as np
 
 from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
 from wakeful.backends.xdna.decoder.pages import PAGE, RESULT, Records, Then
-from wakeful.backends.xdna.design import AieArray, Bytes, Design, Run
+from wakeful.backends.xdna.old_design import AieArray, Bytes, Design, Run
 from wakeful.errors import DeviceError
 
 
