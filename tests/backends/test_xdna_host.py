@@ -15,6 +15,7 @@ from wakeful.backends.reference import ReferenceBackend
 from wakeful.backends.self_test import self_test
 from wakeful.backends.xdna import host, system, toolchain
 from wakeful.backends.xdna import old_matmul as matmul
+from wakeful.backends.xdna.decoder.cache import PAGE
 from wakeful.cli.app import app
 from wakeful.graph.builder import dense
 from wakeful.graph.protocols import Scratch
@@ -34,18 +35,15 @@ def compiled_product(precision=None):
 
 
 @pytest.mark.parametrize(
-    ("name", "precision", "is_old"),
-    [("RyzenAI-npu4", "bf16", False), ("NPU Strix", "bfp16", False), ("NPU Phoenix", "bf16", True)],
+    ("name", "precision"),
+    [("RyzenAI-npu4", "bf16"), ("NPU Strix", "bfp16"), ("NPU Phoenix", "bf16")],
 )
-def test_weights_cross_once_however_many_runs_follow(name, precision, is_old, machine, monkeypatch):
+def test_weights_cross_once_however_many_runs_follow(name, precision, machine, monkeypatch):
     monkeypatch.setenv("STAND_IN_NAME", name)
-    monkeypatch.setenv("STAND_IN_OLD", "1" * is_old)
     error = compiled_product(precision)
     assert [error() < 0.015 for _ in range(3)] == [True] * 3
     counts = machine.counts()
-    # One block of each is the check of the new design.
-    assert (counts["upload 1"], counts["upload 4"], counts["upload 3"]) == (1, 1 + 3, 1 + 9)
-    assert counts["chain 3"] == (0 if is_old else 3)
+    assert (counts["heap bo"], counts["chain 3"]) == (1, 3)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +71,7 @@ def test_decoding_sends_only_the_pages_that_it_appends_to(machine):
     steps = [{name: rows[:3] for name, rows in made.steps[0].items()}]
     steps += [{name: rows[at : at + 1] for name, rows in made.steps[0].items()} for at in (3, 4)]
     found = [program.run(step, state, Scratch())["y"] for step in steps[:2]]
-    assert (machine.counts()["upload 4"], machine.counts()["patch 4"]) == (1, 2 * spec.heads)
+    assert machine.counts()[f"to device {PAGE.itemsize}"] == 2 * spec.heads
     machine.doom("crash")
     with pytest.warns(WakefulWarning, match="died"):
         found.append(program.run(steps[2], state, Scratch())["y"])

@@ -49,22 +49,15 @@ class Loaded:
         return pool[:count]
 
     def execute(self, jobs: list[tuple[Any, ...]]) -> None:
-        """Chained where this XRT can, and otherwise one at a time."""
         xrt, lead = self.xrt, (_START, self.instructions, self.length)
-        if hasattr(xrt, "runlist"):
-            chain, runs = xrt.runlist(self.context), [xrt.run(self.kernel) for _ in jobs]
-            for run, buffers in zip(runs, jobs, strict=True):
-                for index, argument in enumerate((*lead, *buffers)):
-                    run.set_arg(index, argument)
-                chain.add(run)
-            chain.execute()
-            chain.wait()
-            states = [run.state() for run in runs]
-        else:
-            states = [self.kernel(*lead, *buffers).wait() for buffers in jobs]
-        for state in states:
-            if state != xrt.ert_cmd_state.ERT_CMD_STATE_COMPLETED:
-                raise RuntimeError(f"a run ended in {state}")
+        chain = xrt.runlist(self.context)
+        for buffers in jobs:
+            run = xrt.run(self.kernel)
+            for index, argument in enumerate((*lead, *buffers)):
+                run.set_arg(index, argument)
+            chain.add(run)
+        chain.execute()
+        chain.wait()  # raises if a run failed; those that did not are left in the state NEW
 
 
 class XrtWorker:
