@@ -13,8 +13,9 @@ from wakeful import DeviceError, WakefulWarning
 from wakeful.backends import devices
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.backends.self_test import self_test
-from wakeful.backends.xdna import host, system, toolchain
+from wakeful.backends.xdna import old_host as host
 from wakeful.backends.xdna import old_matmul as matmul
+from wakeful.backends.xdna import system, toolchain
 from wakeful.backends.xdna.decoder.cache import PAGE
 from wakeful.cli.app import app
 from wakeful.graph.builder import dense

@@ -1,164 +1,225 @@
-"""The real array, through a worker process that is replaced if it fails."""
+"""The real array, through a worker process that is replaced if it fails.
 
-import json
-import mmap
+What a `run` costs beside the dispatch itself:
+
+- one round trip to the worker (`worker_process.round_trip_seconds` measures it);
+- one `clflush` of each cache line that was declared changed or is a result, on the worker's thread;
+- no copies. The NPU reads and writes the pages behind `DeviceBuffer.bytes`. Only with a driver that
+  cannot pin them (`Host.copies` is then 1) is each of those bytes also copied once.
+"""
+
 import os
-import select
-import subprocess
 import tempfile
-import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import accumulate, count
-from pathlib import Path
+from itertools import groupby
 from threading import Lock
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import NamedTuple
 
 from wakeful.backends.xdna import toolchain
-from wakeful.backends.xdna.old_design import Bytes, Design, Run
-from wakeful.errors import DeviceError, warn
+from wakeful.backends.xdna.arena import Arena, SharedBuffer
+from wakeful.backends.xdna.design import Bytes, DeviceBuffer, InstructionStream, Job
+from wakeful.backends.xdna.worker_process import WorkerProcess
+from wakeful.errors import DeviceError, DeviceMemoryError, warn
 
-_SHARED_BYTES = 1 << 30  # only the pages that are used take memory
-_MAX_CHAINED_RUNS = 24
 _MAX_DESIGNS = 3  # loaded at once: npu1 has six contexts for the whole system
-ANSWER_SECONDS = 30.0
-
-T = TypeVar("T")
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    process.kill()
-    # One that is stuck in the driver cannot be waited for.
-    with suppress(subprocess.TimeoutExpired, OSError):
-        process.communicate(timeout=2)
+# Instructions lie in a heap of 64 MiB, in blocks of 32 KiB. The contexts need some of it too.
+_MAX_INSTRUCTION_BYTES, _HEAP_BLOCK_BYTES = 48 << 20, 32 << 10
+_XRT_LOCKED_BYTES = 96 << 20  # that heap, and a page for each run that the worker keeps
+MEMLOCK_FIX = (
+    "make it unlimited in /etc/security/limits.conf, or for a service with LimitMEMLOCK=infinity"
+)
 
 
-class _WorkerProcess:
-    def __init__(self, python: str) -> None:
-        descriptor = os.memfd_create("wakeful-xdna")
-        try:
-            os.ftruncate(descriptor, _SHARED_BYTES)
-            self.shared = np.frombuffer(mmap.mmap(descriptor, 0), np.uint8)
-            self._process = subprocess.Popen(
-                [python, Path(__file__).with_name("worker.py"), str(descriptor)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                pass_fds=[descriptor],
-                env={"PYTHONSAFEPATH": "1", **os.environ},  # our modules must not shadow its own
-                start_new_session=True,  # Ctrl-C is for the parent, whose end closes the pipe
-            )
-        finally:
-            os.close(descriptor)
-        self.end = weakref.finalize(self, _end, self._process)
-        self.designs: list[str] = []  # the last used is last
-        self.kept: set[int] = set()
+class _Compiled(NamedTuple):
+    xclbin: Bytes
+    instructions: Bytes
 
-    def ask(self, command: str, data: Sequence[Bytes] = (), **arguments: Any) -> Any:
-        if data:
-            np.concatenate(data, out=self.shared[: sum(map(len, data))])
-        requests, replies = self._process.stdin, self._process.stdout
-        assert requests and replies
-        with suppress(BrokenPipeError):
-            requests.write(json.dumps([command, arguments]).encode() + b"\n")
-            requests.flush()
-        if not select.select([replies], [], [], ANSWER_SECONDS)[0]:
-            raise DeviceError(f"the NPU gave no answer in {ANSWER_SECONDS:g} s")
-        if not (line := replies.readline()):
-            raise DeviceError(f"the NPU's worker died with status {self._process.wait()}")
-        if "error" in (reply := json.loads(line)):
-            raise DeviceError(reply["error"])
-        return reply["result"]
+
+class _HeapEntry(NamedTuple):
+    design: str
+    size: int
+
+
+class _SharedJob(NamedTuple):
+    stream: InstructionStream
+    buffers: list[SharedBuffer]
+
+
+def _checked(job: Job) -> _SharedJob:
+    """Refuse a job whose transfers would leave its buffers, which the chip would not notice."""
+    stream = job.stream
+    buffers = [buffer for buffer in job.buffers if isinstance(buffer, SharedBuffer)]
+    sizes = [block.bytes for block in stream.buffers]
+    if len(buffers) != len(sizes) or any(
+        len(buffer.bytes) < size for buffer, size in zip(buffers, sizes, strict=True)
+    ):
+        raise DeviceError(f"{stream.name} takes buffers of {sizes} bytes")
+    if not buffers[-1].is_result:
+        raise DeviceError(f"the last buffer of {stream.name} must be a result")
+    return _SharedJob(stream, buffers)
+
+
+class _Connection:
+    """One worker, and a record of what it holds. It is given each thing when first needed."""
+
+    def __init__(self, python: str, arena: Arena) -> None:
+        self.worker = WorkerProcess(python, arena)
+        self._offsets: set[int] = set()
+        # In both, the last used is last.
+        self._designs: OrderedDict[str, None] = OrderedDict()
+        self._streams: OrderedDict[str, _HeapEntry] = OrderedDict()
+
+    def release(
+        self, offsets: Sequence[int] = (), streams: Sequence[str] = (), designs: Sequence[str] = ()
+    ) -> None:
+        offsets = [offset for offset in offsets if offset in self._offsets]
+        if offsets or streams or designs:
+            self.worker.ask("release", offsets=offsets, streams=streams, designs=designs)
+        self._offsets.difference_update(offsets)
+        for name in streams:
+            del self._streams[name]
+        for name in designs:
+            del self._designs[name]
+
+    def _load_file(self, command: str, data: Bytes, **arguments: str) -> None:
+        with tempfile.NamedTemporaryFile(suffix=".bin") as file:
+            data.tofile(file.name)
+            self.worker.ask(command, path=file.name, **arguments)
+
+    def load_design(self, name: str, xclbin: Bytes) -> None:
+        if name not in self._designs:
+            if len(self._designs) == _MAX_DESIGNS:
+                oldest = next(iter(self._designs))
+                streams = [key for key, entry in self._streams.items() if entry.design == oldest]
+                self.release(streams=streams, designs=[oldest])
+            self._load_file("load_design", xclbin, name=name)
+            self._designs[name] = None
+        self._designs.move_to_end(name)
+
+    def load_streams(self, design: str, streams: dict[str, Bytes]) -> None:
+        """Have all of these in the heap at once, at the cost of those longest unused."""
+        for name in streams.keys() & self._streams.keys():
+            self._streams.move_to_end(name)
+        for name, instructions in streams.items():
+            if name in self._streams:
+                continue
+            size = -(-len(instructions) // _HEAP_BLOCK_BYTES) * _HEAP_BLOCK_BYTES
+            while size + sum(e.size for e in self._streams.values()) > _MAX_INSTRUCTION_BYTES:
+                oldest = next(iter(self._streams), name)
+                if oldest in streams:
+                    raise DeviceError(
+                        f"a chain of {design} has more instructions than the NPU holds"
+                    )
+                self.release(streams=[oldest])
+            self._load_file("load_stream", instructions, name=name, design=design)
+            self._streams[name] = _HeapEntry(design, size)
+
+    def run(self, jobs: Sequence[_SharedJob]) -> None:
+        """Run jobs of one design, whose streams are loaded."""
+        new, changes = [], []
+        for offset, buffer in {b.offset: b for job in jobs for b in job.buffers}.items():
+            spans = buffer.take_changes()
+            if offset in self._offsets:
+                changes += [(offset, start, stop) for start, stop in spans]
+            else:
+                new.append((offset, len(buffer.bytes)))
+        if new:
+            self.worker.ask("attach", regions=new)
+            self._offsets.update(offset for offset, _ in new)
+        reads: dict[int, int] = {}
+        for stream, buffers in jobs:
+            offset = buffers[-1].offset
+            reads[offset] = max(reads.get(offset, 0), stream.buffers[-1].bytes)
+        chain = [(stream.name, [buffer.offset for buffer in buffers]) for stream, buffers in jobs]
+        self.worker.ask("run", jobs=chain, changes=changes, reads=list(reads.items()))
 
 
 class Host:
-    def __init__(self, python: str) -> None:
-        """`python` is an interpreter that has pyxrt."""
-        self._python, self._lock = python, Lock()
-        self._compiled: dict[str, tuple[Bytes, Bytes]] = {}
-        self._kept: dict[int, Bytes] = {}  # should a new worker need them
-        self._stale: dict[int, set[tuple[int, int]]] = {}
-        self._numbers = count()
-        self._worker: _WorkerProcess | None = None
-        self.device_name = self._attempt(lambda _: self._name)
+    """An `AieArray`. The arena outlives a worker, so the next one finds every buffer as it was."""
 
-    def _attempt(self, work: Callable[[_WorkerProcess], T]) -> T:
+    device_name: str
+    copies: int  # of each byte on its way to or from the NPU
+
+    def __init__(self, python: str, memlock_bytes: int | None = None, share: bool = True) -> None:
+        """`python` is an interpreter that has pyxrt. Without `share`, the worker copies."""
+        self._python, self._memlock_bytes, self._lock = python, memlock_bytes, Lock()
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self._arena = Arena(memory)
+        self._compiled: dict[str, _Compiled] = {}
+        self._connection: _Connection | None = None
+        self.copies = 0 if share else 1
+        self._attempt(lambda _: None)
+
+    def _open(self, worker: WorkerProcess) -> None:
+        self.device_name = str(worker.ask("open"))
+        if not self.copies and (reason := worker.ask("try_sharing")):
+            self.copies = 1
+            warn(
+                "this NPU driver cannot use Wakeful's memory in place, so data is copied and "
+                f"weights take twice the memory; a newer amdxdna can ({reason})"
+            )
+        if self.copies:
+            worker.ask("use_copies")
+
+    def _attempt(self, work: Callable[[_Connection], None]) -> None:
         try:
-            if self._worker is None:
-                self._worker = _WorkerProcess(self._python)
-                self._name = str(self._worker.ask("open"))
-            return work(self._worker)
+            if self._connection is None:
+                self._connection = _Connection(self._python, self._arena)
+                self._open(self._connection.worker)
+            work(self._connection)
         except BaseException:  # an interrupt too, whose late answer would be taken for the next
-            if self._worker:
-                self._worker.end()
-            self._worker = None
+            if self._connection:
+                self._connection.worker.end()
+            self._connection = None
             raise
 
-    def prepare(self, design: Design) -> None:
-        if design.name not in self._compiled:
-            self._compiled[design.name] = toolchain.compiled(design)
+    def _free_collected(self) -> None:
+        if not (offsets := self._arena.take_collected()):
+            return
+        try:
+            if self._connection:
+                self._attempt(lambda connection: connection.release(offsets))
+        except DeviceError as error:
+            warn(f"{error}; starting afresh")
+        finally:  # a worker that failed has been ended, and so has let go too
+            for offset in offsets:
+                self._arena.free(offset)
 
-    def keep(self, design: Design, data: Bytes) -> int:
+    def prepare(self, stream: InstructionStream) -> None:
+        if stream.name not in self._compiled:
+            self._compiled[stream.name] = _Compiled(*toolchain.compiled(stream))
+
+    def allocate(self, size: int, *, is_result: bool = False) -> DeviceBuffer:
+        if size < 1:
+            raise DeviceError(f"a buffer cannot have {size} bytes")
         with self._lock:
-            number = next(self._numbers)
-            self._kept[number] = data
-            self._attempt(lambda worker: self._upload(worker, design, [number]))
-            return number
+            self._free_collected()
+            needed = _XRT_LOCKED_BYTES + self._arena.used_bytes + size
+            if self._memlock_bytes is not None and needed > self._memlock_bytes:
+                raise DeviceMemoryError(
+                    f"the NPU needs at least {needed >> 20} MB of locked memory, and the memlock "
+                    f"limit is {self._memlock_bytes >> 20} MB; {MEMLOCK_FIX}"
+                )
+            return self._arena.allocate(size, is_result)
 
-    def refresh(self, kept: int, spans: Sequence[tuple[int, int]]) -> None:
-        with self._lock:
-            self._stale.setdefault(kept, set()).update(spans)
+    def run(self, jobs: Sequence[Job]) -> None:
+        checked = [_checked(job) for job in jobs]
+        for job in checked:
+            self.prepare(job.stream)
 
-    def drop(self, kept: Sequence[int]) -> None:
-        for number in kept:
-            del self._kept[number]
-            self._stale.pop(number, None)
-
-    def _load(self, worker: _WorkerProcess, name: str) -> None:
-        if name in worker.designs:
-            worker.designs.remove(name)
-        else:
-            if len(worker.designs) == _MAX_DESIGNS:
-                worker.ask("unload", design=worker.designs.pop(0))
-            xclbin, stream = self._compiled[name]
-            with tempfile.NamedTemporaryFile(suffix=".xclbin") as file:
-                xclbin.tofile(file.name)
-                worker.ask("load", [stream], design=name, xclbin=file.name, size=len(stream))
-        worker.designs.append(name)
-
-    def _upload(self, worker: _WorkerProcess, design: Design, numbers: Sequence[int]) -> None:
-        """Send the worker whatever it lacks of the design and of these kept buffers."""
-        self._load(worker, design.name)
-        for number in set(numbers):
-            data, spans = self._kept[number], sorted(self._stale.pop(number, ()))
-            if number not in worker.kept:
-                if dropped := [old for old in worker.kept if old not in self._kept]:
-                    worker.ask("drop", numbers=dropped)
-                worker.ask("keep", [data], design=design.name, number=number, size=len(data))
-                worker.kept = worker.kept.difference(dropped) | {number}
-            elif spans:
-                worker.ask("refresh", [data[a:b] for a, b in spans], number=number, spans=spans)
-
-    def run(self, design: Design, inputs: Sequence[Bytes], runs: Sequence[Run]) -> list[Bytes]:
-        sizes = design.buffers[0].bytes, design.buffers[-1].bytes
-
-        def work(worker: _WorkerProcess) -> list[Bytes]:
-            self._upload(worker, design, [run.kept for run in runs])
-            results: list[Bytes] = []
-            for first in range(0, len(runs), _MAX_CHAINED_RUNS):
-                some = runs[first : first + _MAX_CHAINED_RUNS]
-                used = sorted({run.input for run in some})
-                some = [run._replace(input=used.index(run.input)) for run in some]
-                given = [inputs[index] for index in used]
-                worker.ask("run", given, design=design.name, sizes=sizes, runs=some)
-                *edges, end = accumulate(run.stop - run.start for run in some)
-                results += np.split(worker.shared[:end].copy(), edges)
-            return results
+        def work(connection: _Connection) -> None:
+            for design, group in groupby(checked, lambda job: job.stream.design.name):
+                chain = list(group)
+                compiled = {job.stream.name: self._compiled[job.stream.name] for job in chain}
+                connection.load_design(design, compiled[chain[0].stream.name].xclbin)
+                connection.load_streams(design, {n: c.instructions for n, c in compiled.items()})
+                connection.run(chain)
 
         with self._lock:
+            self._free_collected()
             try:
-                return self._attempt(work)
+                self._attempt(work)
             except DeviceError as error:
                 warn(f"{error}; trying once more, afresh")
-                return self._attempt(work)
+                self._attempt(work)

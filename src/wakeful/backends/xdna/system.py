@@ -8,9 +8,9 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from wakeful.backends.xdna import toolchain
+from wakeful.backends.xdna import old_host, toolchain
 from wakeful.backends.xdna.chips import CHIPS, Chip
-from wakeful.backends.xdna.host import Host
+from wakeful.backends.xdna.host import MEMLOCK_FIX, Host
 from wakeful.cgroups import read_line
 from wakeful.errors import DeviceError
 
@@ -49,7 +49,8 @@ def _python_with_pyxrt() -> str | None:
     return None
 
 
-def open_host() -> tuple[Chip, Host]:
+def check() -> str:
+    """Return a Python that has pyxrt, or raise DeviceError for the first thing that is missing."""
     if sys.platform != "linux":
         raise DeviceError("the open toolchain needs Linux; on Windows, use the vitisai device")
     if not _pci_devices():
@@ -63,21 +64,32 @@ def open_host() -> tuple[Chip, Host]:
     if not os.access(nodes[0], os.R_OK | os.W_OK):
         raise DeviceError(f"{nodes[0]} cannot be opened; join the group render, and log in again")
     if (limit := memlock_limit()) is not None and limit < _MIN_MEMLOCK_BYTES:
-        raise DeviceError(
-            f"the memlock limit is {limit >> 20} MB; make it unlimited in "
-            "/etc/security/limits.conf, or for a service with LimitMEMLOCK=infinity"
-        )
+        raise DeviceError(f"the memlock limit is {limit >> 20} MB; {MEMLOCK_FIX}")
     if not (python := _python_with_pyxrt()):
         raise DeviceError(
             "no Python here has pyxrt; install XRT 2.21 or later with its bindings (not PyPI's "
             "xrt), and name their Python in WAKEFUL_XRT_PYTHON"
         )
     toolchain.check()
-    host = Host(python)
+    return python
+
+
+def chip_named(device_name: str) -> Chip:
     for chip in CHIPS.values():
-        if any(mark in host.device_name for mark in chip.marks):
-            return chip, host
-    raise DeviceError(f"XRT calls the device {host.device_name!r}, which is no chip that we know")
+        if any(mark in device_name for mark in chip.marks):
+            return chip
+    raise DeviceError(f"XRT calls the device {device_name!r}, which is no chip that we know")
+
+
+def open_array() -> tuple[Chip, Host]:
+    host = Host(check(), memlock_limit(), share=not os.environ.get("WAKEFUL_XDNA_COPY"))
+    return chip_named(host.device_name), host
+
+
+def open_host() -> tuple[Chip, old_host.Host]:
+    """The former interface, until its users have moved to `open_array`."""
+    host = old_host.Host(check())
+    return chip_named(host.device_name), host
 
 
 def report() -> dict[str, object]:

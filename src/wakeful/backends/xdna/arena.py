@@ -1,0 +1,75 @@
+"""The memory that Wakeful shares with the NPU's worker, and through it with the NPU."""
+
+import mmap
+import os
+import weakref
+from collections import deque
+
+import numpy as np
+
+from wakeful.backends.xdna.design import Bytes
+from wakeful.errors import DeviceError, DeviceMemoryError
+
+
+class SharedBuffer:
+    """A `DeviceBuffer` in the arena."""
+
+    def __init__(self, offset: int, data: Bytes) -> None:
+        self.offset, self.bytes = offset, data
+        self.is_result = not data.flags.writeable
+        self._changes: set[tuple[int, int]] = set()
+
+    def changed(self, start: int = 0, stop: int | None = None) -> None:
+        if self.is_result:
+            raise DeviceError("a result is read-only")
+        start, stop, _ = slice(start, stop).indices(len(self.bytes))
+        if start < stop:
+            self._changes.add((start, stop))
+
+    def take_changes(self) -> list[tuple[int, int]]:
+        """Remove and return the spans that are to be synced. Another thread may be adding some."""
+        return [self._changes.pop() for _ in range(len(self._changes))]
+
+
+class Arena:
+    """One sparse file, so that hundreds of buffers need one descriptor. The caller locks.
+
+    A buffer starts on a page, as the driver demands, and so shares no cache line with another.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.descriptor = os.memfd_create("wakeful-xdna")
+        weakref.finalize(self, os.close, self.descriptor)
+        os.ftruncate(self.descriptor, capacity)  # only the pages that are used take memory
+        self._writable = mmap.mmap(self.descriptor, capacity)
+        # For results. A line that the CPU wrote would later be flushed over what the NPU wrote.
+        self._read_only = mmap.mmap(self.descriptor, capacity, access=mmap.ACCESS_READ)
+        self._sizes: dict[int, int] = {}  # by offset, in whole pages
+        self._collected: deque[int] = deque()  # the garbage collector adds to it, with no lock
+
+    @property
+    def used_bytes(self) -> int:
+        return sum(self._sizes.values())
+
+    def allocate(self, size: int, is_result: bool) -> SharedBuffer:
+        """Return a buffer of zeros, in the first gap that is large enough."""
+        rounded, offset = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE, 0
+        for start in sorted(self._sizes):
+            if start - offset >= rounded:
+                break
+            offset = start + self._sizes[start]
+        if offset + rounded > len(self._writable):
+            raise DeviceMemoryError(f"there is no memory for another {size >> 20} MB on the NPU")
+        self._sizes[offset] = rounded
+        mapping = self._read_only if is_result else self._writable
+        data = np.frombuffer(mapping, np.uint8, size, offset)
+        weakref.finalize(data, self._collected.append, offset)  # every view of it keeps it alive
+        return SharedBuffer(offset, data)
+
+    def take_collected(self) -> list[int]:
+        """Remove and return the offsets of the buffers that nothing refers to any more."""
+        return [self._collected.popleft() for _ in range(len(self._collected))]
+
+    def free(self, offset: int) -> None:
+        """Give a buffer's pages back to the system. The driver must have let go of them."""
+        self._writable.madvise(mmap.MADV_REMOVE, offset, self._sizes.pop(offset))
