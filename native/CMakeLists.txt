@@ -27,8 +27,8 @@ if(NOT MSVC)
 endif()
 
 add_library(wakeful_core STATIC
-  kernels/dispatch.cpp ops/attention.cpp ops/linear.cpp ops/narrow.cpp ops/op.cpp ops/rows.cpp
-  ops/relative_attention.cpp ops/shadow.cpp ops/short_conv.cpp ops/top_tokens.cpp
+  kernels/dispatch.cpp ops/attention.cpp ops/linear.cpp ops/narrow.cpp ops/op.cpp ops/operands.cpp
+  ops/relative_attention.cpp ops/rows.cpp ops/shadow.cpp ops/short_conv.cpp ops/top_tokens.cpp
   ops/transducer.cpp peak.cpp pool.cpp program.cpp)
 target_link_libraries(wakeful_core PUBLIC wakeful_options Threads::Threads)
 

@@ -53,6 +53,21 @@ struct Product {
   int end;
 };
 
+// ---- An NPU's operands (src/wakeful/formats/operands.py) ----
+constexpr int kOperandTile = 64;
+constexpr int kOperandGroup = 8;  // values of one row in a sub-tile
+enum class OperandFormat : int { kBf16, kBfp16, kInt8 };
+
+// Rows that lie in one row of sub-tiles.
+struct OperandRows {
+  const float* x;  // [count][depth]
+  int count;
+  int depth;  // whole tiles
+  int sub_rows;
+  uint8_t* out;  // the first row's first group
+  float* rest;   // laid out as x, and gets what rounding took off; may be null
+};
+
 // ---- Key/value cache ----
 //
 // One head of one slot is a run of blocks of 64 keys. With D the head size padded to 64:
@@ -143,6 +158,17 @@ struct Kernels {
   void (*panel_maxima)(const float* x, const float* slack, float factor, int count, float* out);
   // The sum of exp((x[i] - shift) * factor).
   float (*sum_exp)(const float* x, int count, float shift, float factor);
+
+  // Each returns false if it met infinity or NaN. Int8's rows are whole levels already.
+  bool (*encode_bf16)(const OperandRows&);
+  bool (*encode_bfp16)(const OperandRows&);
+  bool (*encode_int8)(const OperandRows&);
+  // out = round(sums * gains) * units, where `sums` holds the bits of int32.
+  void (*scale_sums)(const float* sums, int width, const float* gains, const float* units,
+                     float* out);
+  // One row of what a Product does once it has its sums. `out` may be `sums` or `residual`.
+  void (*finish_sums)(const float* sums, int width, const float* bias, Activation,
+                      const float* residual, float* out);
 
   void (*write_key)(const CacheHead&, int position, const float* key, const float* value,
                     float bias);

@@ -17,6 +17,7 @@ namespace {
 #endif
 #include "kernels/generic/math.h"
 #include "kernels/generic/rows.h"
+#include "kernels/generic/operands.h"
 #include "kernels/generic/quantize.h"
 #include "kernels/generic/tile.h"
 #include "kernels/generic/multiply.h"
@@ -48,6 +49,11 @@ extern const Kernels kKernels = {
     lstm_cell,
     panel_maxima,
     sum_exp,
+    encode_bf16,
+    encode_bfp16,
+    encode_int8,
+    scale_sums,
+    finish_sums,
     write_key,
     attend,
     attention_weights,

@@ -106,6 +106,8 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"outlier_linear", make_outlier_linear},
       {"activate", make_activate},
       {"narrow", make_narrow},
+      {"operand", make_operand},
+      {"epilogue", make_epilogue},
       {"join", make_join},
       {"logits", make_logits},
       {"depthwise_conv", make_depthwise_conv},

@@ -39,7 +39,10 @@ def device(request):
 def test_the_op_table(device):
     backend = devices.open_accelerator(device, "f32")
     for name in op_table.CASES:
-        op_table.check(name, backend)
+        if name.startswith(("operand", "epilogue")):
+            assert backend.declines(op_table.make(name)[1].nodes[0])
+        else:
+            op_table.check(name, backend)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import zlib
 
 import numpy as np
 
-from support import window_cases  # noqa: F401 (it registers its cases)
+from support import operand_cases, window_cases  # noqa: F401 (they register their cases)
 from support.op_case import CASES, F32, INT8, Case, case, normal, single
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.formats import int4, int8

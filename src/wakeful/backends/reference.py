@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import zip_longest
 from math import prod
 from typing import Any, assert_never
 
@@ -9,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.interpreter import Interpreter, NodeCall
-from wakeful.formats import static
+from wakeful.formats import bfp16, static
+from wakeful.formats.operands import OperandLayout
 from wakeful.graph import ops
 from wakeful.graph.cost import operations
 from wakeful.graph.protocols import Buffer, State, Weights
 from wakeful.graph.selection import select
 from wakeful.graph.structure import Floats, Graph, Node, window_slices
+from wakeful.weights.dense import split_outputs
 
 Array = NDArray[Any]
 Read = Callable[[ops.Tensor], Floats]
@@ -45,12 +48,43 @@ def affine(x: Array, dense: ops.Dense, read: Read) -> Array:
     return product + read(dense.bias) if dense.bias else product
 
 
-def conv1d(op: ops.Conv1d, read: Read, x: Array) -> Array:
-    _, channels, taps = op.dense.weight.shape
+def unfold(op: ops.Conv1d, x: Array) -> Array:
+    """`[rows, taps, channels]`."""
+    taps = op.dense.weight.shape[2]
     padded = np.pad(x, ((op.padding, op.padding), (0, 0)))
     sources = np.arange(op.output_rows(len(x)))[:, None] * op.stride + np.arange(taps)
-    windows = padded[sources].transpose(0, 2, 1).reshape(-1, channels * taps)
+    return np.asarray(padded[sources])
+
+
+def conv1d(op: ops.Conv1d, read: Read, x: Array) -> Array:
+    windows = unfold(op, x).transpose(0, 2, 1).reshape(-1, ops.product_shape(op)[0])
     return activate(affine(windows, op.dense, read), op.activation)
+
+
+def operand(op: ops.Operand, read: Read, x: Array) -> Array:
+    width = ops.product_shape(op.of)[0]
+    if isinstance(op.of, ops.Conv1d):
+        x = unfold(op.of, x).reshape(-1, width)
+    if op.format == "bfp16":
+        matrix = np.concatenate([read(part.weight) for part in ops.matrices_of(op.of)])
+        x = x[:, bfp16.channel_order(matrix.swapaxes(1, -1).reshape(-1, width))]
+    return OperandLayout(op.format, width, op.terms, op.sub_rows).encode(x)
+
+
+def epilogue(op: ops.ProductOp, read: Read, sums: Array, *residuals: Array | None) -> list[Array]:
+    parts, results = ops.matrices_of(op), []
+    for part, own in zip(parts, split_outputs(sums, parts), strict=True):
+        own = own[:, : part.outputs]
+        if isinstance(op, ops.StaticLinear):
+            _, gains, units = static.quantize(read(part.weight))
+            own = np.rint(own.view(np.int32) * gains) * units * op.step
+        results.append(own + read(part.bias) if part.bias else own)
+    if isinstance(op, ops.GatedLinear):
+        gate, up = results
+        return [sigmoid(gate) * (1 if op.sigmoid else gate) * up]
+    if not isinstance(op, ops.StaticLinear):
+        results = [activate(result, op.activation) for result in results]
+    return [x if added is None else x + added for x, added in zip_longest(results, residuals)]
 
 
 def depthwise_conv(op: ops.DepthwiseConv, read: Read, x: Array, sources: Array) -> Array:
@@ -281,6 +315,10 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return [activate(x, op.activation)]
         case ops.Join():
             return [x * sigmoid(x) * inputs[1] if op.gated else x + inputs[1]]
+        case ops.Operand():
+            return [operand(op, read, x)]
+        case ops.Epilogue():
+            return epilogue(op.of, read, *inputs)
         case ops.CacheOp():
             return use_cache(op, state[op.cache.name], *inputs)
 

@@ -5,6 +5,7 @@ Activations are `[rows, channels]`. The docstrings list inputs, then outputs.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, is_dataclass
+from math import prod
 from typing import Literal
 
 Activation = Literal["none", "gelu", "relu", "silu"]
@@ -305,6 +306,35 @@ class Join:
     gated: bool = False
 
 
+ProductOp = Linear | GatedLinear | Conv1d | StaticLinear
+"""The ops that are one product and what follows from its sums."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    """x -> the left side of the product of `of`, as `formats/operands.py` lays it out.
+
+    A convolution's taps lie side by side, and BFP16 takes channels in their `channel_order`. Only a
+    back end that leaves the rest of a product to the CPU makes this op and the next.
+    """
+
+    of: ProductOp
+    format: str
+    terms: int
+    sub_rows: int
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """Sums, then the residuals of `of` -> its outputs.
+
+    The sums of its parts lie side by side, before any padding. A `StaticLinear`'s are the bits of
+    int32.
+    """
+
+    of: ProductOp
+
+
 Op = (
     Embed
     | AddPositions
@@ -333,6 +363,8 @@ Op = (
     | OutlierLinear
     | Activate
     | Join
+    | Operand
+    | Epilogue
 )
 
 
@@ -350,6 +382,12 @@ def matrices_of(op: Op) -> tuple[Dense, ...]:
         case TopTokens() | Logits():
             return (Dense(op.table),)
     return ()
+
+
+def product_shape(op: Op) -> tuple[int, int]:
+    """The depth and the outputs of an op's matrices side by side."""
+    parts = matrices_of(op)
+    return prod(parts[0].weight.shape[1:]), sum(part.outputs for part in parts)
 
 
 def tensors_of(thing: object) -> Iterator[Tensor]:

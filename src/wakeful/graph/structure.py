@@ -1,7 +1,7 @@
 """Values, nodes, and the segments that back ends compile."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wakeful.graph.ops import CacheOp, CacheSpec, Conv1d, Op, Tensor, tensors_of
+from wakeful.graph.ops import CacheOp, CacheSpec, Conv1d, Op, Operand, Tensor, tensors_of
 
 Floats = NDArray[np.float32]
 Arrays = dict[str, NDArray[Any]]
@@ -27,11 +27,29 @@ class Value:
     integer: bool = False
 
     @property
-    def dtype(self) -> type[np.int32] | type[np.float32]:
+    def dtype(self) -> type[np.number[Any]]:
         return np.int32 if self.integer else np.float32
+
+    def empty(self, rows: int) -> NDArray[Any]:
+        """Memory for a program to write it in."""
+        return np.empty((rows, self.width), self.dtype)
 
     def as_array(self, data: ArrayLike) -> NDArray[Any]:
         return np.asarray(data, self.dtype).reshape(-1, self.width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Packed(Value):
+    """A product's operand, as bytes. `allocate` gives it a device's memory, with more rows."""
+
+    allocate: Callable[[int], NDArray[np.uint8]] = field(compare=False, repr=False)
+
+    @property
+    def dtype(self) -> type[np.uint8]:
+        return np.uint8
+
+    def empty(self, rows: int) -> NDArray[np.uint8]:
+        return self.allocate(rows)
 
 
 @dataclass(frozen=True)
@@ -69,9 +87,10 @@ class Graph:
     @cached_property
     def _convolutions(self) -> list[tuple[Conv1d, str, str]]:
         return [
-            (node.op, node.inputs[0].axis, node.outputs[0].axis)
+            (op, node.inputs[0].axis, node.outputs[0].axis)
             for node in self.nodes
-            if isinstance(node.op, Conv1d) and node.inputs[0] is not None
+            if isinstance(op := node.op.of if isinstance(node.op, Operand) else node.op, Conv1d)
+            and node.inputs[0] is not None
         ]
 
     def cut(self, run: range, name: str, also_needed: Iterable[Value | None] = ()) -> "Graph":

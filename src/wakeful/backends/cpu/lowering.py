@@ -7,7 +7,7 @@ from typing import get_args
 from wakeful.backends.cpu import packing
 from wakeful.backends.cpu.packing import Pack
 from wakeful.backends.cpu.techniques import Format, Techniques, is_shallow
-from wakeful.formats import bfp16
+from wakeful.formats import bfp16, operands
 from wakeful.graph import ops
 from wakeful.graph.structure import Node, Value
 
@@ -36,14 +36,41 @@ def _linear(
     return NativeOp("linear", inputs, outputs, (format, activation), _matrices(format, *op.parts))
 
 
-def _convolution(op: ops.Conv1d, node: Node, format: Format) -> list[NativeOp]:
+def _unfold(op: ops.Conv1d, node: Node) -> NativeOp:
     _, channels, taps = op.dense.weight.shape
     (out,) = node.outputs
     unfolded = Value(f"{out.name}.taps", out.axis, channels * taps)
-    return [
-        NativeOp("unfold", node.inputs, (unfolded,), (taps, op.stride, op.padding)),
-        _linear(ops.Linear((op.dense,), op.activation), (unfolded, None), (out,), format),
-    ]
+    return NativeOp("unfold", node.inputs, (unfolded,), (taps, op.stride, op.padding))
+
+
+def _convolution(op: ops.Conv1d, node: Node, format: Format) -> list[NativeOp]:
+    unfold, linear = _unfold(op, node), ops.Linear((op.dense,), op.activation)
+    return [unfold, _linear(linear, (*unfold.outputs, None), node.outputs, format)]
+
+
+def _operand(op: ops.Operand, node: Node) -> list[NativeOp]:
+    """Natively its result is plain bytes that are written in place, as a cache is."""
+    before = [_unfold(op.of, node)] if isinstance(op.of, ops.Conv1d) else []
+    x = before[0].outputs if before else node.inputs
+    attributes = list(operands.GROUP_BYTES).index(op.format), op.terms, op.sub_rows
+    packs = (Pack(packing.block_order, (ops.matrices_of(op.of),)),) if op.format == "bfp16" else ()
+    return [*before, NativeOp("operand", (*node.outputs, *x), (), attributes, packs)]
+
+
+def _epilogue(op: ops.ProductOp, node: Node) -> NativeOp:
+    parts, activations = ops.matrices_of(op), get_args(ops.Activation)
+    packs, inputs = [Pack(packing.biases, (parts,))], node.inputs
+    if isinstance(op, ops.GatedLinear):
+        activation = len(activations) + op.sigmoid  # the two gates follow the activations
+    elif isinstance(op, ops.StaticLinear):
+        activation = activations.index("none")
+        packs.append(Pack(packing.static_scales, (parts, op.step)))
+    else:
+        activation = activations.index(op.activation)
+    if isinstance(op, ops.StaticLinear | ops.Conv1d):
+        inputs += (None,) * len(parts)  # no residuals
+    attributes = activation, isinstance(op, ops.StaticLinear)
+    return NativeOp("epilogue", inputs, node.outputs, attributes, tuple(packs))
 
 
 def _output_layer(op: ops.TopTokens | ops.Logits, node: Node, techniques: Techniques) -> NativeOp:
@@ -167,6 +194,10 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             return one("activate", get_args(ops.Activation).index(op.activation))
         case ops.Join():
             return one("join", op.gated)
+        case ops.Operand():
+            return _operand(op, node)
+        case ops.Epilogue():
+            return [_epilogue(op.of, node)]
         case ops.CacheOp():
             return [_cache_op(op, node, techniques)]
 

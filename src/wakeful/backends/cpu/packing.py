@@ -176,6 +176,15 @@ def static_matrix(weights: Weights, dense: Dense) -> Group:
     return [_panels(rows, 1), np.zeros(len(rows), np.float32), units, read_bias(weights, dense)]
 
 
+def biases(weights: Weights, parts: tuple[Dense, ...]) -> Group:
+    return [read_bias(weights, *parts)]
+
+
+def static_scales(weights: Weights, parts: tuple[Dense, ...], step: float) -> Group:
+    _, gains, units = static.quantize(read_matrix(weights, *parts))
+    return [gains, units * np.float32(step)]
+
+
 def by_channel(weights: Weights, tensor: Tensor, frequent: tuple[int, ...]) -> Group:
     """Pack a matrix by input channel, frequent ones first, so that few pages stay resident."""
     channels = weights.read(tensor).T

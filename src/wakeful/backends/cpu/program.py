@@ -14,7 +14,7 @@ from wakeful.backends.cpu.packing import Pack
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Scratch, State
-from wakeful.graph.structure import Graph, Step, Value
+from wakeful.graph.structure import Graph, Packed, Step, Value
 from wakeful.weights.packed import Group
 
 
@@ -49,6 +49,7 @@ class CpuProgram:
             v: ValueKind.INT_OUTPUT if v.integer else ValueKind.FLOAT_OUTPUT
             for v in segment.outputs
         }
+        kinds |= {v: ValueKind.CACHE for v in segment.outputs if isinstance(v, Packed)}
         kinds |= dict.fromkeys(segment.caches, ValueKind.CACHE)
         kinds |= {v: ValueKind.INTERNAL for op in native_ops for v in op.outputs if v not in kinds}
         self._axes = list(dict.fromkeys(v.axis for v in kinds if isinstance(v, Value)))
@@ -78,7 +79,7 @@ class CpuProgram:
             memory = scratch.memory["cpu"] = _native.NativeScratch()
         rows = segment.rows(step)
         read = [np.ascontiguousarray(step[v.name], v.dtype) for v in segment.inputs]
-        outputs = {v.name: np.empty((rows[v.axis], v.width), v.dtype) for v in segment.outputs}
+        outputs = {v.name: v.empty(rows[v.axis]) for v in segment.outputs}
         written: list[NDArray[Any]] = list(outputs.values())
         for spec in segment.caches:
             cache = state[spec.name]
