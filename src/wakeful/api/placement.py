@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from wakeful.backends import devices
 from wakeful.errors import DeviceError, OptionError, warn
 from wakeful.graph import ops
-from wakeful.graph.protocols import Backend
+from wakeful.graph.protocols import Assisted, Backend
 from wakeful.graph.structure import Graph, Node
 from wakeful.runtime.planner import Plan, plan
 from wakeful.runtime.unfuse import unfuse
@@ -67,6 +67,11 @@ class DeviceRoles:
             return plan(graph, [exact, self.cpu])
         return self._kept_on(self.cpu, graph, "signal processing needs f32")
 
+    def for_small_steps(self, graph: Graph) -> Plan:
+        if isinstance(self.accelerator, Assisted):
+            return self._kept_on(self.host, graph, "its steps are too small to pay for dispatches")
+        return self.for_encoding(graph)
+
     def for_vad(self, graph: Graph) -> Plan:
         return self._kept_on(self.cpu, graph, "it listens while the rest sleeps")
 
@@ -125,6 +130,8 @@ def assign_roles(
     # Beside an NPU, a float precision is the NPU's, and the CPU keeps its own default.
     cpu_precision = None if accelerator and not for_text else precision
     cpu = host = decoder = devices.open_host(device, cpu_precision, threads)
+    if isinstance(accelerator, Assisted):
+        accelerator.host = cpu
     if decode_device and gpu_assists:
         host = decoder = devices.open_accelerator(decode_device)
     elif decode_device in ("cpu", "reference") and decode_device != cpu.name:
@@ -132,6 +139,8 @@ def assign_roles(
     elif decode_device and devices.accelerator_named(decode_device):
         if not cache_filler or cache_filler.name != decode_device:
             cache_filler = devices.open_accelerator(decode_device, precision)
+            if isinstance(cache_filler, Assisted):
+                cache_filler.host = cpu
         devices.trust_decoder(cache_filler)
         decoder = cache_filler.decoder or cache_filler
     # On the CPU, the float precisions are there to be compared, and so take no shortcuts.

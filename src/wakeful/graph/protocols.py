@@ -80,6 +80,17 @@ class Modelled(Protocol):
 
 
 @runtime_checkable
+class Assisted(Protocol):
+    """A back end that claims whole runs of ops, and does only their products on its device. What
+    lies between two products is one pass of `host`, on memory that the two share."""
+
+    host: Backend
+
+    def split(self, node: Node) -> list[tuple[Backend, Node]]:
+        """The nodes that do the work of one that it accepts, each with its back end."""
+
+
+@runtime_checkable
 class Batching(Protocol):
     """A program that runs several steps as one. Its outputs stay on its device, for another's."""
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from threading import Lock
 from typing import Any
 
@@ -15,6 +16,8 @@ from wakeful.graph.structure import Arrays, Graph, Step
 from wakeful.runtime import trace
 from wakeful.runtime.planner import Plan
 from wakeful.runtime.scheduler import Task, TaskError, run_tasks
+
+MAX_OVERLAPPED_STEPS = 4  # each holds device buffers of its own
 
 Carried = Mapping[str, str]
 """Inputs that each chunk after the first takes from the last rows of the chunk before's outputs."""
@@ -71,7 +74,8 @@ def _compile(plan: Plan, weights: Weights) -> _Compiled:
 def _raise_unless_movable(plan: Plan, backend: Backend, failure: str, cause: BaseException) -> None:
     is_ours = isinstance(cause, WakefulError) and not isinstance(cause, DeviceError)
     is_fatal = isinstance(cause, MemoryError | KeyboardInterrupt | DeviceMemoryError)
-    if is_ours or is_fatal or backend is plan.host:
+    is_assisting = all(placement.backend is not backend for placement in plan.placements)
+    if is_ours or is_fatal or backend is plan.host or is_assisting:
         raise cause
     # A cache cannot be got back from a device that has failed.
     holds_cache = any(segment.caches for on, segment in plan.segments() if on is backend)
@@ -115,6 +119,11 @@ class Executable:
     def takes_batches(self) -> bool:
         programs = self._compiled.programs
         return len(programs) == 1 and isinstance(programs[0][2], Batching)
+
+    @cached_property
+    def overlaps_steps(self) -> bool:
+        """Whether `run_chunks` is quicker than its steps in turn."""
+        return self.plan.is_assisted
 
     @property
     def devices(self) -> list[str]:
@@ -233,13 +242,18 @@ def run_in_series(
 ) -> None:
     """Run each step through the programs, each of which also gets the outputs of the one before.
 
-    If they all take batches, the steps go together and what lies between stays on the device.
+    If they all take batches, the steps go together and what lies between stays on the device. If
+    one overlaps its steps, the CPU works on one step while its device works on another.
     """
     together = all(program.takes_batches for program in programs)
-    for batch in [steps] if together else [[step] for step in steps]:
+    overlapped = any(program.overlaps_steps for program in programs)
+    count = max(1, len(steps)) if together else MAX_OVERLAPPED_STEPS if overlapped else 1
+    for batch in (steps[first : first + count] for first in range(0, len(steps), count)):
         for program in programs:
             if together:
                 outputs = program.run_batch(batch, state)
+            elif overlapped:
+                outputs = program.run_chunks(batch, state, scratch, {})
             else:
                 outputs = [program.run(batch[0], state, scratch)]
             batch = [{**step, **made} for step, made in zip(batch, outputs, strict=True)]

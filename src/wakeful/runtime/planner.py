@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby, pairwise
 
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheOp
-from wakeful.graph.protocols import Backend, Modelled
+from wakeful.graph.protocols import Assisted, Backend, Modelled
 from wakeful.graph.structure import Graph, Node
 
 
@@ -23,9 +24,34 @@ class Plan:
     host: Backend
     recovers: bool = False  # whether a failing device's work may move to the host
 
+    @property
+    def is_assisted(self) -> bool:
+        """Whether a device takes turns with the CPU, so that two steps at once keep both busy."""
+        return any(isinstance(on, Assisted) for on in {p.backend for p in self.placements})
+
+    def staged(self) -> "Plan":
+        """What really runs where: an assisted back end keeps only the products of its runs."""
+        if not self.is_assisted:
+            return self
+        nodes, placements = [], []
+        for whole, placement in zip(self.graph.nodes, self.placements, strict=True):
+            claimant = placement.backend
+            parts = claimant.split(whole) if isinstance(claimant, Assisted) else [(claimant, whole)]
+            for backend, node in parts:
+                shared = Placement(backend, f"{claimant.name}: in a pass between its products")
+                nodes.append(node)
+                placements.append(placement if backend is claimant else shared)
+        graph = replace(self.graph, nodes=tuple(nodes))
+        return replace(self, graph=graph, placements=tuple(placements))
+
     def segments(self) -> list[tuple[Backend, Graph]]:
-        runs = [part for run in _runs(self.placements) for part in self._split(run)]
-        return [(self.placements[run.start].backend, _cut(self.graph, run)) for run in runs]
+        return list(self._segments)
+
+    @cached_property
+    def _segments(self) -> list[tuple[Backend, Graph]]:
+        plan = self.staged()
+        runs = [part for run in _runs(plan.placements) for part in plan._split(run)]
+        return [(plan.placements[run.start].backend, _cut(plan.graph, run)) for run in runs]
 
     def _split(self, run: range) -> list[range]:
         """What needs nothing from the node before is set apart, to run at the same time."""

@@ -1,6 +1,7 @@
 """A Parakeet checkpoint's graphs: where they would run, and then compiled."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from wakeful.weights.folded import FoldedWeights
 SAMPLES_PER_ROW = conformer.SUBSAMPLING * mel.HOP
 ROW_SECONDS = SAMPLES_PER_ROW / SAMPLE_RATE
 MAX_ROWS = 384  # of a window
+# A device that takes turns with the CPU pays for a dispatch per product, however many rows it has.
+ASSISTED_STEP_ROWS = 4 * MAX_ROWS
 
 
 class Emission(NamedTuple):
@@ -45,10 +48,14 @@ class ParakeetPlans:
         spectrogram, self.mel_weights = features.spectrogram(config.encoder.mel_bins)
         decoder = parakeet.decoder(config, weights, MAX_ROWS)
         self.spectrogram = planner.for_encoding(spectrogram)
-        self.subsampler = planner.for_encoding(
+        self.subsampler = planner.for_small_steps(
             conformer.subsampler(config.encoder, weights, "encoder")
         )
-        self.encoder = planner.for_encoding(parakeet.encoder(config, weights, MAX_ROWS))
+        encoder = parakeet.encoder(config, weights, MAX_ROWS)
+        self.encoder = planner.for_encoding(encoder)
+        if self.encoder.is_assisted:
+            packed = replace(encoder, typical_rows={"rows": ASSISTED_STEP_ROWS})
+            self.encoder = replace(self.encoder, graph=packed)
         self.decoder = planner.with_decoder_for(decoder).for_decoding(decoder)
 
     def forecast(self) -> Forecast:
@@ -81,12 +88,19 @@ class ParakeetNetwork:
         return np.concatenate(parts)
 
     def encode_all(self, windows: Sequence[Floats], scratch: Scratch) -> list[Floats]:
-        """Each window's encoded rows, from one pass over the encoder's weights."""
+        """Each window's encoded rows, from one pass over the encoder's weights. More windows than a
+        step holds on an assisted device make several steps, which overlap."""
         subsampled = [self._subsampled(samples, scratch) for samples in windows]
-        step = conformer.encoder_input(self.config.encoder, subsampled)
-        if not len(step["windows"]):
+        if not any(map(len, subsampled)):
             return subsampled
-        encoded = self.encoder.run(step, {}, scratch)["encoded"]
+        config = self.config.encoder
+        if self.encoder.overlaps_steps:
+            steps = [conformer.encoder_input(config, own) for own in _even_steps(subsampled)]
+            outputs = self.encoder.run_chunks(steps, {}, scratch, {})
+            encoded = np.concatenate([output["encoded"] for output in outputs])
+        else:
+            step = conformer.encoder_input(config, subsampled)
+            encoded = self.encoder.run(step, {}, scratch)["encoded"]
         return np.split(encoded, np.cumsum([len(rows) for rows in subsampled[:-1]], dtype=int))
 
     def decode_all(
@@ -124,6 +138,19 @@ class ParakeetNetwork:
         ):
             found[number].append(Emission(token, row - firsts[number], duration, logprob))
         return found
+
+
+def _even_steps(windows: list[Floats]) -> list[list[Floats]]:
+    """Windows in order, as few steps of about equal rows. Only equal steps overlap throughout."""
+    total = sum(map(len, windows))
+    share = total / -(-total // ASSISTED_STEP_ROWS)
+    steps: list[list[Floats]] = [[]]
+    for window in windows:
+        rows = sum(map(len, steps[-1]))
+        if rows + len(window) > ASSISTED_STEP_ROWS or (rows + len(window) / 2 > share and rows):
+            steps.append([])
+        steps[-1].append(window)
+    return steps
 
 
 def rows_of(samples: Floats) -> int:

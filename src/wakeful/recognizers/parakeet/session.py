@@ -6,11 +6,19 @@ from typing import Any, TypeAlias
 
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.recognizers.parakeet.network import MAX_ROWS, Guide, ParakeetNetwork, rows_of
+from wakeful.recognizers.parakeet.network import (
+    ASSISTED_STEP_ROWS,
+    MAX_ROWS,
+    Guide,
+    ParakeetNetwork,
+    rows_of,
+)
+from wakeful.runtime.executable import MAX_OVERLAPPED_STEPS
 from wakeful.speech.recognizer import T
 
 # Short windows share a pass over the weights. Beyond this, sharing saves nothing and takes memory.
 _MAX_PACKED_ROWS = MAX_ROWS
+_MAX_OVERLAPPED_ROWS = MAX_OVERLAPPED_STEPS * ASSISTED_STEP_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +52,9 @@ class ParakeetSession:
         """Encoding goes first, so that as many windows as possible are decoded together."""
         packed: dict[int, Floats] = {}
         rows = 0
+        room = _MAX_OVERLAPPED_ROWS if self._network.encoder.overlaps_steps else _MAX_PACKED_ROWS
         for lane, need in waiting.items():
-            if isinstance(need, Encode) and rows + rows_of(need.samples) <= _MAX_PACKED_ROWS:
+            if isinstance(need, Encode) and rows + rows_of(need.samples) <= room:
                 packed[lane] = need.samples
                 rows += rows_of(need.samples)
         if packed:

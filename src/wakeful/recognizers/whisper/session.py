@@ -166,7 +166,8 @@ class Lane:
         session.unencoded.pop(self, None)
         if not (self.held and self.held[0] is samples and self.held[1] == layout):
             session.unencoded[self] = samples, layout
-            if not session.network.encoder.takes_batches:  # then waiting gains nothing
+            encoder = session.network.encoder
+            if not (encoder.takes_batches or encoder.overlaps_steps):  # then waiting gains nothing
                 session.encode_waiting()
 
     def copy_sequence(self, source: int, target: int, length: int) -> None:
