@@ -104,7 +104,7 @@ def test_a_design_that_gives_garbage_is_not_trusted(machine):
 def test_one_command_compiles_every_design_once(machine, monkeypatch):
     monkeypatch.setattr(matmul, "DEPTHS", matmul.DEPTHS[:1])
     first = CliRunner().invoke(app, ["devices", "--compile"])
-    assert (first.exit_code, len(first.stdout.splitlines())) == (0, 7)
+    assert (first.exit_code, len(first.stdout.splitlines())) == (0, 8)
     monkeypatch.setattr(toolchain, "_build", None)
     assert CliRunner().invoke(app, ["devices", "--compile"]).stdout == first.stdout
 
@@ -113,7 +113,9 @@ def test_a_compiler_failure_shows_what_it_said(machine, monkeypatch):
     monkeypatch.setenv("WAKEFUL_CACHE", str(machine.root / "cache"))
     monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].replace(str(STAND_INS), ""))
     with pytest.raises(DeviceError, match=r"did not compile: .*No module named 'aie'"):
-        toolchain.compiled(matmul.Matmul.for_width(system.CHIPS["npu1"], "int8", 1).design)
+        toolchain.compiled(
+            matmul.Matmul.for_width(system.CHIPS["npu1"], "int8", 1).design.as_stream()
+        )
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,6 @@ import ctypes
 import enum
 import mmap
 import os
-import pickle
 import signal
 import time
 import weakref
@@ -27,9 +26,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from aie.iron import design_from
+from aie.iron import stream_from
 
-from wakeful.backends.xdna import old_simulator as simulator
+from wakeful.backends.xdna import simulator
 
 _CACHE_LINE = 64
 _HEAP_BYTES, _HEAP_ALIGNMENT = 64 << 20, 32 << 10  # kmq/pcidev.cpp, npu*_regs.c
@@ -134,7 +133,7 @@ class hw_context:
         _take(self, "contexts", 1, limit, message)  # aie2_ctx_runqueue.c
         for size in (len(binary), *[4096] * _COMMAND_SLOTS):  # kmq/hwctx.cpp
             _take_heap(self, size)
-        self._device, self._recorded, self._memories = owner, pickle.loads(binary), {}
+        self._device, self._recorded, self._memories = owner, bytes(binary), {}
         _log(f"contexts {_held['contexts']}")
 
 
@@ -310,8 +309,8 @@ class run:
 
 
 def _simulate(context, instructions, memories):
-    design = design_from(context._recorded, pickle.loads(instructions))
-    simulator.run(design, memories, context._memories)
+    stream = stream_from(context._recorded, bytes(instructions))
+    simulator.run(stream, memories, context._memories)
 
 
 class runlist:

@@ -35,8 +35,8 @@ def run(as_json: bool, report: bool, compile: bool) -> None:
     if compile:
         from wakeful.backends.xdna import catalogue, toolchain
 
-        for design in catalogue.all_designs():
-            print_text(f"{design.name}: {len(toolchain.compiled(design)[0]):,} bytes\n")
+        for stream in catalogue.all_streams():
+            print_text(f"{stream.design.name}: {len(toolchain.compiled(stream)[0]):,} bytes\n")
         return
     names = "cpu", *devices.ACCELERATORS
     if report:

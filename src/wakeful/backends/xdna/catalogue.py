@@ -1,20 +1,23 @@
-"""Every design, by name."""
+"""Every design, each with a stream."""
 
 from collections.abc import Iterator
 
-from wakeful.backends.xdna import old_matmul as matmul
-from wakeful.backends.xdna.chips import CHIPS
+from wakeful.backends.xdna.chips import CHIPS, Chip
 from wakeful.backends.xdna.decoder.design import decoder_design
-from wakeful.backends.xdna.old_design import Design
+from wakeful.backends.xdna.design import InstructionStream
+from wakeful.backends.xdna.matmul import Matmul
+
+SAMPLE_SHAPE = 768, 1024, 1024  # three task groups, and more than one sweep
 
 
-def all_designs() -> Iterator[Design]:
+def matmuls(chip: Chip) -> list[Matmul]:
+    found = [Matmul(chip, format) for format in chip.instructions]
+    if "bfp16" in chip.instructions:
+        found.append(Matmul(chip, "bf16", through_bfp16=True))
+    return found
+
+
+def all_streams() -> Iterator[InstructionStream]:
     for chip in CHIPS.values():
-        yield decoder_design(chip)
-        for format in chip.instructions:
-            for depth in matmul.DEPTHS:
-                yield matmul.Matmul.for_width(chip, format, depth).design
-
-
-def design_named(name: str) -> Design:
-    return next(design for design in all_designs() if design.name == name)
+        yield from (matmul.stream(*SAMPLE_SHAPE) for matmul in matmuls(chip))
+        yield decoder_design(chip).as_stream()

@@ -87,6 +87,7 @@ class Kernel:
     # For a kernel (a, b, c) that adds to c: `[I, steps, bytes]` of a and `[J, steps, bytes]` of b
     # give `[I, J, bytes]` of c, as from zeros. It only makes the simulator quick.
     simulate_all: Callable[[Bytes, Bytes], Bytes] | None = None
+    flags: tuple[str, ...] = ()  # for the compiler, after the toolchain's own
 
 
 class Acquire(NamedTuple):

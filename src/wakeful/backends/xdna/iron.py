@@ -1,39 +1,46 @@
-"""A design in IRON, the Python interface of MLIR-AIE 1.4.1, and from there an xclbin.
+"""A stream and its design in IRON, the Python interface of MLIR-AIE 1.4.1, and from there compiled.
 
-This runs in a process of its own: python -m wakeful.backends.xdna.iron NAME FOLDER.
+This runs in a process of its own: python -m wakeful.backends.xdna.iron FOLDER OUTPUT. The folder
+holds the pickled stream, and OUTPUT is the name of the xclbin or of the instructions.
 """
 
+import pickle
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from wakeful.backends.xdna.catalogue import design_named
 from wakeful.backends.xdna.chips import SHIM_ROW
-from wakeful.backends.xdna.old_design import (
+from wakeful.backends.xdna.design import (
     KERNELS,
     MEMORY,
     Acquire,
     Block,
     Core,
-    Design,
+    FinishGroup,
+    InstructionStream,
+    Kernel,
     KernelCall,
+    Parameter,
     Release,
-    Repeat,
     Step,
     Tile,
+    WriteParameter,
+    flattened,
 )
 from wakeful.errors import DeviceError
 
-XCLBIN, INSTRUCTIONS = "design.xclbin", "instructions.bin"
-_TYPES = {"int8": np.int8, "int32": np.int32, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
+STREAM, XCLBIN, INSTRUCTIONS = "stream.pickle", "design.xclbin", "instructions.bin"
+_PARAMETERS = "parameters"
+_TYPES = {"int8": np.int8, "int32": np.int32, "f32": np.float32}
 
 
 def _element_type(element: str) -> Any:
+    if element == "bf16":
+        return import_module("ml_dtypes").bfloat16
     return _TYPES.get(element) or import_module("aie.dialects.aiex").v8bfp16ebs8
 
 
@@ -42,28 +49,23 @@ def _type(block: Block) -> Any:
     return np.ndarray.__class_getitem__(((block.count,), element))
 
 
-def _flat(steps: Sequence[Step]) -> Iterator[Step]:
-    for step in steps:
-        yield from _flat(step.steps) if isinstance(step, Repeat) else [step]
-
-
 class _Generator:
-    def __init__(self, design: Design) -> None:
-        self._design, self._iron = design, import_module("aie.iron")
+    """All but the runtime sequence comes from the design alone, so that the compiler gives every
+    stream the same channels and addresses as the xclbin has."""
+
+    def __init__(self, stream: InstructionStream) -> None:
+        self._stream, self._design, self._iron = stream, stream.design, import_module("aie.iron")
         self._fifos: dict[str, Any] = {}
         self._kernels: dict[str, Any] = {}
+        self._parameters: dict[Tile, Any] = {}
 
     def _tile(self, tile: Tile) -> Any:
         return import_module("aie.iron.device").Tile(tile.column, tile.row)
 
-    def module(self) -> Any:
+    def module(self, device: Any) -> Any:
         self._make_fifos()
-        self._make_kernels()
         workers = [self._worker(core) for core in self._design.cores]
-        program = self._iron.Program(
-            self._iron.get_current_device(), self._runtime(), workers=workers
-        )
-        return program.resolve_program()
+        return self._iron.Program(device, self._runtime(), workers=workers).resolve_program()
 
     def _make_fifos(self) -> None:
         """IRON makes a link's far side from its near side, which is the one that touches a shim."""
@@ -97,42 +99,58 @@ class _Generator:
                 made = make(near).prod().join(offsets, **options)
             self._fifos |= zip(far, made, strict=True)
 
-    def _make_kernels(self) -> None:
-        design = self._design
-        calls = {
-            s.kernel: s for c in design.cores for s in _flat(c.steps) if isinstance(s, KernelCall)
-        }
-        blocks = {name: fifo.object for name, fifo in design.fifos.items()}
-        if memory := design.cores[0].memory:
-            blocks[MEMORY] = memory
-        stock: Any = None
-        for name, kernel in design.kernels.items():
-            constants = kernel.constants
-            if kernel.source:
-                self._kernels[name] = self._iron.ExternalFunction(
-                    kernel.symbol,
-                    source_file=str(KERNELS / kernel.source),
-                    arg_types=[_type(blocks[fifo]) for fifo in calls[name].fifos],
-                    compile_flags=[f"-D{key}={value}" for key, value in constants.items()],
-                )
-                continue
-            stock = stock or self._iron.kernels.mm(
-                dim_m=constants["ROWS"],
-                dim_k=constants["DEPTH"],
-                dim_n=constants["COLUMNS"],
-                input_dtype=_element_type(str(constants["INPUT"])),
-                output_dtype=_element_type(str(constants["OUTPUT"])),
-                b_col_maj=True,
+    def _make_kernel(self, kernel: Kernel, blocks: Sequence[Block]) -> Any:
+        constants = kernel.constants
+        if kernel.source:
+            defines = [f"-D{key}={value}" for key, value in constants.items()]
+            return self._iron.ExternalFunction(
+                kernel.symbol,
+                source_file=str(KERNELS / kernel.source),
+                arg_types=[_type(block) for block in blocks],
+                compile_flags=[*defines, *kernel.flags],
             )
-            if f"{tuple(stock.mac_dims)}" != constants["SHAPE"]:
-                raise DeviceError(f"the toolchain's kernel takes sub-tiles of {stock.mac_dims}")
-            self._kernels[name] = stock.zero if kernel.symbol == "zero" else stock
+        stock = self._iron.kernels.mm(  # the same arguments give the same object
+            dim_m=constants["ROWS"],
+            dim_k=constants["DEPTH"],
+            dim_n=constants["COLUMNS"],
+            input_dtype=_element_type(str(constants["INPUT"])),
+            output_dtype=_element_type(str(constants["OUTPUT"])),
+            b_col_maj=True,
+            emulate_bf16_mmul_with_bfp16=bool(constants.get("THROUGH_BFP16")),
+        )
+        if f"{tuple(stock.mac_dims)}" != constants["SHAPE"]:
+            raise DeviceError(f"the toolchain's kernel takes sub-tiles of {stock.mac_dims}")
+        return stock.zero if kernel.symbol == "zero" else stock
+
+    def _arguments(self, core: Core) -> dict[str, Any]:
+        """A core's ends of FIFOs, its kernels and its buffers."""
+        design, place = self._design, f"{core.tile.column}_{core.tile.row}"
+        given: dict[str, Any] = {}
+        blocks = {name: fifo.object for name, fifo in design.fifos.items()}
+        if core.memory:
+            blocks[MEMORY] = core.memory
+            given[MEMORY] = self._iron.Buffer(_type(core.memory), name=f"{MEMORY}{place}")
+        if core.parameters:
+            given[_PARAMETERS] = self._parameters[core.tile] = self._iron.Buffer(
+                _type(Block("int32", core.parameters)),
+                name=f"{_PARAMETERS}{place}",
+                use_write_rtp=True,
+            )
+        for step in flattened(core.steps):
+            if isinstance(step, Acquire) and step.fifo not in given:
+                fifo = self._fifos[step.fifo]
+                is_output = design.fifos[step.fifo].producer == core.tile
+                given[step.fifo] = fifo.prod() if is_output else fifo.cons()
+            elif isinstance(step, KernelCall):
+                if step.kernel not in self._kernels:
+                    types = [blocks[name] for name in step.fifos]
+                    self._kernels[step.kernel] = self._make_kernel(
+                        design.kernels[step.kernel], types
+                    )
+                given[step.kernel] = self._kernels[step.kernel]
+        return given
 
     def _worker(self, core: Core) -> Any:
-        names = list(dict.fromkeys(s.fifo for s in _flat(core.steps) if isinstance(s, Acquire)))
-        is_output = [self._design.fifos[name].producer == core.tile for name in names]
-        fifos = [self._fifos[name] for name in names]
-        ends = [f.prod() if out else f.cons() for f, out in zip(fifos, is_output, strict=True)]
         loop = import_module("aie.iron.controlflow").range_
 
         def emit(steps: Sequence[Step], given: dict[str, Any], held: dict[str, Any]) -> None:
@@ -143,62 +161,73 @@ class _Generator:
                     given[step.fifo].release(1)
                 elif isinstance(step, KernelCall):
                     given[step.kernel](*(held[name] for name in step.fifos))
+                elif isinstance(step.times, Parameter):
+                    for _ in loop(given[_PARAMETERS][step.times.slot]):
+                        emit(step.steps, given, held)
                 else:
-                    # The compiler mishandles a loop of one trip (mlir-aie issue 1547).
+                    # The compiler mishandles a constant loop of one trip (mlir-aie issue 1547).
                     for _ in loop(step.times) if step.times > 1 else range(step.times):
                         emit(step.steps, given, held)
 
-        given = dict(zip(names, ends, strict=True)) | self._kernels
-        if core.memory:
-            name = f"memory{core.tile.column}_{core.tile.row}"
-            given[MEMORY] = self._iron.Buffer(_type(core.memory), name=name)
+        given = self._arguments(core)
 
         def body(*arguments: Any) -> None:
             named = dict(zip(given, arguments, strict=True))
             emit(core.steps, named, {MEMORY: named.get(MEMORY)})
 
-        arguments = list(given.values())
         return self._iron.Worker(
-            body, arguments, tile=self._tile(core.tile), stack_size=core.stack_bytes
+            body, list(given.values()), tile=self._tile(core.tile), stack_size=core.stack_bytes
         )
 
     def _runtime(self) -> Any:
-        design, pattern = self._design, import_module("aie.helpers.taplib").TensorAccessPattern
+        stream, design = self._stream, self._design
+        pattern = import_module("aie.helpers.taplib").TensorAccessPattern
         ends = {}
-        for name in dict.fromkeys(transfer.fifo for transfer in design.transfers):
-            fifo, made = design.fifos[name], self._fifos[name]
-            is_input = fifo.producer.row == SHIM_ROW
-            shim = self._tile(fifo.producer if is_input else fifo.consumers[0])
-            ends[name] = made.prod(tile=shim) if is_input else made.cons(tile=shim)
+        for name, made in self._fifos.items():
+            if design.shim(name).row == SHIM_ROW:
+                end = made.prod if design.is_input(name) else made.cons
+                ends[name] = end(tile=self._tile(design.shim(name)))
 
         def sequence(*arguments: Any) -> None:
             *buffers, handles = arguments
-            given, group = dict(zip(ends, handles, strict=True)), self._iron.TaskGroup()
-            for name, buffer, offset, walk in design.transfers:
-                sizes, strides = map(list, zip(*walk, strict=True))
-                tap = pattern((design.buffers[buffer].count,), offset, sizes, strides)
-                if design.fifos[name].producer.row == SHIM_ROW:
-                    given[name].fill(buffers[buffer], tap=tap, group=group)
+            given = dict(zip(ends, handles, strict=True))
+            groups: dict[int, Any] = {}
+            for step in stream.instructions:
+                if isinstance(step, WriteParameter):
+                    self._parameters[step.tile][step.slot] = step.value
+                    continue
+                if isinstance(step, FinishGroup):
+                    groups.pop(step.group).finish()
+                    continue
+                if step.group not in groups:
+                    groups[step.group] = self._iron.TaskGroup()
+                sizes, strides = map(list, zip(*step.walk, strict=True))
+                tap = pattern((stream.buffers[step.buffer].count,), step.offset, sizes, strides)
+                end, buffer, group = given[step.fifo], buffers[step.buffer], groups[step.group]
+                if design.is_input(step.fifo):
+                    end.fill(buffer, tap=tap, group=group)
                 else:
-                    given[name].drain(buffers[buffer], tap=tap, wait=True, group=group)
-            group.finish()
+                    end.drain(buffer, tap=tap, wait=True, group=group)
 
-        return self._iron.Runtime(sequence, [*map(_type, design.buffers), list(ends.values())])
+        return self._iron.Runtime(sequence, [*map(_type, stream.buffers), list(ends.values())])
 
 
-def compile_design(design: Design, folder: Path) -> None:
-    iron = import_module("aie.iron")
-    iron.set_current_device(
-        import_module("aie.iron.device").from_name(design.chip.name, n_cols=None)
+def compile_stream(stream: InstructionStream, folder: Path, output: str) -> None:
+    device = import_module("aie.iron.device").from_name(stream.design.chip.name, n_cols=None)
+    import_module("aie.iron").set_current_device(device)
+    # Given the device, it compiles the kernels first. Instructions need no kernel, and no core.
+    wanted = {
+        XCLBIN: {"xclbin_path": folder / XCLBIN, "device": device},
+        INSTRUCTIONS: {"insts_path": folder / INSTRUCTIONS},
+    }
+    import_module("aie.utils.compile").compile_mlir_module(
+        _Generator(stream).module(device),
+        work_dir=folder,
+        options=["--alloc-scheme=basic-sequential"],
+        **wanted[output],
     )
-
-    def generate(a: Any, b: Any, c: Any) -> Any:
-        return _Generator(design).module()
-
-    generate.__annotations__ = {"a": iron.In, "b": iron.In, "c": iron.Out}
-    compiled = iron.jit(aiecc_flags=["--alloc-scheme=basic-sequential"])(generate).specialize()
-    compiled.compile(xclbin_path=folder / XCLBIN, inst_path=folder / INSTRUCTIONS)
 
 
 if __name__ == "__main__":
-    compile_design(design_named(sys.argv[1]), Path(sys.argv[2]))
+    work = Path(sys.argv[1])
+    compile_stream(pickle.loads((work / STREAM).read_bytes()), work, sys.argv[2])

@@ -6,6 +6,7 @@ from wakeful.backends.xdna import chips
 from wakeful.backends.xdna.chips import WORD, TileLimits
 from wakeful.backends.xdna.design import (
     ELEMENT_BYTES,
+    Core,
     Design,
     FinishGroup,
     InstructionStream,
@@ -16,7 +17,13 @@ from wakeful.backends.xdna.design import (
     length,
     reach,
 )
+from wakeful.backends.xdna.elf import Footprint
 from wakeful.errors import DeviceError
+
+PROGRAM_BYTES = 16 << 10  # the toolchain's linker script allows 128 KiB, and so refuses nothing
+# For the frames that the ELF does not record: the start-up code's, the core's own loop's and the
+# runtime library's. It is the whole stack that the toolchain gives a core by default.
+UNRECORDED_STACK_BYTES = 1 << 10
 
 
 def _require(condition: object, fault: str) -> None:
@@ -44,11 +51,29 @@ def check_stream(stream: InstructionStream) -> None:
         raise DeviceError(f"the stream {stream.name} does not fit: {error}") from None
 
 
+def data_bytes(design: Design, core: Core) -> int:
+    """What the design sets aside in a core's data memory: its stack, its FIFOs and its buffers."""
+    ends = [f for f in design.fifos.values() if core.tile in (f.producer, *f.consumers)]
+    own = core.stack_bytes + core.parameters * WORD + (core.memory.bytes if core.memory else 0)
+    return own + sum(fifo.depth * fifo.object.bytes for fifo in ends)
+
+
+def check_program(design: Design, core: Core, footprint: Footprint) -> None:
+    """What only a core's compiled program can tell."""
+    refusal = f"the design {design.name} does not fit: {core.tile}"
+    _require(footprint.frames, f"{refusal} has no record of its stack frames")
+    # No kernel recurses, so no chain of calls is deeper than all the frames together.
+    stack = sum(footprint.frames) + UNRECORDED_STACK_BYTES
+    for memory, size, limit in (
+        ("program memory", footprint.program_bytes, PROGRAM_BYTES),
+        ("stack", stack, core.stack_bytes),
+        ("data memory", data_bytes(design, core) + footprint.static_bytes, chips.CORE.memory),
+    ):
+        _require(size <= limit, f"{refusal} needs {size:,} bytes of {memory}, and has {limit:,}")
+
+
 def _check_tiles(design: Design) -> None:
-    memory = Counter(
-        {core.tile: core.stack_bytes + core.parameters * WORD for core in design.cores}
-    )
-    memory.update({core.tile: core.memory.bytes for core in design.cores if core.memory})
+    memory = Counter({core.tile: data_bytes(design, core) for core in design.cores})
     descriptors = Counter[Tile]()
     channels = Counter[tuple[Tile, str]]()
     # The FIFOs of a link share their buffers, and the whole has descriptors for each part.
@@ -67,7 +92,7 @@ def _check_tiles(design: Design) -> None:
                 continue
             is_link = tile.row == chips.MEMORY_ROW
             descriptors[tile] += fifo.depth * (pieces.get(name, 1) if is_link else 1)
-            if not (is_link and name in shared):
+            if is_link and name not in shared:
                 memory[tile] += fifo.depth * fifo.object.bytes
     for tile, size in memory.items():
         limit = _limits(tile).memory

@@ -48,7 +48,7 @@ GROUP = 8  # values along the depth in a sub-tile, and in a block of bfp16
 BAND = len(CORE_ROWS) * TILE  # the rows of A that the array takes at once
 MAX_ROWS = 3072
 MAX_DEPTH = 1 << 16  # under which int8's sums cannot overflow
-_STACK_BYTES = 0xD00  # what upstream gives these kernels
+_STACK_BYTES = 0x2000  # there is room, and an overflow would spoil a tile silently
 _SUM_TYPES: dict[str, type[np.generic]] = {"f32": np.float32, "int32": np.int32}
 _EXACT_DEPTH = 1024  # so many products of int8 sum to at most 2^24, which a float holds
 

@@ -1,111 +1,29 @@
 # The former interface, until its last user has moved to design.py.
 """A program for the array, as data. `iron.py` compiles it and `simulator.py` runs it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from wakeful.backends.xdna import design as new
 from wakeful.backends.xdna.chips import Chip
-
-ELEMENT_BYTES = {"int8": 1, "bf16": 2, "int32": 4, "f32": 4, "bfp16": 9}  # bfp16: a block of 8
-KERNELS = Path(__file__).with_name("kernels")
-MEMORY = "memory"  # in a call, the core's own
-Bytes = NDArray[np.uint8]
-Walk = tuple[tuple[int, int], ...]
-"""Sizes and strides in elements, outermost first."""
-
-
-def kernel_sources() -> list[str]:
-    return [path.read_text() for path in sorted(KERNELS.iterdir())]
-
-
-def length(walk: Walk) -> int:
-    return prod(size for size, _ in walk)
-
-
-def reach(walk: Walk) -> int:
-    """One past the furthest element."""
-    return 1 + sum((size - 1) * stride for size, stride in walk)
-
-
-class Tile(NamedTuple):
-    column: int
-    row: int
-
-
-class Block(NamedTuple):
-    """The type of a flat buffer."""
-
-    element: str
-    count: int  # type: ignore[assignment]
-
-    @property
-    def bytes(self) -> int:
-        return self.count * ELEMENT_BYTES[self.element]
-
-
-@dataclass(frozen=True)
-class Fifo:
-    """A queue of objects. Each consumer gets every one."""
-
-    object: Block
-    producer: Tile
-    consumers: tuple[Tile, ...]
-    # The order in which the producer sends an object's elements, or each joined part's.
-    walk: Walk = ()
-    depth: int = 2
-
-
-class Link(NamedTuple):
-    """In a memory tile: the sources' objects, end to end, are the targets'. One side has one."""
-
-    sources: tuple[str, ...]
-    targets: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """A function that cores call on objects."""
-
-    symbol: str  # in `source`, or with no source "multiply" or "zero" of the toolchain's matmul
-    source: str | None
-    constants: Mapping[str, int | str]
-    simulate: Callable[..., None]  # given each object's bytes
-
-
-class Acquire(NamedTuple):
-    fifo: str
-
-
-class Release(NamedTuple):
-    fifo: str
-
-
-class KernelCall(NamedTuple):
-    kernel: str
-    fifos: tuple[str, ...]
-
-
-class Repeat(NamedTuple):
-    times: int
-    steps: "tuple[Step, ...]"
-
-
-Step = Acquire | Release | KernelCall | Repeat
-
-
-class Core(NamedTuple):
-    """A compute tile, and the steps that it repeats for ever."""
-
-    tile: Tile
-    steps: tuple[Step, ...]
-    stack_bytes: int
-    memory: Block | None = None  # kept from call to call, and from run to run
+from wakeful.backends.xdna.design import ELEMENT_BYTES as ELEMENT_BYTES
+from wakeful.backends.xdna.design import MEMORY as MEMORY
+from wakeful.backends.xdna.design import Acquire as Acquire
+from wakeful.backends.xdna.design import Block as Block
+from wakeful.backends.xdna.design import Bytes as Bytes
+from wakeful.backends.xdna.design import Core as Core
+from wakeful.backends.xdna.design import Fifo as Fifo
+from wakeful.backends.xdna.design import Kernel as Kernel
+from wakeful.backends.xdna.design import KernelCall as KernelCall
+from wakeful.backends.xdna.design import Link as Link
+from wakeful.backends.xdna.design import Release as Release
+from wakeful.backends.xdna.design import Repeat as Repeat
+from wakeful.backends.xdna.design import Step as Step
+from wakeful.backends.xdna.design import Tile as Tile
+from wakeful.backends.xdna.design import Walk as Walk
+from wakeful.backends.xdna.design import length as length
+from wakeful.backends.xdna.design import reach as reach
 
 
 class Transfer(NamedTuple):
@@ -129,6 +47,11 @@ class Design:
     kernels: Mapping[str, Kernel]
     cores: tuple[Core, ...]
     transfers: tuple[Transfer, ...]
+
+    def as_stream(self) -> new.InstructionStream:
+        design = new.Design(self.name, self.chip, self.fifos, self.links, self.kernels, self.cores)
+        steps = *(new.Transfer(*transfer) for transfer in self.transfers), new.FinishGroup()
+        return new.InstructionStream(self.name, design, self.buffers, steps)
 
 
 class Run(NamedTuple):

@@ -97,7 +97,7 @@ class Host:
 
     def prepare(self, design: Design) -> None:
         if design.name not in self._compiled:
-            self._compiled[design.name] = toolchain.compiled(design)
+            self._compiled[design.name] = toolchain.compiled(design.as_stream())
 
     def keep(self, design: Design, data: Bytes) -> int:
         with self._lock:

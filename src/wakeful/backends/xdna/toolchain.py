@@ -1,7 +1,8 @@
-"""Compiles designs on the user's machine, once each."""
+"""Compiles designs and streams on the user's machine, once each."""
 
 import logging
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from wakeful.backends.xdna import iron
-from wakeful.backends.xdna.old_design import Bytes, Design, kernel_sources
+from wakeful.backends.xdna import elf, iron, limits
+from wakeful.backends.xdna.design import Bytes, Design, InstructionStream, kernel_sources
 from wakeful.errors import DeviceError
 from wakeful.weights.packed import Group, load_or_pack
 
@@ -24,6 +25,8 @@ _RELEASES = {
     "llvm-aie": "https://github.com/Xilinx/llvm-aie/releases/expanded_assets/nightly",
 }
 _COMPILE_SECONDS = 1800
+# The toolchain's own kernels take no flags, so Clang is given this one through its environment.
+_RECORD_FRAMES = {"CCC_OVERRIDE_OPTIONS": "#+-fstack-size-section"}
 
 logger = logging.getLogger(__name__)
 
@@ -48,38 +51,68 @@ def check() -> None:
         raise DeviceError("xclbinutil is not on the PATH; install XRT's libxrt-utils")
 
 
-def _build(design: Design) -> Group:
-    logger.info("Compiling %s for the NPU; this can take minutes, and is done once", design.name)
+def _not_simulated(*objects: Bytes) -> None:
+    raise DeviceError("this copy of the kernel is for the compiler")
+
+
+def _as_data(design: Design) -> Design:
+    """The design without the simulator's functions, so that it can be pickled."""
+    kernels = {
+        name: replace(kernel, simulate=_not_simulated, simulate_all=None)
+        for name, kernel in design.kernels.items()
+    }
+    return replace(design, kernels=kernels)
+
+
+def _check_programs(design: Design, folder: Path) -> None:
+    for core in design.cores:
+        found = folder.rglob(f"*core_{core.tile.column}_{core.tile.row}.elf")
+        programs = [path for path in found if path.is_file()]
+        if not programs:
+            raise DeviceError(f"{design.name} was compiled, but left no program for {core.tile}")
+        for path in programs:
+            limits.check_program(design, core, elf.footprint(path.read_bytes()))
+
+
+def _build(stream: InstructionStream, output: str) -> Group:
+    name = stream.design.name if output == iron.XCLBIN else stream.name
+    logger.info("Compiling %s for the NPU; this is done once, and a design can take minutes", name)
     peano = str(metadata.distribution("llvm-aie").locate_file("llvm-aie"))
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-P", "-m", iron.__name__, design.name, folder]
+        data = replace(stream, design=_as_data(stream.design))
+        Path(folder, iron.STREAM).write_bytes(pickle.dumps(data))
         try:
             done = subprocess.run(
-                command,
-                env={"PEANO_INSTALL_DIR": peano, **os.environ},
+                [sys.executable, "-P", "-m", iron.__name__, folder, output],
+                env={"PEANO_INSTALL_DIR": peano, **os.environ, **_RECORD_FRAMES},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 timeout=_COMPILE_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            raise DeviceError(f"{design.name} did not compile in {_COMPILE_SECONDS} s") from None
-        paths = [Path(folder, name) for name in (iron.XCLBIN, iron.INSTRUCTIONS)]
-        if done.returncode or not all(path.is_file() for path in paths):
+            raise DeviceError(f"{name} did not compile in {_COMPILE_SECONDS} s") from None
+        if done.returncode or not Path(folder, output).is_file():
             said = " ".join(done.stdout.decode(errors="replace").split())[-800:]
-            raise DeviceError(f"{design.name} did not compile: {said}")
-        return [np.fromfile(path, np.uint8) for path in paths]
+            raise DeviceError(f"{name} did not compile: {said}")
+        if output == iron.XCLBIN:
+            _check_programs(stream.design, Path(folder))
+        return [np.fromfile(Path(folder, output), np.uint8)]
 
 
-def compiled(design: Design) -> tuple[Bytes, Bytes]:
-    """The xclbin and the instruction stream."""
+def compiled(stream: InstructionStream) -> tuple[Bytes, Bytes]:
+    """The design's xclbin, which all of its streams share, and this stream's instructions."""
     check()
-    kernels = [(k.symbol, k.source, k.constants) for k in design.kernels.values()]
+    design = stream.design
+    kernels = [(k.symbol, k.source, k.constants, k.flags) for k in design.kernels.values()]
     sources = [Path(iron.__file__).read_text(), *kernel_sources()]
-    ((xclbin, instructions),) = load_or_pack(
-        label=design.name,
-        identity="xclbin",
-        key=f"{installed_versions()} {replace(design, kernels={})} {kernels} {sources}",
-        pack=lambda: [_build(design)],
+    layout = design.chip.name, design.fifos, design.links, design.cores
+    key = f"{installed_versions()} {layout} {kernels} {sources}"
+    ((xclbin,),) = load_or_pack(design.name, "xclbin", key, lambda: [_build(stream, iron.XCLBIN)])
+    ((instructions,),) = load_or_pack(
+        label=stream.name,
+        identity="instructions",
+        key=f"{key} {stream.buffers} {stream.instructions}",
+        pack=lambda: [_build(stream, iron.INSTRUCTIONS)],
     )
     return xclbin, instructions
