@@ -1,5 +1,7 @@
 """The IRON generator and the checks of what it builds, against the toolchain's stand-in."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -90,3 +92,8 @@ def test_a_program_that_just_fits_is_taken(monkeypatch):
 def test_a_program_that_cannot_be_read_is_refused(data, fault):
     with pytest.raises(DeviceError, match=fault):
         elf.footprint(data)
+
+
+def test_the_workflow_installs_the_pinned_toolchain():
+    workflow = (Path(__file__).parents[2] / ".github/workflows/xdna.yml").read_text()
+    assert all(f" {name}=={version} " in workflow for name, version in toolchain.PINNED.items())
