@@ -15,7 +15,7 @@ Results = dict[str, Any]  # as written by --json
 
 def conditions(options: argparse.Namespace) -> Results:
     return {
-        "machine": f"{_processor()}, {os.cpu_count()} logical cores, {platform.system()}",
+        "machine": f"{processor()}, {os.cpu_count()} logical cores, {platform.system()}",
         "python": platform.python_version(),
         "model": options.model,
         "threads": options.threads,
@@ -59,7 +59,7 @@ def write_json(path: Path, results: Results) -> None:
     path.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def _processor() -> str:
+def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     if cpuinfo.exists() and (match := re.search(r"model name\s*: (.+)", cpuinfo.read_text())):
         return match[1]

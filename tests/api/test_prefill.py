@@ -20,6 +20,7 @@ from support.media import clip_path
 from support.op_table import relative_error
 from wakeful import DeviceError, LanguageModel, OptionError, Transcriber, WakefulWarning
 from wakeful.backends import devices, self_test
+from wakeful.backends.cpu import rates
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.cli.app import app
 from wakeful.models.language.decoder import CHUNK
@@ -59,6 +60,10 @@ class Mock(ReferenceBackend):
 
 @pytest.fixture
 def npu(monkeypatch):
+    # These models are so narrow that their matmuls must be slowed to have a real model's share.
+    real = rates.thread_rates("avx2")
+    slowed = {kind: rate / 16 if "matmul" in kind else rate for kind, rate in real.items()}
+    monkeypatch.setattr(rates, "thread_rates", lambda _: slowed)
     mock = Mock()
     monkeypatch.setattr(devices, "open_accelerator", lambda *_: mock)
     monkeypatch.setattr(self_test, "measure_slowness", lambda _: 1)

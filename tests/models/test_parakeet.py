@@ -15,7 +15,7 @@ from support.media import load_clip
 from support.op_table import relative_error
 from support.parakeet_checkpoints import BLANK, VARIANTS, emissions, windows, write_checkpoint
 from wakeful import Transcriber
-from wakeful.api.plans import forecast
+from wakeful.api.plans import outlook
 from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch
 
@@ -92,7 +92,7 @@ def test_a_window_has_the_same_bits_in_any_batch_on_any_threads(precision, folde
 
 
 def test_xdna_takes_the_bare_products_and_the_plan_gives_reasons_for_the_rest(folder_of):
-    plans, _ = forecast(str(folder_of("v3")), "xdna-sim", None, 1, "xdna-sim")
+    plans = outlook(str(folder_of("v3")), "xdna-sim", None, 1, "xdna-sim").plans
     placed = [
         (node.op, placement)
         for plan in plans[2:]

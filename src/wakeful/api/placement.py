@@ -114,7 +114,10 @@ def assign_roles(
     threads: int | None,
     decode_device: str | None = None,
     for_text: bool = False,
+    open_named: devices.Opener | None = None,
 ) -> DeviceRoles:
+    """`open_named` stands in for `devices.open_accelerator`, for a device that is only modelled."""
+    open_named = open_named or devices.open_accelerator
     names = [name for name in (device, decode_device) if name is not None]
     for name in names:
         devices.check_name(name)
@@ -126,7 +129,7 @@ def assign_roles(
     gpu_assists = decodes_on_gpu and not is_on_gpu and bool(devices.accelerator_named(device))
     _check_precision(precision, [device] if gpu_assists else names, for_text)
 
-    accelerator = cache_filler = _open_accelerator(device, precision, for_text)
+    accelerator = cache_filler = _open_accelerator(device, precision, for_text, open_named)
     # Beside an NPU, a float precision is the NPU's, and the CPU keeps its own default.
     cpu_precision = None if accelerator and not for_text else precision
     cpu = host = decoder = devices.open_host(device, cpu_precision, threads)
@@ -138,7 +141,7 @@ def assign_roles(
         decoder = devices.open_host(decode_device, precision, threads)
     elif decode_device and devices.accelerator_named(decode_device):
         if not cache_filler or cache_filler.name != decode_device:
-            cache_filler = devices.open_accelerator(decode_device, precision)
+            cache_filler = open_named(decode_device, precision)
             if isinstance(cache_filler, Assisted):
                 cache_filler.host = cpu
         devices.trust_decoder(cache_filler)
@@ -185,11 +188,11 @@ def _check_precision(precision: str | None, names: list[str], for_text: bool) ->
             )
 
 
-def _open_accelerator(device: str, precision: str | None, for_text: bool) -> devices.Npu | None:
+def _open_accelerator(
+    device: str, precision: str | None, for_text: bool, open_named: devices.Opener
+) -> devices.Npu | None:
     if device == "auto":
         return devices.find_accelerator(
             lambda found: precision in (None, *_precisions(found, for_text)), precision
         )
-    return (
-        devices.open_accelerator(device, precision) if devices.accelerator_named(device) else None
-    )
+    return open_named(device, precision) if devices.accelerator_named(device) else None

@@ -1,18 +1,77 @@
 """Where a model's graphs would run, and how quickly by the cost models, without compiling any."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, field, replace
 
 from wakeful.api.placement import DeviceRoles, assign_roles
 from wakeful.api.prefill import plan_prefill, stored_scales
-from wakeful.errors import ModelError
+from wakeful.audio.source import SAMPLE_RATE
+from wakeful.backends import devices
+from wakeful.backends.cpu.threads import physical_cores, thread_count
+from wakeful.backends.measured import host_rates
+from wakeful.errors import DeviceError, ModelError, OptionError
+from wakeful.graph.cost import PROMPT_TOKENS
 from wakeful.models import language, silero
 from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import CHUNK
 from wakeful.recognizers import registry
 from wakeful.recognizers.family import Family
+from wakeful.runtime.planner import Plan
+from wakeful.runtime.timeline import HOST_BUSY, WORKER_BUSY, Timeline, timeline
 from wakeful.speech.recognizer import Forecast
+from wakeful.text.steps import carried
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import locate
+
+_DEFAULT_CHIP = "npu2"
+_LAPTOP_CORES = 8  # a Ryzen AI 7's, for a chip that is absent
+_REAL_TIME = "times real time"
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A forecast, and what to set beside it."""
+
+    plans: list[Plan]
+    figures: Figures
+    pessimistic: Figures | None
+    cpu_alone: Figures | None  # on the same threads
+    threads: int
+    cores: int
+    chip: str | None
+    why_absent: str | None  # if the chip is only modelled
+
+
+@dataclass
+class _Chips:
+    """Opens devices for a plan. Where `xdna` cannot be opened, its model will do."""
+
+    asked: str | None
+    why_absent: str | None = None
+    opened: dict[str, str] = field(default_factory=dict)  # the chips, by device
+
+    def open(self, name: str, precision: str | None) -> devices.Npu:
+        if name == "xdna" and self.asked:
+            self.why_absent = "it was not looked for, since one was named"
+            npu = devices.simulate_xdna(name, precision, self.asked)
+        else:
+            try:
+                npu = devices.open_accelerator(name, precision)
+            except DeviceError as error:
+                if name != "xdna":
+                    raise
+                self.why_absent = str(error)
+                npu = devices.simulate_xdna(name, precision, _DEFAULT_CHIP)
+        if chip := devices.xdna_chip(npu):
+            self.opened[name] = chip
+        return npu
+
+    def open_pessimistic(self, name: str, precision: str | None) -> devices.Npu:
+        if name not in self.opened:
+            return devices.open_accelerator(name, precision)
+        return devices.simulate_xdna(name, precision, self.opened[name], pessimistic=True)
 
 
 def find_model(name: str) -> tuple[Checkpoint, Family | None]:
@@ -27,15 +86,62 @@ def find_model(name: str) -> tuple[Checkpoint, Family | None]:
     raise ModelError(f"{checkpoint.folder}: model_type is {model_type!r}; choose from: {known}")
 
 
-def forecast(
-    model: str, device: str, precision: str | None, threads: int | None, decode_device: str | None
-) -> Forecast:
+def outlook(
+    model: str,
+    device: str,
+    precision: str | None = None,
+    threads: int | None = None,
+    decode_device: str | None = None,
+    chip: str | None = None,
+) -> Outlook:
+    if chip is not None and "xdna" not in (device, decode_device):
+        raise OptionError("a chip can be named only for the device xdna")
     checkpoint, family = find_model(model)
-    roles = assign_roles(device, precision, threads, decode_device, for_text=family is None)
-    if family is None:
-        return _forecast_text(checkpoint, roles)
+    chips, threads = _Chips(chip), thread_count(threads)
+
+    def roles_with(opener: devices.Opener) -> DeviceRoles:
+        roles = assign_roles(device, precision, threads, decode_device, family is None, opener)
+        if device == "xdna" and chips.why_absent and roles.may_choose_decoder:
+            reason = "xdna decodes only where it has been timed, and is quicker"
+            return replace(roles, may_choose_decoder=False, why_host_decodes=reason)
+        return roles
+
+    roles = roles_with(chips.open)
+    cores = max(threads, _LAPTOP_CORES if chips.why_absent else physical_cores())
+
+    def forecast(roles: DeviceRoles) -> Forecast:
+        plans, figures = (
+            _forecast_speech(checkpoint, family, roles)
+            if family
+            else _forecast_text(checkpoint, roles)
+        )
+        if HOST_BUSY in figures:
+            busy = (threads * figures.pop(HOST_BUSY) + figures.pop(WORKER_BUSY)) / 100
+            figures["cores left free"] = max(0, cores - busy)
+        return plans, figures
+
+    plans, figures = forecast(roles)
+    pessimistic = cpu_alone = None
+    if chips.opened:
+        pessimistic = forecast(roles_with(chips.open_pessimistic))[1]
+    if roles.accelerator or roles.cache_filler:
+        cpu_precision = precision if precision == "int4" else None
+        cpu_alone = forecast(assign_roles("cpu", cpu_precision, threads, None, family is None))[1]
+    chip = next(iter(chips.opened.values()), None)
+    return Outlook(plans, figures, pessimistic, cpu_alone, threads, cores, chip, chips.why_absent)
+
+
+def _forecast_speech(checkpoint: Checkpoint, family: Family, roles: DeviceRoles) -> Forecast:
+    """The recogniser's own forecast, with voice activity and the Python around the windows."""
     plans, figures = family.recognizer_class.forecast(checkpoint, roles)
-    return [roles.for_vad(silero.network()[0]), *plans], figures
+    vad = roles.for_vad(silero.network()[0])
+    if {_REAL_TIME, HOST_BUSY} <= figures.keys():
+        second = Timeline(1, figures[HOST_BUSY] / 100, figures[WORKER_BUSY] / 100)
+        second *= 1 / figures[_REAL_TIME]
+        second += timeline(vad) * (SAMPLE_RATE / silero.CHUNK / vad.graph.typical_rows["chunks"])
+        python = host_rates().python_seconds_per_second_of_speech
+        figures |= (second + Timeline(python, 0, python)).figures(_REAL_TIME, 1)
+    return [vad, *plans], figures
 
 
 def _forecast_text(checkpoint: Checkpoint, roles: DeviceRoles) -> Forecast:
@@ -45,7 +151,9 @@ def _forecast_text(checkpoint: Checkpoint, roles: DeviceRoles) -> Forecast:
     scales = stored_scales(checkpoint, model.graph) if roles.accelerator else None
     on_the_decoder = replace(decode, graph=replace(model.graph, name="prefill"))
     prefill = plan_prefill(roles, model.graph, scales) or on_the_decoder
+    chunks = math.ceil(min(PROMPT_TOKENS, model.context) / CHUNK)
+    prompt = timeline(prefill, chunks, carried(model))
     return [prefill, decode], {
         "ms per token": 1e3 * decode.seconds(),
-        "prompt tokens a second": CHUNK / prefill.seconds(),
+        **prompt.figures("prompt tokens a second", chunks * CHUNK),
     }

@@ -61,14 +61,27 @@ def _onnx(runtime: str, simulated: bool = False) -> Opener:
     return open_backend
 
 
+def simulate_xdna(name: str, precision: str | None, chip: str, pessimistic: bool = False) -> Npu:
+    from wakeful.backends.xdna import backend, chips
+    from wakeful.backends.xdna import old_simulator as simulator
+
+    if chip not in chips.CHIPS:
+        raise OptionError(f"there is no chip {chip!r}; choose from: {', '.join(chips.CHIPS)}")
+    found = chips.CHIPS[chip].pessimistic() if pessimistic else chips.CHIPS[chip]
+    return backend.XdnaBackend(name, found, simulator.SimulatedArray(), precision)
+
+
+def xdna_chip(npu: Npu) -> str | None:
+    from wakeful.backends.xdna.backend import XdnaBackend
+
+    return npu.chip.name if isinstance(npu, XdnaBackend) else None
+
+
 def _xdna(description: str, simulated: str | None = None) -> Accelerator:
     def open_backend(name: str, precision: str | None) -> Npu:
-        from wakeful.backends.xdna import backend, chips
-        from wakeful.backends.xdna import old_simulator as simulator
-
         if simulated:
-            array = simulator.SimulatedArray()
-            return backend.XdnaBackend(name, chips.CHIPS[simulated], array, precision)
+            return simulate_xdna(name, precision, simulated)
+        from wakeful.backends.xdna import backend
         from wakeful.backends.xdna.system import open_host
 
         return backend.XdnaBackend(name, *open_host(), precision)

@@ -336,6 +336,9 @@ def plan(
     decode_device: DecodeDevice = None,
     precision: Precision = None,
     threads: Threads = None,
+    chip: str | None = Option(
+        None, help="Model xdna as npu1 or npu2, whatever this machine has. Without one, npu2."
+    ),
     as_json: Json = False,
 ) -> None:
     """Show where every op would run, why, and the modelled time."""

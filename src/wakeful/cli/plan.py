@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from wakeful.api.plans import forecast
+from wakeful.api.plans import Outlook, outlook
 from wakeful.cli.outputs import print_text
 from wakeful.graph.cost import Cost, total
 from wakeful.graph.protocols import Modelled
 from wakeful.runtime.planner import Plan
 
-_NOTE = "Times are modelled from operation counts and rough rates. None is a measurement.\n"
+_NOTE = "Every time is modelled, and none is a measurement.\n"
 
 
 def _describe(plan: Plan) -> dict[str, Any]:
@@ -42,17 +42,39 @@ def _lines(graph: dict[str, Any]) -> list[str]:
         lines.append(
             f"  on the array: {cost['bytes_moved'] / 1e6:,.1f} MB moved, "
             f"{cost['operations'] / 1e9:,.2f} G operations, {cost['dispatches']:,} dispatches, "
-            f"{cost['switches']} switches"
+            f"{cost['switches']} switches, {cost['overhead_seconds'] * 1e3:,.1f} ms of overhead"
         )
     counts = Counter(tuple(op.values()) for op in graph["ops"])
     lines += [f"  {n:>4} {op:<19}{on:<15}{why}".rstrip() for (op, on, why), n in counts.items()]
     return [*lines, ""]
 
 
+def _summary(found: Outlook) -> list[str]:
+    columns = {"Modelled": found.figures}
+    columns |= {"Pessimistic": found.pessimistic} if found.pessimistic else {}
+    columns |= {"CPU alone": found.cpu_alone} if found.cpu_alone else {}
+    title = f"{found.threads} threads of {found.cores} cores"
+    lines = [f"{title:<30}" + "".join(f"{name:>13}" for name in columns)]
+    for name in found.figures:
+        lines.append(f"{name:<30}" + "".join(f"{own[name]:>13,.1f}" for own in columns.values()))
+    if found.why_absent:
+        lines += ["", f"The chip is absent, so this is a model of {found.chip}: {found.why_absent}"]
+    return lines
+
+
 def run(model: str, as_json: bool, **placing: Any) -> None:
-    plans, figures = forecast(model, **placing)
-    graphs = [_describe(plan) for plan in plans]
-    graphs[-1]["modelled_whole"] = figures
-    whole = "Modelled: " + "; ".join(f"{value:,.1f} {name}" for name, value in figures.items())
-    text = "\n".join([*(line for graph in graphs for line in _lines(graph)), whole, _NOTE])
+    found = outlook(model, **placing)
+    graphs = [_describe(plan) for plan in found.plans]
+    graphs[-1] |= {
+        "modelled_whole": found.figures,
+        "modelled_pessimistic": found.pessimistic,
+        "modelled_cpu_alone": found.cpu_alone,
+        "threads": found.threads,
+        "cores": found.cores,
+        "chip": found.chip,
+        "why_chip_is_absent": found.why_absent,
+    }
+    text = "\n".join(
+        [*(line for graph in graphs for line in _lines(graph)), *_summary(found), _NOTE]
+    )
     print_text(json.dumps(graphs, indent=2) + "\n" if as_json else text)

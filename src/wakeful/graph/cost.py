@@ -8,6 +8,7 @@ from wakeful.graph import ops
 from wakeful.graph.structure import Node
 
 _TOKENS_PER_ROW = 0.4  # that a transducer emits, assumed: five for a second of speech
+PROMPT_TOKENS = 1024  # of the prompt, or the conversation, that estimates are for
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Cost:
     dispatches: int = 0
     seconds: float = 0
     switches: int = 0  # from one of the device's programs to another
+    overhead_seconds: float = 0  # the part of `seconds` that goes to handing work over
 
 
 def total(costs: Iterable[Cost]) -> Cost:
@@ -30,6 +32,11 @@ def weight_count(op: ops.Op) -> int:
 
 def npu_weight_bytes(op: ops.Op) -> int:
     return weight_count(op) * (1 if isinstance(op, ops.StaticLinear) else 2)
+
+
+def typical_keys(cache: ops.CacheSpec) -> int:
+    """The mean number of keys that a row attends to. A cache that grows is half full on average."""
+    return cache.capacity if cache.name == "cross" else min(cache.capacity, PROMPT_TOKENS) // 2
 
 
 def operations(node: Node, rows: Mapping[str, int], mean_keys: float | None = None) -> float:

@@ -75,6 +75,7 @@ class Modelled(Protocol):
     """A back end that can say where its time goes. Those of one name take turns on one device."""
 
     switch_seconds: float
+    overlap_speed: float  # its own and the host's while both work, since they share the memory
 
     def cost(self, segment: Graph) -> Cost: ...
 

@@ -6,24 +6,20 @@ from itertools import accumulate
 from math import inf, prod
 
 from wakeful import _native
-from wakeful.backends.cpu import packing
+from wakeful.backends.cpu import packing, rates
 from wakeful.backends.cpu.cache import CpuCache, slot_shape
 from wakeful.backends.cpu.limits import PeakRates
 from wakeful.backends.cpu.lowering import distinct_packs, lower
 from wakeful.backends.cpu.program import CpuProgram
-from wakeful.backends.cpu.techniques import EXACT, Format, Techniques
+from wakeful.backends.cpu.techniques import EXACT, Techniques
 from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.cpu.tiers import choose_tier
 from wakeful.errors import DeviceError
-from wakeful.graph.cost import operations
 from wakeful.graph.ops import CacheSpec, tensors_of
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import Group, load_or_pack
 
-# Rough rates of one thread, for the planner alone.
-_OPERATIONS_PER_SECOND = {Format.INT8: 1.5e11, Format.INT4: 1.3e11, Format.F32: 7e10}
-_BYTES_PER_SECOND = 2e10  # of all the threads
 _PEAK_READ_BYTES = 512 << 20  # more than the processor's caches hold
 _MIN_WEIGHTS_FOR_PROGRESS = 300_000_000
 
@@ -50,12 +46,10 @@ class CpuBackend:
         return None
 
     def estimate(self, segment: Graph) -> float:
-        rows = segment.typical_rows
-        work = sum(operations(node, rows) for node in segment.nodes)
-        techniques = self.techniques_for(segment)
-        size = sum(techniques.bytes_read(n.op) for n in segment.nodes if operations(n, rows))
-        rate = _OPERATIONS_PER_SECOND[techniques.layers] * self.threads
-        return max(work / rate, size / _BYTES_PER_SECOND)
+        rows, techniques = segment.typical_rows, self.techniques_for(segment)
+        works = (rates.work_of(node, rows, techniques) for node in segment.nodes)
+        per_second = rates.thread_rates(self.tier)
+        return sum(rates.seconds(work, per_second, self.threads) for work in works)
 
     def footprint(self, held: Graph | CacheSpec) -> int:
         """The resident bytes. An embedding is left out: only its rows in use are ever read."""

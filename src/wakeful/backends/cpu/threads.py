@@ -10,11 +10,11 @@ MAX_THREADS = 1024
 
 def thread_count(asked: int | None) -> int:
     if asked is None:
-        return max(1, min(_physical_cores(), MAX_THREADS, *cgroups.cpu_quotas()))
+        return max(1, min(physical_cores(), MAX_THREADS, *cgroups.cpu_quotas()))
     return int(number("threads", asked, int, 1, MAX_THREADS))
 
 
-def _physical_cores() -> int:
+def physical_cores() -> int:
     if not hasattr(os, "sched_getaffinity"):
         import psutil
 

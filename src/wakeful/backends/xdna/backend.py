@@ -45,7 +45,7 @@ class XdnaBackend:
         if self._format not in chip.instructions:
             raise OptionError(f"{chip.name} has no {self._format}; use bf16")
         self._is_exact = precision == "f32"
-        self.switch_seconds = chip.switch_seconds
+        self.switch_seconds, self.overlap_speed = chip.switch_seconds, chip.overlap_speed
         self._trusted: set[Matmul] = set()
         self._lock = Lock()
 

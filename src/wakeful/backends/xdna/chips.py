@@ -1,7 +1,7 @@
 """The two generations of the array. A column is a shim, a memory tile and four cores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 SHIM_ROW, MEMORY_ROW, CORE_ROWS = 0, 1, range(2, 6)
@@ -32,12 +32,26 @@ class Chip:
     columns: int
     # Per format: the rows, depth and columns of one multiply instruction in the kernel.
     instructions: Mapping[str, tuple[int, int, int]]
-    # Published measurements, for the cost model. docs/xdna.md names their sources.
-    operations_per_second: Mapping[str, float]
+    # Others' measurements on chips, for the cost model. docs/xdna.md names their sources.
+    operations_per_second: Mapping[str, float]  # by kernel
     bytes_per_second: float
     dispatch_seconds: float
     chained_seconds: float
     switch_seconds: float
+    overlap_speed: float  # of the array and of the CPU, while both work
+    low_power_speed: float  # in a lower power mode than that of the measurements
+    slow_dispatch_seconds: float
+
+    def pessimistic(self) -> "Chip":
+        """In the lower power mode, with the slowest dispatch and nothing gained by overlapping."""
+        rates = self.operations_per_second
+        return replace(
+            self,
+            operations_per_second={name: rates[name] * self.low_power_speed for name in rates},
+            bytes_per_second=self.bytes_per_second * self.low_power_speed,
+            dispatch_seconds=self.slow_dispatch_seconds,
+            overlap_speed=0.5,
+        )
 
 
 NPU1 = Chip(
@@ -45,22 +59,33 @@ NPU1 = Chip(
     marks=("npu1", "Phoenix"),
     columns=4,
     instructions={"int8": (4, 8, 8), "bf16": (4, 8, 4)},
-    operations_per_second={"int8": 2.0e12, "bf16": 1.6e12},
+    operations_per_second={"int8": 4.61e12, "bf16": 2.48e12, "decoder": 0.386e12},
     bytes_per_second=27e9,
-    dispatch_seconds=110e-6,
-    chained_seconds=28e-6,
+    dispatch_seconds=170e-6,
+    chained_seconds=36e-6,
     switch_seconds=1.4e-3,
+    overlap_speed=0.64,
+    low_power_speed=1.03 / 1.8,
+    slow_dispatch_seconds=617e-6,
 )
 NPU2 = Chip(
     name="npu2",
     marks=("npu4", "npu5", "npu6", "Strix", "Krackan", "Gorgon Point"),
     columns=8,
     instructions={"int8": (8, 8, 8), "bf16": (4, 8, 8), "bfp16": (8, 8, 8)},
-    # No stock int8 figure is published. It has bfp16's multipliers, and so is given that one's.
-    operations_per_second={"int8": 10.2e12, "bf16": 1.6e12, "bfp16": 10.2e12},
-    bytes_per_second=52e9,
-    dispatch_seconds=52e-6,
-    chained_seconds=12.7e-6,
-    switch_seconds=2.7e-3,
+    operations_per_second={
+        "int8": 7.8e12,
+        "bf16": 1.6e12,
+        "bf16 through bfp16": 4.8e12,
+        "bfp16": 10.2e12,
+        "decoder": 1.3e12,
+    },
+    bytes_per_second=36e9,
+    dispatch_seconds=116e-6,
+    chained_seconds=36e-6,  # npu1's: only an empty run's is published
+    switch_seconds=2.67e-3,
+    overlap_speed=0.64,  # npu1's
+    low_power_speed=8.74 / 13.24,
+    slow_dispatch_seconds=660e-6,
 )
 CHIPS = {chip.name: chip for chip in (NPU1, NPU2)}

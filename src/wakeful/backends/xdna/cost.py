@@ -1,5 +1,10 @@
 """The modelled time of work on the array, from published measurements of each chip."""
 
+from math import prod
+
+from wakeful.backends.measured import host_rates
+from wakeful.backends.xdna import matmul as streams
+from wakeful.backends.xdna.chips import Chip
 from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
 from wakeful.backends.xdna.old_design import ELEMENT_BYTES, Design, length
 from wakeful.backends.xdna.old_matmul import Matmul
@@ -7,6 +12,48 @@ from wakeful.graph.cost import Cost
 
 # Assumed: the host encodes the inputs, copies both ways and adds the parts, on one thread.
 _HOST_BYTES_PER_SECOND = 2e9
+
+
+def array_seconds(chip: Chip, kernel: str, operations: float, moved_bytes: float) -> float:
+    """The arithmetic or the transfers, whichever is longer: a core works while its tiles arrive."""
+    return max(operations / chip.operations_per_second[kernel], moved_bytes / chip.bytes_per_second)
+
+
+def chain_cost(
+    chip: Chip,
+    kernel: str,
+    *,
+    runs: int,
+    operations: float,
+    moved_bytes: float,
+    written_bytes: float,
+    result_bytes: float,
+) -> Cost:
+    """The cost of one `AieArray.run`. The sizes are of all its runs together, with their padding.
+
+    The worker flushes what the CPU has written, and the results, from the CPU's caches.
+    """
+    host = host_rates()
+    written_rate, result_rate = host.flushed_bytes_per_second
+    overhead = host.task_seconds + host.round_trip_seconds
+    overhead += written_bytes / written_rate + result_bytes / result_rate
+    overhead += chip.dispatch_seconds + (runs - 1) * chip.chained_seconds
+    seconds = overhead + array_seconds(chip, kernel, operations, moved_bytes)
+    return Cost(operations, moved_bytes, 1, seconds, overhead_seconds=overhead)
+
+
+def product_cost(matmul: streams.Matmul, rows: int, depth: int, outputs: int) -> Cost:
+    """The cost of one stream of a matmul, whose weights are on the device."""
+    stream = matmul.stream(rows, depth, outputs)
+    return chain_cost(
+        matmul.chip,
+        "bf16 through bfp16" if matmul.through_bfp16 else matmul.format,
+        runs=1,
+        operations=2.0 * prod(matmul.padded(rows, depth, outputs)),
+        moved_bytes=stream.moved_bytes,
+        written_bytes=stream.buffers[0].bytes,
+        result_bytes=stream.buffers[-1].bytes,
+    )
 
 
 def _cost(

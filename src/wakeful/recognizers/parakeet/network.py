@@ -1,17 +1,20 @@
 """A Parakeet checkpoint's graphs: where they would run, and then compiled."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from wakeful import defaults
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Arrays, Floats
 from wakeful.models import conformer, mel, parakeet
 from wakeful.recognizers.parakeet import features
 from wakeful.runtime.executable import Executable
+from wakeful.runtime.timeline import steps_timeline, timeline
 from wakeful.speech.recognizer import Forecast, Planner
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.folded import FoldedWeights
@@ -59,11 +62,13 @@ class ParakeetPlans:
         self.decoder = planner.with_decoder_for(decoder).for_decoding(decoder)
 
     def forecast(self) -> Forecast:
-        parts = MAX_ROWS / conformer.SUBSAMPLER_ROWS
-        whole = self.spectrogram, self.encoder, self.decoder
-        seconds = parts * self.subsampler.seconds() + sum(plan.seconds() for plan in whole)
+        """For a full batch of the longest windows."""
+        windows, parts = defaults.BATCH_SIZE, MAX_ROWS / conformer.SUBSAMPLER_ROWS
+        window = timeline(self.spectrogram) + timeline(self.subsampler) * parts
+        steps = math.ceil(windows * MAX_ROWS / self.encoder.graph.typical_rows["rows"])
+        batch = (window + timeline(self.decoder)) * windows + steps_timeline(self.encoder, steps)
         plans = [self.spectrogram, self.subsampler, self.encoder, self.decoder]
-        return plans, {"times real time": MAX_ROWS * ROW_SECONDS / seconds}
+        return plans, batch.figures("times real time", windows * MAX_ROWS * ROW_SECONDS)
 
 
 class ParakeetNetwork:

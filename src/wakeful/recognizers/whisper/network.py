@@ -12,6 +12,7 @@ from wakeful.recognizers.whisper import features
 from wakeful.recognizers.whisper.features import Pooling, RowLayout
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.runtime.executable import Executable
+from wakeful.runtime.timeline import Timeline, steps_timeline, timeline
 from wakeful.speech.recognizer import Forecast, Planner
 from wakeful.weights.checkpoint import Checkpoint
 
@@ -47,22 +48,25 @@ class WhisperPlans:
     def forecast(self) -> Forecast:
         encoding, decoder = [self.spectrogram, self.encoder, self.cross_keys], self.decoder
 
-        def step_seconds(rows: int) -> float:
+        def step(rows: int) -> Timeline:
             sizes = {**decoder.graph.typical_rows, "rows": rows, "picked": rows, "aligned": rows}
-            return replace(decoder, graph=replace(decoder.graph, typical_rows=sizes)).seconds()
+            return timeline(replace(decoder, graph=replace(decoder.graph, typical_rows=sizes)))
 
         batch = defaults.BATCH_SIZE
         window_seconds = self.config.max_source_positions * SECONDS_PER_TIMESTAMP
-        per_token = step_seconds(batch) / batch
-        seconds = sum(stage.seconds() for stage in encoding)
-        seconds += window_seconds * _TOKENS_PER_SECOND * per_token
+        token = step(batch) * (1 / batch)
+        encoder = steps_timeline(self.encoder, batch) * (1 / batch)
+        window = timeline(self.spectrogram) + encoder
+        window += steps_timeline(self.cross_keys, batch) * (1 / batch)
+        window += token * (window_seconds * _TOKENS_PER_SECOND)
         # Each window takes the device from the decoder's design to the encoder's.
         decoders = {backend for backend, _ in decoder.segments() if isinstance(backend, Modelled)}
-        seconds += sum(backend.switch_seconds for backend in decoders)
+        window += Timeline(sum(backend.switch_seconds for backend in decoders))
         return [*encoding, decoder], {
-            "ms per token": 1e3 * step_seconds(1),
-            f"ms per token in a batch of {batch}": 1e3 * per_token,
-            "times real time": window_seconds / seconds,
+            "ms to encode a window": 1e3 * encoder.seconds,
+            "ms per token": 1e3 * step(1).seconds,
+            f"ms per token in a batch of {batch}": 1e3 * token.seconds,
+            **window.figures("times real time", window_seconds),
         }
 
 

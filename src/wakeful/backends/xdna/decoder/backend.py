@@ -35,6 +35,7 @@ class XdnaDecoder:
 
     def __init__(self, name: str, chip: Chip, array: AieArray, patience: float) -> None:
         self.name, self.patience, self.switch_seconds = name, patience, chip.switch_seconds
+        self.overlap_speed = chip.overlap_speed
         self._array = array
         self._design = decoder_design(chip)
         self._cores = len(self._design.cores)

@@ -1,0 +1,73 @@
+"""The CPU's modelled time, from the rates that were measured for each kind of work."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from wakeful.backends.cpu.techniques import Format, Techniques
+from wakeful.backends.measured import host_rates
+from wakeful.graph import ops
+from wakeful.graph.cost import operations, typical_keys
+from wakeful.graph.structure import Node
+
+# Guesses for the tiers that have never been timed. They are low, so an NPU is not passed over.
+_UNTIMED_MATMULS = {"int8 matmul": 1.5e11, "int4 matmul": 1.3e11, "f32 matmul": 7e10}
+_TIMED_AS = {"avx512_vnni": "avx512_vnni", "avx512": "avx2", "avx_vnni": "avx2", "avx2": "avx2"}
+_SHALLOW_DEPTH = 384  # below it, a matmul's time goes mostly to its inputs and outputs
+_MAX_SEQUENCES = 8  # in a step: more rows than this share their caches
+
+
+class NodeWork(NamedTuple):
+    kind: str
+    amount: float  # operations, or for an op that has no matmul the values read and written
+    bytes_read: float  # of weights and caches
+
+
+def thread_rates(tier: str) -> Mapping[str, float]:
+    """The amount of each kind of work that one thread does in a second."""
+    tiers = host_rates().per_second
+    return tiers[_TIMED_AS[tier]] if tier in _TIMED_AS else tiers["avx2"] | _UNTIMED_MATMULS
+
+
+def speed_up(threads: int) -> float:
+    """Each thread after the first is taken to add what the second was measured to."""
+    return 1 + (threads - 1) * (host_rates().two_threads_speed_up - 1)
+
+
+def work_of(
+    node: Node, rows: Mapping[str, int], techniques: Techniques, mean_keys: float | None = None
+) -> NodeWork:
+    op, size = node.op, techniques.bytes_read(node.op)
+    if isinstance(op, ops.CachedAttention):
+        mean_keys = mean_keys or typical_keys(op.cache)
+        sequences = min(rows[node.outputs[0].axis], _MAX_SEQUENCES)
+        size = 2 * sequences * mean_keys * op.cache.width * techniques.entry_bytes(op.cache)
+    if amount := operations(node, rows, mean_keys):
+        return NodeWork(_kind(node, techniques.format(op)), amount, size)
+    if node.outputs and not rows[node.outputs[0].axis]:
+        return NodeWork("values", 0, 0)
+    values = (value for value in (*node.inputs, *node.outputs) if value)
+    return NodeWork("values", sum(rows.get(value.axis, 0) * value.width for value in values), 0)
+
+
+def _kind(node: Node, format: Format) -> str:
+    match node.op:
+        case ops.CachedAttention():
+            return "cached attention"
+        case ops.DepthwiseConv():
+            return "depthwise convolution"
+        case ops.Transducer():
+            return "transducer"
+        case ops.Attention() if format is Format.INT8:
+            return "attention"
+        case ops.RelativeAttention() if format is Format.INT8:
+            return "relative attention"
+        case ops.Linear(parts=(first, *_)) if format is Format.INT8:
+            return "shallow matmul" if first.weight.shape[1] < _SHALLOW_DEPTH else "int8 matmul"
+    return f"{format.name.lower()} matmul"
+
+
+def seconds(work: NodeWork, rates: Mapping[str, float], threads: int) -> float:
+    """Its arithmetic or its reading, whichever is longer. Two threads take all the bandwidth."""
+    bandwidth = host_rates().bytes_per_second[min(threads, 2) - 1]
+    computing = work.amount / (rates[work.kind] * speed_up(threads))
+    return max(computing, work.bytes_read / bandwidth)
