@@ -88,7 +88,7 @@ def test_beside_an_npu_it_runs_what_that_declines_of_parakeet(device, tmp_path):
     found = Transcriber(folder, "xdna-sim:npu1", decode_device=device)
     network = found._model.recognizer
     assert (network.encoder.devices, network.decoder.devices) == (
-        [device, "xdna-sim:npu1"],
+        [device, "cpu", "xdna-sim:npu1"],
         [device],
     )
     exact = Transcriber(folder, "cpu", "f32").encode(samples)
@@ -199,7 +199,8 @@ def test_beside_an_npu_it_takes_the_cpus_role(device, tmp_path):
         for on, part in mind._batcher.engine.prefill.program.segments
         for node in part.nodes
     }
-    assert {name for name, _ in placed} == {"xdna-sim:npu1", device}
+    assert {name for name, _ in placed} == {"xdna-sim:npu1", "cpu", device}
+    assert {op for name, op in placed if name == "cpu"} == {ops.Operand, ops.Epilogue}
     assert {(device, ops.CachedAttention), (device, ops.Quantize)} < placed
     exact = LanguageModel(folder, "cpu", "f32").logits(tokens)
     assert op_table.relative_error(mind.logits(tokens), exact) < PREFILL_ERROR

@@ -1,6 +1,8 @@
-"""The designs, and the back end on their simulator. WAKEFUL_TEST_XDNA=xdna takes a real chip."""
+"""The back end on its simulator. WAKEFUL_TEST_XDNA=xdna takes a real chip."""
 
+import threading
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,126 +10,158 @@ import pytest
 from benchmarks import corpus as recordings
 from benchmarks.audio import read_pcm16
 from benchmarks.scoring import score, total
-from support import op_table
+from support import op_table, parakeet_checkpoints
 from support.language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, write_untokenized
 from support.laptop import DEVICES
-from wakeful import DeviceError, LanguageModel, OptionError, Transcriber
+from support.media import load_clip
+from wakeful import DeviceError, LanguageModel, OptionError, Transcriber, WakefulWarning
+from wakeful.api.plans import outlook
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
-from wakeful.backends.reference import ReferenceBackend, sigmoid
-from wakeful.backends.xdna import old_limits as limits
-from wakeful.backends.xdna import old_simulator as simulator
-from wakeful.backends.xdna.chips import CHIPS, NPU1, NPU2
-from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
-from wakeful.backends.xdna.old_design import Tile
-from wakeful.backends.xdna.old_matmul import DEPTHS, Matmul
+from wakeful.backends.reference import ReferenceBackend
+from wakeful.backends.xdna.matmul import Matmul
+from wakeful.backends.xdna.simulator import SimulatedArray
+from wakeful.graph import ops
+from wakeful.graph.builder import dense
 from wakeful.graph.protocols import Scratch
 from wakeful.models import mel
+from wakeful.recognizers.parakeet.session import Encode
 from wakeful.recognizers.whisper.features import log_mel
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import plan
-from wakeful.runtime.unfuse import unfuse
+from wakeful.weights.checkpoint import ArrayWeights
 
-FORMATS = [(chip, format) for chip in CHIPS.values() for format in chip.instructions]
 CASES = ["linear-1-64-64-none", "linear-9-96-129-gelu", "linear-5-1280-40-relu", "multi_linear-60"]
-CASES += ["conv1d-101-180-3-2-1", "chain-5", "shadow-9-100-False", "shadow-80-70-True"]
-CASES += ["linear-9-70-17-silu"]
+CASES += ["conv1d-101-180-3-2-1", "chain-110", "shadow-9-100-False", "shadow-80-70-True"]
+CASES += ["linear-9-70-17-silu", "gated_linear-72-70-900", "sigmoid_gated_linear-49-70-130"]
+FORMATS = [*((device, "bf16") for device in DEVICES), (DEVICES[-1], "bfp16")]
+BOUNDS = {"bf16": 2**-7, "bfp16": 2**-5}
+ENCODER_ERROR = 0.05
 
 
-@pytest.mark.parametrize(("chip", "format"), FORMATS)
-def test_every_design_fits_and_multiplies_exactly(chip, format):
-    matmuls = [Matmul.for_width(chip, format, depth) for depth in DEPTHS]
-    assert {len(matmul.design.cores) for matmul in matmuls} == {4 * chip.columns}
-    verify(simulator.SimulatedArray(), matmuls[1])
-
-
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize(
-    ("device", "precision", "bound"),
-    [*((device, "bf16", 2**-7) for device in DEVICES), (DEVICES[-1], "bfp16", 2**-5)],
-)
-def test_the_op_table(device, precision, bound, name):
+def beside_f32(device, precision=None, threads=1):
+    """The device and its CPU, whose passes then add no error."""
     try:
         backend = devices.open_accelerator(device, precision)
     except OptionError as error:
         pytest.skip(str(error))
+    backend.host = CpuBackend("f32", threads)
+    return [backend, backend.host]
+
+
+def compiled(name, backends):
     made, graph, weights = op_table.make(name)
     graph = replace(graph, typical_rows=graph.rows(made.steps[0]))
-    backends = [backend, CpuBackend("f32", 1)]
-    program = Executable(plan(unfuse(graph, backend), backends, weigh_costs=False), weights)
-    assert device in program.devices
-    (expected,) = op_table.run(ReferenceBackend(), graph, weights, made.steps)
+    return made, Executable(plan(graph, backends, weigh_costs=False), weights)
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """Every job that a simulator runs, each of which must be a dispatch of its own."""
+    seen, run = [], SimulatedArray.run
+
+    def recording(array, chain):
+        (job,) = chain
+        seen.append(job)
+        run(array, chain)
+
+    monkeypatch.setattr(SimulatedArray, "run", recording)
+    return seen
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("device", "precision"), FORMATS)
+def test_the_op_table(device, precision, name):
+    made, program = compiled(name, beside_f32(device, precision, threads=3))
+    assert program.devices == ["cpu", device]
+    (expected,) = op_table.run(ReferenceBackend(), *op_table.make(name)[1:], made.steps)
     for output, found in program.run(made.steps[0], {}, Scratch()).items():
         error = op_table.relative_error(found, expected[output])
-        assert error <= (made.exact_bound if "shadow" in name else bound)
+        assert error <= (made.exact_bound if "shadow" in name else BOUNDS[precision])
 
 
-def changed(design, fifo=None, transfer=None, **fields):
-    if fifo:
-        return replace(design, fifos={**design.fifos, fifo: replace(design.fifos[fifo], **fields)})
-    transfers = list(design.transfers)
-    transfers[transfer] = transfers[transfer]._replace(**fields)
-    return replace(design, transfers=tuple(transfers))
+def test_a_run_is_a_dispatch_for_each_product_and_one_pass_between_two():
+    _, program = compiled("chain-5", beside_f32("xdna-sim"))
+    assert {placement.backend.name for placement in program.plan.placements} == {"xdna-sim"}
+    assert [on.name for on, _ in program.segments] == ["cpu", "xdna-sim"] * 8 + ["cpu"]
+    between = [type(node.op) for node in program.segments[2][1].nodes]
+    assert between == [ops.Epilogue, ops.Attention, ops.Operand]
 
 
-SMALL = Matmul.for_width(NPU1, "bf16", 128)
+def test_steps_keep_to_the_same_buffers_whatever_their_rows(jobs):
+    made, program = compiled("chain-110", beside_f32("xdna-sim"))
+    x = made.steps[0]["x"]
+    alone = program.run({"x": x[:7]}, {}, Scratch())["y"]
+    program.run({"x": np.tile(x, (3, 1))}, {}, Scratch())  # for which they grow
+    jobs.clear()
+    for rows in (110, 0, 7, 110, 7):
+        found = program.run({"x": x[:rows]}, {}, Scratch())["y"]
+        assert len(found) == rows
+    np.testing.assert_array_equal(found, alone)
+    assert len({id(job.buffers[1]) for job in jobs}) == 8
+    assert len({id(job.buffers[0]) for job in jobs}) == 2
 
 
-@pytest.mark.parametrize(
-    ("spoil", "fault"),
-    [
-        (lambda _: replace(SMALL, tile=(64, 64, 64)).design, "needs 68,864 bytes"),
-        (lambda _: replace(SMALL, depth=8192).design, "cannot have the stride"),
-        (lambda d: changed(d, "a0", walk=((16, 256), (8, 8), (4, 62), (8, 1))), "do not cover"),
-        (lambda d: changed(d, "b0", consumers=(Tile(4, 2),)), "which npu1 lacks"),
-        (lambda d: changed(d, "b0", consumers=(Tile(1, 2),)), "3 channels in"),
-        (lambda d: changed(d, transfer=1, offset=1), "within a word"),
-        (lambda d: changed(d, transfer=1, offset=512 * 128 - 2), "leave its buffer"),
-        (
-            lambda d: changed(d, transfer=1, walk=((65, 0), (2, 64), (64, 128), (64, 1))),
-            "64 is the",
-        ),
-        (lambda d: changed(d, transfer=1, walk=((1, 0), (2, 0), (64, 128), (64, 1))), "stride 0"),
-        (lambda d: replace(d, transfers=d.transfers * 3), "too many transfers"),
-    ],
-)
-def test_a_design_past_a_limit_is_refused(spoil, fault):
-    with pytest.raises(DeviceError, match=fault):
-        limits.check(spoil(SMALL.design))
+def test_the_cpu_works_on_one_step_while_the_array_works_on_another(monkeypatch):
+    made, program = compiled("chain-110", beside_f32("xdna-sim"))
+    steps = [{"x": made.steps[0]["x"][:rows]} for rows in (110, 60, 9)]
+    in_turn = [program.run(step, {}, Scratch()) for step in steps]
+    passes, run = threading.Semaphore(0), SimulatedArray.run
+
+    def wait_for_every_steps_first_pass(array, chain):
+        monkeypatch.setattr(SimulatedArray, "run", run)
+        assert all(passes.acquire(timeout=30) for _ in steps)
+        run(array, chain)
+
+    monkeypatch.setattr(SimulatedArray, "run", wait_for_every_steps_first_pass)
+    scratch = Scratch(observer=lambda *_: passes.release())
+    np.testing.assert_equal(program.run_chunks(steps, {}, scratch, {}), in_turn)
 
 
-@pytest.mark.parametrize(
-    ("spoil", "fault"),
-    [
-        (lambda d: changed(d, transfer=1, walk=((1, 0), (2, 64), (64, 126), (64, 1))), "is off by"),
-        (lambda d: replace(d, transfers=d.transfers[:1] + d.transfers[2:]), "deadlocks"),
-        (lambda d: replace(d, transfers=(*d.transfers, d.transfers[2])), "leaves objects in b0"),
-    ],
-)
-def test_a_legal_design_that_is_wrong_is_caught(spoil, fault):
-    matmul = replace(SMALL)
-    vars(matmul)["design"] = spoil(SMALL.design)
-    limits.check(matmul.design)
-    with pytest.raises(DeviceError, match=fault):
-        verify(simulator.SimulatedArray(), matmul)
+@pytest.mark.parametrize("precision", BOUNDS)
+@pytest.mark.parametrize("poison", [np.nan, -np.inf])
+def test_a_step_that_is_not_finite_is_refused_and_spoils_no_other(precision, poison):
+    made, program = compiled("multi_linear-60", beside_f32("xdna-sim", precision))
+    x = made.steps[0]["x"]
+    expected = program.run({"x": x[:5]}, {}, Scratch())
+    x[59, 79] = poison
+    with pytest.raises(DeviceError, match="infinity or NaN"):
+        program.run({"x": x}, {}, Scratch())
+    np.testing.assert_equal(program.run({"x": x[:5]}, {}, Scratch()), expected)
 
 
-def multiplier(matmul, matrix):
-    blocks = encode_weights(matmul, matrix)
-    return Multiplier(simulator.SimulatedArray(), matmul, blocks, len(matrix))
+def test_a_run_whose_array_fails_moves_whole_to_the_cpu(monkeypatch):
+    made, graph, weights = op_table.make("chain-5")
+    backends = beside_f32("xdna-sim")
+    graph = replace(graph, typical_rows={"rows": 5})
+    program = Executable(replace(plan(graph, backends, False), recovers=True), weights)
+
+    def fail(*_):
+        raise DeviceError("error 1002")
+
+    monkeypatch.setattr(SimulatedArray, "run", fail)
+    with pytest.warns(WakefulWarning, match="error 1002; its work moves to cpu"):
+        found = program.run(made.steps[0], {}, Scratch())
+    np.testing.assert_equal([found], op_table.run(backends[1], graph, weights, made.steps))
+    assert program.devices == ["cpu"]
 
 
-def test_sums_kept_in_f32_remove_the_error_of_writing_back_in_bf16():
-    rng = np.random.default_rng(0)
-    x, matrix = op_table.normal(rng, 8, 2048), op_table.normal(rng, 128, 2048)
-    kept = Matmul.for_width(NPU1, "bf16", 1024)
-    written_back = np.zeros((len(x), len(matrix)), "f4")
-    for tile in np.split(np.arange(2048), 2048 // 64):
-        bits = (written_back + x[:, tile] @ matrix[:, tile].T).view("u4")
-        written_back = ((bits + (bits >> 31) * 0xFFFF) & 0xFFFF0000).view("f4")  # a core floors
-    found = multiplier(kept, matrix)(x), written_back
-    errors = [op_table.relative_error(sums, x @ matrix.T) for sums in found]
-    assert errors[0] < 0.004 and errors[1] > 0.02
+def test_a_product_too_wide_for_a_dispatch_goes_part_by_part(monkeypatch):
+    monkeypatch.setattr(Matmul, "max_outputs", 512)
+    backends, rng = beside_f32("xdna-sim:npu1"), np.random.default_rng(0)
+
+    def graph_of(*widths):
+        parts = [dense(f"w{at}", width, 8) for at, width in enumerate(widths)]
+        builder = op_table.single(lambda g, x: g.multi_linear(x, *parts)[-1], x=8)
+        return replace(builder.finish(), typical_rows={"rows": 3})
+
+    assert "larger than one dispatch" in backends[0].declines(graph_of(1, 513).nodes[0])
+    graph, step = graph_of(400, 200), {"x": op_table.normal(rng, 3, 8)}
+    weights = ArrayWeights("wide", op_table.random_arrays(rng, graph))
+    program = Executable(plan(graph, backends, weigh_costs=False), weights)
+    assert [on.name for on, _ in program.segments].count("xdna-sim:npu1") == 2
+    (expected,) = op_table.run(ReferenceBackend(), graph, weights, [step])
+    assert op_table.relative_error(program.run(step, {}, Scratch())["y"], expected["y"]) < 2**-7
 
 
 def test_split_operands_keep_the_spectrograms_range():
@@ -140,21 +174,6 @@ def test_split_operands_keep_the_spectrograms_range():
         return log_mel(program.run(step, {}, Scratch())["power"])
 
     assert np.abs(features(backend.exact) - features()).max() < 0.01
-
-
-@pytest.mark.slow
-def test_a_whole_feed_forward_block_in_bf16():
-    rng, matmul = np.random.default_rng(0), Matmul.for_width(NPU2, "bf16", 2048)
-    gate, up = (op_table.normal(rng, 8192, 2048) / 45 for _ in range(2))
-    down, x = op_table.normal(rng, 2048, 8192) / 90, op_table.normal(rng, 64, 2048)
-
-    def block(multiply):
-        gates = multiply(gate, x)
-        return multiply(down, gates * sigmoid(gates) * multiply(up, x))
-
-    found = block(lambda matrix, rows: multiplier(matmul, matrix)(rows))
-    print(error := op_table.relative_error(found, block(lambda matrix, rows: rows @ matrix.T)))
-    assert error < 0.01
 
 
 @pytest.mark.filterwarnings("ignore:.*calibrated on random tokens")
@@ -171,10 +190,47 @@ def test_a_format_that_the_chip_lacks_is_refused():
         Transcriber("tiny", "xdna-sim:npu1", "bfp16")
 
 
+@pytest.fixture(scope="module")
+def small_parakeet(tmp_path_factory):
+    return parakeet_checkpoints.write_checkpoint(tmp_path_factory.mktemp("parakeet"), "biased")
+
+
+@pytest.mark.parametrize(("device", "precision"), FORMATS)
+def test_a_small_parakeet_gives_the_cpus_rows(device, precision, small_parakeet, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_DISABLE", "integer_attention")
+    found, exact = (
+        Transcriber(small_parakeet, *on)._model.recognizer
+        for on in ((device, precision), ("cpu", "f32"))
+    )
+    found.subsampler = exact.subsampler  # the CPU's int8 would hide the array's error
+    windows = parakeet_checkpoints.windows(35, 1, 12)
+    rows, expected = (on.encode_all(windows, Scratch()) for on in (found, exact))
+    assert max(map(op_table.relative_error, rows, expected)) < BOUNDS[precision]
+    np.testing.assert_equal(rows, [found.encode(window) for window in windows])
+    assert found.encoder.devices == ["cpu", device]
+
+
+@pytest.mark.parametrize(("windows", "steps"), [(4, 1), (5, 2), (8, 2)])
+def test_parakeets_windows_share_dispatches_of_one_design(windows, steps, small_parakeet, jobs):
+    recognizer = Transcriber(small_parakeet, "xdna-sim")._model.recognizer
+    needs = dict(enumerate(map(Encode, parakeet_checkpoints.windows(*[375] * windows))))
+    jobs.clear()
+    encoded = recognizer.new_session(windows, 1, None).step(needs)
+    assert [len(encoded[lane]) for lane in needs] == [375] * windows
+    assert len(jobs) == steps * 8 * recognizer.config.encoder.layers
+    assert {job.stream.design.name for job in jobs} == {"npu2-bfp16"}
+
+
 @pytest.mark.corpus
-@pytest.mark.parametrize(
-    ("device", "precision"), [*((d, None) for d in DEVICES), ("xdna-sim", "bfp16")]
-)
+@pytest.mark.parametrize("device", ["xdna-sim", "xdna-sim:npu1"])
+def test_parakeet_takes_under_250_dispatches_a_step(device, corpus):
+    plans = outlook("parakeet", device).plans
+    dispatches = sum(on.name == device for found in plans for on, _ in found.segments())
+    assert dispatches == 192
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize(("device", "precision"), FORMATS)
 def test_whisper_tiny_hears_the_cpus_words(device, precision, tiny, corpus):
     clip = min(recordings.short_clips(), key=lambda recording: recording.seconds)
     transcriber = Transcriber("tiny", device, precision)
@@ -184,11 +240,33 @@ def test_whisper_tiny_hears_the_cpus_words(device, precision, tiny, corpus):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize(("device", "precision"), FORMATS)
+@pytest.mark.parametrize("model", ["parakeet", "turbo"])
+def test_a_large_encoder_is_near_f32_and_hears_the_cpus_words(model, device, precision, corpus):
+    samples, transcriber = load_clip("sample"), Transcriber(model, device, precision)
+    rows, text = on_the_cpu(model)
+    error = op_table.relative_error(transcriber.encode(samples), rows)
+    print(f"{model} on {device} in {precision}: an error of {error:.2%}")
+    assert error < ENCODER_ERROR
+    found = transcriber.transcribe(samples, "en")
+    assert (score(text, found.text).errors, found.devices) == (0, ["cpu", device])
+
+
+@cache
+def on_the_cpu(model):
+    """The sample's rows in f32, and its words at the default precision."""
+    rows = Transcriber(model, "cpu", "f32").encode(load_clip("sample"))
+    return rows, Transcriber(model, "cpu").transcribe(load_clip("sample"), "en").text
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_smollm2_prefills_through_it(smol):
+@pytest.mark.parametrize("device", DEVICES)
+def test_smollm2_prefills_through_it(device, smol):
     ask = "What is the capital of France?"
-    reply = LanguageModel(SMOL, DEVICES[-1]).chat(ask, 7)
-    assert ("".join(reply), reply.devices) == ("".join(smol.chat(ask, 7)), ["cpu", DEVICES[-1]])
+    reply = LanguageModel(SMOL, device).chat(ask, 7)
+    assert ("".join(reply), reply.devices) == ("".join(smol.chat(ask, 7)), ["cpu", device])
 
 
 @pytest.mark.slow

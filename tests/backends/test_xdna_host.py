@@ -13,9 +13,8 @@ from wakeful import DeviceError, WakefulWarning
 from wakeful.backends import devices
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.backends.self_test import self_test
-from wakeful.backends.xdna import old_host as host
+from wakeful.backends.xdna import host, system, toolchain, worker_process
 from wakeful.backends.xdna import old_matmul as matmul
-from wakeful.backends.xdna import system, toolchain
 from wakeful.backends.xdna.decoder.cache import PAGE
 from wakeful.cli.app import app
 from wakeful.graph.builder import dense
@@ -26,7 +25,7 @@ pytestmark = pytest.mark.whole
 
 
 def compiled_product(precision=None):
-    """A function that runs a product of three blocks' depth, and returns its error."""
+    """A function that runs a product, and returns its error."""
     rng = np.random.default_rng(0)
     x, matrix = op_table.normal(rng, 9, 300), op_table.normal(rng, 100, 300)
     graph = op_table.single(lambda g, x: g.linear(x, dense("w", 100, 300, bias=False)), x=300)
@@ -44,7 +43,7 @@ def test_weights_cross_once_however_many_runs_follow(name, precision, machine, m
     error = compiled_product(precision)
     assert [error() < 0.015 for _ in range(3)] == [True] * 3
     counts = machine.counts()
-    assert (counts["heap bo"], counts["chain 3"]) == (1, 3)
+    assert (counts["heap bo"], counts["start"]) == (2 + 1, 2 + 3)  # two streams check the design
 
 
 @pytest.mark.parametrize(
@@ -52,7 +51,7 @@ def test_weights_cross_once_however_many_runs_follow(name, precision, machine, m
 )
 def test_a_failed_run_is_tried_once_more_in_a_new_worker(fate, cause, machine, monkeypatch):
     error = compiled_product()
-    monkeypatch.setattr(host, "ANSWER_SECONDS", 4 if fate == "hang" else 60)
+    monkeypatch.setattr(worker_process, "ANSWER_SECONDS", 4 if fate == "hang" else 60)
     machine.doom(fate)
     with pytest.warns(WakefulWarning, match=cause):
         assert error() < 0.015

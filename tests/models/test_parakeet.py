@@ -18,6 +18,7 @@ from wakeful import Transcriber
 from wakeful.api.plans import outlook
 from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch
+from wakeful.runtime.planner import Plan
 
 RECORDED = Path(__file__).with_name("parakeet_by_transformers.npz")
 
@@ -95,7 +96,7 @@ def test_xdna_takes_the_bare_products_and_the_plan_gives_reasons_for_the_rest(fo
     plans = outlook(str(folder_of("v3")), "xdna-sim", None, 1, "xdna-sim").plans
     placed = [
         (node.op, placement)
-        for plan in plans[2:]
+        for plan in map(Plan.staged, plans[2:])
         for node, placement in zip(plan.graph.nodes, plan.placements, strict=True)
     ]
     taken = {(type(op), op.activation) for op, on in placed if on.backend.name == "xdna-sim"}

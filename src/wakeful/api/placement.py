@@ -62,10 +62,17 @@ class DeviceRoles:
             return plan(graph, [self.host])
         if not graph.exact:
             graph = unfuse(graph, self.accelerator)
-            return plan(graph, [self.accelerator, self.host], weigh_costs=self.is_auto)
+            backends = [self.accelerator, self.host]
+            return plan(graph, backends, weigh_costs=self.is_auto, reserves=self._reserve_for_gpu)
         if exact := self.accelerator.exact:
             return plan(graph, [exact, self.cpu])
         return self._kept_on(self.cpu, graph, "signal processing needs f32")
+
+    def _reserve_for_gpu(self, node: Node) -> str | None:
+        """An assisted NPU would give the CPU what lies between its products."""
+        gpu_assists = isinstance(self.accelerator, Assisted) and self.host is not self.cpu
+        is_product = isinstance(node.op, ops.ProductOp)
+        return "the GPU has the CPU's role" if gpu_assists and not is_product else None
 
     def for_small_steps(self, graph: Graph) -> Plan:
         if isinstance(self.accelerator, Assisted):

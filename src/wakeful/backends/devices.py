@@ -61,14 +61,19 @@ def _onnx(runtime: str, simulated: bool = False) -> Opener:
     return open_backend
 
 
+def _first_host() -> Backend:
+    """The CPU of an assisted back end until a model's own takes its place. In f32, it adds nothing
+    to the error of the device's self-test."""
+    return open_host("cpu", "f32", threads=1)
+
+
 def simulate_xdna(name: str, precision: str | None, chip: str, pessimistic: bool = False) -> Npu:
-    from wakeful.backends.xdna import backend, chips
-    from wakeful.backends.xdna import old_simulator as simulator
+    from wakeful.backends.xdna import backend, chips, simulator
 
     if chip not in chips.CHIPS:
         raise OptionError(f"there is no chip {chip!r}; choose from: {', '.join(chips.CHIPS)}")
     found = chips.CHIPS[chip].pessimistic() if pessimistic else chips.CHIPS[chip]
-    return backend.XdnaBackend(name, found, simulator.SimulatedArray(), precision)
+    return backend.XdnaBackend(name, found, simulator.SimulatedArray(), precision, _first_host())
 
 
 def xdna_chip(npu: Npu) -> str | None:
@@ -81,10 +86,9 @@ def _xdna(description: str, simulated: str | None = None) -> Accelerator:
     def open_backend(name: str, precision: str | None) -> Npu:
         if simulated:
             return simulate_xdna(name, precision, simulated)
-        from wakeful.backends.xdna import backend
-        from wakeful.backends.xdna.system import open_host
+        from wakeful.backends.xdna import backend, system
 
-        return backend.XdnaBackend(name, *open_host(), precision)
+        return backend.XdnaBackend(name, *system.open_array(), precision, _first_host())
 
     def may_be_here() -> bool:
         return not simulated and _may_have_x86_npu() and bool(find_spec("mlir_aie"))

@@ -20,7 +20,8 @@ def _describe(plan: Plan) -> dict[str, Any]:
         seconds[backend.name] = seconds.get(backend.name, 0) + backend.estimate(segment)
     costs = [on.cost(segment) for on, segment in plan.segments() if isinstance(on, Modelled)]
     switches = Cost(seconds=sum(plan.switches()), switches=len(plan.switches()))
-    placed = zip(plan.graph.nodes, plan.placements, strict=True)
+    staged = plan.staged()
+    placed = zip(staged.graph.nodes, staged.placements, strict=True)
     return {
         "graph": plan.graph.name,
         "rows": plan.graph.typical_rows[plan.graph.nodes[0].outputs[0].axis],

@@ -53,11 +53,13 @@ def load_or_pack(
     pack: Callable[[], Iterable[Group]],
     sparse: Collection[int] = (),
     variant: object = "",
+    announces: bool = True,
 ) -> list[Group]:
     """The groups that `pack` makes, as bytes mapped from the cache.
 
     `label`, `variant` and the weights' `identity` name the file. `key` covers all that it holds.
-    `sparse` numbers the groups of which only a few rows will be read.
+    `sparse` numbers the groups of which only a few rows will be read. Of the hundreds of files
+    that one graph has beside an NPU, only the first `announces` that it is being packed.
     """
     path = cache_folder() / "packed" / f"{label}-{tag_of(str(variant))[:12]}-{tag_of(identity)}.bin"
     key = xxhash.xxh3_128_hexdigest(f"{_VERSION} {key}".encode(errors="surrogateescape"))
@@ -69,7 +71,8 @@ def load_or_pack(
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if (groups := _load(path, key, sparse)) is None:  # or another process made it
-                logger.info("Preparing weights for this machine; this is done once")
+                if announces:
+                    logger.info("Preparing weights for this machine; this is done once")
                 with atomic_write(path, staging=path.with_suffix(".partial")) as file:
                     _write(file, key, pack())
                 _forget_pages(path)

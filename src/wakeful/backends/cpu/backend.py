@@ -15,7 +15,7 @@ from wakeful.backends.cpu.techniques import EXACT, Techniques
 from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.cpu.tiers import choose_tier
 from wakeful.errors import DeviceError
-from wakeful.graph.ops import CacheSpec, tensors_of
+from wakeful.graph.ops import CacheSpec, Epilogue, Operand, tensors_of
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import Group, load_or_pack
@@ -71,13 +71,15 @@ class CpuBackend:
             held = {} if self._held is None else self._held
             held |= {pack: pack(weights) for pack in packs if pack not in held}
             return CpuProgram(segment, lowered, held, self.tier, self._pool)
+        formats = sorted({node.op.format for node in segment.nodes if isinstance(node.op, Operand)})
         groups = load_or_pack(
             label=f"{segment.name}-{techniques.layers.name.lower()}",
             identity=weights.identity,
-            variant=techniques,
+            variant=(techniques, *formats) if formats else techniques,
             key=f"{packing.VERSION} {weights.fingerprint} {packs}",
             pack=lambda: _packed_in_turn(packs, weights),
             sparse=[number for number, pack in enumerate(packs) if pack.is_sparse],
+            announces=not any(isinstance(node.op, Epilogue) for node in segment.nodes),
         )
         packed = dict(zip(packs, groups, strict=True))
         return CpuProgram(segment, lowered, packed, self.tier, self._pool)

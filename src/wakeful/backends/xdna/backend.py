@@ -1,157 +1,229 @@
-"""The `xdna` device and its simulator, for the matmuls of encoders and prompts."""
+"""The `xdna` device and its simulator, for encoders and prompts.
 
-from functools import cached_property
-from math import prod
+It claims whole runs of ops. Each product in a run is one dispatch of the array, and all that lies
+between two is one pass of the CPU, which reads the sums and writes the next operand in place.
+"""
+
+import time
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import groupby
 from threading import Lock
 
-import numpy as np
-
-from wakeful.backends.interpreter import Interpreter, NodeCall
+from wakeful.backends.xdna import old_simulator, system
 from wakeful.backends.xdna.chips import Chip
-from wakeful.backends.xdna.cost import matmul_cost
+from wakeful.backends.xdna.cost import product_cost
 from wakeful.backends.xdna.decoder.backend import XdnaDecoder
-from wakeful.backends.xdna.multiply import Multiplier, encode_weights, verify
-from wakeful.backends.xdna.old_design import AieArray
-from wakeful.backends.xdna.old_matmul import Matmul
-from wakeful.backends.xdna.old_simulator import SimulatedArray
+from wakeful.backends.xdna.design import AieArray
+from wakeful.backends.xdna.matmul import MAX_DEPTH, MAX_ROWS, Matmul
+from wakeful.backends.xdna.multiply import Multiplier, Workspaces, verify
+from wakeful.backends.xdna.simulator import SimulatedArray
 from wakeful.errors import DeviceError, OptionError
-from wakeful.formats import bf16, bfp16, static
+from wakeful.formats import bfp16, static
+from wakeful.formats.operands import OperandLayout
 from wakeful.graph import ops
-from wakeful.graph.cost import Cost, npu_weight_bytes, total
-from wakeful.graph.protocols import Buffer, State, Weights
-from wakeful.graph.structure import Floats, Graph, Node
-from wakeful.weights.dense import read_bias, read_matrix, split_outputs
+from wakeful.graph.cost import Cost, total
+from wakeful.graph.protocols import Backend, Buffer, Program, Scratch, State, Weights
+from wakeful.graph.structure import Arrays, Graph, Node, Packed, Step, Value
+from wakeful.weights.dense import read_matrix
 from wakeful.weights.packed import Group, load_or_pack
 
-_VERSION = 2  # raise it whenever the bytes that this package packs change
-_MIN_CONV_DEPTH = 512  # a shallower one would need a design of its own
+_VERSION = 3  # raise it whenever the bytes that this package packs change
+_MIN_CONV_DEPTH = 512  # a shallower one stays in f32, as it does on the CPU
 
 
-def _shape(op: ops.Op) -> tuple[int, int]:
-    """The depth and the outputs."""
-    parts = ops.matrices_of(op)
-    return prod(parts[0].weight.shape[1:]), sum(part.outputs for part in parts)
+def _is_on_array(node: Node) -> bool:
+    """Whether it is the bare product that `split` leaves for the array."""
+    return isinstance(node.inputs[0], Packed)
 
 
 class XdnaBackend:
     slowness = 1.0  # its measured time over its modelled time
 
-    def __init__(self, name: str, chip: Chip, array: AieArray, precision: str | None) -> None:
-        """With "f32", each side is split into two bf16 parts."""
-        self.name, self.chip, self._array = name, chip, array
+    def __init__(
+        self, name: str, chip: Chip, array: AieArray, precision: str | None, host: Backend
+    ) -> None:
+        """With "f32", each side is split into two bf16 parts. `host` is the CPU."""
+        self.name, self.chip, self._array, self.host = name, chip, array, host
         self.is_simulator = isinstance(array, SimulatedArray)
         self.patience = 3600.0 if self.is_simulator else 300.0
-        self._format = "bfp16" if precision == "bfp16" else "bf16"
+        is_quickest = precision is None and "bfp16" in chip.instructions
+        self._format = "bfp16" if precision == "bfp16" or is_quickest else "bf16"
         if self._format not in chip.instructions:
             raise OptionError(f"{chip.name} has no {self._format}; use bf16")
         self._is_exact = precision == "f32"
         self.switch_seconds, self.overlap_speed = chip.switch_seconds, chip.overlap_speed
+        self._workspaces = {f: Workspaces(array, Matmul(chip, f)) for f in (self._format, "int8")}
         self._trusted: set[Matmul] = set()
         self._lock = Lock()
 
     @cached_property
     def decoder(self) -> XdnaDecoder:
-        return XdnaDecoder(self.name, self.chip, self._array, self.patience)
+        array = old_simulator.SimulatedArray() if self.is_simulator else system.open_host()[1]
+        return XdnaDecoder(self.name, self.chip, array, self.patience)
 
     @cached_property
     def exact(self) -> "XdnaBackend":
-        exact = XdnaBackend(self.name, self.chip, self._array, "f32")
+        exact = XdnaBackend(self.name, self.chip, self._array, "f32", self.host)
         exact.slowness = self.slowness
         return exact
 
     def declines(self, node: Node) -> str | None:
         op = node.op
-        if not isinstance(op, ops.Linear | ops.StaticLinear | ops.Conv1d):
-            return "it has kernels for matrix products only"
-        if isinstance(op, ops.Conv1d) and _shape(op)[0] * self._terms(op) < _MIN_CONV_DEPTH:
-            return "too shallow to be worth a switch of designs"
-        is_fused = getattr(op, "activation", "none") != "none" or any(node.inputs[1:])
-        return "it has no kernel for the epilogue" if is_fused else None
-
-    def _terms(self, op: ops.Op) -> int:
-        """How many of x W', (what x loses by rounding) W' and x (what W loses)' are added."""
-        is_bfp16 = self._format == "bfp16" and not isinstance(op, ops.StaticLinear)
-        return 3 if self._is_exact else bfp16.input_terms(*_shape(op)) if is_bfp16 else 1
+        if isinstance(op, ops.CacheOp):
+            return "the cache is where decoding is"
+        if not isinstance(op, ops.ProductOp):
+            return "it has no kernel for this product" if ops.matrices_of(op) else None
+        if isinstance(op, ops.Conv1d) and self._layout_for(op).depth < _MIN_CONV_DEPTH:
+            return "so shallow a convolution stays in f32"
+        widest = max(ops.product_shape(part.op)[1] for part in self._narrow_enough(node))
+        if widest > self._matmul_for(op).max_outputs or self._layout_for(op).depth > MAX_DEPTH:
+            return "the matrix is larger than one dispatch takes"
+        return None
 
     def _matmul_for(self, op: ops.Op) -> Matmul:
-        # A model's width is the lesser side of all its matrices, so they share one design.
-        format = "int8" if isinstance(op, ops.StaticLinear) else self._format
-        return Matmul.for_width(self.chip, format, min(_shape(op)))
+        return Matmul(self.chip, "int8" if isinstance(op, ops.StaticLinear) else self._format)
+
+    def _layout_for(self, op: ops.Op) -> OperandLayout:
+        matmul, (width, outputs) = self._matmul_for(op), ops.product_shape(op)
+        terms = bfp16.input_terms(outputs, width) if matmul.format == "bfp16" else 1
+        terms = 3 if self._is_exact and matmul.format != "int8" else terms
+        return OperandLayout(matmul.format, width, terms, matmul.sub_rows)
+
+    def _narrow_enough(self, node: Node) -> list[Node]:
+        """The node, or one for each of its outputs if a dispatch cannot make them all."""
+        op, (x, *residuals) = node.op, node.inputs
+        fits = ops.product_shape(op)[1] <= self._matmul_for(op).max_outputs
+        if fits or not isinstance(op, ops.Linear | ops.StaticLinear):
+            return [node]
+        return [
+            Node(replace(op, parts=(part,)), (x, *residuals[at : at + 1]), (out,), node.part)
+            for at, (part, out) in enumerate(zip(op.parts, node.outputs, strict=True))
+        ]
+
+    def split(self, node: Node) -> list[tuple[Backend, Node]]:
+        if not isinstance(node.op, ops.ProductOp):
+            return [(self.host, node)]
+        if _is_on_array(node):
+            return [(self, node)]
+        return [part for whole in self._narrow_enough(node) for part in self._split_product(whole)]
+
+    def _split_product(self, node: Node) -> list[tuple[Backend, Node]]:
+        op, (x, *residuals), out = node.op, node.inputs, node.outputs[0]
+        assert isinstance(op, ops.ProductOp)
+        layout = self._layout_for(op)
+        lend = partial(self._workspaces[layout.format].lend, layout.row_bytes)
+        operand = Packed(f"{out.name}.operand", out.axis, layout.row_bytes, allocate=lend)
+        width = self._matmul_for(op).padded(1, layout.depth, ops.product_shape(op)[1])[2]
+        sums = Value(f"{out.name}.sums", out.axis, width)
+        encode = ops.Operand(op, layout.format, layout.terms, layout.sub_rows)
+        bare = op if isinstance(op, ops.StaticLinear) else ops.Linear(ops.matrices_of(op))
+        return [
+            (self.host, Node(encode, (x,), (operand,), node.part)),
+            (self, Node(bare, (operand,), (sums,), node.part)),
+            (self.host, Node(ops.Epilogue(op), (sums, *residuals), node.outputs, node.part)),
+        ]
+
+    def _stages(self, segment: Graph) -> list[tuple[Backend, Graph]]:
+        """A run of ops as the CPU's passes and the array's products, in turn."""
+        placed = [part for node in segment.nodes for part in self.split(node)]
+        graph = replace(segment, nodes=tuple(node for _, node in placed))
+        stages, start = [], 0
+        for backend, nodes in groupby(placed, key=lambda part: part[0]):
+            run = range(start, start + len(list(nodes)))
+            stages.append((backend, graph.cut(run, f"{graph.name}.{start}")))
+            start = run.stop
+        return stages
+
+    def _products(self, segment: Graph) -> list[Node]:
+        return [part for node in segment.nodes for on, part in self.split(node) if on is self]
 
     def _node_cost(self, node: Node, segment: Graph) -> Cost:
-        (depth, outputs), rows = _shape(node.op), segment.typical_rows[node.outputs[0].axis]
-        return matmul_cost(self._matmul_for(node.op), rows, depth * self._terms(node.op), outputs)
+        rows = segment.typical_rows[node.outputs[0].axis]
+        depth, outputs = self._layout_for(node.op).depth, ops.product_shape(node.op)[1]
+        return product_cost(self._matmul_for(node.op), rows, depth, outputs)
 
     def cost(self, segment: Graph) -> Cost:
-        cost = total(self._node_cost(node, segment) for node in segment.nodes)
+        """The array's share."""
+        costs = [self._node_cost(node, segment) for node in self._products(segment)]
         switches = 2 if segment.exact else 0  # away from the model's own design, and back
-        return total([cost, Cost(seconds=switches * self.switch_seconds, switches=switches)])
+        return total([*costs, Cost(seconds=switches * self.switch_seconds, switches=switches)])
 
     def estimate(self, segment: Graph) -> float:
-        return self.cost(segment).seconds * self.slowness
+        passes = sum(on.estimate(stage) for on, stage in self._stages(segment) if on is not self)
+        return self.cost(segment).seconds * self.slowness + passes
 
     def footprint(self, held: Graph | ops.CacheSpec) -> int:
-        nodes = held.nodes if isinstance(held, Graph) else ()
-        return sum(npu_weight_bytes(node.op) for node in nodes)
+        nodes = self._products(held) if isinstance(held, Graph) else ()
+        return sum(self._layout_for(node.op).row_bytes * node.outputs[0].width for node in nodes)
 
     def allocate(self, spec: ops.CacheSpec, slots: int) -> Buffer:
         raise DeviceError(f"{self.name} keeps no cache")
 
-    def compile(self, segment: Graph, weights: Weights) -> Interpreter:
-        return Interpreter(segment, [self._compile(node, weights) for node in segment.nodes])
+    def compile(self, segment: Graph, weights: Weights) -> Program:
+        """The runtime schedules a run's stages itself, and so compiles each product alone."""
+        if len(segment.nodes) == 1 and _is_on_array(segment.nodes[0]):
+            return _Product(segment, self._multiplier(segment, weights))
+        stages = self._stages(segment)
+        return _Series(segment, [(stage, on.compile(stage, weights)) for on, stage in stages])
 
-    def _compile(self, node: Node, weights: Weights) -> NodeCall:
-        op = node.op
-        parts, matmul, terms = ops.matrices_of(op), self._matmul_for(op), self._terms(op)
+    def _multiplier(self, segment: Graph, weights: Weights) -> Multiplier:
+        (node,) = segment.nodes
+        matmul, layout = self._matmul_for(node.op), self._layout_for(node.op)
+        parts, (sums,) = ops.matrices_of(node.op), node.outputs
+        workspaces = self._workspaces[layout.format]
         with self._lock:
             if matmul not in self._trusted:
-                self._array.prepare(matmul.design)
                 verify(self._array, matmul)
                 self._trusted.add(matmul)
-        blocks, epilogue, orders = load_or_pack(
+            workspaces.fit(layout.row_bytes, sums.width)
+        rows = min(segment.typical_rows.get(sums.axis) or 1, MAX_ROWS)
+        self._array.prepare(matmul.stream(rows, layout.depth, sums.width))
+        ((packed,),) = load_or_pack(
             label=f"xdna-{matmul.design.name}",
             identity=weights.identity,
             variant=parts[0].weight.name,
-            key=f"{_VERSION} {weights.fingerprint} {parts} {matmul.tile} {terms}",
-            pack=lambda: _pack(op, matmul, weights, terms),
+            key=f"{_VERSION} {weights.fingerprint} {parts} {layout}",
+            pack=lambda: _pack(parts, matmul, layout, weights),
+            announces=False,
         )
-        multiply = Multiplier(self._array, matmul, blocks, _shape(op)[1])
-        bias, *scales = (array.view(np.float32) for array in epilogue)
-
-        def run(_: State, x: Floats) -> list[Floats]:
-            x = _unfolded(op, x) if isinstance(op, ops.Conv1d) else x
-            x = x.take(orders[0].view(np.int32), axis=1) if orders else x
-            x = np.hstack([x, _remainder(x, matmul), x][:terms]) if terms > 1 else x
-            sums: Floats = multiply(x)
-            if isinstance(op, ops.StaticLinear):
-                gains, units = scales
-                sums = np.rint(sums.astype(np.float32) * gains) * (units * op.step)
-            sums += bias
-            return split_outputs(sums, parts)
-
-        return NodeCall(node.inputs[:1], node.outputs, run)
+        return Multiplier(workspaces, packed, layout.depth, sums.width)
 
 
-def _remainder(values: Floats, matmul: Matmul) -> Floats:
-    is_bf16 = matmul.format == "bf16"
-    return values - (bf16.decode(bf16.encode(values)) if is_bf16 else bfp16.rounded(values))
+def _pack(
+    parts: tuple[ops.Dense, ...], matmul: Matmul, layout: OperandLayout, weights: Weights
+) -> list[Group]:
+    matrix = read_matrix(weights, *parts)
+    if layout.format == "bfp16":
+        matrix = matrix[:, bfp16.channel_order(matrix)]
+    values = static.quantize(matrix).levels if layout.format == "int8" else matrix
+    return [[matmul.encode_weights(layout.weight_terms(values))]]
 
 
-def _pack(op: ops.Op, matmul: Matmul, weights: Weights, terms: int) -> list[Group]:
-    parts = ops.matrices_of(op)
-    matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
-    if not isinstance(op, ops.StaticLinear):
-        orders: Group = [bfp16.channel_order(matrix)] if matmul.format == "bfp16" else []
-        matrix = matrix[:, orders[0]] if orders else matrix
-        if terms > 1:
-            matrix = np.hstack([matrix, matrix, _remainder(matrix, matmul)][:terms])
-        return [list(encode_weights(matmul, matrix)), [bias], orders]
-    levels, gains, units = static.quantize(matrix)
-    return [list(encode_weights(matmul, levels)), [bias, gains, units], []]
+class _Product:
+    def __init__(self, segment: Graph, multiply: Multiplier) -> None:
+        self._segment, self._multiply = segment, multiply
+
+    def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
+        (operand,), (sums,) = self._segment.inputs, self._segment.outputs
+        start = time.perf_counter()
+        result = self._multiply(step[operand.name])
+        if scratch.observer:
+            scratch.observer(self._segment, step, [time.perf_counter() - start])
+        return {sums.name: result}
 
 
-def _unfolded(op: ops.Conv1d, x: Floats) -> Floats:
-    _, channels, taps = op.dense.weight.shape
-    sources = np.arange(op.output_rows(len(x)))[:, None] * op.stride + np.arange(taps)
-    windows: Floats = np.pad(x, ((op.padding, op.padding), (0, 0)))[sources]
-    return windows.reshape(-1, taps * channels)
+class _Series:
+    """A run's stages, one at a time on the caller's thread."""
+
+    def __init__(self, segment: Graph, stages: list[tuple[Graph, Program]]) -> None:
+        self._segment, self._programs = segment, [program for _, program in stages]
+        self._last_reads = segment.last_reads([stage.inputs for stage, _ in stages])
+
+    def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
+        values = dict(step)
+        for program, spent in zip(self._programs, self._last_reads, strict=True):
+            values |= program.run(values, state, scratch)
+            for value in spent:
+                del values[value.name]
+        return {value.name: values[value.name] for value in self._segment.outputs}

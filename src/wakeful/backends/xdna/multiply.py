@@ -1,68 +1,115 @@
-"""A matmul of any size, as runs of one design's block."""
+"""One product on the array, between two passes of the CPU that use its buffers in place."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
-from typing import Any
+import weakref
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.old_design import AieArray, Bytes, Run
-from wakeful.backends.xdna.old_matmul import Matmul
+from wakeful.backends.xdna.design import AieArray, Bytes, DeviceBuffer, Job
+from wakeful.backends.xdna.matmul import BAND, TILE, Matmul
 from wakeful.errors import DeviceError
 
+_SUM_BYTES = 4
 # Operands that every format holds exactly make any error a fault, and not rounding.
 _CHECKED_LEVELS = 32
 _TOLERANCE = 1e-3
 
 
-def _blocks(matrix: NDArray[Any], height: int, width: int) -> Iterator[NDArray[Any]]:
-    """Cut a matrix into blocks, in row-major order and padded with zeros."""
-    for top, left in product(range(0, len(matrix), height), range(0, matrix.shape[1], width)):
-        block = matrix[top : top + height, left : left + width]
-        yield np.pad(block, ((0, height - len(block)), (0, width - block.shape[1])))
+class _Workspace(NamedTuple):
+    operand: DeviceBuffer
+    sums: DeviceBuffer
 
 
-def encode_weights(matmul: Matmul, matrix: NDArray[Any]) -> list[Bytes]:
-    blocks = _blocks(matrix, matmul.columns, matmul.depth)
-    return [matmul.encode(block, matmul.tile[2]) for block in blocks]
+class _Operand(np.ndarray[Any, np.dtype[np.uint8]]):
+    """The CPU's view of a workspace's operand."""
+
+    workspace: _Workspace
+    rows: int  # without the padding
+
+
+class Workspaces:
+    """The buffers of one format's products in flight. Each pair serves every shape, so that a
+    step keeps to the same few and the array's jobs repeat."""
+
+    def __init__(self, array: AieArray, matmul: Matmul) -> None:
+        self.array, self.matmul = array, matmul
+        self._free: list[_Workspace] = []
+        self._row_bytes = self._outputs = 0
+
+    def fit(self, row_bytes: int, outputs: int) -> None:
+        """Make those that are lent from now on wide enough for a product."""
+        self._row_bytes = max(self._row_bytes, row_bytes)
+        self._outputs = max(self._outputs, outputs)
+
+    def lend(self, row_bytes: int, rows: int) -> Bytes:
+        """Memory for the CPU to write an operand in."""
+        height, _, width = self.matmul.padded(max(rows, 1), TILE, self._outputs)
+        sizes = height * self._row_bytes, height * width * _SUM_BYTES
+        try:
+            workspace = self._free.pop()
+        except IndexError:
+            workspace = self._allocate(*sizes)
+        held = [len(buffer.bytes) for buffer in workspace]
+        if held[0] < sizes[0] or held[1] < sizes[1]:
+            workspace = self._allocate(*map(max, held, sizes))
+        operand = workspace.operand.bytes[: height * row_bytes].reshape(height, -1).view(_Operand)
+        operand.workspace, operand.rows = workspace, rows
+        return operand
+
+    def take_back_after(self, sums: NDArray[Any], workspace: _Workspace) -> None:
+        """Lend it again once nothing holds its sums. One whose step failed is never taken back."""
+        weakref.finalize(sums, self._free.append, workspace)
+
+    def _allocate(self, operand: int, sums: int) -> _Workspace:
+        return _Workspace(self.array.allocate(operand), self.array.allocate(sums, is_result=True))
 
 
 class Multiplier:
-    """x -> x W'. The parts of a long sum are added in 32 bits, as the array's own are."""
+    """operand -> its product with one matrix, in one dispatch. The matrix is uploaded once."""
 
-    def __init__(
-        self, array: AieArray, matmul: Matmul, blocks: Sequence[Bytes], outputs: int
-    ) -> None:
-        self._array, self._product, self._outputs = array, matmul, outputs
-        self._kept = [array.keep(matmul.design, block) for block in blocks]
+    def __init__(self, workspaces: Workspaces, weights: Bytes, depth: int, outputs: int) -> None:
+        self._workspaces, self._depth = workspaces, depth
+        self._outputs = workspaces.matmul.padded(1, depth, outputs)[2]
+        self._weights = _uploaded(workspaces.array, weights)
 
-    def __call__(self, x: NDArray[Any]) -> NDArray[Any]:
-        matmul = self._product
-        if not np.isfinite(x).all():
-            raise DeviceError("a product was given infinity or NaN")
-        result = np.empty((len(x), self._outputs), np.int32 if matmul.format == "int8" else "f4")
-        for top in range(0, len(x), matmul.rows):
-            rows = x[top : top + matmul.rows]
-            blocks = _blocks(rows, matmul.rows, matmul.depth)
-            inputs = [matmul.encode(block, matmul.tile[0]) for block in blocks]
-            size = matmul.design.buffers[-1].bytes
-            runs = [Run(at % len(inputs), kept, 0, size) for at, kept in enumerate(self._kept)]
-            parts = iter(self._array.run(matmul.design, inputs, runs))
-            for left in range(0, self._outputs, matmul.columns):
-                out = result[top : top + matmul.rows, left : left + matmul.columns]
-                out[:] = sum(matmul.decode(next(parts))[: len(out), : out.shape[1]] for _ in inputs)
+    def __call__(self, operand: Bytes) -> NDArray[np.float32]:
+        """A view of the sums, with their columns of padding. Int32's are viewed as floats too."""
+        assert isinstance(operand, _Operand)
+        array, matmul = self._workspaces.array, self._workspaces.matmul
+        workspace, rows = operand.workspace, operand.rows
+        if rows:
+            stream = matmul.stream(rows, self._depth, self._outputs)
+            array.prepare(stream)
+            workspace.operand.changed(0, operand.nbytes)
+            array.run([Job(stream, (workspace.operand, self._weights, workspace.sums))])
+        sums = workspace.sums.bytes[: rows * self._outputs * _SUM_BYTES]
+        result = sums.view(np.float32).reshape(rows, self._outputs)
+        self._workspaces.take_back_after(result, workspace)
         return result
 
 
+def _uploaded(array: AieArray, data: Bytes) -> DeviceBuffer:
+    buffer = array.allocate(data.nbytes)
+    buffer.bytes[: data.nbytes] = data
+    buffer.changed()
+    return buffer
+
+
 def verify(array: AieArray, matmul: Matmul) -> None:
-    """Refuse a design that does not give the CPU's result."""
+    """Refuse a design that does not give the CPU's result. A second depth shows whether the cores
+    follow their parameter."""
     rng, levels = np.random.default_rng(0), (-_CHECKED_LEVELS, _CHECKED_LEVELS)
-    x = rng.integers(*levels, (matmul.rows, matmul.depth)).astype(np.float32)
-    weights = rng.integers(*levels, (matmul.columns, matmul.depth)).astype(np.float32)
-    found = Multiplier(array, matmul, encode_weights(matmul, weights), len(weights))(x)
-    expected = (x @ weights.T).astype(np.float64)
-    with np.errstate(all="ignore"):
-        error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-    if not error <= (0 if matmul.format == "int8" else _TOLERANCE):
-        raise DeviceError(f"{matmul.design.name} is off by {error:.2g} of the CPU's result")
+    for rows, depth, outputs in ((2 * BAND, 3 * TILE, 2 * matmul.sweep), (BAND, TILE, TILE)):
+        x, weights = (rng.integers(*levels, (n, depth)).astype("f4") for n in (rows, outputs))
+        stream = matmul.stream(rows, depth, outputs)
+        array.prepare(stream)
+        inputs = matmul.encode_input(x), matmul.encode_weights(weights)
+        result = array.allocate(stream.buffers[-1].bytes, is_result=True)
+        array.run([Job(stream, (*(_uploaded(array, data) for data in inputs), result))])
+        found = matmul.decode_result(result.bytes, rows, outputs)
+        expected = (x @ weights.T).astype(np.float64)
+        with np.errstate(all="ignore"):
+            error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+        if not error <= (0 if matmul.format == "int8" else _TOLERANCE):
+            raise DeviceError(f"{matmul.design.name} is off by {error:.2g} of the CPU's result")
