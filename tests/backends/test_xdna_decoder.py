@@ -3,6 +3,7 @@
 import json
 import subprocess
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -17,17 +18,18 @@ from support.language_checkpoints import (
     write_model,
     write_untokenized,
 )
-from support.laptop import DEVICES
+from support.laptop import DEVICES, STAND_INS
 from wakeful import DeviceError, LanguageModel, Transcriber, WakefulWarning
 from wakeful.api.placement import assign_roles
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.reference import ReferenceBackend
-from wakeful.backends.self_test import check_decoder
-from wakeful.backends.xdna import host_build
-from wakeful.backends.xdna import old_simulator as simulator
-from wakeful.backends.xdna.decoder.design import kernel
-from wakeful.backends.xdna.old_design import KERNELS
+from wakeful.backends.self_test import _decoder_layer, check_decoder, time_decoder
+from wakeful.backends.xdna import host_build, limits, simulator
+from wakeful.backends.xdna.chips import CHIPS, CORE
+from wakeful.backends.xdna.decoder.design import decoder_design, kernel
+from wakeful.backends.xdna.decoder.pages import CoreProgram
+from wakeful.backends.xdna.design import KERNELS, KernelCall, flattened, kernel_sources
 from wakeful.cli.app import app
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
@@ -98,14 +100,24 @@ def block(kind, width, inner):
 @pytest.mark.parametrize(
     "shape", [("gelu", 384, 1536), ("gated", 130, 100), ("gated", 70, 9000), ("deep", 3200, 9)]
 )
-def test_blocks_are_fused_and_cost_what_the_model_says(decoder, shape, monkeypatch):
+def test_blocks_are_fused_and_counted_as_they_run(decoder, shape, monkeypatch):
     graph, runs, run = block(*shape), [], simulator.run
     monkeypatch.setattr(simulator, "run", lambda *given: (runs.append(given[1]), run(*given)))
     x = 3 * op_table.normal(np.random.default_rng(0), 5, shape[1])
     compare(decoder, graph, random_weights(graph), [{"x": x}], op_table.INT8)
-    cost = decoder.cost(graph)
-    assert cost.dispatches == 1 + (shape[0] == "deep")
-    assert not runs or cost.bytes_moved == sum(len(buffer) for each in runs for buffer in each)
+    stages = decoder.stages(graph)
+    assert [stage.dispatches for stage in stages] == [2] * (1 + (shape[0] == "deep"))
+    weights = sum(np.prod(tensor.shape) for tensor in graph.tensors if len(tensor.shape) == 2)
+    assert sum(stage.operations for stage in stages) >= 2 * len(x) * weights
+    if runs:  # on the simulator
+        assert sum(stage.dispatches for stage in stages) == len(runs)
+        moved = sum(len(buffer) for buffers in runs for buffer in buffers)
+        assert sum(stage.moved_bytes for stage in stages) == moved
+
+
+def test_more_rows_than_one_chain_holds(decoder):
+    graph, x = block("gelu", 64, 64), op_table.normal(np.random.default_rng(0), 101, 64)
+    compare(decoder, graph, random_weights(graph), [{"x": x}], op_table.INT8)
 
 
 def test_a_long_cache_is_merged_across_pages_cores_and_sheets(decoder):
@@ -137,11 +149,40 @@ def test_its_self_test_catches_a_wrong_scale(decoder, monkeypatch):
         check_decoder(decoder)
 
 
-def test_the_kernels_build_without_a_warning_and_a_missing_compiler_is_named(monkeypatch):
-    made = kernel()
+@pytest.mark.parametrize("chip", CHIPS.values(), ids=CHIPS)
+def test_each_core_holds_one_program_and_an_eighth_of_its_memory_is_free(chip):
+    design = decoder_design(chip)
+    for core in design.cores:
+        (call,) = (step for step in flattened(core.steps) if isinstance(step, KernelCall))
+        assert design.kernels[call.kernel].flags == ("-O1",)
+        assert limits.data_bytes(design, core) < CORE.memory * 7 / 8
+    assert len({kernel.source for kernel in design.kernels.values()}) == 4
+
+
+def test_the_aie_version_of_the_vectors_gives_the_hosts_results(monkeypatch):
+    """It is built against a stand-in, which has only the calls that link on both chips."""
+    decoder, (graph, step) = devices.open_accelerator("xdna-sim:npu1").decoder, _decoder_layer()
+    weights = random_weights(graph)
+    expected = op_table.run(decoder, graph, weights, [step])
+    flags = "-std=c++20", "-O1", "-shared", "-fPIC", f"-I{STAND_INS}"
+    key = (STAND_INS / "aie_api/aie.hpp").read_text()
+    monkeypatch.setattr(host_build, "_FLAGS", flags)
+    monkeypatch.setattr(host_build, "_function", cache(host_build._function.__wrapped__))
+    monkeypatch.setattr(host_build, "kernel_sources", lambda: [key, *kernel_sources()])
+    found = op_table.run(decoder, graph, weights, [step])
+    np.testing.assert_equal(found, expected)
+
+
+@pytest.mark.parametrize("program", CoreProgram)
+def test_a_program_builds_without_a_warning(program):
+    made = kernel(program)
     defines = [f"-D{name}={value}" for name, value in made.constants.items()]
     checks = ["-Wall", "-Wextra", "-Werror", "-fsyntax-only", *host_build._FLAGS, *defines]
     subprocess.run(["c++", *checks, KERNELS / made.source], check=True)
+
+
+def test_a_missing_compiler_is_named(monkeypatch):
+    made = kernel(CoreProgram.PROJECTION)
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(DeviceError, match=r"needs a C\+\+ compiler"):
         host_build.host_function(made.symbol, made.source, {"OTHER": 1})()
@@ -190,18 +231,25 @@ def test_the_plan_counts_each_stages_traffic():
 
 
 @pytest.mark.parametrize(
-    ("cpu_seconds", "slowness", "decodes"), [(1e-9, 1, False), (1, 1, True), (1, 1e9, False)]
+    ("cpu_seconds", "slowness", "measured", "decodes"),
+    [(1e-9, 1, 0.5, False), (1, 1, 0.5, True), (1, 1e9, 0.5, False), (1, 1, 2, False)],
 )
 def test_the_planner_chooses_by_the_model_and_then_by_real_timings(
-    cpu_seconds, slowness, decodes, monkeypatch
+    cpu_seconds, slowness, measured, decodes, monkeypatch
 ):
     roles, graph = assign_roles("xdna-sim", None, 1), block("gelu", 64, 64)
     roles.accelerator.is_simulator = False
     monkeypatch.setattr(CpuBackend, "estimate", lambda *_: cpu_seconds)
     monkeypatch.setattr("wakeful.backends.self_test.check_decoder", lambda _: slowness)
+    timings = {roles.host: 1, roles.accelerator.decoder: measured}
+    monkeypatch.setattr("wakeful.backends.self_test.time_decoder", timings.get)
     assert (
         roles.with_decoder_for(graph).for_decoding(graph).placements[0].backend is not roles.host
     ) == decodes
+
+
+def test_the_cpu_runs_the_layer_that_the_decoder_is_timed_against():
+    assert time_decoder(assign_roles("cpu", None, 1).host) > 0
 
 
 def test_a_decoder_that_fails_its_check_is_passed_over_with_a_warning(monkeypatch):

@@ -71,7 +71,7 @@ def test_decoding_sends_only_the_pages_that_it_appends_to(machine):
     steps = [{name: rows[:3] for name, rows in made.steps[0].items()}]
     steps += [{name: rows[at : at + 1] for name, rows in made.steps[0].items()} for at in (3, 4)]
     found = [program.run(step, state, Scratch())["y"] for step in steps[:2]]
-    assert machine.counts()[f"to device {PAGE.itemsize}"] == 2 * spec.heads
+    assert machine.counts()[f"to device {PAGE.itemsize}"] == spec.heads  # after the new sheet
     machine.doom("crash")
     with pytest.warns(WakefulWarning, match="died"):
         found.append(program.run(steps[2], state, Scratch())["y"])
@@ -80,9 +80,10 @@ def test_decoding_sends_only_the_pages_that_it_appends_to(machine):
 
 def test_a_decoder_is_checked_and_timed_before_it_is_trusted(machine):
     npu = devices.open_accelerator("xdna")
-    machine.doom("\n\n\nevicted")  # between the two halves of a feed-forward block
+    machine.doom("\n\ngarbage")  # the first feed-forward block
     with pytest.raises(DeviceError, match="lost their place"):
         devices.trust_decoder(npu)
+    machine.doom("evicted\n" * 5)  # no dispatch needs what an earlier one left in the cores
     devices.trust_decoder(npu)
     assert npu.decoder.slowness != 1
 

@@ -52,10 +52,12 @@ class DeviceRoles:
         try:
             if pays():  # by the model; the check gives real timings
                 devices.trust_decoder(npu)
+                if pays() and devices.decodes_sooner(decoder, self.host):
+                    return None
         except DeviceError as error:
             warn(f"{npu.name} does not decode: {error}")
             return f"{npu.name}: {error}"
-        return None if pays() else f"{npu.name}: the CPU decodes sooner"
+        return f"{npu.name}: the CPU decodes sooner"
 
     def for_encoding(self, graph: Graph) -> Plan:
         if not self.accelerator:

@@ -196,6 +196,13 @@ def trust_decoder(npu: Npu) -> None:
         npu.decoder.slowness = check_decoder(npu.decoder)
 
 
+def decodes_sooner(decoder: Backend, host: Backend) -> bool:
+    """Time the same decoder layer on both."""
+    from wakeful.backends.self_test import time_decoder
+
+    return time_decoder(decoder) < time_decoder(host)
+
+
 def find_accelerator(suits: Callable[[Accelerator], bool], precision: str | None) -> Npu | None:
     """The first real accelerator that passes its self-test, with its speed measured."""
     for name, accelerator in ACCELERATORS.items():

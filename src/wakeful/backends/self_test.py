@@ -107,6 +107,12 @@ def measure_slowness(backend: Backend) -> float:
     return _run(backend, graph, times=3)[1] / backend.estimate(graph)
 
 
+def time_decoder(backend: Backend) -> float:
+    """The measured seconds of one decoder layer."""
+    graph, step = _decoder_layer()
+    return _run(backend, graph, times=3, step=step)[1]
+
+
 def check_decoder(backend: Backend) -> float:
     """Raises DeviceError if it decodes wrongly. Returns its measured time over its estimate."""
     graph, step = _decoder_layer()

@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from itertools import groupby
 from threading import Lock
 
-from wakeful.backends.xdna import old_simulator, system
 from wakeful.backends.xdna.chips import Chip
 from wakeful.backends.xdna.cost import product_cost
 from wakeful.backends.xdna.decoder.backend import XdnaDecoder
@@ -59,8 +58,7 @@ class XdnaBackend:
 
     @cached_property
     def decoder(self) -> XdnaDecoder:
-        array = old_simulator.SimulatedArray() if self.is_simulator else system.open_host()[1]
-        return XdnaDecoder(self.name, self.chip, array, self.patience)
+        return XdnaDecoder(self.name, self.chip, self._array, self.patience)
 
     @cached_property
     def exact(self) -> "XdnaBackend":

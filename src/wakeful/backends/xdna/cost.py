@@ -1,11 +1,12 @@
 """The modelled time of work on the array, from published measurements of each chip."""
 
+from dataclasses import replace
 from math import prod
 
 from wakeful.backends.measured import host_rates
 from wakeful.backends.xdna import matmul as streams
-from wakeful.backends.xdna.chips import Chip
-from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
+from wakeful.backends.xdna.chips import CORE_ROWS, Chip
+from wakeful.backends.xdna.decoder.stage import StageWork
 from wakeful.backends.xdna.old_design import ELEMENT_BYTES, Design, length
 from wakeful.backends.xdna.old_matmul import Matmul
 from wakeful.graph.cost import Cost
@@ -82,8 +83,15 @@ def matmul_cost(matmul: Matmul, rows: int, depth: int, outputs: int) -> Cost:
     return Cost(operations, moved, dispatches, seconds)
 
 
-def stage_cost(design: Design, orders: int, pages: int, results: int) -> Cost:
-    """The cost of one chain of decoder runs, in which each core reads `pages` for each order."""
-    host = design.buffers[0].bytes + results * design.buffers[2].bytes / PAGES_PER_RUN
-    moved, seconds = _cost(design, 1, orders * -(-pages // PAGES_PER_RUN), orders * host)
-    return Cost(0, moved, 1, seconds)
+def stage_cost(chip: Chip, work: StageWork) -> Cost:
+    """The cost of a decoder's stage, which works on one row of cores while the others wait."""
+    cost = chain_cost(
+        chip,
+        "int8",
+        runs=work.dispatches,
+        operations=work.operations * len(CORE_ROWS),
+        moved_bytes=work.moved_bytes,
+        written_bytes=work.written_bytes,
+        result_bytes=work.result_bytes,
+    )
+    return replace(cost, operations=work.operations)

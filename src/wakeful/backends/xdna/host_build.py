@@ -17,7 +17,7 @@ from wakeful.backends.xdna.design import KERNELS, Bytes, kernel_sources
 from wakeful.errors import DeviceError
 from wakeful.weights.packed import Group, load_or_pack
 
-_FLAGS = "-std=c++17", "-O3", "-fno-math-errno", "-shared", "-fPIC", "-DWAKEFUL_HOST"
+_FLAGS = "-std=c++17", "-O3", "-Wno-psabi", "-shared", "-fPIC", "-DWAKEFUL_HOST"
 
 
 def _build(command: list[str]) -> Group:

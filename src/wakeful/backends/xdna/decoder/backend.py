@@ -1,7 +1,6 @@
 """The array as a decoder. Norms, RoPE and the short convolution stay on the host."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,20 +9,20 @@ from numpy.typing import NDArray
 from wakeful.backends.interpreter import Interpreter, NodeCall, NodeRunner
 from wakeful.backends.xdna.chips import Chip
 from wakeful.backends.xdna.cost import stage_cost
-from wakeful.backends.xdna.decoder.blocks import Extent, FeedForward, Projection
-from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache
-from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN, decoder_design
+from wakeful.backends.xdna.decoder.blocks import FeedForward, Projection, ceiling
+from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache, attention_extent
+from wakeful.backends.xdna.decoder.design import Extent
 from wakeful.backends.xdna.decoder.pages import LANES, MAX_OUTPUTS, MAX_WIDTH, PAGE
-from wakeful.backends.xdna.decoder.stage import Stage
+from wakeful.backends.xdna.decoder.stage import Dispatcher, StageWork, stage_work
 from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
-from wakeful.backends.xdna.old_design import AieArray
+from wakeful.backends.xdna.design import AieArray
 from wakeful.graph import ops
-from wakeful.graph.cost import Cost, operations, total
+from wakeful.graph.cost import Cost, total
 from wakeful.graph.protocols import State, Weights
 from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import load_or_pack
 
-_VERSION = 1  # raise it whenever the pages change
+_VERSION = 2  # raise it whenever the pages change
 _ACTIVATIONS = "none", "gelu", "silu"  # of which the last two have a table
 _TYPICAL_KEYS = 1500  # for estimates: a Whisper window, or a conversation of some turns
 
@@ -36,14 +35,13 @@ class XdnaDecoder:
     def __init__(self, name: str, chip: Chip, array: AieArray, patience: float) -> None:
         self.name, self.patience, self.switch_seconds = name, patience, chip.switch_seconds
         self.overlap_speed = chip.overlap_speed
-        self._array = array
-        self._design = decoder_design(chip)
-        self._cores = len(self._design.cores)
+        self._chip, self._columns = chip, chip.columns
+        self._dispatcher = Dispatcher(array, chip)
 
     def declines(self, node: Node) -> str | None:
         op, x = node.op, node.inputs[0]
         if isinstance(op, ops.CacheOp):
-            size = CacheLayout(op.cache, self._cores).size
+            size = CacheLayout(op.cache, self._columns).size
             if size > MAX_OUTPUTS or size * op.cache.heads > MAX_WIDTH:
                 return "its heads are too wide for a core"
             return "these keys need more than int8" if op.cache.has_outlying_keys else None
@@ -63,7 +61,7 @@ class XdnaDecoder:
             node = nodes.pop(0)
             op = node.op
             if isinstance(op, ops.CacheOp | ops.TopTokens):
-                yield [node], op if isinstance(op, ops.CacheOp) else OutputLayer(op, self._cores)
+                yield [node], op if isinstance(op, ops.CacheOp) else OutputLayer(op, self._columns)
                 continue
             assert isinstance(op, ops.Linear | ops.GatedLinear)
             reads = [*segment.outputs, *(value for later in nodes for value in later.inputs)]
@@ -75,11 +73,13 @@ class XdnaDecoder:
                 and not any(node.inputs[1:])
                 and reads.count(node.outputs[0]) == 1
             ):
-                yield [node, nodes.pop(0)], FeedForward(op, second, self._cores)
+                yield [node, nodes.pop(0)], FeedForward(op, second, self._columns)
             else:
-                yield [node], Projection(op, self._cores)
+                yield [node], Projection(op, self._columns)
 
-    def _costs(self, segment: Graph) -> Iterator[Cost]:
+    def stages(self, segment: Graph) -> list[StageWork]:
+        """The work of one run on the segment's typical rows."""
+        stages: list[StageWork] = []
         for nodes, block in self._blocks(segment):
             x = nodes[0].inputs[0]
             assert x is not None
@@ -87,35 +87,34 @@ class XdnaDecoder:
             if isinstance(block, ops.CacheWrite) or not rows:
                 continue
             if isinstance(block, ops.CacheOp):  # at worst, each row has a sequence of its own
-                spec = block.cache
-                sheets = CacheLayout(spec, self._cores).sheets(min(spec.capacity, _TYPICAL_KEYS))
-                orders = -(-x.width // (spec.width * LANES))
-                stages = [(orders, Extent(sheets * PAGES_PER_RUN, sheets))] * rows
+                spec, extent = block.cache, _extent_of(block)
+                sheets = CacheLayout(spec, self._columns).sheets(min(spec.capacity, _TYPICAL_KEYS))
+                orders = ceiling(x.width, spec.width * LANES)
+                stages += stage_work(self._chip, extent, orders * sheets) * rows
             else:
-                stages = [(-(-rows // LANES), extent) for extent in block.extents()]
-            cost = total(stage_cost(self._design, n, *extent) for n, extent in stages)
-            yield replace(cost, operations=sum(operations(n, segment.typical_rows) for n in nodes))
+                for extent in block.extents():
+                    stages += stage_work(self._chip, extent, ceiling(rows, LANES))
+        return stages
 
     def cost(self, segment: Graph) -> Cost:
-        return total(self._costs(segment))
+        return total(stage_cost(self._chip, work) for work in self.stages(segment))
 
     def estimate(self, segment: Graph) -> float:
         return self.cost(segment).seconds * self.slowness
 
     def footprint(self, held: Graph | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):
-            sheets = CacheLayout(held, self._cores).sheets(held.capacity)
-            pages = held.layers * sheets * PAGES_PER_RUN
+            sheets = CacheLayout(held, self._columns).sheets(held.capacity)
+            pages = held.layers * sheets * attention_extent(wants_scores=False).pages
         else:
             blocks = (b for _, b in self._blocks(held) if not isinstance(b, ops.CacheOp))
             pages = sum(extent.pages for block in blocks for extent in block.extents())
-        return pages * self._cores * PAGE.itemsize
+        return pages * self._columns * PAGE.itemsize
 
     def allocate(self, spec: ops.CacheSpec, slots: int) -> PagedCache:
-        return PagedCache(self._array, self._design, spec)
+        return PagedCache(self._dispatcher, spec)
 
     def compile(self, segment: Graph, weights: Weights) -> Interpreter:
-        self._array.prepare(self._design)
         calls = []
         for nodes, block in self._blocks(segment):
             inputs = nodes[0].inputs[:1] + nodes[-1].inputs[1:]
@@ -127,16 +126,22 @@ class XdnaDecoder:
         self, block: DecoderBlock | ops.CacheOp, op: ops.Op, weights: Weights
     ) -> NodeRunner:
         if isinstance(block, ops.CacheOp):
+            if not isinstance(block, ops.CacheWrite):
+                self._dispatcher.prepare(_extent_of(block))
             return partial(_use_cache, block)
         packed = load_or_pack(
-            label=f"xdna-{self._design.name}",
+            label=f"xdna-{self._chip.name}-decoder",
             identity=weights.identity,
             variant=next(ops.tensors_of(op)).name,
             key=f"{_VERSION} {weights.fingerprint} {block}",
             pack=lambda: block.pack(weights),
             sparse=[1] if isinstance(block, OutputLayer) else [],
         )
-        return block.runner(packed, partial(Stage, self._array, self._design))
+        return block.runner(packed, self._dispatcher.stage)
+
+
+def _extent_of(op: ops.CacheOp) -> Extent:
+    return attention_extent(wants_scores=isinstance(op, ops.AttentionWeights))
 
 
 def _use_cache(op: ops.CacheOp, state: State, *inputs: Any) -> list[NDArray[Any]]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.interpreter import NodeRunner
+from wakeful.backends.xdna.decoder.design import Extent
 from wakeful.backends.xdna.decoder.pages import (
     BLOCK,
     LANES,
@@ -15,8 +16,8 @@ from wakeful.backends.xdna.decoder.pages import (
     MAX_OUTPUTS,
     MAX_WIDTH,
     PAYLOAD,
+    CoreProgram,
     PageActivation,
-    PageKind,
     Records,
     Then,
     matrix_pages,
@@ -34,14 +35,7 @@ from wakeful.weights.packed import Group
 STEP = PAYLOAD // BLOCK  # the depth of a page that has BLOCK outputs
 
 LinearOp = ops.Linear | ops.GatedLinear
-Load = Callable[[NDArray[Any]], Stage]
-
-
-class Extent(NamedTuple):
-    """What each core does in one stage, for the cost model."""
-
-    pages: int
-    results: int
+Load = Callable[[Extent, NDArray[Any]], Stage]
 
 
 def ceiling(count: int, size: int) -> int:
@@ -62,15 +56,15 @@ def _steps(op: LinearOp, depth: int) -> int:
     return ceiling(depth, STEP) * (1 + isinstance(op, ops.GatedLinear))
 
 
-def _activated(op: LinearOp, weights: Weights, multiple: int = BLOCK, start: int = 0) -> Records:
+def _activated(
+    op: LinearOp, weights: Weights, program: CoreProgram, multiple: int = BLOCK, start: int = 0
+) -> Records:
     """`[blocks, pages]`, which leave each block's result in its core's sums."""
 
     def pages(*parts: ops.Dense) -> Records:
         matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
         matrix = padded(matrix[:, start : start + MAX_WIDTH], multiple, 1)
-        return matrix_pages(
-            matrix, None if start else padded(bias, multiple), PageKind.PROJECT, BLOCK
-        )
+        return matrix_pages(matrix, None if start else padded(bias, multiple), program, BLOCK)
 
     if isinstance(op, ops.Linear):
         made = pages(*op.parts)
@@ -85,7 +79,7 @@ def _activated(op: LinearOp, weights: Weights, multiple: int = BLOCK, start: int
 
 def _side_by_side(results: Records) -> Floats:
     """Results that are consecutive blocks of outputs, as rows."""
-    blocks = rows_of(results.reshape(len(results), -1), BLOCK)
+    blocks = rows_of(results, BLOCK)
     return blocks.swapaxes(1, 2).reshape(len(results) * LANES, -1)
 
 
@@ -101,7 +95,7 @@ class Projection:
     """Spread by block of outputs; Q, K and V are one. A depth past an order's is added in parts."""
 
     op: LinearOp
-    cores: int
+    columns: int
 
     @property
     def _starts(self) -> range:
@@ -109,20 +103,20 @@ class Projection:
 
     def extents(self) -> list[Extent]:
         outputs, depth = _shape(self.op)
-        rounds = ceiling(outputs, BLOCK * self.cores)
+        rounds = ceiling(outputs, BLOCK * self.columns)
         depths = (min(MAX_WIDTH, depth - start) for start in self._starts)
-        return [Extent(rounds * _steps(self.op, part), rounds) for part in depths]
+        return [Extent(CoreProgram.PROJECTION, rounds, _steps(self.op, part)) for part in depths]
 
     def pack(self, weights: Weights) -> list[Group]:
-        sheets = []
+        stages = []
         for start in self._starts:
-            units = _activated(self.op, weights, start=start)
+            units = _activated(self.op, weights, CoreProgram.PROJECTION, start=start)
             units["then"][:, -1] = Then.EMIT
-            sheets.append(deal(units, self.cores))
-        return [sheets]
+            stages.append(deal(units, self.columns))
+        return [stages]
 
     def runner(self, packed: list[Group], load: Load) -> NodeRunner:
-        stages = dict(zip(self._starts, map(load, packed[0]), strict=True))
+        stages = dict(zip(self._starts, map(load, self.extents(), packed[0]), strict=True))
 
         def run(_: State, x: Floats, *residuals: Floats | None) -> list[Floats]:
             y = np.zeros((len(x), _shape(self.op)[0]), np.float32)
@@ -140,48 +134,52 @@ class FeedForward:
 
     first: LinearOp
     second: ops.Linear
-    cores: int
+    columns: int
 
     @property
     def _share(self) -> int:
         """A unit's blocks of hidden channels."""
-        return min(ceiling(_shape(self.first)[0], BLOCK * self.cores), MAX_HIDDEN // BLOCK)
+        return min(ceiling(_shape(self.first)[0], BLOCK * self.columns), MAX_HIDDEN // BLOCK)
 
     @property
     def _units(self) -> int:
         return ceiling(_shape(self.first)[0], BLOCK * self._share)
 
+    @property
+    def _results(self) -> tuple[int, int]:
+        """A unit's results: empty ones while it makes its hidden channels, and then its sums."""
+        steps = _steps(self.first, _shape(self.first)[1])
+        return steps, ceiling(_shape(self.second)[0], MAX_OUTPUTS)
+
     def extents(self) -> list[Extent]:
-        rounds = ceiling(self._units, self.cores)
-        blocks = ceiling(_shape(self.second)[0], MAX_OUTPUTS)
-        length = self._share * (_steps(self.first, _shape(self.first)[1]) + blocks)
-        return [Extent(rounds * length, rounds * blocks)]
+        rounds = ceiling(self._units, self.columns)
+        return [Extent(CoreProgram.FEED_FORWARD, rounds * sum(self._results), self._share)]
 
     def pack(self, weights: Weights) -> list[Group]:
         hidden = self._share * BLOCK
-        first = _activated(self.first, weights, hidden)
+        first = _activated(self.first, weights, CoreProgram.FEED_FORWARD, hidden)
         first["then"][:, -1] = Then.HIDE
         first["target"] = np.arange(len(first))[:, None] * BLOCK % hidden
         parts = self.second.parts
         matrix, bias = read_matrix(weights, *parts), read_bias(weights, *parts)
         seconds = [
-            matrix_pages(part, None if index else bias, PageKind.PROJECT_HIDDEN, MAX_OUTPUTS)
+            matrix_pages(part, None if index else bias, CoreProgram.FEED_FORWARD, MAX_OUTPUTS)
             for index, part in enumerate(np.split(padded(matrix, 1, hidden), self._units, axis=1))
         ]
         second = np.stack(seconds)
+        second["reads_hidden"] = True
         second["then"][..., -1] = Then.EMIT
         units = np.hstack([part.reshape(self._units, -1) for part in (first, second)])
-        return [[deal(units, self.cores)]]
+        return [[deal(units, self.columns)]]
 
     def runner(self, packed: list[Group], load: Load) -> NodeRunner:
-        stage, width = load(packed[0][0]), _shape(self.second)[0]
+        stage, width = load(self.extents()[0], packed[0][0]), _shape(self.second)[0]
 
         def run(_: State, x: Floats, *residuals: Floats | None) -> list[Floats]:
-            sums = rows_of(stage(orders_for(x, _function(self.first))), MAX_OUTPUTS)
-            # [orders, rounds, blocks, cores, ...] to [orders, units, blocks, ...]
-            shape = ceiling(width, MAX_OUTPUTS), LANES, MAX_OUTPUTS
-            sums = sums.reshape(len(sums), -1, shape[0], self.cores, *shape[1:]).swapaxes(2, 3)
-            total = sums.reshape(len(sums), -1, *shape)[:, : self._units].sum(axis=1)
+            empty, blocks = self._results
+            results = stage(orders_for(x, _function(self.first)))
+            by_unit = results.reshape(len(results), -1, empty + blocks)
+            total = rows_of(by_unit[:, : self._units, empty:], MAX_OUTPUTS).sum(axis=1)
             y = total.swapaxes(1, 2).reshape(len(total) * LANES, -1)[: len(x), :width]
             return _with_residuals(self.second, y, residuals)
 

@@ -4,7 +4,6 @@ A core takes a stretch of one head's entries: a page at a time, with an online s
 made as a sequence grows, and an entry is written in place, so only its page crosses again.
 """
 
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,36 +12,48 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
+from wakeful.backends.xdna.decoder.design import Extent
 from wakeful.backends.xdna.decoder.pages import (
     BLOCK,
     LANES,
     PAGE,
     PAYLOAD,
     SIDE,
-    PageKind,
+    CoreProgram,
     Records,
     orders_for,
     padded,
     quantize,
     rows_of,
 )
-from wakeful.backends.xdna.decoder.stage import as_bytes, run_sheets
-from wakeful.backends.xdna.old_design import AieArray, Design
+from wakeful.backends.xdna.decoder.stage import Dispatcher
+from wakeful.backends.xdna.design import DeviceBuffer
 from wakeful.formats import int8
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.structure import Floats
 
 Ints = NDArray[Any]
-Sheets = list[tuple[int, Records]]  # each with the number that the array keeps it by
+_UNIT_PAGES = 4
+_COLUMN_UNITS = 4  # in a sheet, which is one dispatch, so that no length needs a stream of its own
+
+
+def attention_extent(wants_scores: bool) -> Extent:
+    """A sheet gives a result for each unit, or the scores of each page."""
+    if wants_scores:
+        return Extent(CoreProgram.ATTENTION, _COLUMN_UNITS * _UNIT_PAGES, 1)
+    return Extent(CoreProgram.ATTENTION, _COLUMN_UNITS, _UNIT_PAGES)
 
 
 @dataclass(frozen=True)
 class CacheLayout:
-    """Unit u is a stretch of head u % heads, and lies on core u % cores of sheet u // cores."""
+    """Unit u is a stretch of head u % heads. Sheets hold the units in order."""
 
     spec: CacheSpec
-    cores: int
+    columns: int
+
+    @property
+    def sheet_units(self) -> int:
+        return self.columns * _COLUMN_UNITS
 
     @property
     def size(self) -> int:
@@ -54,10 +65,10 @@ class CacheLayout:
         return PAYLOAD // 2 // self.size
 
     def units(self, count: int) -> int:
-        return -(-count // (self.keys * PAGES_PER_RUN)) * self.spec.heads
+        return -(-count // (self.keys * _UNIT_PAGES)) * self.spec.heads
 
     def sheets(self, count: int) -> int:
-        return -(-self.units(count) // self.cores)
+        return -(-self.units(count) // self.sheet_units)
 
     @cached_property
     def rotation(self) -> Floats:
@@ -65,51 +76,50 @@ class CacheLayout:
         return int8.rotate(np.eye(self.spec.head_size, dtype=np.float32))
 
     def empty_sheet(self, index: int) -> Records:
-        stretches, heads = np.divmod(index * self.cores + np.arange(self.cores), self.spec.heads)
-        sheet, numbers = np.zeros((PAGES_PER_RUN, self.cores), PAGE), np.arange(PAGES_PER_RUN)
-        sheet["kind"], sheet["outputs"], sheet["depth"] = PageKind.ATTEND, self.keys, self.size
-        sheet["number"], sheet["source"] = numbers[:, None], heads * self.size
-        sheet["target"] = (stretches * PAGES_PER_RUN + numbers[:, None]) * self.keys
-        sheet["begins"][0] = sheet["ends"][-1] = True
+        """`[units, pages]`."""
+        units = index * self.sheet_units + np.arange(self.sheet_units)[:, None]
+        stretches, heads = np.divmod(units, self.spec.heads)
+        sheet = np.zeros((self.sheet_units, _UNIT_PAGES), PAGE)
+        pages = np.arange(_UNIT_PAGES)
+        sheet["program"] = CoreProgram.ATTENTION
+        sheet["outputs"], sheet["depth"], sheet["source"] = self.keys, self.size, heads * self.size
+        sheet["number"] = units % _COLUMN_UNITS * _UNIT_PAGES + pages
+        sheet["target"] = (stretches * _UNIT_PAGES + pages) * self.keys
+        sheet["begins"][:, 0] = sheet["ends"][:, -1] = True
         return sheet
 
 
-def _drop_all(array: AieArray, sheets: dict[tuple[int, int], Sheets]) -> None:
-    array.drop([kept for own in sheets.values() for kept, _ in own])
-
-
 class PagedCache:
-    def __init__(self, array: AieArray, design: Design, spec: CacheSpec) -> None:
-        self._array, self._design, self._spec = array, design, spec
-        self._layout = CacheLayout(spec, len(design.cores))
-        self._sheets: dict[tuple[int, int], Sheets] = {}  # by slot and layer
-        weakref.finalize(self, _drop_all, array, self._sheets)
+    def __init__(self, dispatcher: Dispatcher, spec: CacheSpec) -> None:
+        self._dispatcher, self._spec = dispatcher, spec
+        self._layout = CacheLayout(spec, dispatcher.chip.columns)
+        self._sheets: dict[tuple[int, int], list[DeviceBuffer]] = {}  # by slot and layer
 
-    def _covering(self, slot: int, layer: int, count: int) -> Sheets:
+    def _covering(self, slot: int, layer: int, count: int) -> list[DeviceBuffer]:
         sheets, needed = self._sheets.setdefault((slot, layer), []), self._layout.sheets(count)
         for index in range(len(sheets), needed):
-            sheet = self._layout.empty_sheet(index)
-            sheets.append((self._array.keep(self._design, as_bytes(sheet)), sheet))
+            sheets.append(self._dispatcher.upload(self._layout.empty_sheet(index)))
         return sheets[:needed]
 
     def _entries(self, slot: int, layer: int, positions: Ints) -> Iterator[tuple[Any, ...]]:
-        """Per sheet: its number, which `[positions, heads]` lie in it, the pages that they lie
+        """Per sheet: its buffer, which `[positions, heads]` lie in it, the pages that they lie
         in, and views with indices of their keys, values, key scales, value scales and biases."""
         layout, heads = self._layout, self._spec.heads
         chunks, places = np.divmod(positions.repeat(heads).reshape(-1, heads), layout.keys)
-        stretches, pages = np.divmod(chunks, PAGES_PER_RUN)
-        homes, cores = np.divmod(stretches * heads + np.arange(heads), layout.cores)
-        for index, (kept, sheet) in enumerate(self._covering(slot, layer, positions.max() + 1)):
+        stretches, pages = np.divmod(chunks, _UNIT_PAGES)
+        homes, units = np.divmod(stretches * heads + np.arange(heads), layout.sheet_units)
+        for index, buffer in enumerate(self._covering(slot, layer, positions.max() + 1)):
             if not (here := homes == index).any():
                 continue
-            page, at = (pages[here], cores[here]), places[here]
+            sheet = buffer.bytes.view(PAGE).reshape(-1, _UNIT_PAGES)
+            page, at = (units[here], pages[here]), places[here]
             halves = np.split(sheet["weights"], 2, axis=2)
             keys = halves[0].reshape(*sheet.shape, -1, layout.size, SIDE).swapaxes(3, 4)
             values = halves[1].reshape(*sheet.shape, -1, layout.keys, SIDE).swapaxes(2, 3)
             fields = [(keys, (*page, *np.divmod(at, SIDE))), (values, (*page, at))]
             floats = sheet["scales"], sheet["scales"][..., BLOCK:], sheet["biases"]
             fields += [(field, (*page, at)) for field in floats]
-            yield kept, here, np.unique(page[0] * layout.cores + page[1]), fields
+            yield buffer, here, np.unique(page[0] * _UNIT_PAGES + page[1]), fields
 
     def _rotated(self, rows: Floats) -> Floats:
         return rows.reshape(len(rows), -1, self._spec.head_size) @ self._layout.rotation
@@ -123,11 +133,11 @@ class PagedCache:
         entries: tuple[NDArray[Any], ...] = keys, values, key_scales, value_scales, biases
         for slot in np.unique(slots):
             own = slots[:, 0] == slot
-            for kept, here, pages, fields in self._entries(slot, layer, positions[own, 0]):
+            for buffer, here, pages, fields in self._entries(slot, layer, positions[own, 0]):
                 for (field, at), new in zip(fields, entries, strict=True):
                     field[at] = new[own][here]
-                starts = (pages * PAGE.itemsize).tolist()
-                self._array.refresh(kept, [(start, start + PAGE.itemsize) for start in starts])
+                for start in (pages * PAGE.itemsize).tolist():
+                    buffer.changed(start, start + PAGE.itemsize)
 
     def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
         shape = count, self._spec.heads, self._layout.size
@@ -143,9 +153,9 @@ class PagedCache:
     def copy_slot(self, source: int, target: int, count: int) -> None:
         for layer in range(self._spec.layers):
             pairs = (self._covering(slot, layer, count) for slot in (source, target))
-            for (_, original), (kept, copy) in zip(*pairs, strict=True):
-                copy[:] = original
-                self._array.refresh(kept, [(0, copy.nbytes)])
+            for original, copy in zip(*pairs, strict=True):
+                copy.bytes[:] = original.bytes
+                copy.changed()
 
     def _run(
         self, layer: int, q: Floats, slots: Ints, counts: Ints, wants_scores: bool
@@ -162,10 +172,10 @@ class PagedCache:
             orders["highs"] = padded(counts[own].repeat(members.shape[1]), LANES).reshape(-1, LANES)
             orders["wants_scores"] = wants_scores
             sheets = self._covering(slot, layer, longest)
-            found = run_sheets(self._array, self._design, orders, sheets, wants_scores)
-            found = found.reshape(len(orders), len(sheets), -1, layout.cores).swapaxes(2, 3)
-            units = found.reshape(len(orders), -1, found.shape[3])[:, : layout.units(longest)]
-            yield own, units.reshape(len(orders), -1, heads, found.shape[3])
+            found = self._dispatcher.run(attention_extent(wants_scores), orders, sheets)
+            by_unit = found.reshape(len(orders), len(sheets) * layout.sheet_units, -1)
+            units = by_unit[:, : layout.units(longest)]
+            yield own, units.reshape(len(orders), -1, heads, units.shape[2])
 
     def attend(self, layer: int, q: Floats, slots: Ints, counts: Ints) -> Floats:
         spec, size = self._spec, self._layout.size

@@ -14,19 +14,19 @@ from wakeful.graph.structure import Floats
 
 LANES, SIDE, GROUP, BLOCK = 4, 8, 32, 64
 MAX_WIDTH, MAX_OUTPUTS, MAX_HIDDEN = 3072, 128, 512
-PAYLOAD, SHORTLIST = 8192, 32
+PAYLOAD, SHORTLIST = 8192, 64
 _TABLE_STEPS, _TABLE_REACH = 256, 12
 
 Records = NDArray[np.void]
 
-PageKind = IntEnum("PageKind", "IDLE PROJECT PROJECT_HIDDEN SCREEN ATTEND", start=0)
+CoreProgram = IntEnum("CoreProgram", "PROJECTION FEED_FORWARD ATTENTION TOP_K", start=0)
 Then = IntEnum("Then", "KEEP HOLD_GATE HIDE SELECT EMIT", start=0)
 PageActivation = IntEnum("PageActivation", "LINEAR BY_TABLE BY_GATE", start=0)
 
 ORDER = np.dtype(
     [
-        ("lows", "f4", LANES),
-        ("highs", "f4", LANES),
+        ("lows", "i4", LANES),
+        ("highs", "i4", LANES),
         ("wants_scores", "i4"),
         ("unused", "i4", 7),
         ("table", "f4", _TABLE_STEPS + 16),
@@ -34,11 +34,11 @@ ORDER = np.dtype(
         ("levels", "i1", (MAX_WIDTH // SIDE, LANES, SIDE)),
     ]
 )
-_HEADER = "number kind outputs depth source begins activation then target ends"
+_HEADER = "number program outputs depth source begins activation then target ends reads_hidden"
 PAGE = np.dtype(
     [
         *((name, "i4") for name in _HEADER.split()),
-        ("unused", "i4", 6),
+        ("unused", "i4", 5),
         ("scales", "f4", MAX_OUTPUTS),
         ("biases", "f4", MAX_OUTPUTS),
         ("weights", "i1", PAYLOAD),
@@ -53,7 +53,7 @@ RESULT = np.dtype(
         ("values", "f4", (MAX_OUTPUTS // SIDE, LANES, SIDE)),
     ]
 )
-MEMORY_BYTES = 6720
+MEMORY_BYTES = 7680
 
 _FUNCTIONS: dict[str, Callable[[float], float]] = {
     "none": lambda _: 0,
@@ -101,9 +101,11 @@ def rows_of(results: Records, channels: int) -> Floats:
     return tiles.reshape(*results.shape, LANES, channels)
 
 
-def matrix_pages(matrix: Floats, bias: Floats | None, kind: PageKind, outputs: int) -> Records:
+def matrix_pages(
+    matrix: Floats, bias: Floats | None, program: CoreProgram, outputs: int
+) -> Records:
     """`[blocks of outputs, steps of depth]`. Each block's steps add up to its sums."""
-    is_screen = kind == PageKind.SCREEN
+    is_screen = program == CoreProgram.TOP_K
     depth = PAYLOAD * (1 + is_screen) // outputs
     matrix = padded(matrix, outputs, depth)
     shape = len(matrix) // outputs, matrix.shape[1] // depth
@@ -113,7 +115,7 @@ def matrix_pages(matrix: Floats, bias: Floats | None, kind: PageKind, outputs: i
         levels = levels[:, :, :BLOCK] * 16 + (levels[:, :, BLOCK:] + 8)
         scales[:, :, :BLOCK] /= 16
     pages = np.zeros(shape, PAGE)
-    pages["kind"], pages["outputs"], pages["depth"] = kind, outputs, depth
+    pages["program"], pages["outputs"], pages["depth"] = program, outputs, depth
     pages["source"] = np.arange(shape[1]) * depth
     pages["begins"][:, 0] = True
     pages["scales"][..., :outputs] = scales

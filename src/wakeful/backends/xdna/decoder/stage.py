@@ -1,65 +1,111 @@
-"""A chain of runs over sheets that stay with the array."""
+"""Stages: pages that stay in a device buffer, and one dispatch over them for each order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
+from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
-from wakeful.backends.xdna.decoder.design import PAGES_PER_RUN
-from wakeful.backends.xdna.decoder.pages import PAGE, RESULT, Records, Then
-from wakeful.backends.xdna.old_design import AieArray, Bytes, Design, Run
+from wakeful.backends.xdna.chips import CORE_ROWS, Chip
+from wakeful.backends.xdna.decoder.design import Extent, decoder_stream
+from wakeful.backends.xdna.decoder.pages import LANES, ORDER, PAYLOAD, RESULT, CoreProgram, Records
+from wakeful.backends.xdna.design import AieArray, Bytes, DeviceBuffer, InstructionStream, Job
 from wakeful.errors import DeviceError
 
+MAX_CHAIN = 24  # jobs, which bounds the buffers for orders and results
 
-def deal(units: Records, cores: int) -> Records:
-    """`[units, pages]` as sheets. The cores take units in turn; those left over repeat the last."""
-    rounds, length = -(-len(units) // cores), units.shape[1]
-    pages = np.zeros((-(-rounds * length // PAGES_PER_RUN) * PAGES_PER_RUN, cores), PAGE)
-    dealt = units[np.minimum(np.arange(rounds * cores), len(units) - 1)]
-    by_core = dealt.reshape(rounds, cores, length).swapaxes(1, 2)
-    pages[: rounds * length] = by_core.reshape(-1, cores)
-    pages["number"] = np.arange(len(pages))[:, None]
-    return pages.reshape(-1, PAGES_PER_RUN, cores)
+Stage = Callable[[Records], Records]  # from orders to `[orders, results]`
+
+
+class StageWork(NamedTuple):
+    """One chain of a stage's dispatches, for the cost model. Padding is included."""
+
+    program: CoreProgram  # which one core in each column runs
+    dispatches: int
+    operations: int  # int8, counting a multiply and an add
+    moved_bytes: int  # by the shims
+    written_bytes: int  # by the CPU
+    result_bytes: int
+
+
+def stage_work(chip: Chip, extent: Extent, dispatches: int) -> list[StageWork]:
+    stream = decoder_stream(chip, extent)
+    page_weights = PAYLOAD * (2 if extent.program == CoreProgram.TOP_K else 1)
+    chains = (min(MAX_CHAIN, dispatches - start) for start in range(0, dispatches, MAX_CHAIN))
+    return [
+        StageWork(
+            program=extent.program,
+            dispatches=count,
+            operations=count * chip.columns * extent.pages * page_weights * LANES * 2,
+            moved_bytes=count * stream.moved_bytes,
+            written_bytes=count * stream.buffers[0].bytes,
+            result_bytes=count * stream.buffers[-1].bytes,
+        )
+        for count in chains
+    ]
+
+
+def deal(units: Records, columns: int) -> Records:
+    """`[units, pages]` as `[columns, pages]`. The last unit is repeated to even the shares."""
+    count = -(-len(units) // columns) * columns
+    pages = units[np.minimum(np.arange(count), len(units) - 1)].reshape(columns, -1)
+    pages["number"] = np.arange(pages.shape[1])
+    return pages
 
 
 def as_bytes(records: Records | Bytes) -> Bytes:
     return records.reshape(-1).view(np.uint8)
 
 
-def run_sheets(
-    array: AieArray,
-    design: Design,
-    orders: Records,
-    sheets: Sequence[tuple[int, Records]],
-    wants_all: bool = False,
-) -> Records:
-    """Each order against each kept sheet: `[orders, pages that give a result, cores]`."""
-    cores = len(design.cores)
-    size = cores * RESULT.itemsize
-    spans, places, numbers = [], [], []
-    for _, sheet in sheets:
-        first = sheet[:, 0]
-        wanted = np.flatnonzero((first["then"] == Then.EMIT) | first["ends"] | wants_all).tolist()
-        spans.append((wanted[0] * size, (wanted[-1] + 1) * size) if wanted else (0, 0))
-        before = sum(stop - start for start, stop in spans[:-1]) // size
-        places += [before + at - wanted[0] for at in wanted]
-        numbers += first["number"][wanted].tolist()
-    runs = [
-        Run(index, kept, *span)
-        for index in range(len(orders))
-        for (kept, _), span in zip(sheets, spans, strict=True)
-    ]
-    found = np.concatenate(array.run(design, np.split(as_bytes(orders), len(orders)), runs))
-    results = found.view(RESULT).reshape(len(orders), -1, cores)[:, places]
-    if (results["number"] != np.array(numbers)[:, None]).any():
-        raise DeviceError("the cores lost their place between runs; is the NPU shared?")
-    return results
+class Dispatcher:
+    """Runs stages. They share the buffers for orders and results, so each job recurs unchanged."""
 
+    def __init__(self, array: AieArray, chip: Chip) -> None:
+        self._array, self.chip = array, chip
+        self._orders: dict[int, DeviceBuffer] = {}  # by place in the chain
+        self._results: dict[tuple[int, int], DeviceBuffer] = {}  # by that, and by size
+        self._lock = Lock()
 
-class Stage:
-    def __init__(self, array: AieArray, design: Design, data: Bytes) -> None:
-        self._array, self._design = array, design
-        sheets = as_bytes(data).view(PAGE).reshape(-1, PAGES_PER_RUN, len(design.cores))
-        self._sheets = [(array.keep(design, as_bytes(sheet)), sheet) for sheet in sheets]
+    def prepare(self, extent: Extent) -> None:
+        self._array.prepare(decoder_stream(self.chip, extent))
 
-    def __call__(self, orders: Records) -> Records:
-        return run_sheets(self._array, self._design, orders, self._sheets)
+    def upload(self, pages: Records | Bytes) -> DeviceBuffer:
+        buffer = self._array.allocate(pages.nbytes)
+        buffer.bytes[:] = as_bytes(pages)
+        buffer.changed()
+        return buffer
+
+    def stage(self, extent: Extent, pages: Bytes) -> Stage:
+        self.prepare(extent)
+        buffer = self.upload(pages)
+        return lambda orders: self.run(extent, orders, [buffer])
+
+    def run(self, extent: Extent, orders: Records, pages: Sequence[DeviceBuffer]) -> Records:
+        """Each order against each buffer of pages: `[orders, results]`, by buffer and column."""
+        stream = decoder_stream(self.chip, extent)
+        pairs = list(product(np.split(as_bytes(orders), len(orders)), pages))
+        found = np.empty((len(pairs), self.chip.columns * extent.results), RESULT)
+        with self._lock:
+            for start in range(0, len(pairs), MAX_CHAIN):
+                chain = enumerate(pairs[start : start + MAX_CHAIN])
+                jobs = [self._job(stream, place, *pair) for place, pair in chain]
+                self._array.run(jobs)
+                for at, job in enumerate(jobs, start):
+                    by_core = job.buffers[-1].bytes.view(RESULT).reshape(-1, len(CORE_ROWS))
+                    found[at] = by_core[:, extent.program]
+        last_pages = np.arange(1, extent.results + 1) * extent.pages_per_result - 1
+        if (found["number"].reshape(-1, extent.results) != last_pages).any():
+            raise DeviceError(f"the cores lost their place among the pages of {stream.name}")
+        return found.reshape(len(orders), -1)
+
+    def _job(self, stream: InstructionStream, place: int, order: Bytes, pages: DeviceBuffer) -> Job:
+        size = stream.buffers[-1].bytes
+        if place not in self._orders:
+            self._orders[place] = self._array.allocate(ORDER.itemsize)
+        if (place, size) not in self._results:
+            self._results[place, size] = self._array.allocate(size, is_result=True)
+        given = self._orders[place]
+        given.bytes[:] = order
+        given.changed()
+        return Job(stream, (given, pages, self._results[place, size]))

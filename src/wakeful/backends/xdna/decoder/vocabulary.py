@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.interpreter import NodeRunner
-from wakeful.backends.xdna.decoder.blocks import STEP, Extent, Load, ceiling
+from wakeful.backends.xdna.decoder.blocks import STEP, Load, ceiling
+from wakeful.backends.xdna.decoder.design import Extent
 from wakeful.backends.xdna.decoder.pages import (
     LANES,
     MAX_OUTPUTS,
     SHORTLIST,
-    PageKind,
+    CoreProgram,
     Then,
     matrix_pages,
     orders_for,
@@ -34,11 +35,12 @@ class OutputLayer:
     rest. The host scores those again in 16 bits, with the few that are not to be screened."""
 
     op: ops.TopTokens
-    cores: int
+    columns: int
 
     def extents(self) -> list[Extent]:
-        rounds = ceiling(self.op.screenable, MAX_OUTPUTS * self.cores)
-        return [Extent(rounds * ceiling(self.op.table.shape[1], STEP), 1)] if rounds else []
+        rounds = ceiling(self.op.screenable, MAX_OUTPUTS * self.columns)
+        pages = rounds * ceiling(self.op.table.shape[1], STEP)
+        return [Extent(CoreProgram.TOP_K, 1, pages)] if rounds else []
 
     def pack(self, weights: Weights) -> list[Group]:
         table, count = weights.read(self.op.table), self.op.screenable
@@ -47,20 +49,20 @@ class OutputLayer:
         # What all rows share changes no rank. Neighbours go to different cores, since the likely
         # tokens are neighbours.
         mean = table[:count].mean(axis=0)
-        screened = padded(table[:count] - mean, MAX_OUTPUTS * self.cores, 1)
-        by_core = screened.reshape(-1, self.cores, table.shape[1]).swapaxes(0, 1)
+        screened = padded(table[:count] - mean, MAX_OUTPUTS * self.columns, 1)
+        by_core = screened.reshape(-1, self.columns, table.shape[1]).swapaxes(0, 1)
         units = np.stack(
-            [matrix_pages(part, None, PageKind.SCREEN, MAX_OUTPUTS) for part in by_core]
+            [matrix_pages(part, None, CoreProgram.TOP_K, MAX_OUTPUTS) for part in by_core]
         )
         units["target"] = np.arange(units.shape[1])[:, None] * MAX_OUTPUTS
         units["then"][..., -1] = Then.SELECT
         units["ends"][:, -1, -1] = True
-        sheets = deal(units.reshape(self.cores, -1), self.cores)
-        return [[sheets], [table.astype(np.float16)], [mean]]
+        pages = deal(units.reshape(self.columns, -1), self.columns)
+        return [[pages], [table.astype(np.float16)], [mean]]
 
     def runner(self, packed: list[Group], load: Load) -> NodeRunner:
         op = self.op
-        stages = list(map(load, packed[0]))
+        stages = list(map(load, self.extents(), packed[0]))
         mean = packed[2][0].view(np.float32)
         table = packed[1][0].view(np.float16).reshape(op.table.shape)
         unscreened = table[op.screenable :].astype(np.float32)
@@ -87,19 +89,20 @@ class OutputLayer:
         return run
 
     def _screen(self, stage: Stage, x: Floats, requests: Array) -> tuple[Array, Array]:
-        """Each row's shortlist, and the log mass of the rest. A core's nth is n * cores + core."""
+        """Each row's shortlist, and the log mass of the rest."""
         count = self.op.screenable
         ranges = np.minimum(requests[:, :4], count).reshape(-1, RANGES, 2)
         is_used = ranges[..., 0] < ranges[..., 1]
-        lows = np.where(is_used, ranges[..., 0], count).min(axis=1) // self.cores
-        highs = -(-np.where(is_used, ranges[..., 1], 0).max(axis=1) // self.cores)
+        lows = np.where(is_used, ranges[..., 0], count).min(axis=1) // self.columns
+        highs = -(-np.where(is_used, ranges[..., 1], 0).max(axis=1) // self.columns)
         orders = orders_for(x, "exp")
         orders["lows"] = padded(lows, LANES).reshape(-1, LANES)
         orders["highs"] = padded(highs, LANES).reshape(-1, LANES)
-        results = stage(orders)[:, 0]
+        results = stage(orders)
         words = np.ascontiguousarray(results["values"]).view(np.int32)
         best = words.reshape(*results.shape, -1, SHORTLIST)[:, :, :LANES]
-        tokens = best * self.cores + np.arange(self.cores)[:, None, None]
+        # A column's nth token is the vocabulary's n * columns + column.
+        tokens = best * self.columns + np.arange(self.columns)[:, None, None]
         masses = results["peak"] + np.log(results["total"])
         tokens, masses = (a.swapaxes(1, 2).reshape(len(a) * LANES, -1) for a in (tokens, masses))
         return tokens[: len(x)], np.logaddexp.reduce(masses[: len(x)], axis=1)
