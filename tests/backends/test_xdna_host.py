@@ -13,8 +13,7 @@ from wakeful import DeviceError, WakefulWarning
 from wakeful.backends import devices
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.backends.self_test import self_test
-from wakeful.backends.xdna import host, system, toolchain, worker_process
-from wakeful.backends.xdna import old_matmul as matmul
+from wakeful.backends.xdna import catalogue, host, system, toolchain, worker_process
 from wakeful.backends.xdna.decoder.cache import PAGE
 from wakeful.cli.app import app
 from wakeful.graph.builder import dense
@@ -102,7 +101,6 @@ def test_a_design_that_gives_garbage_is_not_trusted(machine):
 
 
 def test_one_command_compiles_every_design_once(machine, monkeypatch):
-    monkeypatch.setattr(matmul, "DEPTHS", matmul.DEPTHS[:1])
     first = CliRunner().invoke(app, ["devices", "--compile"])
     assert (first.exit_code, len(first.stdout.splitlines())) == (0, 8)
     monkeypatch.setattr(toolchain, "_build", None)
@@ -113,9 +111,7 @@ def test_a_compiler_failure_shows_what_it_said(machine, monkeypatch):
     monkeypatch.setenv("WAKEFUL_CACHE", str(machine.root / "cache"))
     monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].replace(str(STAND_INS), ""))
     with pytest.raises(DeviceError, match=r"did not compile: .*No module named 'aie'"):
-        toolchain.compiled(
-            matmul.Matmul.for_width(system.CHIPS["npu1"], "int8", 1).design.as_stream()
-        )
+        toolchain.compiled(next(catalogue.all_streams()))
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,10 @@ from dataclasses import replace
 from math import prod
 
 from wakeful.backends.measured import host_rates
-from wakeful.backends.xdna import matmul as streams
 from wakeful.backends.xdna.chips import CORE_ROWS, Chip
 from wakeful.backends.xdna.decoder.stage import StageWork
-from wakeful.backends.xdna.old_design import ELEMENT_BYTES, Design, length
-from wakeful.backends.xdna.old_matmul import Matmul
+from wakeful.backends.xdna.matmul import Matmul
 from wakeful.graph.cost import Cost
-
-# Assumed: the host encodes the inputs, copies both ways and adds the parts, on one thread.
-_HOST_BYTES_PER_SECOND = 2e9
 
 
 def array_seconds(chip: Chip, kernel: str, operations: float, moved_bytes: float) -> float:
@@ -43,7 +38,7 @@ def chain_cost(
     return Cost(operations, moved_bytes, 1, seconds, overhead_seconds=overhead)
 
 
-def product_cost(matmul: streams.Matmul, rows: int, depth: int, outputs: int) -> Cost:
+def product_cost(matmul: Matmul, rows: int, depth: int, outputs: int) -> Cost:
     """The cost of one stream of a matmul, whose weights are on the device."""
     stream = matmul.stream(rows, depth, outputs)
     return chain_cost(
@@ -55,32 +50,6 @@ def product_cost(matmul: streams.Matmul, rows: int, depth: int, outputs: int) ->
         written_bytes=stream.buffers[0].bytes,
         result_bytes=stream.buffers[-1].bytes,
     )
-
-
-def _cost(
-    design: Design, dispatches: int, runs: int, host_bytes: float, computing: float = 0
-) -> tuple[float, float]:
-    """The bytes that the DMA patterns move, and the seconds."""
-    chip = design.chip
-    moved = runs * sum(
-        length(transfer.walk) * ELEMENT_BYTES[design.buffers[transfer.buffer].element]
-        for transfer in design.transfers
-    )
-    array = max(computing, moved / chip.bytes_per_second)
-    starting = dispatches * chip.dispatch_seconds + (runs - dispatches) * chip.chained_seconds
-    return moved, array + starting + host_bytes / _HOST_BYTES_PER_SECOND
-
-
-def matmul_cost(matmul: Matmul, rows: int, depth: int, outputs: int) -> Cost:
-    """The cost of a matmul of any size. Its operations include the padding."""
-    design = matmul.design
-    dispatches, parts = -(-rows // matmul.rows), -(-depth // matmul.depth)
-    runs = dispatches * parts * -(-outputs // matmul.columns)
-    operations = 2.0 * runs * matmul.rows * matmul.depth * matmul.columns
-    host = dispatches * parts * design.buffers[0].bytes + runs * design.buffers[2].bytes
-    computing = operations / matmul.chip.operations_per_second[matmul.format]
-    moved, seconds = _cost(design, dispatches, runs, host, computing)
-    return Cost(operations, moved, dispatches, seconds)
 
 
 def stage_cost(chip: Chip, work: StageWork) -> Cost:

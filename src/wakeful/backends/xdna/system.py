@@ -8,7 +8,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from wakeful.backends.xdna import old_host, toolchain
+from wakeful.backends.xdna import toolchain
 from wakeful.backends.xdna.chips import CHIPS, Chip
 from wakeful.backends.xdna.host import MEMLOCK_FIX, Host
 from wakeful.cgroups import read_line
@@ -83,12 +83,6 @@ def chip_named(device_name: str) -> Chip:
 
 def open_array() -> tuple[Chip, Host]:
     host = Host(check(), memlock_limit(), share=not os.environ.get("WAKEFUL_XDNA_COPY"))
-    return chip_named(host.device_name), host
-
-
-def open_host() -> tuple[Chip, old_host.Host]:
-    """The former interface, until its users have moved to `open_array`."""
-    host = old_host.Host(check())
     return chip_named(host.device_name), host
 
 

@@ -9,7 +9,7 @@ import struct
 from functools import cache
 from pathlib import Path
 
-from wakeful.backends.xdna import design, matmul, old_matmul
+from wakeful.backends.xdna import design, matmul
 from wakeful.backends.xdna.chips import CHIPS
 from wakeful.backends.xdna.host_build import host_function
 
@@ -73,9 +73,7 @@ def _kernel(chip, name, source, defines):
         return design.Kernel(name, source, defines, host_function(name, source, defines))
     format, is_emulated = defines.get("INPUT", "bfp16"), defines.get("THROUGH_BFP16", False)
     tile = tuple(int(defines[side]) for side in ("ROWS", "DEPTH", "COLUMNS"))
-    if tile != (matmul.TILE,) * 3:
-        sums = "int32" if format == "int8" else "f32"
-        return old_matmul.kernels(format, sums, tile, chip.instructions[format])[name]
+    assert tile == (matmul.TILE,) * 3
     return matmul.kernels(matmul.Matmul(chip, format, is_emulated))[name]
 
 
