@@ -63,6 +63,8 @@ STEPS = {
     "feed-forward": "benchmarks.feed_forward",
     "divergence": "benchmarks.divergence",
     "scheduling": "benchmarks.scheduling",
+    "host-rates": "benchmarks.host_rates",
+    "xdna-outlook": "benchmarks.xdna_outlook",
     "daemon": "benchmarks.daemon",
     "abuse": "benchmarks.abuse",
     "live-words": "benchmarks.live words",

@@ -8,13 +8,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
+from wakeful.backends.xdna.design import DeviceBuffer, Job
+from wakeful.backends.xdna.simulator import SimulatedArray
+
 _REPEATS = 200
-_FLUSHED_BYTES = 4 << 20  # about one matmul's result
 # The NPU is not coherent with the CPU's caches, so XRT syncs a buffer by flushing it line by line.
 _FLUSH = """
 #include <immintrin.h>
@@ -27,24 +30,44 @@ extern "C" void flush(const char* bytes, long size) {
 _ECHO = "import json, sys\nfor line in sys.stdin: print(json.dumps(json.loads(line)), flush=True)"
 
 
-def flushed_bytes_per_second() -> list[float]:
-    """Of a buffer that was just written, as an input is, and just read, as a result is."""
+def _build_flush() -> Callable[..., None]:
     with tempfile.TemporaryDirectory() as folder:
         library = str(Path(folder, "flush.so"))
         compiler = shlex.split(os.environ.get("CXX", "c++"))
         command = [*compiler, "-O2", "-shared", "-fPIC", "-xc++", "-", "-o", library]
         subprocess.run(command, input=_FLUSH, text=True, check=True)
-        flush = ctypes.CDLL(library).flush
-    buffer, found = np.zeros(_FLUSHED_BYTES, np.uint8), []
-    for touch in (lambda: buffer.fill(1), buffer.max):
-        seconds = []
-        for _ in range(_REPEATS):
-            touch()
-            start = time.thread_time()
-            flush(ctypes.c_void_p(buffer.ctypes.data), ctypes.c_long(len(buffer)))
-            seconds.append(time.thread_time() - start)
-        found.append(len(buffer) / median(seconds))
-    return found
+        return ctypes.CDLL(library).flush
+
+
+class IdleArray(SimulatedArray):
+    """Once `is_idle`, it computes nothing, and only flushes each job's input and result as the
+    worker would. So the CPU's passes find them in memory, and not in its caches."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_idle, self._flush = False, _build_flush()
+        self.flushes: tuple[list[float], list[float]] = [], []  # bytes a second: inputs, results
+        self.flush_seconds = 0.0
+
+    def allocate(self, size: int, *, is_result: bool = False) -> DeviceBuffer:
+        if not (self.is_idle and is_result):
+            return super().allocate(size, is_result=is_result)
+        buffer = super().allocate(size)
+        np.random.default_rng(0).standard_normal(out=buffer.bytes.view("f4"), dtype="f4")
+        return buffer
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        if not self.is_idle:
+            super().run(jobs)
+            return
+        for stream, buffers in jobs:
+            for place in (0, -1):
+                address, size = buffers[place].bytes.ctypes.data, stream.buffers[place].bytes
+                start = time.thread_time()
+                self._flush(ctypes.c_void_p(address), ctypes.c_long(size))
+                seconds = time.thread_time() - start
+                self.flushes[place].append(size / seconds)
+                self.flush_seconds += seconds
 
 
 def round_trip_seconds() -> float:

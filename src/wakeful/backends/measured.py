@@ -13,9 +13,10 @@ class HostRates:
     machine: str
     per_second: dict[str, dict[str, float]]  # of one thread, by tier and then by kind of work
     two_threads_speed_up: float
-    bytes_per_second: list[float]  # read by one thread, and by two
+    two_threads_pass_speed_up: float  # of the passes between an NPU's products
+    bytes_per_second: list[float]  # read while decoding, by one thread and by two
     python_seconds_per_second_of_speech: float
-    task_seconds: float  # the Python around one segment that the scheduler runs
+    task_seconds: float  # the Python and the scheduling around one product and its pass
     round_trip_seconds: float  # a request to a worker process, and its answer
     flushed_bytes_per_second: list[float]  # from the CPU's caches: just written, and just read
 

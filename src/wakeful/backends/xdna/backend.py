@@ -11,7 +11,7 @@ from itertools import groupby
 from threading import Lock
 
 from wakeful.backends.xdna.chips import Chip
-from wakeful.backends.xdna.cost import product_cost
+from wakeful.backends.xdna.cost import product_cost, with_python
 from wakeful.backends.xdna.decoder.backend import XdnaDecoder
 from wakeful.backends.xdna.design import AieArray
 from wakeful.backends.xdna.matmul import MAX_DEPTH, MAX_ROWS, Matmul
@@ -139,7 +139,7 @@ class XdnaBackend:
     def _node_cost(self, node: Node, segment: Graph) -> Cost:
         rows = segment.typical_rows[node.outputs[0].axis]
         depth, outputs = self._layout_for(node.op).depth, ops.product_shape(node.op)[1]
-        return product_cost(self._matmul_for(node.op), rows, depth, outputs)
+        return with_python(product_cost(self._matmul_for(node.op), rows, depth, outputs))
 
     def cost(self, segment: Graph) -> Cost:
         """The array's share."""

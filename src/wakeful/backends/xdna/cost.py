@@ -7,7 +7,7 @@ from wakeful.backends.measured import host_rates
 from wakeful.backends.xdna.chips import CORE_ROWS, Chip
 from wakeful.backends.xdna.decoder.stage import StageWork
 from wakeful.backends.xdna.matmul import Matmul
-from wakeful.graph.cost import Cost
+from wakeful.graph.cost import Cost, total
 
 
 def array_seconds(chip: Chip, kernel: str, operations: float, moved_bytes: float) -> float:
@@ -31,8 +31,7 @@ def chain_cost(
     """
     host = host_rates()
     written_rate, result_rate = host.flushed_bytes_per_second
-    overhead = host.task_seconds + host.round_trip_seconds
-    overhead += written_bytes / written_rate + result_bytes / result_rate
+    overhead = host.round_trip_seconds + written_bytes / written_rate + result_bytes / result_rate
     overhead += chip.dispatch_seconds + (runs - 1) * chip.chained_seconds
     seconds = overhead + array_seconds(chip, kernel, operations, moved_bytes)
     return Cost(operations, moved_bytes, 1, seconds, overhead_seconds=overhead)
@@ -52,15 +51,21 @@ def product_cost(matmul: Matmul, rows: int, depth: int, outputs: int) -> Cost:
     )
 
 
+def with_python(cost: Cost) -> Cost:
+    """A dispatch as part of a graph, with the scheduling and the Python around it."""
+    seconds = host_rates().task_seconds
+    return total([cost, Cost(seconds=seconds, overhead_seconds=seconds)])
+
+
 def stage_cost(chip: Chip, work: StageWork) -> Cost:
     """The cost of a decoder's stage, which works on one row of cores while the others wait."""
     cost = chain_cost(
         chip,
-        "int8",
+        "decoder",
         runs=work.dispatches,
         operations=work.operations * len(CORE_ROWS),
         moved_bytes=work.moved_bytes,
         written_bytes=work.written_bytes,
         result_bytes=work.result_bytes,
     )
-    return replace(cost, operations=work.operations)
+    return with_python(replace(cost, operations=work.operations))

@@ -17,14 +17,13 @@ from wakeful.backends.xdna.decoder.stage import Dispatcher, StageWork, stage_wor
 from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
 from wakeful.backends.xdna.design import AieArray
 from wakeful.graph import ops
-from wakeful.graph.cost import Cost, total
+from wakeful.graph.cost import Cost, total, typical_keys
 from wakeful.graph.protocols import State, Weights
 from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import load_or_pack
 
 _VERSION = 2  # raise it whenever the pages change
 _ACTIVATIONS = "none", "gelu", "silu"  # of which the last two have a table
-_TYPICAL_KEYS = 1500  # for estimates: a Whisper window, or a conversation of some turns
 
 DecoderBlock = Projection | FeedForward | OutputLayer
 
@@ -88,7 +87,7 @@ class XdnaDecoder:
                 continue
             if isinstance(block, ops.CacheOp):  # at worst, each row has a sequence of its own
                 spec, extent = block.cache, _extent_of(block)
-                sheets = CacheLayout(spec, self._columns).sheets(min(spec.capacity, _TYPICAL_KEYS))
+                sheets = CacheLayout(spec, self._columns).sheets(typical_keys(spec))
                 orders = ceiling(x.width, spec.width * LANES)
                 stages += stage_work(self._chip, extent, orders * sheets) * rows
             else:
