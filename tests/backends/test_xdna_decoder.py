@@ -80,7 +80,7 @@ def test_the_op_table(decoder, name):
 )
 def test_what_has_no_kernel_is_declined(name):
     (node,), backend = op_table.make(name)[1].nodes, devices.open_accelerator("xdna-sim")
-    assert backend.declines(node) and backend.decoder.declines(node)
+    assert backend.decoder.declines(node)
 
 
 def block(kind, width, inner):

@@ -1,6 +1,6 @@
 // A stand-in for the AIE API that mlir-aie 1.4.1 pins, written from its headers. It has only calls
-// that reach intrinsics which Peano defines for both aie2 and aie2p, with only the element types
-// and sizes for which they do, so that any other fails to compile. Read both before adding one.
+// that reach intrinsics which Peano defines for both aie2 and aie2p, and only for the element
+// types that we need, so that any other fails to compile. Read both before adding one.
 #pragma once
 #include <stdint.h>
 #include <string.h>
