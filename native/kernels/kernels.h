@@ -159,7 +159,7 @@ struct Kernels {
   // The sum of exp((x[i] - shift) * factor).
   float (*sum_exp)(const float* x, int count, float shift, float factor);
 
-  // Each returns false if it met infinity or NaN. Int8's rows are whole levels already.
+  // Each returns false if it met a value that it cannot encode. Int8's rows are levels already.
   bool (*encode_bf16)(const OperandRows&);
   bool (*encode_bfp16)(const OperandRows&);
   bool (*encode_int8)(const OperandRows&);

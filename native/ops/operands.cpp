@@ -66,7 +66,7 @@ class EncodeOperand : public Op {
     for (int term = 0; term < terms_; ++term, out += kOperandTile * term_bytes_) {
       const OperandRows rows{term == 1 ? rest : x,      count, term_depth_, sub_rows_, out,
                              term == 0 ? rest : nullptr};
-      require(kernel(rows), "a product was given infinity or NaN");
+      require(kernel(rows), "a product was given infinity or NaN, or a value too large for it");
     }
   }
 

@@ -63,13 +63,13 @@ bool encode_bfp16(const OperandRows& rows) {
     WAKEFUL_UNROLL
     for (int i = 0; i < kOperandTile; i += kLanes) {
       const Vec value = load(x + i), power = group_power(x, i);
-      // A group whose step would be subnormal is stored as zeros.
+      // The floor keeps the step from being subnormal. Adding `rounder` rounds to whole steps.
       const Vec step = max(power, splat(0x1p-120f)) * splat(1.0f / 64);
-      const Vec exact = where_greater(power, splat(0x1p-121f), value / step);
-      const Vec level = min(max(exact, splat(-127.0f)), splat(127.0f)) + splat(kRounder);
+      const Vec rounder = step * splat(kRounder);
+      const Vec level = min(max(value, step * splat(-127.0f)), step * splat(127.0f)) + rounder;
       store_low_bytes(mantissas + i, bits(level));
       store_ints(powers + i, shift_right<23>(bits(power)));
-      if (rest) store(rest + i, value - (level - splat(kRounder)) * step);
+      if (rest) store(rest + i, value - (level - rounder));
       largest = max(largest, power);
     }
     WAKEFUL_UNROLL
@@ -78,7 +78,7 @@ bool encode_bfp16(const OperandRows& rows) {
       memcpy(out + 1, mantissas + i, kOperandGroup);
     }
   });
-  return max_of(largest) < INFINITY;
+  return max_of(largest) < 0x1p110f;  // past which `rounder` overflows
 }
 
 bool encode_int8(const OperandRows& rows) {
