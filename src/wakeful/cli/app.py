@@ -324,6 +324,12 @@ def devices(
     compile: bool = Option(
         False, "--compile", help="Compile every xdna design. It needs the toolchain, and no NPU."
     ),
+    check: Path | None = Option(
+        None,
+        "--check",
+        metavar="FILE",
+        help="Compile, test and time every design on AMD's NPU, and write a report to this file.",
+    ),
 ) -> None:
     """Test each device, and say what to do about a missing one."""
     _run("devices", locals())

@@ -4,12 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-import wakeful
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.self_test import self_test
 from wakeful.cli.outputs import print_text
-from wakeful.errors import DeviceError
+from wakeful.errors import DeviceError, OptionError
 
 
 def _examine(name: str) -> dict[str, Any]:
@@ -31,7 +30,14 @@ def _examine(name: str) -> dict[str, Any]:
     return found | {"status": "simulator" if is_simulator else "ready", "detail": detail}
 
 
-def run(as_json: bool, report: bool, compile: bool) -> None:
+def run(as_json: bool, report: bool, compile: bool, check: Path | None) -> None:
+    if check:
+        if as_json or report or compile:
+            raise OptionError("--check cannot be used with --json, --report or --compile")
+        from wakeful.cli.npu_check import check_npu
+
+        check_npu(check)
+        return
     if compile:
         from wakeful.backends.xdna import catalogue, toolchain
 
@@ -41,10 +47,9 @@ def run(as_json: bool, report: bool, compile: bool) -> None:
     names = "cpu", *devices.ACCELERATORS
     if report:
         from wakeful.backends.xdna import system
+        from wakeful.cli.npu_check import report_text
 
-        facts = {"wakeful": wakeful.__version__, "xdna": system.report()}
-        text = json.dumps(facts | {"devices": list(map(_examine, names))}, indent=2)
-        print_text(text.replace(str(Path.home()) + "/", "~/") + "\n")
+        print_text(report_text({"xdna": system.report(), "devices": list(map(_examine, names))}))
     elif as_json:
         print_text(json.dumps(list(map(_examine, names)), indent=2) + "\n")
     else:

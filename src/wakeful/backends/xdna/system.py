@@ -96,6 +96,7 @@ def report() -> dict[str, object]:
         "chips": [
             f"{read_line(d / 'device')} rev {read_line(d / 'revision')}" for d in _pci_devices()
         ],
+        "firmware": [read_line(device / "fw_version") for device in _pci_devices()],
         "driver_nodes": {node.name: os.access(node, os.R_OK | os.W_OK) for node in _nodes()},
         "memlock": memlock_limit() or "unlimited",
         "pyxrt": bool(_python_with_pyxrt()),

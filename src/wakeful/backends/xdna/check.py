@@ -1,0 +1,215 @@
+"""Checks a chip from its driver to its speed. A step that fails stops only those that need it."""
+
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.backends.self_test import check_decoder
+from wakeful.backends.xdna import catalogue, system
+from wakeful.backends.xdna.cost import product_cost
+from wakeful.backends.xdna.decoder.backend import XdnaDecoder
+from wakeful.backends.xdna.design import AieArray, Job
+from wakeful.backends.xdna.host import Host
+from wakeful.backends.xdna.matmul import Matmul
+from wakeful.backends.xdna.worker_process import round_trip_seconds
+from wakeful.errors import DeviceError, WakefulError
+
+Shape = tuple[int, int, int]  # rows, depth, outputs
+# One that is all dispatch, a middling one, and a feed-forward block's. No two are equally deep.
+SHAPES: tuple[Shape, ...] = ((256, 64, 512), (768, 1024, 1024), (1536, 1280, 5120))
+REPEATS = 11
+_CHAIN_JOBS = 9
+_LEVELS = 32  # every format holds integers up to this exactly, so any error is a fault
+_EXACT_TOLERANCE = 1e-3  # the array's float addition is not IEEE's
+_ROUNDED_TOLERANCE = 0.03  # bfp16 gives 1% if it rounds to nearest, and 1.5% if down
+_DECODER_PATIENCE_SECONDS = 120.0
+
+
+@dataclass
+class CheckResult:
+    name: str
+    passed: bool = True
+    detail: str = ""
+    figures: dict[str, object] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+class _Trial:
+    """A product of random operands in device buffers, and the CPU's result."""
+
+    def __init__(
+        self, array: AieArray, matmul: Matmul, shape: Shape, is_exact: bool = True
+    ) -> None:
+        self._matmul, self._rng, self._is_exact = matmul, np.random.default_rng(0), is_exact
+        self._rows, self._depth, self._outputs = shape
+        stream = matmul.stream(*shape)
+        a, b, c = (block.bytes for block in stream.buffers)
+        buffers = array.allocate(a), array.allocate(b), array.allocate(c, is_result=True)
+        self.job = Job(stream, buffers)
+        self._weights = self._random(self._outputs)
+        buffers[1].bytes[:] = matmul.encode_weights(self._weights)
+        buffers[1].changed()
+        self.new_input()
+
+    def _random(self, rows: int) -> NDArray[np.float32]:
+        if self._is_exact:
+            return self._rng.integers(-_LEVELS, _LEVELS, (rows, self._depth)).astype(np.float32)
+        return self._rng.standard_normal((rows, self._depth), np.float32)
+
+    def new_input(self) -> None:
+        self._input = self._random(self._rows)
+        self._encoded = self._matmul.encode_input(self._input)
+        self.write_input()
+
+    def write_input(self) -> None:
+        self.job.buffers[0].bytes[:] = self._encoded
+        self.job.buffers[0].changed()
+
+    def checked_error(self) -> float:
+        """Return the result's relative error. Raises DeviceError if that is too much."""
+        found = self._matmul.decode_result(self.job.buffers[-1].bytes, self._rows, self._outputs)
+        expected = (self._input @ self._weights.T).astype(np.float64)
+        with np.errstate(all="ignore"):
+            error = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+        tolerance = _EXACT_TOLERANCE if self._is_exact else _ROUNDED_TOLERANCE
+        if not error <= (0 if self._matmul.format == "int8" else tolerance):
+            raise DeviceError(f"{self.job.stream.name} is off by {error:.2g} of the CPU's result")
+        return error
+
+
+def _median_seconds(array: AieArray, trials: Sequence[_Trial]) -> float:
+    """Time one `run` of these, with inputs that the CPU has just written, as in real work."""
+    seconds = []
+    for _ in range(1 + REPEATS):
+        for trial in trials:
+            trial.write_input()
+        start = time.perf_counter()
+        array.run([trial.job for trial in trials])
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[1:])  # the first builds the runs
+
+
+def _compare(result: CheckResult, times: dict[str, tuple[float, float]]) -> None:
+    """Record measured seconds beside modelled ones. A difference is a finding, not a failure."""
+    parts = []
+    for name, (measured, modelled) in times.items():
+        result.figures[name] = {"measured_seconds": measured, "modelled_seconds": modelled}
+        parts.append(f"{name}: {measured * 1e3:.2f} ms measured, {modelled * 1e3:.2f} modelled")
+    result.detail = "\n".join(parts)
+
+
+def _compile(array: AieArray, matmul: Matmul, result: CheckResult) -> None:
+    for shape in SHAPES:
+        array.prepare(matmul.stream(*shape))
+    result.detail = f"one xclbin and {len(SHAPES)} instruction streams"
+
+
+def _self_test(array: AieArray, matmul: Matmul, result: CheckResult) -> None:
+    """Each stream alone, then all chained in the other order, and that run list once more.
+
+    New inputs each time show a stale cache line, and each change of depth a stale parameter.
+    """
+    trials, errors = [_Trial(array, matmul, shape) for shape in SHAPES], []
+    for chain in (*([trial] for trial in trials), trials[::-1], trials[::-1]):
+        for trial in chain:
+            trial.new_input()
+        array.run([trial.job for trial in chain])
+        errors += [trial.checked_error() for trial in chain]
+    result.figures["integer_error"] = max(errors)
+    result.detail = f"the error is {max(errors):.2g} on integers"
+    if matmul.format != "int8":
+        trial = _Trial(array, matmul, SHAPES[1], is_exact=False)
+        array.run([trial.job])
+        result.figures["normal_error"] = error = trial.checked_error()
+        result.detail += f", and {error:.2%} on normal values"
+
+
+def _self_test_with_copies(python: str, matmul: Matmul, result: CheckResult) -> None:
+    _self_test(Host(python, system.memlock_limit(), share=False), matmul, result)
+    result.detail = "it is right when data is copied; set WAKEFUL_XDNA_COPY=1"
+
+
+def _time_products(array: AieArray, matmul: Matmul, result: CheckResult) -> None:
+    times = {}
+    for shape in SHAPES:
+        measured = _median_seconds(array, [_Trial(array, matmul, shape)])
+        times["x".join(map(str, shape))] = measured, product_cost(matmul, *shape).seconds
+    _compare(result, times)
+
+
+def _time_overheads(array: AieArray, matmuls: Sequence[Matmul], result: CheckResult) -> None:
+    """Time what one more job adds to a chain, and what a change of design adds to a job."""
+    chip = matmuls[0].chip
+    first, *others = (_Trial(array, matmul, SHAPES[0]) for matmul in matmuls[:2])
+    alone = _median_seconds(array, [first])
+    chained = (_median_seconds(array, [first] * _CHAIN_JOBS) - alone) / (_CHAIN_JOBS - 1)
+    cost = product_cost(matmuls[0], *SHAPES[0])
+    modelled = chip.chained_seconds + cost.seconds - cost.overhead_seconds
+    times = {"a chained job": (chained, modelled)}
+    for other in others:
+        apart = alone + _median_seconds(array, [other])
+        switch = (_median_seconds(array, [first, other]) - apart) / 2
+        times["a change of design"] = switch, chip.switch_seconds
+    _compare(result, times)
+
+
+class ChipCheck:
+    def __init__(self, on_result: Callable[[CheckResult], None]) -> None:
+        self._on_result = on_result
+
+    def _step(self, name: str, work: Callable[[CheckResult], None]) -> bool:
+        result = CheckResult(name)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                work(result)
+            except WakefulError as error:
+                result.passed, result.detail = False, str(error)
+            except Exception as error:  # a bug of ours belongs in the report too
+                result.passed, result.detail = False, repr(error)
+        result.warnings = [str(warning.message) for warning in caught]
+        self._on_result(result)
+        return result.passed
+
+    def _set_up(self, result: CheckResult) -> None:
+        self._python = system.check()
+        result.detail = "the driver, permissions, memlock, pyxrt and the toolchain are in order"
+
+    def _open(self, result: CheckResult) -> None:
+        self._chip, self._host = system.open_array()
+        name, copies = self._host.device_name, self._host.copies
+        round_trip = round_trip_seconds(self._python)
+        result.figures = {"name": name, "copies": copies, "round_trip_seconds": round_trip}
+        result.detail = (
+            f"{name} is {self._chip.name}; data is {'copied' if copies else 'used in place'}; "
+            f"a round trip to the worker takes {round_trip * 1e6:.0f} us"
+        )
+
+    def _decode(self, result: CheckResult) -> None:
+        decoder = XdnaDecoder("xdna", self._chip, self._host, _DECODER_PATIENCE_SECONDS)
+        result.figures["measured_over_modelled"] = slowness = check_decoder(decoder)
+        result.detail = f"a layer is right, and takes {slowness:.2f} times its modelled time"
+
+    def run(self) -> None:
+        if not (self._step("set-up", self._set_up) and self._step("device", self._open)):
+            return
+        host, working = self._host, []
+        for matmul in catalogue.matmuls(self._chip):
+            name = matmul.design.name
+            if not self._step(f"compile {name}", partial(_compile, host, matmul)):
+                continue
+            if self._step(f"self-test {name}", partial(_self_test, host, matmul)):
+                self._step(f"time {name}", partial(_time_products, host, matmul))
+                working.append(matmul)
+            elif not host.copies:
+                with_copies = partial(_self_test_with_copies, self._python, matmul)
+                self._step(f"self-test {name} with copies", with_copies)
+        if working:
+            self._step("time overheads", partial(_time_overheads, host, working))
+        self._step(f"compile, self-test and time {self._chip.name}'s decoder", self._decode)
