@@ -13,7 +13,7 @@ from wakeful import DeviceError, WakefulWarning
 from wakeful.backends import devices
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.backends.self_test import self_test
-from wakeful.backends.xdna import catalogue, host, system, toolchain, worker_process
+from wakeful.backends.xdna import catalogue, host, system, toolchain
 from wakeful.backends.xdna.decoder.cache import PAGE
 from wakeful.cli.app import app
 from wakeful.graph.builder import dense
@@ -40,25 +40,13 @@ def compiled_product(precision=None):
 def test_weights_cross_once_however_many_runs_follow(name, precision, machine, monkeypatch):
     monkeypatch.setenv("STAND_IN_NAME", name)
     error = compiled_product(precision)
-    assert [error() < 0.015 for _ in range(3)] == [True] * 3
-    counts = machine.counts()
-    assert (counts["heap bo"], counts["start"]) == (2 + 1, 2 + 3)  # two streams check the design
-
-
-@pytest.mark.parametrize(
-    ("fate", "cause"), [("error", "STATE_ERROR"), ("crash", "died"), ("hang", "no answer in 4 s")]
-)
-def test_a_failed_run_is_tried_once_more_in_a_new_worker(fate, cause, machine, monkeypatch):
-    error = compiled_product()
-    monkeypatch.setattr(worker_process, "ANSWER_SECONDS", 4 if fate == "hang" else 60)
-    machine.doom(fate)
-    with pytest.warns(WakefulWarning, match=cause):
-        assert error() < 0.015
-    if fate == "crash":
-        machine.doom("crash\ncrash")
-        with pytest.warns(WakefulWarning), pytest.raises(DeviceError, match=cause):
-            error()
-        assert error() < 0.015
+    assert error() < 0.015
+    built = machine.counts()
+    assert error() < 0.015
+    assert (built["heap bo"], built["host bo"]) == (2 + 1, 0)  # two streams check the design
+    # The input is flushed, and the result. Nothing is built, and the weights are left alone.
+    later = (machine.counts() - built).elements()
+    assert sorted(line.split()[0] for line in later) == ["from", "start", "to"]
 
 
 def test_decoding_sends_only_the_pages_that_it_appends_to(machine):

@@ -60,6 +60,7 @@ def round_trip_seconds(python: str = sys.executable, repeats: int = 200) -> floa
     try:
         seconds = []
         for _ in range(repeats):
+            time.sleep(1e-3)  # between products, too, the worker has gone to sleep
             start = time.perf_counter()
             worker.ask("ping")
             seconds.append(time.perf_counter() - start)
