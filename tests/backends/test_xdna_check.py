@@ -6,7 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from wakeful import DeviceError
-from wakeful.backends.xdna import check, system, toolchain
+from wakeful.backends import xdna_check as check
+from wakeful.backends.xdna import system, toolchain
 from wakeful.cli.app import app
 
 pytestmark = pytest.mark.whole
@@ -30,7 +31,8 @@ def run_check(machine, monkeypatch):
 
 
 @pytest.fixture
-def no_decoder(monkeypatch):
+def only_matmuls(monkeypatch):
+    monkeypatch.setattr(check, "self_test", lambda _: 0.0)
     monkeypatch.setattr(check, "check_decoder", lambda _: 1.0)
 
 
@@ -50,12 +52,13 @@ def test_every_design_is_compiled_tested_and_timed(run_check, machine, monkeypat
         assert min(times["measured_seconds"], times["modelled_seconds"]) > 0
     assert 0.005 < steps["self-test npu2-bfp16"]["figures"]["normal_error"] < 0.015
     assert list(steps["time overheads"]["figures"]) == ["a chained job", "a change of design"]
-    assert list(steps.values())[-1]["figures"]["measured_over_modelled"] > 0
+    assert 0 < steps["back end"]["figures"]["error"] < 0.05
+    assert steps["decoder"]["figures"]["measured_over_modelled"] > 0
     assert all(name in outcome.stdout for name in steps)
 
 
 def test_a_wrong_result_is_tried_with_copies_and_stops_no_other_design(
-    run_check, machine, no_decoder
+    run_check, machine, only_matmuls
 ):
     machine.doom("error\n\ngarbage")
     outcome, report, steps = run_check()
@@ -68,7 +71,7 @@ def test_a_wrong_result_is_tried_with_copies_and_stops_no_other_design(
 
 
 def test_a_compilers_failure_is_reported_without_the_home_folder(
-    run_check, machine, no_decoder, monkeypatch
+    run_check, machine, only_matmuls, monkeypatch
 ):
     def fail(stream):
         raise DeviceError(f"{machine.root}/kernel.cc did not compile")
@@ -104,6 +107,7 @@ def test_the_report_is_saved_before_a_step_that_could_hang(run_check, machine, m
     ("name", "flags", "cause"),
     [
         ("log/report.json", [], "cannot write"),
+        ("/", [], "not a regular file"),
         ("report.json", ["--compile"], "cannot be used with"),
     ],
 )

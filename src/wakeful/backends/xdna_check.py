@@ -1,4 +1,4 @@
-"""Checks a chip from its driver to its speed. A step that fails stops only those that need it."""
+"""Checks AMD's NPU from its driver to its speed. A failed step stops only those that need it."""
 
 import statistics
 import time
@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.self_test import check_decoder
+from wakeful.backends import devices
+from wakeful.backends.self_test import check_decoder, self_test
 from wakeful.backends.xdna import catalogue, system
+from wakeful.backends.xdna.backend import XdnaBackend
 from wakeful.backends.xdna.cost import product_cost
-from wakeful.backends.xdna.decoder.backend import XdnaDecoder
 from wakeful.backends.xdna.design import AieArray, Job
 from wakeful.backends.xdna.host import Host
 from wakeful.backends.xdna.matmul import Matmul
@@ -28,7 +29,6 @@ _CHAIN_JOBS = 9
 _LEVELS = 32  # every format holds integers up to this exactly, so any error is a fault
 _EXACT_TOLERANCE = 1e-3  # the array's float addition is not IEEE's
 _ROUNDED_TOLERANCE = 0.03  # bfp16 gives 1% if it rounds to nearest, and 1.5% if down
-_DECODER_PATIENCE_SECONDS = 120.0
 
 
 @dataclass
@@ -183,6 +183,8 @@ class ChipCheck:
 
     def _open(self, result: CheckResult) -> None:
         self._chip, self._host = system.open_array()
+        cpu = devices.open_host("cpu", "f32", threads=1)  # so that any error is the NPU's
+        self._backend = XdnaBackend("xdna", self._chip, self._host, None, cpu)
         name, copies = self._host.device_name, self._host.copies
         round_trip = round_trip_seconds(self._python)
         result.figures = {"name": name, "copies": copies, "round_trip_seconds": round_trip}
@@ -191,9 +193,12 @@ class ChipCheck:
             f"a round trip to the worker takes {round_trip * 1e6:.0f} us"
         )
 
+    def _run_layer(self, result: CheckResult) -> None:
+        result.figures["error"] = error = self_test(self._backend)
+        result.detail = f"with the CPU's native passes around the array, the error is {error:.2%}"
+
     def _decode(self, result: CheckResult) -> None:
-        decoder = XdnaDecoder("xdna", self._chip, self._host, _DECODER_PATIENCE_SECONDS)
-        result.figures["measured_over_modelled"] = slowness = check_decoder(decoder)
+        result.figures["measured_over_modelled"] = slowness = check_decoder(self._backend.decoder)
         result.detail = f"a layer is right, and takes {slowness:.2f} times its modelled time"
 
     def run(self) -> None:
@@ -212,4 +217,5 @@ class ChipCheck:
                 self._step(f"self-test {name} with copies", with_copies)
         if working:
             self._step("time overheads", partial(_time_overheads, host, working))
-        self._step(f"compile, self-test and time {self._chip.name}'s decoder", self._decode)
+            self._step("back end", self._run_layer)
+        self._step("decoder", self._decode)
