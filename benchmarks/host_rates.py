@@ -178,13 +178,14 @@ def handing_over_rates(array: handing_over.IdleArray, runs: int) -> dict:
     """Also prints the CPU's share of a step of Parakeet's encoder, by the layer."""
     job, cpu = passes(array, "bfp16", 1)
     job(lambda *_: None)
-    overheads = []
+    overheads, alone = [], []
     for _ in range(runs):
         array.flush_seconds = 0
-        alone = timed(job, cpu)
-        overheads.append((alone.whole - alone.in_nodes - array.flush_seconds) / alone.dispatches)
-    paired = median_timing(*passes(array, "bfp16", 2), runs)
-    one, two = (1e3 * timing.in_nodes / PASS_LAYERS for timing in (alone, paired))
+        timing = timed(job, cpu)
+        overheads.append((timing.whole - timing.in_nodes - array.flush_seconds) / timing.dispatches)
+        alone.append(timing.in_nodes)
+    paired = median_timing(*passes(array, "bfp16", 2), runs).in_nodes
+    one, two = (1e3 * seconds / PASS_LAYERS for seconds in (median(alone), paired))
     progress(f"the passes of one layer of a step: {one:.1f} ms on one thread, {two:.1f} on two")
     return {
         "two_threads_pass_speed_up": min(2, one / two),

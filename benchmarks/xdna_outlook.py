@@ -39,8 +39,8 @@ def speed_row(found: Outlook, figure: str) -> list[str]:
         figures[figure] for figures in (found.figures, found.pessimistic, found.cpu_alone)
     )
     gain = alone / central if figure.startswith("ms") else central / alone
-    speeds = (f"{value:,.0f}" for value in (central, pessimistic, alone))
-    return [*speeds, f"{gain:.1f}", f"{found.figures['cores left free']:.1f}"]
+    speeds = (f"{value:,.{0 if value > 10 else 1}f}" for value in (central, pessimistic, alone))
+    return [*speeds, f"{gain:.2g}", f"{found.figures['cores left free']:.1f}"]
 
 
 def step_row(found: Outlook) -> list[str]:
@@ -62,6 +62,10 @@ def main() -> None:
         names = dict.fromkeys(name for name, _ in FIGURES)
         found = {n: outlook(without_weights(n), "xdna", threads=threads, chip=chip) for n in names}
         speeds += [[f"{n}, {figure}", chip, *speed_row(found[n], figure)] for n, figure in FIGURES]
+        decoding = outlook(without_weights("base"), "xdna", None, threads, "xdna", chip)
+        speeds.append(
+            ["base on the array, ms per token", chip, *speed_row(decoding, "ms per token")]
+        )
         steps += [[name, chip, *step_row(found[name])] for name in names]
     header = ["Modelled", "Chip", "Central", "Pessimistic", "CPU alone", "Gain", "Cores free of 8"]
     print(report.markdown_table(header, speeds), end="\n\n")

@@ -15,6 +15,7 @@ _TIMED_AS = {"avx512_vnni": "avx512_vnni", "avx512": "avx2", "avx_vnni": "avx2",
 _SHALLOW_DEPTH = 384  # below it, a matmul's time goes mostly to its inputs and outputs
 # The shares of a chunk's inputs that overflow int8, as `python -m benchmarks.outliers` found them.
 _OUTLYING_VALUES, _OUTLYING_CHANNELS = 0.002, 0.097
+_VECTOR_FLOATS = 16  # an outlier's weights are added by the vector, and the inputs scanned singly
 _MAX_SEQUENCES = 8  # in a step: more rows than this share their caches
 
 
@@ -58,7 +59,7 @@ def work_of(
 def _work_beside_npu(op: ops.Operand | ops.Epilogue | ops.OutlierLinear, rows: int) -> NodeWork:
     if isinstance(op, ops.OutlierLinear):
         depth, outputs = op.parts[0].shape[1], sum(part.shape[0] for part in op.parts)
-        amount = rows * (depth + outputs + _OUTLYING_VALUES * depth * outputs)
+        amount = rows * (depth + outputs + _OUTLYING_VALUES * depth * outputs / _VECTOR_FLOATS)
         return NodeWork("shadow outliers", amount, 2 * _OUTLYING_CHANNELS * depth * outputs)
     depth, outputs = ops.product_shape(op.of)
     if isinstance(op, ops.Operand):
