@@ -40,7 +40,7 @@ def speed_row(found: Outlook, figure: str) -> list[str]:
     )
     gain = alone / central if figure.startswith("ms") else central / alone
     speeds = (f"{value:,.{0 if value > 10 else 1}f}" for value in (central, pessimistic, alone))
-    return [*speeds, f"{gain:.2g}", f"{found.figures['cores left free']:.1f}"]
+    return [*speeds, f"{gain:.2f}", f"{found.figures['cores left free']:.1f}"]
 
 
 def step_row(found: Outlook) -> list[str]:
@@ -69,7 +69,16 @@ def main() -> None:
         steps += [[name, chip, *step_row(found[name])] for name in names]
     header = ["Modelled", "Chip", "Central", "Pessimistic", "CPU alone", "Gain", "Cores free of 8"]
     print(report.markdown_table(header, speeds), end="\n\n")
-    header = ["One step", "Chip", "Rows", "Dispatches", "Switches", "Array, ms", "Overhead", "CPU"]
+    header = [
+        "One step, in ms",
+        "Chip",
+        "Rows",
+        "Dispatches",
+        "Switches",
+        "Array",
+        "Overhead",
+        "CPU",
+    ]
     print(report.markdown_table(header, steps))
 
 
