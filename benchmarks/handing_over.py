@@ -18,6 +18,7 @@ from wakeful.backends.xdna.design import DeviceBuffer, Job
 from wakeful.backends.xdna.simulator import SimulatedArray
 
 _REPEATS = 200
+_COPIED_BYTES = 128 << 20
 # The NPU is not coherent with the CPU's caches, so XRT syncs a buffer by flushing it line by line.
 _FLUSH = """
 #include <immintrin.h>
@@ -68,6 +69,17 @@ class IdleArray(SimulatedArray):
                 seconds = time.thread_time() - start
                 self.flushes[place].append(size / seconds)
                 self.flush_seconds += seconds
+
+
+def copied_bytes_per_second() -> float:
+    """Between buffers that are larger than the caches, since a device has just written one."""
+    source, target = np.ones((2, _COPIED_BYTES), np.uint8)
+    seconds = []
+    for _ in range(5):
+        start = time.thread_time()
+        target[:] = source
+        seconds.append(time.thread_time() - start)
+    return _COPIED_BYTES / median(seconds)
 
 
 def round_trip_seconds() -> float:

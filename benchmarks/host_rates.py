@@ -191,6 +191,7 @@ def handing_over_rates(array: handing_over.IdleArray, runs: int) -> dict:
         "two_threads_pass_speed_up": min(2, one / two),
         "task_seconds": median(overheads),
         "round_trip_seconds": handing_over.round_trip_seconds(),
+        "copied_bytes_per_second": handing_over.copied_bytes_per_second(),
         "flushed_bytes_per_second": list(map(median, array.flushes)),
     }
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
+from wakeful.backends.measured import host_rates
 from wakeful.backends.xdna.chips import CHIPS, NPU2
 from wakeful.backends.xdna.cost import array_seconds, product_cost
 from wakeful.backends.xdna.matmul import Matmul
@@ -89,3 +90,9 @@ def test_a_product_pays_for_its_padding_and_for_every_byte_that_its_stream_moves
     assert cost.seconds == pytest.approx(
         cost.overhead_seconds + cost.bytes_moved / NPU2.bytes_per_second
     )
+
+
+def test_a_worker_that_copies_pays_for_the_input_and_the_result():
+    shared, copied = (product_cost(Matmul(NPU2, "int8"), 256, 64, 512, n) for n in (0, 1))
+    copying = (256 * 64 + 4 * 256 * 512) / host_rates().copied_bytes_per_second
+    assert copied.seconds - shared.seconds == pytest.approx(copying)

@@ -73,7 +73,9 @@ def simulate_xdna(name: str, precision: str | None, chip: str, pessimistic: bool
     if chip not in chips.CHIPS:
         raise OptionError(f"there is no chip {chip!r}; choose from: {', '.join(chips.CHIPS)}")
     found = chips.CHIPS[chip].pessimistic() if pessimistic else chips.CHIPS[chip]
-    return backend.XdnaBackend(name, found, simulator.SimulatedArray(), precision, _first_host())
+    npu = backend.XdnaBackend(name, found, simulator.SimulatedArray(), precision, _first_host())
+    npu.copies = int(pessimistic)
+    return npu
 
 
 def xdna_chip(npu: Npu) -> str | None:

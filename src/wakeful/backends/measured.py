@@ -18,6 +18,7 @@ class HostRates:
     python_seconds_per_second_of_speech: float
     task_seconds: float  # the Python and the scheduling around one product and its pass
     round_trip_seconds: float  # a request to a worker process, and its answer
+    copied_bytes_per_second: float
     flushed_bytes_per_second: list[float]  # from the CPU's caches: just written, and just read
 
 

@@ -45,6 +45,7 @@ class XdnaBackend:
         """With "f32", each side is split into two bf16 parts. `host` is the CPU."""
         self.name, self.chip, self._array, self.host = name, chip, array, host
         self.is_simulator = isinstance(array, SimulatedArray)
+        self.copies: int = getattr(array, "copies", 0)  # that the worker makes of each buffer
         self.patience = 3600.0 if self.is_simulator else 300.0
         is_quickest = precision is None and "bfp16" in chip.instructions
         self._format = "bfp16" if precision == "bfp16" or is_quickest else "bf16"
@@ -139,7 +140,9 @@ class XdnaBackend:
     def _node_cost(self, node: Node, segment: Graph) -> Cost:
         rows = segment.typical_rows[node.outputs[0].axis]
         depth, outputs = self._layout_for(node.op).depth, ops.product_shape(node.op)[1]
-        return with_python(product_cost(self._matmul_for(node.op), rows, depth, outputs))
+        return with_python(
+            product_cost(self._matmul_for(node.op), rows, depth, outputs, self.copies)
+        )
 
     def cost(self, segment: Graph) -> Cost:
         """The array's share."""

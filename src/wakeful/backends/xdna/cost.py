@@ -24,20 +24,23 @@ def chain_cost(
     moved_bytes: float,
     written_bytes: float,
     result_bytes: float,
+    copies: int = 0,
 ) -> Cost:
     """The cost of one `AieArray.run`. The sizes are of all its runs together, with their padding.
 
-    The worker flushes what the CPU has written, and the results, from the CPU's caches.
+    The worker flushes what the CPU has written, and the results, from the CPU's caches. Where
+    the driver cannot share them with the CPU, it also makes `copies` of them.
     """
     host = host_rates()
     written_rate, result_rate = host.flushed_bytes_per_second
     overhead = host.round_trip_seconds + written_bytes / written_rate + result_bytes / result_rate
+    overhead += copies * (written_bytes + result_bytes) / host.copied_bytes_per_second
     overhead += chip.dispatch_seconds + (runs - 1) * chip.chained_seconds
     seconds = overhead + array_seconds(chip, kernel, operations, moved_bytes)
     return Cost(operations, moved_bytes, 1, seconds, overhead_seconds=overhead)
 
 
-def product_cost(matmul: Matmul, rows: int, depth: int, outputs: int) -> Cost:
+def product_cost(matmul: Matmul, rows: int, depth: int, outputs: int, copies: int = 0) -> Cost:
     """The cost of one stream of a matmul, whose weights are on the device."""
     stream = matmul.stream(rows, depth, outputs)
     return chain_cost(
@@ -48,6 +51,7 @@ def product_cost(matmul: Matmul, rows: int, depth: int, outputs: int) -> Cost:
         moved_bytes=stream.moved_bytes,
         written_bytes=stream.buffers[0].bytes,
         result_bytes=stream.buffers[-1].bytes,
+        copies=copies,
     )
 
 
