@@ -141,7 +141,6 @@ struct Kernels {
   void (*rms_norm)(const float* x, int width, const float* weight, float epsilon, float* out);
   // Turns the pairs (x[i], x[half + i]). `turns` holds `half` cosines, then as many sines.
   void (*rope)(const float* x, int half, const float* turns, float* out);
-  void (*activate_row)(const float* x, int width, Activation, float* out);
   // out = silu(gates) * x.
   void (*gate)(const float* gates, const float* x, int width, float* out);
   // out += factor * levels.

@@ -40,7 +40,6 @@ extern const Kernels kKernels = {
     layer_norm,
     rms_norm,
     rope,
-    activate_row,
     gate,
     add_scaled,
     round_to_steps,

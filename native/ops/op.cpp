@@ -104,7 +104,6 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"quantize", make_quantize},
       {"static_linear", make_static_linear},
       {"outlier_linear", make_outlier_linear},
-      {"activate", make_activate},
       {"narrow", make_narrow},
       {"operand", make_operand},
       {"epilogue", make_epilogue},

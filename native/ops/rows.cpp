@@ -273,25 +273,6 @@ class Rope : public Op {
   Value x_, turns_, out_;
 };
 
-class Activate : public Op {
- public:
-  explicit Activate(NodeReader& node)
-      : x_(node.floats()),
-        out_(node.float_output(x_.axis, x_.width)),
-        activation_(Activation(node.integer(1, 3))) {
-    axis = x_.axis;
-  }
-
-  void run(const Call& call) const override {
-    for (int r = 0; r < call.rows; ++r)
-      call.kernels.activate_row(call.row(x_, r), x_.width, activation_, call.row(out_, r));
-  }
-
- private:
-  Value x_, out_;
-  Activation activation_;
-};
-
 class Magnitude : public Op {
  public:
   explicit Magnitude(NodeReader& node)
@@ -324,7 +305,6 @@ std::unique_ptr<Op> make_depthwise_conv(NodeReader& node) {
 }
 std::unique_ptr<Op> make_layer_norm(NodeReader& node) { return std::make_unique<LayerNorm>(node); }
 std::unique_ptr<Op> make_rms_norm(NodeReader& node) { return std::make_unique<RmsNorm>(node); }
-std::unique_ptr<Op> make_activate(NodeReader& node) { return std::make_unique<Activate>(node); }
 std::unique_ptr<Op> make_peaks(NodeReader& node) { return std::make_unique<Peaks>(node); }
 std::unique_ptr<Op> make_rope(NodeReader& node) { return std::make_unique<Rope>(node); }
 std::unique_ptr<Op> make_magnitude(NodeReader& node) { return std::make_unique<Magnitude>(node); }

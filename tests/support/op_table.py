@@ -16,7 +16,6 @@ from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.selection import Query, query_inputs
-from wakeful.graph.structure import Graph, Node, Value
 from wakeful.runtime.shadow import products, rewrite
 from wakeful.weights.calibration import Scale
 from wakeful.weights.checkpoint import ArrayWeights
@@ -316,13 +315,6 @@ def shadow(rng, rows, width, shadowed):
     step = {"given": normal(rng, rows, width)}
     step["given"][:, 2] *= 8
     return Case(rewrite(whole, scales), [step], ROUNDED, exact_bound=ROUNDED)
-
-
-@case((1, 1, "gelu"), (80, 35, "gelu"), (3, 17, "relu"), (50, 33, "silu"))
-def activate(rng, rows, width, activation):
-    x, y = Value("x", "rows", width), Value("y", "rows", width)
-    graph = Graph("case", (Node(ops.Activate(activation), (x,), (y,), "case"),), (y,), {})
-    return Case(graph, [{"x": 2 * normal(rng, rows, width)}])
 
 
 @case((5,), (110,))

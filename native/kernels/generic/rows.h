@@ -41,12 +41,6 @@ void rope(const float* x, int half, const float* turns, float* out) {
   }
 }
 
-void activate_row(const float* x, int width, Activation activation, float* out) {
-  for (int i = 0; i < width; i += kLanes) {
-    store_some(out + i, width - i, activated(load_some(x + i, width - i), activation));
-  }
-}
-
 void depthwise(const float* const* sources, const float* const* weights, int taps, int width,
                const float* bias, Activation activation, float* out) {
   constexpr int kVectors = 4;

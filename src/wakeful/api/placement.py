@@ -8,7 +8,6 @@ from wakeful.graph import ops
 from wakeful.graph.protocols import Assisted, Backend
 from wakeful.graph.structure import Graph, Node
 from wakeful.runtime.planner import Plan, plan
-from wakeful.runtime.unfuse import unfuse
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,6 @@ class DeviceRoles:
         if not self.accelerator:
             return plan(graph, [self.host])
         if not graph.exact:
-            graph = unfuse(graph, self.accelerator)
             backends = [self.accelerator, self.host]
             return plan(graph, backends, weigh_costs=self.is_auto, reserves=self._reserve_for_gpu)
         if exact := self.accelerator.exact:

@@ -311,8 +311,6 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
         case ops.OutlierLinear():
             limit = op.step * static.INPUT_LIMIT
             return [(x - np.clip(x, -limit, limit)) @ read(part).T for part in op.parts]
-        case ops.Activate():
-            return [activate(x, op.activation)]
         case ops.Join():
             return [x * sigmoid(x) * inputs[1] if op.gated else x + inputs[1]]
         case ops.Operand():

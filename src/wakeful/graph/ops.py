@@ -293,13 +293,6 @@ class OutlierLinear:
 
 
 @dataclass(frozen=True)
-class Activate:
-    """x -> activation(x), after a matmul on a device that cannot fuse it."""
-
-    activation: Activation
-
-
-@dataclass(frozen=True)
 class Join:
     """a, b -> a + b, or silu(a) * b."""
 
@@ -361,7 +354,6 @@ Op = (
     | Quantize
     | StaticLinear
     | OutlierLinear
-    | Activate
     | Join
     | Operand
     | Epilogue

@@ -190,8 +190,6 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
         case ops.OutlierLinear():
             packs = [Pack(packing.by_channel, (part, op.frequent), True) for part in op.parts]
             return _per_output("outlier_linear", node, op.step, packs)
-        case ops.Activate():
-            return one("activate", get_args(ops.Activation).index(op.activation))
         case ops.Join():
             return one("join", op.gated)
         case ops.Operand():

@@ -200,8 +200,6 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
             matmul, bound = weights.matmul(*map(ops.Dense, op.parts)), op.step * limit
             widths = [part.shape[0] for part in op.parts]
             return lambda x: matmul(x - x.clamp(-bound, bound)).split(widths, dim=1)
-        case ops.Activate():
-            return lambda x: [_ACTIVATIONS[op.activation](x)]
         case ops.Join():
             return lambda a, b: [_gated(a, b) if op.gated else a.float() + b]
     raise TypeError(f"{type(op).__name__} has state")
