@@ -26,7 +26,7 @@ from wakeful.graph.builder import dense
 from wakeful.graph.protocols import Scratch
 from wakeful.models import mel
 from wakeful.recognizers.parakeet.session import Encode
-from wakeful.recognizers.whisper.features import log_mel
+from wakeful.recognizers.whisper.features import Pooling, log_mel
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import plan
 from wakeful.weights.checkpoint import ArrayWeights
@@ -224,9 +224,13 @@ def test_parakeets_windows_share_dispatches_of_one_design(windows, steps, small_
 @pytest.mark.corpus
 @pytest.mark.parametrize("device", ["xdna-sim", "xdna-sim:npu1"])
 def test_parakeet_takes_under_250_dispatches_a_step(device, corpus):
-    plans = outlook("parakeet", device).plans
-    dispatches = sum(on.name == device for found in plans for on, _ in found.segments())
-    assert dispatches == 192
+    counts = {
+        found.graph.name: sum(on.name == device for on, _ in found.segments())
+        for found in outlook("parakeet", device).plans
+    }
+    assert counts.pop("encoder") == 192
+    assert 192 + 4 * counts.pop("mel") < 250  # on few threads, mel may pay for its own
+    assert not any(counts.values())
 
 
 @pytest.mark.corpus
@@ -237,6 +241,27 @@ def test_whisper_tiny_hears_the_cpus_words(device, precision, tiny, corpus):
     found, expected = (model.transcribe(clip.path, "en") for model in (transcriber, tiny))
     assert (score(expected.text, found.text).errors, found.devices) == (0, ["cpu", device])
     assert len(transcriber._model.roles.accelerator._trusted) == 1  # so the array is never switched
+
+
+@pytest.mark.corpus
+def test_whispers_waiting_windows_are_in_flight_together(corpus, monkeypatch):
+    network = Transcriber("tiny", "xdna-sim", "bf16")._model.recognizer
+    session, counts = network.new_session(3, 1, None), []
+
+    def counting(steps, *others):
+        counts.append(len(steps))
+        return Executable.run_chunks(network.encoder, steps, *others)
+
+    monkeypatch.setattr(network.encoder, "run_chunks", counting)
+    first, second = np.split(load_clip("sample")[:32_000], 2)
+    layout = network.layout(first, Pooling(64, 6))
+    for lanes, windows in (((0, 1), (first, second)), ((2,), (second,))):
+        for lane, samples in zip(lanes, windows, strict=True):
+            session.lanes[lane].hold(samples, layout)
+        session.encode_waiting()
+    other, together, alone = (session.state["cross"].read(at, 3, layout.rows) for at in range(3))
+    np.testing.assert_equal(together, alone)
+    assert counts == [2, 1] and not np.array_equal(other[0], alone[0])
 
 
 @pytest.mark.slow

@@ -150,9 +150,9 @@ def _even_steps(windows: list[Floats]) -> list[list[Floats]]:
     total = sum(map(len, windows))
     share = total / -(-total // ASSISTED_STEP_ROWS)
     steps: list[list[Floats]] = [[]]
-    for window in windows:
+    for window in filter(len, windows):
         rows = sum(map(len, steps[-1]))
-        if rows + len(window) > ASSISTED_STEP_ROWS or (rows + len(window) / 2 > share and rows):
+        if rows + len(window) > ASSISTED_STEP_ROWS or rows + len(window) / 2 > share:
             steps.append([])
         steps[-1].append(window)
     return steps
