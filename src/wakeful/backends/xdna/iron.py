@@ -35,6 +35,8 @@ from wakeful.errors import DeviceError
 
 STREAM, XCLBIN, INSTRUCTIONS = "stream.pickle", "design.xclbin", "instructions.bin"
 _PARAMETERS = "parameters"
+# The other lowering of FIFOs unrolls loops, and crashes on one whose length is a parameter.
+_COMPILER_FLAGS = "--alloc-scheme=basic-sequential", "--dynamic-objFifos"
 _TYPES = {"int8": np.int8, "int32": np.int32, "f32": np.float32}
 
 
@@ -223,7 +225,7 @@ def compile_stream(stream: InstructionStream, folder: Path, output: str) -> None
     import_module("aie.utils.compile").compile_mlir_module(
         _Generator(stream).module(device),
         work_dir=folder,
-        options=["--alloc-scheme=basic-sequential"],
+        options=list(_COMPILER_FLAGS),
         **wanted[output],
     )
 
