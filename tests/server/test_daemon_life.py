@@ -306,9 +306,9 @@ def test_on_the_array_weights_cross_once_and_two_daemons_run_side_by_side(
     with serving("xdna-sim") as simulated, serving("xdna") as driven:
         for content in "abcd":  # each of the four conversations gets its cache
             ask(driven, content * 9)
-        uploads = machine.counts()["upload 4"]
+        uploads = machine.counts()["user bo"]
         for content in ("a" * 9, "d" * 9):
             time.sleep(1)
             text, devices = ask(simulated, content)
             assert (ask(driven, content)[0], devices) == (text, ["cpu", "xdna-sim"])
-        assert machine.counts()["upload 4"] == uploads > 0
+        assert machine.counts()["user bo"] == uploads > 0
