@@ -28,6 +28,7 @@ from wakeful.server.openai.realtime import RealtimeSession
 from wakeful.server.refusals import unknown_model
 from wakeful.speech.live.passes import LiveHypothesis
 from wakeful.speech.live.session import LiveSession
+from wakeful.speech.vad import Mark
 from wakeful.text.tool_calls import ToolCallReader
 from wakeful.weights import calibration, packed
 from wakeful.weights.checkpoint import ArrayWeights
@@ -236,10 +237,13 @@ class _Daemon:
             extend=print, text_of=lambda ids: " a" * len(ids), whole_words=lambda _, limit: limit
         )
         options = registry.parse_options(self.family.options, given)
-        return SimpleNamespace(options=options, language=None, decoder=decoder)
+        return SimpleNamespace(options=options, language=None, languages=["en"], decoder=decoder)
 
     def listen(self, options, rules, emit, _):
-        vad = SimpleNamespace(probabilities=lambda frames: np.abs(frames).max(axis=1) > 0.1)
+        marks = np.int8([Mark.QUIET, Mark.SOUND, Mark.VOICE])
+        vad = SimpleNamespace(
+            marks=lambda frames, _: marks[np.digitize(np.abs(frames).max(axis=1), [0.01, 0.1])]
+        )
         self.live = LiveSession(self, vad, self.request(options), rules, emit)
         self.live.catch_up = self.hear_all
         return self.live

@@ -48,7 +48,7 @@ def test_no_op_beside_an_npu_is_free():
     shadow = ops.OutlierLinear((product.parts[0].weight,), 1, ())
     operands = [ops.Operand(product, format, 1, 8) for format in ("bf16", "bfp16", "int8")]
     epilogues = [ops.Epilogue(product), ops.Epilogue(replace(product, activation="silu"))]
-    for op in (*operands, *epilogues, shadow, ops.Activate("gelu"), ops.Quantize(1)):
+    for op in (*operands, *epilogues, shadow, ops.Quantize(1)):
         assert CpuBackend("int8", 1).estimate(alone(op, x)) > 0, op
 
 

@@ -229,7 +229,6 @@ def test_parakeet_takes_under_250_dispatches_a_step(device, corpus):
         for found in outlook("parakeet", device).plans
     }
     assert counts.pop("encoder") == 192
-    assert 192 + 4 * counts.pop("mel") < 250  # on few threads, mel may pay for its own
     assert not any(counts.values())
 
 

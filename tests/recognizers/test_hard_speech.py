@@ -4,7 +4,6 @@ from itertools import groupby
 
 import numpy as np
 import pytest
-from opencc import OpenCC
 
 from benchmarks import corpus as recordings
 from benchmarks import degradations, robustness
@@ -129,6 +128,8 @@ def test_a_later_change_of_language_is_followed_and_reported(base, read):
     ],
 )
 def test_chinese_keeps_to_one_script(base, read, options, conversion):
+    from opencc import OpenCC  # of the dev extra, which the quick tests do without
+
     names = [f"aishell3-SSB00{number}" for number in ("050112", "570140", "730374")]
     text = base.transcribe(join(*(x for n in names for x in (read(n), 16.0))), **options).text
     assert len(text) > 40 and OpenCC(conversion).convert(text) == text

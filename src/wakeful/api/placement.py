@@ -9,6 +9,9 @@ from wakeful.graph.protocols import Assisted, Backend
 from wakeful.graph.structure import Graph, Node
 from wakeful.runtime.planner import Plan, plan
 
+# Signal processing needs a design of its own and rounds differently there, so a tie is no reason.
+_MIN_SWITCHING_GAIN = 3
+
 
 @dataclass(frozen=True)
 class DeviceRoles:
@@ -65,7 +68,10 @@ class DeviceRoles:
             backends = [self.accelerator, self.host]
             return plan(graph, backends, weigh_costs=self.is_auto, reserves=self._reserve_for_gpu)
         if exact := self.accelerator.exact:
-            return plan(graph, [exact, self.cpu])
+            found = plan(graph, [exact, self.cpu])
+            if _MIN_SWITCHING_GAIN * found.seconds() < self.cpu.estimate(graph):
+                return found
+            return self._kept_on(self.cpu, graph, "too little gain for a switch of designs")
         return self._kept_on(self.cpu, graph, "signal processing needs f32")
 
     def _reserve_for_gpu(self, node: Node) -> str | None:

@@ -132,7 +132,7 @@ class Core(NamedTuple):
     tile: Tile
     steps: tuple[Step, ...]
     stack_bytes: int
-    memory: Block | None = None  # kept from call to call, and from job to job of one chain
+    memory: Block | None = None  # kept from call to call within a job
 
     @property
     def parameters(self) -> int:

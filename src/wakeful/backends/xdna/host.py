@@ -157,7 +157,7 @@ class Host:
             self.copies = 1
             warn(
                 "this NPU driver cannot use Wakeful's memory in place, so data is copied and "
-                f"weights take twice the memory; a newer amdxdna can ({reason})"
+                f"weights take twice the memory; a matching amdxdna and XRT plugin can ({reason})"
             )
         if self.copies:
             worker.ask("use_copies")

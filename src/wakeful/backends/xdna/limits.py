@@ -73,6 +73,8 @@ def check_program(design: Design, core: Core, footprint: Footprint) -> None:
 
 
 def _check_tiles(design: Design) -> None:
+    for core in design.cores:  # buffers follow the stack, and the allocator promises only 32 bytes
+        _require(not core.stack_bytes % 64, f"{core.tile}'s stack would misalign npu2's wide loads")
     memory = Counter({core.tile: data_bytes(design, core) for core in design.cores})
     descriptors = Counter[Tile]()
     channels = Counter[tuple[Tile, str]]()
