@@ -140,7 +140,7 @@ def test_whisper_gives_the_cpus_words_and_times_from_batched_windows(
         lambda steps, state: batches.append(len(steps)) or run_batch(steps, state),
     )
     samples, options = (
-        join(SENTENCES[0], 3.0, "command", 3.0, "digits"),
+        join(SENTENCES[0], 16.0, "command", 16.0, "digits"),
         {"beam_size": beam_size, "pooled_padding": True},
     )
     found, expected = (
@@ -226,7 +226,7 @@ def test_running_out_of_memory_lowers_the_batch_size_or_is_a_clear_error(monkeyp
         program.TorchProgram._compute, lambda *given: len(given) < 5 or len(given[4]["rows"]) < 2
     )
     monkeypatch.setattr(program.TorchProgram, "_compute", compute)
-    samples = join("command", 3.0, "thanks", 3.0, "command")
+    samples = join("command", 16.0, "thanks", 16.0, "command")
     with pytest.warns(WakefulWarning) as warned:
         assert (
             Transcriber("tiny", "torch:cpu").transcribe(samples, "en").text

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -118,3 +119,10 @@ def test_the_script_that_a_tag_asks_for(tag, script):
 def test_a_script_that_cannot_be_written_is_refused(tiny):
     with pytest.raises(wakeful.OptionError, match="Hans or Hant"):
         tiny.transcribe(load_clip("command"), "zh-Latn")
+
+
+def test_a_sentences_last_word_stays_before_the_pause(tiny):
+    result = tiny.transcribe(join(*(part for name in SENTENCES[:4] for part in (name, 2.5))), "en")
+    long_pauses = [b.start - a.end > 2 for a, b in pairwise(result.segments)]
+    assert sum(long_pauses) == 3
+    assert [segment.text.endswith(".") for segment in result.segments[:-1]] == long_pauses

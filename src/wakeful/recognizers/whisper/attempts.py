@@ -22,6 +22,7 @@ _SKIP_RATIO, _MIN_SKIP, _SURE_SKIP = 7.0, 1.5, 3.0
 _SPARSE_BYTES_PER_SECOND = 6.0
 _MIN_SPARSE_SECONDS = 4.0
 _RUN_TOKENS, _MIN_RUN_LOGPROB = 10, -1.0
+_MIN_WORD_SECONDS = 0.15
 _ATTENTION_LEAD = 0.3  # seconds before a break: it turns to the next word as the pause begins
 
 
@@ -31,6 +32,14 @@ class TimedTokens:
     end: float
     tokens: tuple[int, ...]  # text alone
     attended: tuple[float, ...]  # per token: the time that the model attended to
+
+    def count_before(self, time: float) -> int:
+        """The cut that most tokens agree with. Now and then one looks far away, and has no say."""
+        votes = [
+            (1 if at < time else -1) if self.start - 1 <= at <= self.end + 1 else 0
+            for at in self.attended
+        ]
+        return int(np.cumsum([0, *votes]).argmax())
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,7 @@ class Attempt:
         if not piece.start < time < piece.end:
             yield piece
             return
-        count = sum(attended < time - _ATTENTION_LEAD for attended in piece.attended)
+        count = self._tokens_before(piece, time)
         while 0 < count < len(piece.tokens) and not self.tokens.starts_word(piece.tokens[count]):
             count += 1
         before = TimedTokens(piece.start, time, piece.tokens[:count], piece.attended[:count])
@@ -95,6 +104,21 @@ class Attempt:
         else:
             part = before if 2 * count > len(piece.tokens) else after
             yield replace(piece, start=part.start, end=part.end)
+
+    def _tokens_before(self, piece: TimedTokens, time: float) -> int:
+        """Attention cannot place a token that is close to a break, so voice and punctuation do."""
+        if self.window.voice_between(time, piece.end) < _MIN_WORD_SECONDS:
+            return len(piece.tokens)
+        if self.window.voice_between(piece.start, time) < _MIN_WORD_SECONDS:
+            return 0
+        least, most = (
+            piece.count_before(time - _ATTENTION_LEAD),
+            piece.count_before(time + _MIN_WORD_SECONDS),
+        )
+        marks = (at for at in range(least, most) if not self.tokens.is_spoken(piece.tokens[at]))
+        if least and not self.tokens.is_spoken(piece.tokens[least - 1]):
+            return least
+        return next(marks, least - 1) + 1
 
     def _between_timestamps(self) -> Iterator[TimedTokens]:
         window, start = self.window, self.window.start
