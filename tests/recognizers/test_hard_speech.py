@@ -11,6 +11,7 @@ from benchmarks.audio import read_samples
 from benchmarks.degradations import with_peak
 from benchmarks.scoring import score
 from support.speech import aligned_words, join, words
+from wakeful.recognizers import registry
 from wakeful.speech.live.events import Finished
 from wakeful.speech.live.phrases import TurnRules
 
@@ -41,9 +42,11 @@ def live_finals(transcriber, samples, **options):
 @pytest.mark.filterwarnings("ignore::wakeful.WakefulWarning")
 @pytest.mark.parametrize("condition", degradations.CONDITIONS)
 def test_the_detector_costs_few_words(transcriber, condition):
-    found = robustness.measure(transcriber, robustness.recordings(condition, 5))
+    # Whisper's errors turn on every rounding, so it needs more words for three points to show.
+    count = 5 if transcriber._model.family is registry.FAMILIES["parakeet_tdt"] else 20
+    found = robustness.measure(transcriber, robustness.recordings(condition, count))
     assert found.percent <= found.percent_without_detector + 3
-    assert found.listed >= 0.95 * found.lost
+    assert found.lost - found.listed <= count // 5  # our own bound: about one word in a hundred
 
 
 @pytest.mark.filterwarnings("ignore::wakeful.WakefulWarning")

@@ -1,8 +1,10 @@
 """Decodes a recording on a thread of its own, a little ahead of its use."""
 
 import os
+import queue
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import cast
 
@@ -14,6 +16,7 @@ from wakeful.graph.structure import Floats
 from wakeful.threads import Worker
 
 _BLOCKS_AHEAD = 12
+_SIGNAL_SECONDS = 0.25
 _MAX_JOINED = 4
 
 _Item = Audio | Floats | BaseException | None
@@ -86,7 +89,10 @@ class Reader:
                 "this recording was being read when the process forked; "
                 "finish it in the parent, or begin it again in the child"
             )
-        self._filled.get()
+        while True:  # a signal that came just before a wait is handled only when that ends
+            with suppress(queue.Empty):
+                self._filled.get(timeout=_SIGNAL_SECONDS)
+                break
         self._room.put(None)
         return self._items.popleft()
 

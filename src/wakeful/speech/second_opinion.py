@@ -33,7 +33,9 @@ def is_worth_hearing(marks: Marks) -> bool:
     return bool(np.count_nonzero(marks) >= least)
 
 
-def reviewed(decoder: WindowDecoder, lane: Any, window: Window) -> Work[Window]:
+def reviewed(
+    decoder: WindowDecoder, lane: Any, window: Window, follows_speech: bool = False
+) -> Work[Window]:
     """The window with its doubtful sound marked as confirmed, unclear or quiet."""
     marks = window.marks.copy()
     for start, end in runs(marks == Mark.VOICE, _MAX_GAP_FRAMES):
@@ -51,7 +53,10 @@ def reviewed(decoder: WindowDecoder, lane: Any, window: Window) -> Work[Window]:
             piece = window.part(max(0, first - _CONTEXT_FRAMES), last + _CONTEXT_FRAMES)
             chance = yield from decoder.speech_chance(lane, piece)
             own = marks[first:last]
-            own[own > Mark.QUIET] = max(least, _verdict(chance, piece))
+            verdict = _verdict(chance, piece, follows_speech)
+            own[own > Mark.QUIET] = max(least, verdict)
+            follows_speech = verdict == Mark.CONFIRMED
+        follows_speech = False
     return replace(window, marks=marks)
 
 
@@ -72,8 +77,8 @@ def _pieces(start: int, end: int, seconds: float) -> Iterator[tuple[int, int]]:
     return pairwise(np.linspace(start, end, count + 1).astype(int).tolist())
 
 
-def _verdict(chance: float, piece: Window) -> Mark:
-    if chance >= (FAIR_CHANCE if piece.is_voice_like else SURE_CHANCE):
+def _verdict(chance: float, piece: Window, follows_speech: bool) -> Mark:
+    if chance >= (FAIR_CHANCE if piece.is_voice_like or follows_speech else SURE_CHANCE):
         return Mark.CONFIRMED
     is_long = np.count_nonzero(piece.marks == Mark.HINT) >= _MIN_UNCLEAR_HINTS
     return (

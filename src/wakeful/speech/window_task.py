@@ -60,7 +60,12 @@ class WindowTask:
 def hear_phrase(decoder: WindowDecoder, lane: Any, live: LivePass) -> Work[LiveHypothesis]:
     """One pass over a live phrase. If the detector heard no voice in it, it is reviewed first."""
     if np.count_nonzero(live.window.voiced) < MIN_VOICED_FRAMES:
-        live = replace(live, window=(yield from reviewed(decoder, lane, live.window)))
+        # The phrase before was cut off in speech that a second opinion had found.
+        follows = any(
+            before.window.end >= live.window.start - 0.1 and not before.window.voiced.any()
+            for before in live.context
+        )
+        live = replace(live, window=(yield from reviewed(decoder, lane, live.window, follows)))
     found = LiveHypothesis()
     if live.window.voiced.any():
         found = yield from decoder.extend(lane, live)
