@@ -79,11 +79,15 @@ class WindowCutter:
         pauses = [run for run in runs(marks == Mark.QUIET) if 0 < run[0] <= most]
         is_known = final or len(marks) >= most + _LOOKAHEAD_FRAMES
 
+        def after_margin(start: int) -> int:
+            """A little way into the pause that begins here, as far as there is room."""
+            return start + min(MARGIN_FRAMES, room - int(filled[start - 1]))
+
         for start, end in pauses:
             is_last = final and end == len(marks) and end - start > _MAX_EDGE_FRAMES
             is_full = is_known and end > most and end - start >= LONG_PAUSE_FRAMES
             if is_last or is_full or end - start >= _ENDING_PAUSE_FRAMES:
-                return min(start + MARGIN_FRAMES, start + room - int(filled[start - 1]), len(marks))
+                return min(after_margin(start), len(marks))
         if not is_known:
             return None
         if final and (most == len(marks) or not marks[most:].any()):
@@ -93,5 +97,5 @@ class WindowCutter:
         cut = ahead.best_cut(earliest, most, lateness=_LATENESS)
         for start, end in pauses:
             if start < cut <= end and end - start >= LONG_PAUSE_FRAMES:
-                return min(start + MARGIN_FRAMES, start + room - int(filled[start - 1]))
+                return after_margin(start)
         return cut
