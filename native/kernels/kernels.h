@@ -68,6 +68,19 @@ struct OperandRows {
   float* rest;   // laid out as x, and gets what rounding took off; may be null
 };
 
+// Rows that become BFP16. A second term is what rounding took off the first.
+constexpr int kMostBlockRows = 16;
+struct BlockRows {
+  const float* x;  // [count][width]
+  int count, width;
+  int depth;             // the width in whole tiles
+  const int32_t* order;  // [depth]; channels past the width are zero
+  int sub_rows, terms;
+  size_t term_stride;            // bytes
+  float* workspace;              // [depth][kMostBlockRows]
+  uint8_t* out[kMostBlockRows];  // each row's first block
+};
+
 // ---- Key/value cache ----
 //
 // One head of one slot is a run of blocks of 64 keys. With D the head size padded to 64:
@@ -160,7 +173,7 @@ struct Kernels {
 
   // Each returns false if it met a value that it cannot encode. Int8's rows are levels already.
   bool (*encode_bf16)(const OperandRows&);
-  bool (*encode_bfp16)(const OperandRows&);
+  bool (*encode_bfp16)(const BlockRows&);
   bool (*encode_int8)(const OperandRows&);
   // out = round(sums * gains) * units, where `sums` holds the bits of int32.
   void (*scale_sums)(const float* sums, int width, const float* gains, const float* units,

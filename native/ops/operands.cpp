@@ -24,6 +24,7 @@ class EncodeOperand : public Op {
     const int32_t* order = node.weight<int32_t>(x_.width);
     order_.assign(order, order + x_.width);
     for (int32_t channel : order_) require(channel >= 0 && channel < x_.width, "no such channel");
+    for (int padding = x_.width; padding < term_depth_; ++padding) order_.push_back(padding);
   }
 
   void check(const Frame& frame) const override {
@@ -32,42 +33,66 @@ class EncodeOperand : public Op {
   }
 
   void run(const Call& call) const override {
-    const int start = call.first_row / sub_rows_, end_row = call.first_row + call.rows;
-    call.parallel(ceil_div(end_row, sub_rows_) - start, [&](int task, Worker& worker) {
-      const int top = (start + task) * sub_rows_, first = std::max(top, call.first_row);
-      encode(call, first, std::min(top + sub_rows_, end_row) - first, worker);
+    const bool in_blocks = format_ == OperandFormat::kBfp16;
+    // A sub-tile's rows share cache lines, so one task has them all.
+    const int height = in_blocks ? kMostBlockRows : sub_rows_;
+    const int start = call.first_row / height, end_row = call.first_row + call.rows;
+    call.parallel(ceil_div(end_row, height) - start, [&](int task, Worker& worker) {
+      const int top = (start + task) * height, first = std::max(top, call.first_row);
+      const int count = std::min(top + height, end_row) - first;
+      require(in_blocks ? encode_blocks(call, first, count, worker)
+                        : encode(call, first, count, worker),
+              "a product was given infinity or NaN, or a value too large for it");
     });
   }
 
  private:
-  // The rows in the channels' order, and padded to whole tiles.
-  const float* arranged(const float* x, int count, Arena& arena) const {
-    if (order_.empty() && x_.width == term_depth_) return x;
+  uint8_t* first_group(const Call& call, int row) const {
+    const int in_tile = row % kOperandTile, in_sub_tile = row % sub_rows_;
+    const int groups = (in_tile - in_sub_tile) * (kOperandTile / kOperandGroup) + in_sub_tile;
+    return call.frame.data<uint8_t>(out_) + (row - in_tile) * (terms_ * term_bytes_) +
+           groups * group_bytes_;
+  }
+
+  bool encode_blocks(const Call& call, int first, int count, Worker& worker) const {
+    float* workspace = worker.own[0].reserve<float>(size_t(term_depth_) * kMostBlockRows);
+    BlockRows rows{call.row(x_, first - call.first_row),
+                   count,
+                   x_.width,
+                   term_depth_,
+                   order_.data(),
+                   sub_rows_,
+                   terms_,
+                   kOperandTile * term_bytes_,
+                   workspace,
+                   {}};
+    for (int r = 0; r < count; ++r) rows.out[r] = first_group(call, first + r);
+    return call.kernels.encode_bfp16(rows);
+  }
+
+  // The rows, padded to whole tiles.
+  const float* padded(const float* x, int count, Arena& arena) const {
+    if (x_.width == term_depth_) return x;
     float* rows = arena.reserve<float>(size_t(count) * term_depth_);
     for (size_t r = 0; r < size_t(count); ++r, x += x_.width) {
       float* row = rows + r * term_depth_;
-      if (order_.empty()) std::copy_n(x, x_.width, row);
-      std::transform(order_.begin(), order_.end(), row, [x](int32_t at) { return x[at]; });
-      std::fill(row + x_.width, row + term_depth_, 0.0f);
+      std::fill(std::copy_n(x, x_.width, row), row + term_depth_, 0.0f);
     }
     return rows;
   }
 
-  void encode(const Call& call, int first, int count, Worker& worker) const {
-    const auto kernel = format_ == OperandFormat::kBf16    ? call.kernels.encode_bf16
-                        : format_ == OperandFormat::kBfp16 ? call.kernels.encode_bfp16
-                                                           : call.kernels.encode_int8;
-    const float* x = arranged(call.row(x_, first - call.first_row), count, worker.own[0]);
+  bool encode(const Call& call, int first, int count, Worker& worker) const {
+    const auto kernel =
+        format_ == OperandFormat::kBf16 ? call.kernels.encode_bf16 : call.kernels.encode_int8;
+    const float* x = padded(call.row(x_, first - call.first_row), count, worker.own[0]);
     float* rest = terms_ > 1 ? worker.own[1].reserve<float>(size_t(count) * term_depth_) : nullptr;
-    const int in_tile = first % kOperandTile, in_sub_tile = first % sub_rows_;
-    const int groups = (in_tile - in_sub_tile) * (kOperandTile / kOperandGroup) + in_sub_tile;
-    uint8_t* out = call.frame.data<uint8_t>(out_) + (first - in_tile) * (terms_ * term_bytes_) +
-                   groups * group_bytes_;
+    uint8_t* out = first_group(call, first);
     for (int term = 0; term < terms_; ++term, out += kOperandTile * term_bytes_) {
       const OperandRows rows{term == 1 ? rest : x,      count, term_depth_, sub_rows_, out,
                              term == 0 ? rest : nullptr};
-      require(kernel(rows), "a product was given infinity or NaN, or a value too large for it");
+      if (!kernel(rows)) return false;
     }
+    return true;
   }
 
   Value out_, x_;

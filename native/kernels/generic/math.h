@@ -145,4 +145,9 @@ WAKEFUL_INLINE Vec activated(Vec x, Activation activation) {
   return activation == Activation::kRelu ? max(splat(0.0f), x) : x;
 }
 
+WAKEFUL_INLINE Vec join(Vec x, Vec residual, Activation activation) {
+  if (activation == Activation::kSiluGate) return x * silu(residual);
+  return activation == Activation::kSigmoidGate ? x * sigmoid(residual) : x + residual;
+}
+
 WAKEFUL_INLINE Vec tanh(Vec x) { return mul_add(sigmoid(x + x), splat(2.0f), splat(-1.0f)); }

@@ -57,11 +57,6 @@ struct Int4Panels : Panels<kVectors> {
 constexpr int kMostTileRows = kFloatRows > kIntRows ? kFloatRows : kIntRows;
 using TileSums = float[kMostTileRows][kStrip];
 
-WAKEFUL_INLINE Vec join(Vec x, Vec residual, Activation activation) {
-  if (activation == Activation::kSiluGate) return x * silu(residual);
-  return activation == Activation::kSigmoidGate ? x * sigmoid(residual) : x + residual;
-}
-
 // Where a tile's result goes.
 struct Corner {
   int rows, column, columns;

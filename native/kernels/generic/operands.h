@@ -23,9 +23,7 @@ WAKEFUL_INLINE void scatter_groups(const void* groups, int sub_rows, uint8_t* ou
 }
 
 // The power of two at or below each magnitude. It is infinite for infinity and for NaN.
-WAKEFUL_INLINE Vec load_power(const float* x) {
-  return from_bits(load_ints(x) & splat_int(0x7F800000));
-}
+WAKEFUL_INLINE Vec power_of(Vec x) { return from_bits(bits(x) & splat_int(0x7F800000)); }
 
 bool encode_bf16(const OperandRows& rows) {
   Vec largest = splat(0.0f);
@@ -38,7 +36,7 @@ bool encode_bf16(const OperandRows& rows) {
       const Ints rounded = (word + odd + splat_int(0x7FFF)) & splat_int(0xFFFF0000);
       store_ints(words + i, rounded);
       if (rest) store(rest + i, load(x + i) - from_bits(rounded));
-      largest = max(largest, load_power(x + i));
+      largest = max(largest, power_of(load(x + i)));
     }
     for (int i = 0; i < kOperandTile; ++i) halves[i] = uint16_t(words[i] >> 16);
     scatter_groups<16>(halves, sub_rows, out);
@@ -46,38 +44,80 @@ bool encode_bf16(const OperandRows& rows) {
   return max_of(largest) < INFINITY;
 }
 
-// The largest power in the group of each lane of the vector at x + i.
-WAKEFUL_INLINE Vec group_power(const float* x, int i) {
-  constexpr int kHalf = kOperandGroup / 2;
-  Vec power = load_power(x + i);
-  power = max(power, kLanes > kHalf ? swap<kHalf % kLanes>(power) : load_power(x + (i ^ kHalf)));
-  power = max(power, swap<2>(power));
-  return max(power, swap<1>(power));
+// Writes one block for each lane, and leaves in `values` what rounding took off. Returns the
+// blocks' powers.
+WAKEFUL_INLINE Vec encode_blocks(Vec (&values)[kOperandGroup], uint8_t* const* rows, int count,
+                                 size_t at) {
+  Vec power = splat(0.0f);
+  WAKEFUL_UNROLL
+  for (Vec value : values) power = max(power, power_of(value));
+  // The floor keeps the step from being subnormal. Adding `rounder` rounds to whole steps.
+  const Vec step = max(power, splat(0x1p-120f)) * splat(1.0f / 64);
+  const Vec rounder = step * splat(kRounder), most = step * splat(127.0f);
+  Ints halves[2] = {splat_int(0), splat_int(0)};  // four mantissas in each lane
+  WAKEFUL_UNROLL
+  for (int i = 0; i < kOperandGroup; ++i) {
+    const Vec level = min(max(values[i], splat(0.0f) - most), most) + rounder;
+    halves[i / 4] = shift_right<8>(halves[i / 4]) | shift_left<24>(bits(level));
+    values[i] = values[i] - (level - rounder);
+  }
+  uint32_t words[3][kLanes];
+  store_ints(words[0], shift_right<23>(bits(power)));
+  store_ints(words[1], halves[0]);
+  store_ints(words[2], halves[1]);
+  for (int r = 0; r < count; ++r) {
+    uint8_t* block = rows[r] + at;
+    block[0] = uint8_t(words[0][r]);
+    memcpy(block + 1, &words[1][r], 4);
+    memcpy(block + 5, &words[2][r], 4);
+  }
+  return power;
 }
 
-bool encode_bfp16(const OperandRows& rows) {
+// A lane is a row. So a channel is one vector, which is as cheap to take in any order, and a
+// block's largest power needs no shuffle.
+bool encode_bfp16(const BlockRows& rows) {
+  constexpr int kGroups = kOperandTile / kOperandGroup, kBlockBytes = kOperandGroup + 1;
+  constexpr int kTileBlocks = kGroups * kOperandTile;
+  const int width = rows.width, depth = rows.depth;
   Vec largest = splat(0.0f);
-  for_each_run(rows, 9, [&, sub_rows = rows.sub_rows](const float* x, uint8_t* out, float* rest) {
-    uint8_t mantissas[kOperandTile];
-    uint32_t powers[kOperandTile];
-    WAKEFUL_UNROLL
-    for (int i = 0; i < kOperandTile; i += kLanes) {
-      const Vec value = load(x + i), power = group_power(x, i);
-      // The floor keeps the step from being subnormal. Adding `rounder` rounds to whole steps.
-      const Vec step = max(power, splat(0x1p-120f)) * splat(1.0f / 64);
-      const Vec rounder = step * splat(kRounder);
-      const Vec level = min(max(value, step * splat(-127.0f)), step * splat(127.0f)) + rounder;
-      store_low_bytes(mantissas + i, bits(level));
-      store_ints(powers + i, shift_right<23>(bits(power)));
-      if (rest) store(rest + i, value - (level - rounder));
-      largest = max(largest, power);
+  for (int top = 0; top < rows.count; top += kLanes) {
+    const int count = smaller(kLanes, rows.count - top);
+    const float* x = rows.x + size_t(top) * width;
+    for (int channel = 0; channel < depth; channel += kLanes) {
+      Vec square[kLanes];
+      WAKEFUL_UNROLL
+      for (int r = 0; r < kLanes; ++r) {
+        const float* row = x + size_t(smaller(r, count - 1)) * width;
+        square[r] = load_some(row + smaller(channel, width), width - channel);
+      }
+      transpose(square);
+      WAKEFUL_UNROLL
+      for (int i = 0; i < kLanes; ++i)
+        store(rows.workspace + size_t(channel + i) * kLanes, square[i]);
     }
-    WAKEFUL_UNROLL
-    for (int i = 0; i < kOperandTile; i += kOperandGroup, out += sub_rows * 9) {
-      out[0] = uint8_t(powers[i]);
-      memcpy(out + 1, mantissas + i, kOperandGroup);
+    for (int group = 0; group < depth / kOperandGroup; ++group) {
+      const int32_t* channels = rows.order + group * kOperandGroup;
+      const size_t blocks =
+          size_t(group - group % kGroups) * kOperandTile + group % kGroups * rows.sub_rows;
+      for (int r = 0; r < count; r += rows.sub_rows) {  // the NPU's buffer is in no cache
+        const uintptr_t next_tile =
+            uintptr_t(rows.out[top + r]) + (blocks + kTileBlocks) * kBlockBytes;
+        WAKEFUL_PREFETCH(next_tile);
+        WAKEFUL_PREFETCH(next_tile + 64);
+      }
+      Vec values[kOperandGroup] = {};
+      for (int term = 0; term < rows.terms; ++term) {
+        if (term != 1) {
+          WAKEFUL_UNROLL
+          for (int i = 0; i < kOperandGroup; ++i)
+            values[i] = load(rows.workspace + size_t(channels[i]) * kLanes);
+        }
+        const size_t at = blocks * kBlockBytes + term * rows.term_stride;
+        largest = max(largest, encode_blocks(values, rows.out + top, count, at));
+      }
     }
-  });
+  }
   return max_of(largest) < 0x1p110f;  // past which `rounder` overflows
 }
 
@@ -92,9 +132,12 @@ bool encode_int8(const OperandRows& rows) {
   return true;
 }
 
+constexpr int kSumsAhead = 512;  // an NPU's sums are in memory, and in no cache
+
 void scale_sums(const float* sums, int width, const float* gains, const float* units, float* out) {
   for (int i = 0; i < width; i += kLanes) {
     const int left = width - i;
+    fetch_floats(sums, i + kSumsAhead, kLanes);
     const Vec level = to_float(bits(load_some(sums + i, left))) * load_some(gains + i, left);
     const Vec rounded = level + splat(kRounder) - splat(kRounder);
     store_some(out + i, left, rounded * load_some(units + i, left));
@@ -108,13 +151,9 @@ void finish_sums(const float* sums, int width, const float* bias, Activation act
     constexpr Activation kActivation = Activation(number.value - 1);
     for (int i = 0; i < width; i += kLanes) {
       const int left = width - i;
+      fetch_floats(sums, i + kSumsAhead, kLanes);
       Vec value = activated(load_some(sums + i, left) + load_some(bias + i, left), kActivation);
-      if (residual) {
-        const Vec other = load_some(residual + i, left);
-        value = kActivation == Activation::kSiluGate      ? value * silu(other)
-                : kActivation == Activation::kSigmoidGate ? value * sigmoid(other)
-                                                          : value + other;
-      }
+      if (residual) value = join(value, load_some(residual + i, left), kActivation);
       store_some(out + i, left, value);
     }
   });
