@@ -7,7 +7,7 @@ al., 2025) looks only one task ahead, and that lets all the chunks reach attenti
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -52,18 +52,28 @@ class Schedule:
             self._queues[device].remove(index)
         return index
 
-    def finish(self, index: int) -> None:
+    def finish(self, index: int) -> set[str]:
+        """Returns the devices for which this makes a task ready."""
         self.unfinished -= 1
+        devices = set()
         for follower in self._followers[index]:
             self._missing[follower] -= 1
             if not self._missing[follower]:
-                self._queues[self._tasks[follower].device].add(follower)
+                devices.add(device := self._tasks[follower].device)
+                self._queues[device].add(follower)
+        return devices
 
 
 class _TaskRunner:
-    def __init__(self, schedule: Schedule, perform: Callable[[int], object]) -> None:
+    """Each thread waits on a condition of its own, so that a task's end wakes only who has work."""
+
+    def __init__(
+        self, schedule: Schedule, perform: Callable[[int], object], devices: Iterable[str]
+    ) -> None:
         self.schedule, self.perform = schedule, perform
-        self.changed = threading.Condition()
+        lock = threading.RLock()
+        self.ended = threading.Condition(lock)
+        self._ready = {device: threading.Condition(lock) for device in devices}
         self.running: dict[str, tuple[int, float]] = {}  # per device: its task, and since when
         self.failure: TaskError | None = None
         self.is_over = False
@@ -75,33 +85,35 @@ class _TaskRunner:
                 self.perform(index)
             except BaseException as error:
                 failure = TaskError(index, error)
-            with self.changed:
+            with self.ended:
                 del self.running[device]
-                if not failure:
-                    self.schedule.finish(index)
+                for ready in () if failure else self.schedule.finish(index):
+                    self._ready[ready].notify()
                 self.failure = self.failure or failure
-                self.changed.notify_all()
+                if self.failure or self.is_over or not self.schedule.unfinished:
+                    self.ended.notify_all()
 
     def _claim(self, device: str) -> int | None:
-        with self.changed:
+        with self.ended:
             while not (self.is_over or self.failure):
                 if (index := self.schedule.take(device)) is not None:
                     self.running[device] = index, time.monotonic()
                     return index
-                self.changed.wait()
+                self._ready[device].wait()
         return None
 
     def stop(self) -> None:
-        with self.changed:
+        with self.ended:
             self.is_over = True
-            self.changed.notify_all()
+            for condition in (self.ended, *self._ready.values()):
+                condition.notify_all()
 
     def watch(self, patience: Mapping[str, float]) -> None:
-        with self.changed:
+        with self.ended:
             while self.schedule.unfinished and not self.failure:
                 if self.is_over:
                     raise SystemExit  # only at exit, on one of the program's daemon threads
-                self.changed.wait(min(1.0, min(patience.values()) / 4))
+                self.ended.wait(min(1.0, min(patience.values()) / 4))
                 for device, (index, start) in self.running.items():
                     if time.monotonic() - start > patience[device]:
                         hang = TimeoutError(f"it gave no answer in {patience[device]:g} s")
@@ -115,18 +127,19 @@ def run_tasks(
     patience: Mapping[str, float],
 ) -> None:
     """Calls `perform` with each task's index, on its device's thread. Raises TaskError."""
-    run = _TaskRunner(Schedule(tasks), perform)
+    devices = dict.fromkeys(task.device for task in tasks)
+    run = _TaskRunner(Schedule(tasks), perform, devices)
     workers: dict[str, Worker] = {}
     try:
-        for device in dict.fromkeys(task.device for task in tasks):
+        for device in devices:
             worker = Worker(device, partial(run.serve, device), run.stop)
             worker.start()
             workers[device] = worker
         run.watch({host: math.inf, **patience})
     finally:
         run.stop()
-        with run.changed:
-            run.changed.wait_for(lambda: host not in run.running)  # it writes the caller's memory
+        with run.ended:
+            run.ended.wait_for(lambda: host not in run.running)  # it writes the caller's memory
             # One that is still in a task may hang in a driver, and can only be left behind.
             idle = [worker for device, worker in workers.items() if device not in run.running]
         for worker in idle:
