@@ -16,7 +16,7 @@ def atomic_write(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
     A caller that holds a lock can name a fixed `staging` file, so that what a killed
     process left behind is overwritten by the next one.
     """
-    staging = staging or path.with_name(f".wakeful-{os.urandom(6).hex()}.tmp")
+    staging = staging or path.parent / f".wakeful-{os.urandom(6).hex()}.tmp"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with staging.open("wb") as file:
