@@ -1,11 +1,9 @@
 """What it costs a host to hand work to an NPU, timed with no NPU."""
 
 import ctypes
-import json
 import os
 import shlex
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -17,7 +15,6 @@ import numpy as np
 from wakeful.backends.xdna.design import DeviceBuffer, Job
 from wakeful.backends.xdna.simulator import SimulatedArray
 
-_REPEATS = 200
 _COPIED_BYTES = 128 << 20
 # The NPU is not coherent with the CPU's caches, so XRT syncs a buffer by flushing it line by line.
 _FLUSH = """
@@ -28,7 +25,6 @@ extern "C" void flush(const char* bytes, long size) {
   _mm_mfence();
 }
 """
-_ECHO = "import json, sys\nfor line in sys.stdin: print(json.dumps(json.loads(line)), flush=True)"
 
 
 def _build_flush() -> Callable[..., None]:
@@ -80,17 +76,3 @@ def copied_bytes_per_second() -> float:
         target[:] = source
         seconds.append(time.thread_time() - start)
     return _COPIED_BYTES / median(seconds)
-
-
-def round_trip_seconds() -> float:
-    """A line of JSON to a sleeping process and back, as the worker is spoken to."""
-    request, seconds = json.dumps(["run", {"chain": 1, "syncs": [[0, 0, 1 << 20]] * 2}]), []
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", _ECHO], **pipes) as worker:
-        for _ in range(_REPEATS):
-            time.sleep(1e-3)
-            start = time.perf_counter()
-            print(request, file=worker.stdin, flush=True)
-            json.loads(worker.stdout.readline())
-            seconds.append(time.perf_counter() - start)
-    return median(seconds)

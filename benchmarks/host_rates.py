@@ -28,6 +28,7 @@ from wakeful.backends.cpu.tiers import choose_tier
 from wakeful.backends.measured import RATES_FILE, host_rates
 from wakeful.backends.xdna.backend import XdnaBackend
 from wakeful.backends.xdna.chips import NPU2
+from wakeful.backends.xdna.worker_process import round_trip_seconds
 from wakeful.graph import ops
 from wakeful.graph.cost import PROMPT_TOKENS
 from wakeful.graph.protocols import Observer, Scratch
@@ -190,7 +191,7 @@ def handing_over_rates(array: handing_over.IdleArray, runs: int) -> dict:
     return {
         "two_threads_pass_speed_up": min(2, one / two),
         "task_seconds": median(overheads),
-        "round_trip_seconds": handing_over.round_trip_seconds(),
+        "round_trip_seconds": round_trip_seconds(),
         "copied_bytes_per_second": handing_over.copied_bytes_per_second(),
         "flushed_bytes_per_second": list(map(median, array.flushes)),
     }
