@@ -4,6 +4,7 @@ import gc
 import mmap
 import os
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from wakeful import DeviceError, WakefulWarning
 from wakeful.backends.xdna import host, system, worker, worker_process
 from wakeful.backends.xdna.arena import Arena
-from wakeful.backends.xdna.chips import NPU1
+from wakeful.backends.xdna.chips import NPU1, NPU2
 from wakeful.backends.xdna.design import Job
 from wakeful.backends.xdna.matmul import Matmul
 from wakeful.errors import DeviceMemoryError
@@ -178,6 +179,21 @@ def test_designs_take_turns_in_a_few_contexts(array, npu1, monkeypatch):
     integers, floats = Product(array), Product(array, BF16)
     assert run(array, integers, floats, integers)
     assert (npu1.counts()["contexts 1"], npu1.counts()["contexts 2"]) == (3, 0)
+
+
+@pytest.mark.parametrize(("name", "loads_beside_another"), [("NPU Phoenix", 1), ("NPU Strix", 2)])
+def test_npu1_unloads_every_design_to_make_room_and_npu2_only_one(
+    name, loads_beside_another, machine, monkeypatch
+):
+    monkeypatch.setenv("STAND_IN_NAME", name)
+    monkeypatch.setattr(host, "_MAX_DESIGNS", 2)
+    _, array = system.open_array()
+    # npu1 has only two matmuls, and the stand-in runs either chip's.
+    products = [Product(array, matmul) for matmul in (INT8, BF16, Matmul(NPU2, "int8"))]
+    with warnings.catch_warnings(action="error", category=WakefulWarning):
+        assert all(run(array, product) for product in products)
+    assert machine.counts()["contexts 2"] == loads_beside_another
+    assert run(array, products[1])
 
 
 def test_a_full_npu_is_named(npu1, monkeypatch):

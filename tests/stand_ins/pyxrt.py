@@ -122,6 +122,14 @@ class xclbin:
 
 
 class hw_context:
+    """On npu1, once a context is destroyed while another lives, new ones fail until all are gone.
+
+    That is the firmware's doing, as MLIR-AIE 1.4.1 records it (xrtruntime/hostruntime.py). It was
+    seen with six contexts, and is taken here to hold for any number.
+    """
+
+    _is_partly_drained = False
+
     def __init__(self, owner, identity, /):
         _expect((owner, device), (identity, uuid))
         if identity not in owner._registered:
@@ -134,6 +142,10 @@ class hw_context:
         for size in (len(binary), *[4096] * _COMMAND_SLOTS):  # kmq/hwctx.cpp
             _take_heap(self, size)
         self._device, self._recorded, self._memories = owner, bytes(binary), {}
+        if _held["contexts"] == 1:
+            hw_context._is_partly_drained = False
+        self._is_broken = is_npu1 and hw_context._is_partly_drained
+        weakref.finalize(self, setattr, hw_context, "_is_partly_drained", True)
         _log(f"contexts {_held['contexts']}")
 
 
@@ -284,7 +296,8 @@ class run:
 
     def _submit(self):
         self._state = _NEW  # prep_start
-        if any(argument() is None for argument in self._arguments.values()):  # amdxdna_ctx.c
+        lacks_buffer = any(argument() is None for argument in self._arguments.values())
+        if lacks_buffer or self._kernel._context._is_broken:  # amdxdna_ctx.c
             raise RuntimeError("DRM_IOCTL_AMDXDNA_EXEC_CMD IOCTL failed (err=-2)")
 
     def _execute(self):

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from wakeful.backends.xdna import toolchain
 from wakeful.backends.xdna.arena import Arena, SharedBuffer
+from wakeful.backends.xdna.chips import NPU1
 from wakeful.backends.xdna.design import Bytes, DeviceBuffer, InstructionStream, Job
 from wakeful.backends.xdna.worker_process import WorkerProcess
 from wakeful.errors import DeviceError, DeviceMemoryError, warn
@@ -87,12 +88,14 @@ class _Connection:
             data.tofile(file.name)
             self.worker.ask(command, path=file.name, **arguments)
 
-    def load_design(self, name: str, xclbin: Bytes) -> None:
+    def load_design(self, name: str, xclbin: Bytes, is_npu1: bool) -> None:
         if name not in self._designs:
             if len(self._designs) == _MAX_DESIGNS:
-                oldest = next(iter(self._designs))
-                streams = [key for key, entry in self._streams.items() if entry.design == oldest]
-                self.release(streams=streams, designs=[oldest])
+                # npu1's firmware fails the next context's runs unless every old context has gone
+                # (MLIR-AIE's xrtruntime/hostruntime.py).
+                unloaded = list(self._designs) if is_npu1 else [next(iter(self._designs))]
+                streams = [key for key, entry in self._streams.items() if entry.design in unloaded]
+                self.release(streams=streams, designs=unloaded)
             self._load_file("load_design", xclbin, name=name)
             self._designs[name] = None
         self._designs.move_to_end(name)
@@ -209,10 +212,11 @@ class Host:
             self.prepare(job.stream)
 
         def work(connection: _Connection) -> None:
+            is_npu1 = any(mark in self.device_name for mark in NPU1.marks)
             for design, group in groupby(checked, lambda job: job.stream.design.name):
                 chain = list(group)
                 compiled = {job.stream.name: self._compiled[job.stream.name] for job in chain}
-                connection.load_design(design, compiled[chain[0].stream.name].xclbin)
+                connection.load_design(design, compiled[chain[0].stream.name].xclbin, is_npu1)
                 connection.load_streams(design, {n: c.instructions for n, c in compiled.items()})
                 connection.run(chain)
 
