@@ -126,9 +126,9 @@ def with_core(**fields):
 @pytest.mark.parametrize(
     ("design", "fault"),
     [
-        (with_fifo("c0_0", depth=2), "needs 73,732 bytes"),
-        (with_core(stack_bytes=16384), "needs 65,540 bytes"),
-        (with_core(memory=Block("int32", 2048)), "needs 65,540 bytes"),
+        (with_fifo("c0_0", depth=2), "needs 73,764 bytes"),
+        (with_core(stack_bytes=16384), "needs 65,572 bytes"),
+        (with_core(memory=Block("int32", 2048)), "needs 65,572 bytes"),
         (with_fifo("c0_out", depth=8), "needs 557,056 bytes"),
         (with_fifo("c0_out", walk=((16, 256), (4, 4), (16, 12), (4, 1))), "do not cover"),
         (with_fifo("b0", consumers=(Tile(4, 2),)), "which npu1 lacks"),

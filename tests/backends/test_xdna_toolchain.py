@@ -71,7 +71,7 @@ def test_one_xclbin_is_built_and_serves_another_shape(monkeypatch):
     [
         ("16385 0 64", "16,385 bytes of program memory, and has 16,384"),
         ("4096 0 7000 169", "8,193 bytes of stack, and has 8,192"),
-        ("4096 8189 64", "65,537 bytes of data memory, and has 65,536"),
+        ("4096 8157 64", "65,537 bytes of data memory, and has 65,536"),
         ("4096 0", "no record of its stack frames"),
     ],
 )
@@ -82,7 +82,7 @@ def test_a_program_that_does_not_fit_its_core_is_refused(program, fault, monkeyp
 
 
 def test_a_program_that_just_fits_is_taken(monkeypatch):
-    monkeypatch.setenv("STAND_IN_PROGRAM", "16384 8188 7000 168")
+    monkeypatch.setenv("STAND_IN_PROGRAM", "16384 8156 7000 168")
     assert all(map(len, toolchain.compiled(INT8.stream(1, 1, 1))))
 
 

@@ -1,11 +1,13 @@
 """Refuses a design or a stream that its chip could not hold, and would answer with garbage."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from wakeful.backends.xdna import chips
 from wakeful.backends.xdna.chips import WORD, TileLimits
 from wakeful.backends.xdna.design import (
     ELEMENT_BYTES,
+    MEMORY,
     Core,
     Design,
     FinishGroup,
@@ -24,6 +26,15 @@ PROGRAM_BYTES = 16 << 10  # the toolchain's linker script allows 128 KiB, and so
 # For the frames that the ELF does not record: the start-up code's, the core's own loop's and the
 # runtime library's. It is the whole stack that the toolchain gives a core by default.
 UNRECORDED_STACK_BYTES = 1 << 10
+_BUFFER_ALIGNMENT = 32  # all that the allocator promises in a core, on either chip
+# Of the widest vector, by the AIE API's `vector_ldst_align`. A load drops the address's low bits.
+_LOAD_ALIGNMENT = {"npu1": 32, "npu2": 64}
+
+
+class _Buffer(NamedTuple):
+    name: str | None  # None if no kernel is given it
+    start: int
+    stop: int
 
 
 def _require(condition: object, fault: str) -> None:
@@ -38,6 +49,7 @@ def _limits(tile: Tile) -> TileLimits:
 
 def check(design: Design) -> None:
     try:
+        _check_alignment(design)
         _check_tiles(design)
         _check_fifos(design)
     except DeviceError as error:
@@ -51,11 +63,25 @@ def check_stream(stream: InstructionStream) -> None:
         raise DeviceError(f"the stream {stream.name} does not fit: {error}") from None
 
 
+def _layout(design: Design, core: Core) -> list[_Buffer]:
+    """A core's buffers as the sequential allocator places them: after the stack, largest first."""
+    ends = {n: f for n, f in design.fifos.items() if core.tile in (f.producer, *f.consumers)}
+    # The dynamic lowering of FIFOs adds a buffer with the index of each one's next object.
+    sizes: list[tuple[str | None, int]] = [(None, len(ends) * WORD), (None, core.parameters * WORD)]
+    sizes += [(name, fifo.object.bytes) for name, fifo in ends.items() for _ in range(fifo.depth)]
+    sizes.append((MEMORY, core.memory.bytes if core.memory else 0))
+    buffers, stop = [], core.stack_bytes
+    for name, size in sorted(sizes, key=lambda pair: -pair[1]):
+        if size:
+            start = -(-stop // _BUFFER_ALIGNMENT) * _BUFFER_ALIGNMENT
+            stop = start + size
+            buffers.append(_Buffer(name, start, stop))
+    return buffers
+
+
 def data_bytes(design: Design, core: Core) -> int:
     """What the design sets aside in a core's data memory: its stack, its FIFOs and its buffers."""
-    ends = [f for f in design.fifos.values() if core.tile in (f.producer, *f.consumers)]
-    own = core.stack_bytes + core.parameters * WORD + (core.memory.bytes if core.memory else 0)
-    return own + sum(fifo.depth * fifo.object.bytes for fifo in ends)
+    return max((buffer.stop for buffer in _layout(design, core)), default=core.stack_bytes)
 
 
 def check_program(design: Design, core: Core, footprint: Footprint) -> None:
@@ -72,9 +98,19 @@ def check_program(design: Design, core: Core, footprint: Footprint) -> None:
         _require(size <= limit, f"{refusal} needs {size:,} bytes of {memory}, and has {limit:,}")
 
 
-def _check_tiles(design: Design) -> None:
-    for core in design.cores:  # buffers follow the stack, and the allocator promises only 32 bytes
+def _check_alignment(design: Design) -> None:
+    alignment = _LOAD_ALIGNMENT[design.chip.name]
+    for core in design.cores:
         _require(not core.stack_bytes % 64, f"{core.tile}'s stack would misalign npu2's wide loads")
+        for name, start, _ in _layout(design, core):
+            _require(
+                name is None or not start % alignment,
+                f"{core.tile} would have {name} at byte {start:,}, and {design.chip.name}'s loads "
+                f"need a multiple of {alignment}",
+            )
+
+
+def _check_tiles(design: Design) -> None:
     memory = Counter({core.tile: data_bytes(design, core) for core in design.cores})
     descriptors = Counter[Tile]()
     channels = Counter[tuple[Tile, str]]()
