@@ -23,7 +23,7 @@ SAMPLES_PER_ROW = conformer.SUBSAMPLING * mel.HOP
 ROW_SECONDS = SAMPLES_PER_ROW / SAMPLE_RATE
 MAX_ROWS = 384  # of a window
 # A device that takes turns with the CPU pays for a dispatch per product, however many rows it has.
-ASSISTED_STEP_ROWS = 4 * MAX_ROWS
+ASSISTED_STEP_ROWS = 8 * MAX_ROWS
 
 
 class Emission(NamedTuple):
