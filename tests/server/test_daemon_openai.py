@@ -113,9 +113,9 @@ def test_what_no_client_should_send(daemon, path, content, status):
 
 def test_models_health_and_metrics(client, daemon, caller):
     assert [model.id for model in client.models.list()] == [
-        "tiny",
         SMOL,
         caller,
+        "tiny",
         "whisper-1",
         "auto",
     ]

@@ -79,6 +79,7 @@ class LocalSpeechModel:
                 raise ModelError(f"{draft_model} cannot draft for {model}: {reason}")
         graph, weights = silero.network()
         self.vad = Executable(self.roles.for_vad(graph), weights)
+        self.standing_terms: tuple[str, ...] = ()  # added to every request's vocabulary
         self._services: Services | None = None
         self._idle_sessions: list[Session] = []  # one, so that a short clip finds its memory ready
 
@@ -88,6 +89,8 @@ class LocalSpeechModel:
 
     def request(self, given: Mapping[str, Any]) -> SpeechRequest:
         options = registry.parse_options(self.recognizer.traits.options, given)
+        if self.standing_terms:
+            options = replace(options, vocabulary=options.vocabulary + self.standing_terms)
         if self._draft and not options.is_greedy:
             raise OptionError("a draft model serves greedy decoding only")
         try:

@@ -260,10 +260,16 @@ def serve(
     wyoming_host: str = Option(
         "127.0.0.1", help="Wyoming has no authentication: whoever can reach it can use it."
     ),
+    zeroconf: bool = Option(
+        False, "--zeroconf", help="Announce Wyoming on the network, for Home Assistant to find."
+    ),
     api_key: str | None = Option(
         None, envvar="WAKEFUL_API_KEY", help="What clients of the port must send."
     ),
     model: str = Option(defaults.SPEECH_MODEL, help="The speech model, or none."),
+    vocabulary: Path | None = Option(
+        None, help="A file of names, such as rooms and devices, for every transcription."
+    ),
     llm: str | None = Option(None, help="A language model that stays loaded."),
     heavy_llm: str | None = Option(None, help="One that is loaded on demand."),
     heavy_device: str = Option("auto", help="The heavy model's device."),
@@ -289,7 +295,9 @@ def serve(
     flags: dict[str, Any] = locals() | {"model": None if model == "none" else model}
     with reporting_failures():
         from wakeful.server.settings import DaemonSettings
+        from wakeful.speech.term_lists import read_terms
 
+        flags["vocabulary"] = tuple(read_terms(vocabulary)) if vocabulary else ()
         settings = DaemonSettings(**flags)
         with importing():
             from wakeful.server.run import serve

@@ -18,6 +18,7 @@ from wakeful.runtime.precedence import Precedence
 from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
 from wakeful.server.metrics import Metrics
+from wakeful.server.names import chat_model_meant, means_speech_model
 from wakeful.server.refusals import RefusalError, unknown_model
 from wakeful.server.router import ChatEvent, ChatRequest, ModelRouter
 from wakeful.server.settings import DaemonSettings
@@ -62,6 +63,7 @@ class Daemon:
         }
         if given.model:
             transcriber = LocalSpeechModel(given.model, precision=given.precision, **shared)
+            transcriber.standing_terms = given.vocabulary
             transcriber.services()
             self.transcriber = transcriber
         if given.llm:
@@ -143,7 +145,7 @@ class Daemon:
 
     async def speech_model(self, name: str) -> LocalSpeechModel:
         known = [self.settings.model] if self.settings.model else []
-        if name not in known:
+        if not (known and means_speech_model(name, known[0])):
             raise unknown_model(name, known)
         await self._wait_until_loaded()
         assert self.transcriber
@@ -171,9 +173,9 @@ class Daemon:
     @asynccontextmanager
     async def chat(self, request: ChatRequest) -> AsyncIterator[AsyncIterator[ChatEvent]]:
         """Start a reply. Leaving cancels it."""
-        names = self.router.names
-        if not names or request.model not in (*names, "auto"):
-            raise unknown_model(request.model, names)
+        if not (meant := chat_model_meant(request.model, self.router.names)):
+            raise unknown_model(request.model, self.router.names)
+        request.model = meant
         await self._wait_until_loaded()
         queue = asyncio.Queue[Any]()
         deliver = self.workers.from_threads(queue.put_nowait)
@@ -208,7 +210,8 @@ def _prepare(
     with open_audio(
         source, track=given.track, split_channels=given.split_channels, warn=lambda _: None
     ) as audio:
-        is_command = len(given.vocabulary) <= limits.COMMAND_TERMS and _is_short(audio, deadline)
+        terms_sent = len(given.vocabulary) - len(transcriber.standing_terms)
+        is_command = terms_sent <= limits.COMMAND_TERMS and _is_short(audio, deadline)
     source.seek(0)
     return request, is_command
 

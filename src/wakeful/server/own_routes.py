@@ -32,7 +32,7 @@ async def transcribe(exchange: Exchange) -> None:
     """Stream a recording's events, and last the files that the field `formats` names."""
     daemon = exchange.daemon
     async with read_form(exchange, options=limits.OPTIONS_BYTES) as form:
-        model = model_of(form, daemon)
+        model = model_of(form)
         options = await daemon.workers.run_sized(form.held_bytes, _options, form)
         writers = {name: make_writer(name) for name in set(form.texts("formats"))}
         async with daemon.transcribe(model, form.file, options) as events:

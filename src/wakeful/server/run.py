@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 
 from wakeful.runtime.memory import keep_large_blocks_off_the_heaps
@@ -17,6 +17,7 @@ from wakeful.server.http import HttpServer
 from wakeful.server.settings import DaemonSettings
 from wakeful.server.sockets import Listeners, describe, open_listeners
 from wakeful.server.systemd import Notifier
+from wakeful.server.wyoming.discovery import address_to_announce, announced
 from wakeful.server.wyoming.stt import serve_client
 
 logger = logging.getLogger(__name__)
@@ -34,13 +35,17 @@ def serve(settings: DaemonSettings, on_loaded: Callable[[Daemon], None] = lambda
     keep_large_blocks_off_the_heaps()
     with ExitStack() as resources:
         listeners = open_listeners(settings, resources)
+        address = address_to_announce(listeners["wyoming"]) if settings.zeroconf else None
         names = (describe(sock, scheme) for scheme in listeners for sock in listeners[scheme])
         logger.info("Listening on %s", ", ".join(names))
-        asyncio.run(_serve(settings, listeners, on_loaded))
+        asyncio.run(_serve(settings, listeners, address, on_loaded))
 
 
 async def _serve(
-    settings: DaemonSettings, listeners: Listeners, on_loaded: Callable[[Daemon], None]
+    settings: DaemonSettings,
+    listeners: Listeners,
+    announced_address: tuple[str, int] | None,
+    on_loaded: Callable[[Daemon], None],
 ) -> None:
     notify = Notifier()
     loop = asyncio.get_running_loop()
@@ -75,8 +80,9 @@ async def _serve(
     notify("STATUS=Loading the models")
     loading = asyncio.create_task(load())
     serving = asyncio.create_task(server.serve(listeners["http"]))
-    await stopping.wait()
-    notify("STOPPING=1")
+    async with announced(*announced_address) if announced_address else nullcontext():
+        await stopping.wait()
+        notify("STOPPING=1")
     for listener in wyoming:
         listener.close()
     loading.cancel()

@@ -15,8 +15,10 @@ class DaemonSettings:
     socket: str | None = None
     wyoming_port: int | None = None
     wyoming_host: str = "127.0.0.1"
+    zeroconf: bool = False
     api_key: str | None = field(default=None, repr=False)
     model: str | None = None
+    vocabulary: tuple[str, ...] = field(default=(), repr=False)
     llm: str | None = None
     heavy_llm: str | None = None
     device: str = "auto"
@@ -42,5 +44,7 @@ class DaemonSettings:
             raise OptionError("there is nothing to serve: give --model or --llm")
         if self.wyoming_port is not None and not self.model:
             raise OptionError("Wyoming needs a speech model")
+        if self.vocabulary and not self.model:
+            raise OptionError("--vocabulary needs a speech model")
         if self.api_key is not None:
             object.__setattr__(self, "api_key", checked_key(self.api_key))

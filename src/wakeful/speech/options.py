@@ -46,6 +46,8 @@ class Options:
             hint = "".join(f"; did you mean {n}?" for n in get_close_matches(unknown[0], known, 1))
             raise OptionError(f"unknown option {unknown[0]!r}{hint}")
         values = {name: _converted(known[name], value) for name, value in given.items()}
+        if str(values.get("language")).lower() == "auto":  # as whisper.cpp spells detection
+            values["language"] = None
         return {name: value for name, value in values.items() if value != known[name].default}
 
     def __post_init__(self) -> None:

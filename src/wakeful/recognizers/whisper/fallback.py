@@ -62,6 +62,7 @@ class FallbackDecoder:
         self.network, self.options, self.pooling = network, options, pooling
         self._tokens = network.tokens
         self._maker = SegmentMaker(network.tokens, options)
+        self.vocabulary = self._maker.vocabulary
         self._trusts_attention = (
             options.vad and network.knows_alignment_heads and options.task == "transcribe"
         )

@@ -7,9 +7,11 @@ from wakeful.recognizers.whisper.fallback import Context, FallbackDecoder, max_t
 from wakeful.recognizers.whisper.rules import Hypothesis, Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.recognizers.whisper.terms import respell
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.live.passes import LivePass
 from wakeful.speech.transcript import Untranscribed
+from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 
 _MAX_UNHEARD_SECONDS = 1.5  # of voice, after the last place that the model attended to
@@ -61,14 +63,33 @@ def new_tokens(
         return ()
     if not has_ended:
         new = _before_the_loop(new, tokens)
+    spoken = [at for t, at in zip(new, found.focus, strict=False) if tokens.is_spoken(t)]
+    if fallback.vocabulary and new:
+        before = opening[: len(opening) - len(live.committed)]
+        new = yield from _respelled(fallback.vocabulary, lane, before, live.committed, new)
     if live.is_thorough and network.knows_alignment_heads:
-        spoken = [at for t, at in zip(new, found.focus, strict=False) if tokens.is_spoken(t)]
         reached = window.start + max(spoken, default=found.focus[0]) * SECONDS_PER_TIMESTAMP
         if own.voice_between(reached, own.end) > _MAX_UNHEARD_SECONDS:
             first = own.frame_at(reached + _WORD_SECONDS)
             rest = own.part(own.best_cut(first, first + 10), len(own.voiced))
             new += yield from as_in_a_file(rest, replace(context, is_retry=True))
     return new
+
+
+def _respelled(
+    vocabulary: Vocabulary,
+    lane: Lane,
+    opening: list[int],
+    committed: tuple[int, ...],
+    new: tuple[int, ...],
+) -> Steps[tuple[int, ...]]:
+    """`new` with the vocabulary's spellings, unless they would change a committed word."""
+    tokens, heard = lane.session.network.tokens, (*committed, *new)
+    (mended,) = yield from respell(vocabulary, lane, opening, [heard])
+    text, fixed = tokens.decode(mended), tokens.decode(committed)
+    if mended == heard or not text.startswith(fixed):
+        return new
+    return tuple(tokens.encode(text.removeprefix(fixed)))
 
 
 def _before_the_loop(new: tuple[int, ...], tokens: WhisperTokens) -> tuple[int, ...]:

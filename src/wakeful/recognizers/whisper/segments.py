@@ -25,15 +25,15 @@ _PLAUSIBLE_WORD_SECONDS = (0.04, 2.0)
 class SegmentMaker:
     def __init__(self, tokens: WhisperTokens, options: WhisperOptions) -> None:
         self._tokens, self._options = tokens, options
-        self._vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
+        self.vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
 
     def segments(self, lane: Lane, attempt: Attempt, language: str) -> Steps[list[Segment]]:
         """`lane` must still hold the attempt's window."""
         options, window = self._options, attempt.window
         texts: Sequence[Sequence[int]] = [piece.tokens for piece in attempt.pieces]
-        if self._vocabulary:
+        if self.vocabulary:
             opening = self._tokens.opening(language, options.task, timestamps=False)
-            texts = yield from respell(self._vocabulary, lane, opening, texts)
+            texts = yield from respell(self.vocabulary, lane, opening, texts)
         segments = [
             Segment(
                 *_span(window, piece),

@@ -11,7 +11,6 @@ from wakeful.audio.pcm import Pcm
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.openai.errors import error_fields
-from wakeful.server.openai.models import resolve_alias
 from wakeful.server.openai.realtime_settings import RealtimeSettings
 from wakeful.server.parsing import parse_object
 from wakeful.server.refusals import RefusalError, invalid, member, refusal_for
@@ -125,7 +124,7 @@ class RealtimeSession:
 
     async def _apply(self, settings: RealtimeSettings) -> LiveSession:
         """Put all of the settings into force, or none if one is refused."""
-        transcriber = await self._daemon.speech_model(resolve_alias(self._daemon, settings.model))
+        transcriber = await self._daemon.speech_model(settings.model)
         if self._live:
             await self._feed(self._live)
         is_same = (settings.format, settings.rate) == (self._settings.format, self._settings.rate)

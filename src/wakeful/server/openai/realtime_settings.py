@@ -12,6 +12,8 @@ from wakeful.speech.live.phrases import TurnRules
 _ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
 _TRANSCRIPTION = "model", "language", "languages", "prompt", "keywords", "delay"
+# OpenAI detects no turns for these, so clients leave out turn_detection and commit by themselves.
+_MANUAL_MODELS = "gpt-realtime-whisper", "gpt-live-transcribe"
 _DETECTION = {
     "threshold": (0.5, 0, 1),
     "prefix_padding_ms": (300, 0, 5000),
@@ -36,6 +38,7 @@ class RealtimeSettings:
     rate: int = 24_000
     transcription: dict[str, Any] = field(default_factory=lambda: {"model": OPENAI_SPEECH_ALIAS})
     detection: dict[str, Any] | None = field(default_factory=lambda: _detection({}))
+    is_detection_given: bool = False  # by the client; until then it follows the model's name
 
     def updated(self, session: dict[str, Any], is_beta: bool) -> "RealtimeSettings":
         """Apply a client's update. What it leaves out stays as it is."""
@@ -59,7 +62,10 @@ class RealtimeSettings:
         if "turn_detection" in given:
             is_manual = given["turn_detection"] is None
             found = None if is_manual else _detection(member(given, "turn_detection", dict))
-            new = replace(new, detection=found)
+            new = replace(new, detection=found, is_detection_given=True)
+        elif not new.is_detection_given:
+            is_manual = new.model.startswith(_MANUAL_MODELS)
+            new = replace(new, detection=None if is_manual else _detection({}))
         return replace(new, is_beta=is_beta)
 
     @property

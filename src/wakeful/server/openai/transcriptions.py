@@ -1,16 +1,15 @@
 """OpenAI's transcriptions and translations."""
 
 import math
+import re
 from typing import Any
 
 from starlette.responses import PlainTextResponse, Response
 
 from wakeful.client import wire
 from wakeful.defaults import TEMPERATURES
-from wakeful.server.daemon import Daemon
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
-from wakeful.server.openai.models import resolve_alias
 from wakeful.server.refusals import invalid
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
 from wakeful.speech.output.writers import Writer, make_writer
@@ -20,11 +19,28 @@ _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
 _SEGMENT_FIELDS = "start end text tokens temperature avg_logprob compression_ratio no_speech_prob"
 
 
-def model_of(form: Form, daemon: Daemon) -> str:
-    if not (name := form.text("model")):
+def model_of(form: Form) -> str:
+    if not form.texts("model"):
         alias = wire.OPENAI_SPEECH_ALIAS
         raise invalid("model", f"a model is required; {alias} names the loaded one")
-    return resolve_alias(daemon, name)
+    return form.text("model")
+
+
+def _switch(form: Form, name: str, default: bool) -> bool:
+    if not (given := form.text(name).lower()):
+        return default
+    if given not in ("true", "1", "false", "0"):
+        raise invalid(name, f"{name} must be true or false")
+    return given in ("true", "1")
+
+
+def _hotwords(form: Form) -> list[str]:
+    """faster-whisper's free text as terms: between commas or lines if it has any, else words."""
+    terms = []
+    for text in form.texts("hotwords"):
+        parts = re.split(r"[,，、\n]", text.strip())
+        terms += parts if len(parts) > 1 else text.split()
+    return [term.strip() for term in terms if term.strip()]
 
 
 def _options(form: Form, task: str) -> dict[str, Any]:
@@ -42,7 +58,8 @@ def _options(form: Form, task: str) -> dict[str, Any]:
         "language": form.text("language") or None,
         "languages": form.texts("languages"),
         "initial_prompt": form.text("prompt") or None,
-        "vocabulary": form.texts("keywords"),
+        "vocabulary": form.texts("keywords") + _hotwords(form),
+        "vad": _switch(form, "vad_filter", default=True),
         "temperature": [first, *(higher for higher in TEMPERATURES if higher > first)],
     }
 
@@ -73,7 +90,7 @@ def _bare(word: str) -> str:
 
 async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response | None:
     async with read_form(exchange) as form:
-        model = model_of(form, exchange.daemon)
+        model = model_of(form)
         format = form.text("response_format") or "json"
         granularities = form.texts("timestamp_granularities")
         is_streamed = form.text("stream").lower() in ("true", "1")

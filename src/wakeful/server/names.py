@@ -1,0 +1,33 @@
+"""The names that mean a loaded model: its own, its hub id, and those that clients assume."""
+
+import re
+
+from wakeful.client.wire import OPENAI_SPEECH_ALIAS
+from wakeful.recognizers import registry
+
+_MAX_ALIAS_CHARACTERS = 200  # the speech pattern's time is quadratic
+_SPEECH_ALIASES = re.compile(f"|{OPENAI_SPEECH_ALIAS}|gpt-.*(transcribe|whisper).*")
+_CHAT_ALIASES = re.compile(
+    r"""(gpt-\d(\.\d)?o?|chatgpt-4o|o\d)  # gpt-4.1, gpt-4o, o3
+        (-(mini|nano|pro|turbo|chat|preview|latest|\d+k?))*  # a size or a date""",
+    re.VERBOSE,
+)
+
+
+def _is_alias(aliases: re.Pattern[str], name: str) -> bool:
+    return len(name) <= _MAX_ALIAS_CHARACTERS and bool(aliases.fullmatch(name))
+
+
+def means_speech_model(name: str, loaded: str) -> bool:
+    hub_ids = registry.short_names()
+    is_same = hub_ids.get(name, name) == hub_ids.get(loaded, loaded)
+    return is_same or _is_alias(_SPEECH_ALIASES, name)
+
+
+def chat_model_meant(name: str, loaded: list[str]) -> str | None:
+    """One of `loaded`, or `auto`. OpenAI's names mean the first, which is the resident model."""
+    if not loaded:
+        return None
+    if name in (*loaded, "auto"):
+        return name
+    return loaded[0] if _is_alias(_CHAT_ALIASES, name) else None
