@@ -60,6 +60,7 @@ struct Row {
   const int32_t* bias_tokens;
   const float* bias_values;
   int bias_count;
+  bool has_sorted_biases;
   float* logits;
   float* maxima;  // room for one float per panel
 };
@@ -156,6 +157,7 @@ class TopTokens : public Op {
             call.row<int32_t>(bias_tokens_, biases),
             call.row(bias_values_, biases),
             rest[2] - biases,
+            false,
             nullptr,
             nullptr};
   }
@@ -207,16 +209,23 @@ class TopTokens : public Op {
       Row row = row_at(call, first + r);
       row.logits = logits + r * stride;
       row.maxima = worker.own[0].reserve<float>(stride / kPanel);
+      row.has_sorted_biases = std::is_sorted(row.bias_tokens, row.bias_tokens + row.bias_count);
       add_biases(row, 0, vocabulary_);
       if (reaches_screened(row) && !in_full[r]) refine(call.kernels, row, exact.only(r), worker);
       select(call, row, first + r);
     });
   }
 
+  // A grammar bans most of the vocabulary, in order, so a panel need not look through it all.
   static void add_biases(const Row& row, int begin, int end) {
-    for (int i = 0; i < row.bias_count; ++i) {
-      const int token = row.bias_tokens[i];
-      if (token >= begin && token < end) row.logits[token] += row.bias_values[i];
+    const int32_t *first = row.bias_tokens, *last = first + row.bias_count;
+    if (row.has_sorted_biases) {
+      first = std::lower_bound(first, last, begin);
+      last = std::lower_bound(first, last, end);
+    }
+    for (const int32_t* token = first; token < last; ++token) {
+      if (*token >= begin && *token < end)
+        row.logits[*token] += row.bias_values[token - row.bias_tokens];
     }
   }
 

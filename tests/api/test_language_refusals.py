@@ -124,7 +124,6 @@ def test_bad_requests(options, cause, folder):
         ("{{ tools.__class__.__mro__[1].__subclasses__() }}", ModelError, "unsafe"),
         ("{{ tools.append(1) }}", ModelError, "unsafe"),
         ("{{ tools }}{{ raise_exception('take turns') }}", OptionError, "take turns"),
-        ("{{ messages }}", OptionError, "no place for 'tools'"),
     ],
 )
 def test_bad_templates(template, error, cause, folder):

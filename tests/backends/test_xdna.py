@@ -210,7 +210,7 @@ def test_a_small_parakeet_gives_the_cpus_rows(device, precision, small_parakeet,
     assert found.encoder.devices == ["cpu", device]
 
 
-@pytest.mark.parametrize(("windows", "steps"), [(4, 1), (5, 2), (8, 2)])
+@pytest.mark.parametrize(("windows", "steps"), [(4, 1), (8, 1), (9, 2)])
 def test_parakeets_windows_share_dispatches_of_one_design(windows, steps, small_parakeet, jobs):
     recognizer = Transcriber(small_parakeet, "xdna-sim")._model.recognizer
     needs = dict(enumerate(map(Encode, parakeet_checkpoints.windows(*[375] * windows))))

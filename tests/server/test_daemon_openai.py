@@ -7,11 +7,11 @@ import openai
 import pysubs2
 import pytest
 
-from support.daemons import ASK, COMMAND, as_wav
-from support.language_checkpoints import SMOL
+from support.chat_templates import QWEN3
+from support.daemons import ASK, COMMAND, RunningDaemon, as_wav
+from support.language_checkpoints import SMOL, write_scripted
 from support.media import CLIPS, TEXTS, silence
 from support.speech import SENTENCES, errors, join
-from wakeful.text.tool_calls import ToolCallReader
 
 pytestmark = pytest.mark.whole
 TOOLS = [{"type": "function", "function": {"name": "lights", "parameters": {"type": "object"}}}]
@@ -178,24 +178,64 @@ def test_tool_calls_whole_streamed_and_answered(client, caller):
     assert (plain.finish_reason, plain.message.tool_calls) == ("stop", None)
 
 
-@pytest.mark.parametrize(
-    ("reply", "text", "calls"),
-    [
-        ('<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>\n' * 2, "", 2),
-        ('{"name": "f", "parameters": {"a": 1}}', "", 1),
-        ("<|tool_call_start|>[f(a=1), f(a=1)]<|tool_call_end|>Done.", "Done.", 2),
-        ("So: [f(a=1)]", "So: ", 1),
-        *(
-            (text, text, 0)
-            for text in ('{"name": "g"}', "a <tool", '<tool_call>{"name"', "[f(a=b())]", "[f(1)]")
-        ),
-    ],
-)
-def test_each_familys_tool_calls_are_read_and_the_rest_stays_text(reply, text, calls):
-    reader = ToolCallReader(["f"])
-    passed = "".join(map(reader.add, reply))
-    rest, found = reader.finish()
-    assert (passed + rest, found) == (text, [("f", '{"a": 1}')] * calls)
+@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "f"}}])
+def test_a_model_whose_template_has_no_tools_streams_a_call(client, choice):
+    city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": city}}]
+    asked = {"model": SMOL, "messages": ASK, "tools": tools, "tool_choice": choice}
+    asked |= {"parallel_tool_calls": False}
+    (call,) = client.chat.completions.create(**asked).choices[0].message.tool_calls
+    choices = [chunk.choices[0] for chunk in client.chat.completions.create(**asked, stream=True)]
+    first, *rest = (c.delta.tool_calls[0] for c in choices if c.delta.tool_calls)
+    assert (first.function.name, first.id[:5], choices[-1].finish_reason) == (
+        "f",
+        "call_",
+        "tool_calls",
+    )
+    assert len(rest) > 1
+    assert "".join(piece.function.arguments for piece in rest) == call.function.arguments
+    assert list(json.loads(call.function.arguments)) == ["city"]
+
+
+def test_json_modes(client):
+    schema = {
+        "type": "object",
+        "properties": {"city": {"enum": ["Rome", "Paris"]}},
+        "required": ["city"],
+    }
+    strict = {"type": "json_schema", "json_schema": {"name": "a", "strict": True, "schema": schema}}
+    whole, any_object, cut = (
+        client.chat.completions.create(
+            model=SMOL, messages=ASK, response_format=format, max_tokens=limit
+        ).choices[0]
+        for format, limit in ((strict, 99), ({"type": "json_object"}, 300), (strict, 2))
+    )
+    assert (whole.message.content, whole.finish_reason) == ('{"city": "Paris"}', "stop")
+    assert isinstance(json.loads(any_object.message.content), dict)
+    assert cut.finish_reason == "length"
+
+
+def test_what_other_servers_users_send_is_accepted(client):
+    def answer(messages=ASK, **fields):
+        done = client.chat.completions.create(model=SMOL, messages=messages, extra_body=fields)
+        return done.choices[0].message.content
+
+    neutral = {"max_tokens": -1, "top_k": -1, "stop": [""], "reasoning_effort": "low"}
+    assert answer(**neutral) == answer()
+    earlier = [*ASK, {"role": "assistant", "content": None}, *ASK]
+    assert answer(earlier, presence_penalty=1, frequency_penalty=0.5, max_tokens=5)
+
+
+def test_reasoning_has_a_field_of_its_own(tmp_path):
+    folder = write_scripted(tmp_path, "<think>", "Hm.", "</think>", "Paris", template=QWEN3)
+    with RunningDaemon("--model", "none", "--heavy-llm", folder) as daemon:
+        client = openai.OpenAI(base_url=f"{daemon.url}/v1", api_key="ignored")
+        asked = {"model": "auto", "messages": ASK}
+        message = client.chat.completions.create(**asked).choices[0].message
+        chunks = client.chat.completions.create(**asked, stream=True)
+        deltas = [chunk.choices[0].delta.to_dict() for chunk in chunks]
+    assert (message.content, message.reasoning_content) == ("Paris", "Hm.")
+    assert deltas[1:] == [{"reasoning_content": "Hm."}, {"content": "Paris"}, {}]
 
 
 @pytest.mark.parametrize(
@@ -224,11 +264,17 @@ def test_each_familys_tool_calls_are_read_and_the_rest_stays_text(reply, text, c
                 {"messages": [{"role": "assistant", "tool_calls": [7]}]},
                 {"n": 2},
                 {"temperature": "hot"},
-                {"max_tokens": -1},
-                {"presence_penalty": 1},
-                {"response_format": {"type": "json_object"}},
-                {"tools": TOOLS},  # SmolLM2's template has no place for them
-                {"tools": TOOLS, "tool_choice": "required"},
+                {"max_tokens": -2},
+                {"presence_penalty": 3},
+                {"response_format": {"type": "yaml"}},
+                {
+                    "response_format": {
+                        "type": "json_schema",
+                        "json_schema": {"schema": {"not": {}}},
+                    }
+                },
+                {"tool_choice": "required"},
+                {"continue_final_message": True},
             )
         ),
     ],

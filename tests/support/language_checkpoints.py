@@ -106,11 +106,13 @@ def random_tokens(count, seed=0):
     return np.random.default_rng(seed).integers(VOCABULARY, size=count).tolist()
 
 
-def write_scripted(folder, *pieces):
+def write_scripted(folder, *pieces, template=TEMPLATE, special=()):
     """Whatever it is asked, it surely answers with these pieces, a token each."""
     write_model(folder, tie_word_embeddings=False, max_position_embeddings=4096)
+    write_tokenizer(folder, template)
     codec = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    codec.add_tokens(list(pieces))
+    codec.add_special_tokens(list(special))
+    codec.add_tokens([piece for piece in pieces if piece not in special])
     codec.save(str(folder / "tokenizer.json"))
     graph = language.describe(
         ModelConfig(json.loads((folder / "config.json").read_text()), "")

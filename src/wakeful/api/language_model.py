@@ -24,10 +24,9 @@ from wakeful.runtime.memory import describe_size, free_memory, reserve_memory, w
 from wakeful.text.batcher import Batcher
 from wakeful.text.drafts import PromptLookup, model_drafter
 from wakeful.text.engine import TextEngine
-from wakeful.text.jobs import Generation, Scoring
+from wakeful.text.jobs import Constraint, Generation, Scoring
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import Sampler
-from wakeful.text.stops import checked_stops, until_stop
 from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import Model, locate
 
@@ -120,22 +119,45 @@ class LanguageModel:
         tools: Sequence[Mapping[str, Any]] | None = None,
         template_variables: Mapping[str, Any] | None = None,
         prompt_lookup: bool = False,
+        frequency_penalty: float | None = None,
+        presence_penalty: float | None = None,
+        json_schema: Mapping[str, Any] | None = None,
+        tool_choice: str | Mapping[str, Any] | None = None,
+        parallel_tool_calls: bool = True,
+        reasoning_effort: str | None = None,
     ) -> Reply[str]:
         """The assistant's next message, in pieces. A sampling option that is None takes the value
-        that the checkpoint recommends."""
+        that the checkpoint recommends.
+
+        With a `json_schema`, the text is JSON that fits it. `tool_choice` is "auto", "none",
+        "required" or a tool, and the calls are in `Reply.tool_calls` once the reply has been read.
+        A `reasoning_effort` of "none" switches reasoning off.
+        """
+        from wakeful.text.chat import ChatTurn
+
         given = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
         given["repetition_penalty"] = repetition_penalty
         advised = dict(self._generation)
         advised["temperature"] = advised.get("temperature", 1) if advised.get("do_sample") else 0
         chosen = {name: advised.get(name) if v is None else v for name, v in given.items()}
-        sampler, stops = Sampler.checked(**chosen, seed=seed), checked_stops(stop)
-        if not isinstance(template_variables, Mapping | None):
-            raise OptionError("template_variables must map names to values")
-        tokenizer, variables = self._tokenizer, template_variables or {}
-        prompt = tokenizer.encode_chat(messages, tools, variables, self.context_length)
-        ends = self._end_tokens | tokenizer.end_tokens
-        job = self._job(prompt, max_tokens, sampler, ends, prompt_lookup)
-        return Reply(self._batcher, job, lambda tokens: until_stop(tokenizer.decode(tokens), stops))
+        penalties = {"frequency_penalty": frequency_penalty, "presence_penalty": presence_penalty}
+        sampler = Sampler.checked(**chosen, **penalties, seed=seed)
+        turn = ChatTurn(
+            self._tokenizer,
+            self.context_length,
+            messages,
+            stop=stop,
+            tools=tools,
+            tool_choice=tool_choice,
+            parallel_tool_calls=parallel_tool_calls,
+            json_schema=json_schema,
+            reasoning_effort=reasoning_effort,
+            template_variables=template_variables,
+        )
+        ends = self._end_tokens | self._tokenizer.end_tokens
+        constraint = turn.constraint(self._model.vocabulary, ends)
+        job = self._job(turn.prompt, max_tokens, sampler, ends, prompt_lookup, constraint)
+        return Reply[str](self._batcher, job, turn.parts, turn.must_finish)
 
     def generate(
         self,
@@ -229,7 +251,13 @@ class LanguageModel:
         return list(map(int, tokens))
 
     def _job(
-        self, prompt: Any, max_tokens: int | None, sampler: Sampler, ends: set[int], lookup: bool
+        self,
+        prompt: Any,
+        max_tokens: int | None,
+        sampler: Sampler,
+        ends: set[int],
+        lookup: bool,
+        constraint: Constraint | None = None,
     ) -> Generation:
         tokens, limit = self._checked(prompt, room=1), self.context_length
         if max_tokens is not None:
@@ -237,7 +265,8 @@ class LanguageModel:
         if lookup and self._draft:
             raise OptionError("choose either prompt_lookup or a draft model")
         drafter = model_drafter(self._draft, self._model.vocabulary) if self._draft else None
-        return Generation(tokens, limit, sampler, ends, PromptLookup() if lookup else drafter)
+        drafter = PromptLookup() if lookup else drafter
+        return Generation(tokens, limit, sampler, ends, drafter, constraint)
 
 
 def _share_tokens(first: Checkpoint, second: Checkpoint) -> bool:

@@ -11,6 +11,7 @@ from wakeful.errors import ContextError
 from wakeful.runtime.executable import devices_of
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.text.chat_model import Messages, Summary
+from wakeful.text.parts import Part
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import LogprobRecorder
 
@@ -26,6 +27,9 @@ class LocalReply:
 
     def __iter__(self) -> Iterator[str]:
         return self._reply
+
+    def parts(self) -> Iterator[Part]:
+        return iter(self._reply._next_part, None)
 
     def summary(self) -> Summary:
         names = (field.name for field in fields(Summary) if field.name != "model")

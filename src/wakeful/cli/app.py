@@ -194,6 +194,12 @@ def chat(
     ),
     seed: int | None = Option(None, help="Makes sampling repeatable."),
     stop: list[str] | None = Option(None, help="End the answer before this text; may be repeated."),
+    json_schema: Path | None = Option(
+        None, metavar="FILE", help="A JSON schema. The answer is JSON that fits it."
+    ),
+    reasoning_effort: str | None = Option(
+        None, help="For a model that reasons first; none switches that off."
+    ),
     prompt_lookup: bool = Option(
         False, "--prompt-lookup", help="Draft from the prompt. Quick when answers quote it."
     ),

@@ -1,10 +1,12 @@
 """`wakeful chat`: one answer, or a conversation."""
 
+import json
 import signal
 import sys
 import threading
 import unicodedata
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 from wakeful.cli.console import tell
@@ -12,14 +14,17 @@ from wakeful.cli.opening import open_chat_model
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.errors import OptionError
 from wakeful.text.chat_model import CHAT_OPTIONS, Summary
-from wakeful.text_files import decode_text
+from wakeful.text_files import decode_text, read_text
 
 _MAX_PIPED_BYTES = 16 << 20
+_MAX_SCHEMA_BYTES = 1 << 20
 _QUIET_SECONDS = 5  # a pipe that nobody closes would otherwise look like a hang
 
 
 def run(**flags: Any) -> None:
     prompt = flags["prompt"]
+    if flags["json_schema"]:
+        flags["json_schema"] = _read_schema(flags["json_schema"])
     is_terminal = sys.stdin is not None and sys.stdin.isatty()
     piped = "" if is_terminal else _piped_text()
     question = "\n\n".join(part for part in (prompt, piped) if part and part.strip())
@@ -30,6 +35,18 @@ def run(**flags: Any) -> None:
         chat.answer(question)
     else:
         chat.converse()
+
+
+def _read_schema(path: Path) -> object:
+    from wakeful.text.schemas import checked_schema
+
+    try:
+        schema = json.loads(read_text(path, str(path), _MAX_SCHEMA_BYTES))
+    except json.JSONDecodeError as error:
+        raise OptionError(f"{path} is not valid JSON: {error}") from error
+    except RecursionError as error:
+        raise OptionError(f"{path} is nested too deeply") from error
+    return checked_schema(schema, str(path))
 
 
 def _piped_text() -> str:
@@ -66,6 +83,8 @@ class _Chat:
         print_text("\n")
         if self._shows_statistics:
             tell(_statistics(reply.summary()))
+        if self._options["json_schema"] is not None and reply.summary().finish_reason == "length":
+            raise OptionError("the JSON was cut off by --max-tokens or by the context length")
 
     def converse(self) -> None:
         with suppress(ImportError):

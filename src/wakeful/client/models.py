@@ -17,6 +17,7 @@ from wakeful.errors import AudioError
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
 from wakeful.text.chat_model import Messages, Summary
+from wakeful.text.parts import Part
 
 if TYPE_CHECKING:  # they need NumPy, which files and chat do without
     from wakeful.speech.live.phrases import TurnRules
@@ -80,9 +81,12 @@ class RemoteReply:
         self.close = response.close
 
     def __iter__(self) -> Iterator[str]:
+        return (part for part in self.parts() if isinstance(part, str))
+
+    def parts(self) -> Iterator[Part]:
         for event in self._connection.events(self._response):
-            if event["type"] == "text":
-                yield event["text"]
+            if event["type"] != "summary":
+                yield wire.decode_part(event)
             else:
                 self._summary = Summary(**{name: event[name] for name in vars(self._summary)})
 
@@ -104,5 +108,8 @@ class RemoteChatModel:
         self._model = model or "auto"
 
     def chat(self, messages: Messages, **options: object) -> RemoteReply:
-        body = _as_json({"model": self._model, "messages": messages, "options": options})
+        given = {name: value for name, value in options.items() if value is not None}
+        body = _as_json(
+            {"model": self._model, "messages": messages, "options": given, "parts": True}
+        )
         return RemoteReply(self._connection, self._connection.post("/wakeful/chat", content=body))

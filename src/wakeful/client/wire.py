@@ -9,6 +9,7 @@ from typing import Any
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.transcript import Segment, Transcript, Untranscribed, Word
 from wakeful.text.chat_model import Summary
+from wakeful.text.parts import CallPiece, Part, Reasoning
 
 OPENAI_SPEECH_ALIAS = "whisper-1"  # a daemon takes it to mean whichever speech model it holds
 
@@ -57,3 +58,14 @@ def decode(events: Iterable[dict[str, Any]]) -> Iterator[Segment | Progress | No
             yield Transcript(tuple(segments), **fields)
         else:
             yield Progress(**fields) if kind == "progress" else Notice(**fields)
+
+
+def encode_part(part: Reasoning | CallPiece) -> dict[str, Any]:
+    return {"type": "reasoning" if isinstance(part, Reasoning) else "call", **part._asdict()}
+
+
+def decode_part(fields: dict[str, Any]) -> Part:
+    kind = fields.pop("type")
+    if kind == "text":
+        return str(fields["text"])
+    return Reasoning(**fields) if kind == "reasoning" else CallPiece(**fields)

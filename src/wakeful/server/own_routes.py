@@ -13,7 +13,7 @@ from wakeful.server.refusals import invalid, member
 from wakeful.server.router import ChatRequest, Choice
 from wakeful.speech.output.writers import make_writer
 from wakeful.speech.transcript import Transcript
-from wakeful.text.chat_model import CHAT_OPTIONS
+from wakeful.text.chat_model import CHAT_OPTIONS, Summary
 
 
 def _options(form: Form) -> dict[str, Any]:
@@ -50,11 +50,14 @@ async def chat(exchange: Exchange) -> None:
     if unknown := set(options).difference(CHAT_OPTIONS):
         raise invalid("options", f"unknown option {min(unknown)!r}")
     model = member(body, "model", str, is_required=True)
+    wants_parts = member(body, "parts", bool)  # other clients take any other event for the summary
     async with exchange.daemon.chat(ChatRequest(model, body.get("messages"), options)) as events:
         async for event in events:
             if isinstance(event, Choice):
                 await exchange.start_stream(choice_header(event))
             elif isinstance(event, str):
                 await exchange.emit({"type": "text", "text": event})
-            else:
+            elif isinstance(event, Summary):
                 await exchange.emit(wire.encode(event))
+            elif wants_parts:
+                await exchange.emit(wire.encode_part(event))

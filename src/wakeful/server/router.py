@@ -12,6 +12,7 @@ from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.server.heavy import HeavyModel
 from wakeful.text.chat_model import ChatModel, ChatReply, Summary
 from wakeful.text.messages import checked_messages
+from wakeful.text.parts import Part
 
 _MAX_SMALL_PROMPT_TOKENS = 1000
 _MIN_SMALL_CONFIDENCE = 0.5
@@ -43,8 +44,8 @@ class Choice:
     reason: str
 
 
-ChatEvent = Choice | str | Summary
-"""The choice comes once the request has been accepted, then the text, then a summary."""
+ChatEvent = Choice | Part | Summary
+"""The choice comes once the request has been accepted, then the reply's parts, then a summary."""
 
 
 class ModelRouter:
@@ -62,8 +63,8 @@ class ModelRouter:
                 reply = self._start(request, choice.model, resources)
                 request.on_cancel(reply.cancel)
                 deliver(choice)
-                for piece in reply:
-                    deliver(piece)
+                for part in reply.parts():
+                    deliver(part)
             deliver(replace(reply.summary(), model=choice.model))
         except Exception as error:
             deliver(error)
@@ -95,7 +96,9 @@ class ModelRouter:
         if not (self.small and self.heavy):
             return Choice(self.names[0], "the only model")
         messages = checked_messages(request.messages)
-        tools = request.options.get("tools")
+        tools = (
+            request.options.get("tools") if request.options.get("tool_choice") != "none" else None
+        )
         variables = request.options.get("template_variables") or {}
         # A standing prompt is cached after its first use, however long it is.
         turns = [message for message in messages if message["role"] != "system"] or messages

@@ -88,7 +88,11 @@ class Batcher:
                 if job.cached_tokens is None:
                     job.cached_tokens = len(job.slot.tokens)
             if job.slot and room:
-                inputs[job] = job.next_input(job.slot, room)
+                try:
+                    inputs[job] = job.next_input(job.slot, room)
+                except WakefulError as error:
+                    job.error, job.is_over = error, True
+                    continue
                 room -= len(inputs[job].tokens)
         answers = self.engine.step(list(inputs.values()))
         for job, step_input in inputs.items():

@@ -4,9 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from wakeful.text.parts import Part
+
 Messages = str | Sequence[Mapping[str, object]]
-SAMPLING = "temperature", "top_k", "top_p", "min_p", "repetition_penalty", "seed"
-CHAT_OPTIONS = *SAMPLING, "stop", "max_tokens", "tools", "template_variables", "prompt_lookup"
+_PENALTIES = "repetition_penalty", "frequency_penalty", "presence_penalty"
+SAMPLING = "temperature", "top_k", "top_p", "min_p", *_PENALTIES, "seed"
+_FORM = "tools", "tool_choice", "parallel_tool_calls", "json_schema", "reasoning_effort"
+CHAT_OPTIONS = *SAMPLING, *_FORM, "stop", "max_tokens", "template_variables", "prompt_lookup"
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,9 @@ class ChatReply(Protocol):
     """A reply's text, in pieces. Its reader closes it, and any thread may cancel it."""
 
     def __iter__(self) -> Iterator[str]: ...
+    def parts(self) -> Iterator[Part]:
+        """Instead of the text alone: the reasoning and the calls too, as they come."""
+
     def summary(self) -> Summary: ...
     def close(self) -> None: ...
     def cancel(self) -> None: ...

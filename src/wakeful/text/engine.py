@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.models.language.decoder import CHUNK, Description
@@ -25,8 +28,11 @@ class StepInput:
     answered: int
     candidates: int
     is_prompt: bool = True
+    banned: Sequence[NDArray[np.int32]] = ()
 
-    def spans(self, length: int) -> list[Span]:
+    def spans(self, length: int, can_ban: bool) -> list[Span]:
+        """A program that cannot ban tokens gives all the logits instead."""
+        candidates = self.candidates if can_ban or not self.banned else 0
         slot, start = self.slot, len(self.slot.tokens)
         history = None if slot.snapshots is None else slot.snapshots[start]
         spans = []
@@ -34,8 +40,9 @@ class StepInput:
             tokens = self.tokens[first : first + length]
             after = len(self.tokens) - first - len(tokens)
             answered = min(len(tokens), max(0, self.answered - after))
+            banned = self.banned[-answered:] if answered else ()
             spans.append(
-                Span(slot.index, start + first, tokens, answered, self.candidates, history)
+                Span(slot.index, start + first, tokens, answered, candidates, history, banned)
             )
         return spans
 
@@ -79,9 +86,9 @@ class TextEngine:
                 program = self.prefill.program
                 answers[step_input] = self._run_chunks(program, step_input), program.devices
         if rest := [step_input for step_input in inputs if step_input not in answers]:
-            spans = [
-                span for step_input in rest for span in step_input.spans(len(step_input.tokens))
-            ]
+            # An NPU's short list of tokens may hold none that is allowed.
+            can_ban = self.program.devices == [self.program.plan.host.name]
+            spans = [span for one in rest for span in one.spans(len(one.tokens), can_ban)]
             outputs = self.program.run(steps.inputs(self.model, spans), self._state, self.scratch)
             results = steps.scores(spans, outputs), steps.snapshots(self.model, spans, outputs)
             for step_input, scores, snapshots in zip(rest, *results, strict=True):
@@ -90,7 +97,7 @@ class TextEngine:
         return answers
 
     def _run_chunks(self, program: Executable, step_input: StepInput) -> list[Scores]:
-        model, spans = self.model, step_input.spans(CHUNK)
+        model, spans = self.model, step_input.spans(CHUNK, can_ban=False)
         chunks = [steps.inputs(model, [span]) for span in spans]
         results = program.run_chunks(chunks, self._state, self.scratch, steps.carried(model))
         scores: list[Scores] = []

@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wakeful.errors import WakefulError
 from wakeful.graph.structure import Floats
@@ -17,6 +20,22 @@ DRAFT_LENGTH = 5  # with the token before them, one tile of rows
 Drafter = Callable[[Sequence[int], int], list[int]]
 FinishReason = Literal["stop", "length", "cancelled"]
 Result = TypeVar("Result")
+
+
+class Constraint(Protocol):
+    """Says which tokens may come next."""
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether only the end can follow."""
+
+    def banned(self) -> NDArray[np.int32]:
+        """The tokens that may not come next, in order."""
+
+    def advance(self, tokens: Sequence[int]) -> list[int]:
+        """Take these tokens, and then any that have to follow them, which are returned."""
+
+    def copy(self) -> "Constraint": ...
 
 
 class TextJob(ABC, Generic[Result]):
@@ -75,12 +94,18 @@ class Generation(TextJob[int]):
         sampler: Sampler,
         end_tokens: Collection[int],
         drafter: Drafter | None = None,
+        constraint: Constraint | None = None,
     ) -> None:
         super().__init__(prompt)
         self.prompt_length, self.limit = len(prompt), limit
         self._sampler, self._end_tokens, self._drafter = sampler, end_tokens, drafter
-        self.is_over = limit == len(prompt)
-        self.has_ended = False  # by the model's own choice
+        self._constraint = constraint
+        self.has_ended = False  # by the model's own choice, or the constraint's
+        self.forced_tokens = 0
+        self._delivered = len(prompt)
+        self._extend([])  # tokens that are forced at once are read with the prompt
+        if self.is_over:
+            self._deliver()
 
     @property
     def finish_reason(self) -> FinishReason:
@@ -101,21 +126,55 @@ class Generation(TextJob[int]):
         count = min(DRAFT_LENGTH, room - 1, self.limit - len(self.tokens) - 1)
         is_decoding = start >= self.prompt_length and len(tokens) == 1 and count > 0
         draft = self._drafter(self.tokens, count) if self._drafter and is_decoding else []
+        banned, candidates = self._bans(draft), self._sampler.candidates
+        draft = draft[: len(banned) - 1] if banned else draft
         is_prompt = start < self.prompt_length
-        return StepInput(slot, tokens + draft, 1 + len(draft), self._sampler.candidates, is_prompt)
+        return StepInput(slot, tokens + draft, 1 + len(draft), candidates, is_prompt, banned)
+
+    def _bans(self, draft: list[int]) -> list[NDArray[np.int32]]:
+        """For the next token, and after each of the draft's for as long as a choice follows it."""
+        if not self._constraint:
+            return []
+        bans = [self._constraint.banned()]
+        ahead = self._constraint.copy() if draft else self._constraint
+        for token in draft:
+            if token in self._end_tokens or token in bans[-1]:
+                break
+            if ahead.advance([token]) or ahead.is_complete:
+                break
+            bans.append(ahead.banned())
+        return bans
 
     def absorb(self, step_input: StepInput, scores: list[Scores]) -> None:
         draft = step_input.tokens[len(step_input.tokens) - step_input.answered + 1 :]
         for index, score in enumerate(scores):
-            token = self._sampler.choose(score, self.tokens)
+            if step_input.banned and score.ids is None:
+                score.logits[step_input.banned[index]] = -np.inf
+            token = self._sampler.choose(score, self.tokens, self.prompt_length)
+            read = len(self.tokens)  # of the slot's tokens, so many are right
             if token in self._end_tokens:
                 self.has_ended = self.is_over = True
+                read -= 1
                 break
-            self.tokens.append(token)
-            self.unread.append(token)
-            if index == len(draft) or token != draft[index]:
+            self._extend([token])
+            if self.is_over or index == len(draft) or self.tokens[read:] != [draft[index]]:
                 break
-        if len(self.tokens) == self.limit:
-            self.is_over = True
+        if scores:
+            self._deliver()
         if draft:
-            step_input.slot.rewind(len(self.tokens) - 1)
+            step_input.slot.rewind(read)
+
+    def _extend(self, chosen: list[int]) -> None:
+        """Add a token, and those that it forces. They all go through the next step together."""
+        self.tokens += chosen
+        if self._constraint:
+            forced, room = self._constraint.advance(chosen), self.limit - len(self.tokens)
+            self.tokens += forced[:room]
+            self.forced_tokens += len(forced[:room])
+            self.has_ended = self._constraint.is_complete and len(forced) <= room
+        if self.has_ended or len(self.tokens) == self.limit:
+            self.is_over = True
+
+    def _deliver(self) -> None:
+        self.unread.extend(self.tokens[self._delivered :])
+        self._delivered = len(self.tokens)

@@ -4,23 +4,33 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from wakeful.errors import OptionError
+from wakeful.text.parts import ToolCall
 
 _MAX_DEPTH = 64
 
 
-def plain(value: object, change_text: Callable[[str], str], depth: int = 0) -> Any:
+def plain(
+    value: object,
+    change_text: Callable[[str], str],
+    name: str = "a message or tool",
+    depth: int = 0,
+) -> Any:
     """A copy that holds only JSON's types, so that a template can call no object's methods."""
     if depth > _MAX_DEPTH:
-        raise OptionError(f"a message or tool is nested more than {_MAX_DEPTH} deep")
+        raise OptionError(f"{name} is nested more than {_MAX_DEPTH} deep")
     if isinstance(value, str):
         return change_text(str.__str__(value))
+    if isinstance(value, ToolCall):
+        value = value.as_json()
     if isinstance(value, Mapping):
-        return {change_text(str(k)): plain(v, change_text, depth + 1) for k, v in value.items()}
+        return {
+            change_text(str(k)): plain(v, change_text, name, depth + 1) for k, v in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [plain(item, change_text, depth + 1) for item in value]
+        return [plain(item, change_text, name, depth + 1) for item in value]
     if value is None or type(value) in (bool, int, float):
         return value
-    raise OptionError(f"messages and tools hold only JSON's types, not {type(value).__name__}")
+    raise OptionError(f"{name} holds only JSON's types, not {type(value).__name__}")
 
 
 def checked_messages(messages: object) -> list[dict[str, Any]]:
@@ -35,7 +45,7 @@ def _checked_message(message: object, number: int) -> dict[str, Any]:
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         raise OptionError(f'message {number} must be like {{"role": "user", "content": "..."}}')
     content = message.get("content")
-    if content is None and message.get("tool_calls"):
+    if content is None and (message["role"] == "assistant" or message.get("tool_calls")):
         content = ""
     if isinstance(content, list) and all(map(_is_text_part, content)):
         content = "\n".join(part["text"] for part in content)

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from wakeful.errors import warn
+from wakeful.text.parts import CallPiece, Reasoning, ToolCall, whole_calls, whole_reasoning
 
 if TYPE_CHECKING:
     from wakeful.text.batcher import Batcher
@@ -23,7 +24,9 @@ class _Progress:
         self.decode_seconds = 0.0
         self.finish_reason: FinishReason | None = None
 
-    def follow(self, batcher: "Batcher", job: "Generation") -> Generator[int, None, None]:
+    def follow(
+        self, batcher: "Batcher", job: "Generation", must_finish: bool
+    ) -> Generator[int, None, None]:
         with closing(batcher.results(job)) as tokens:
             while True:
                 start = time.perf_counter()
@@ -39,6 +42,8 @@ class _Progress:
         self.finish_reason = job.finish_reason
         if not job.has_ended and len(job.tokens) == batcher.engine.model.context:
             warn(f"the reply ends here because it fills the context of {job.limit:,} tokens")
+        elif self.finish_reason == "length" and must_finish:
+            warn(f"the reply ends here, unfinished, at its limit of {self.tokens:,} tokens")
 
 
 class Reply(Generic[Piece]):
@@ -48,23 +53,35 @@ class Reply(Generic[Piece]):
         self,
         batcher: "Batcher",
         job: "Generation",
-        convert: Callable[[Iterator[int]], Iterator[Piece]],
+        convert: Callable[[Iterator[int]], Iterator[Piece | Reasoning | CallPiece]],
+        must_finish: bool = False,
     ) -> None:
         self._job, self._progress = job, _Progress()
-        self._tokens = self._progress.follow(batcher, job)
-        self._pieces: Iterator[Piece] = convert(self._tokens)
+        self._tokens = self._progress.follow(batcher, job, must_finish)
+        self._pieces: Iterator[Piece | Reasoning | CallPiece] = convert(self._tokens)
+        self._aside: list[Reasoning | CallPiece] = []
 
     def __iter__(self) -> "Reply[Piece]":
         return self
 
     def __next__(self) -> Piece:
+        while isinstance(part := self._next_part(), Reasoning | CallPiece):
+            pass
+        if part is None:
+            raise StopIteration
+        return part
+
+    def _next_part(self) -> Piece | Reasoning | CallPiece | None:
         try:
-            return next(self._pieces)
+            part = next(self._pieces)
         except StopIteration as end:
             self.close()
             if end.value:  # from until_stop
                 self._progress.finish_reason = "stop"
-            raise StopIteration from None
+            return None
+        if isinstance(part, Reasoning | CallPiece):
+            self._aside.append(part)
+        return part
 
     def close(self) -> None:
         """Give up the rest of the reply."""
@@ -74,6 +91,21 @@ class Reply(Generic[Piece]):
     def cancel(self) -> None:
         """End the reply from any thread: its reader gets no more than has been made."""
         self._job.is_over = True
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The whole calls in what has been read: each has `name`, `arguments` (JSON) and `id`."""
+        return whole_calls(self._aside)
+
+    @property
+    def reasoning(self) -> str:
+        """What the model has thought so far. None of it is in the reply's text."""
+        return whole_reasoning(self._aside)
+
+    @property
+    def forced_tokens(self) -> int:
+        """How many of the generated tokens a schema left no choice for."""
+        return self._job.forced_tokens
 
     @property
     def devices(self) -> list[str]:
@@ -92,7 +124,7 @@ class Reply(Generic[Piece]):
     @property
     def cached_tokens(self) -> int:
         """How many of the prompt's tokens the prefix cache held."""
-        return self._job.cached_tokens or 0
+        return min(self._job.cached_tokens or 0, self.prompt_tokens)
 
     @property
     def generated_tokens(self) -> int:

@@ -18,6 +18,8 @@ class Sampler:
     """Chooses tokens. Its filters apply in the order of the fields, as in transformers."""
 
     repetition_penalty: float = 1.0
+    frequency_penalty: float = 0.0  # these two count only the reply's own tokens, as OpenAI's do
+    presence_penalty: float = 0.0
     temperature: float = 0.0
     top_k: int = 0
     top_p: float = 1.0
@@ -29,6 +31,8 @@ class Sampler:
         """Make a sampler from checked options. None is the default, or a random seed."""
         limits = {
             "repetition_penalty": (float, 0.01, 100),
+            "frequency_penalty": (float, -2, 2),
+            "presence_penalty": (float, -2, 2),
             "temperature": (float, 0, 100),
             "top_k": (int, 0, math.inf),
             "top_p": (float, 0, 1),
@@ -42,9 +46,10 @@ class Sampler:
     def candidates(self) -> int:
         """How many of the best tokens decide the choice, or 0 if all logits are needed."""
         wanted = self.top_k if self.temperature else 1
-        return wanted if wanted <= MAX_CANDIDATES and self.repetition_penalty == 1 else 0
+        penalises = self.repetition_penalty != 1 or self.frequency_penalty or self.presence_penalty
+        return wanted if wanted <= MAX_CANDIDATES and not penalises else 0
 
-    def choose(self, scores: Scores, earlier: Sequence[int]) -> int:
+    def choose(self, scores: Scores, earlier: Sequence[int], prompt_length: int = 0) -> int:
         """Choose a token. A draw depends on the seed and position, not on drafts or batches."""
         ids, logits = scores
         if not np.isfinite(logits.max()):
@@ -54,6 +59,10 @@ class Sampler:
         if self.repetition_penalty != 1:
             logits, penalty, seen = logits.copy(), self.repetition_penalty, np.array(earlier)
             logits[seen] *= np.where(logits[seen] < 0, penalty, 1 / penalty)
+        if self.frequency_penalty or self.presence_penalty:
+            said, counts = np.unique(np.array(earlier[prompt_length:], int), return_counts=True)
+            logits = logits.copy()
+            logits[said] -= counts * self.frequency_penalty + self.presence_penalty
         if not self.temperature:
             return int(logits.argmax() if ids is None else ids[0])
         if ids is None:
@@ -86,7 +95,7 @@ class LogprobRecorder(Sampler):
     def candidates(self) -> int:
         return MAX_CANDIDATES
 
-    def choose(self, scores: Scores, earlier: Sequence[int]) -> int:
-        token = super().choose(scores, earlier)
+    def choose(self, scores: Scores, earlier: Sequence[int], prompt_length: int = 0) -> int:
+        token = super().choose(scores, earlier, prompt_length)
         self.logprobs.append(float(scores.logits[0] - np.logaddexp.reduce(scores.logits)))
         return token

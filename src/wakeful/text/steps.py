@@ -20,6 +20,7 @@ class Span(NamedTuple):
     answered: int  # how many of the last tokens are to have what follows them scored
     candidates: int = 0  # how many of the best tokens are scored; 0 stands for all
     history: Floats | None = None  # the convolution state before the first token
+    banned: Sequence[NDArray[np.int32]] = ()  # per answered row, in order; only with candidates
 
 
 class Scores(NamedTuple):
@@ -38,13 +39,15 @@ def inputs(model: Description, spans: Sequence[Span]) -> Arrays:
     rows: list[tuple[int, int, int]] = []
     wanted: list[int] = []
     counts: list[int] = []  # of candidates, per wanted row
+    queries, size = [], model.vocabulary
     for span in spans:
         rows += [(token, at, span.slot) for at, token in enumerate(span.tokens, span.start)]
         wanted += range(len(rows) - span.answered, len(rows))
         counts += [span.candidates] * span.answered
+        if span.candidates:
+            queries += _queries(span, size)
     tokens, positions, slots = np.array(rows, np.int32).T
     angles = positions.astype(np.float32)[:, None] * model.frequencies
-    size = model.vocabulary
     return {
         "tokens": tokens,
         "positions": positions,
@@ -54,9 +57,17 @@ def inputs(model: Description, spans: Sequence[Span]) -> Arrays:
         "wanted": np.array(wanted, np.int32),
         "picked": np.array([at for at, n in enumerate(counts) if n], np.int32),
         "scored": np.array([at for at, n in enumerate(counts) if not n], np.int32),
-        **query_inputs([Query((0, size, size, size), n) for n in counts if n]),
+        **query_inputs(queries),
         **(_convolution_inputs(model, spans) if model.history[0] else {}),
     }
+
+
+def _queries(span: Span, size: int) -> list[Query]:
+    bounds = 0, size, size, size
+    if not span.banned:
+        return [Query(bounds, span.candidates)] * span.answered
+    # Asked for more tokens than are left, a screen could rule none out.
+    return [Query(bounds, min(span.candidates, size - len(own)), own) for own in span.banned]
 
 
 def _convolution_inputs(model: Description, spans: Sequence[Span]) -> Arrays:
@@ -83,7 +94,8 @@ def scores(spans: Sequence[Span], outputs: Mapping[str, NDArray[Any]]) -> list[l
         if not candidates:
             return Scores(None, next(scored))
         ids, logprobs = next(picked)
-        return Scores(ids[:candidates], logprobs[:candidates])
+        count = np.count_nonzero(ids[:candidates] >= 0) or 1  # none only if they overflowed
+        return Scores(ids[:count], logprobs[:count])
 
     return [[one(span.candidates) for _ in range(span.answered)] for span in spans]
 

@@ -79,13 +79,17 @@ class ChatTemplate:
             )
         return sources
 
-    def render(self, messages: object, tools: object, variables: Mapping[str, object]) -> str:
-        source = (tools and self._sources.get("tool_use")) or self._sources["default"]
+    def source(self, has_tools: bool) -> tuple[str, set[str]]:
+        """The template's text, and the variables that it reads."""
+        source = (has_tools and self._sources.get("tool_use")) or self._sources["default"]
         try:
-            template, reads = _compiled(source)
+            return source, _compiled(source)[1]
         except (TemplateSyntaxError, RecursionError) as error:
             raise ModelError(f"{self._folder}: the chat template is malformed: {error}") from error
-        if unread := {*variables, *(["tools"] if tools else [])} - reads:
+
+    def render(self, messages: object, tools: object, variables: Mapping[str, object]) -> str:
+        template, reads = _compiled(self.source(bool(tools))[0])
+        if unread := variables.keys() - reads:
             raise OptionError(f"this model's chat template has no place for {min(unread)!r}")
         given = {"add_generation_prompt": True, "documents": None, **self.special_tokens}
         try:

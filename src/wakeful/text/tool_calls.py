@@ -1,75 +1,149 @@
-"""Finds the tool calls in a reply, in the ways that Qwen, Llama 3 and LFM2 write them."""
+"""Reads tool calls out of a reply as it is written. The grammar has kept them well formed."""
 
 import ast
 import json
-import re
-from collections.abc import Collection
-from typing import Any, NamedTuple
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 
+from wakeful.text.call_formats import CallFormat
+from wakeful.text.parts import CallPiece
 from wakeful.text.stops import before_any_beginning
 
-_WRAPPERS = re.compile(r"</?tool_call>|<\|(?:tool_call_start|tool_call_end|python_tag)\|>")
-_OPENINGS = "<tool_call>", "<|tool_call_start|>", "<|python_tag|>", '{"name"', '{"type"'
+
+class _EndOfReplyError(Exception):
+    pass
 
 
-class ToolCall(NamedTuple):
-    name: str
-    arguments: str  # JSON
+class _Text:
+    """A stream of text, of which `held` has arrived and is unread."""
+
+    def __init__(self, pieces: Iterable[str]) -> None:
+        self._pieces, self.held = iter(pieces), ""
+
+    def pull(self) -> None:
+        if (piece := next(self._pieces, None)) is None:
+            raise _EndOfReplyError
+        self.held += piece
+
+    def take(self, count: int) -> str:
+        while len(self.held) < count:
+            self.pull()
+        taken, self.held = self.held[:count], self.held[count:]
+        return taken
+
+    def peek(self) -> str:
+        while not self.held:
+            self.pull()
+        return self.held[0]
+
+    def through(self, mark: str) -> str:
+        """What comes before the mark, which is read too."""
+        while mark not in self.held:
+            self.pull()
+        before, _, self.held = self.held.partition(mark)
+        return before
+
+    def value(self, ends: str) -> Iterator[str]:
+        """The text, as it comes, up to one of `ends` that is outside all strings and brackets."""
+        depth, quote, is_escaped = 0, "", False
+        while self.peek():
+            for at, letter in enumerate(self.held):
+                if quote:
+                    quote = "" if letter == quote and not is_escaped else quote
+                    is_escaped = letter == "\\" and not is_escaped
+                elif letter in ends and not depth:
+                    yield from filter(None, [self.take(at)])
+                    return
+                elif letter in "\"'":
+                    quote = letter
+                else:
+                    depth += (letter in "[{") - (letter in "]}")
+            yield self.take(len(self.held))
 
 
-class ToolCallReader:
-    """Passes text on until a call may begin. What turns out to be none is text after all."""
+def _call(name: str, arguments: Iterable[str]) -> Iterator[CallPiece]:
+    id = f"call_{uuid.uuid4().hex[:24]}"
+    yield CallPiece(id, name, "")
+    yield from (CallPiece(id, name, piece) for piece in arguments)
+    yield CallPiece(id, name, "", is_last=True)
 
-    def __init__(self, names: Collection[str]) -> None:
-        self._names, self._held, self._is_open = names, "", False
-        self._openings = [*_OPENINGS, *(f"[{name}(" for name in names)] if names else []
 
-    def add(self, piece: str) -> str:
-        self._held = held = self._held + piece
-        if self._is_open:
-            return ""
-        found = [held.index(opening) for opening in self._openings if opening in held]
-        safe = min(found) if found else before_any_beginning(held, self._openings)
-        self._is_open = bool(found)
-        self._held = held[safe:]
-        return held[:safe]
+def _json_call(text: _Text) -> Iterator[CallPiece]:
+    text.through('"name": ')
+    name = json.loads("".join(text.value(",")))
+    text.through(": ")
+    yield from _call(name, text.value("}"))
+    text.take(1)
 
-    def finish(self) -> tuple[str, list[ToolCall]]:
-        """The rest of the text, and the calls."""
-        calls, texts = [], []
-        for part in _WRAPPERS.split(self._held):
-            found = self._calls(part.strip())
-            calls += found
-            texts += [] if found else [part]
-        return ("".join(texts).strip(), calls) if calls else (self._held, [])
 
-    def _calls(self, text: str) -> list[ToolCall]:
+def _keywords(text: _Text) -> Iterator[str]:
+    """Python's keyword arguments, as a JSON object."""
+    yield "{"
+    separator = ""
+    while text.peek() != ")":
+        key = "".join(text.value("=")).lstrip(", ")
+        text.take(1)
+        value = "".join(text.value(",)"))
         try:
-            found = _python_calls(text) if text.startswith("[") else _json_calls(text)
-            if all(name in self._names and isinstance(given, dict) for name, given in found):
-                return [ToolCall(name, json.dumps(given, allow_nan=False)) for name, given in found]
-        except (ValueError, SyntaxError, TypeError, LookupError, RecursionError, MemoryError):
-            pass
-        return []
+            json.loads(value)
+        except ValueError:
+            value = json.dumps(ast.literal_eval(value), ensure_ascii=False)
+        key = key if key.startswith('"') else json.dumps(key, ensure_ascii=False)
+        yield f"{separator}{key}: {value}"
+        separator = ", "
+    text.take(1)
+    yield "}"
 
 
-def _json_calls(text: str) -> list[tuple[str, Any]]:
-    calls = []
-    while text:
-        call, end = json.JSONDecoder().raw_decode(text)
-        name, given = call["name"], call.get("arguments", call.get("parameters", {}))
-        calls.append((name, json.loads(given) if isinstance(given, str) else given))
-        text = text[end:].lstrip(" \n;")
-    return calls
+def _python_calls(text: _Text) -> Iterator[CallPiece]:
+    while text.take(1) != "]":  # the opening bracket, or a comma
+        yield from _call(text.through("(").strip(), _keywords(text))
 
 
-def _python_calls(text: str) -> list[tuple[str, Any]]:
-    """The calls in a Python list, which is parsed and never run."""
-    body = ast.parse(text, mode="eval").body
-    calls = []
-    for call in body.elts if isinstance(body, ast.List) else ():
-        if not isinstance(call, ast.Call) or call.args:
-            raise ValueError("not a call with named arguments")
-        arguments = {given.arg: ast.literal_eval(given.value) for given in call.keywords}
-        calls.append((ast.unparse(call.func), arguments))
-    return calls
+def _begins_with_any(text: _Text, heads: list[str]) -> bool:
+    with suppress(_EndOfReplyError):
+        while any(head.startswith(text.held) for head in heads):
+            text.pull()
+    return text.held.startswith(tuple(heads))
+
+
+def read_calls(
+    pieces: Iterable[str], format: CallFormat, names: Collection[str], only_at_start: bool
+) -> Iterator[str | CallPiece]:
+    """The reply's own words, and its calls. A JSON answer can hold the opener in a string, so
+    beside a schema calls are looked for `only_at_start`."""
+    text, has_called = _Text(pieces), False
+    read: Callable[[_Text], Iterator[CallPiece]] = _json_call if format.keys else _python_calls
+    heads = (
+        [format.opener]
+        if format.opener
+        else [
+            f'{{"name": {json.dumps(name, ensure_ascii=False)}, "{format.keys[0]}": '
+            for name in names
+        ]
+    )
+    if (only_at_start or not format.opener) and not _begins_with_any(text, heads):
+        heads = []
+    is_in_call = False
+    with suppress(_EndOfReplyError):
+        if heads and not format.opener:
+            is_in_call = True
+            yield from read(text)
+            heads = []
+        while True:
+            words, opener, rest = text.held.partition(heads[0]) if heads else (text.held, "", "")
+            if not opener:
+                words = words[: before_any_beginning(words, heads)]
+            if words.strip() or (words and not has_called):  # not the space between calls
+                yield text.take(len(words))
+                has_called = False
+            if not opener:
+                text.pull()
+                continue
+            text.held, is_in_call = rest, True
+            yield from read(text)
+            text.through(format.closer)
+            is_in_call, has_called = False, True
+    if text.held and not (is_in_call or has_called):
+        yield text.held

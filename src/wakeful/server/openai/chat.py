@@ -13,22 +13,20 @@ from wakeful.server.parsing import check_value_count, parse_json
 from wakeful.server.refusals import RefusalError, invalid, member
 from wakeful.server.router import ChatRequest, Choice
 from wakeful.text.chat_model import SAMPLING, Summary
-from wakeful.text.tool_calls import ToolCall, ToolCallReader
+from wakeful.text.parts import CallPiece, Part, Reasoning, ToolCall, whole_calls, whole_reasoning
 
 # Known fields, and the only values of them that can be honoured.
 _SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
     "n": (1,),
     "logprobs": (False,),
     "top_logprobs": (0,),
-    "frequency_penalty": (0,),
-    "presence_penalty": (0,),
     "logit_bias": ({},),
-    "response_format": ({"type": "text"},),
-    "tool_choice": ("auto", "none"),
+    "continue_final_message": (False,),
     "modalities": (["text"],),
     "functions": ([],),
     "audio": (),
 }
+_ANY_OBJECT = {"type": "object"}
 _ROLES = "system", "developer", "user", "assistant", "tool"
 
 
@@ -58,28 +56,67 @@ def _parse_arguments(messages: list[dict[str, Any]]) -> None:
             function["arguments"] = parse_json(text)
 
 
-def _request(body: dict[str, Any]) -> tuple[ChatRequest, list[str]]:
-    """Check a request's body, and return the request and the names of its tools."""
+def _schema(body: dict[str, Any]) -> object:
+    format = member(body, "response_format", dict)
+    kind = format.get("type", "text")
+    if kind == "json_schema":
+        return member(format, "json_schema", dict, is_required=True).get("schema", _ANY_OBJECT)
+    if kind not in ("text", "json_object"):
+        raise invalid("response_format", "its type must be text, json_object or json_schema")
+    return format.get("schema", _ANY_OBJECT) if kind == "json_object" else None
+
+
+def _request(body: dict[str, Any]) -> ChatRequest:
     for name, values in _SUPPORTED_VALUES.items():
         if body.get(name) not in (None, *values):
             allowed = " or ".join(map(json.dumps, values)) or "null"
             raise invalid(name, f"{name} is supported only as {allowed}")
-    options = {name: body.get(name) for name in (*SAMPLING, "stop", "max_tokens")}
+    options = {
+        name: body.get(name) for name in (*SAMPLING, "stop", "max_tokens", "reasoning_effort")
+    }
     if body.get("max_completion_tokens") is not None:
         options["max_tokens"] = body["max_completion_tokens"]
     if type(options["seed"]) is int:
         options["seed"] %= 1 << 64
-    tools = [] if body.get("tool_choice") == "none" else member(body, "tools", list)
-    functions = list(map(_function, tools))
-    options |= {"tools": tools, "template_variables": member(body, "chat_template_kwargs", dict)}
+    # Other servers take -1 for no limit, and pass over an empty stop.
+    options["max_tokens"] = None if options["max_tokens"] == -1 else options["max_tokens"]
+    options["top_k"] = 0 if options["top_k"] == -1 else options["top_k"]
+    stops = options["stop"] if isinstance(options["stop"], list) else [options["stop"] or ""]
+    tools = member(body, "tools", list)
+    for tool in tools if body.get("tool_choice") != "none" else ():
+        member(_function(tool), "name", str, is_required=True)
+    options |= {
+        "stop": [stop for stop in stops if stop != ""],
+        "tools": tools,
+        "tool_choice": body.get("tool_choice") or "auto",
+        "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
+        "json_schema": _schema(body),
+        "template_variables": member(body, "chat_template_kwargs", dict),
+    }
     messages = list(map(_message, member(body, "messages", list, is_required=True)))
     _parse_arguments(messages)
-    request = ChatRequest(member(body, "model", str, is_required=True), messages, options)
-    return request, [member(function, "name", str, is_required=True) for function in functions]
+    return ChatRequest(member(body, "model", str, is_required=True), messages, options)
 
 
-def _call(call: ToolCall) -> dict[str, Any]:
-    return {"id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": call._asdict()}
+def _delta(part: Part, calls: int) -> dict[str, Any]:
+    """`calls` is the number that are whole so far."""
+    if isinstance(part, str):
+        return {"content": part}
+    if isinstance(part, Reasoning):
+        return {"reasoning_content": part.text}
+    if part.arguments:
+        return {"tool_calls": [{"index": calls, "function": {"arguments": part.arguments}}]}
+    return {"tool_calls": [{"index": calls, **ToolCall(part.name, "", part.id).as_json()}]}
+
+
+def _whole_message(parts: list[Part]) -> dict[str, Any]:
+    text = "".join(part for part in parts if isinstance(part, str))
+    message: dict[str, Any] = {"role": "assistant", "content": text}
+    if calls := whole_calls(parts):
+        message |= {"content": text.strip() or None, "tool_calls": [c.as_json() for c in calls]}
+    if reasoning := whole_reasoning(parts):
+        message["reasoning_content"] = reasoning
+    return message
 
 
 def _usage(summary: Summary) -> dict[str, Any]:
@@ -98,19 +135,18 @@ def choice_header(choice: Choice) -> dict[str, str]:
 async def complete_chat(exchange: Exchange) -> Response | None:
     body = await exchange.json()
     is_streamed = member(body, "stream", bool)
-    request, tools = await exchange.daemon.workers.run_sized(exchange.body_bytes, _request, body)
+    request = await exchange.daemon.workers.run_sized(exchange.body_bytes, _request, body)
     wants_usage = member(member(body, "stream_options", dict), "include_usage", bool)
     head: dict[str, Any] = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
-    reader = ToolCallReader(tools)
-    pieces: list[str] = []
+    parts: list[Part] = []
+    calls = 0
 
     async def send(choices: list[Any], usage: object = None, **more: Any) -> None:
         chunk = {**head, "object": "chat.completion.chunk", "choices": choices, **more}
         await exchange.emit(chunk | {"usage": usage} if wants_usage else chunk)
 
     async def add(delta: dict[str, Any], reason: str | None = None, **more: Any) -> None:
-        pieces.append(delta.get("content", ""))
-        if is_streamed and delta != {"content": ""}:
+        if is_streamed:
             await send([{"index": 0, "delta": delta, "finish_reason": reason}], **more)
 
     async with exchange.daemon.chat(request) as events:
@@ -121,23 +157,20 @@ async def complete_chat(exchange: Exchange) -> Response | None:
                 if is_streamed:
                     await exchange.start_stream(headers)
                 await add({"role": "assistant", "content": ""})
-            elif isinstance(event, str):
-                await add({"content": reader.add(event)})
+            elif not isinstance(event, Summary):
+                parts.append(event)
+                if isinstance(event, CallPiece) and event.is_last:
+                    calls += 1
+                else:
+                    await add(_delta(event, calls))
     assert isinstance(event, Summary)
-    rest, found = reader.finish()
-    calls = list(map(_call, found[:1] if body.get("parallel_tool_calls") is False else found))
-    await add({"content": rest})
-    for index, call in enumerate(calls):
-        await add({"tool_calls": [{"index": index, **call}]})
-    reason = "tool_calls" if calls else event.finish_reason
+    reason = "tool_calls" if calls and event.finish_reason == "stop" else event.finish_reason
     await add({}, reason, devices=event.devices)
     if is_streamed:
         if wants_usage:
             await send([], _usage(event))
         return None
-    message: dict[str, Any] = {"role": "assistant", "content": "".join(pieces)}
-    if calls:
-        message |= {"content": message["content"].strip() or None, "tool_calls": calls}
+    message = _whole_message(parts)
     choices = [{"index": 0, "message": message, "finish_reason": reason, "logprobs": None}]
     whole = {"object": "chat.completion", "choices": choices, "usage": _usage(event)}
     return json_response(head | whole | {"devices": event.devices}, headers)

@@ -1,0 +1,74 @@
+"""Keeps a model's reasoning apart from its answer."""
+
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from itertools import chain, islice
+
+from wakeful.errors import OptionError
+from wakeful.text.parts import Reasoning
+from wakeful.text.stops import before_any_beginning
+
+THINK, END_THINK = "<think>", "</think>"
+_OFF = "none", "minimal"
+_EFFORTS = *_OFF, "low", "medium", "high", "xhigh"
+
+
+class Thinking(Enum):
+    """Where a prompt leaves the model."""
+
+    NONE = auto()
+    POSSIBLE = auto()  # it may open its reply with the tag
+    BEGUN = auto()  # the template has written the tag
+
+
+def wants_reasoning(effort: object) -> bool | None:
+    """None leaves it to the model's template."""
+    if effort is not None and effort not in _EFFORTS:
+        raise OptionError(f"reasoning_effort must be one of {', '.join(_EFFORTS)}")
+    return None if effort is None else effort not in _OFF
+
+
+def thinking_after(prompt: str, has_tags: bool, must_end: bool) -> tuple[str, Thinking]:
+    """Where the prompt leaves the model. A template with no switch gets an empty block."""
+    ending = prompt.rstrip()
+    if ending.endswith(THINK):
+        return (
+            (f"{prompt}\n{END_THINK}\n\n", Thinking.NONE) if must_end else (prompt, Thinking.BEGUN)
+        )
+    if not has_tags or ending.endswith(END_THINK):
+        return prompt, Thinking.NONE
+    if must_end:
+        return f"{prompt}{THINK}\n\n{END_THINK}\n\n", Thinking.NONE
+    return prompt, Thinking.POSSIBLE
+
+
+def split_reasoning(pieces: Iterable[str], thinking: Thinking) -> Iterator[str | Reasoning]:
+    """The reasoning, without its tags and the space around it, and then the answer."""
+    pieces, held = iter(pieces), ""
+    if thinking is Thinking.POSSIBLE:
+        for piece in pieces:
+            held += piece
+            if held.lstrip().startswith(THINK):
+                held, thinking = held.lstrip().removeprefix(THINK), Thinking.BEGUN
+                break
+            if not THINK.startswith(held.lstrip()):
+                break
+    if thinking is not Thinking.BEGUN:
+        yield from filter(None, chain([held], pieces))
+        return
+    has_begun = False
+    for piece in chain([""], pieces):
+        held = held + piece if has_begun else (held + piece).lstrip()
+        thought, tag, answer = held.partition(END_THINK)
+        thought = (thought if tag else held[: before_any_beginning(held, [END_THINK])]).rstrip()
+        if thought:
+            has_begun = True
+            yield Reasoning(thought)
+        if tag:
+            stripped = (piece.lstrip() for piece in chain([answer], pieces))
+            yield from islice(filter(None, stripped), 1)
+            yield from pieces
+            return
+        held = held[len(thought) :]
+    if held := held.rstrip():
+        yield Reasoning(held)
