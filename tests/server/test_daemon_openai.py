@@ -7,8 +7,9 @@ import openai
 import pysubs2
 import pytest
 
+from benchmarks.serving import RunningDaemon
 from support.chat_templates import QWEN3
-from support.daemons import ASK, COMMAND, RunningDaemon, as_wav
+from support.daemons import ASK, COMMAND, as_wav
 from support.language_checkpoints import SMOL, write_scripted
 from support.media import CLIPS, TEXTS, silence
 from support.speech import SENTENCES, errors, join
@@ -274,7 +275,7 @@ def test_reasoning_has_a_field_of_its_own(tmp_path):
                     }
                 },
                 {"tool_choice": "required"},
-                {"continue_final_message": True},
+                {"extra_body": {"continue_final_message": True}},
             )
         ),
     ],

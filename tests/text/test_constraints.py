@@ -119,7 +119,9 @@ def nested(depth):
 
 
 def chain_of_references(length):
-    links = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(length)}
+    links = {
+        f"d{n}": {"allOf": [{"allOf": [{"$ref": f"#/$defs/d{n + 1}"}]}]} for n in range(length)
+    }
     return {"$defs": links | {f"d{length}": WORD}, "allOf": [{"$ref": "#/$defs/d0"}, WORD]}
 
 
@@ -138,8 +140,10 @@ def chain_of_references(length):
         ({"enum": list(range(100_000))}, "too large"),
         ({"minimum": float("nan")}, "not valid JSON"),
         ({"const": "\ud800"}, "not valid JSON"),
+        ({"patternProperties": {f"^{n}$": {} for n in range(999)}}, "too large"),
         (nested(100), "nested"),
-        (chain_of_references(2000), "deep together"),
+        (chain_of_references(250), "deep together"),
+        (record(a={"required": list(map(str, range(20_000)))}), "#/properties/a: it is too large"),
         ('{"type": "object"}', "must be a JSON schema"),
     ],
 )

@@ -38,14 +38,22 @@ def checked_messages(messages: object) -> list[dict[str, Any]]:
         return [{"role": "user", "content": messages}]
     if not isinstance(messages, list | tuple) or not messages:
         raise OptionError("messages must be a text, or a list of at least one message")
-    return [_checked_message(message, number) for number, message in enumerate(messages, 1)]
+    # An empty turn would teach a small model to say nothing.
+    said = [(n, message) for n, message in enumerate(messages, 1) if not _is_empty_turn(message)]
+    return [_checked_message(message, number) for number, message in said or [(1, messages[0])]]
+
+
+def _is_empty_turn(message: object) -> bool:
+    if not isinstance(message, Mapping) or message.get("role") != "assistant":
+        return False
+    return message.get("content") is None and not message.get("tool_calls")
 
 
 def _checked_message(message: object, number: int) -> dict[str, Any]:
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         raise OptionError(f'message {number} must be like {{"role": "user", "content": "..."}}')
     content = message.get("content")
-    if content is None and (message["role"] == "assistant" or message.get("tool_calls")):
+    if content is None and message.get("tool_calls"):
         content = ""
     if isinstance(content, list) and all(map(_is_text_part, content)):
         content = "\n".join(part["text"] for part in content)

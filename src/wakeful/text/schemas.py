@@ -11,7 +11,9 @@ from wakeful.errors import OptionError
 from wakeful.text.messages import plain
 
 MAX_SCHEMA_CHARACTERS = 1 << 18
-_MAX_DEPTH_WITH_REFERENCES = 1000  # the compiler recurses, and would overflow its stack
+# The compiler recurses along both, and would overflow its stack.
+_MAX_DEPTH_WITH_REFERENCES, _MAX_VALUES = 1000, 3000
+_MAX_PATTERNS = 32  # each pair is tested for overlap
 LIMITS = LLParserLimits(verbose_errors=False)
 # With one layout, more tokens are forced, and a model cannot lose itself in white space.
 _LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
@@ -130,12 +132,30 @@ def _depth_with_references(schema: Schema) -> int:
     )
 
 
+def _value_count(value: object, key: object = None) -> int:
+    """The texts and numbers of an enum cost the compiler little, and are not counted."""
+    if isinstance(value, dict):
+        return 1 + sum(_value_count(member, name) for name, member in value.items())
+    if not isinstance(value, list):
+        return 1
+    counted = (one for one in value if key != "enum" or isinstance(one, dict | list))
+    return 1 + sum(map(_value_count, counted))
+
+
 def fault(schema: Schema, is_lenient: bool = False) -> str | None:
     """Why the schema cannot be enforced, and where."""
     parts = list(subschemas(schema))
     for place, part in parts:
         if not str(part.get("$ref", "#")).startswith("#"):
             return f"at {place:.200}: a $ref must start with #, since none is ever fetched"
+        if (
+            isinstance(patterns := part.get("patternProperties"), dict)
+            and len(patterns) > _MAX_PATTERNS
+        ):
+            return f"at {place:.200}: it is too large, with over {_MAX_PATTERNS} patternProperties"
+    if _value_count(schema) > _MAX_VALUES:
+        place = next(place for place, part in reversed(parts) if _value_count(part) > _MAX_VALUES)
+        return f"at {place:.200}: it is too large, with over {_MAX_VALUES:,} values"
     if _depth_with_references(schema) > _MAX_DEPTH_WITH_REFERENCES:
         return (
             f"at #: the targets of its $refs are over {_MAX_DEPTH_WITH_REFERENCES:,} deep together"
