@@ -79,6 +79,9 @@ def test_home_assistant(run, keyed):
     assert errors(found["heard"], "command") == 0
     assert (found["model"], found["streams"]) == (SMOL, True)
     assert found["response"]["response_type"] != "error"
+    _, call, result, *later = found["turns"]
+    assert result["tool_call_id"] in call["tool_calls"][0]
+    assert any(turn["role"] == "assistant" for turn in later)  # the model was given the result
 
 
 @pytest.mark.slow
@@ -86,4 +89,4 @@ def test_open_webui(run):
     found = run("open-webui", "with_open_webui.py", free_port())
     assert errors(found["heard"], "command") == 0
     assert found["model"] == SMOL
-    assert found["answer"]["done"] and not found["answer"].get("error")
+    assert found["answer"]["output"] and not found["answer"].get("error")

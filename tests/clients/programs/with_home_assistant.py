@@ -18,6 +18,7 @@ from homeassistant.setup import async_setup_component
 
 URL, KEY, RECORDING, OWN_PORT, WYOMING_PORT = sys.argv[1:]
 LIGHT = "input_boolean.kitchen_light"
+MAX_TRIES = 40  # it samples with no seed, and a small model may answer in words alone
 CONFIG = {
     "http": {"server_host": ["127.0.0.1"], "server_port": int(OWN_PORT)},
     "input_boolean": {"kitchen_light": {"name": "Kitchen light"}},
@@ -88,7 +89,11 @@ async def main():
         entry = await set_up(hass, "llama_cpp", base_url=URL, api_key=KEY)
         (agent,) = entry.subentries.values()
         found |= {"model": agent.data["chat_model"], "streams": entry.data["streaming"]}
-        found |= await converse(hass, "Turn on the kitchen light.")
+        for _ in range(MAX_TRIES):
+            found |= await converse(hass, "Turn on the kitchen light.")
+            is_error = found["response"]["response_type"] == "error"
+            if is_error or any(turn["role"] == "tool_result" for turn in found["turns"]):
+                break
         found["light"] = hass.states.get(LIGHT).state
     finally:
         await hass.async_stop(force=True)
