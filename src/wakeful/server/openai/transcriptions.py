@@ -36,7 +36,7 @@ def _switch(form: Form, name: str, default: bool) -> bool:
 
 def _hotwords(form: Form) -> list[str]:
     """faster-whisper's free text as terms: between commas or lines if it has any, else words."""
-    terms = []
+    terms: list[str] = []
     for text in form.texts("hotwords"):
         parts = re.split(r"[,，、\n]", text.strip())
         terms += parts if len(parts) > 1 else text.split()

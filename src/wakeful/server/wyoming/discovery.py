@@ -5,9 +5,9 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
+from ipaddress import ip_address
 
 from wakeful.errors import OptionError, ServerError
-from wakeful.server.guard import is_loopback
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def address_to_announce(listeners: list[socket.socket]) -> tuple[str, int]:
     if not bound:
         raise OptionError("--zeroconf needs Wyoming on an IPv4 address, such as 0.0.0.0")
     host, port = bound[0]
-    if is_loopback(host):
+    if ip_address(host).is_loopback:
         logger.warning("Only this machine can find Wyoming; for others, add --wyoming-host 0.0.0.0")
     return (_address_on_the_lan() if host == "0.0.0.0" else host), port
 
