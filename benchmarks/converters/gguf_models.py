@@ -5,10 +5,10 @@ They hold no tokenizer, since the benchmark passes token ids.
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import gguf
-import llama_cpp
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 from safetensors.numpy import load_file
@@ -31,16 +31,18 @@ def write_settings(writer: gguf.GGUFWriter, config: dict, tensors: dict[str, np.
     writer.add_layer_norm_rms_eps(config.get("rms_norm_eps") or config["norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_vocab_size(config["vocab_size"])
-    writer.add_tokenizer_model("none")
 
 
-def write_f16(source: Path, target: Path) -> None:
+def write_f16(
+    source: Path, target: Path, write_tokenizer: Callable[[gguf.GGUFWriter], None]
+) -> None:
     config = json.loads((source / "config.json").read_text())
     tensors = {n: t for file in source.glob("*.safetensors") for n, t in load_file(file).items()}
     kind, size = config["model_type"], config["hidden_size"] // config["num_attention_heads"]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[kind.upper()], config["num_hidden_layers"])
     writer = gguf.GGUFWriter(target, kind)
     write_settings(writer, config, tensors)
+    write_tokenizer(writer)
     for name in sorted(tensors):
         tensor = tensors.pop(name).astype(np.float32)
         if kind == "llama" and name.endswith(("q_proj.weight", "k_proj.weight")):
@@ -56,8 +58,11 @@ def write_f16(source: Path, target: Path) -> None:
 
 
 def main(source: Path, target: Path) -> None:
+    import llama_cpp  # late, since `gguf_chat` shares this module and needs no compiler
+
     target.mkdir()
-    write_f16(source, whole := target / "f16.gguf")
+    whole = target / "f16.gguf"
+    write_f16(source, whole, lambda writer: writer.add_tokenizer_model("none"))
     for name in ("Q8_0", "Q4_0"):
         options = llama_cpp.llama_model_quantize_default_params()
         options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{name}")
