@@ -1,4 +1,4 @@
-"""llama.cpp's server on loopback, and three ways to give tools to a model that has no form for them."""
+"""llama.cpp's server on loopback, and three ways to give tools to a model that knows none."""
 
 import json
 import shutil

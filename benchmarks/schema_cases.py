@@ -101,7 +101,7 @@ CASES: dict[str, tuple[str, Schema]] = {
     ),
     "unicode": (
         "Choose a city and the weather.",
-        _object(**{"città": {"enum": ["東京", "Zürich", "Київ"]}, "天気": {"enum": ["☀️", "🌧"]}}),
+        _object(città={"enum": ["東京", "Zürich", "Київ"]}, 天気={"enum": ["☀️", "🌧"]}),
     ),
     "escapes": (
         "Choose a path.",

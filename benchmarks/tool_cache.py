@@ -1,4 +1,4 @@
-"""How much sooner a new command's first token comes, once the tools and the state have been seen."""
+"""How much sooner a new command's first token comes, once tools and state have been seen."""
 
 import argparse
 from itertools import product
