@@ -59,6 +59,7 @@ def timed(model: wakeful.LanguageModel, case: str, **options: object) -> Counter
 
 
 def speed(model: wakeful.LanguageModel, options: argparse.Namespace) -> None:
+    list(model.chat("Hello", json_schema={"type": "null"}))  # builds the tokenizer's trie, once
     rows = []
     for temperature in (0, 1):
         runs = []

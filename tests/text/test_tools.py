@@ -15,6 +15,7 @@ from wakeful.text import call_formats
 from wakeful.text.parts import Reasoning, whole_calls, whole_reasoning
 from wakeful.text.reasoning import Thinking, split_reasoning
 from wakeful.text.tool_calls import read_calls
+from wakeful.text.tool_prompt import with_tools
 
 WORD = {"type": "string", "maxLength": 8}
 SCHEMAS = {
@@ -128,14 +129,20 @@ def test_a_replys_own_calls_can_be_given_back(mind):
     assert "clock" in prompt_of(mind, [{"role": "user", "content": "a"}, turn], None)[0]
 
 
-def test_the_tools_stay_cached_when_the_state_changes(mind):
+def test_the_tools_stay_cached_when_the_state_changes(mind, request):
+    example_tokens = 0
+    if request.node.callspec.id == "plain":  # whose example turns follow the system prompt
+        alone = [{"role": "user", "content": "a"}]
+        with_examples = with_tools(alone, [])[1:]
+        example_tokens = mind.chat(with_examples).prompt_tokens - mind.chat(alone).prompt_tokens
+
     def ask(state):
         messages = [{"role": "system", "content": state}, {"role": "user", "content": "a"}]
         list(reply := mind.chat(messages, 1, tools=TOOLS))
         return reply.prompt_tokens - reply.cached_tokens
 
     ask("It is noon.")
-    assert ask("The light is on.") < 70
+    assert ask("The light is on.") - example_tokens < 70
 
 
 def scripted(tmp_path, template, *pieces, special=()):

@@ -14,6 +14,9 @@ MAX_SCHEMA_CHARACTERS = 1 << 18
 # The compiler recurses along both, and would overflow its stack.
 _MAX_DEPTH_WITH_REFERENCES, _MAX_VALUES = 1000, 3000
 _MAX_PATTERNS = 32  # each pair is tested for overlap
+# The compiler holds a number as a double, and then clamps a bound to 64 bits.
+_MAX_EXACT_INTEGER, _MAX_BOUND = 1 << 53, (1 << 63) - 1
+_BOUNDS = "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"
 LIMITS = LLParserLimits(verbose_errors=False)
 # With one layout, more tokens are forced, and a model cannot lose itself in white space.
 _LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
@@ -142,12 +145,25 @@ def _value_count(value: object, key: object = None) -> int:
     return 1 + sum(map(_value_count, counted))
 
 
+def _has_large_integer(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_large_integer, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int) and abs(value) > _MAX_EXACT_INTEGER
+
+
+def _would_be_rounded(schema: Schema) -> bool:
+    bounds = [b for b in map(schema.get, _BOUNDS) if isinstance(b, int) and abs(b) < _MAX_BOUND]
+    return _has_large_integer([schema.get("const"), schema.get("enum"), bounds])
+
+
 def fault(schema: Schema, is_lenient: bool = False) -> str | None:
     """Why the schema cannot be enforced, and where."""
     parts = list(subschemas(schema))
     for place, part in parts:
         if not str(part.get("$ref", "#")).startswith("#"):
             return f"at {place:.200}: a $ref must start with #, since none is ever fetched"
+        if not is_lenient and _would_be_rounded(part):
+            return f"at {place:.200}: an integer beyond 2^53 would be rounded"
         if (
             isinstance(patterns := part.get("patternProperties"), dict)
             and len(patterns) > _MAX_PATTERNS

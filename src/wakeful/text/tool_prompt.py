@@ -42,7 +42,9 @@ _EXAMPLES = (
 
 
 def with_tools(messages: list[Message], tools: list[Any]) -> list[Message]:
-    """The tools come first: they stay cached when the rest of the system prompt changes."""
+    """The tools come first: they stay cached when the rest of the system prompt changes.
+
+    The examples are then read again, since they have no effect unless they follow it."""
     listed = "\n".join(json.dumps(dict(function_of(tool)), ensure_ascii=False) for tool in tools)
     system = _INSTRUCTIONS.format(tools=listed)
     if messages[0]["role"] == "system":
