@@ -21,8 +21,8 @@ _JUDGED_TOKENS = 8
 class LocalReply:
     """A `Reply` as a `ChatReply`."""
 
-    def __init__(self, reply: Reply[str]) -> None:
-        self._reply = reply
+    def __init__(self, reply: Reply[str], context_length: int) -> None:
+        self._reply, self._context_length = reply, context_length
         self.close, self.cancel = reply.close, reply.cancel
 
     def __iter__(self) -> Iterator[str]:
@@ -32,8 +32,9 @@ class LocalReply:
         return iter(self._reply._next_part, None)
 
     def summary(self) -> Summary:
-        names = (field.name for field in fields(Summary) if field.name != "model")
-        return Summary(**{name: getattr(self._reply, name) for name in names})
+        own = {field.name for field in fields(Summary)} - {"model", "context_length"}
+        figures = {name: getattr(self._reply, name) for name in own}
+        return Summary(**figures, context_length=self._context_length)
 
 
 class LocalChatModel(LanguageModel):
@@ -49,7 +50,7 @@ class LocalChatModel(LanguageModel):
             list(self.chat("Hello", max_tokens=1))
 
     def chat(self, messages: Messages, **options: Any) -> LocalReply:  # type: ignore[override]
-        return LocalReply(super().chat(messages, **options))
+        return LocalReply(super().chat(messages, **options), self.context_length)
 
     @property
     def devices(self) -> list[str]:

@@ -7,18 +7,23 @@ from dataclasses import asdict
 
 from rich.cells import cell_len
 
-from wakeful.assistant.turns import AnswerDone, AnswerText, AssistantEvent
+from wakeful.assistant.events import AnswerDone, AnswerText, AssistantEvent, Interrupted
 from wakeful.cli.console import tell
 from wakeful.cli.missed import describe_missed
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.speech.events import Notice
-from wakeful.speech.live.events import Finished, Missed, Started, Stopped, Words
+from wakeful.speech.live.events import Finished, LiveEvent, Missed, Started, Stopped, Words
 
 _DIM, _PLAIN, _ERASE = "\x1b[2m", "\x1b[0m", "\r\x1b[K"
 _NAMES = {Started: "speech_started", Stopped: "speech_stopped", Words: "words", Finished: "final"}
-_NAMES |= {AnswerText: "answer_text", AnswerDone: "answer", Missed: "untranscribed"}
+_NAMES |= {
+    AnswerText: "answer_text",
+    AnswerDone: "answer",
+    Missed: "untranscribed",
+    Interrupted: "interrupted",
+}
 
-Shown = Started | Stopped | Words | Finished | Missed | AssistantEvent
+Shown = LiveEvent | AssistantEvent
 
 
 class Lines:
@@ -73,9 +78,11 @@ def _fitting(text: str, width: int) -> str:
 
 class JsonEvents(Lines):
     def show(self, event: Shown) -> None:
-        if isinstance(event, Notice):
+        if isinstance(event, Exception) or type(event) not in _NAMES:
             return super().show(event)
         fields = {n: round(v, 3) if isinstance(v, float) else v for n, v in asdict(event).items()}
+        if isinstance(event, AnswerDone):
+            fields = {"turn": event.turn, "text": event.text, "devices": event.summary.devices}
         line = json.dumps({"type": _NAMES[type(event)], **fields}, ensure_ascii=False)
         return print_text(f"{line}\n")
 

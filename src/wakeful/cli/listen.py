@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from wakeful.arguments import number
-from wakeful.assistant.turns import Assistant
+from wakeful.assistant.answer import AnswerSettings
+from wakeful.assistant.conversation import Conversation
+from wakeful.assistant.events import AssistantEvent
 from wakeful.assistant.wake_phrase import check_phrase
 from wakeful.audio import capture
 from wakeful.cli.captions import open_display
@@ -15,7 +17,7 @@ from wakeful.cli.opening import open_chat_model, open_speech_model
 from wakeful.errors import OptionError
 from wakeful.graph.structure import Floats
 from wakeful.runtime.precedence import Precedence
-from wakeful.speech.live.events import Finished, LiveEvent
+from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.threads import Worker
 
@@ -34,16 +36,13 @@ def run(**flags: Any) -> None:
     options = {name: flags[name] for name in ("language", "languages", "initial_prompt")}
     session = open_speech_model(flags, precedence).listen(options, rules, events.put)
     display = open_display(flags["as_json"])
-    assistant = None
+    assistant, answers = None, queue.SimpleQueue[AssistantEvent]()
     if flags["answer"]:
         # --model and --precision are the speech model's.
         model = open_chat_model(flags | {"model": flags["llm"], "precision": None}, precedence)
-        assistant = Assistant(
-            model,
-            emit=display.show,
-            max_tokens=flags["max_tokens"],
-            system_prompt=flags["system"],
-            wake_phrase=flags["wake_phrase"],
+        settings = AnswerSettings(flags["max_tokens"], flags["system"])
+        assistant = Conversation(
+            model, answers.put, settings, flags["wake_phrase"], can_be_interrupted=False
         )
         assistant.warm_up()
     stopping = threading.Event()
@@ -68,8 +67,12 @@ def run(**flags: Any) -> None:
                 if isinstance(event, Exception):
                     raise event
                 display.show(event)
-                if assistant and isinstance(event, Finished) and not stopping.is_set():
-                    assistant.take_turn(event.turn, event.text)
+                if assistant and not stopping.is_set():
+                    assistant.hear(event)
+                    while assistant.is_answering or not answers.empty():
+                        if isinstance(part := answers.get(), Exception):
+                            raise part
+                        display.show(part)
             session.close()
             return
         except KeyboardInterrupt:  # the first lets the last words be finished

@@ -88,7 +88,7 @@ class RemoteReply:
             if event["type"] != "summary":
                 yield wire.decode_part(event)
             else:
-                self._summary = Summary(**{name: event[name] for name in vars(self._summary)})
+                self._summary = Summary(**{n: event[n] for n in vars(self._summary) if n in event})
 
     def summary(self) -> Summary:
         return self._summary

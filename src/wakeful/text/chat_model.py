@@ -26,6 +26,7 @@ class Summary:
     decode_rate: float | None = None
     devices: list[str] = field(default_factory=list)
     model: str = ""  # the one that answered, where a daemon chose it
+    context_length: int = 0
 
 
 class ChatReply(Protocol):

@@ -16,6 +16,19 @@ class Stopped:
 
 
 @dataclass(frozen=True)
+class Paused:
+    """The voice has stopped, and the turn may be about to end. Only if the rules ask for it."""
+
+    turn: int
+    text: str  # what `Finished` will have, unless `Resumed` comes first
+
+
+@dataclass(frozen=True)
+class Resumed:
+    turn: int
+
+
+@dataclass(frozen=True)
 class Words:
     turn: int
     committed: str  # follows what was committed before, and never changes
@@ -39,4 +52,4 @@ class Missed:
     reason: str
 
 
-LiveEvent = Started | Stopped | Words | Finished | Missed | Exception
+LiveEvent = Started | Stopped | Paused | Resumed | Words | Finished | Missed | Exception

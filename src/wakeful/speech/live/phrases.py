@@ -25,6 +25,8 @@ class TurnRules:
     padding_seconds: float = 0.3  # kept before speech
     silence_seconds: float = 0.5  # that ends a turn
     is_manual: bool = False  # then only the caller ends one
+    # For an assistant: pauses are announced, and an unfinished sentence is waited for longer.
+    is_conversation: bool = False
 
 
 def _trailing(marks: list[int], below: Mark) -> int:

@@ -1,0 +1,162 @@
+"""One answer: written, and spoken clause by clause, on a thread of its own."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from wakeful.assistant.events import (
+    AnswerCall,
+    AnswerDone,
+    AnswerSound,
+    AnswerStarted,
+    AnswerText,
+    AssistantEvent,
+)
+from wakeful.assistant.history import Item, Message
+from wakeful.text.chat_model import ChatReply, Summary
+from wakeful.text.parts import CallPiece, whole_calls
+from wakeful.threads import Worker
+from wakeful.voice.clauses import clauses
+from wakeful.voice.protocol import Voice
+
+_SYSTEM_PROMPT = "You are a voice assistant. Answer in one or two short sentences."
+_MAX_HELD_SECONDS = 2  # of sound that is made before the turn has ended, and so may be wasted
+
+
+@dataclass(frozen=True)
+class AnswerSettings:
+    max_tokens: int | None = None
+    system_prompt: str | None = None
+    voice: Voice | None = None
+    speed: float = 1.0
+    options: Mapping[str, object] = field(default_factory=dict)  # more for the chat, such as tools
+
+    @property
+    def system_message(self) -> Message:
+        return {"role": "system", "content": self.system_prompt or _SYSTEM_PROMPT}
+
+
+class Answer:
+    """Its events are held back until `release`, so that it can be begun on a guess.
+
+    Every method is called under `changed`, which is its conversation's lock.
+    """
+
+    def __init__(
+        self,
+        turn: int,
+        settings: AnswerSettings,
+        changed: threading.Condition,
+        emit: Callable[[AssistantEvent], None],
+    ) -> None:
+        self.turn, self.settings, self._changed, self._emit = turn, settings, changed, emit
+        self.item = Item(f"item_{uuid.uuid4().hex[:24]}", {"role": "assistant", "content": ""})
+        self.is_done = False
+        self.sound_ends = 0.0  # on the monotonic clock
+        self._held: list[AssistantEvent] | None = [AnswerStarted(turn, self.item.id)]
+        self._text = ""
+        self._calls: list[CallPiece] = []
+        self._reply: ChatReply | None = None
+
+    def start(self, ask: Callable[["Answer"], ChatReply]) -> None:
+        Worker("answer", lambda: self._run(ask), self._stop_at_exit).start()
+
+    def release(self) -> None:
+        held, self._held = self._held or [], None
+        for event in held:
+            self._give(event)
+        self._changed.notify_all()
+
+    def is_usable(self, settings: AnswerSettings) -> bool:
+        """Whether a guess can stand. One that failed is made again, with the means to recover."""
+        has_failed = any(isinstance(event, Exception) for event in self._held or ())
+        return settings == self.settings and not has_failed
+
+    @property
+    def is_playing(self) -> bool:
+        return time.monotonic() < self.sound_ends
+
+    def stop(self, reason: str) -> None:
+        """End it now, and keep in its item only what has been heard."""
+        if self._reply:
+            self._reply.cancel()
+        if self.settings.voice and (self.is_playing or not self.is_done):
+            now = time.monotonic()
+            self.item.truncate(self.item.seconds - max(0, self.sound_ends - now))
+            self.sound_ends = min(self.sound_ends, now)
+        self._finish(reason)
+
+    def _stop_at_exit(self) -> None:
+        with self._changed:
+            self._held = []
+            self.stop("cancelled")
+
+    def _finish(self, reason: str | None) -> None:
+        summary = self._reply.summary() if self._reply else Summary()
+        if calls := whole_calls(self._calls):
+            self.item.message["tool_calls"] = [call.as_json() for call in calls]
+        summary = replace(summary, finish_reason=reason or summary.finish_reason)
+        was_done, self.is_done = self.is_done, True
+        if not was_done:
+            self._give(AnswerDone(self.turn, self._text, summary))
+        self._changed.notify_all()
+
+    def _give(self, event: AssistantEvent) -> None:
+        if self._held is not None:
+            self._held.append(event)
+            return
+        if isinstance(event, AnswerSound):
+            start = max(self.sound_ends, time.monotonic())
+            self.sound_ends = start + len(event.samples) / event.rate
+        self._emit(event)
+
+    def _run(self, ask: Callable[["Answer"], ChatReply]) -> None:
+        try:
+            with closing(ask(self)) as reply:
+                with self._changed:
+                    self._reply = reply
+                    if self.is_done:
+                        return
+                if voice := self.settings.voice:
+                    for clause in clauses(self._words(reply)):
+                        self._speak(voice, clause)
+                else:
+                    list(self._words(reply))
+            with self._changed:
+                self._finish(None)
+        except Exception as error:
+            with self._changed:
+                if not self.is_done:
+                    self._give(error)
+                    self._finish("failed")
+
+    def _words(self, reply: ChatReply) -> Iterator[str]:
+        for part in reply.parts():
+            with self._changed:
+                if self.is_done:
+                    return
+                if isinstance(part, CallPiece):
+                    self._calls.append(part)
+                    self._give(AnswerCall(self.turn, part))
+                elif isinstance(part, str):
+                    self.item.message["content"] = self._text = self._text + part
+                    self._give(AnswerText(self.turn, part))
+            if isinstance(part, str):
+                yield part
+
+    def _speak(self, voice: Voice, clause: str) -> None:
+        if self.is_done:
+            return
+        spoken, seconds = list(self.item.clauses), 0.0
+        for samples in voice.speak(clause, self.settings.speed):
+            with self._changed:
+                if self.is_done:
+                    return
+                seconds += len(samples) / voice.rate
+                self.item.clauses = [*spoken, (clause, seconds)]
+                self._give(AnswerSound(self.turn, samples, voice.rate))
+                if self.item.seconds > _MAX_HELD_SECONDS:
+                    self._changed.wait_for(lambda: self._held is None or self.is_done)

@@ -1,0 +1,59 @@
+"""What a conversation tells its owner. `turn` is the speaker's latest turn.
+
+One answer is under way at a time. Its events lie between its `AnswerStarted` and its `AnswerDone`.
+"""
+
+from dataclasses import dataclass
+
+from wakeful.graph.structure import Floats
+from wakeful.speech.events import Notice
+from wakeful.text.chat_model import Summary
+from wakeful.text.parts import CallPiece
+
+
+@dataclass(frozen=True)
+class AnswerStarted:
+    turn: int
+    item: str  # its id in the history
+
+
+@dataclass(frozen=True)
+class AnswerText:
+    turn: int
+    text: str  # the next piece
+
+
+@dataclass(frozen=True)
+class AnswerSound:
+    """It is taken to play at once, or as soon as the sound before it has ended."""
+
+    turn: int
+    samples: Floats
+    rate: int
+
+
+@dataclass(frozen=True)
+class AnswerCall:
+    turn: int
+    piece: CallPiece
+
+
+@dataclass(frozen=True)
+class AnswerDone:
+    """All of it has been given, though its sound may still be playing."""
+
+    turn: int
+    text: str  # all of it
+    summary: Summary  # its finish_reason may also be "interrupted" or "failed"
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """The answer's sound must stop now."""
+
+    turn: int
+    heard: str  # what the history keeps of it
+
+
+AnswerEvent = AnswerStarted | AnswerText | AnswerSound | AnswerCall | AnswerDone
+AssistantEvent = AnswerEvent | Interrupted | Notice | Exception
