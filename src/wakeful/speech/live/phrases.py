@@ -11,6 +11,7 @@ from wakeful.speech.windows import Window
 
 MIN_VOICED_FRAMES = 4  # less is a click
 _SETTLING_FRAMES = 10  # of quiet, after which a phrase may be whole, and is decoded as if it were
+PAUSE_FRAMES = 3  # the same in a conversation, where the text is wanted sooner
 _FULL_PHRASE_FRAMES = 310  # a phrase this long ends when it next settles
 MAX_COMMIT_FRAMES = 530  # nothing is committed in a longer one, so it can be cut anywhere after
 _MAX_PHRASE_FRAMES = 690
@@ -40,11 +41,12 @@ class PhraseAudio:
     marks: list[int] = field(default_factory=list)
     is_speech: bool = False  # by the detector
     is_closed: bool = False
+    settling_frames: int = _SETTLING_FRAMES
 
     @property
     def length(self) -> int:
         """The frames that are to be decoded: all but a long silence at the end."""
-        return len(self.frames) - max(0, self._quiet_frames - _SETTLING_FRAMES)
+        return len(self.frames) - max(0, self._quiet_frames - self.settling_frames)
 
     @property
     def _quiet_frames(self) -> int:
@@ -54,7 +56,7 @@ class PhraseAudio:
 
     @property
     def is_settled(self) -> bool:
-        return self._quiet_frames >= _SETTLING_FRAMES
+        return self._quiet_frames >= self.settling_frames
 
     @property
     def is_doubtful(self) -> bool:
@@ -77,6 +79,8 @@ class PhraseAudio:
         if self.is_speech:
             return
         self.is_speech = self.marks.count(Mark.VOICE) >= MIN_VOICED_FRAMES
+        if self.is_speech and rules.is_conversation:
+            self.settling_frames = PAUSE_FRAMES
         quiet = _trailing(self.marks, Mark.SOUND)
         if quiet == len(self.marks) or (quiet >= _SOUND_ENDING_FRAMES and not self.is_doubtful):
             extra = max(0, len(self.frames) - round(rules.padding_seconds / FRAME_SECONDS))
@@ -98,7 +102,7 @@ class PhraseAudio:
                 return self.length
             if self.length >= _MAX_SOUND_FRAMES:
                 return self.window().best_cut(_MAX_SOUND_FRAMES * 2 // 3, _MAX_SOUND_FRAMES - 1)
-        elif self.is_settled and len(self.frames) >= _FULL_PHRASE_FRAMES:
+        elif self._quiet_frames >= _SETTLING_FRAMES and len(self.frames) >= _FULL_PHRASE_FRAMES:
             return self.length
         elif len(self.frames) >= _MAX_PHRASE_FRAMES:
             first = MAX_COMMIT_FRAMES + 2 * _SETTLING_FRAMES
@@ -112,6 +116,8 @@ class PhraseAudio:
         rest = PhraseAudio(
             self.first_frame + at, frames, marks, self.is_speech and Mark.VOICE in marks
         )
+        if rest.is_speech:
+            rest.settling_frames = self.settling_frames
         self.is_speech = self.is_speech and Mark.VOICE in self.marks
         self.is_closed = True
         return rest

@@ -17,9 +17,19 @@ from functools import partial
 import numpy as np
 
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.events import Finished, LiveEvent, Missed, Started, Stopped, Words
+from wakeful.speech.live.endings import LONGEST_EXTRA_SECONDS, extra_seconds
+from wakeful.speech.live.events import (
+    Finished,
+    LiveEvent,
+    Missed,
+    Paused,
+    Resumed,
+    Started,
+    Stopped,
+    Words,
+)
 from wakeful.speech.live.passes import FinishedPhrase, LiveHypothesis, LivePass
-from wakeful.speech.live.phrases import MAX_COMMIT_FRAMES, PhraseAudio, TurnRules
+from wakeful.speech.live.phrases import MAX_COMMIT_FRAMES, PAUSE_FRAMES, PhraseAudio, TurnRules
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.service import JobRunner, Ticket
 from wakeful.speech.vad import FRAME, FRAME_SECONDS, Mark, VoiceDetector
@@ -88,6 +98,7 @@ class LiveSession:
         self._frames_seen = self._quiet_frames = 0
         self._phrases = deque([_Phrase(PhraseAudio())])  # only the last is open
         self._finished = deque[FinishedPhrase](maxlen=8)
+        self._pause: Paused | None = None  # the one announced, while it lasts
         self._pass: _RunningPass | None = None
         self._detected_language: str | None = None
         self._text, self._text_language = "", request.language  # of the oldest unfinished turn
@@ -177,10 +188,44 @@ class LiveSession:
         is_heard = mark >= (Mark.VOICE if self._has_voice else Mark.SOUND)
         self._quiet_frames = 0 if is_heard else self._quiet_frames + 1
         is_silent = not is_heard and self._quiet_frames * FRAME_SECONDS >= rules.silence_seconds
-        if is_silent and self.is_in_turn and not rules.is_manual:
+        if is_heard:
+            self._set_pause(None)
+        if self._is_turn_over():
             self._close(audio.length, ends_turn=True)
-        elif at := (audio.length if is_silent and audio.is_speech else audio.place_to_cut()):
+        elif is_silent and audio.is_speech and rules.is_manual:
+            self._close(audio.length, ends_turn=False)
+        elif at := audio.place_to_cut():
             self._close(at, ends_turn=False)
+
+    def _is_turn_over(self) -> bool:
+        if not (self.is_in_turn and self._quiet_frames) or self.rules.is_manual:
+            return False
+        wait = self.rules.silence_seconds
+        if self.rules.is_conversation and self._has_voice:
+            wait += extra_seconds(self._pause.text) if self._pause else LONGEST_EXTRA_SECONDS
+        return self._quiet_frames * FRAME_SECONDS >= wait
+
+    def _follow_pause(self) -> None:
+        """Announce a pause once all of its turn has been decoded, and end the turn if it is due."""
+        if not (self.rules.is_conversation and self._has_voice) or self.rules.is_manual:
+            return
+        phrase = self._phrases[0]
+        if self._quiet_frames < PAUSE_FRAMES or phrase.is_closed or not phrase.is_done:
+            return
+        tokens = phrase.hypothesis.tokens if phrase.hypothesis else ()
+        text = self._text + self._text_of(tokens[len(phrase.committed) :])
+        self._set_pause(Paused(self.turn, text))
+        if self._is_turn_over():
+            self._close(phrase.audio.length, ends_turn=True)
+            self._schedule()
+
+    def _set_pause(self, pause: Paused | None) -> None:
+        if pause != self._pause:
+            if self._pause:
+                self._emit(Resumed(self.turn))
+            if pause:
+                self._emit(pause)
+            self._pause = pause
 
     def _start_turn(self, frame: int) -> None:
         if not self.is_in_turn:
@@ -190,9 +235,15 @@ class LiveSession:
     def _start_next_turn(self) -> None:
         self.turn += 1
         self.is_in_turn = self._has_voice = False
+        self._pause = None
 
     def _close(self, at: int, ends_turn: bool) -> None:
         phrase = self._phrases[-1]
+        if self._pause and not phrase.audio.is_speech:
+            if ends_turn:
+                at = 0  # sound with no voice in it is left for the next turn
+            else:
+                self._set_pause(None)  # a second opinion may add words
         phrase.ends_turn, phrase.runs_on = ends_turn, not phrase.audio.has_stopped
         if ends_turn:
             self._emit(Stopped(self.turn, self._frames_seen * FRAME_SECONDS))
@@ -215,6 +266,7 @@ class LiveSession:
         has_grown = phrase.audio.length - phrase.decoded_frames >= _FRAMES_BETWEEN_PASSES
         if not phrase.is_done and (is_thorough or (self.gives_early_words and has_grown)):
             self._start_pass(phrase, is_thorough)
+        self._follow_pause()
 
     def _start_pass(self, phrase: _Phrase, is_thorough: bool) -> None:
         window, last = phrase.audio.window(), phrase.hypothesis or LiveHypothesis()
@@ -267,16 +319,17 @@ class LiveSession:
         same = next((at for at, (a, b) in enumerate(pairs) if a != b), len(before))
         return self.request.decoder.whole_words(now, min(same, len(before) - 1))
 
-    def _commit(self, phrase: _Phrase, tokens: tuple[int, ...], count: int) -> None:
-        def text_of(part: tuple[int, ...]) -> str:
-            text = self.request.decoder.text_of(part)
-            return text if self._text else text.lstrip(_LEFT_OVER)
+    def _text_of(self, tokens: tuple[int, ...]) -> str:
+        """The text of tokens that follow the turn's committed text."""
+        text = self.request.decoder.text_of(tokens)
+        return text if self._text else text.lstrip(_LEFT_OVER)
 
+    def _commit(self, phrase: _Phrase, tokens: tuple[int, ...], count: int) -> None:
         count = max(count, len(phrase.committed))
-        committed = text_of(tokens[len(phrase.committed) : count])
+        committed = self._text_of(tokens[len(phrase.committed) : count])
         phrase.committed = tokens[:count]
         self._text += committed
-        self._emit(Words(phrase.turn, committed, text_of(tokens[count:])))
+        self._emit(Words(phrase.turn, committed, self._text_of(tokens[count:])))
 
     def _finish(self, phrase: _Phrase) -> None:
         hypothesis = phrase.hypothesis or LiveHypothesis()
