@@ -9,6 +9,7 @@ import wakeful
 from benchmarks.serving import RunningDaemon
 from support import laptop
 from support.language_checkpoints import SMOL, write_scripted
+from wakeful.api.voices import load_voice
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -63,6 +64,12 @@ def base(load):
 @pytest.fixture(scope="session")
 def parakeet(load):
     return load("parakeet")
+
+
+@pytest.fixture(scope="session")
+def voice():
+    """The default voice. A test that uses it has the marker `voice`."""
+    return load_voice()
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 SPEECH_MODEL = "base"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+VOICE = "en_US-ljspeech-medium"
 PRUNING_BUDGET = 0.005  # the KL divergence, in nats, that dropping shadows may add
 BATCH_SIZE = 8  # of windows
 MAX_SEQUENCES = 16  # of a window: beams, or samples

@@ -278,6 +278,7 @@ def serve(
     ),
     llm: str | None = Option(None, help="A language model that stays loaded."),
     heavy_llm: str | None = Option(None, help="One that is loaded on demand."),
+    voice: str | None = Option(None, help=f"A voice to speak with, such as {defaults.VOICE}."),
     heavy_device: str = Option("auto", help="The heavy model's device."),
     heavy_precision: str | None = Option(None, help="The heavy model's precision."),
     heavy_idle: float = Option(

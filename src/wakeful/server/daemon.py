@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import wakeful.audio.media  # noqa: F401  (so that the first request need not load FFmpeg)
 from wakeful.api.local_chat import LocalChatModel
 from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.voices import load_voice
 from wakeful.audio.source import SAMPLE_RATE, Audio, open_audio
 from wakeful.errors import AudioError
 from wakeful.runtime.memory import give_back_freed_memory
@@ -27,6 +28,7 @@ from wakeful.speech.events import Notice, Progress
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.text.chat_model import Summary
+from wakeful.voice.protocol import Voice
 
 _TIDY_SECONDS = 1  # after the last request came or went
 _MAX_UNTIDY_SECONDS = 5  # however many more come
@@ -40,6 +42,7 @@ class Daemon:
         self.started = int(time.time())
         self.loaded = asyncio.Event()
         self.transcriber: LocalSpeechModel | None = None
+        self.voice: Voice | None = None
         self._loop = asyncio.get_running_loop()
         self._precedence = Precedence()
         heavy = HeavyModel(settings.heavy_llm, settings) if settings.heavy_llm else None
@@ -61,6 +64,8 @@ class Daemon:
             "threads": given.threads,
             "download_dir": given.model_dir,
         }
+        if given.voice:
+            self.voice = load_voice(given.voice, given.threads, given.model_dir)
         if given.model:
             transcriber = LocalSpeechModel(given.model, precision=given.precision, **shared)
             transcriber.standing_terms = given.vocabulary

@@ -21,6 +21,7 @@ class DaemonSettings:
     vocabulary: tuple[str, ...] = field(default=(), repr=False)
     llm: str | None = None
     heavy_llm: str | None = None
+    voice: str | None = None
     device: str = "auto"
     decode_device: str | None = None
     heavy_device: str = "auto"
@@ -40,8 +41,8 @@ class DaemonSettings:
         number("heavy_idle", self.heavy_idle, float, 0, 1e9)
         number("exit_after", 1 if self.exit_after is None else self.exit_after, float, 1, 1e9)
         number("queue_size", self.queue_size, int, 1, 200)
-        if not (self.model or self.llm or self.heavy_llm):
-            raise OptionError("there is nothing to serve: give --model or --llm")
+        if not (self.model or self.llm or self.heavy_llm or self.voice):
+            raise OptionError("there is nothing to serve: give --model, --llm or --voice")
         if self.wyoming_port is not None and not self.model:
             raise OptionError("Wyoming needs a speech model")
         if self.vocabulary and not self.model:
