@@ -222,3 +222,16 @@ def test_a_failure_ends_the_answer_and_is_reported(talk):
     it = talk(["fail"], voice=WordASecond())
     it.say("a")
     assert (len(it.of(DeviceError)), it.events[-1].summary.finish_reason) == (1, "failed")
+
+
+def test_a_turn_that_ends_during_an_answer_outlives_its_cancellation(talk):
+    it = talk(can_be_interrupted=False)
+    it.model.may_answer.clear()
+    for text in "ab":
+        it.start()
+        it.finish(text, waits=False)
+    it.conversation.cancel()
+    it.model.may_answer.set()
+    it.conversation.respond()
+    it.conversation.wait()
+    assert it.answers == ["", "B"]

@@ -3,6 +3,7 @@
 import base64
 import json
 import socket
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -14,9 +15,12 @@ from wyoming.info import Describe, Info
 from wyoming.ping import Ping, Pong
 
 from benchmarks.serving import append, send
-from support.daemons import converse, encoded
+from support.daemons import converse, encoded, eventually
 from support.media import TEXTS
 from support.speech import errors, join
+from wakeful.client.models import RemoteSpeechModel
+from wakeful.speech.live.events import Paused, Resumed
+from wakeful.speech.live.phrases import TurnRules
 
 pytestmark = pytest.mark.whole
 
@@ -195,3 +199,17 @@ def test_wyoming_refuses_bad_frames_at_once(daemon, line, answer):
         client.sendall(line)
         reply = b"".join(iter(lambda: client.recv(4096), b""))
     assert answer in reply and b"asr" not in reply
+
+
+@pytest.mark.parametrize("is_conversation", [False, True])
+def test_a_remote_conversation_is_told_of_its_pauses(daemon, is_conversation):
+    events, rules = [], TurnRules(silence_seconds=5, is_conversation=is_conversation)
+    model = RemoteSpeechModel(str(daemon.socket), None)
+    with closing(model.listen({"language": "en"}, rules, events.append)) as live:
+        live.feed(join("command", 0.6))
+        if is_conversation:
+            eventually(lambda: Paused(0, TEXTS["command"]) in events)
+        live.feed(join("sentence-00"))
+        live.end_turn()
+        live.catch_up(wholly=True)
+    assert (Resumed(0) in events) == is_conversation

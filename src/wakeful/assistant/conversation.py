@@ -104,11 +104,21 @@ class Conversation:
             self._drop_guess()
             self._onsets.pop(max(self._onsets, default=0), None)
 
-    def add(self, id: str, message: Message) -> None:
-        """Put a message, such as typed text or a tool's result, at the end of the history."""
+    def messages(self) -> dict[str, Message]:
+        """A copy of the history, by id."""
+        with self._changed:
+            return {item.id: dict(item.message) for item in self._history.items}
+
+    def add(self, id: str, message: Message, before: str | None = None) -> None:
+        """Put a message, such as typed text or a tool's result, in the history: by default last."""
         with self._changed:
             self._drop_guess()
-            self._history.add(Item(id, {"content": ""} | message))
+            self._history.add(Item(id, {"content": ""} | message), before)
+
+    def replace(self, id: str, message: Message) -> None:
+        with self._changed:
+            self._drop_guess()
+            self._history.find(id).message = message
 
     def delete(self, id: str) -> None:
         with self._changed:
@@ -132,11 +142,12 @@ class Conversation:
             if self.is_answering:
                 raise OptionError("an answer is already under way")
             self._drop_guess()
+            self._keep_waiting_questions()
             self._release(self._begin(self._turn, settings or self.settings))
 
     def cancel(self) -> None:
         with self._changed:
-            self._waiting.clear()
+            self._keep_waiting_questions()
             self._is_answer_owed = False
             self._stop_answer("cancelled")
 
@@ -154,6 +165,12 @@ class Conversation:
         """Until every question so far has had its `AnswerDone`."""
         with self._changed:
             self._changed.wait_for(lambda: not self.is_answering)
+
+    def _keep_waiting_questions(self) -> None:
+        """They were said, so they go into the history, though they get no answers of their own."""
+        while self._waiting:
+            turn, question = self._waiting.popleft()
+            self._history.add(Item(turn_item(turn), {"role": "user", "content": question}))
 
     def _begin_turn(self, event: Started) -> None:
         answer, playing = self._answer, ""
@@ -223,8 +240,8 @@ class Conversation:
 
     def _pay(self, turn: int) -> None:
         """Give the answer that is owed: the guess, if it was made for this very question."""
-        guess, last = self._guess, self._history.items[-1].message
-        if guess and guess.question == last["content"] and guess.answer.is_usable(self.settings):
+        guess, last = self._guess, [item.message["content"] for item in self._history.items[-1:]]
+        if guess and [guess.question] == last and guess.answer.is_usable(self.settings):
             self._guess = None
             self._release(guess.answer)
         else:

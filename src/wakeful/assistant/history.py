@@ -38,8 +38,8 @@ class History:
     def __init__(self) -> None:
         self.items: list[Item] = []
 
-    def add(self, item: Item) -> None:
-        self.items.append(item)
+    def add(self, item: Item, before: str | None = None) -> None:
+        self.items.insert(self.items.index(self.find(before)) if before else len(self.items), item)
         if len(self.items) > _MAX_ITEMS:
             self.drop_older_half()
 

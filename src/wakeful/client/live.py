@@ -17,7 +17,16 @@ from wakeful.audio.source import SAMPLE_RATE
 from wakeful.client.connection import SILENCE_SECONDS, Connection, error_from
 from wakeful.errors import ServerError
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.events import Finished, LiveEvent, Missed, Started, Stopped, Words
+from wakeful.speech.live.events import (
+    Finished,
+    LiveEvent,
+    Missed,
+    Paused,
+    Resumed,
+    Started,
+    Stopped,
+    Words,
+)
 from wakeful.speech.live.phrases import TurnRules
 
 _RECEIPT_SAMPLES = 30 * SAMPLE_RATE  # the sound runs at most twice this far ahead of the daemon
@@ -33,6 +42,7 @@ class RemoteLiveSession:
     ) -> None:
         self._connection, self._emit = connection, emit
         url = f"ws{connection.url.removeprefix('http')}/v1/realtime?tentative=true"
+        url += "&pauses=true" if rules.is_conversation else ""
         options: dict[str, Any] = {"additional_headers": connection.headers}
         options |= {"ping_interval": SILENCE_SECONDS / 3, "ping_timeout": SILENCE_SECONDS * 2 / 3}
         # Its log would quote the key, and give a traceback for a ping that fails.
@@ -135,6 +145,10 @@ class RemoteLiveSession:
                 self._take(kind, event)
         elif kind == "tentative":
             self._emit(Words(turn, event["committed"], event["tentative"]))
+        elif kind == "paused":
+            self._emit(Paused(turn, event["text"]))
+        elif kind == "resumed":
+            self._emit(Resumed(turn))
         elif kind == "completed":
             self._started.remove(turn)
             language = next((found["code"] for found in event["languages"]), None)

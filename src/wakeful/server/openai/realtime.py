@@ -14,7 +14,16 @@ from wakeful.server.openai.errors import error_fields
 from wakeful.server.openai.realtime_settings import RealtimeSettings
 from wakeful.server.parsing import parse_object
 from wakeful.server.refusals import RefusalError, invalid, member, refusal_for
-from wakeful.speech.live.events import Finished, LiveEvent, Missed, Started, Stopped, Words
+from wakeful.speech.live.events import (
+    Finished,
+    LiveEvent,
+    Missed,
+    Paused,
+    Resumed,
+    Started,
+    Stopped,
+    Words,
+)
 from wakeful.speech.live.session import IDLE_SECONDS, LiveSession
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -65,10 +74,11 @@ class RealtimeSession:
         post: Callable[[dict[str, Any]], None],
         is_beta: bool = False,
         shows_tentative: bool = False,
+        shows_pauses: bool = False,
     ) -> None:
         self._daemon, self._workers, self._send = daemon, daemon.workers, post
         self._id = uuid.uuid4().hex[:16]
-        self._settings = RealtimeSettings(is_beta=is_beta)
+        self._settings = RealtimeSettings(is_beta=is_beta, shows_pauses=shows_pauses)
         self._shows_tentative = shows_tentative
         self._lead = _Lead()
         self._pcm = Pcm(self._settings.encoding, self._settings.rate)
@@ -221,6 +231,10 @@ class RealtimeSession:
             case Missed() if self._shows_tentative:
                 span = {"start": round(event.start, 3), "end": round(event.end, 3)}
                 self._post("wakeful.untranscribed", reason=event.reason, **span, **item)
+            case Paused() if self._settings.shows_pauses:
+                self._post("wakeful.paused", text=event.text, **item)
+            case Resumed() if self._settings.shows_pauses:
+                self._post("wakeful.resumed", **item)
             case Finished():
                 usage = {"type": "duration", "seconds": round(self._lengths.pop(event.turn), 3)}
                 languages = [{"code": event.language}] if event.language else []

@@ -34,6 +34,7 @@ def _detection(given: dict[str, Any]) -> dict[str, Any]:
 @dataclass(frozen=True)
 class RealtimeSettings:
     is_beta: bool = False
+    shows_pauses: bool = False  # for a client that holds a conversation of its own
     format: str = "audio/pcm"
     rate: int = 24_000
     transcription: dict[str, Any] = field(default_factory=lambda: {"model": OPENAI_SPEECH_ALIAS})
@@ -94,6 +95,7 @@ class RealtimeSettings:
             threshold=max(found["threshold"], 0.01),
             padding_seconds=found["prefix_padding_ms"] / 1000,
             silence_seconds=found["silence_duration_ms"] / 1000,
+            is_conversation=self.shows_pauses,
         )
 
     def described(self) -> dict[str, Any]:

@@ -52,6 +52,7 @@ class _Link:
             self._post,
             is_beta="realtime=v1" in socket.headers.get("openai-beta", ""),
             shows_tentative=socket.query_params.get("tentative") == "true",
+            shows_pauses=socket.query_params.get("pauses") == "true",
         )
 
     async def run(self) -> None:

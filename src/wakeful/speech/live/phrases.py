@@ -28,6 +28,7 @@ class TurnRules:
     is_manual: bool = False  # then only the caller ends one
     # For an assistant: pauses are announced, and an unfinished sentence is waited for longer.
     is_conversation: bool = False
+    is_silence_fixed: bool = False  # in a conversation: it is the same whatever was said
 
 
 def _trailing(marks: list[int], below: Mark) -> int:

@@ -201,7 +201,7 @@ class LiveSession:
         if not (self.is_in_turn and self._quiet_frames) or self.rules.is_manual:
             return False
         wait = self.rules.silence_seconds
-        if self.rules.is_conversation and self._has_voice:
+        if self.rules.is_conversation and self._has_voice and not self.rules.is_silence_fixed:
             wait += extra_seconds(self._pause.text) if self._pause else LONGEST_EXTRA_SECONDS
         return self._quiet_frames * FRAME_SECONDS >= wait
 
