@@ -3,6 +3,8 @@
 SPEECH_MODEL = "base"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 VOICE = "en_US-ljspeech-medium"
+MAX_SPOKEN_CHARACTERS = 100_000  # of one text: nearly two hours
+MIN_SPEED, MAX_SPEED = 0.25, 4.0  # of speech
 PRUNING_BUDGET = 0.005  # the KL divergence, in nats, that dropping shadows may add
 BATCH_SIZE = 8  # of windows
 MAX_SEQUENCES = 16  # of a window: beams, or samples

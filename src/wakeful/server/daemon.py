@@ -65,7 +65,7 @@ class Daemon:
             "download_dir": given.model_dir,
         }
         if given.voice:
-            self.voice = load_voice(given.voice, given.threads, given.model_dir)
+            self.voice = load_voice(given.voice, given.threads, given.model_dir, self._precedence)
         if given.model:
             transcriber = LocalSpeechModel(given.model, precision=given.precision, **shared)
             transcriber.standing_terms = given.vocabulary

@@ -1,7 +1,7 @@
 """What a voice offers, whichever model makes it and wherever that runs."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from wakeful.graph.structure import Floats
 
@@ -15,3 +15,11 @@ class Voice(Protocol):
 
     def speak(self, clause: str, speed: float = 1.0) -> Iterator[Floats]:
         """Mono samples of plain words, in one or more blocks. Closing it gives up the rest."""
+
+
+class VoiceCard(NamedTuple):
+    """What is known of a voice before it has loaded."""
+
+    language: str | None  # such as en_US
+    author: str
+    url: str

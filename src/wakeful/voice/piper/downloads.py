@@ -1,5 +1,6 @@
 """Turns a voice's name into its files, and downloads them only if they are not already here."""
 
+import json
 import logging
 import os
 import re
@@ -60,3 +61,14 @@ def _download(name: str, file: str, cache: Path) -> Path:
             f"voice {name!r} is not on this machine and could not be downloaded ({cause}); "
             f"fetch it with: hf download {REPOSITORY} {file} {file}.json"
         ) from error
+
+
+def language_of(name: str) -> str | None:
+    """Such as en_US. None if it is a file whose settings cannot be read, or do not say."""
+    if parts := _NAME.fullmatch(name):
+        return parts[1]
+    try:
+        settings = json.loads(settings_file(locate_voice(name)).read_bytes())
+        return str(settings.get("language", {}).get("code") or settings["espeak"]["voice"])
+    except (ModelError, OSError, ValueError, LookupError, AttributeError, TypeError):
+        return None

@@ -1,0 +1,90 @@
+"""Mono samples, as they are made, into a file or a stream of a common format."""
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, cast
+
+import av
+import numpy as np
+
+from wakeful.graph.structure import Floats
+
+ENCODED_RATE = 24_000  # OpenAI's, which its clients assume of raw samples
+
+
+class SoundFormat(NamedTuple):
+    container: str
+    codec: str
+    media_type: str
+    can_stream: bool = True  # otherwise, some readers need a length in its header
+
+
+FORMATS = {
+    "wav": SoundFormat("wav", "pcm_s16le", "audio/wav"),
+    "flac": SoundFormat("flac", "flac", "audio/flac", can_stream=False),
+    "mp3": SoundFormat("mp3", "libmp3lame", "audio/mpeg"),
+    "opus": SoundFormat("ogg", "libopus", "audio/ogg"),
+    "ogg": SoundFormat("ogg", "libopus", "audio/ogg"),
+    "aac": SoundFormat("adts", "aac", "audio/aac"),
+    "m4a": SoundFormat("ipod", "aac", "audio/mp4", can_stream=False),
+    "pcm": SoundFormat("s16le", "pcm_s16le", "audio/pcm"),
+}
+_BITS_PER_SECOND = 64_000  # of the lossy ones
+_STREAM_OPTIONS = {"flush_packets": "1", "page_duration": "100000"}  # Ogg's page, in microseconds
+
+
+def mono_frame(samples: Floats, rate: int) -> av.AudioFrame:
+    rows = np.ascontiguousarray(samples, np.float32)[None]
+    frame = av.AudioFrame.from_ndarray(rows, format="flt", layout="mono")
+    frame.sample_rate = rate
+    return frame
+
+
+def write_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat, file: Any) -> None:
+    for _ in _writing(blocks, rate, kind, file, {}):
+        pass
+
+
+def stream_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat) -> Iterator[bytes]:
+    """The bytes that each block adds, which may be none. A WAV's header states no length."""
+    if kind.can_stream:
+        pipe = _Pipe()
+        for _ in _writing(blocks, rate, kind, pipe, _STREAM_OPTIONS):
+            yield pipe.take()
+        yield pipe.take()
+    else:
+        whole = io.BytesIO()
+        for _ in _writing(blocks, rate, kind, whole, {}):
+            yield b""
+        yield whole.getvalue()
+
+
+class _Pipe:
+    """A file that cannot seek."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def write(self, data: bytes) -> int:
+        self._parts.append(bytes(data))
+        return len(data)
+
+    def take(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+
+def _writing(
+    blocks: Iterable[Floats], rate: int, kind: SoundFormat, file: Any, options: dict[str, str]
+) -> Iterator[None]:
+    """It pauses after each block."""
+    options = options | {"fflags": "+bitexact"}  # no tags, so a WAV's header is the usual 44 bytes
+    with av.open(file, "w", format=kind.container, container_options=options) as container:
+        added = container.add_stream(kind.codec, rate=ENCODED_RATE, layout="mono")
+        stream = cast(av.AudioStream, added)
+        stream.bit_rate = _BITS_PER_SECOND
+        container.start_encoding()
+        for block in blocks:
+            container.mux(stream.encode(mono_frame(block, rate)))
+            yield
+        container.mux(stream.encode(None))
