@@ -74,6 +74,16 @@ class PhraseAudio:
             self.first_frame * FRAME, samples, np.array(self.marks[: self.length], np.int8)
         )
 
+    def window_to_decode(self) -> Window:
+        """Silence makes up for a short pause: Whisper may give no text for sound that is cut off."""
+        window = self.window()
+        quiet = _trailing(self.marks[: self.length], Mark.VOICE)
+        if not self.settling_frames <= quiet < _SETTLING_FRAMES:
+            return window
+        missing = _SETTLING_FRAMES - quiet
+        samples = np.pad(window.samples, (0, missing * FRAME))
+        return Window(window.first_sample, samples, np.pad(window.marks, (0, missing)))
+
     def add(self, frame: Floats, mark: int, rules: TurnRules) -> None:
         self.frames.append(frame)
         self.marks.append(mark)

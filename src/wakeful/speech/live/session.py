@@ -165,6 +165,11 @@ class LiveSession:
                 lambda: len(self._phrases) == 1 if wholly else not self.is_behind
             )
 
+    def wait_for_passes(self) -> None:
+        """Wait until no pass is due. A caller that does so after each block keeps sound's time."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._pass)
+
     def _judge(self, count: int) -> None:
         frames, self._unjudged = np.split(self._unjudged, [count * FRAME])
         frames = frames.reshape(count, FRAME)
@@ -269,7 +274,7 @@ class LiveSession:
         self._follow_pause()
 
     def _start_pass(self, phrase: _Phrase, is_thorough: bool) -> None:
-        window, last = phrase.audio.window(), phrase.hypothesis or LiveHypothesis()
+        window, last = phrase.audio.window_to_decode(), phrase.hypothesis or LiveHypothesis()
         language = self.request.language or self._detected_language
         context = self._context(window) if language else []
         if phrase.committed and not self.request.language:
