@@ -256,6 +256,24 @@ def listen(
 
 
 @app.command()
+def say(
+    text: str | None = Argument(None, help="Without it, piped text is read. Markdown is left out."),
+    voice: str | None = Option(
+        None, help="A name from the hub's piper-voices, or a file.", show_default=defaults.VOICE
+    ),
+    output: Path | None = Option(
+        None, "--output", "-o", help="Write a .wav, .flac, .mp3, .opus or .m4a, and play nothing."
+    ),
+    speed: float = Option(1.0, help="From 0.25 to 4."),
+    threads: Threads = None,
+    model_dir: ModelDir = None,
+    server: Server = None,
+) -> None:
+    """Read text aloud."""
+    _run("say", locals())
+
+
+@app.command()
 def serve(
     host: str = Option("127.0.0.1", help="Any but a loopback address needs an API key."),
     port: int = Option(defaults.PORT, help="For HTTP; 0 takes any that is free."),

@@ -3,8 +3,6 @@
 import json
 import signal
 import sys
-import threading
-import unicodedata
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,12 @@ from typing import Any
 from wakeful.cli.console import tell
 from wakeful.cli.opening import open_chat_model
 from wakeful.cli.outputs import print_text, without_terminal_commands
+from wakeful.cli.piped_text import piped_text
 from wakeful.errors import OptionError
 from wakeful.text.chat_model import CHAT_OPTIONS, Summary
-from wakeful.text_files import decode_text, read_text
+from wakeful.text_files import read_text
 
-_MAX_PIPED_BYTES = 16 << 20
 _MAX_SCHEMA_BYTES = 1 << 20
-_QUIET_SECONDS = 5  # a pipe that nobody closes would otherwise look like a hang
 
 
 def run(**flags: Any) -> None:
@@ -26,7 +23,7 @@ def run(**flags: Any) -> None:
     if flags["json_schema"]:
         flags["json_schema"] = _read_schema(flags["json_schema"])
     is_terminal = sys.stdin is not None and sys.stdin.isatty()
-    piped = "" if is_terminal else _piped_text()
+    piped = "" if is_terminal else piped_text()
     question = "\n\n".join(part for part in (prompt, piped) if part and part.strip())
     if not question and (prompt is not None or not is_terminal):
         raise OptionError("there is nothing to answer: give a prompt, or pipe text in")
@@ -47,20 +44,6 @@ def _read_schema(path: Path) -> object:
     except RecursionError as error:
         raise OptionError(f"{path} is nested too deeply") from error
     return checked_schema(schema, str(path))
-
-
-def _piped_text() -> str:
-    notice = threading.Timer(_QUIET_SECONDS, tell, ["waiting for piped text to end"])
-    notice.start()
-    try:
-        data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1) if sys.stdin else b""
-    except OSError as error:
-        raise OptionError(f"cannot read standard input: {error.strerror}") from error
-    finally:
-        notice.cancel()
-    if len(data) > _MAX_PIPED_BYTES:
-        raise OptionError(f"the piped text is larger than {_MAX_PIPED_BYTES >> 20} MB")
-    return unicodedata.normalize("NFC", decode_text(data, "the piped text")).strip("\n\x1a\ufeff")
 
 
 class _Chat:

@@ -10,6 +10,7 @@ from wakeful.text.chat_model import ChatModel
 
 if TYPE_CHECKING:  # it needs NumPy, which `--server` does without
     from wakeful.speech.speech_model import SpeechModel
+    from wakeful.voice.protocol import Voice
 
 _LOADING = "device decode_device precision threads batch_size context_length draft_model model_dir"
 
@@ -36,6 +37,17 @@ def open_chat_model(flags: dict[str, Any], precedence: Precedence | None = None)
 
     arguments = loading_arguments(flags, defaults.LANGUAGE_MODEL)
     return LocalChatModel(**arguments, precedence=precedence)
+
+
+def open_voice(flags: dict[str, Any], precedence: Precedence | None = None) -> "Voice":
+    if _uses_server(flags):
+        from wakeful.client.voice import RemoteVoice
+
+        return RemoteVoice(flags["server"], flags["voice"])
+    with importing():
+        from wakeful.api.voices import load_voice
+
+    return load_voice(flags["voice"], flags["threads"], flags["model_dir"], precedence)
 
 
 def loading_arguments(flags: dict[str, Any], default_model: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from wakeful.speech.transcript import Segment, Transcript, Untranscribed, Word
 from wakeful.text.chat_model import Summary
 from wakeful.text.parts import CallPiece, Part, Reasoning
 
+OPENAI_VOICE_ALIAS = "tts-1"
 OPENAI_SPEECH_ALIAS = "whisper-1"  # a daemon takes it to mean whichever speech model it holds
 
 

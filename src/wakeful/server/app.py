@@ -24,6 +24,7 @@ from wakeful.server.openai.chat import complete_chat
 from wakeful.server.openai.errors import DONE, error_json, error_response
 from wakeful.server.openai.models import list_models
 from wakeful.server.openai.realtime_socket import realtime
+from wakeful.server.openai.speech import speak
 from wakeful.server.openai.transcriptions import transcribe
 from wakeful.server.refusals import RefusalError, refusal_for
 
@@ -61,7 +62,7 @@ class _Endpoint:
         status = _CLIENT_LEFT if exchange.has_left else refusal.status if refusal else 200
         self.daemon.metrics.requests.labels(self.path, status).inc()
         self.daemon.metrics.seconds.labels(self.path).observe(time.monotonic() - exchange.began)
-        if exchange.has_left:
+        if exchange.has_left or exchange.is_sending_bytes:
             return
         if exchange.is_streaming:
             await exchange.end_stream(error_json(refusal) if refusal else DONE)
@@ -109,6 +110,7 @@ def make_app(daemon: Daemon) -> ASGIApp:
         _Endpoint(daemon, "/v1/models/{name:path}", list_models),
         _Endpoint(daemon, "/v1/audio/transcriptions", transcribe, limits.UPLOAD_BYTES),
         _Endpoint(daemon, "/v1/audio/translations", translate, limits.UPLOAD_BYTES),
+        _Endpoint(daemon, "/v1/audio/speech", speak, limits.JSON_BYTES),
         _Endpoint(daemon, "/v1/chat/completions", complete_chat, limits.JSON_BYTES),
         _Endpoint(daemon, "/wakeful/transcribe", own_routes.transcribe, limits.UPLOAD_BYTES),
         _Endpoint(daemon, "/wakeful/chat", own_routes.chat, limits.JSON_BYTES),

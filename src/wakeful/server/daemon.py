@@ -19,8 +19,8 @@ from wakeful.runtime.precedence import Precedence
 from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
 from wakeful.server.metrics import Metrics
-from wakeful.server.names import chat_model_meant, means_speech_model
-from wakeful.server.refusals import RefusalError, unknown_model
+from wakeful.server.names import chat_model_meant, means_speech_model, means_voice
+from wakeful.server.refusals import RefusalError, invalid, no_voice, unknown_model
 from wakeful.server.router import ChatEvent, ChatRequest, ModelRouter
 from wakeful.server.settings import DaemonSettings
 from wakeful.server.workers import Workers
@@ -90,11 +90,15 @@ class Daemon:
             (given.llm, "resident", self.router.small),
             (given.heavy_llm, "heavy", self.router.heavy),
         )
-        return [
+        listed: list[dict[str, Any]] = [
             {"id": name, "role": role, "devices": model.devices if model else []}
             for name, role, model in held
             if name
         ]
+        if given.voice:
+            devices = ["cpu"] if self.voice else []
+            listed.append({"id": given.voice, "role": "voice", "devices": devices})
+        return listed
 
     @contextmanager
     def admitted(self, kind: str = "request") -> Iterator[None]:
@@ -155,6 +159,15 @@ class Daemon:
         await self._wait_until_loaded()
         assert self.transcriber
         return self.transcriber
+
+    async def voice_named(self, name: str) -> Voice:
+        if not (loaded := self.settings.voice):
+            raise no_voice()
+        if not means_voice(name, loaded):
+            raise invalid("voice", f"no voice {name!r:.80} here; {loaded} is loaded")
+        await self._wait_until_loaded()
+        assert self.voice
+        return self.voice
 
     @asynccontextmanager
     async def transcribe(

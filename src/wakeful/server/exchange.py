@@ -30,7 +30,7 @@ class Exchange:
         self.daemon = daemon
         self.request = Request(scope, self._receive_body)
         self.began = time.monotonic()
-        self.is_streaming = self.has_left = False
+        self.is_streaming = self.is_sending_bytes = self.has_left = False
         self._receive, self._send, self._max_bytes = receive, send, max_bytes
         self._bytes = self._held_bytes = 0
         self._task = asyncio.current_task()
@@ -67,6 +67,16 @@ class Exchange:
 
     async def end_stream(self, data: str) -> None:
         await self._write(f"data: {data}\n\n", is_last=True)
+
+    async def send_bytes(self, data: bytes, media_type: str, is_last: bool = False) -> None:
+        """The next part of a body whose length is not known. A failure cuts its connection."""
+        if not self.is_sending_bytes:
+            listed = Headers({"content-type": media_type, "cache-control": "no-store"}).raw
+            await self._send({"type": "http.response.start", "status": 200, "headers": listed})
+            self.is_sending_bytes = True
+        if is_last:
+            self.release()  # or the end of the response would be taken for the client's leaving
+        await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
     def release(self) -> None:
         self.hold(0)

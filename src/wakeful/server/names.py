@@ -7,6 +7,8 @@ from wakeful.recognizers import registry
 
 _MAX_ALIAS_CHARACTERS = 200  # the speech pattern's time is quadratic
 _SPEECH_ALIASES = re.compile(f"|{OPENAI_SPEECH_ALIAS}|gpt-.*(transcribe|whisper).*")
+_OPENAI_VOICES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse"
+_VOICE_MODEL_ALIASES = re.compile(r"(tts-1(-hd)?|gpt-4o(-mini)?-tts)(-[\d-]+)?")
 _CHAT_ALIASES = re.compile(
     r"""(gpt-\d(\.\d)?o?|chatgpt-4o|o\d)  # gpt-4.1, gpt-4o, o3
         (-(mini|nano|pro|turbo|chat|preview|latest|\d+k?))*  # a size or a date""",
@@ -22,6 +24,14 @@ def means_speech_model(name: str, loaded: str) -> bool:
     hub_ids = registry.short_names()
     is_same = hub_ids.get(name, name) == hub_ids.get(loaded, loaded)
     return is_same or _is_alias(_SPEECH_ALIASES, name)
+
+
+def means_voice(name: str, loaded: str) -> bool:
+    return name in ("", loaded, *_OPENAI_VOICES.split())
+
+
+def means_voice_model(name: str, loaded: str) -> bool:
+    return name == loaded or _is_alias(_VOICE_MODEL_ALIASES, name)
 
 
 def chat_model_meant(name: str, loaded: list[str]) -> str | None:

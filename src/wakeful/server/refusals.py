@@ -28,6 +28,11 @@ def unknown_model(name: str, known: list[str]) -> RefusalError:
     return RefusalError(404, "model_not_found", f"no model {name[:200]!r} here; {choices}", "model")
 
 
+def no_voice() -> RefusalError:
+    message = "this daemon has no voice; start it with --voice"
+    return RefusalError(404, "model_not_found", message, "model")
+
+
 def refusal_for(error: BaseException) -> RefusalError:
     """Word an error, and drop its traceback, which holds the request in a reference cycle."""
     refusal = _worded(error)

@@ -17,8 +17,9 @@ from wakeful.server.http import HttpServer
 from wakeful.server.settings import DaemonSettings
 from wakeful.server.sockets import Listeners, describe, open_listeners
 from wakeful.server.systemd import Notifier
+from wakeful.server.wyoming.connection import serve_client
 from wakeful.server.wyoming.discovery import address_to_announce, announced
-from wakeful.server.wyoming.stt import serve_client
+from wakeful.server.wyoming.handle import Agent
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ async def _serve(
         on_loaded(daemon)
 
     server = HttpServer(make_app(daemon), stopping)
-    handler = partial(serve_client, daemon)
+    handler = partial(serve_client, daemon, Agent(daemon))
     wyoming = [
         await asyncio.start_server(handler, sock=sock, limit=limits.WYOMING_DATA_BYTES)
         for sock in listeners["wyoming"]

@@ -43,8 +43,6 @@ class DaemonSettings:
         number("queue_size", self.queue_size, int, 1, 200)
         if not (self.model or self.llm or self.heavy_llm or self.voice):
             raise OptionError("there is nothing to serve: give --model, --llm or --voice")
-        if self.wyoming_port is not None and not self.model:
-            raise OptionError("Wyoming needs a speech model")
         if self.vocabulary and not self.model:
             raise OptionError("--vocabulary needs a speech model")
         if self.api_key is not None:

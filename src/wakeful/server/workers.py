@@ -1,9 +1,10 @@
 """The threads on which the event loop has its slow work done."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeVar
 
 from wakeful.runtime.precedence import Precedence, Rank
@@ -45,6 +46,11 @@ class Workers:
         if size <= _MAX_SIDE_BY_SIDE_BYTES:
             return await self.run(work, *arguments)
         return await self.run_large(work, *arguments)
+
+    async def pulled(self, items: Iterator[T]) -> AsyncIterator[T]:
+        """Each item is made on a thread, and only once it is wanted: a slow reader slows it."""
+        while made := await self.run(lambda: list(islice(items, 1))):
+            yield made[0]
 
     def from_threads(self, take: Callable[[Any], None]) -> Callable[[Any], None]:
         """A function that any thread may call, to have `take` called on the loop."""

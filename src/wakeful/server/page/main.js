@@ -12,7 +12,7 @@ async function showModels() {
   const place = ({ devices }) =>
     devices.length ? `on ${devices.join(", ")}` : status === "ready" ? "on demand" : "loading";
   byId("models").replaceChildren(...models.map((m) => element("li", {}, element("b", {}, m.id), ` ${place(m)}`)));
-  const chatModels = models.filter(({ role }) => role !== "speech").map(({ id }) => id);
+  const chatModels = models.filter(({ role }) => role !== "speech" && role !== "voice").map(({ id }) => id);
   for (const section of document.querySelectorAll("[data-needs]")) {
     section.hidden = section.dataset.needs === "speech" ? chatModels.length === models.length : !chatModels.length;
   }

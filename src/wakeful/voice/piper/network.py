@@ -30,7 +30,7 @@ class VitsNetwork:
         self._encoder = _session(_part(model, self._latent), threads)
 
     def encode(self, phoneme_ids: Sequence[int], scales: Sequence[float], speaker: int) -> Floats:
-        """[1, channels, frames]. The scales are of the noise, the lengths and the lengths' noise."""
+        """[1, channels, frames]. The scales are of the noise, the lengths and their noise."""
         given = {
             "input": np.array([phoneme_ids], np.int64),
             "input_lengths": np.array([len(phoneme_ids)], np.int64),

@@ -1,47 +1,41 @@
-"""Speech to text over Wyoming, which is how Home Assistant asks for it."""
+"""A connection of Wyoming, which is Home Assistant's protocol: its events, and speech to text."""
 
 import asyncio
+from collections.abc import Coroutine
 from contextlib import ExitStack, suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from wyoming.asr import Transcript as TranscriptEvent
 from wyoming.error import Error
 from wyoming.event import Event, async_write_event
-from wyoming.info import AsrModel, AsrProgram, Attribution, Info
 from wyoming.ping import Pong
 
-import wakeful
-from wakeful.recognizers import registry
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import invalid, refusal_for
 from wakeful.server.spool import spooled
 from wakeful.server.wyoming.framing import EventHead, read_head, read_payload
+from wakeful.server.wyoming.handle import Agent
+from wakeful.server.wyoming.info import described
+from wakeful.server.wyoming.tts import Synthesis
 from wakeful.server.wyoming.utterance import Utterance
 from wakeful.speech.transcript import Transcript
 
+T = TypeVar("T")
 
-def _info(daemon: Daemon) -> Event:
-    """Describe the service. That is wanted within a second, and so cannot wait for the model."""
-    name = daemon.settings.model or ""
-    if loaded := daemon.transcriber:
-        family, languages = loaded.family, loaded.recognizer.traits.languages
-    else:
-        family = registry.likely_family(name)
-        languages = family.likely_languages(name)
-    credit = Attribution(family.author, family.url)
-    about: dict[str, Any] = {"attribution": credit, "installed": True, "version": None}
-    model = AsrModel(name, description=f"{family.name} {name}", languages=list(languages), **about)
-    about["version"] = wakeful.__version__
-    program = AsrProgram("wakeful", description="Wakeful", models=[model], **about)
-    return Info(asr=[program]).event()
+_SYNTHESIS_EVENTS = "synthesize", "synthesize-start", "synthesize-chunk", "synthesize-stop"
 
 
 class _Client:
     def __init__(
-        self, daemon: Daemon, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        daemon: Daemon,
+        agent: Agent,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
     ) -> None:
         self._daemon, self._reader, self._writer = daemon, reader, writer
+        self._agent, self._synthesis = agent, Synthesis(daemon, self.send)
         self._asked: dict[str, Any] = {}
         self._lost = asyncio.create_task(self._wait_until_lost())
         writer.transport.set_write_buffer_limits(0)  # so that sending waits for its last byte
@@ -60,7 +54,7 @@ class _Client:
             utterance = Utterance(spool)
             while event := await self._next(utterance):
                 if event.type == "describe":
-                    await self.send(_info(self._daemon))
+                    await self.send(described(self._daemon))
                 elif event.type == "ping":
                     await self.send(Pong(event.data.get("text")).event())
                 elif event.type == "transcribe":
@@ -70,6 +64,10 @@ class _Client:
                 elif event.type == "audio-stop":
                     await self._answer(utterance.as_file())
                     utterance.clear()
+                elif event.type == "transcript":
+                    await self.send(await self._unless_lost(self._agent.answer(event.data)))
+                elif event.type in _SYNTHESIS_EVENTS:
+                    await self._unless_lost(self._synthesis.take(event.type, event.data))
                 await asyncio.sleep(0)  # events that have already arrived never make it wait
 
     async def discard_the_rest(self) -> None:
@@ -94,16 +92,19 @@ class _Client:
             raise invalid(None, "the event is cut short") from None
         return event
 
-    async def _answer(self, sound: BinaryIO) -> None:
-        asked, self._asked = self._asked, {}
-        work = asyncio.create_task(self._transcribe(sound, asked.get("language") or None))
+    async def _unless_lost(self, job: Coroutine[Any, Any, T]) -> T:
+        work = asyncio.create_task(job)
         try:
             await asyncio.wait([work, self._lost], return_when=asyncio.FIRST_COMPLETED)
             if not work.done():
                 raise ConnectionResetError
         finally:
             work.cancel()
-        result = work.result()
+        return work.result()
+
+    async def _answer(self, sound: BinaryIO) -> None:
+        asked, self._asked = self._asked, {}
+        result = await self._unless_lost(self._transcribe(sound, asked.get("language") or None))
         await self.send(TranscriptEvent(result.text, asked.get("context"), result.language).event())
 
     async def _transcribe(self, sound: BinaryIO, language: object) -> Transcript:
@@ -116,10 +117,10 @@ class _Client:
 
 
 async def serve_client(
-    daemon: Daemon, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    daemon: Daemon, agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     """Serve one connection. An error closes it, or Home Assistant would wait for ever."""
-    client = _Client(daemon, reader, writer)
+    client = _Client(daemon, agent, reader, writer)
     with suppress(OSError, asyncio.CancelledError), ExitStack() as resources:
         # Nothing is left unsent by then, unless the client has stopped reading.
         resources.callback(writer.transport.abort)

@@ -1,0 +1,78 @@
+"""Text to speech over Wyoming: a whole text, or one that comes in chunks as it is written."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.event import Event
+from wyoming.tts import SynthesizeStopped
+
+from wakeful.server.daemon import Daemon
+from wakeful.server.refusals import invalid, member
+from wakeful.voice.clauses import ClauseCutter, sentences
+from wakeful.voice.protocol import Voice
+from wakeful.voice.reading import check_length, spoken
+
+_SAMPLE_BYTES = 2
+_CHUNK_SAMPLES = 2048  # satellites have small buffers
+
+
+@dataclass
+class _TextStream:
+    voice: Voice
+    cutter: ClauseCutter = field(default_factory=ClauseCutter)
+    characters: int = 0
+
+
+class Synthesis:
+    """One connection's. A text's sound lies between one `audio-start` and one `audio-stop`."""
+
+    def __init__(self, daemon: Daemon, send: Callable[[Event], Awaitable[None]]) -> None:
+        self._daemon, self._send = daemon, send
+        self._stream: _TextStream | None = None
+
+    async def take(self, kind: str, data: dict[str, Any]) -> None:
+        if kind == "synthesize":
+            if not self._stream:  # a stream's whole text is sent again, for older servers
+                text = member(data, "text", str, is_required=True)
+                check_length(len(text))
+                voice = await self._start(data)
+                await self._speak(voice, sentences(text))
+                await self._stop()
+        elif kind == "synthesize-start":
+            if self._stream:
+                raise invalid(None, "synthesize-start came before the last text's synthesize-stop")
+            self._stream = _TextStream(await self._start(data))
+        elif not (stream := self._stream):
+            raise invalid(None, f"{kind} must follow synthesize-start")
+        elif kind == "synthesize-chunk":
+            text = member(data, "text", str, is_required=True)
+            stream.characters += len(text)
+            check_length(stream.characters)
+            await self._speak(stream.voice, await self._daemon.workers.run(stream.cutter.add, text))
+        else:
+            self._stream = None
+            await self._speak(stream.voice, stream.cutter.finish())
+            await self._stop()
+            await self._send(SynthesizeStopped().event())
+
+    async def _start(self, data: dict[str, Any]) -> Voice:
+        voice = await self._daemon.voice_named(member(member(data, "voice", dict), "name", str))
+        await self._send(AudioStart(voice.rate, _SAMPLE_BYTES, 1).event())
+        return voice
+
+    async def _speak(self, voice: Voice, clauses: Iterable[str]) -> None:
+        if not clauses:
+            return
+        with self._daemon.admitted():
+            async for block in self._daemon.workers.pulled(spoken(voice, clauses)):
+                samples = np.round(np.clip(block, -1, 1) * 32767).astype("<i2")
+                for start in range(0, len(samples), _CHUNK_SAMPLES):
+                    audio = samples[start : start + _CHUNK_SAMPLES].tobytes()
+                    await self._send(AudioChunk(voice.rate, _SAMPLE_BYTES, 1, audio).event())
+
+    async def _stop(self) -> None:
+        await self._send(AudioStop().event())
+        self._daemon.metrics.requests.labels("wyoming", 200).inc()
