@@ -1,9 +1,46 @@
-"""Tells a finished sentence from an unfinished one, which is waited for longer."""
+"""Tells a turn that is probably over from one that may go on, which is waited for longer.
 
-LONGEST_EXTRA_SECONDS = 1.0
+A full stop says little: the recognisers put one at most pauses inside a sentence. Nor do its
+probability and the voice's pitch tell the two apart. So only a question, or a sentence that could
+be a command, ends a turn promptly. Any other statement often leads up to one.
+"""
+
+import re
+
+EXTRA_SECONDS = 1.0  # of silence. Few pauses inside a sentence last 1.5 s
+_MAX_COMMAND_SECONDS = 4
+_QUESTION_MARKS, _FULL_STOPS = tuple("?？؟"), tuple(".!。！।۔")
+_QUOTES = " \"'”’»」)"
 
 
-def extra_seconds(text: str) -> float:
-    """How much longer than usual a silence after this text must last to end the turn."""
-    is_finished = text.endswith(tuple(".?!。？！")) and not text.endswith("...")
-    return 0 if is_finished or not text else LONGEST_EXTRA_SECONDS
+def _any_of(words: str) -> str:
+    return f"(?:{'|'.join(words.split())})"
+
+
+# English words of closed classes. A question may end with a preposition, and a command with "on".
+_NEVER_LAST = _any_of("a an the my your our their and or but because if than um uh er")
+_PREPOSITION = _any_of("of to for with at from about into")
+_DANGLING = re.compile(rf"\b(?:{_NEVER_LAST}\W*|{_PREPOSITION}\.)$")
+_OPENS_NO_COMMAND = re.compile(
+    _any_of(
+        "he she they you there this that these those the a an his her their "
+        "and but or then if when while as because although though since "
+        "of to for with at from by in on after before"
+    )
+    + r"\b",
+    re.IGNORECASE,
+)
+
+
+def sounds_finished(text: str, language: str | None, seconds: float) -> bool:
+    """Whether the speaker of a turn with this text, and so many seconds long, awaits an answer."""
+    text = text.strip(_QUOTES)
+    if not text:
+        return True
+    if language == "en" and _DANGLING.search(text):
+        return False
+    if text.endswith(_QUESTION_MARKS):
+        return True
+    if not text.endswith(_FULL_STOPS) or text.endswith("..") or seconds > _MAX_COMMAND_SECONDS:
+        return False
+    return not (language == "en" and _OPENS_NO_COMMAND.match(text))

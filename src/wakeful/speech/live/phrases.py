@@ -75,7 +75,7 @@ class PhraseAudio:
         )
 
     def window_to_decode(self) -> Window:
-        """Silence makes up for a short pause: Whisper may give no text for sound that is cut off."""
+        """Silence makes up for a short pause: Whisper may give no text for sound cut short."""
         window = self.window()
         quiet = _trailing(self.marks[: self.length], Mark.VOICE)
         if not self.settling_frames <= quiet < _SETTLING_FRAMES:

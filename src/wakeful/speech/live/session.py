@@ -6,6 +6,9 @@ ended the turn. If sound arrives faster than it can be decoded, a phrase gets on
 
 Sound in which the detector hears no voice makes phrases too. They get one pass when they close,
 and start a turn only if that finds words, so music does not keep a turn from ending.
+
+In a conversation that last pass begins sooner, and its text is announced and decides how long a
+silence ends the turn. Until the text is known, the turn counts as unfinished.
 """
 
 import threading
@@ -17,7 +20,7 @@ from functools import partial
 import numpy as np
 
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.endings import LONGEST_EXTRA_SECONDS, extra_seconds
+from wakeful.speech.live.endings import EXTRA_SECONDS, sounds_finished
 from wakeful.speech.live.events import (
     Finished,
     LiveEvent,
@@ -28,6 +31,7 @@ from wakeful.speech.live.events import (
     Stopped,
     Words,
 )
+from wakeful.speech.live.onsets import OnsetWatch
 from wakeful.speech.live.passes import FinishedPhrase, LiveHypothesis, LivePass
 from wakeful.speech.live.phrases import MAX_COMMIT_FRAMES, PAUSE_FRAMES, PhraseAudio, TurnRules
 from wakeful.speech.request import SpeechRequest
@@ -99,6 +103,8 @@ class LiveSession:
         self._phrases = deque([_Phrase(PhraseAudio())])  # only the last is open
         self._finished = deque[FinishedPhrase](maxlen=8)
         self._pause: Paused | None = None  # the one announced, while it lasts
+        self._sounds_finished = False  # the turn, at that pause
+        self._onset_frame, self._onsets = 0, OnsetWatch()
         self._pass: _RunningPass | None = None
         self._detected_language: str | None = None
         self._text, self._text_language = "", request.language  # of the oldest unfinished turn
@@ -118,7 +124,7 @@ class LiveSession:
     def feed(self, samples: Floats) -> None:
         self._unjudged = np.concatenate([self._unjudged, samples])
         count = len(self._unjudged) // FRAME
-        if count >= (1 if self.is_in_turn else IDLE_SECONDS // FRAME_SECONDS):
+        if count >= IDLE_SECONDS // FRAME_SECONDS or (count and self._cannot_wait(len(samples))):
             self._judge(count)
 
     def end_turn(self, even_if_silent: bool = False) -> None:
@@ -170,10 +176,17 @@ class LiveSession:
         with self._changed:
             self._changed.wait_for(lambda: not self._pass)
 
+    def _cannot_wait(self, new_samples: int) -> bool:
+        if self.is_in_turn or not self.rules.is_conversation:
+            return self.is_in_turn
+        return self._onsets.may_be_voice(self._unjudged[-max(new_samples, FRAME) :])
+
     def _judge(self, count: int) -> None:
         frames, self._unjudged = np.split(self._unjudged, [count * FRAME])
         frames = frames.reshape(count, FRAME)
         marks = self._vad.marks(frames, self.rules.threshold)
+        if self.rules.is_conversation:
+            self._onsets.learn(frames, marks)
         with self._changed:
             for frame, mark in zip(frames, marks.tolist(), strict=True):
                 self._add(frame.copy(), mark)
@@ -207,7 +220,7 @@ class LiveSession:
             return False
         wait = self.rules.silence_seconds
         if self.rules.is_conversation and self._has_voice and not self.rules.is_silence_fixed:
-            wait += extra_seconds(self._pause.text) if self._pause else LONGEST_EXTRA_SECONDS
+            wait += 0 if self._pause and self._sounds_finished else EXTRA_SECONDS
         return self._quiet_frames * FRAME_SECONDS >= wait
 
     def _follow_pause(self) -> None:
@@ -217,8 +230,11 @@ class LiveSession:
         phrase = self._phrases[0]
         if self._quiet_frames < PAUSE_FRAMES or phrase.is_closed or not phrase.is_done:
             return
-        tokens = phrase.hypothesis.tokens if phrase.hypothesis else ()
-        text = self._text + self._text_of(tokens[len(phrase.committed) :])
+        found = phrase.hypothesis or LiveHypothesis()
+        text = self._text + self._text_of(found.tokens[len(phrase.committed) :])
+        seconds = (self._frames_seen - self._quiet_frames - self._onset_frame) * FRAME_SECONDS
+        language = found.language or self._text_language
+        self._sounds_finished = sounds_finished(text, language, seconds)
         self._set_pause(Paused(self.turn, text))
         if self._is_turn_over():
             self._close(phrase.audio.length, ends_turn=True)
@@ -234,7 +250,7 @@ class LiveSession:
 
     def _start_turn(self, frame: int) -> None:
         if not self.is_in_turn:
-            self.is_in_turn = True
+            self.is_in_turn, self._onset_frame = True, self._frames_seen
             self._emit(Started(self.turn, frame * FRAME_SECONDS))
 
     def _start_next_turn(self) -> None:
@@ -244,11 +260,10 @@ class LiveSession:
 
     def _close(self, at: int, ends_turn: bool) -> None:
         phrase = self._phrases[-1]
-        if self._pause and not phrase.audio.is_speech:
-            if ends_turn:
-                at = 0  # sound with no voice in it is left for the next turn
-            else:
-                self._set_pause(None)  # a second opinion may add words
+        if self._pause and ends_turn and not phrase.audio.is_speech:
+            at = 0  # sound with no voice in it is left for the next turn
+        elif not (phrase.audio.is_speech and at == phrase.audio.length):
+            self._set_pause(None)  # the pass that this needs may change the text
         phrase.ends_turn, phrase.runs_on = ends_turn, not phrase.audio.has_stopped
         if ends_turn:
             self._emit(Stopped(self.turn, self._frames_seen * FRAME_SECONDS))
