@@ -136,7 +136,7 @@ class Room:
         self.patience_seconds = 30.0  # for an answer, after which the person goes on
         self._size = round(TICK_SECONDS * self.rate)
         self._random = np.random.default_rng(acoustics.seed)
-        self._lines = deque((line, resampled(line.samples, 16_000, self.rate)) for line in lines)
+        self.lines = deque((line, resampled(line.samples, 16_000, self.rate)) for line in lines)
         self._saying = np.zeros(0, np.float32)
         self._line_ended = 0.0
         self._answer: tuple[float, float] | None = None  # its first sound, and its latest
@@ -175,7 +175,7 @@ class Room:
 
     def is_over(self, wait: float = 3.0) -> bool:
         """Whether every line has been said, and the last answer has ended."""
-        return bool(self.log.lines) and not self._lines and self.is_due("end", wait)
+        return bool(self.log.lines) and not self.lines and self.is_due("end", wait)
 
     def tick(self, late_seconds: float = 0.0) -> np.ndarray:
         """Move on by one tick, and return what reached the microphone."""
@@ -240,8 +240,8 @@ class Room:
         return echo
 
     def _person(self) -> np.ndarray:
-        if self._lines and self.is_due(self._lines[0][0].after, self._lines[0][0].wait):
-            self._saying, self._answer = self._lines.popleft()[1], None
+        if self.lines and self.is_due(self.lines[0][0].after, self.lines[0][0].wait):
+            self._saying, self._answer = self.lines.popleft()[1], None
             self._line_ended = self.seconds + len(self._saying) / self.rate
             self.log.lines.append((self.seconds, self._line_ended))
         said, self._saying = np.split(self._saying, [self._size])
@@ -294,6 +294,10 @@ def _inside() -> None:
                 room.unplug(kind)
         return room.is_over()
 
+    def save() -> None:
+        with room.lock:
+            path.with_suffix(".log").write_bytes(pickle.dumps(room.log))
+
     def run() -> None:
         room.keep_time(is_over)
         os.kill(os.getpid(), signal.SIGINT)
@@ -301,8 +305,9 @@ def _inside() -> None:
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Thread(target=run, daemon=True).start()
+    exit_now = os._exit  # which is how `listen` ends
+    os._exit = lambda status: (save(), exit_now(status))
     try:
         main()
     finally:
-        with room.lock:
-            path.with_suffix(".log").write_bytes(pickle.dumps(room.log))
+        save()

@@ -55,7 +55,7 @@ class Answer:
         self.turn, self.settings, self._changed, self._emit = turn, settings, changed, emit
         self.item = Item(f"item_{uuid.uuid4().hex[:24]}", {"role": "assistant", "content": ""})
         self.is_done = False
-        self.sound_ends = 0.0  # on the monotonic clock
+        self.sound_ends = self._pause_ends = 0.0  # on the monotonic clock
         self._held: list[AssistantEvent] | None = [AnswerStarted(turn, self.item.id)]
         self._text = ""
         self._calls: list[CallPiece] = []
@@ -79,13 +79,19 @@ class Answer:
     def is_playing(self) -> bool:
         return time.monotonic() < self.sound_ends
 
+    def note_pause(self, seconds: float) -> None:
+        if self.is_playing:
+            self._pause_ends = max(self._pause_ends, time.monotonic()) + seconds
+            self.sound_ends += seconds
+
     def stop(self, reason: str) -> None:
         """End it now, and keep in its item only what has been heard."""
         if self._reply:
             self._reply.cancel()
         if self.settings.voice and (self.is_playing or not self.is_done):
             now = time.monotonic()
-            self.item.truncate(self.item.seconds - max(0, self.sound_ends - now))
+            unheard = max(0, self.sound_ends - max(now, self._pause_ends))
+            self.item.truncate(self.item.seconds - unheard)
             self.sound_ends = min(self.sound_ends, now)
         self._finish(reason)
 

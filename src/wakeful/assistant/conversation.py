@@ -65,6 +65,7 @@ class Conversation:
         self._model, self._emit, self._wake_phrase = model, emit, wake_phrase
         self.settings = settings
         self.can_be_interrupted = can_be_interrupted
+        self.may_hear_itself = True  # so words that repeat an answer as it plays are no question
         self.answers_by_itself = True  # otherwise turns only go into the history, until `respond`
         self._changed = threading.Condition()
         self._history = History()
@@ -136,6 +137,12 @@ class Conversation:
                 self._answer.stop("cancelled")
             item.truncate(heard_seconds)
 
+    def note_pause(self, seconds: float) -> None:
+        """The player is holding the rest of the answer's sound back for that long."""
+        with self._changed:
+            if self._answer:
+                self._answer.note_pause(seconds)
+
     def respond(self, settings: AnswerSettings | None = None) -> None:
         """Answer the history as it stands."""
         with self._changed:
@@ -174,7 +181,7 @@ class Conversation:
 
     def _begin_turn(self, event: Started) -> None:
         answer, playing = self._answer, ""
-        if answer and time.monotonic() < answer.sound_ends + _ECHO_SECONDS:
+        if self.may_hear_itself and answer and time.monotonic() < answer.sound_ends + _ECHO_SECONDS:
             playing = " ".join(clause for clause, _ in answer.item.clauses)
         ended = max(self._answered_at, answer.sound_ends if answer else -math.inf)
         is_soon = event.seconds < ended + self._sound_offset + _FOLLOW_UP_SECONDS

@@ -56,6 +56,11 @@ class Loudspeaker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def queued_seconds(self) -> float:
+        with self._changed:
+            return sum(map(len, self._queued)) / self.rate
+
     def play(self, samples: Floats, rate: int) -> None:
         """Queue mono samples, and return at once."""
         if not len(samples):
@@ -86,6 +91,12 @@ class Loudspeaker:
             except (self._sounddevice.PortAudioError, ValueError) as error:
                 self._is_running = False
                 raise _cannot_open(error) from error
+
+    def pause(self, seconds: float) -> None:
+        """Put that much silence before what is queued, if anything is."""
+        with self._changed:
+            if self._queued:
+                self._queued.appendleft(np.zeros(round(seconds * self.rate), np.float32))
 
     def stop(self) -> None:
         """Drop all that the device has not yet taken."""

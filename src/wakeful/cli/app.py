@@ -236,6 +236,8 @@ def listen(
     silence: float = Option(0.5, help="The seconds of it that end an utterance."),
     vad_threshold: VadThreshold = 0.5,
     answer: bool = Option(False, "--answer", help="Hand each utterance to a language model."),
+    speak: bool = Option(False, "--speak", help="Say the answers aloud. Speech interrupts them."),
+    voice: str | None = Option(None, help="The voice that does.", show_default=defaults.VOICE),
     wake_phrase: str | None = Option(None, help="Answer only what begins with this."),
     llm: str | None = Option(
         None, help="The model that answers.", show_default=defaults.LANGUAGE_MODEL

@@ -3,11 +3,18 @@
 import json
 import shutil
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from rich.cells import cell_len
 
-from wakeful.assistant.events import AnswerDone, AnswerText, AssistantEvent, Interrupted
+from wakeful.assistant.events import (
+    AnswerDone,
+    AnswerStarted,
+    AnswerText,
+    AssistantEvent,
+    Interrupted,
+)
 from wakeful.cli.console import tell
 from wakeful.cli.missed import describe_missed
 from wakeful.cli.outputs import print_text, without_terminal_commands
@@ -85,6 +92,21 @@ class JsonEvents(Lines):
             fields = {"turn": event.turn, "text": event.text, "devices": event.summary.devices}
         line = json.dumps({"type": _NAMES[type(event)], **fields}, ensure_ascii=False)
         return print_text(f"{line}\n")
+
+
+def with_whole_answers(events: Iterable[Shown]) -> Iterator[Shown]:
+    """Hold back the words that are heard while an answer is written, which would break its line."""
+    held: list[Shown] | None = None
+    for event in events:
+        if held is not None and isinstance(event, Words | Finished):
+            held.append(event)
+            continue
+        yield event
+        if isinstance(event, AnswerStarted):
+            held = []
+        elif isinstance(event, AnswerDone):
+            yield from held or ()
+            held = None
 
 
 def open_display(as_json: bool) -> Lines:

@@ -3,43 +3,55 @@
 import queue
 import threading
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from typing import Any
 
 from wakeful.arguments import number
+from wakeful.assistant.aloud import SpokenConversation
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation
 from wakeful.assistant.events import AssistantEvent
 from wakeful.assistant.wake_phrase import check_phrase
 from wakeful.audio import capture
-from wakeful.cli.captions import open_display
+from wakeful.audio.playback import Loudspeaker
+from wakeful.cli.captions import Shown, open_display, with_whole_answers
 from wakeful.cli.console import tell
-from wakeful.cli.opening import open_chat_model, open_speech_model
+from wakeful.cli.opening import open_chat_model, open_speech_model, open_voice
 from wakeful.errors import OptionError
 from wakeful.graph.structure import Floats
 from wakeful.runtime.precedence import Precedence
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.text.chat_model import ChatModel
 from wakeful.threads import Worker
 
 
 def run(**flags: Any) -> None:
     silence = number("silence", flags["silence"], float, 0.1, 10)
     threshold = number("vad_threshold", flags["vad_threshold"], float, 0.01, 0.99)
-    rules = TurnRules(threshold, silence_seconds=silence)
+    rules = TurnRules(threshold, silence_seconds=silence, is_conversation=flags["speak"])
     check_phrase(flags["wake_phrase"])
     for name in ("wake_phrase", "llm", "system"):
         if flags[name] is not None and not flags["answer"]:
             raise OptionError(f"--{name.replace('_', '-')} needs --answer")
-    sound = _sound(flags)
+    if flags["speak"] and not flags["answer"]:
+        raise OptionError("--speak needs --answer")
+    if flags["voice"] is not None and not flags["speak"]:
+        raise OptionError("--voice needs --speak")
+    options = {name: flags[name] for name in ("language", "languages", "initial_prompt")}
+    (_converse if flags["speak"] else _caption)(flags, _sound(flags), options, rules)
+
+
+def _caption(
+    flags: dict[str, Any], sound: Iterator[Floats], options: dict[str, Any], rules: TurnRules
+) -> None:
     events = queue.SimpleQueue[LiveEvent | None]()
     precedence = Precedence()
-    options = {name: flags[name] for name in ("language", "languages", "initial_prompt")}
     session = open_speech_model(flags, precedence).listen(options, rules, events.put)
     display = open_display(flags["as_json"])
     assistant, answers = None, queue.SimpleQueue[AssistantEvent]()
     if flags["answer"]:
-        # --model and --precision are the speech model's.
-        model = open_chat_model(flags | {"model": flags["llm"], "precision": None}, precedence)
+        model = _open_llm(flags, precedence)
         settings = AnswerSettings(flags["max_tokens"], flags["system"])
         assistant = Conversation(
             model, answers.put, settings, flags["wake_phrase"], can_be_interrupted=False
@@ -80,6 +92,46 @@ def run(**flags: Any) -> None:
                 raise
             stopping.set()
             threading.Timer(1, events.put, [None]).start()  # should the input have stalled
+
+
+def _converse(
+    flags: dict[str, Any], sound: Iterator[Floats], options: dict[str, Any], rules: TurnRules
+) -> None:
+    events, precedence = queue.SimpleQueue[Shown | None](), Precedence()
+    with Loudspeaker() as loudspeaker:
+        voice = open_voice(flags, precedence)
+        settings = AnswerSettings(flags["max_tokens"], flags["system"], voice)
+        speech, llm = open_speech_model(flags, precedence), _open_llm(flags, precedence)
+        assistant = SpokenConversation(llm, events.put, settings, flags["wake_phrase"], loudspeaker)
+        session = speech.listen(options, rules, assistant.hear)
+        assistant.warm_up()
+
+        def feed() -> None:
+            try:
+                for samples in assistant.without_echo(sound):
+                    session.feed(samples)
+                    session.catch_up()
+                    if assistant.is_closed:
+                        return
+                session.end_turn()
+                session.catch_up(wholly=True)
+                assistant.wait()
+                events.put(None)
+            except Exception as error:
+                events.put(error)
+
+        Worker("feed", feed, assistant.close).start()
+        display, shown = open_display(flags["as_json"]), iter(events.get, None)
+        with closing(session), closing(assistant), suppress(KeyboardInterrupt):
+            for event in shown if flags["as_json"] else with_whole_answers(shown):
+                if isinstance(event, Exception):
+                    raise event
+                display.show(event)
+
+
+def _open_llm(flags: dict[str, Any], precedence: Precedence) -> ChatModel:
+    # --model and --precision are the speech model's.
+    return open_chat_model(flags | {"model": flags["llm"], "precision": None}, precedence)
 
 
 def _sound(flags: dict[str, Any]) -> Iterator[Floats]:

@@ -1,0 +1,89 @@
+"""Takes what the loudspeaker plays out of what the microphone hears."""
+
+from collections import deque
+from typing import Protocol
+
+import numpy as np
+
+from wakeful.audio.pace import Pace
+from wakeful.audio.pcm import Pcm
+from wakeful.audio.source import SAMPLE_RATE
+from wakeful.graph.structure import Floats
+
+ECHO_FRAME = SAMPLE_RATE // 100  # WebRTC takes 10 ms at a time
+# In samples: how far what was played may stray from the microphone's clock before it is moved.
+_MAX_DRIFT, _MAX_GAP = 3 * ECHO_FRAME, 25 * ECHO_FRAME
+_DRIFT_BLOCKS = 20
+
+
+class EchoRemover(Protocol):
+    def remove(self, heard: Floats, played: Floats | None) -> list[Floats]:
+        """Take a frame, and give those that are ready.
+
+        `played` is ahead of its echo, and None if the loudspeaker is off.
+        """
+
+    def realign(self) -> None:
+        """The delay between the two has changed."""
+
+    @property
+    def is_talked_over(self) -> bool: ...
+
+
+class EchoFilter:
+    """Lines up the two sounds. `note_played` may be called on another thread than `clean`."""
+
+    def __init__(self, remover: EchoRemover, pace: Pace, played_rate: int) -> None:
+        self._remover, self._pace = remover, pace
+        self._pcm = Pcm("s16le", played_rate)
+        self._noted = deque[tuple[Floats, float]](maxlen=3000)  # 30 s, should the input stall
+        self._position = 0  # in the microphone's sound, at which the next two both begin
+        self._heard = self._played = np.zeros(0, np.float32)
+        self._played_end = -_MAX_GAP
+        self._lateness = deque[int](maxlen=_DRIFT_BLOCKS)
+
+    def note_played(self, samples: Floats, monotonic: float) -> None:
+        self._noted.append((samples, monotonic))
+
+    def clean(self, samples: Floats) -> Floats:
+        """The next of the sound that `pace` follows. It may hold a few frames back."""
+        heard = np.concatenate([self._heard, samples])
+        if not self._pace.is_live:  # a recording has no echo of what is played now
+            self._noted.clear()
+            self._advance(heard, len(heard))
+            return heard
+        while self._noted:
+            self._place(*self._noted.popleft())
+        is_playing = self._position + len(heard) < self._played_end + _MAX_GAP
+        count = min(len(heard), len(self._played)) if is_playing else len(heard)
+        count -= count % ECHO_FRAME
+        frames = [heard[:0]]
+        for end in range(ECHO_FRAME, count + 1, ECHO_FRAME):
+            played = self._played[end - ECHO_FRAME : end] if end <= len(self._played) else None
+            frames += self._remover.remove(heard[end - ECHO_FRAME : end], played)
+        self._advance(heard, count)
+        return np.concatenate(frames)
+
+    def _advance(self, heard: Floats, count: int) -> None:
+        self._heard, self._played = heard[count:], self._played[count:]
+        self._position += count
+
+    def _place(self, samples: Floats, monotonic: float) -> None:
+        """Blocks adjoin for as long as they can, since the canceller has learnt their delay."""
+        block = self._pcm.convert(to_int16(samples).tobytes())
+        start, due = self._played_end, self._pace.position(monotonic)
+        self._lateness.append(due - start)
+        has_slipped = len(self._lateness) == _DRIFT_BLOCKS and min(self._lateness) > _MAX_DRIFT
+        if has_slipped or not -_MAX_DRIFT < due - start < _MAX_GAP:
+            start = due
+            self._lateness.clear()
+            self._remover.realign()
+        self._played_end = start + len(block)
+        at = start - self._position
+        before = self._played[: max(0, at)]
+        gap = np.zeros(max(0, at - len(before)), np.float32)
+        self._played = np.concatenate([before, gap, block[max(0, -at) :]])
+
+
+def to_int16(samples: Floats) -> np.typing.NDArray[np.int16]:
+    return np.asarray(np.clip(np.rint(samples * 32768), -32768, 32767), np.int16)

@@ -1,0 +1,191 @@
+"""Two ways to keep a loudspeaker from being heard: cancel its echo, or do not listen."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from wakeful.audio.echo import ECHO_FRAME, to_int16
+from wakeful.audio.source import SAMPLE_RATE
+from wakeful.graph.structure import Floats
+
+_SILENT_POWER = 1e-7  # of a played frame
+_ECHO_FRAMES = 70  # for which the devices and the room may give a sound back
+_BACKGROUND_FRAMES, _RECENT_FRAMES = 20, 300
+# The share of each of those frames' power that may be coming back now: all of it for 0.35 s, since
+# the delay is not known, and then 1 dB less a frame.
+_ECHO_ENVELOPE = np.minimum(1, 10 ** ((np.arange(_ECHO_FRAMES) - _ECHO_FRAMES / 2) / 10))
+_COUPLING_FRAMES = 500  # over which the echo's level is compared with the loudspeaker's
+# In simulated rooms, AEC3 let bursts as loud as the echo through in the first 2 s of sound at a new
+# delay. After that, all but single frames were at least 15 dB below the echo's peaks.
+_LEARNING_FRAMES, _RESIDUE_SHARE = 200, 10**-1.5
+_MIN_RISE = 8  # of power, by which a sound stands clear of another
+_PITCH_FRAMES, _MIN_PERIODICITY = 4, 0.6
+_PITCH_LAGS = np.arange(SAMPLE_RATE // 400, SAMPLE_RATE // 70)
+_OPENING_FRAMES, _LEAD_FRAMES, _HOLD_FRAMES = 3, 10, 40
+
+
+def _power(frame: Floats) -> float:
+    return float(frame.var()) + 1e-12
+
+
+def _has_pitch(samples: Floats) -> bool:
+    """Whether it repeats as a vowel does, and a click or a clatter does not."""
+    products = np.correlate(samples, samples, "full")[len(samples) - 1 :]
+    overlaps = 1 - _PITCH_LAGS / len(samples)
+    return bool((products[_PITCH_LAGS] / overlaps).max() > _MIN_PERIODICITY * products[0])
+
+
+class _Background:
+    """The room's own noise, to put in place of muted sound.
+
+    Silence would not do: to the voice detector, the noise's return would be a new sound.
+    """
+
+    def __init__(self) -> None:
+        self._recent = deque([np.zeros(ECHO_FRAME, np.float32)], maxlen=_RECENT_FRAMES)
+        self._loop, self._power = deque[Floats](), 0.0
+
+    def note(self, frame: Floats) -> None:
+        self._recent.append(frame)
+        self._loop.clear()
+
+    def next(self) -> Floats:
+        self._choose()
+        self._loop.rotate(-1)
+        return self._loop[-1]
+
+    @property
+    def power(self) -> float:
+        self._choose()
+        return self._power
+
+    def _choose(self) -> None:
+        if not self._loop:
+            frames = np.array(self._recent)
+            count = min(_BACKGROUND_FRAMES, len(frames))
+            first = np.convolve(frames.var(axis=1), np.ones(count), "valid").argmin()
+            quietest = frames[first : first + count]
+            self._loop += [*quietest, *quietest[::-1, ::-1]]  # there and back, so with no click
+            self._power = _power(quietest)
+
+
+class HalfDuplex:
+    """Hears nothing while the loudspeaker, or its echo, may be sounding."""
+
+    is_talked_over = False
+
+    def __init__(self) -> None:
+        self._background = _Background()
+        self._silent_frames = _ECHO_FRAMES
+
+    def realign(self) -> None:
+        """The delay does not matter to it."""
+
+    def remove(self, heard: Floats, played: Floats | None) -> list[Floats]:
+        is_silent = played is None or _power(played) < _SILENT_POWER
+        self._silent_frames = self._silent_frames + 1 if is_silent else 0
+        if self._silent_frames < _ECHO_FRAMES:
+            return [self._background.next()]
+        self._background.note(heard)
+        return [heard]
+
+
+class Canceller:
+    """WebRTC's AEC3, and a gate for what it leaves. Raises `ImportError` if it is missing."""
+
+    def __init__(self) -> None:
+        from livekit import rtc
+
+        self._rtc = rtc
+        self._module = rtc.AudioProcessingModule(echo_cancellation=True)
+        self._gate = ResidueGate()
+        self._is_on = False  # from the loudspeaker's first sound until its stream ends
+
+    def realign(self) -> None:
+        self._gate.relearn()
+
+    def remove(self, heard: Floats, played: Floats | None) -> list[Floats]:
+        power = 0 if played is None else _power(played)
+        self._is_on = played is not None and (self._is_on or power >= _SILENT_POWER)
+        if played is None or not self._is_on:
+            return self._gate.admit(heard, heard, power)
+        far, near = (
+            self._rtc.AudioFrame(bytearray(to_int16(x)), SAMPLE_RATE, 1, ECHO_FRAME)
+            for x in (played, heard)
+        )
+        self._module.process_reverse_stream(far)  # it finds the delay by itself
+        self._module.process_stream(near)
+        return self._gate.admit(np.asarray(near.data, np.float32) / np.float32(32768), heard, power)
+
+    @property
+    def is_talked_over(self) -> bool:
+        return self._gate.has_voice
+
+
+class ResidueGate:
+    """Mutes cancelled sound that is no louder than the canceller's residue may be.
+
+    The voice detector raises quiet sound, so it takes even a faint residue for speech.
+    """
+
+    def __init__(self) -> None:
+        self.has_voice = False  # over the loudspeaker, since the gate last opened
+        self._background = _Background()
+        self._played = deque([0.0] * _ECHO_FRAMES, maxlen=_ECHO_FRAMES)  # powers, the newest last
+        self._levels = deque[tuple[float, float]](maxlen=_COUPLING_FRAMES)  # heard, and played
+        self._held, self._latest = deque[Floats](), deque[Floats](maxlen=_PITCH_FRAMES)
+        self._learnt_frames = self._loud_frames = self._open_frames = 0
+        self._silent_frames = _ECHO_FRAMES
+
+    def relearn(self) -> None:
+        self._learnt_frames = 0
+
+    def admit(self, cancelled: Floats, heard: Floats, played_power: float) -> list[Floats]:
+        """The frames to pass on. A shut gate keeps the last few, in case a word begins in them."""
+        self._played.append(played_power)
+        self._silent_frames = self._silent_frames + 1 if played_power < _SILENT_POWER else 0
+        self._learnt_frames += not self._silent_frames
+        if self._silent_frames >= _ECHO_FRAMES:
+            self._open_frames, self.has_voice = 0, False
+            self._background.note(cancelled)
+            self._held.append(cancelled)
+            return self._release()
+        self._judge(cancelled, heard)
+        if not (self._open_frames and self._silent_frames):
+            self._levels.append((_power(heard), played_power))
+        if self._open_frames:
+            return self._release()
+        if len(self._held) <= _LEAD_FRAMES:
+            return []
+        self._held.popleft()
+        return [self._background.next()]
+
+    def _release(self) -> list[Floats]:
+        frames = list(self._held)
+        self._held.clear()
+        return frames
+
+    def _judge(self, frame: Floats, heard: Floats) -> None:
+        echo, floor = self._loudest_echo(), _MIN_RISE * self._background.power
+        # The canceller mutes much of a person even where there is little echo, as with headphones.
+        is_clear = self._learnt_frames >= _ECHO_FRAMES and _power(heard) > _MIN_RISE * echo
+        if is_clear and _power(heard) > max(floor, _MIN_RISE * _power(frame)):
+            frame = heard - heard.mean()
+        self._held.append(frame)
+        self._latest.append(frame)
+        residue = echo * (1 if self._learnt_frames < _LEARNING_FRAMES else _RESIDUE_SHARE)
+        self._loud_frames = self._loud_frames + 1 if _power(frame) > max(residue, floor) else 0
+        self._open_frames = max(0, self._open_frames - 1)
+        if self._loud_frames >= _OPENING_FRAMES:
+            self._open_frames = _HOLD_FRAMES
+            self.has_voice = self.has_voice or _has_pitch(np.concatenate(self._latest))
+        elif not self._open_frames:
+            self.has_voice = False
+
+    def _loudest_echo(self) -> float:
+        """The power that the loudspeaker may have at the microphone now."""
+        if len(self._levels) < _ECHO_FRAMES:  # the first echo may not have come yet
+            return math.inf
+        heard, played = np.quantile(self._levels, 0.9, axis=0)
+        return float(heard / (played + _SILENT_POWER) * (_ECHO_ENVELOPE * self._played).max())
