@@ -1,4 +1,4 @@
-"""Raw samples that arrive in pieces of any size, as 16 kHz mono."""
+"""Raw samples that arrive in pieces of any size, as 16 kHz mono, and the way back."""
 
 from typing import cast
 
@@ -54,3 +54,22 @@ class Pcm:
         made = (part for part in self._resampler.resample(frame) if part is not None)
         parts = [np.frombuffer(memoryview(p.planes[0]), np.float32, p.samples) for p in made]
         return np.concatenate([np.zeros(0, np.float32), *parts])
+
+
+class PcmWriter:
+    """Mono blocks, all of one rate, as raw samples of another."""
+
+    def __init__(self, encoding: str, rate: int) -> None:
+        self._encoder = cast(av.AudioCodecContext, av.CodecContext.create(f"pcm_{encoding}", "w"))
+        self._encoder.sample_rate, self._encoder.layout, self._encoder.format = rate, "mono", "s16"
+
+    def convert(self, samples: Floats, rate: int) -> bytes:
+        if not len(samples):
+            return b""
+        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+        frame.sample_rate = rate
+        return b"".join(map(bytes, self._encoder.encode(frame)))
+
+    def flush(self) -> bytes:
+        """The last millisecond or so, which the filter holds back. Nothing can follow it."""
+        return b"".join(map(bytes, self._encoder.encode(None)))

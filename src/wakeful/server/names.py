@@ -14,6 +14,7 @@ _CHAT_ALIASES = re.compile(
         (-(mini|nano|pro|turbo|chat|preview|latest|\d+k?))*  # a size or a date""",
     re.VERBOSE,
 )
+_DIALOGUE_ALIASES = re.compile(r"gpt-(4o-(mini-)?)?realtime(-(mini|preview|latest|[\d.]+))*")
 
 
 def _is_alias(aliases: re.Pattern[str], name: str) -> bool:
@@ -41,3 +42,9 @@ def chat_model_meant(name: str, loaded: list[str]) -> str | None:
     if name in (*loaded, "auto"):
         return name
     return loaded[0] if _is_alias(_CHAT_ALIASES, name) else None
+
+
+def dialogue_model_meant(name: str, loaded: list[str]) -> str | None:
+    """As `chat_model_meant`, with the names of OpenAI's Realtime models too."""
+    is_alias = loaded and _is_alias(_DIALOGUE_ALIASES, name)
+    return loaded[0] if is_alias else chat_model_meant(name, loaded)

@@ -50,7 +50,7 @@ ChatEvent = Choice | Part | Summary
 
 class ModelRouter:
     def __init__(self, precedence: Precedence, name: str | None, heavy: HeavyModel | None) -> None:
-        self._precedence, self._small_name, self.heavy = precedence, name, heavy
+        self.precedence, self._small_name, self.heavy = precedence, name, heavy
         self.small: LocalChatModel | None = None  # set when it has loaded
         self.names = [*filter(None, [name, heavy.name if heavy else None])]
 
@@ -58,9 +58,9 @@ class ModelRouter:
         self, request: ChatRequest, deliver: Callable[[ChatEvent | Exception], None]
     ) -> None:
         try:
-            choice = self._choose(request)
+            choice = self.choose(request)
             with ExitStack() as resources:
-                reply = self._start(request, choice.model, resources)
+                reply = self.start(request, choice.model, resources)
                 request.on_cancel(reply.cancel)
                 deliver(choice)
                 for part in reply.parts():
@@ -69,7 +69,7 @@ class ModelRouter:
         except Exception as error:
             deliver(error)
 
-    def _start(self, request: ChatRequest, name: str, resources: ExitStack) -> ChatReply:
+    def start(self, request: ChatRequest, name: str, resources: ExitStack) -> ChatReply:
         try:
             return resources.enter_context(self._reply(request, name))
         except NoAnswerError:  # the heavy model's process had only just died, or it hung
@@ -86,11 +86,11 @@ class ModelRouter:
             else:
                 assert self.small
                 model = self.small
-                resources.enter_context(self._precedence.holding(Rank.REPLY))
+                resources.enter_context(self.precedence.holding(Rank.REPLY))
             with closing(model.chat(request.messages, **request.options)) as reply:
                 yield reply
 
-    def _choose(self, request: ChatRequest) -> Choice:
+    def choose(self, request: ChatRequest) -> Choice:
         if request.model != "auto":
             return Choice(request.model, "named")
         if not (self.small and self.heavy):
@@ -105,7 +105,7 @@ class ModelRouter:
         try:
             if self.small.count_tokens(turns) > _MAX_SMALL_PROMPT_TOKENS:
                 return Choice(self.heavy.name, "a long prompt")
-            with self._precedence.holding(Rank.REPLY):
+            with self.precedence.holding(Rank.REPLY):
                 confidence = self.small.confidence(messages, tools, variables, request.on_cancel)
         except OptionError:
             return Choice(self.heavy.name, "the small model cannot take it")

@@ -1,4 +1,4 @@
-"""OpenAI's Realtime transcription: what each event of a session does."""
+"""OpenAI's Realtime: what each event of a session does. `realtime_dialogue.py` adds answers."""
 
 import asyncio
 import binascii
@@ -11,6 +11,7 @@ from wakeful.audio.pcm import Pcm
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.openai.errors import error_fields
+from wakeful.server.openai.realtime_dialogue import DEFAULT_MODEL, EVENTS, Dialogue
 from wakeful.server.openai.realtime_settings import RealtimeSettings
 from wakeful.server.parsing import parse_object
 from wakeful.server.refusals import RefusalError, invalid, member, refusal_for
@@ -75,7 +76,9 @@ class RealtimeSession:
         is_beta: bool = False,
         shows_tentative: bool = False,
         shows_pauses: bool = False,
+        model: str | None = None,
     ) -> None:
+        """With a language `model`, it begins as a session of the type `realtime`."""
         self._daemon, self._workers, self._send = daemon, daemon.workers, post
         self._id = uuid.uuid4().hex[:16]
         self._settings = RealtimeSettings(is_beta=is_beta, shows_pauses=shows_pauses)
@@ -89,9 +92,22 @@ class RealtimeSession:
         self._previous: str | None = None
         self._lengths: dict[int, float] = {}  # of the turns that are committed and not complete
         self._held: dict[int, str] = {}  # text that waits for its turn to be committed
+        self._dialogue = Dialogue(daemon, self._post, model) if model else None
+        self._is_applied = False  # whether any settings have been put into force
+        if model:
+            self._settings = self._settings.updated({"type": "realtime"}, is_beta=False)
+
+    def begin(self) -> None:
         self._describe("created")
 
+    def hold_up(self, is_held_up: bool) -> None:
+        """Say whether an answer should wait for the client to read what it has been sent."""
+        if self._dialogue:
+            self._dialogue.hold_up(is_held_up)
+
     def close(self) -> None:
+        if self._dialogue:
+            self._dialogue.close()
         if self._live:
             self._live.close()
         self._daemon.metrics.audio.inc(self._seconds)
@@ -103,9 +119,14 @@ class RealtimeSession:
         self._post("error", error=error_fields(refusal_for(error)) | {"event_id": event_id})
 
     def _describe(self, verb: str) -> None:
+        session: dict[str, Any]
         session = {"id": f"sess_{self._id}", "object": "realtime.transcription_session"}
         noun = "transcription_session" if self._settings.is_beta else "session"
-        self._post(f"{noun}.{verb}", session=session | self._settings.described())
+        session |= self._settings.described()
+        if self._dialogue:
+            more = self._dialogue.described()
+            session |= more | {"object": "realtime.session", "audio": session["audio"] | more["audio"]}
+        self._post(f"{noun}.{verb}", session=session)
 
     async def handle(self, message: bytes) -> None:
         """Act on a client's event. A fault gets an error event, and the session goes on."""
@@ -125,15 +146,34 @@ class RealtimeSession:
                     await self._clear()
                 case "session.update" | "transcription_session.update" as kind:
                     given = member(event, "session", dict, is_required=True)
-                    await self._apply(self._settings.updated(given, kind != "session.update"))
+                    await self._update(given, is_beta=kind != "session.update")
                     self._describe("updated")
+                case kind if self._dialogue and kind in EVENTS:
+                    if kind != "response.cancel":
+                        await self._wait_for_transcripts()
+                    await self._dialogue.handle(event)
                 case _:
-                    raise invalid("type", "the event's type is unknown in a transcription session")
+                    kind = "realtime" if self._dialogue else "transcription"
+                    raise invalid("type", f"the event's type is unknown in a {kind} session")
         except Exception as error:
             self._post_error(error, event_id)
 
-    async def _apply(self, settings: RealtimeSettings) -> LiveSession:
+    async def _update(self, given: dict[str, Any], is_beta: bool) -> None:
         """Put all of the settings into force, or none if one is refused."""
+        settings, dialogue = self._settings.updated(given, is_beta), None
+        if settings.is_dialogue:
+            dialogue = self._dialogue or Dialogue(self._daemon, self._post, DEFAULT_MODEL)
+            answering = dialogue.checked(given)
+            await self._daemon.wait_until_loaded()
+        if self._daemon.settings.model or not dialogue:  # typed questions need no speech model
+            await self._apply(settings)
+        if dialogue:
+            dialogue.apply(*answering, settings.detection)
+        elif self._dialogue:
+            self._dialogue.close()
+        self._settings, self._dialogue, self._is_applied = settings, dialogue, True
+
+    async def _apply(self, settings: RealtimeSettings) -> LiveSession:
         transcriber = await self._daemon.speech_model(settings.model)
         if self._live:
             await self._feed(self._live)
@@ -153,7 +193,19 @@ class RealtimeSession:
         return live
 
     async def _session(self) -> LiveSession:
+        await self._apply_defaults()
         return self._live or await self._apply(self._settings)
+
+    async def _apply_defaults(self) -> None:
+        if not self._is_applied:
+            await self._update({}, self._settings.is_beta)
+
+    async def _wait_for_transcripts(self) -> None:
+        """So that the turns which have been committed are in the history."""
+        await self._apply_defaults()
+        await asyncio.sleep(0)  # for the news of a turn that has only just ended
+        if self._live and self._lengths:
+            await self._workers.run(self._live.catch_up, True)
 
     async def _append(self, data: bytes) -> None:
         live = await self._session()
@@ -183,10 +235,13 @@ class RealtimeSession:
     async def _clear(self) -> None:
         live = await self._session()
         await self._feed(live)
+        was_in_turn = live.is_in_turn
         live.clear()
         await asyncio.sleep(0)
         self._committed_until = self._seconds
         self._held.clear()
+        if self._dialogue and was_in_turn:
+            self._dialogue.forget_turn()
         self._post("input_audio_buffer.cleared")
 
     async def _commit(self) -> None:
@@ -197,6 +252,8 @@ class RealtimeSession:
             message = "the buffer holds less than 100 ms of audio"
             raise RefusalError(400, "input_audio_buffer_commit_empty", message)
         live.feed(self._pcm.flush())
+        if self._dialogue:
+            self._dialogue.note_commit(live.turn)
         live.end_turn(even_if_silent=True)
         await asyncio.sleep(0)
         self._committed_until = self._seconds
@@ -219,7 +276,7 @@ class RealtimeSession:
                     self._post("input_audio_buffer.speech_stopped", audio_end_ms=end_ms, **item)
                 self._lengths[event.turn] = max(0, event.seconds - self._committed_until)
                 self._committed_until = event.seconds
-                self._announce(item["item_id"])
+                self._announce(item["item_id"], event.turn)
                 self._release(event.turn, part)
             case Words():
                 self._held[event.turn] = self._held.get(event.turn, "") + event.committed
@@ -240,6 +297,8 @@ class RealtimeSession:
                 languages = [{"code": event.language}] if event.language else []
                 result = {"transcript": event.text, "usage": usage, "languages": languages}
                 self._post(f"{_TRANSCRIPTION}.completed", **result, **part)
+        if self._dialogue:
+            self._dialogue.hear(event)
         return None
 
     def _release(self, turn: int, part: dict[str, Any]) -> None:
@@ -247,10 +306,14 @@ class RealtimeSession:
         if text := self._held.pop(turn, ""):
             self._post(f"{_TRANSCRIPTION}.delta", delta=text, **part)
 
-    def _announce(self, name: str) -> None:
-        previous, self._previous = self._previous, name
+    def _announce(self, name: str, turn: int) -> None:
+        previous = self._dialogue.last_item if self._dialogue else self._previous
+        self._previous = name
         self._post("input_audio_buffer.committed", item_id=name, previous_item_id=previous)
         item = {"id": name, "object": "realtime.item", "type": "message", "role": "user"}
         content = {"status": "completed", "content": [{"type": "input_audio", "transcript": None}]}
+        if self._dialogue:
+            self._dialogue.announce_turn(turn, item | content)
+            return
         for verb in ("created",) if self._settings.is_beta else ("added", "done"):
             self._post(f"conversation.item.{verb}", item=item | content, previous_item_id=previous)

@@ -9,7 +9,7 @@ from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid, member
 from wakeful.speech.live.phrases import TurnRules
 
-_ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
+ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
 _TRANSCRIPTION = "model", "language", "languages", "prompt", "keywords", "delay"
 # OpenAI detects no turns for these, so clients leave out turn_detection and commit by themselves.
@@ -19,6 +19,7 @@ _DETECTION = {
     "prefix_padding_ms": (300, 0, 5000),
     "silence_duration_ms": (500, 0, 10_000),
 }
+_PATIENCE = {"low": 2, "medium": 1, "auto": 1, "high": 0.5}  # times the usual silence, by eagerness
 
 
 def _detection(given: dict[str, Any]) -> dict[str, Any]:
@@ -31,20 +32,46 @@ def _detection(given: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
+def _dialogue_detection(given: dict[str, Any]) -> dict[str, Any]:
+    if given.get("idle_timeout_ms") is not None:
+        raise invalid("idle_timeout_ms", "idle_timeout_ms is not supported")
+    if given.get("type") == "semantic_vad":
+        if (eagerness := member(given, "eagerness", str) or "auto") not in _PATIENCE:
+            raise invalid("eagerness", f"eagerness must be one of {', '.join(_PATIENCE)}")
+        found: dict[str, Any] = {"type": "semantic_vad", "eagerness": eagerness}
+    elif given.get("type", "server_vad") == "server_vad":
+        found = _detection(given)
+    else:
+        raise invalid("turn_detection", "turn_detection must be server_vad, semantic_vad or null")
+    for name in ("create_response", "interrupt_response"):
+        found[name] = given.get(name) is None or member(given, name, bool)
+    return found
+
+
+def described_format(kind: str, rate: int) -> dict[str, Any]:
+    return {"type": kind} | ({"rate": rate} if kind == "audio/pcm" else {})
+
+
 @dataclass(frozen=True)
 class RealtimeSettings:
     is_beta: bool = False
+    is_dialogue: bool = False  # whether its type is `realtime`
     shows_pauses: bool = False  # for a client that holds a conversation of its own
     format: str = "audio/pcm"
     rate: int = 24_000
     transcription: dict[str, Any] = field(default_factory=lambda: {"model": OPENAI_SPEECH_ALIAS})
     detection: dict[str, Any] | None = field(default_factory=lambda: _detection({}))
     is_detection_given: bool = False  # by the client; until then it follows the model's name
+    is_silence_given: bool = False
 
     def updated(self, session: dict[str, Any], is_beta: bool) -> "RealtimeSettings":
         """Apply a client's update. What it leaves out stays as it is."""
-        if session.get("type") not in (None, "transcription"):
-            raise invalid("session.type", "only transcription sessions are supported")
+        kinds = ("transcription",) if is_beta else ("transcription", "realtime")
+        if session.get("type") not in (None, *kinds):
+            raise invalid("session.type", f"the session's type must be {' or '.join(kinds)}")
+        was_dialogue = self.is_dialogue and not is_beta
+        is_dialogue = session["type"] == "realtime" if session.get("type") else was_dialogue
+        parse_detection = _dialogue_detection if is_dialogue else _detection
         given = {"transcription": session.get("input_audio_transcription")}
         given |= {name: value for name, value in session.items() if name == "turn_detection"}
         if name := member(session, "input_audio_format", str):
@@ -54,24 +81,28 @@ class RealtimeSettings:
         known = {name: asked[name] for name in _TRANSCRIPTION if name in asked}
         for name, value in known.items():
             check_field_size(name, value)
-        new = replace(self, transcription=self.transcription | known)
+        new = replace(self, transcription=self.transcription | known, is_dialogue=is_dialogue)
         if format := member(given, "format", dict):
-            if (kind := member(format, "type", str) or "audio/pcm") not in _ENCODINGS:
-                raise invalid("format", f"the format must be one of {', '.join(_ENCODINGS)}")
+            if (kind := member(format, "type", str) or "audio/pcm") not in ENCODINGS:
+                raise invalid("format", f"the format must be one of {', '.join(ENCODINGS)}")
             rate = format.get("rate") or 24_000 if kind == "audio/pcm" else 8000
             new = replace(new, format=kind, rate=rate)
         if "turn_detection" in given:
             is_manual = given["turn_detection"] is None
-            found = None if is_manual else _detection(member(given, "turn_detection", dict))
+            asked = member(given, "turn_detection", dict)
+            found = None if is_manual else parse_detection(asked)
             new = replace(new, detection=found, is_detection_given=True)
+            new = replace(new, is_silence_given=asked.get("silence_duration_ms") is not None)
         elif not new.is_detection_given:
-            is_manual = new.model.startswith(_MANUAL_MODELS)
-            new = replace(new, detection=None if is_manual else _detection({}))
+            is_manual = not is_dialogue and new.model.startswith(_MANUAL_MODELS)
+            new = replace(new, detection=None if is_manual else parse_detection({}))
+        elif new.detection and is_dialogue != self.is_dialogue:
+            new = replace(new, detection=parse_detection(new.detection | {"type": "server_vad"}))
         return replace(new, is_beta=is_beta)
 
     @property
     def encoding(self) -> str:
-        return _ENCODINGS[self.format]
+        return ENCODINGS[self.format]
 
     @property
     def model(self) -> str:
@@ -91,11 +122,15 @@ class RealtimeSettings:
     def rules(self) -> TurnRules:
         if not (found := self.detection):
             return TurnRules(is_manual=True)
+        if found["type"] == "semantic_vad":
+            silence = TurnRules.silence_seconds * _PATIENCE[found["eagerness"]]
+            return TurnRules(silence_seconds=silence, is_conversation=True)
         return TurnRules(
             threshold=max(found["threshold"], 0.01),
             padding_seconds=found["prefix_padding_ms"] / 1000,
             silence_seconds=found["silence_duration_ms"] / 1000,
-            is_conversation=self.shows_pauses,
+            is_conversation=self.is_dialogue or self.shows_pauses,
+            is_silence_fixed=self.is_dialogue and self.is_silence_given,
         )
 
     def described(self) -> dict[str, Any]:
@@ -105,7 +140,7 @@ class RealtimeSettings:
                 "input_audio_transcription": self.transcription,
                 "turn_detection": self.detection,
             }
-        format = {"type": self.format} | ({"rate": self.rate} if self.format == "audio/pcm" else {})
+        format = described_format(self.format, self.rate)
         given = {"format": format, "transcription": self.transcription, "noise_reduction": None}
         given["turn_detection"] = self.detection
-        return {"type": "transcription", "audio": {"input": given}}
+        return {"type": "realtime" if self.is_dialogue else "transcription", "audio": {"input": given}}

@@ -13,8 +13,10 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
+from wakeful.server.names import dialogue_model_meant
 from wakeful.server.openai.errors import error_response
 from wakeful.server.openai.realtime import RealtimeSession
+from wakeful.server.openai.realtime_response import AUDIO_DELTA
 from wakeful.server.refusals import RefusalError, refusal_for
 from wakeful.server.spool import MessageQueue, spooled
 
@@ -41,21 +43,27 @@ async def realtime(daemon: Daemon, socket: WebSocket) -> None:
 class _Link:
     def __init__(self, daemon: Daemon, socket: WebSocket, inbox: MessageQueue) -> None:
         self._socket, self._inbox = socket, inbox
-        self._outbox = asyncio.Queue[str]()
-        self._unsent_bytes = 0
+        self._outbox = asyncio.Queue[tuple[str, bool]]()  # each event, and whether it is sound
+        self._unsent_bytes = self._unsent_sound_bytes = 0
         self._overflowed = asyncio.Event()
         self.closing: tuple[int, str] | None = (
             None  # the code and the reason, if it is we who close
         )
+        is_beta = "realtime=v1" in socket.headers.get("openai-beta", "")
+        model = socket.query_params.get("model", "")
+        transcribes = is_beta or socket.query_params.get("intent") == "transcription"
+        answers = not transcribes and dialogue_model_meant(model, daemon.router.names)
         self._session = RealtimeSession(
             daemon,
             self._post,
-            is_beta="realtime=v1" in socket.headers.get("openai-beta", ""),
+            is_beta=is_beta,
             shows_tentative=socket.query_params.get("tentative") == "true",
             shows_pauses=socket.query_params.get("pauses") == "true",
+            model=model if answers else None,
         )
 
     async def run(self) -> None:
+        self._session.begin()
         work = self._receive_all(), self._handle_all(), self._send_all(), self._overflowed.wait()
         tasks = [asyncio.create_task(part) for part in work]
         try:
@@ -68,20 +76,26 @@ class _Link:
             self._session.close()
 
     def _post(self, event: dict[str, Any]) -> None:
-        if self._unsent_bytes > limits.UNSENT_BYTES:
+        # Sound is bounded by holding its answer up, which takes effect only after a clause.
+        if self._unsent_bytes - self._unsent_sound_bytes > limits.UNSENT_BYTES:
             self.closing = _POLICY_VIOLATION, "events are not being read"
             self._overflowed.set()
         else:
-            text = json.dumps(event)
-            self._unsent_bytes += len(text)
-            self._outbox.put_nowait(text)
+            text, is_sound = json.dumps(event), event["type"] == AUDIO_DELTA
+            self._count_unsent(len(text), is_sound)
+            self._outbox.put_nowait((text, is_sound))
+
+    def _count_unsent(self, change: int, is_sound: bool) -> None:
+        self._unsent_bytes += change
+        self._unsent_sound_bytes += change if is_sound else 0
+        self._session.hold_up(self._unsent_bytes > limits.UNSENT_ANSWER_BYTES)
 
     async def _send_all(self) -> None:
         with suppress(WebSocketDisconnect, RuntimeError):
             while True:
-                text = await self._outbox.get()
+                text, is_sound = await self._outbox.get()
                 await self._socket.send_text(text)
-                self._unsent_bytes -= len(text)
+                self._count_unsent(-len(text), is_sound)
 
     async def _receive_all(self) -> None:
         """Queue each message, no faster than the limit, so that a flood costs others little."""

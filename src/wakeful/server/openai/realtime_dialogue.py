@@ -1,0 +1,205 @@
+"""What a session of the type `realtime` adds to a transcription session: it answers.
+
+`assistant.Conversation` takes the turns. This passes it the client's events, and words its own.
+"""
+
+import asyncio
+from typing import Any
+
+from wakeful.assistant.conversation import Conversation, turn_item
+from wakeful.assistant.events import (
+    AnswerCall,
+    AnswerDone,
+    AnswerSound,
+    AnswerStarted,
+    AnswerText,
+    AssistantEvent,
+)
+from wakeful.errors import ContextError
+from wakeful.server.daemon import Daemon
+from wakeful.server.names import dialogue_model_meant, means_voice
+from wakeful.server.openai.errors import error_fields
+from wakeful.server.openai.realtime_items import Item, Items, Post
+from wakeful.server.openai.realtime_response import Response
+from wakeful.server.openai.realtime_response_settings import ResponseSettings
+from wakeful.server.refusals import RefusalError, invalid, member, refusal_for, unknown_model
+from wakeful.server.routed_chat import RoutedChat
+from wakeful.server.router import ChatRequest
+from wakeful.speech.events import Notice
+from wakeful.speech.live.events import Finished, LiveEvent, Started
+
+DEFAULT_MODEL = "gpt-realtime"
+EVENTS = (
+    "response.create",
+    "response.cancel",
+    *(f"conversation.item.{verb}" for verb in ("create", "delete", "truncate", "retrieve")),
+)
+
+
+class Dialogue:
+    """All but `_emit` runs on the event loop."""
+
+    def __init__(self, daemon: Daemon, post: Post, model: str) -> None:
+        if not daemon.router.names:
+            message = "a realtime session needs a language model: start the daemon with --llm"
+            raise invalid("session.type", message)
+        self._daemon, self._post, self._model = daemon, post, model
+        self._chat = RoutedChat(daemon.router, self._meant(model))
+        self._settings = ResponseSettings("audio" if daemon.settings.voice else "text")
+        self._overridden: ResponseSettings | None = None  # for the response that is being created
+        self._to_loop = daemon.workers.from_threads(lambda pair: self._take(*pair))
+        self._conversation = Conversation(self._chat, self._emit, self._settings.for_answer(None))
+        self._items = Items(self._conversation, post)
+        self._response: Response | None = None
+        self._warming: ChatRequest | None = None
+        self._detection: dict[str, Any] | None = None
+        self._committed: set[int] = set()  # the unfinished turns that the client ended itself
+        self.hold_up = self._chat.hold_up
+
+    def close(self) -> None:
+        self._stop_warming()
+        self._conversation.close()
+
+    def checked(self, session: dict[str, Any]) -> tuple[str, ResponseSettings]:
+        """The model and the settings that an update asks for."""
+        model = member(session, "model", str) or self._model
+        self._meant(model)
+        return model, self._updated(session)
+
+    def apply(self, model: str, settings: ResponseSettings, detection: dict[str, Any] | None) -> None:
+        """Put settings into force, once the daemon's models have loaded."""
+        conversation, before = self._conversation, self._conversation.settings
+        self._model, self._chat.name = model, self._meant(model)
+        self._settings, self._detection = settings, detection
+        now = conversation.settings = settings.for_answer(self._daemon.voice)
+        conversation.answers_by_itself = bool(detection and detection["create_response"])
+        conversation.can_be_interrupted = bool(detection and detection["interrupt_response"])
+        if (now.system_message, now.options) != (before.system_message, before.options):
+            self._start_warming()
+
+    def described(self) -> dict[str, Any]:
+        given = self._settings
+        session = {"model": self._model, "instructions": given.instructions, "tools": given.tools}
+        found: dict[str, Any] = given.described() | session | {"tool_choice": given.tool_choice}
+        found["audio"]["output"]["speed"] = given.speed
+        return found
+
+    @property
+    def last_item(self) -> str | None:
+        return self._items.last_id
+
+    def announce_turn(self, turn: int, item: Item) -> None:
+        self._items.announce(item, turn_item(turn))
+        self._items.post("done", item)
+
+    def note_commit(self, turn: int) -> None:
+        """As at OpenAI, a turn that the client commits is not answered until it asks."""
+        self._committed.add(turn)
+
+    def forget_turn(self) -> None:
+        self._conversation.forget_turn()
+
+    def hear(self, event: LiveEvent) -> None:
+        conversation = self._conversation
+        if isinstance(event, Started) and not self._detection:
+            return  # the client says when a turn is, so it is never taken for an echo
+        if not isinstance(event, Finished):
+            conversation.hear(event)
+            return
+        self._items.set_transcript(turn_item(event.turn), event.text)
+        answers = conversation.answers_by_itself
+        conversation.answers_by_itself = answers and event.turn not in self._committed
+        conversation.hear(event)
+        conversation.answers_by_itself = answers
+        self._committed.discard(event.turn)
+
+    async def handle(self, event: dict[str, Any]) -> None:
+        """One of `EVENTS`."""
+        await asyncio.sleep(0)  # for what the conversation has already said
+        match event["type"]:
+            case "response.create":
+                self._respond(self._updated(member(event, "response", dict)))
+            case "response.cancel":
+                self._cancel(member(event, "response_id", str))
+            case "conversation.item.create":
+                self._items.create(event)
+            case "conversation.item.delete":
+                self._items.delete(event)
+            case "conversation.item.truncate":
+                self._items.truncate(event)
+            case "conversation.item.retrieve":
+                self._items.retrieve(event)
+
+    def _meant(self, model: str) -> str:
+        if not (meant := dialogue_model_meant(model, self._daemon.router.names)):
+            raise unknown_model(model, self._daemon.router.names)
+        return meant
+
+    def _updated(self, given: dict[str, Any]) -> ResponseSettings:
+        settings, loaded = self._settings.updated(given), self._daemon.settings.voice
+        if settings.modality == "audio" and not loaded:
+            message = "this daemon has no voice: ask for text, or start it with --voice"
+            raise RefusalError(400, "voice_not_loaded", message, "output_modalities")
+        if not means_voice(settings.voice, loaded or ""):
+            raise invalid("voice", f"no voice {settings.voice!r:.80} here; {loaded or 'none'} is loaded")
+        return settings
+
+    def _respond(self, settings: ResponseSettings) -> None:
+        if self._conversation.is_answering:
+            message = "a response is under way; wait for response.done, or cancel it"
+            raise RefusalError(400, "conversation_already_has_active_response", message)
+        self._overridden = settings
+        try:
+            self._conversation.respond(settings.for_answer(self._daemon.voice))
+        finally:
+            self._overridden = None
+
+    def _cancel(self, id: str) -> None:
+        if not self._response or id not in ("", self._response.id):
+            raise RefusalError(400, "response_cancel_not_active", "no such response is under way")
+        self._conversation.cancel()
+
+    def _emit(self, event: AssistantEvent) -> None:
+        if isinstance(event, AnswerStarted | AnswerDone):
+            self._chat.set_wanted(isinstance(event, AnswerStarted))
+        self._to_loop((event, self._overridden or self._settings))
+
+    def _take(self, event: AssistantEvent, settings: ResponseSettings) -> None:
+        if isinstance(event, AnswerStarted):
+            self._stop_warming()
+            self._response = Response(event.item, settings, self._items, self._post)
+        if not (response := self._response):
+            return
+        match event:
+            case AnswerText():
+                response.add_text(event.text)
+            case AnswerSound():
+                response.add_sound(event)
+            case AnswerCall():
+                response.add_call(event.piece)
+            case Notice() | Exception():
+                error = ContextError(event.message) if isinstance(event, Notice) else event
+                fields = error_fields(refusal_for(error))
+                response.error = {name: fields[name] for name in ("type", "code", "message")}
+                self._post("error", error=fields | {"event_id": None})
+            case AnswerDone():
+                self._response = None
+                self._daemon.count_tokens(event.summary)
+                response.finish(event.summary)
+
+    def _start_warming(self) -> None:
+        """Put the instructions and the tools in the prefix cache, before the first question."""
+        self._stop_warming()
+        if self._chat.is_resident and not self._response:
+            settings, router = self._conversation.settings, self._daemon.router
+            messages = [settings.system_message, {"role": "user", "content": "Hello"}]
+            options = {**settings.options, "max_tokens": 1}
+            if options["tool_choice"] != "none":
+                options["tool_choice"] = "auto"  # a required call would not fit in one token
+            self._warming = ChatRequest(router.names[0], messages, options)
+            self._daemon.workers.run_reply(router.answer, self._warming, lambda _: None)
+
+    def _stop_warming(self) -> None:
+        if self._warming:
+            self._warming.cancel()
+        self._warming = None
