@@ -124,7 +124,7 @@ def test_each_fault_gets_an_error_and_the_session_goes_on(daemon):
         ({"type": "input_audio_buffer.append", "audio": "é"}, "invalid_value"),
         ({"type": "input_audio_buffer.append"}, "invalid_value"),
         ({"type": "response.create"}, "invalid_value"),
-        ({"type": "session.update", "session": {"type": "realtime"}}, "invalid_value"),
+        ({"type": "session.update", "session": {"type": "translation"}}, "invalid_value"),
         (update(transcription={"model": "large"}), "model_not_found"),
         (update(transcription={"language": 7}), "invalid_value"),
         (update(transcription={"prompt": "x" * 70_000}), "invalid_value"),

@@ -213,9 +213,12 @@ class Daemon:
         if isinstance(event, Transcript):
             self.metrics.audio.inc(event.duration)
         else:
-            for kind in ("prompt", "cached", "generated"):
-                self.metrics.tokens.labels(event.model, kind).inc(getattr(event, f"{kind}_tokens"))
+            self.count_tokens(event)
         yield event
+
+    def count_tokens(self, summary: Summary) -> None:
+        for kind in ("prompt", "cached", "generated"):
+            self.metrics.tokens.labels(summary.model, kind).inc(getattr(summary, f"{kind}_tokens"))
 
 
 def _prepare(

@@ -27,7 +27,11 @@ class RoutedChat:
     def is_resident(self) -> bool:
         """Whether the small model answers, whatever is asked."""
         is_choice = self.name == "auto" and self.router.heavy
-        return bool(self.router.small) and not is_choice and self.name in ("auto", self.router.names[0])
+        return (
+            bool(self.router.small)
+            and not is_choice
+            and self.name in ("auto", self.router.names[0])
+        )
 
     def set_wanted(self, is_wanted: bool) -> None:
         """Until a reply is wanted it is a guess, for which the heavy model is not loaded."""

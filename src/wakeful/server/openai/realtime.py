@@ -125,7 +125,10 @@ class RealtimeSession:
         session |= self._settings.described()
         if self._dialogue:
             more = self._dialogue.described()
-            session |= more | {"object": "realtime.session", "audio": session["audio"] | more["audio"]}
+            session |= more | {
+                "object": "realtime.session",
+                "audio": session["audio"] | more["audio"],
+            }
         self._post(f"{noun}.{verb}", session=session)
 
     async def handle(self, message: bytes) -> None:
@@ -164,10 +167,10 @@ class RealtimeSession:
         if settings.is_dialogue:
             dialogue = self._dialogue or Dialogue(self._daemon, self._post, DEFAULT_MODEL)
             answering = dialogue.checked(given)
-            await self._daemon.wait_until_loaded()
         if self._daemon.settings.model or not dialogue:  # typed questions need no speech model
             await self._apply(settings)
         if dialogue:
+            await self._daemon.loaded.wait()
             dialogue.apply(*answering, settings.detection)
         elif self._dialogue:
             self._dialogue.close()

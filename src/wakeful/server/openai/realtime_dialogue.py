@@ -17,7 +17,7 @@ from wakeful.assistant.events import (
 )
 from wakeful.errors import ContextError
 from wakeful.server.daemon import Daemon
-from wakeful.server.names import dialogue_model_meant, means_voice
+from wakeful.server.names import dialogue_model_meant
 from wakeful.server.openai.errors import error_fields
 from wakeful.server.openai.realtime_items import Item, Items, Post
 from wakeful.server.openai.realtime_response import Response
@@ -29,6 +29,7 @@ from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Finished, LiveEvent, Started
 
 DEFAULT_MODEL = "gpt-realtime"
+_OPENAI_VOICES = ["alloy", "ash", "ballad", "cedar", "coral", "echo", "marin", "sage", "shimmer", "verse"]
 EVENTS = (
     "response.create",
     "response.cancel",
@@ -66,7 +67,9 @@ class Dialogue:
         self._meant(model)
         return model, self._updated(session)
 
-    def apply(self, model: str, settings: ResponseSettings, detection: dict[str, Any] | None) -> None:
+    def apply(
+        self, model: str, settings: ResponseSettings, detection: dict[str, Any] | None
+    ) -> None:
         """Put settings into force, once the daemon's models have loaded."""
         conversation, before = self._conversation, self._conversation.settings
         self._model, self._chat.name = model, self._meant(model)
@@ -140,8 +143,10 @@ class Dialogue:
         if settings.modality == "audio" and not loaded:
             message = "this daemon has no voice: ask for text, or start it with --voice"
             raise RefusalError(400, "voice_not_loaded", message, "output_modalities")
-        if not means_voice(settings.voice, loaded or ""):
-            raise invalid("voice", f"no voice {settings.voice!r:.80} here; {loaded or 'none'} is loaded")
+        if settings.voice not in (loaded, *_OPENAI_VOICES):
+            raise invalid(
+                "voice", f"no voice {settings.voice!r:.80} here; {loaded or 'none'} is loaded"
+            )
         return settings
 
     def _respond(self, settings: ResponseSettings) -> None:
@@ -184,7 +189,8 @@ class Dialogue:
                 self._post("error", error=fields | {"event_id": None})
             case AnswerDone():
                 self._response = None
-                self._daemon.count_tokens(event.summary)
+                if event.summary.model:
+                    self._daemon.count_tokens(event.summary)
                 response.finish(event.summary)
 
     def _start_warming(self) -> None:

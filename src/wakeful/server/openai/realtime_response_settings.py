@@ -63,9 +63,15 @@ class ResponseSettings:
         changes = self._sound(member(member(given, "audio", dict), "output", dict))
         if modalities := member(given, "output_modalities", list):
             if not all(name in ("audio", "text") for name in modalities):
-                raise invalid("output_modalities", 'output_modalities must be ["audio"] or ["text"]')
+                raise invalid(
+                    "output_modalities", 'output_modalities must be ["audio"] or ["text"]'
+                )
             changes["modality"] = "audio" if "audio" in modalities else "text"
-        for name, kind in (("instructions", str), ("metadata", dict), ("parallel_tool_calls", bool)):
+        for name, kind in (
+            ("instructions", str),
+            ("metadata", dict),
+            ("parallel_tool_calls", bool),
+        ):
             if name in given:
                 changes[name] = member(given, name, kind)
                 check_field_size(name, changes[name])

@@ -143,4 +143,7 @@ class RealtimeSettings:
         format = described_format(self.format, self.rate)
         given = {"format": format, "transcription": self.transcription, "noise_reduction": None}
         given["turn_detection"] = self.detection
-        return {"type": "realtime" if self.is_dialogue else "transcription", "audio": {"input": given}}
+        return {
+            "type": "realtime" if self.is_dialogue else "transcription",
+            "audio": {"input": given},
+        }

@@ -2,6 +2,7 @@
 import { byId, element, events, request, showError } from "./api.js";
 import "./microphone.js";
 import "./recording.js";
+import { offerTalk } from "./talk.js";
 
 const messages = [];
 let answering = null;
@@ -16,6 +17,7 @@ async function showModels() {
   for (const section of document.querySelectorAll("[data-needs]")) {
     section.hidden = section.dataset.needs === "speech" ? chatModels.length === models.length : !chatModels.length;
   }
+  offerTalk(models);
   if (!byId("chat-model").length) byId("chat-model").append(...["auto", ...chatModels].map((name) => new Option(name)));
   if (status !== "ready") setTimeout(refresh, 500);
 }

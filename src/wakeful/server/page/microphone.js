@@ -1,5 +1,6 @@
 // Live captions, over the Realtime route.
-import { byId, element, key, showError } from "./api.js";
+import { byId, element, showError } from "./api.js";
+import { openLive } from "./live.js";
 
 const button = byId("microphone"), captions = byId("captions");
 let stop = null;
@@ -18,30 +19,13 @@ function show(lines, event) {
 }
 
 async function start() {
-  if (!navigator.mediaDevices) throw new Error("A browser gives its microphone only to localhost or HTTPS.");
-  const stream = await navigator.mediaDevices.getUserMedia({ audio: true });
-  const context = new AudioContext(), lines = new Map();
-  await context.audioWorklet.addModule("/page/samples.js");
-  const protocols = ["realtime", ...(key() ? [`openai-insecure-api-key.${key()}`] : [])];
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/v1/realtime?tentative=true`, protocols);
-  const send = (type, fields) => socket.readyState === WebSocket.OPEN && socket.send(JSON.stringify({ type, ...fields }));
-  const own = (stop = () => {
+  const lines = new Map();
+  const live = await openLive("tentative=true", (event) => show(lines, event), () => stop());
+  stop = () => {
     stop = null;
-    stream.getTracks().forEach((track) => track.stop());
-    context.close();
-    send("input_audio_buffer.commit");
-    setTimeout(() => socket.close(), 5000); // time for the last words
+    live.send("input_audio_buffer.commit");
+    live.close(5000); // time for the last words
     button.textContent = "Start the microphone";
-  });
-  socket.onmessage = ({ data }) => show(lines, JSON.parse(data));
-  socket.onclose = () => stop === own && (own(), showError(new Error("The daemon closed the connection.")));
-  socket.onopen = () => {
-    const format = { type: "audio/pcm", rate: context.sampleRate };
-    send("session.update", { session: { audio: { input: { format } } } });
-    const samples = new AudioWorkletNode(context, "samples", { numberOfOutputs: 0 });
-    samples.port.onmessage = ({ data }) =>
-      send("input_audio_buffer.append", { audio: btoa(String.fromCharCode(...new Uint8Array(data))) });
-    context.createMediaStreamSource(stream).connect(samples);
   };
   button.textContent = "Stop the microphone";
 }

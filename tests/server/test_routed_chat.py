@@ -1,0 +1,47 @@
+"""A conversation's replies: what ends their waits, and when the heavy model is loaded."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
+
+import pytest
+
+from wakeful.runtime.precedence import Precedence
+from wakeful.server.routed_chat import RoutedChat
+from wakeful.server.router import ModelRouter
+from wakeful.text.chat_model import Summary
+
+
+class Model:
+    """Stands for the small model or the heavy one."""
+
+    name = "heavy"
+
+    def __init__(self):
+        self.devices = []
+
+    @contextmanager
+    def in_use(self, _):
+        self.devices = ["cpu"]
+        yield self
+
+    def chat(self, messages, **options):
+        return SimpleNamespace(parts=lambda: iter("ab"), summary=Summary, close=list, cancel=list)
+
+
+@pytest.mark.parametrize("is_cancelled", [True, False])
+@pytest.mark.parametrize("name", ["heavy", "small"])
+def test_a_reply_waits_until_it_is_wanted_and_has_room_or_is_cancelled(name, is_cancelled):
+    router = ModelRouter(Precedence(), "small", heavy := Model())
+    router.small, chat = Model(), RoutedChat(router, name)
+    chat.hold_up(name == "small")
+    with ThreadPoolExecutor(1) as pool, closing(chat.chat("Hello")) as reply:
+        reading = pool.submit(list, reply)
+        assert wait([reading], 0.1).not_done and not heavy.devices
+        if is_cancelled:
+            reply.cancel()
+        else:
+            chat.set_wanted(True)
+            chat.hold_up(False)
+        assert reading.result(30) == ([] if is_cancelled else ["a", "b"])
+    assert bool(heavy.devices) == (name == "heavy" and not is_cancelled)
