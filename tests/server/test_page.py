@@ -4,11 +4,12 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks.serving import RunningDaemon
-from support.daemons import as_wav
-from support.language_checkpoints import SMOL
+from support.daemons import TONE, as_wav
+from support.language_checkpoints import SMOL, write_scripted
 from support.media import CLIPS, TEXTS
 from support.speech import SENTENCES, join
 from wakeful import defaults
@@ -17,13 +18,30 @@ pytestmark = pytest.mark.browser
 QUIET = "disable-background-networking disable-component-update disable-sync disable-quic"
 
 
+# Notes each piece of sound that the page plays: its start and its length in samples, and its peak.
+NOTE_SOUND = """
+window.played = [];
+window.silenced = 0;
+const { start, stop } = AudioBufferSourceNode.prototype;
+AudioBufferSourceNode.prototype.start = function (when) {
+  const { length, sampleRate } = this.buffer;
+  played.push([Math.round(when * sampleRate), length, Math.max(...this.buffer.getChannelData(0))]);
+  start.call(this, when);
+};
+AudioBufferSourceNode.prototype.stop = function () { silenced ||= played.length; stop.call(this); };
+"""
+
+
 @pytest.fixture
-def page(tmp_path):
+def microphone():
+    return join(1.0, "command", 1.0, "sentence-00", 30.0)
+
+
+@pytest.fixture
+def page(tmp_path, microphone):
     from playwright.sync_api import sync_playwright
 
-    (sound := tmp_path / "microphone.wav").write_bytes(
-        as_wav(join(1.0, "command", 1.0, "sentence-00", 30.0))
-    )
+    (sound := tmp_path / "microphone.wav").write_bytes(as_wav(microphone))
     flags = [*QUIET.split(), "use-fake-ui-for-media-stream", "use-fake-device-for-media-stream"]
     flags = [f"--{flag}" for flag in (*flags, f"use-file-for-fake-audio-capture={sound}")]
     with sync_playwright() as playwright:
@@ -97,3 +115,32 @@ def test_it_asks_for_the_key_and_shows_errors_and_names_as_text(page):
         page.set_input_files("#file", CLIPS / "command.flac")
         page.get_by_text(TEXTS["command"]).wait_for()
         assert page.locator("#chat").is_hidden() and page.locator("#key-form").is_hidden()
+        assert page.locator("#talk").is_disabled() and "--llm" in page.inner_text("#talk-status")
+
+
+@pytest.mark.parametrize("microphone", [join(1.0, "command", 9.0, "sentence-00", 30.0)], ids=[""])
+def test_the_talk_button_plays_an_answer_until_it_is_interrupted(page, tmp_path):
+    rest = " and so on," * 20
+    teller = write_scripted(tmp_path / "teller", "Once <b>upon</b> a time,", rest, " the end.")
+    with RunningDaemon("--model", "tiny", "--llm", teller, "--voice", "tone", setup=TONE) as daemon:
+        page.add_init_script(NOTE_SOUND)
+        page.goto(daemon.url)
+        page.click("#talk")
+        page.locator("#turns .user", has_text="lights in the kitchen").wait_for()
+        page.locator("#turns p", has_text="<b>upon</b>").wait_for()
+        heard = page.locator("#turns .interrupted").first.inner_text()
+        assert heard.startswith("Once") and "the end" not in heard
+        page.locator("#turns .user", has_text="market").wait_for()
+        starts, lengths, peaks = np.transpose(page.evaluate("played.slice(0, silenced)"))
+        assert sum(lengths) > 60 * 24_000 and list(np.diff(starts)) == list(lengths[:-1])
+        assert np.median(peaks) == pytest.approx(0.5, rel=0.02)
+        picture(page, "talk")
+        page.click("#talk")
+        assert page.locator("#error").is_hidden() and page.inner_text("#talk") == "Start talking"
+
+
+def test_with_no_voice_the_talk_button_says_so_and_answers_in_text(page, daemon):
+    page.goto(daemon.url)
+    page.click("#talk")
+    page.locator("#talk-status", has_text="--voice").wait_for()
+    page.locator("#turns .user + p:not(.user)").first.wait_for()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks.serving import RunningDaemon, append, send
-from support.daemons import encoded, eventually
+from support.daemons import TONE, encoded, eventually
 from support.language_checkpoints import SMOL
 from support.media import TEXTS
 from support.speech import errors, join
@@ -29,17 +29,6 @@ LIGHTS = {
         "additionalProperties": False,
     },
 }
-# In place of Piper: a tone of 440 Hz, for a second a word.
-TONE = """
-import numpy as np
-from wakeful.server import daemon
-class Tone:
-    rate = 22050
-    def speak(self, clause, speed=1.0):
-        time = np.arange(round(self.rate * len(clause.split()) / speed)) / self.rate
-        yield np.float32(0.5 * np.sin(2 * np.pi * 440 * time))
-daemon.load_voice = lambda *_: Tone()
-"""
 STORY = "Tell me a very long story about a dragon."
 
 
@@ -350,6 +339,21 @@ def test_a_long_answer_waits_for_a_slow_reader(speaker):
         assert speaker.metric("wakeful_tokens_total") == tokens  # so it has not ended
         assert live.until("response.done")["response"]["usage"]["output_tokens"] == 150
     assert len(live.sound()) > 16 << 20
+
+
+def test_responses_that_are_cancelled_at_once_leave_no_threads(speaker):
+    with session(speaker, max_queue=None) as live:
+        live.write("word " * 4000)
+        live.ask("response.create", "response.created")
+        threads = [speaker.process.num_threads()]
+        for _ in range(100):
+            send(live.socket, "response.cancel")
+            send(live.socket, "response.create")
+        for _ in range(100):
+            live.until("response.done")
+            threads.append(speaker.process.num_threads())
+    assert max(threads) <= threads[0] + 8
+    eventually(lambda: speaker.process.num_threads() <= threads[0] + 1)
 
 
 def test_each_fault_gets_an_error_and_the_conversation_goes_on(speaker):

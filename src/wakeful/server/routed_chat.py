@@ -10,6 +10,8 @@ from wakeful.server.router import ChatRequest, ModelRouter
 from wakeful.text.chat_model import ChatReply, Messages, Summary
 from wakeful.text.parts import Part
 
+_MAX_OPEN_REPLIES = 2
+
 
 class RoutedChat:
     """A reply is made as it is read, on its reader's thread. Cancelling it ends any wait."""
@@ -19,9 +21,29 @@ class RoutedChat:
         self._changed = threading.Condition()
         self._is_wanted = False
         self._is_held_up = False
+        self._open = 0  # replies that have not been closed
 
     def chat(self, messages: Messages, **options: object) -> "RoutedReply":
-        return RoutedReply(self, ChatRequest(self.name, messages, options))
+        with ExitStack() as resources:
+            self._count(1)
+            resources.callback(self._count, -1)
+            reply = RoutedReply(self, ChatRequest(self.name, messages, options))
+            reply.resources.push(resources.pop_all())
+            return reply
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether replies have been cancelled faster than their threads could end."""
+        return self._open > _MAX_OPEN_REPLIES
+
+    def wait_until_uncrowded(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self.is_crowded)
+
+    def _count(self, change: int) -> None:
+        with self._changed:
+            self._open += change
+            self._changed.notify_all()
 
     @property
     def is_resident(self) -> bool:
@@ -64,10 +86,10 @@ class RoutedChat:
 class RoutedReply:
     def __init__(self, chat: RoutedChat, request: ChatRequest) -> None:
         self._chat, self._router, self._request = chat, chat.router, request
-        self._resources = ExitStack()
+        self.resources = ExitStack()
         self._reply: ChatReply | None = None
         self._name = ""
-        self.close, self.cancel = self._resources.close, request.cancel
+        self.close, self.cancel = self.resources.close, request.cancel
         request.on_cancel(chat.wake)
         # Anything slower is left to `parts`, by when the reader has the means to cancel it.
         if chat.is_resident:
@@ -100,8 +122,8 @@ class RoutedReply:
         self._name, request, router = name, self._request, self._router
         if router.small and self._is_small:
             reply = router.small.chat(request.messages, **request.options)
-            self._reply = self._resources.enter_context(closing(reply))
+            self._reply = self.resources.enter_context(closing(reply))
         elif (router.heavy and router.heavy.devices) or self._chat.wait_until_wanted(request):
-            self._reply = router.start(request, name, self._resources)
+            self._reply = router.start(request, name, self.resources)
         if self._reply:
             request.on_cancel(self._reply.cancel)

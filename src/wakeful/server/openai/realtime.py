@@ -213,7 +213,10 @@ class RealtimeSession:
     async def _append(self, data: bytes) -> None:
         live = await self._session()
         self._unfed += data
-        if live.is_in_turn or len(self._unfed) >= IDLE_SECONDS * self._pcm.bytes_per_second:
+        is_awaited = (
+            live.is_in_turn or live.rules.is_conversation
+        )  # a voice may interrupt an answer
+        if is_awaited or len(self._unfed) >= IDLE_SECONDS * self._pcm.bytes_per_second:
             await self._feed(live)
 
     async def _feed(self, live: LiveSession) -> None:

@@ -29,7 +29,7 @@ from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Finished, LiveEvent, Started
 
 DEFAULT_MODEL = "gpt-realtime"
-_OPENAI_VOICES = ["alloy", "ash", "ballad", "cedar", "coral", "echo", "marin", "sage", "shimmer", "verse"]
+_OPENAI_VOICES = "alloy ash ballad cedar coral echo marin sage shimmer verse"
 EVENTS = (
     "response.create",
     "response.cancel",
@@ -121,6 +121,8 @@ class Dialogue:
         await asyncio.sleep(0)  # for what the conversation has already said
         match event["type"]:
             case "response.create":
+                if self._chat.is_crowded and not self._conversation.is_answering:
+                    await self._daemon.workers.run(self._chat.wait_until_uncrowded)
                 self._respond(self._updated(member(event, "response", dict)))
             case "response.cancel":
                 self._cancel(member(event, "response_id", str))
@@ -143,7 +145,7 @@ class Dialogue:
         if settings.modality == "audio" and not loaded:
             message = "this daemon has no voice: ask for text, or start it with --voice"
             raise RefusalError(400, "voice_not_loaded", message, "output_modalities")
-        if settings.voice not in (loaded, *_OPENAI_VOICES):
+        if settings.voice not in (loaded, *_OPENAI_VOICES.split()):
             raise invalid(
                 "voice", f"no voice {settings.voice!r:.80} here; {loaded or 'none'} is loaded"
             )
