@@ -29,7 +29,9 @@ from wakeful.server.refusals import unknown_model
 from wakeful.speech.live.passes import LiveHypothesis
 from wakeful.speech.live.session import LiveSession
 from wakeful.speech.vad import Mark
-from wakeful.text.tool_calls import ToolCallReader
+from wakeful.text import call_formats
+from wakeful.text.parts import whole_calls
+from wakeful.text.tool_calls import read_calls
 from wakeful.weights import calibration, packed
 from wakeful.weights.checkpoint import ArrayWeights
 from wakeful.weights.folded import FoldedWeights
@@ -155,22 +157,14 @@ def bfp16_buffer(data):
 
 
 def tool_call(data):
-    parts = [
-        "<tool_call>",
-        "</tool_call>",
-        '{"name": "f", "arguments": ',
-        "[f(a=",
-        "1e999",
-        ")]",
-        "{}",
-        "}",
-    ]
+    """The grammar lets only well-formed calls through. Any of those is read back as written."""
+    parts = ["<tool_call>", "</tool_call>", '{"name": "f", ', "[f(a=", '"', "\\", ")]", "}"]
     text = "".join(parts[byte % len(parts)] if byte > 127 else chr(byte) for byte in data)
-    reader = ToolCallReader(["f"])
-    with warnings.catch_warnings(action="ignore"):
-        passed, (rest, calls) = "".join(map(reader.add, text)), reader.finish()
-    assert all(isinstance(json.loads(call.arguments), dict) for call in calls)
-    assert calls or passed + rest == text
+    arguments = {"a": text, "b": [{text: len(text)}]}
+    for format in (call_formats.QWEN, call_formats.LFM2):
+        written = format.write([("f", arguments)])
+        (call,) = whole_calls(read_calls(written, format, ["f"], only_at_start=False))
+        assert json.loads(call.arguments) == arguments
 
 
 _INPUT = {"format": {"type": "audio/pcm", "rate": 8000}}

@@ -134,7 +134,6 @@ def test_the_talk_button_plays_an_answer_until_it_is_interrupted(page, tmp_path)
         starts, lengths, peaks = np.transpose(page.evaluate("played.slice(0, silenced)"))
         assert sum(lengths) > 60 * 24_000 and list(np.diff(starts)) == list(lengths[:-1])
         assert np.median(peaks) == pytest.approx(0.5, rel=0.02)
-        picture(page, "talk")
         page.click("#talk")
         assert page.locator("#error").is_hidden() and page.inner_text("#talk") == "Start talking"
 

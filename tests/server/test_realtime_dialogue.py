@@ -3,12 +3,14 @@
 import base64
 import json
 from contextlib import contextmanager
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import pytest
 
 from benchmarks.serving import RunningDaemon, append, send
+from fuzz.targets import edited
 from support.daemons import TONE, encoded, eventually
 from support.language_checkpoints import SMOL
 from support.media import TEXTS
@@ -176,6 +178,13 @@ def test_openais_client_talks_for_three_turns_with_a_call(voice, tiny):
 def test_the_address_gives_the_sessions_type(daemon, query, headers, kind):
     with daemon.realtime(query, additional_headers=headers) as socket:
         assert json.loads(socket.recv(60))["session"].get("type") == kind
+
+
+def test_the_manuals_example(speaker, capsys):
+    page = (Path(__file__).parents[2] / "docs/voice.md").read_text("utf-8")
+    example = page.partition("## Realtime")[2].partition("```py\n")[2].partition("```")[0]
+    exec(example.replace("http://127.0.0.1:8765", speaker.url), names := {})
+    assert "Paris" in capsys.readouterr().out and names["sound"]
 
 
 def test_an_update_changes_the_sessions_type(daemon):
@@ -354,6 +363,41 @@ def test_responses_that_are_cancelled_at_once_leave_no_threads(speaker):
             threads.append(speaker.process.num_threads())
     assert max(threads) <= threads[0] + 8
     eventually(lambda: speaker.process.num_threads() <= threads[0] + 1)
+
+
+def test_auto_chooses_a_model_for_each_answer(daemon):
+    with session(daemon, "auto") as live:
+        live.write("What is the capital of France?")
+        assert "Paris" in words_of(live.respond())
+        live.write("a " * 1100)
+        assert words_of(live.respond()).startswith("Let me see.")
+
+
+def test_no_event_with_an_odd_member_makes_the_daemon_fail(speaker):
+    sound = {"format": {"type": "audio/pcm", "rate": 24_000}, "voice": {"id": "ash"}, "speed": 1}
+    shared = {"tools": [LIGHTS], "tool_choice": {"type": "function", "name": "lights"}}
+    shared |= {"instructions": "a", "output_modalities": ["audio"], "reasoning": {"effort": "low"}}
+    shared |= {"max_output_tokens": 2, "metadata": {"a": "b"}, "audio": {"output": sound}}
+    detection = {"type": "semantic_vad", "eagerness": "low", "create_response": True}
+    message = {"type": "message", "role": "user", "id": "a", "content": [{"text": "b"}]}
+    call = {"type": "function_call", "name": "lights", "call_id": "c", "arguments": "{}"}
+    seeds = [
+        {"type": "session.update", "session": {"model": "auto", **shared}},
+        {"type": "session.update", "session": {"audio": {"input": {"turn_detection": detection}}}},
+        {"type": "conversation.item.create", "item": message, "previous_item_id": "root"},
+        {"type": "conversation.item.create", "item": call},
+        {"type": "response.create", "response": shared},
+        {"type": "conversation.item.truncate", "item_id": "a", "audio_end_ms": 1},
+        {"type": "conversation.item.delete", "item_id": "a"},
+        {"type": "response.cancel", "response_id": ""},
+    ]
+    random = np.random.default_rng(0)
+    with speaker.realtime("model=gpt-realtime", max_queue=None) as socket:
+        for seed in seeds * 150:
+            socket.send(json.dumps(edited(seed, random.bytes(2))))
+        send(socket, "input_audio_buffer.clear")
+        while (event := json.loads(socket.recv(60)))["type"] != "input_audio_buffer.cleared":
+            assert event.get("error", {}).get("type") != "server_error", speaker.log
 
 
 def test_each_fault_gets_an_error_and_the_conversation_goes_on(speaker):

@@ -5,6 +5,7 @@ from typing import cast
 import av
 import numpy as np
 
+from wakeful.audio.encoding import mono_frame
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
@@ -66,9 +67,7 @@ class PcmWriter:
     def convert(self, samples: Floats, rate: int) -> bytes:
         if not len(samples):
             return b""
-        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
-        frame.sample_rate = rate
-        return b"".join(map(bytes, self._encoder.encode(frame)))
+        return b"".join(map(bytes, self._encoder.encode(mono_frame(samples, rate))))
 
     def flush(self) -> bytes:
         """The last millisecond or so, which the filter holds back. Nothing can follow it."""

@@ -144,7 +144,7 @@ class Daemon:
         if self.settings.exit_after and not self._in_flight.total():
             self._exit_timer = self._loop.call_later(self.settings.exit_after, self._stop)
 
-    async def _wait_until_loaded(self) -> None:
+    async def wait_until_loaded(self) -> None:
         try:
             async with asyncio.timeout(limits.LOAD_SECONDS):
                 await self.loaded.wait()
@@ -156,7 +156,7 @@ class Daemon:
         known = [self.settings.model] if self.settings.model else []
         if not (known and means_speech_model(name, known[0])):
             raise unknown_model(name, known)
-        await self._wait_until_loaded()
+        await self.wait_until_loaded()
         assert self.transcriber
         return self.transcriber
 
@@ -165,7 +165,7 @@ class Daemon:
             raise no_voice()
         if not means_voice(name, loaded):
             raise invalid("voice", f"no voice {name!r:.80} here; {loaded} is loaded")
-        await self._wait_until_loaded()
+        await self.wait_until_loaded()
         assert self.voice
         return self.voice
 
@@ -194,7 +194,7 @@ class Daemon:
         if not (meant := chat_model_meant(request.model, self.router.names)):
             raise unknown_model(request.model, self.router.names)
         request.model = meant
-        await self._wait_until_loaded()
+        await self.wait_until_loaded()
         queue = asyncio.Queue[Any]()
         deliver = self.workers.from_threads(queue.put_nowait)
         answering = self.workers.run_reply(self.router.answer, request, deliver)

@@ -170,7 +170,7 @@ class RealtimeSession:
         if self._daemon.settings.model or not dialogue:  # typed questions need no speech model
             await self._apply(settings)
         if dialogue:
-            await self._daemon.loaded.wait()
+            await self._daemon.wait_until_loaded()
             dialogue.apply(*answering, settings.detection)
         elif self._dialogue:
             self._dialogue.close()

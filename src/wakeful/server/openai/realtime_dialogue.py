@@ -17,7 +17,7 @@ from wakeful.assistant.events import (
 )
 from wakeful.errors import ContextError
 from wakeful.server.daemon import Daemon
-from wakeful.server.names import dialogue_model_meant
+from wakeful.server.names import dialogue_model_meant, means_voice
 from wakeful.server.openai.errors import error_fields
 from wakeful.server.openai.realtime_items import Item, Items, Post
 from wakeful.server.openai.realtime_response import Response
@@ -29,7 +29,6 @@ from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Finished, LiveEvent, Started
 
 DEFAULT_MODEL = "gpt-realtime"
-_OPENAI_VOICES = "alloy ash ballad cedar coral echo marin sage shimmer verse"
 EVENTS = (
     "response.create",
     "response.cancel",
@@ -106,6 +105,8 @@ class Dialogue:
         conversation = self._conversation
         if isinstance(event, Started) and not self._detection:
             return  # the client says when a turn is, so it is never taken for an echo
+        if isinstance(event, Started) and conversation.can_be_interrupted and self._response:
+            self._response.is_silenced = True  # sound that is still on its way to the loop
         if not isinstance(event, Finished):
             conversation.hear(event)
             return
@@ -145,7 +146,7 @@ class Dialogue:
         if settings.modality == "audio" and not loaded:
             message = "this daemon has no voice: ask for text, or start it with --voice"
             raise RefusalError(400, "voice_not_loaded", message, "output_modalities")
-        if settings.voice not in (loaded, *_OPENAI_VOICES.split()):
+        if not means_voice(settings.voice, loaded or ""):
             raise invalid(
                 "voice", f"no voice {settings.voice!r:.80} here; {loaded or 'none'} is loaded"
             )
@@ -180,7 +181,7 @@ class Dialogue:
         match event:
             case AnswerText():
                 response.add_text(event.text)
-            case AnswerSound():
+            case AnswerSound() if not response.is_silenced:
                 response.add_sound(event)
             case AnswerCall():
                 response.add_call(event.piece)

@@ -40,6 +40,7 @@ class Response:
     def __init__(self, key: str, settings: ResponseSettings, items: Items, post: Post) -> None:
         """`key` is the answer's id in the history."""
         self.id = new_id("resp")
+        self.is_silenced = False  # once the client has been told that speech has started
         self.error: dict[str, Any] | None = None
         self._key, self._settings, self._items, self._post = key, settings, items, post
         self._is_spoken = settings.modality == "audio"

@@ -15,7 +15,7 @@ async function showModels() {
   byId("models").replaceChildren(...models.map((m) => element("li", {}, element("b", {}, m.id), ` ${place(m)}`)));
   const chatModels = models.filter(({ role }) => role !== "speech" && role !== "voice").map(({ id }) => id);
   for (const section of document.querySelectorAll("[data-needs]")) {
-    section.hidden = section.dataset.needs === "speech" ? chatModels.length === models.length : !chatModels.length;
+    section.hidden = section.dataset.needs === "speech" ? !models.some(({ role }) => role === "speech") : !chatModels.length;
   }
   offerTalk(models);
   if (!byId("chat-model").length) byId("chat-model").append(...["auto", ...chatModels].map((name) => new Option(name)));
