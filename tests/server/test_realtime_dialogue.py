@@ -153,9 +153,9 @@ def test_openais_client_talks_for_three_turns_with_a_call(voice, tiny):
             live.session.update(session=tools | {"parallel_tool_calls": False})
             (call,) = turn("command")[-1].response.output
             assert (call.name, list(json.loads(call.arguments))) == ("lights", ["on"])
-            result = {"call_id": call.call_id, "output": "The kitchen lights are now on."}
+            result = {"call_id": call.call_id, "output": "The kitchen lights are now off."}
             live.conversation.item.create(item={"type": "function_call_output", **result})
-            live.session.update(session={"type": "realtime", "tool_choice": "none"})
+            live.session.update(session={"type": "realtime", "tool_choice": "auto"})
             live.response.create()
             assert "lights" in heard(until_done())
 
