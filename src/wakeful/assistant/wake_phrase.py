@@ -1,17 +1,26 @@
-"""Finds the wake phrase at the start of a transcript."""
+"""Finds the wake phrase at the start of a transcript, word by word and by sound."""
 
 import re
+from collections.abc import Sequence
 
-from rapidfuzz import fuzz
+from jellyfish import metaphone
+from rapidfuzz.distance import Levenshtein
 
 from wakeful.errors import OptionError
 
-_MIN_SIMILARITY_PERCENT = 85  # so that a name may be misspelt
-_WORD = re.compile(r"[^\W\u0e00-\U0002ffff]+|\w")  # in an unspaced script, any character
+_LETTER = r"(?:[^\W\u0e00-\U0002ffff]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])"  # or its mark
+_WORD = re.compile(rf"{_LETTER}+(?:['’]{_LETTER}+)*|\w")  # in an unspaced script, any character
+_MAX_FILLERS, _MAX_PARTS = 3, 3  # a word may be written in parts, as "wake full"
+_FILLER = re.compile(
+    r"okay|oh+|ah+e?m*|u[hm]+|erm?|hm+|so|well|hey|hi|hello|yeah|alright|[嗯啊呃喂哎]"
+)
+# Not before a phrase of one word, where they are ordinary speech. Most are "um" or "oh", misheard.
+_DOUBTFUL_FILLER = re.compile(r"and|now|right|yes|no|im|am|arm|un|on|or|o")
 
 
 def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
+    letters = "".join(filter(str.isalnum, text.casefold()))
+    return "okay" if letters == "ok" else letters
 
 
 def check_phrase(phrase: str | None) -> None:
@@ -20,13 +29,39 @@ def check_phrase(phrase: str | None) -> None:
 
 
 def after_phrase(text: str, phrase: str) -> str | None:
-    """What follows the phrase, if the text begins with it, whatever its spaces and punctuation."""
-    wanted = _letters(phrase)
-    if _letters(text)[:1] != wanted[0]:  # or a short word before it would pass for a misspelling
-        return None
-    ends = [word.end() for word in _WORD.finditer(text[: 4 * len(phrase)])]
-    scored = [(fuzz.ratio(_letters(text[:end]), wanted), end) for end in ends]
-    similarity, end = max(scored, default=(0, 0))
-    if similarity < _MIN_SIMILARITY_PERCENT:
-        return None
-    return re.sub(r"^[\s.,!?:;。，！？、-]+", "", text[end:])
+    """What follows the phrase, if the text begins with it, or with a few fillers and then it."""
+    wanted = [letters for word in _WORD.findall(phrase) if (letters := _letters(word))]
+    found = list(_WORD.finditer(text))
+    heard = [_letters(word[0]) for word in found]
+    for first, word in enumerate(heard[: _MAX_FILLERS + 1]):
+        if count := _words_that_say(wanted, heard[first:]):
+            return re.sub(r"^[\s.,!?:;。，！？、…—-]+", "", text[found[first + count - 1].end() :])
+        if not (_FILLER.fullmatch(word) or (len(wanted) > 1 and _DOUBTFUL_FILLER.fullmatch(word))):
+            break
+    return None
+
+
+def _words_that_say(wanted: Sequence[str], heard: Sequence[str]) -> int | None:
+    """How many of the first words heard are the wanted ones, if they are."""
+    if not wanted:
+        return 0
+    for parts in range(1, min(_MAX_PARTS, len(heard)) + 1):
+        said = "".join(heard[:parts])
+        for own in range(1, len(wanted) + 1):  # several may be written as one, letter for letter
+            is_said = _sounds_like(said, wanted[0]) if own == 1 else said == "".join(wanted[:own])
+            if is_said and (rest := _words_that_say(wanted[own:], heard[parts:])) is not None:
+                return parts + rest
+    return None
+
+
+def _sounds_like(heard: str, word: str) -> bool:
+    edits = Levenshtein.distance(heard, word)
+    if not (sound := metaphone(word)) or not word.isalpha():  # it knows only Latin letters
+        return len(heard) == len(word) and edits <= len(word) // 7
+    # Metaphone has no vowels: to it "how" is "hey", and "Alex" is "Alexa".
+    is_close = edits <= (len(word) + 1) // 3 and _syllables(heard) == _syllables(word)
+    return is_close and metaphone(heard) == sound
+
+
+def _syllables(word: str) -> int:
+    return len(re.findall(r"[aeiouyà-æè-ïò-öø-ý]+", word))

@@ -29,7 +29,12 @@ from wakeful.threads import Worker
 def run(**flags: Any) -> None:
     silence = number("silence", flags["silence"], float, 0.1, 10)
     threshold = number("vad_threshold", flags["vad_threshold"], float, 0.01, 0.99)
-    rules = TurnRules(threshold, silence_seconds=silence, is_conversation=flags["speak"])
+    rules = TurnRules(
+        threshold,
+        silence_seconds=silence,
+        is_conversation=flags["speak"],
+        wake_phrase=flags["wake_phrase"],
+    )
     check_phrase(flags["wake_phrase"])
     for name in ("wake_phrase", "llm", "system"):
         if flags[name] is not None and not flags["answer"]:

@@ -56,6 +56,8 @@ class RemoteLiveSession:
             except InvalidStatus as error:
                 response = error.response
                 raise connection.refusal(response.status_code, bytes(response.body)) from None
+        if rules.wake_phrase:
+            transcription = transcription | {"wake_phrase": rules.wake_phrase}
         detection = {"type": "server_vad", "threshold": rules.threshold}
         detection["silence_duration_ms"] = round(1000 * rules.silence_seconds)
         settings = {"format": {"type": "audio/pcm", "rate": SAMPLE_RATE}}

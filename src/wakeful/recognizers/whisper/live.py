@@ -19,6 +19,16 @@ _WORD_SECONDS = 0.3
 _MAX_NO_SPEECH_PROBABILITY, _MIN_MEAN_LOGPROB = 0.6, -1.0  # Whisper's own test of silence
 
 
+def wake_prompt(tokens: WhisperTokens, phrase: str) -> tuple[int, ...]:
+    """Earlier text that teaches the model an English wake phrase's spelling.
+
+    The phrase must not come last: the model would leave it out, as if it had written it already.
+    """
+    phrase = phrase.strip(" ,.!?")
+    phrase = phrase[:1].upper() + phrase[1:]
+    return tuple(tokens.encode(f" {phrase}, are you there? {phrase}, thank you."))
+
+
 def new_tokens(
     fallback: FallbackDecoder,
     lane: Lane,

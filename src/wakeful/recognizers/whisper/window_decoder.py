@@ -145,7 +145,10 @@ class WhisperWindowDecoder:
             changed = yield from self._detector.sure_change(lane, live.window, language)
             if changed:
                 language, live = changed, replace(live, context=(), draft=())
-        context, window = self._context(language, self._initial_prompt), live.window_with_context()
+        prompt = self._initial_prompt
+        if live.wake_phrase and language == "en":  # it would translate any other language
+            prompt += live_decoding.wake_prompt(self._fallback.network.tokens, live.wake_phrase)
+        context, window = self._context(language, prompt), live.window_with_context()
         missed: list[Untranscribed] = []
         new = yield from live_decoding.new_tokens(
             self._fallback, lane, live, window, context, missed

@@ -11,7 +11,7 @@ from wakeful.speech.live.phrases import TurnRules
 
 ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
-_TRANSCRIPTION = "model", "language", "languages", "prompt", "keywords", "delay"
+_TRANSCRIPTION = "model", "language", "languages", "prompt", "keywords", "delay", "wake_phrase"
 # OpenAI detects no turns for these, so clients leave out turn_detection and commit by themselves.
 _MANUAL_MODELS = "gpt-realtime-whisper", "gpt-live-transcribe"
 _DETECTION = {
@@ -131,6 +131,7 @@ class RealtimeSettings:
             silence_seconds=found["silence_duration_ms"] / 1000,
             is_conversation=self.is_dialogue or self.shows_pauses,
             is_silence_fixed=self.is_dialogue and self.is_silence_given,
+            wake_phrase=member(self.transcription, "wake_phrase", str) or None,
         )
 
     def described(self) -> dict[str, Any]:

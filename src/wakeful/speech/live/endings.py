@@ -43,4 +43,6 @@ def sounds_finished(text: str, language: str | None, seconds: float) -> bool:
         return True
     if not text.endswith(_FULL_STOPS) or text.endswith("..") or seconds > _MAX_COMMAND_SECONDS:
         return False
+    if text[0].islower():  # the recogniser took it for the middle of a sentence
+        return False
     return not (language == "en" and _OPENS_NO_COMMAND.match(text))

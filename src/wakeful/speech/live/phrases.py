@@ -29,6 +29,7 @@ class TurnRules:
     # For an assistant: pauses are announced, and an unfinished sentence is waited for longer.
     is_conversation: bool = False
     is_silence_fixed: bool = False  # in a conversation: it is the same whatever was said
+    wake_phrase: str | None = None  # which a recogniser is then readier to hear
 
 
 def _trailing(marks: list[int], below: Mark) -> int:

@@ -294,7 +294,15 @@ class LiveSession:
         context = self._context(window) if language else []
         if phrase.committed and not self.request.language:
             language = last.language or language
-        live = LivePass(window, context, language, phrase.committed, last.tokens, is_thorough)
+        live = LivePass(
+            window,
+            context,
+            language,
+            phrase.committed,
+            last.tokens,
+            is_thorough,
+            self.rules.wake_phrase,
+        )
         self._pass = running = _RunningPass(phrase, phrase.audio.length, is_thorough)
         running.ticket = self._service.perform(
             partial(hear_phrase, self.request.decoder, live=live), partial(self._take, running)
