@@ -23,10 +23,11 @@ def wake_prompt(tokens: WhisperTokens, phrase: str) -> tuple[int, ...]:
     """Earlier text that teaches the model an English wake phrase's spelling.
 
     The phrase must not come last: the model would leave it out, as if it had written it already.
+    Nor may it come twice: "Hey, computers" would then be written as "Hey computer".
     """
     phrase = phrase.strip(" ,.!?")
     phrase = phrase[:1].upper() + phrase[1:]
-    return tuple(tokens.encode(f" {phrase}, are you there? {phrase}, thank you."))
+    return tuple(tokens.encode(f" {phrase}, hello. Thank you."))
 
 
 def new_tokens(
