@@ -12,7 +12,7 @@ import pytest
 from benchmarks.serving import RunningDaemon, append, send
 from fuzz.targets import edited
 from support.daemons import TONE, encoded, eventually
-from support.language_checkpoints import SMOL
+from support.language_checkpoints import SMOL, write_scripted
 from support.media import TEXTS
 from support.speech import errors, join
 from wakeful import defaults
@@ -322,6 +322,15 @@ def test_words_and_a_call_are_two_items_that_can_be_deleted_apart(daemon, caller
         assert before < live.prompt_tokens() < whole
         live.ask("conversation.item.delete", "deleted", item_id=call["id"])
         assert live.prompt_tokens() == before
+
+
+def test_a_recording_that_repeats_the_answer_is_not_its_echo(tmp_path):
+    parrot = write_scripted(tmp_path, TEXTS["command"])
+    flags = "--model", "tiny", "--llm", parrot, "--voice", "tone"
+    with RunningDaemon(*flags, setup=TONE) as daemon, session(daemon) as live:
+        for _ in range(2):
+            live.say("command", 20.0)
+            assert live.until("response.done")["response"]["status"] == "completed"
 
 
 def test_a_long_conversation_drops_its_oldest_turns():

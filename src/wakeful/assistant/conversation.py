@@ -204,7 +204,7 @@ class Conversation:
     def _question(self, turn: int, text: str) -> str | None:
         """None if the utterance is not meant for it, and empty for the wake phrase alone."""
         onset = self._onsets.get(turn, _Onset())
-        if not text or _is_echo(text, onset.playing):
+        if not text or (self.may_hear_itself and _is_echo(text, onset.playing)):
             return None
         question = after_phrase(text, self._wake_phrase) if self._wake_phrase else text
         is_expected = self._is_awake or onset.is_follow_up or self._is_answer_owed

@@ -31,6 +31,7 @@ _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 _MIN_COMMIT_SECONDS = 0.1
 _MAX_ON_LOOP_SECONDS = 1  # more audio than this at once is dealt with on a thread
 _MAX_FEED_SECONDS = 10
+_MAX_PACED_LEAD_SECONDS = 1
 
 
 def _event_id(event: dict[str, Any]) -> str | None:
@@ -63,6 +64,10 @@ class _Lead:
         now = time.monotonic()
         left = max(0, self._seconds - 2 * (now - self._since))
         self._seconds, self._since = min(left + seconds, 2 * limits.COMMAND_SECONDS), now
+
+    def is_paced(self) -> bool:
+        """Whether it comes as a microphone gives it."""
+        return self._seconds <= _MAX_PACED_LEAD_SECONDS
 
     def is_live(self) -> bool:
         return self._seconds <= limits.COMMAND_SECONDS
@@ -304,7 +309,7 @@ class RealtimeSession:
                 result = {"transcript": event.text, "usage": usage, "languages": languages}
                 self._post(f"{_TRANSCRIPTION}.completed", **result, **part)
         if self._dialogue:
-            self._dialogue.hear(event)
+            self._dialogue.hear(event, self._lead.is_paced())
         return None
 
     def _release(self, turn: int, part: dict[str, Any]) -> None:

@@ -101,8 +101,9 @@ class Dialogue:
     def forget_turn(self) -> None:
         self._conversation.forget_turn()
 
-    def hear(self, event: LiveEvent) -> None:
+    def hear(self, event: LiveEvent, is_from_microphone: bool) -> None:
         conversation = self._conversation
+        conversation.may_hear_itself = is_from_microphone
         if isinstance(event, Started) and not self._detection:
             return  # the client says when a turn is, so it is never taken for an echo
         if isinstance(event, Started) and conversation.can_be_interrupted and self._response:
