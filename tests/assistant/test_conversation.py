@@ -147,6 +147,24 @@ def test_an_interruption_keeps_only_what_was_heard(seconds, heard, talk):
     assert it.model.prompts[-1] == ["a", heard, "Stop, please"]
 
 
+@pytest.mark.parametrize(("seconds", "heard"), [(3, ""), (12, " Five six")])
+def test_a_pause_of_the_player_is_not_counted_as_heard(seconds, heard, talk):
+    it = talk([STORY], voice=WordASecond())
+    it.say("a")
+    it.now += 4
+    it.conversation.note_pause(10)
+    it.say("Stop, please", after=seconds)
+    assert it.of(Interrupted) == [Interrupted(0, f"One two three four.{heard}")]
+
+
+def test_a_recording_may_ask_what_is_being_said(talk):
+    it = talk([STORY], voice=WordASecond(), can_be_interrupted=False)
+    it.conversation.may_hear_itself = False
+    it.say("a")
+    it.say("two three four")
+    assert it.answers == [STORY] * 2
+
+
 def test_a_player_can_correct_what_was_heard(talk):
     it = talk([STORY], voice=WordASecond())
     it.say("a")

@@ -75,7 +75,7 @@ class EchoFilter:
         self._lateness.append(due - start)
         has_slipped = len(self._lateness) == _DRIFT_BLOCKS and min(self._lateness) > _MAX_DRIFT
         if has_slipped or not -_MAX_DRIFT < due - start < _MAX_GAP:
-            start = due
+            start = start + min(self._lateness) if has_slipped else due
             self._lateness.clear()
             self._remover.realign()
         self._played_end = start + len(block)

@@ -12,13 +12,12 @@ from wakeful.graph.structure import Floats
 _SILENT_POWER = 1e-7  # of a played frame
 _ECHO_FRAMES = 70  # for which the devices and the room may give a sound back
 _BACKGROUND_FRAMES, _RECENT_FRAMES = 20, 300
-# The share of each of those frames' power that may be coming back now: all of it for 0.35 s, since
-# the delay is not known, and then 1 dB less a frame.
-_ECHO_ENVELOPE = np.minimum(1, 10 ** ((np.arange(_ECHO_FRAMES) - _ECHO_FRAMES / 2) / 10))
+# An echo may be at its full power for this long after its sound, and then loses 0.5 dB a frame.
+_DELAY_FRAMES, _DECAY = 30, 10**-0.05
 _COUPLING_FRAMES = 500  # over which the echo's level is compared with the loudspeaker's
-# In simulated rooms, AEC3 let bursts as loud as the echo through in the first 2 s of sound at a new
-# delay. After that, all but single frames were at least 15 dB below the echo's peaks.
-_LEARNING_FRAMES, _RESIDUE_SHARE = 200, 10**-1.5
+# The loudest residue, against the echo's peaks, after so much sound at a new delay. In simulated
+# rooms, AEC3 let bursts of +4 dB through in the first second, and little above -15 dB after two.
+_LEARNT_FRAMES, _RESIDUE_DB = (100, 250), (6, -15)
 _MIN_RISE = 8  # of power, by which a sound stands clear of another
 _PITCH_FRAMES, _MIN_PERIODICITY = 4, 0.6
 _PITCH_LAGS = np.arange(SAMPLE_RATE // 400, SAMPLE_RATE // 70)
@@ -132,7 +131,6 @@ class ResidueGate:
     def __init__(self) -> None:
         self.has_voice = False  # over the loudspeaker, since the gate last opened
         self._background = _Background()
-        self._played = deque([0.0] * _ECHO_FRAMES, maxlen=_ECHO_FRAMES)  # powers, the newest last
         self._levels = deque[tuple[float, float]](maxlen=_COUPLING_FRAMES)  # heard, and played
         self._held, self._latest = deque[Floats](), deque[Floats](maxlen=_PITCH_FRAMES)
         self._learnt_frames = self._loud_frames = self._open_frames = 0
@@ -143,7 +141,6 @@ class ResidueGate:
 
     def admit(self, cancelled: Floats, heard: Floats, played_power: float) -> list[Floats]:
         """The frames to pass on. A shut gate keeps the last few, in case a word begins in them."""
-        self._played.append(played_power)
         self._silent_frames = self._silent_frames + 1 if played_power < _SILENT_POWER else 0
         self._learnt_frames += not self._silent_frames
         if self._silent_frames >= _ECHO_FRAMES:
@@ -174,7 +171,7 @@ class ResidueGate:
             frame = heard - heard.mean()
         self._held.append(frame)
         self._latest.append(frame)
-        residue = echo * (1 if self._learnt_frames < _LEARNING_FRAMES else _RESIDUE_SHARE)
+        residue = echo * 10 ** (np.interp(self._learnt_frames, _LEARNT_FRAMES, _RESIDUE_DB) / 10)
         self._loud_frames = self._loud_frames + 1 if _power(frame) > max(residue, floor) else 0
         self._open_frames = max(0, self._open_frames - 1)
         if self._loud_frames >= _OPENING_FRAMES:
@@ -184,8 +181,10 @@ class ResidueGate:
             self.has_voice = False
 
     def _loudest_echo(self) -> float:
-        """The power that the loudspeaker may have at the microphone now."""
+        """The power of the echo's recent peaks, which the residue follows even between them."""
         if len(self._levels) < _ECHO_FRAMES:  # the first echo may not have come yet
             return math.inf
-        heard, played = np.quantile(self._levels, 0.9, axis=0)
-        return float(heard / (played + _SILENT_POWER) * (_ECHO_ENVELOPE * self._played).max())
+        levels = np.array(self._levels)
+        heard, played = np.quantile(levels, 0.9, axis=0)  # which a brief other sound does not move
+        peak = heard / (played + _SILENT_POWER) * levels[:, 1].max()
+        return float(peak * _DECAY ** max(0, self._silent_frames - _DELAY_FRAMES))
