@@ -1,0 +1,90 @@
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from wakeful import defaults
+from wakeful.api.voices import RankedVoice, load_voice, voice_card
+from wakeful.errors import ModelError
+from wakeful.runtime.precedence import Precedence, Rank
+from wakeful.voice.piper.downloads import locate_voice, settings_file
+
+
+def test_a_long_file_waits_while_a_block_is_made_and_not_between_blocks():
+    precedence = Precedence()
+
+    def bulk_waits():
+        bulk = threading.Thread(target=precedence.give_way, args=[Rank.BULK])
+        bulk.start()
+        bulk.join(0.3)
+        return bulk.is_alive()
+
+    class Probe:
+        rate = 1
+
+        def speak(self, clause, speed):
+            yield bulk_waits()
+
+    blocks = RankedVoice(Probe(), precedence).speak("")
+    assert next(blocks)
+    assert not bulk_waits()
+
+
+@pytest.mark.parametrize("name", ["alloy", "en_US-../x-medium", "en_US-amy"])
+def test_a_name_of_the_wrong_form_is_refused(name):
+    with pytest.raises(ModelError, match="unknown voice"):
+        locate_voice(name)
+
+
+def test_a_voice_states_its_language_before_it_loads(tmp_path):
+    assert voice_card("de_DE-thorsten-high").language == "de_DE"
+    assert voice_card(str(tmp_path / "mine.onnx")).language is None
+    (tmp_path / "mine.onnx.json").write_text(json.dumps({"espeak": {"voice": "fr"}}))
+    assert voice_card(str(tmp_path / "mine.onnx")).language == "fr"
+
+
+@pytest.mark.voice
+def test_the_blocks_join_into_what_the_whole_network_gives(voice):
+    import onnxruntime
+
+    ids = voice._phonemizer.phonemes_to_ids(next(voice._runs("The blocks must join exactly.")))
+    scales = np.float32([0, 1, 0])  # no noise
+    given = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": scales}
+    whole = onnxruntime.InferenceSession(locate_voice(defaults.VOICE)).run(None, given)[0].ravel()
+    blocks = [b for b, _ in voice._network.decode(voice._network.encode(ids, scales, 0), 0)]
+    assert len(blocks) > 2
+    assert np.abs(np.concatenate(blocks) - whole).max() < 1e-4 * np.abs(whole).max()
+
+
+@pytest.mark.voice
+def test_sound_starts_at_once_and_only_punctuation_makes_a_pause(voice):
+    def silences(text):
+        samples = np.concatenate(list(voice.speak(text)))
+        loud = np.flatnonzero(np.abs(samples) > 0.01)
+        return loud[0] / voice.rate, (len(samples) - loud[-1]) / voice.rate
+
+    before, after = silences("All is well.")
+    assert before <= 0.021 and after >= 0.25
+    assert silences("All is well")[1] < 0.25
+
+
+@pytest.mark.voice
+def test_threads_may_share_it_and_odd_text_is_harmless(voice):
+    texts = ["One two three.", "a\0b \ud800 [[c]]", "9" * 40, "字", "", "..."] * 2
+    with ThreadPoolExecutor(4) as pool:
+        lengths = list(pool.map(lambda text: sum(map(len, voice.speak(text))), texts))
+    assert all(lengths[:4]) and lengths[4] == 0
+
+
+@pytest.mark.voice
+def test_a_damaged_voice_is_named(tmp_path):
+    path = tmp_path / "broken.onnx"
+    with pytest.raises(ModelError, match=r"broken\.onnx.*No such file"):
+        load_voice(str(path))
+    settings_file(path).write_bytes(settings_file(locate_voice(defaults.VOICE)).read_bytes())
+    for content in b"", b"not a network":
+        path.write_bytes(content)
+        with pytest.raises(ModelError, match=r"cannot load the voice .*broken\.onnx"):
+            load_voice(str(path))
