@@ -4,6 +4,7 @@ python -m benchmarks.speaking [--voice NAME] [--model base] [--corpus 60]
 """
 
 import argparse
+import io
 import statistics
 import time
 
@@ -13,6 +14,7 @@ import wakeful
 from benchmarks import corpus
 from benchmarks.scoring import score, total
 from wakeful.api.voices import load_voice
+from wakeful.audio.encoding import FORMATS, write_sound
 from wakeful.voice.clauses import clauses, sentences
 from wakeful.voice.reading import spoken
 
@@ -56,7 +58,9 @@ def main() -> None:
             samples = np.concatenate([first, *blocks])
             work_seconds += time.perf_counter() - began
             sound_seconds += len(samples) / voice.rate
-            heard = transcriber.transcribe(samples, sample_rate=voice.rate, language="en")
+            file = io.BytesIO()
+            write_sound([samples], voice.rate, FORMATS["wav"], file)
+            heard = transcriber.transcribe(io.BytesIO(file.getvalue()), language="en")
             scores[way].append(score(text, heard.text))
     for way, each in scores.items():
         print(f"WER, {way}: {total(each).percent:.1f}% of {total(each).units} words")

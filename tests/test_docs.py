@@ -17,9 +17,10 @@ from wakeful.cli.compatibility import translate_arguments
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-# These need hardware, a cluster or minutes. Other tests run them, and here they are only parsed.
+# These need hardware, an extra, a cluster or minutes. Other tests run them; here they are parsed.
 NOT_RUN = re.compile(
-    r"wakeful (serve|listen|bench|devices|calibrate)|--(device|ray|server|remove|install)| -$|chat$"
+    r"wakeful (serve|listen|say|bench|devices|calibrate)"
+    r"|--(device|ray|server|remove|install)| -$|chat$"
 )
 
 

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from benchmarks.room import converse
 from benchmarks.scoring import score
 from benchmarks.speaking import TEXT
 from support.commands import COMMAND, wakeful
@@ -45,3 +46,11 @@ def test_our_recogniser_understands_piped_text(base, tmp_path):
     path = tmp_path / "said.flac"
     subprocess.run([*COMMAND, "say", "-o", path], input=TEXT, text=True, check=True)
     assert score(TEXT, base.transcribe(path, language="en").text).percent < 5
+
+
+@pytest.mark.voice
+def test_it_plays_all_of_it_before_it_ends():
+    done, log = converse(["say", "The lights are off now, and the back door is locked."])
+    assert done.returncode == 0, done.stderr
+    ((start, end),) = log.sounds()
+    assert end - start > 2
