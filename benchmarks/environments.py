@@ -93,6 +93,7 @@ LLAMA_CPP = Environment(
     "llama-cpp",
     ("--no-cache-dir --no-binary llama-cpp-python llama-cpp-python", "gguf ml-dtypes safetensors"),
 )
+CASCADE = Environment("llama-cpp", (*LLAMA_CPP.installs, "faster-whisper piper-tts"))
 GGUF_WRITER = Environment("gguf", ("gguf ml-dtypes safetensors",))
 ONNX_ASR = Environment("onnx-asr", ("onnx-asr[cpu] av",))
 TRANSCRIBE_CPP = Environment(

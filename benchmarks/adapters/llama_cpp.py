@@ -11,7 +11,8 @@ from benchmarks.adapters import Generate, Settings
 _SILENT = llama.llama_log_callback(lambda *_: None)
 
 
-def load(model: str, threads: int, context: int, settings: Settings) -> Generate:
+def open_context(model: str, threads: int, context: int, settings: Settings) -> tuple[object, int]:
+    """A context, and the size of its vocabulary."""
     llama.llama_log_set(_SILENT, None)
     llama.llama_backend_init()
     path = f"{model}/{settings['format']}.gguf".encode()
@@ -23,7 +24,11 @@ def load(model: str, threads: int, context: int, settings: Settings) -> Generate
     options.n_threads = options.n_threads_batch = threads
     options.flash_attn_type = int(settings["flash_attn"])
     engine = llama.llama_init_from_model(weights, options)
-    size = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights))
+    return engine, llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(weights))
+
+
+def load(model: str, threads: int, context: int, settings: Settings) -> Generate:
+    engine, size = open_context(model, threads, context, settings)
 
     def generate(tokens: list[int], count: int) -> Iterator[int]:
         llama.llama_memory_clear(llama.llama_get_memory(engine), False)
