@@ -21,7 +21,7 @@ from tokenizers import Tokenizer
 
 from benchmarks.adapters.llama_cpp import open_context
 
-_CONTEXT, _MAX_TOKENS = 2048, 60
+_CONTEXT = 2048
 # A short first clause is the cascade's best setting too.
 _FIRST_CLAUSE = re.compile(r".*?[.,;:!?](?=\s)|(\S+\s+){4}\S+(?=\s)")
 
@@ -30,6 +30,7 @@ class Chat:
     """Greedy, and with the whole conversation kept in llama.cpp's cache."""
 
     def __init__(self, settings: dict) -> None:
+        self._max_tokens = settings["max_tokens"]
         self._codec = Tokenizer.from_file(settings["tokenizer"])
         self._engine, self._size = open_context(
             settings["llm"], settings["threads"], _CONTEXT, settings["llama"]
@@ -52,7 +53,7 @@ class Chat:
         """The text so far, after each token."""
         turn = f"<|im_end|>\n<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
         token, tokens = self._feed(self._encode(turn)), []
-        while token != self._codec.token_to_id("<|im_end|>") and len(tokens) < _MAX_TOKENS:
+        while token != self._codec.token_to_id("<|im_end|>") and len(tokens) < self._max_tokens:
             tokens.append(token)
             yield self._codec.decode(tokens)
             token = self._feed([token])

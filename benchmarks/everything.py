@@ -71,6 +71,7 @@ STEPS = {
     "xdna-outlook": "benchmarks.xdna_outlook",
     "daemon": "benchmarks.daemon",
     "abuse": "benchmarks.abuse",
+    "spoken-answers": "benchmarks.spoken_answers",
     "live-words": "benchmarks.live words",
     "live-answers": "benchmarks.live answers",
     "word-times": f"{_TEST} tests/recognizers/whisper/test_real_speech.py -k word_times",

@@ -65,6 +65,7 @@ class Log:
     blocks: list[np.ndarray] = field(default_factory=list)  # as they left the loudspeaker
     lines: list[tuple[float, float]] = field(default_factory=list)  # when each began and ended
     underflows: list[float] = field(default_factory=list)  # when a callback came too late
+    printed: list[tuple[float, str]] = field(default_factory=list)  # to standard output
 
     @property
     def played(self) -> np.ndarray:
@@ -280,7 +281,8 @@ def converse(
 
 
 def _inside() -> None:
-    from wakeful.cli import main
+    from wakeful.cli import captions, main
+    from wakeful.cli.outputs import print_text
 
     path = Path(sys.argv.pop(1))
     acoustics, lines, unplugged, without = pickle.loads(path.read_bytes())
@@ -303,6 +305,11 @@ def _inside() -> None:
         os.kill(os.getpid(), signal.SIGINT)
         room.keep_time(lambda: False)
 
+    def print_and_log(text: str) -> None:
+        room.log.printed.append((time.monotonic() - room.log.began, text))
+        print_text(text)
+
+    captions.print_text = print_and_log
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Thread(target=run, daemon=True).start()
     exit_now = os._exit  # which is how `listen` ends
