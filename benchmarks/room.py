@@ -66,6 +66,8 @@ class Log:
     lines: list[tuple[float, float]] = field(default_factory=list)  # when each began and ended
     underflows: list[float] = field(default_factory=list)  # when a callback came too late
     printed: list[tuple[float, str]] = field(default_factory=list)  # to standard output
+    # When each block of sound was handed over, and the seconds that were then still to be played.
+    handed: list[tuple[float, float]] = field(default_factory=list)
 
     @property
     def played(self) -> np.ndarray:
@@ -281,6 +283,7 @@ def converse(
 
 
 def _inside() -> None:
+    from wakeful.audio.playback import Loudspeaker
     from wakeful.cli import captions, main
     from wakeful.cli.outputs import print_text
 
@@ -309,7 +312,12 @@ def _inside() -> None:
         room.log.printed.append((time.monotonic() - room.log.began, text))
         print_text(text)
 
+    def play_and_log(loudspeaker: Loudspeaker, samples: np.ndarray, rate: int) -> None:
+        room.log.handed.append((time.monotonic() - room.log.began, loudspeaker.queued_seconds))
+        play(loudspeaker, samples, rate)
+
     captions.print_text = print_and_log
+    play, Loudspeaker.play = Loudspeaker.play, play_and_log
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Thread(target=run, daemon=True).start()
     exit_now = os._exit  # which is how `listen` ends

@@ -57,8 +57,8 @@ def question_file(text: str) -> Path:
     return build_once(work_folder() / "questions" / f"{name}.npy", write)
 
 
-def ours(model: str, threads: int, files: list[Path]) -> tuple[list[Times], float]:
-    """Each answer's times from its question's last word, and the seconds of all the gaps in them."""
+def ours(model: str, threads: int, files: list[Path]) -> tuple[list[Times], int]:
+    """Each answer's times from its question's last word, and the number of gaps in them all."""
     flags = f"--model {model} --llm {LLM} --threads {threads} --max-tokens {_MAX_TOKENS}"
     flags += "" if model == "parakeet" else " --language en"
     command = ["listen", "--answer", "--speak", "--json", *flags.split()]
@@ -66,7 +66,7 @@ def ours(model: str, threads: int, files: list[Path]) -> tuple[list[Times], floa
     events = [(seconds, json.loads(text)) for seconds, text in log.printed]
     audible = np.flatnonzero(np.abs(log.played) > AUDIBLE) / log.rate
     kinds = dict(zip(_STAGES, ("speech_stopped", "final", "answer_text"), strict=False))
-    turns, gaps = [], 0.0
+    turns, gaps = [], 0
     nexts = [start for start, _ in log.lines[1:]] + [np.inf]
     for (_, end), until in zip(log.lines, nexts, strict=True):
         sound = audible[(audible > end) & (audible < until)]
@@ -75,7 +75,8 @@ def ours(model: str, threads: int, files: list[Path]) -> tuple[list[Times], floa
         firsts = {event["type"]: at for at, event in reversed(events) if at > end}
         turns.append({stage: firsts[kind] - end for stage, kind in kinds.items()})
         turns[-1]["first sound"] = sound[0] - end
-        gaps += sum(length for at, length in log.gaps if sound[0] < at < sound[-1])
+        in_hand = [seconds for at, seconds in log.handed if end < at < until]
+        gaps += in_hand[1:].count(0) + sum(sound[0] < at < sound[-1] for at in log.underflows)
     return turns[1:], gaps
 
 
@@ -124,7 +125,7 @@ def main() -> None:
     for _ in range(options.runs):
         for model in options.models:
             turns, gaps = ours(model, options.threads, files)
-            progress(f"{model}: {1000 * gaps:.0f} ms of gaps in {len(turns) + 1} answers")
+            progress(f"{model}: {gaps} gaps in {len(turns) + 1} answers")
             found.setdefault(f"Wakeful, {model}", []).extend(turns)
         for flash in (True, False):
             name = f"cascade, {'with' if flash else 'without'} flash attention"

@@ -35,7 +35,7 @@ def blocks(language):
 COMMANDS = {
     found[1].partition(" #")[0].strip()
     for block in blocks("sh")
-    for found in re.finditer(r"(?:^|\| )(wakeful .*)", block, re.M)
+    for found in re.finditer(r"(?:^|\| )(wakeful .*?)(?= \| |$)", block, re.M)
 }
 
 

@@ -161,7 +161,11 @@ def kernels(matmul: Matmul) -> dict[str, Kernel]:
     sum_type = _SUM_TYPES[matmul.sums]
 
     def multiply_all(a: Bytes, b: Bytes) -> Bytes:
+        left: NDArray[Any]
+        right: NDArray[Any]
         left, right = _values(matmul, a, r), _values(matmul, b, t)
+        if matmul.format != "int8":  # in f32, BLAS rounds a row by its place, and a core does not
+            left, right = left.astype(np.float64), right.astype(np.float64)
         sums: NDArray[Any] = np.zeros((len(left), len(right)), sum_type)
         for start in range(0, left.shape[1], _EXACT_DEPTH):
             part = slice(start, start + _EXACT_DEPTH)
