@@ -13,8 +13,19 @@ from wakeful.assistant.wake_phrase import after_phrase
 
 # The matcher and the prompt were written with only the first half's transcripts in view.
 PHRASES = {
-    "tuning": ["hey computer", "hey Jarvis", "okay Wakeful", "Alexa", "hey Sophie"],
-    "held-out": ["hey Marvin", "hello assistant", "okay Jasper", "computer", "hey Athena"],
+    "tuning": [
+        "hey computer",
+        "hey Jarvis",
+        "okay Wakeful",
+        "Alexa",
+        "hey Sophie",
+        "hey Marvin",
+        "hello assistant",
+        "okay Jasper",
+        "computer",
+        "hey Athena",
+    ],
+    "held-out": ["hey Oliver", "hello Victor", "okay robot", "Jarvis", "hey Martha"],
 }
 _FORMS = [
     "{phrase}.",
@@ -35,6 +46,8 @@ _NEAR_MISSES = [
     "They compute the total.",
     "My computer is slow.",
     "Hey, commuter trains are late.",
+    "They play computer games.",
+    "Play computer games with me.",
 ]
 
 

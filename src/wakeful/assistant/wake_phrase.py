@@ -14,8 +14,10 @@ _MAX_FILLERS, _MAX_PARTS = 3, 3  # a word may be written in parts, as "wake full
 _FILLER = re.compile(
     r"okay|oh+|ah+e?m*|u[hm]+|erm?|hm+|so|well|hey|hi|hello|yeah|alright|[嗯啊呃喂哎]"
 )
-# Not before a phrase of one word, where they are ordinary speech. Most are "um" or "oh", misheard.
-_DOUBTFUL_FILLER = re.compile(r"and|now|right|yes|no|im|am|arm|un|on|or|o")
+_MISHEARD_FILLER = re.compile(r"am|arm|un|on|or|b?o|bow|beau")  # "um" and "oh"
+# Not before a phrase of one word, where they are ordinary speech.
+_DOUBTFUL_FILLER = re.compile(r"and|now|right|yes|no|im")
+_END_OF_CALL = re.compile(r"[.,!?:;…—]|\s*$")
 
 
 def _letters(text: str) -> str:
@@ -33,12 +35,34 @@ def after_phrase(text: str, phrase: str) -> str | None:
     wanted = [letters for word in _WORD.findall(phrase) if (letters := _letters(word))]
     found = list(_WORD.finditer(text))
     heard = [_letters(word[0]) for word in found]
+    needs_call = False  # a doubtful phrase counts only if it is set off, as a name that is called
     for first, word in enumerate(heard[: _MAX_FILLERS + 1]):
-        if count := _words_that_say(wanted, heard[first:]):
-            return re.sub(r"^[\s.,!?:;。，！？、…—-]+", "", text[found[first + count - 1].end() :])
-        if not (_FILLER.fullmatch(word) or (len(wanted) > 1 and _DOUBTFUL_FILLER.fullmatch(word))):
+        count = _words_that_say(wanted, heard[first:])
+        # The first sound after a silence is the one that a recogniser most often gets wrong.
+        is_rhyme = not count and len(wanted) > 1 and _rhymes(word, wanted[0])
+        if is_rhyme:
+            count = _words_that_say(wanted, [wanted[0], *heard[first + 1 :]])
+        if count:
+            rest = text[found[first + count - 1].end() :]
+            if not (needs_call or is_rhyme) or _END_OF_CALL.match(rest):
+                return re.sub(r"^[\s.,!?:;。，！？、…—-]+", "", rest)
+        if _MISHEARD_FILLER.fullmatch(word):
+            needs_call |= len(wanted) == 1
+        elif not (
+            _FILLER.fullmatch(word) or (len(wanted) > 1 and _DOUBTFUL_FILLER.fullmatch(word))
+        ):
             break
     return None
+
+
+def _rhymes(heard: str, word: str) -> bool:
+    """Whether they differ only in their opening consonants, as English is spelt."""
+
+    def rime(text: str) -> str | None:
+        found = re.fullmatch(r"[b-df-hj-np-tv-z]+([aeiou][a-z]*)", text)
+        return found and re.sub(r"(?<=o)w$|(.)(?=\1)", "", found[1].replace("ay", "ey"))
+
+    return rime(word) is not None and rime(heard) == rime(word)
 
 
 def _words_that_say(wanted: Sequence[str], heard: Sequence[str]) -> int | None:
