@@ -65,7 +65,7 @@ class Log:
     blocks: list[np.ndarray] = field(default_factory=list)  # as they left the loudspeaker
     lines: list[tuple[float, float]] = field(default_factory=list)  # when each began and ended
     underflows: list[float] = field(default_factory=list)  # when a callback came too late
-    printed: list[tuple[float, str]] = field(default_factory=list)  # to standard output
+    events: list[tuple[float, str]] = field(default_factory=list)  # by class, as they were made
     # When each block of sound was handed over, and the seconds that were then still to be played.
     handed: list[tuple[float, float]] = field(default_factory=list)
 
@@ -283,9 +283,10 @@ def converse(
 
 
 def _inside() -> None:
+    from wakeful.assistant.answer import Answer
+    from wakeful.assistant.conversation import Conversation
     from wakeful.audio.playback import Loudspeaker
-    from wakeful.cli import captions, main
-    from wakeful.cli.outputs import print_text
+    from wakeful.cli import main
 
     path = Path(sys.argv.pop(1))
     acoustics, lines, unplugged, without = pickle.loads(path.read_bytes())
@@ -308,15 +309,18 @@ def _inside() -> None:
         os.kill(os.getpid(), signal.SIGINT)
         room.keep_time(lambda: False)
 
-    def print_and_log(text: str) -> None:
-        room.log.printed.append((time.monotonic() - room.log.began, text))
-        print_text(text)
+    def logged(method):
+        def call(owner, event) -> None:
+            room.log.events.append((time.monotonic() - room.log.began, type(event).__name__))
+            method(owner, event)
+
+        return call
 
     def play_and_log(loudspeaker: Loudspeaker, samples: np.ndarray, rate: int) -> None:
         room.log.handed.append((time.monotonic() - room.log.began, loudspeaker.queued_seconds))
         play(loudspeaker, samples, rate)
 
-    captions.print_text = print_and_log
+    Conversation.hear, Answer._give = logged(Conversation.hear), logged(Answer._give)
     play, Loudspeaker.play = Loudspeaker.play, play_and_log
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Thread(target=run, daemon=True).start()

@@ -40,7 +40,8 @@ QUESTIONS = [
 _ASKER = "en_US-john-medium"
 _MAX_TOKENS = 30
 _WORD_LEVEL = 0.02  # of the peak, under which the last word has ended
-_STAGES = "end detected", "transcript", "first token", "first sound"
+_MADE = {"transcript": "Paused", "first token": "AnswerText", "sound ready": "AnswerSound"}
+_STAGES = *_MADE, "end detected", "first sound"
 
 Times = dict[str, float]  # in seconds, by stage
 
@@ -61,19 +62,20 @@ def ours(model: str, threads: int, files: list[Path]) -> tuple[list[Times], int]
     """Each answer's times from its question's last word, and the number of gaps in them all."""
     flags = f"--model {model} --llm {LLM} --threads {threads} --max-tokens {_MAX_TOKENS}"
     flags += "" if model == "parakeet" else " --language en"
-    command = ["listen", "--answer", "--speak", "--json", *flags.split()]
+    command = ["listen", "--answer", "--speak", *flags.split()]
     done, log = converse(command, [Line(np.load(file)) for file in files], Acoustics(echo_db=-20))
-    events = [(seconds, json.loads(text)) for seconds, text in log.printed]
     audible = np.flatnonzero(np.abs(log.played) > AUDIBLE) / log.rate
-    kinds = dict(zip(_STAGES, ("speech_stopped", "final", "answer_text"), strict=False))
     turns, gaps = [], 0
     nexts = [start for start, _ in log.lines[1:]] + [np.inf]
     for (_, end), until in zip(log.lines, nexts, strict=True):
         sound = audible[(audible > end) & (audible < until)]
         if not len(sound):
             raise BenchmarkError(f"a question got no answer:\n{done.stdout}{done.stderr}")
-        firsts = {event["type"]: at for at, event in reversed(events) if at > end}
-        turns.append({stage: firsts[kind] - end for stage, kind in kinds.items()})
+        # Only the last pause's guess is played.
+        paused = max(at for at, kind in log.events if kind == "Paused" and at < sound[0])
+        firsts = {kind: at - end for at, kind in reversed(log.events) if at >= paused}
+        turns.append({stage: firsts[kind] for stage, kind in _MADE.items()})
+        turns[-1]["end detected"] = firsts["Stopped"]
         turns[-1]["first sound"] = sound[0] - end
         in_hand = [seconds for at, seconds in log.handed if end < at < until]
         gaps += in_hand[1:].count(0) + sum(sound[0] < at < sound[-1] for at in log.underflows)
@@ -102,7 +104,8 @@ def cascade(threads: int, files: list[Path], flash_attention: bool) -> list[Time
     )
     if done.returncode:
         raise BenchmarkError(f"the cascade failed:\n{done.stderr[-2000:]}")
-    return [{"end detected": 0.0} | json.loads(line) for line in done.stdout.splitlines()[1:]]
+    turns = map(json.loads, done.stdout.splitlines()[1:])
+    return [turn | {"end detected": 0.0, "sound ready": turn["first sound"]} for turn in turns]
 
 
 def row(name: str, turns: list[Times]) -> list[str]:
