@@ -35,9 +35,10 @@ from wakeful.graph.protocols import Observer, Scratch
 from wakeful.graph.structure import Graph, Packed, Step, window_slices
 from wakeful.models.conformer import encoder_input
 from wakeful.models.language.decoder import CHUNK
-from wakeful.recognizers.parakeet.network import MAX_ROWS, ParakeetPlans
+from wakeful.recognizers.parakeet.network import ParakeetPlans
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import plan
+from wakeful.speech.conformer_encoder import MAX_ROWS
 from wakeful.text import calibrate
 from wakeful.weights.codec import load_codec
 
@@ -141,7 +142,7 @@ def passes(array: handing_over.IdleArray, precision: str, threads: int) -> tuple
     npu = XdnaBackend("xdna", NPU2, array, precision, cpu)
     roles = assign_roles("xdna", precision, threads, open_named=lambda *_: npu)
     plans = ParakeetPlans(find_model("parakeet")[0], roles)
-    npu.host, config, graph = cpu, plans.config.encoder, plans.encoder.graph
+    npu.host, config, graph = cpu, plans.config.encoder, plans.conformer.encoder.graph
     graph = graph.cut(range(len(graph.nodes) * PASS_LAYERS // config.layers), "passes")
     array.is_idle = False  # for the check of the design
     program, scratch = Executable(plan(graph, [npu, cpu], False), plans.weights), Scratch()

@@ -112,6 +112,8 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"depthwise_conv", make_depthwise_conv},
       {"relative_attention", make_relative_attention},
       {"transducer", make_transducer},
+      {"draw", make_draw},
+      {"local_attention", make_local_attention},
       {"top_tokens", make_top_tokens},
   };
   const auto factory = factories.find(node.op);

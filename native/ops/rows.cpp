@@ -17,7 +17,10 @@ float from_half(uint16_t half) {
 
 class Embed : public Op {
  public:
-  explicit Embed(NodeReader& node) : tokens_(node.ints()), out_(node.float_output(tokens_.axis)) {
+  explicit Embed(NodeReader& node)
+      : tokens_(node.ints()),
+        out_(node.float_output(tokens_.axis)),
+        given_(node.optional_floats(out_.axis, out_.width)) {
     axis = out_.axis;
     entries_ = node.integer(1, kMaxExtent);
     const size_t size = size_t(entries_) * out_.width;
@@ -29,13 +32,16 @@ class Embed : public Op {
   }
 
   void check(const Frame& frame) const override {
-    frame.require_within(tokens_, 0, entries_, "a token id is out of range");
+    frame.require_within(tokens_, given_ ? -1 : 0, entries_, "a token id is out of range");
   }
 
   void run(const Call& call) const override {
     for (int r = 0; r < call.rows; ++r) {
-      const size_t at = size_t(*call.row<int32_t>(tokens_, r)) * out_.width;
-      if (halves_) {
+      const int32_t token = *call.row<int32_t>(tokens_, r);
+      const size_t at = size_t(token) * out_.width;
+      if (token < 0) {
+        std::copy_n(call.row(given_, r), out_.width, call.row(out_, r));
+      } else if (halves_) {
         std::transform(halves_ + at, halves_ + at + out_.width, call.row(out_, r), from_half);
       } else {
         std::copy_n(floats_ + at, out_.width, call.row(out_, r));
@@ -44,7 +50,7 @@ class Embed : public Op {
   }
 
  private:
-  Value tokens_, out_;
+  Value tokens_, out_, given_;
   int entries_;
   const uint16_t* halves_ = nullptr;
   const float* floats_ = nullptr;

@@ -36,6 +36,40 @@ def embed(rng, rows, width):
     return Case(graph, [step], HALF)
 
 
+@case((1, 7), (60, 17))
+def embed_beside_given_rows(rng, rows, width):
+    def build(graph, given):
+        return graph.embed(graph.ints("tokens", "rows"), ops.Tensor("table", (3, width)), given)
+
+    step = {"tokens": np.arange(rows) % 4 - 1, "given": normal(rng, rows, width)}
+    return Case(single(build, given=width), [step], HALF)
+
+
+@case((1, 1, 1), (9, 5, 17), (60, 2049, 8))
+def draw(rng, rows, codes, width):
+    def build(graph, logits, sampling):
+        return graph.add(
+            *[graph.draw("code", logits, sampling, ops.Tensor("t", (codes, width)))] * 2
+        )
+
+    settings = rng.choice([0, 0.5, 2], rows), rng.choice([0, 1, 4, 5000], rows), rng.random(rows)
+    step = {"logits": 3 * normal(rng, rows, codes), "sampling": np.column_stack(settings)}
+    return Case(single(build, logits=codes, sampling=3), [step])
+
+
+@case((1, 0, 1, 1, 1), (6, 29, 2, 32, 30), (6, 3, 1, 5, 4), (60, 40, 3, 16, 7))
+def local_attention(rng, rows, past, group, size, window):
+    graph = Builder("case")
+    widths = {"q": 2 * group * size, "k": 2 * size, "v": 2 * size}
+    inputs = [graph.floats(name, "rows", width) for name, width in widths.items()]
+    op = ops.LocalAttention(size, window)
+    y, entries = graph.local_attention(*inputs, graph.floats("past", "past", 4 * size), op)
+    graph.output("y", y)
+    graph.output("entries", entries)
+    step = {name: normal(rng, rows, width) for name, width in widths.items()}
+    return Case(graph, [step | {"past": normal(rng, past, 4 * size)}])
+
+
 @case((1, 1, 3), (7, 100, 33), (7, 0, 4))
 def take_rows(rng, rows, taken, width):
     graph = single(lambda g, x: g.take_rows(x, g.ints("at", "taken")), x=width)

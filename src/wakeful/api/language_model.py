@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wakeful import defaults
+from wakeful import defaults, speech_lm
 from wakeful.api.placement import assign_roles
 from wakeful.api.prefill import load_prefill
 from wakeful.arguments import number
@@ -74,7 +74,7 @@ class LanguageModel:
                 model = language.describe(ModelConfig(read_json(path), str(path)), context)
                 return model, self._slots_that_fit(os.fspath(name), model, conversations)
 
-            folder = locate(name, {}, download_dir, describe)
+            folder = locate(name, speech_lm.SHORT_NAMES, download_dir, describe)
             model, count = describe(folder)
             checkpoint = Checkpoint(folder)
             checkpoint.require(model.graph.tensors)

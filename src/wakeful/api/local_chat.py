@@ -3,17 +3,28 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from wakeful import defaults
 from wakeful.api.language_model import LanguageModel
+from wakeful.api.speech_lm import locate_speech_lm
+from wakeful.arguments import number
 from wakeful.errors import ContextError
 from wakeful.runtime.executable import devices_of
 from wakeful.runtime.precedence import Precedence, Rank
-from wakeful.text.chat_model import Messages, Summary
-from wakeful.text.parts import Part
+from wakeful.speech_lm import is_speech_lm
+from wakeful.text.chat_model import Aloud, Messages, Summary
+from wakeful.text.messages import checked_messages
+from wakeful.text.parts import Part, TurnSound
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import LogprobRecorder
+from wakeful.weights.hub import Model
+
+if TYPE_CHECKING:
+    from wakeful.speech_lm.network import SpeechLm
 
 _JUDGED_TOKENS = 8
 
@@ -39,18 +50,47 @@ class LocalReply:
 
 class LocalChatModel(LanguageModel):
     def __init__(
-        self, *arguments: Any, precedence: Precedence | None = None, **options: Any
+        self,
+        model: Model = defaults.LANGUAGE_MODEL,
+        *arguments: Any,
+        precedence: Precedence | None = None,
+        speaks: bool = False,
+        **options: Any,
     ) -> None:
-        """With a `precedence`, it stays ready beside a speech model, and gives way to it."""
-        super().__init__(*arguments, **options)
+        """With a `precedence`, it stays ready beside a speech model, and gives way to it. If it
+        `speaks`, it must be a speech language model."""
+        if speaks:
+            model = locate_speech_lm(model, options.get("download_dir"), speaks)
+        super().__init__(model, *arguments, **options)
         self.engine, self.roles = self._batcher.engine, self._roles
+        self.precision = options.get("precision")
         if precedence:
             self.engine.scratch.pause = partial(precedence.give_way, Rank.REPLY)
             # This loads the tokenizer, and brings the weights into memory.
-            list(self.chat("Hello", max_tokens=1))
+            hello = [{"role": role, "content": "Hello"} for role in ("system", "user")]
+            hum = TurnSound((np.full(1000, 1e-3, np.float32),))
+            aloud = {"aloud": Aloud(None, [hum])} if speaks else {}
+            list(self.chat(hello if speaks else "Hello", max_tokens=1, **aloud))
+
+    @cached_property
+    def speech_lm(self) -> "SpeechLm | None":
+        """The whole model, if this is the backbone of one that hears and speaks."""
+        if not is_speech_lm(self._checkpoint.config):
+            return None
+        from wakeful.speech_lm.network import SpeechLm
+
+        return SpeechLm(self._checkpoint, self._batcher, self.roles)
 
     def chat(self, messages: Messages, **options: Any) -> LocalReply:  # type: ignore[override]
-        return LocalReply(super().chat(messages, **options), self.context_length)
+        if (aloud := options.pop("aloud", None)) and self.speech_lm:
+            from wakeful.speech_lm.answers import answer
+
+            if (most := options.get("max_tokens")) is not None:
+                most = number("max_tokens", most, int, 0, math.inf)
+            reply = answer(self.speech_lm, checked_messages(messages), aloud, most)
+        else:
+            reply = super().chat(messages, **options)
+        return LocalReply(reply, self.context_length)
 
     @property
     def devices(self) -> list[str]:

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,12 +31,16 @@ from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.live.session import LiveSession
 from wakeful.speech.pipeline import transcribe_all
-from wakeful.speech.recognizer import Session
+from wakeful.speech.recognizer import Recognizer, Session
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.service import Services, SpeechService
 from wakeful.speech.vad import VoiceDetector
+from wakeful.speech_lm import is_speech_lm
 from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import Model, locate
+
+if TYPE_CHECKING:
+    from wakeful.api.local_chat import LocalChatModel
 
 _MAX_BATCH_SIZE = 64
 # A command's time on the urgent thread: so long, or with a slow model so many of its passes.
@@ -44,7 +49,8 @@ _COMMAND_ALLOWANCE_PASSES = 10
 
 
 class LocalSpeechModel:
-    """`Transcriber` describes the arguments. `precedence` is shared with a language model."""
+    """`Transcriber` describes the arguments. `precedence` is shared with a language model,
+    and so are the weights of `loaded`, if it is the same model."""
 
     def __init__(
         self,
@@ -57,23 +63,36 @@ class LocalSpeechModel:
         draft_model: Model | None = None,
         download_dir: Model | None = None,
         precedence: Precedence | None = None,
+        loaded: "LocalChatModel | None" = None,
     ) -> None:
         asked = defaults.BATCH_SIZE if batch_size is None else batch_size
         self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
         self._precedence = precedence or Precedence()
-        self.roles = assign_roles(device, precision, threads, decode_device)
+        roles = cache(partial(assign_roles, device, precision, threads, decode_device))
+        self.language_model: LocalChatModel | None = None
 
-        def find(name: Model) -> tuple[Checkpoint, Family]:
-            folder = locate(name, registry.short_names(), download_dir, _check_config)
+        def vet(folder: Path) -> None:
+            if not is_speech_lm(_checked_config(folder)):
+                roles()  # a device that cannot be had is refused before a download
+
+        def load(name: Model) -> tuple[Family, Recognizer]:
+            folder = locate(name, registry.short_names(), download_dir, vet)
             checkpoint = Checkpoint(folder)
-            return checkpoint, registry.family_of(checkpoint.config, str(folder / "config.json"))
+            family = registry.family_of(checkpoint.config, str(folder / "config.json"))
+            if not is_speech_lm(checkpoint.config):
+                return family, family.recognizer_class(checkpoint, roles())
+            from wakeful.api.speech_lm import load_for_role
 
-        checkpoint, self.family = find(model)
-        self.recognizer = self.family.recognizer_class(checkpoint, self.roles)
+            _checked_config(folder)
+            placing = {"device": device, "precision": precision, "decode_device": decode_device}
+            self.language_model = load_for_role(folder, loaded, threads=threads, **placing)
+            return family, resolve_name(family.recognizer)(self.language_model.speech_lm)
+
+        self.family, self.recognizer = load(model)
+        self.roles = self.language_model.roles if self.language_model else roles()
         self._draft = None
         if draft_model is not None:
-            checkpoint, family = find(draft_model)
-            self._draft = family.recognizer_class(checkpoint, self.roles)
+            self._draft = load(draft_model)[1]
             if not self.recognizer.accepts_draft(self._draft):
                 reason = "a draft needs the same tokens, and a model that decodes one at a time"
                 raise ModelError(f"{draft_model} cannot draft for {model}: {reason}")
@@ -165,7 +184,8 @@ class LocalSpeechModel:
         return self.new_session(width)
 
 
-def _check_config(folder: Path) -> None:
+def _checked_config(folder: Path) -> dict[str, Any]:
     path = folder / "config.json"
     config = read_json(path)
     registry.family_of(config, str(path)).recognizer_class.check_config(config, str(path))
+    return config

@@ -85,6 +85,10 @@ class DeviceRoles:
             return self._kept_on(self.host, graph, "its steps are too small to pay for dispatches")
         return self.for_encoding(graph)
 
+    def for_frames(self, graph: Graph) -> Plan:
+        backend = self.decoder if self.decodes_on_gpu else self.host
+        return self._kept_on(backend, graph, "each frame of sound is too little work for a trip")
+
     def for_vad(self, graph: Graph) -> Plan:
         return self._kept_on(self.cpu, graph, "it listens while the rest sleeps")
 

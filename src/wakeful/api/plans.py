@@ -14,11 +14,15 @@ from wakeful.graph.cost import PROMPT_TOKENS
 from wakeful.models import language, silero
 from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import CHUNK
+from wakeful.models.lfm2_audio import detokenizer
 from wakeful.recognizers import registry
 from wakeful.recognizers.family import Family
 from wakeful.runtime.planner import Plan
 from wakeful.runtime.timeline import HOST_BUSY, WORKER_BUSY, Timeline, timeline
+from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS
 from wakeful.speech.recognizer import Forecast
+from wakeful.speech_lm import is_speech_lm
+from wakeful.speech_lm.network import SpeechLmPlans
 from wakeful.text.steps import carried
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import locate
@@ -115,6 +119,8 @@ def outlook(
             if family
             else _forecast_text(checkpoint, roles)
         )
+        if is_speech_lm(checkpoint.config):
+            plans, figures = _with_sound(checkpoint, roles, plans, figures)
         if HOST_BUSY in figures:
             busy = (threads * figures.pop(HOST_BUSY) + figures.pop(WORKER_BUSY)) / 100
             figures["cores left free"] = max(0, cores - busy)
@@ -157,3 +163,20 @@ def _forecast_text(checkpoint: Checkpoint, roles: DeviceRoles) -> Forecast:
         "ms per token": 1e3 * decode.seconds(),
         **prompt.figures("prompt tokens a second", chunks * CHUNK),
     }
+
+
+def _with_sound(
+    checkpoint: Checkpoint, roles: DeviceRoles, backbone: list[Plan], figures: Figures
+) -> Forecast:
+    """A speech language model's parts, around the forecast of its backbone."""
+    parts = SpeechLmPlans(checkpoint, roles)
+    hearing = MAX_ROWS * ROW_SECONDS / parts.conformer.timeline(1).seconds
+    plans = [*parts.conformer.in_order, *backbone]
+    figures = figures | {"encoder, times real time": hearing}
+    if (checkpoint.folder / detokenizer.FOLDER).is_dir():
+        speaking = [parts.frames()[0], parts.sound()[0]]
+        step, config = backbone[-1].seconds(), parts.config
+        frame = step * (1 + config.text_run / config.frame_run) + sum(p.seconds() for p in speaking)
+        plans += speaking
+        figures["an answer, times real time"] = detokenizer.FRAME_SECONDS / frame
+    return plans, figures

@@ -3,9 +3,10 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 
 from wakeful.assistant.events import (
     AnswerCall,
@@ -16,14 +17,17 @@ from wakeful.assistant.events import (
     AssistantEvent,
 )
 from wakeful.assistant.history import Item, Message
-from wakeful.text.chat_model import ChatReply, Summary
-from wakeful.text.parts import CallPiece, whole_calls
+from wakeful.audio.tempo import at_speed
+from wakeful.graph.structure import Floats
+from wakeful.text.chat_model import Aloud, ChatModel, ChatReply, Summary
+from wakeful.text.parts import CallPiece, Part, Spoken, whole_calls
 from wakeful.threads import Worker
 from wakeful.voice.clauses import clauses
 from wakeful.voice.protocol import Voice
 
 _SYSTEM_PROMPT = "You are a voice assistant. Answer in one or two short sentences."
 _MAX_HELD_SECONDS = 2  # of sound that is made before the turn has ended, and so may be wasted
+_LETTERS_PER_SECOND = 15  # of ordinary speech
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,20 @@ class AnswerSettings:
     voice: Voice | None = None
     speed: float = 1.0
     options: Mapping[str, object] = field(default_factory=dict)  # more for the chat, such as tools
+    is_end_to_end: bool = False  # whether the voice is the language model's own
+
+    @property
+    def takes_sound(self) -> bool:
+        """Whether the model is to hear and speak by itself. Calls need text, and then a voice."""
+        may_call = self.options.get("tools") and self.options.get("tool_choice") != "none"
+        return bool(self.is_end_to_end and self.voice and not may_call)
+
+    def ask(self, model: ChatModel, said: Sequence[Item], max_tokens: int | None) -> ChatReply:
+        options = dict(self.options)
+        if self.takes_sound:
+            options["aloud"] = Aloud(self.system_prompt, [item.sound for item in said])
+        messages = [self.system_message, *(item.message for item in said)]
+        return model.chat(messages, max_tokens=max_tokens, **options)
 
     @property
     def system_message(self) -> Message:
@@ -126,11 +144,7 @@ class Answer:
                     self._reply = reply
                     if self.is_done:
                         return
-                if voice := self.settings.voice:
-                    for clause in clauses(self._words(reply)):
-                        self._speak(voice, clause)
-                else:
-                    list(self._words(reply))
+                self._read(iter(reply.parts()))
             with self._changed:
                 self._finish(None)
         except Exception as error:
@@ -139,8 +153,20 @@ class Answer:
                     self._give(error)
                     self._finish("failed")
 
-    def _words(self, reply: ChatReply) -> Iterator[str]:
-        for part in reply.parts():
+    def _read(self, parts: Iterator[Part]) -> None:
+        first = list(islice(parts, 1))
+        taken = self._taken(chain(first, parts))
+        if first and isinstance(first[0], Spoken):
+            self._play(first[0], (part.samples for part in taken if isinstance(part, Spoken)))
+        elif voice := self.settings.voice:
+            for clause in clauses(part for part in taken if isinstance(part, str)):
+                self._speak(voice, clause)
+        else:
+            list(taken)
+
+    def _taken(self, parts: Iterator[Part]) -> Iterator[Part]:
+        """The parts, once their text and their calls have been given."""
+        for part in parts:
             with self._changed:
                 if self.is_done:
                     return
@@ -150,19 +176,35 @@ class Answer:
                 elif isinstance(part, str):
                     self.item.message["content"] = self._text = self._text + part
                     self._give(AnswerText(self.turn, part))
-            if isinstance(part, str):
-                yield part
+            yield part
 
     def _speak(self, voice: Voice, clause: str) -> None:
-        if self.is_done:
-            return
+        if not self.is_done:
+            self._give_sound(voice.speak(clause, self.settings.speed), voice.rate, lambda _: clause)
+
+    def _play(self, first: Spoken, blocks: Iterator[Floats]) -> None:
+        """A model's own sound. Its text runs ahead of it, by how much is known only at the end."""
+        speed = self.settings.speed
+
+        def words_by(seconds: float) -> str:
+            return self._text[: round(seconds * speed * _LETTERS_PER_SECOND)]
+
+        self._give_sound(at_speed(filter(len, blocks), first.rate, speed), first.rate, words_by)
+        with self._changed:
+            if not self.is_done:
+                self.item.clauses, self.item.sound = [(self._text, self.item.seconds)], first.whole
+
+    def _give_sound(
+        self, blocks: Iterator[Floats], rate: int, words_by: Callable[[float], str]
+    ) -> None:
+        """One clause's, of which `words_by` gives the words after so many seconds."""
         spoken, seconds = list(self.item.clauses), 0.0
-        for samples in voice.speak(clause, self.settings.speed):
+        for samples in blocks:
             with self._changed:
                 if self.is_done:
                     return
-                seconds += len(samples) / voice.rate
-                self.item.clauses = [*spoken, (clause, seconds)]
-                self._give(AnswerSound(self.turn, samples, voice.rate))
+                seconds += len(samples) / rate
+                self.item.clauses = [*spoken, (words_by(seconds), seconds)]
+                self._give(AnswerSound(self.turn, samples, rate))
                 if self.item.seconds > _MAX_HELD_SECONDS:
                     self._changed.wait_for(lambda: self._held is None or self.is_done)

@@ -25,6 +25,7 @@ from wakeful.errors import ContextError, OptionError
 from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Finished, LiveEvent, Paused, Resumed, Started, Stopped
 from wakeful.text.chat_model import ChatModel, ChatReply, Summary
+from wakeful.text.parts import TurnSound
 
 _FOLLOW_UP_SECONDS = 5  # after an answer, in which a question needs no wake phrase
 _ECHO_SECONDS = 1  # for which a room and its devices may still give back an answer's end
@@ -38,7 +39,7 @@ def turn_item(turn: int) -> str:
 
 
 class _Guess(NamedTuple):
-    question: str
+    question: Item
     answer: Answer
 
 
@@ -71,7 +72,7 @@ class Conversation:
         self._history = History()
         self._answer: Answer | None = None  # the latest
         self._guess: _Guess | None = None
-        self._waiting = deque[tuple[int, str]]()  # questions, by their turns
+        self._waiting = deque[tuple[int, Item]]()  # questions, by their turns
         self._onsets: dict[int, _Onset] = {}  # of the unfinished turns
         self._turn = 0
         self._is_answer_owed = False  # for a question in the history
@@ -81,8 +82,8 @@ class Conversation:
 
     def warm_up(self) -> None:
         """Put the system prompt in the prefix cache."""
-        messages = [self.settings.system_message, {"role": "user", "content": "Hello"}]
-        with closing(self._model.chat(messages, max_tokens=1, **self.settings.options)) as reply:
+        hello = Item("", {"role": "user", "content": "Hello"})
+        with closing(self.settings.ask(self._model, [hello], max_tokens=1)) as reply:
             list(reply)
 
     def hear(self, event: LiveEvent) -> None:
@@ -91,13 +92,13 @@ class Conversation:
                 case Started():
                     self._begin_turn(event)
                 case Paused():
-                    self._begin_guess(event.turn, event.text)
+                    self._begin_guess(event)
                 case Resumed():
                     self._drop_guess()
                 case Stopped():
                     self._sound_offset = event.seconds - time.monotonic()
                 case Finished():
-                    self._end_turn(event.turn, event.text)
+                    self._end_turn(event)
 
     def forget_turn(self) -> None:
         """The turn under way has been cleared, and will not finish."""
@@ -119,7 +120,8 @@ class Conversation:
     def replace(self, id: str, message: Message) -> None:
         with self._changed:
             self._drop_guess()
-            self._history.find(id).message = message
+            item = self._history.find(id)
+            item.message, item.sound = message, None
 
     def delete(self, id: str) -> None:
         with self._changed:
@@ -176,8 +178,7 @@ class Conversation:
     def _keep_waiting_questions(self) -> None:
         """They were said, so they go into the history, though they get no answers of their own."""
         while self._waiting:
-            turn, question = self._waiting.popleft()
-            self._history.add(Item(turn_item(turn), {"role": "user", "content": question}))
+            self._history.add(self._waiting.popleft()[1])
 
     def _begin_turn(self, event: Started) -> None:
         answer, playing = self._answer, ""
@@ -210,25 +211,31 @@ class Conversation:
         is_expected = self._is_awake or onset.is_follow_up or self._is_answer_owed
         return text if question is None and is_expected else question
 
-    def _begin_guess(self, turn: int, text: str) -> None:
+    def _item_of(self, event: Paused | Finished, question: str) -> Item:
+        sound = TurnSound(event.phrases) if self.settings.is_end_to_end else None
+        return Item(turn_item(event.turn), {"role": "user", "content": question}, sound=sound)
+
+    def _begin_guess(self, event: Paused) -> None:
         self._drop_guess()
-        question = self._question(turn, text)
+        question = self._question(event.turn, event.text)
         if question and self.answers_by_itself and not (self.is_answering or self._waiting):
-            self._guess = _Guess(question, self._begin(turn, self.settings, question))
+            item = self._item_of(event, question)
+            self._guess = _Guess(item, self._begin(event.turn, self.settings, item))
 
     def _drop_guess(self) -> None:
         if self._guess:
             self._guess.answer.stop("cancelled")
         self._guess = None
 
-    def _end_turn(self, turn: int, text: str) -> None:
+    def _end_turn(self, event: Finished) -> None:
+        turn, text = event.turn, event.text
         question = self._question(turn, text)
         self._onsets.pop(turn, None)
         self._turn = max(self._turn, turn)
         if text:
             self._is_awake = question == ""
         if question:
-            self._waiting.append((turn, question))
+            self._waiting.append((turn, self._item_of(event, question)))
         else:
             self._drop_guess()
         self._answer_next()
@@ -237,7 +244,7 @@ class Conversation:
         """Answer the oldest question that waits, unless the speaker has already gone on."""
         while self._waiting and not self.is_answering:
             turn, question = self._waiting.popleft()
-            self._history.add(Item(turn_item(turn), {"role": "user", "content": question}))
+            self._history.add(question)
             self._is_answer_owed = self.answers_by_itself
             if self._is_answer_owed and not self.can_be_interrupted:
                 self._pay(turn)
@@ -247,18 +254,18 @@ class Conversation:
 
     def _pay(self, turn: int) -> None:
         """Give the answer that is owed: the guess, if it was made for this very question."""
-        guess, last = self._guess, [item.message["content"] for item in self._history.items[-1:]]
-        if guess and [guess.question] == last and guess.answer.is_usable(self.settings):
-            self._guess = None
+        guess, last = self._guess, [item.message for item in self._history.items[-1:]]
+        if guess and [guess.question.message] == last and guess.answer.is_usable(self.settings):
+            # The prefix cache holds the turn as it sounded at the pause.
+            self._guess, self._history.items[-1].sound = None, guess.question.sound
             self._release(guess.answer)
         else:
             self._drop_guess()
             self._release(self._begin(turn, self.settings))
 
-    def _begin(self, turn: int, settings: AnswerSettings, guessed: str | None = None) -> Answer:
+    def _begin(self, turn: int, settings: AnswerSettings, guessed: Item | None = None) -> Answer:
         answer = Answer(turn, settings, self._changed, self._pass_on)
-        asked = [{"role": "user", "content": guessed}] if guessed else []
-        answer.start(partial(self._ask, [*self._history.messages(), *asked]))
+        answer.start(partial(self._ask, self._history.said() + ([guessed] if guessed else [])))
         return answer
 
     def _release(self, answer: Answer) -> None:
@@ -268,18 +275,17 @@ class Conversation:
         self._history.add(answer.item)
         answer.release()
 
-    def _ask(self, messages: list[Message], answer: Answer) -> ChatReply:
+    def _ask(self, said: list[Item], answer: Answer) -> ChatReply:
         """On the answer's thread. A prompt that is too long loses its oldest turns."""
         settings = answer.settings
         while True:
             try:
-                given = [settings.system_message, *messages]
-                return self._model.chat(given, max_tokens=settings.max_tokens, **settings.options)
+                return settings.ask(self._model, said, settings.max_tokens)
             except ContextError:
                 with self._changed:
                     if answer is not self._answer or not self._history.drop_older_half():
                         raise
-                    messages = self._history.messages()
+                    said = self._history.said()
 
     def _pass_on(self, event: AssistantEvent) -> None:
         if isinstance(event, ContextError):

@@ -1,9 +1,10 @@
 """What has been said in a conversation, and how much of each answer was heard."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wakeful.errors import OptionError
+from wakeful.text.parts import TurnSound
 
 Message = dict[str, Any]
 _MAX_ITEMS = 200
@@ -14,6 +15,7 @@ class Item:
     id: str
     message: Message
     clauses: list[tuple[str, float]] = field(default_factory=list)  # as spoken, with their seconds
+    sound: TurnSound | None = None  # for a model that hears; it stands for all of the message
 
     @property
     def seconds(self) -> float:
@@ -22,6 +24,8 @@ class Item:
     def truncate(self, heard_seconds: float) -> None:
         """Keep the words that had been spoken by then, taking a clause's to be evenly spread."""
         heard, left = [], heard_seconds
+        if heard_seconds < self.seconds or not self.clauses:
+            self.sound = None
         for clause, seconds in self.clauses:
             if left >= seconds:
                 heard.append(clause)
@@ -49,10 +53,13 @@ class History:
                 return item
         raise OptionError(f"the conversation has no item {id!r:.80}")
 
-    def messages(self) -> list[Message]:
-        """Without the answers of which nothing was heard."""
-        said = (item.message for item in self.items)
-        return [dict(m) for m in said if m["content"] or m["role"] == "tool" or m.get("tool_calls")]
+    def said(self) -> list[Item]:
+        """Copies, without the answers of which nothing was heard."""
+        return [
+            replace(item, message=dict(m))
+            for item in self.items
+            if (m := item.message)["content"] or m["role"] == "tool" or m.get("tool_calls")
+        ]
 
     def drop_older_half(self) -> bool:
         """Whole turns, and many at once, so that the prefix cache stays useful between drops.

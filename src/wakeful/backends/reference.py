@@ -175,6 +175,33 @@ def relative_attention(op: ops.RelativeAttention, read: Read, *inputs: Array) ->
     return mixed
 
 
+def grouped_attention(query: Array, keys: Array, values: Array, bias: Any, size: int) -> Array:
+    """One row's. The members of a group take turns, as if they were rows."""
+    heads = keys.shape[1] // size
+    members = query.reshape(heads, -1, size).swapaxes(0, 1)
+    mixed = attention(members.reshape(len(members), -1), keys, values, bias, heads)
+    return mixed.reshape(members.shape).swapaxes(0, 1).ravel()
+
+
+def local_attention(
+    op: ops.LocalAttention, q: Array, k: Array, v: Array, past: Array
+) -> list[Array]:
+    entries, mixed = np.vstack([past, np.hstack([k, v])]), np.empty_like(q)
+    for row, query in enumerate(q):
+        keys, values = np.hsplit(entries[: len(past) + row + 1][-op.window :], 2)
+        mixed[row] = grouped_attention(query, keys, values, 0.0, op.head_size)
+    return [mixed, entries[len(past) :]]
+
+
+def draw(logits: Array, temperature: float, top_k: float, uniform: float) -> int:
+    if not temperature > 0:
+        return int(logits.argmax())
+    floor = np.sort(logits)[-int(top_k)] if 1 <= top_k < len(logits) else -np.inf
+    weights = np.where(logits >= floor, np.exp((logits - logits.max()) / temperature), 0)
+    running = weights.cumsum(dtype=np.float64)
+    return int(np.searchsorted(running, uniform * running[-1], "right"))
+
+
 def transducer(op: ops.Transducer, read: Read, *inputs: Array) -> list[Array]:
     x, windows, (bias,), guides, bonuses = inputs
     tokens = np.full((len(x), op.max_symbols), -1)
@@ -251,10 +278,7 @@ def use_cache(op: ops.CacheOp, buffer: Buffer, *inputs: Any) -> list[Array]:
             weights = softmax_weights(query[None], keys, bias, op.cache.heads)[list(op.heads), 0]
             rows.append(np.pad(weights, ((0, 0), (0, op.cache.capacity - count))))
         else:
-            # The members of a group take turns, as if they were rows.
-            members = query.reshape(op.cache.heads, -1, op.cache.head_size).swapaxes(0, 1)
-            mixed = attention(members.reshape(len(members), -1), keys, values, bias, op.cache.heads)
-            rows.append(mixed.reshape(members.shape).swapaxes(0, 1))
+            rows.append(grouped_attention(query, keys, values, bias, op.cache.head_size))
     return [np.array(rows)]
 
 
@@ -262,7 +286,8 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
     x = inputs[0]
     match op:
         case ops.Embed():
-            return [read(op.table)[x[:, 0]]]
+            rows = read(op.table)[x[:, 0]]
+            return [rows if inputs[1] is None else np.where(x < 0, inputs[1], rows)]
         case ops.AddPositions():
             return [x + read(op.table)[inputs[1][:, 0]]]
         case ops.TakeRows():
@@ -298,6 +323,11 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return [depthwise_conv(op, read, *inputs)]
         case ops.RelativeAttention():
             return [relative_attention(op, read, *inputs)]
+        case ops.LocalAttention():
+            return local_attention(op, *inputs)
+        case ops.Draw():
+            codes = np.array([draw(row, *own) for row, own in zip(*inputs, strict=True)], int)
+            return [codes[:, None], read(op.table)[codes]]
         case ops.Transducer():
             return transducer(op, read, *inputs)
         case ops.TopTokens():

@@ -261,7 +261,9 @@ def listen(
 def say(
     text: str | None = Argument(None, help="Without it, piped text is read. Markdown is left out."),
     voice: str | None = Option(
-        None, help="A name from the hub's piper-voices, or a file.", show_default=defaults.VOICE
+        None,
+        help="A name from the hub's piper-voices, an .onnx file, or lfm2.5-audio.",
+        show_default=defaults.VOICE,
     ),
     output: Path | None = Option(
         None, "--output", "-o", help="Write a .wav, .flac, .mp3, .opus or .m4a, and play nothing."

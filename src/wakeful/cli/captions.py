@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 
 from rich.cells import cell_len
 
@@ -87,7 +86,8 @@ class JsonEvents(Lines):
     def show(self, event: Shown) -> None:
         if isinstance(event, Exception) or type(event) not in _NAMES:
             return super().show(event)
-        fields = {n: round(v, 3) if isinstance(v, float) else v for n, v in asdict(event).items()}
+        fields = {n: round(v, 3) if isinstance(v, float) else v for n, v in vars(event).items()}
+        fields.pop("phrases", None)
         if isinstance(event, AnswerDone):
             fields = {"turn": event.turn, "text": event.text, "devices": event.summary.devices}
         line = json.dumps({"type": _NAMES[type(event)], **fields}, ensure_ascii=False)

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
+from wakeful import defaults
+from wakeful.api.speech_lm import can_speak, is_same_model
+from wakeful.api.voices import is_speech_lm_voice
 from wakeful.arguments import number
 from wakeful.assistant.aloud import SpokenConversation
 from wakeful.assistant.answer import AnswerSettings
@@ -22,6 +25,7 @@ from wakeful.graph.structure import Floats
 from wakeful.runtime.precedence import Precedence
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.speech_model import SpeechModel
 from wakeful.text.chat_model import ChatModel
 from wakeful.threads import Worker
 
@@ -104,9 +108,7 @@ def _converse(
 ) -> None:
     events, precedence = queue.SimpleQueue[Shown | None](), Precedence()
     with Loudspeaker() as loudspeaker:
-        voice = open_voice(flags, precedence)
-        settings = AnswerSettings(flags["max_tokens"], flags["system"], voice)
-        speech, llm = open_speech_model(flags, precedence), _open_llm(flags, precedence)
+        speech, llm, settings = _open_all(flags, precedence)
         assistant = SpokenConversation(llm, events.put, settings, flags["wake_phrase"], loudspeaker)
         session = speech.listen(options, rules, assistant.hear)
         assistant.warm_up()
@@ -134,9 +136,33 @@ def _converse(
                 display.show(event)
 
 
-def _open_llm(flags: dict[str, Any], precedence: Precedence) -> ChatModel:
-    # --model and --precision are the speech model's.
-    return open_chat_model(flags | {"model": flags["llm"], "precision": None}, precedence)
+def _open_all(
+    flags: dict[str, Any], precedence: Precedence
+) -> tuple[SpeechModel, ChatModel, AnswerSettings]:
+    """One model that has several of the roles is loaded once."""
+    name, is_local = flags["llm"], flags["server"] is None
+    if is_local and name and not flags["voice"] and can_speak(name, flags["model_dir"]):
+        flags = flags | {"voice": name}
+    is_end_to_end = is_local and is_same_model(flags["voice"], name)
+    may_be_shared = is_local and is_speech_lm_voice(flags["voice"] or defaults.VOICE)
+    voice = None if may_be_shared else open_voice(flags, precedence)  # it may lack its extra
+    llm = _open_llm(flags, precedence, speaks=is_end_to_end)
+    speech = open_speech_model(flags, precedence, loaded=llm)
+    if not voice:
+        loaded = getattr(speech, "language_model", None) or llm
+        placing = {name: flags[name] for name in ("device", "decode_device")}
+        voice = open_voice(flags, precedence, loaded=loaded, **placing)
+    settings = AnswerSettings(
+        flags["max_tokens"], flags["system"], voice, is_end_to_end=is_end_to_end
+    )
+    return speech, llm, settings
+
+
+def _open_llm(flags: dict[str, Any], precedence: Precedence, speaks: bool = False) -> ChatModel:
+    # --model is the speech model's, and so is --precision, unless they are one model.
+    precision = flags["precision"] if is_same_model(flags["model"], flags["llm"]) else None
+    own = {"model": flags["llm"], "precision": precision}
+    return open_chat_model(flags | own, precedence, speaks=speaks)
 
 
 def _sound(flags: dict[str, Any]) -> Iterator[Floats]:

@@ -16,7 +16,9 @@ def run(remove: list[str] | None, clear_cache: bool, as_json: bool, model_dir: P
     # Other programs share the download cache, and their models are left alone.
     kinds = [*registry.FAMILIES, *FAMILIES]
     everything = stored.stored_models(model_dir)
-    models = {m.name: m for m in everything if m.config.get("model_type") in kinds}
+    models = {
+        m.name: m for m in everything if m.config.get("model_type") in kinds or m.config.get("lfm")
+    }
     names = list(dict.fromkeys(registry.short_names().get(name, name) for name in remove or ()))
     if unknown := [name for name in names if name not in models]:
         raise ModelError(f"{unknown[0]} is not among the downloads that `wakeful models` lists")

@@ -1,4 +1,7 @@
-"""Opens the model that a command's flags name: in this process, or on the daemon at `--server`."""
+"""Opens the model that a command's flags name: in this process, or on the daemon at `--server`.
+
+`local` holds more arguments for a model in this process.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +18,9 @@ if TYPE_CHECKING:  # it needs NumPy, which `--server` does without
 _LOADING = "device decode_device precision threads batch_size context_length draft_model model_dir"
 
 
-def open_speech_model(flags: dict[str, Any], precedence: Precedence | None = None) -> "SpeechModel":
+def open_speech_model(
+    flags: dict[str, Any], precedence: Precedence | None = None, **local: Any
+) -> "SpeechModel":
     if _uses_server(flags):
         from wakeful.client.models import RemoteSpeechModel
 
@@ -24,10 +29,12 @@ def open_speech_model(flags: dict[str, Any], precedence: Precedence | None = Non
         from wakeful.api.local_speech import LocalSpeechModel
 
     arguments = loading_arguments(flags, defaults.SPEECH_MODEL)
-    return LocalSpeechModel(**arguments, precedence=precedence)
+    return LocalSpeechModel(**arguments, precedence=precedence, **local)
 
 
-def open_chat_model(flags: dict[str, Any], precedence: Precedence | None = None) -> ChatModel:
+def open_chat_model(
+    flags: dict[str, Any], precedence: Precedence | None = None, **local: Any
+) -> ChatModel:
     if _uses_server(flags):
         from wakeful.client.models import RemoteChatModel
 
@@ -36,10 +43,12 @@ def open_chat_model(flags: dict[str, Any], precedence: Precedence | None = None)
         from wakeful.api.local_chat import LocalChatModel
 
     arguments = loading_arguments(flags, defaults.LANGUAGE_MODEL)
-    return LocalChatModel(**arguments, precedence=precedence)
+    return LocalChatModel(**arguments, precedence=precedence, **local)
 
 
-def open_voice(flags: dict[str, Any], precedence: Precedence | None = None) -> "Voice":
+def open_voice(
+    flags: dict[str, Any], precedence: Precedence | None = None, **local: Any
+) -> "Voice":
     if _uses_server(flags):
         from wakeful.client.voice import RemoteVoice
 
@@ -47,7 +56,7 @@ def open_voice(flags: dict[str, Any], precedence: Precedence | None = None) -> "
     with importing():
         from wakeful.api.voices import load_voice
 
-    return load_voice(flags["voice"], flags["threads"], flags["model_dir"], precedence)
+    return load_voice(flags["voice"], flags["threads"], flags["model_dir"], precedence, **local)
 
 
 def loading_arguments(flags: dict[str, Any], default_model: str) -> dict[str, Any]:

@@ -32,9 +32,9 @@ class Builder:
                 outputs = tuple(named if made == value else made for made in node.outputs)
                 self._nodes[index] = replace(node, outputs=outputs)
 
-    def finish(self) -> Graph:
+    def finish(self, takes_int4: bool = True) -> Graph:
         nodes, outputs = tuple(self._nodes), tuple(self._outputs)
-        return Graph(self._name, nodes, outputs, self._typical_rows, self._exact)
+        return Graph(self._name, nodes, outputs, self._typical_rows, self._exact, takes_int4)
 
     def _add(
         self, op: ops.Op, inputs: tuple[Value | None, ...], *shapes: tuple[str, int]
@@ -44,8 +44,8 @@ class Builder:
         self._nodes.append(Node(op, inputs, outputs, self.part))
         return outputs
 
-    def embed(self, tokens: Value, table: Tensor) -> Value:
-        return self._add(ops.Embed(table), (tokens,), (tokens.axis, table.shape[1]))[0]
+    def embed(self, tokens: Value, table: Tensor, given: Value | None = None) -> Value:
+        return self._add(ops.Embed(table), (tokens, given), (tokens.axis, table.shape[1]))[0]
 
     def add_positions(self, x: Value, positions: Value, table: Tensor) -> Value:
         return self._add(ops.AddPositions(table), (x, positions), (x.axis, x.width))[0]
@@ -124,6 +124,22 @@ class Builder:
         self, q: Value, k: Value, v: Value, windows: Value, op: ops.RelativeAttention
     ) -> Value:
         return self._add(op, (q, k, v, windows), (q.axis, q.width))[0]
+
+    def local_attention(
+        self, q: Value, k: Value, v: Value, past: Value, op: ops.LocalAttention
+    ) -> tuple[Value, ...]:
+        return self._add(op, (q, k, v, past), (q.axis, q.width), (q.axis, past.width))
+
+    def draw(self, name: str, logits: Value, sampling: Value, table: Tensor) -> Value:
+        """The code is an output of the graph, by this name. Its row is returned."""
+        code = self.ints(name, logits.axis)
+        row = Value(f"{name}.row", logits.axis, table.shape[1])
+        self._nodes.append(Node(ops.Draw(table), (logits, sampling), (code, row), self.part))
+        self._outputs.append(code)
+        return row
+
+    def add(self, a: Value, b: Value) -> Value:
+        return self._add(ops.Join(), (a, b), (a.axis, a.width))[0]
 
     def transducer(self, x: Value, op: ops.Transducer) -> None:
         """End a graph, with inputs and outputs of the names that the op gives them."""

@@ -52,6 +52,8 @@ def operations(node: Node, rows: Mapping[str, int], mean_keys: float | None = No
             return 4.0 * rows[out.axis] ** 2 * out.width
         case ops.RelativeAttention(max_rows=max_rows):
             return 6.0 * rows[out.axis] * (mean_keys or min(rows[out.axis], max_rows)) * out.width
+        case ops.LocalAttention(window=window):
+            return 4.0 * rows[out.axis] * window * out.width
         case ops.DepthwiseConv(dense=taps):
             return 2.0 * rows[out.axis] * prod(taps.weight.shape)
         case ops.Transducer():

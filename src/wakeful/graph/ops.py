@@ -54,7 +54,7 @@ class CacheSpec:
 
 @dataclass(frozen=True)
 class Embed:
-    """tokens -> rows of the table."""
+    """tokens, given or None -> rows of the table. A token of -1 takes its own row of `given`."""
 
     table: Tensor
 
@@ -200,6 +200,18 @@ class RelativeAttention:
 
 
 @dataclass(frozen=True)
+class LocalAttention:
+    """Queries, keys, values, past -> each row's attention over the `window` rows that end with
+    it, and the rows' entries. An entry is keys and then values, and `past` holds earlier rows'.
+
+    Where the queries have more heads than the keys, neighbours share one.
+    """
+
+    head_size: int
+    window: int
+
+
+@dataclass(frozen=True)
 class Transducer:
     """x, windows, bias, guides, bonuses -> the tokens, durations and log-probabilities that greedy
     token-and-duration decoding emits on each row, `max_symbols` wide. A token of -1 is none.
@@ -268,9 +280,20 @@ class Logits:
 
 
 @dataclass(frozen=True)
+class Draw:
+    """Logits, sampling -> a code, and its row of the table.
+
+    A row of `sampling` is a temperature, which is 0 for the best code; how many of the best take
+    part, or 0 for all; and a number in [0, 1) that decides the draw.
+    """
+
+    table: Tensor
+
+
+@dataclass(frozen=True)
 class Quantize:
     """x -> x / step, rounded and clipped to int8's levels. Only `runtime/shadow.py` makes this op
-    and the two after it."""
+    and the next two."""
 
     step: float
 
@@ -345,12 +368,14 @@ Op = (
     | Lstm
     | Attention
     | RelativeAttention
+    | LocalAttention
     | Transducer
     | CacheWrite
     | CachedAttention
     | AttentionWeights
     | TopTokens
     | Logits
+    | Draw
     | Quantize
     | StaticLinear
     | OutlierLinear

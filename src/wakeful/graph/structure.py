@@ -69,6 +69,7 @@ class Graph:
     outputs: tuple[Value, ...]
     typical_rows: Mapping[str, int]  # per axis, for estimates
     exact: bool = False  # signal processing, which stays in f32 whatever the precision
+    takes_int4: bool = True  # if not, it stays in int8 beside a model that is in int4
 
     @cached_property
     def inputs(self) -> tuple[Value, ...]:

@@ -57,13 +57,17 @@ class ConformerConfig:
         )
         config.allow("num_key_value_heads", found.heads)
         config.allow("head_dim", found.width // found.heads)
-        if found.width % found.heads or found.width % 2:
-            raise config.refuse("hidden_size", "but must be even, and divide among the heads")
-        if found.kernel % 2 == 0:
+        return found.checked(config, width="hidden_size", mel_bins="num_mel_bins")
+
+    def checked(self, config: ModelConfig, width: str, mel_bins: str) -> "ConformerConfig":
+        """`width` and `mel_bins` are the config's own names for those."""
+        if self.width % self.heads or self.width % 2:
+            raise config.refuse(width, "but must be even, and divide among the heads")
+        if self.kernel % 2 == 0:
             raise config.refuse("conv_kernel_size", "but must be odd")
-        if found.mel_bins % SUBSAMPLING:
-            raise config.refuse("num_mel_bins", f"but must be a multiple of {SUBSAMPLING}")
-        return found
+        if self.mel_bins % SUBSAMPLING:
+            raise config.refuse(mel_bins, f"but must be a multiple of {SUBSAMPLING}")
+        return self
 
 
 def subsampler(config: ConformerConfig, weights: FoldedWeights, prefix: str) -> Graph:
@@ -92,7 +96,7 @@ def subsampler(config: ConformerConfig, weights: FoldedWeights, prefix: str) -> 
     if config.scales_input:
         projection = weights.scaled(projection, config.width**0.5)
     graph.output("subsampled", graph.conv1d(x, projection, "rows", stride=bins))
-    return graph.finish()
+    return graph.finish(takes_int4=False)
 
 
 def _sources(first: int, end: int, held: range, frames: int, bins: int) -> NDArray[np.int32]:

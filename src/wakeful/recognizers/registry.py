@@ -5,27 +5,34 @@ from dataclasses import fields
 from typing import Any
 
 from wakeful.errors import ModelError, OptionError
-from wakeful.recognizers import parakeet, whisper
+from wakeful.recognizers import lfm2_audio, parakeet, whisper
 from wakeful.recognizers.family import Family
 from wakeful.speech.options import Options
+from wakeful.speech_lm import is_speech_lm
 
 FAMILIES: dict[str, Family] = {"whisper": whisper.FAMILY, "parakeet_tdt": parakeet.FAMILY}
 _DEFAULT_TYPE = next(iter(FAMILIES))
 
 
+def _all_families() -> list[Family]:
+    return [*FAMILIES.values(), lfm2_audio.FAMILY]
+
+
 def short_names() -> dict[str, str]:
-    return {name: id for family in FAMILIES.values() for name, id in family.short_names.items()}
+    return {name: id for family in _all_families() for name, id in family.short_names.items()}
 
 
 def likely_family(model: str) -> Family:
     """The family that lists this name or id, or else the default model's."""
-    for family in FAMILIES.values():
+    for family in _all_families():
         if model in family.short_names or model in family.short_names.values():
             return family
     return FAMILIES[_DEFAULT_TYPE]
 
 
 def family_of(config: Mapping[str, Any], source: str) -> Family:
+    if is_speech_lm(config):
+        return lfm2_audio.FAMILY
     model_type = config.get("model_type", _DEFAULT_TYPE)
     if not isinstance(model_type, str) or model_type not in FAMILIES:
         known = " or ".join(map(repr, FAMILIES))

@@ -6,12 +6,14 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import wakeful.audio.media  # noqa: F401  (so that the first request need not load FFmpeg)
 from wakeful.api.local_chat import LocalChatModel
 from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.api.voices import load_voice
+from wakeful.api.speech_lm import can_speak, is_same_model
+from wakeful.api.voices import devices_of_voice, is_speech_lm_voice, load_voice
 from wakeful.audio.source import SAMPLE_RATE, Audio, open_audio
 from wakeful.errors import AudioError
 from wakeful.runtime.memory import give_back_freed_memory
@@ -37,7 +39,10 @@ _MAX_COMMAND_PREPARATION_SECONDS = 0.5  # of processor time
 
 class Daemon:
     def __init__(self, settings: DaemonSettings, stop: Callable[[], None]) -> None:
+        if settings.llm and not settings.voice and can_speak(settings.llm, settings.model_dir):
+            settings = replace(settings, voice=settings.llm)
         self.settings, self._stop = settings, stop
+        self.is_end_to_end = is_same_model(settings.voice, settings.llm)
         self.metrics = Metrics()
         self.started = int(time.time())
         self.loaded = asyncio.Event()
@@ -64,20 +69,26 @@ class Daemon:
             "threads": given.threads,
             "download_dir": given.model_dir,
         }
-        if given.voice:
-            self.voice = load_voice(given.voice, given.threads, given.model_dir, self._precedence)
-        if given.model:
-            transcriber = LocalSpeechModel(given.model, precision=given.precision, **shared)
-            transcriber.standing_terms = given.vocabulary
-            transcriber.services()
-            self.transcriber = transcriber
+        if given.voice and not is_speech_lm_voice(given.voice):  # first, as it may lack its extra
+            self.voice = load_voice(given.voice, **shared)
         if given.llm:
             self.router.small = LocalChatModel(
                 given.llm,
                 precision=given.llm_precision,
                 context_length=given.context_length,
+                speaks=self.is_end_to_end,
                 **shared,
             )
+        loaded = self.router.small
+        if given.model:
+            transcriber = LocalSpeechModel(
+                given.model, precision=given.precision, loaded=loaded, **shared
+            )
+            transcriber.standing_terms = given.vocabulary
+            transcriber.services()
+            self.transcriber, loaded = transcriber, transcriber.language_model or loaded
+        if given.voice and not self.voice:
+            self.voice = load_voice(given.voice, loaded=loaded, **shared)
         if self.router.heavy:
             self.router.heavy.fetch()
         gc.collect()
@@ -96,7 +107,7 @@ class Daemon:
             if name
         ]
         if given.voice:
-            devices = ["cpu"] if self.voice else []
+            devices = devices_of_voice(self.voice) if self.voice else []
             listed.append({"id": given.voice, "role": "voice", "devices": devices})
         return listed
 

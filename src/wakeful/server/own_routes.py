@@ -14,6 +14,7 @@ from wakeful.server.router import ChatRequest, Choice
 from wakeful.speech.output.writers import make_writer
 from wakeful.speech.transcript import Transcript
 from wakeful.text.chat_model import CHAT_OPTIONS, Summary
+from wakeful.text.parts import Spoken
 
 
 def _options(form: Form) -> dict[str, Any]:
@@ -59,5 +60,5 @@ async def chat(exchange: Exchange) -> None:
                 await exchange.emit({"type": "text", "text": event})
             elif isinstance(event, Summary):
                 await exchange.emit(wire.encode(event))
-            elif wants_parts:
+            elif wants_parts and not isinstance(event, Spoken):
                 await exchange.emit(wire.encode_part(event))

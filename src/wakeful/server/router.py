@@ -81,13 +81,15 @@ class ModelRouter:
     def _reply(self, request: ChatRequest, name: str) -> Iterator[ChatReply]:
         with ExitStack() as resources:
             model: ChatModel
+            options = dict(request.options)
             if self.heavy and name != self._small_name:
                 model = resources.enter_context(self.heavy.in_use(request.on_cancel))
+                options.pop("aloud", None)  # it reads the transcripts, and a voice speaks for it
             else:
                 assert self.small
                 model = self.small
                 resources.enter_context(self.precedence.holding(Rank.REPLY))
-            with closing(model.chat(request.messages, **request.options)) as reply:
+            with closing(model.chat(request.messages, **options)) as reply:
                 yield reply
 
     def choose(self, request: ChatRequest) -> Choice:

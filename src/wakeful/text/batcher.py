@@ -45,6 +45,14 @@ class Batcher:
         finally:
             job.is_over = True  # the collector may run this anywhere, so it takes no lock
 
+    def step_once(self, jobs: list[TextJob[Any]]) -> None:
+        """Instead of `results`, for one thread that drives all the jobs. One left out is over."""
+        self._release([job for job in self._jobs if job not in jobs])
+        self._jobs = jobs
+        for job in jobs:
+            job.unread.clear()
+        self._step(jobs)
+
     def _advance(self, job: TextJob[Any]) -> bool:
         """Wait or work until the job has a result, or is over."""
         while True:

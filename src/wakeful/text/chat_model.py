@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from wakeful.text.parts import Part
+from wakeful.text.parts import Part, TurnSound
 
 Messages = str | Sequence[Mapping[str, object]]
 _PENALTIES = "repetition_penalty", "frequency_penalty", "presence_penalty"
@@ -27,6 +27,15 @@ class Summary:
     devices: list[str] = field(default_factory=list)
     model: str = ""  # the one that answered, where a daemon chose it
     context_length: int = 0
+
+
+@dataclass(frozen=True)
+class Aloud:
+    """The option `aloud`, for a model that hears and speaks by itself. Its system prompt is its
+    own, and takes the place of the first message."""
+
+    instructions: str | None
+    sounds: Sequence[TurnSound | None]  # of each later message
 
 
 class ChatReply(Protocol):

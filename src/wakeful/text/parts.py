@@ -1,7 +1,11 @@
-"""What a reply is made of: words, reasoning and tool calls."""
+"""What a reply is made of: words, reasoning, tool calls and sound."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # it needs NumPy, which a client does without
+    from wakeful.graph.structure import Floats
 
 
 class Reasoning(NamedTuple):
@@ -28,7 +32,23 @@ class CallPiece(NamedTuple):
     is_last: bool = False
 
 
-Part = str | Reasoning | CallPiece
+@dataclass(eq=False)
+class TurnSound:
+    """A turn as a model that hears it takes it: as samples, until it has them in its own rows."""
+
+    phrases: "tuple[Floats, ...]" = ()
+    rows: list[int] = field(default_factory=list)
+
+
+class Spoken(NamedTuple):
+    """More of a reply's own sound. A reply that has any begins with such a part."""
+
+    samples: "Floats"
+    rate: int
+    whole: TurnSound  # all of the reply so far, for later turns
+
+
+Part = str | Reasoning | CallPiece | Spoken
 
 
 def whole_calls(parts: Iterable[Part]) -> list[ToolCall]:

@@ -6,13 +6,14 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from wakeful.errors import warn
-from wakeful.text.parts import CallPiece, Reasoning, ToolCall, whole_calls, whole_reasoning
+from wakeful.text.parts import CallPiece, Reasoning, Spoken, ToolCall, whole_calls, whole_reasoning
 
 if TYPE_CHECKING:
     from wakeful.text.batcher import Batcher
     from wakeful.text.jobs import FinishReason, Generation
 
 Piece = TypeVar("Piece", str, int)
+Aside = Reasoning | CallPiece | Spoken
 
 
 class _Progress:
@@ -53,25 +54,25 @@ class Reply(Generic[Piece]):
         self,
         batcher: "Batcher",
         job: "Generation",
-        convert: Callable[[Iterator[int]], Iterator[Piece | Reasoning | CallPiece]],
+        convert: Callable[[Iterator[int]], Iterator[Piece | Aside]],
         must_finish: bool = False,
     ) -> None:
         self._job, self._progress = job, _Progress()
         self._tokens = self._progress.follow(batcher, job, must_finish)
-        self._pieces: Iterator[Piece | Reasoning | CallPiece] = convert(self._tokens)
+        self._pieces: Iterator[Piece | Aside] = convert(self._tokens)
         self._aside: list[Reasoning | CallPiece] = []
 
     def __iter__(self) -> "Reply[Piece]":
         return self
 
     def __next__(self) -> Piece:
-        while isinstance(part := self._next_part(), Reasoning | CallPiece):
+        while isinstance(part := self._next_part(), Aside):
             pass
         if part is None:
             raise StopIteration
         return part
 
-    def _next_part(self) -> Piece | Reasoning | CallPiece | None:
+    def _next_part(self) -> Piece | Aside | None:
         try:
             part = next(self._pieces)
         except StopIteration as end:

@@ -97,5 +97,5 @@ class LogprobRecorder(Sampler):
 
     def choose(self, scores: Scores, earlier: Sequence[int], prompt_length: int = 0) -> int:
         token = super().choose(scores, earlier, prompt_length)
-        self.logprobs.append(float(scores.logits[0] - np.logaddexp.reduce(scores.logits)))
+        self.logprobs.append(float(scores.logits.max() - np.logaddexp.reduce(scores.logits)))
         return token

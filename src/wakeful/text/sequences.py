@@ -31,7 +31,7 @@ class Slot:
     def extend(self, tokens: Sequence[int], snapshots: dict[int, Floats]) -> None:
         if self.snapshots is not None:
             self.snapshots |= snapshots
-        self.tokens += tokens
+        self.tokens += map(int, tokens)  # without the rows of those that are embedded
         self.rewind(len(self.tokens))
 
     def resumable(self, length: int) -> int:

@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 
 from wakeful.graph.selection import Query, query_inputs
 from wakeful.graph.structure import Arrays, Floats
-from wakeful.models.language.decoder import Description
+from wakeful.models.language.decoder import Description, rope_table
+from wakeful.text.embedded import Embedded
 from wakeful.text.sequences import snapshot_lengths
+
+HIDDEN = -1  # as a number of candidates: the hidden row is wanted, and no token
 
 
 class Span(NamedTuple):
@@ -24,7 +27,10 @@ class Span(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Some tokens' logits, best first and up to a constant; or, with no ids, every token's."""
+    """Some tokens' logits, best first and up to a constant; or, with no ids, every token's.
+
+    Where the hidden row was asked for, `logits` is that row.
+    """
 
     ids: NDArray[np.int32] | None
     logits: Floats
@@ -41,25 +47,37 @@ def inputs(model: Description, spans: Sequence[Span]) -> Arrays:
     counts: list[int] = []  # of candidates, per wanted row
     queries, size = [], model.vocabulary
     for span in spans:
-        rows += [(token, at, span.slot) for at, token in enumerate(span.tokens, span.start)]
+        rows += [
+            (max(token, -1), at, span.slot) for at, token in enumerate(span.tokens, span.start)
+        ]
         wanted += range(len(rows) - span.answered, len(rows))
         counts += [span.candidates] * span.answered
-        if span.candidates:
+        if span.candidates > 0:
             queries += _queries(span, size)
     tokens, positions, slots = np.array(rows, np.int32).T
-    angles = positions.astype(np.float32)[:, None] * model.frequencies
     return {
         "tokens": tokens,
         "positions": positions,
         "slots": slots,
         "key_counts": positions + 1,
-        "rope_table": np.concatenate([np.cos(angles), np.sin(angles)], axis=1),
+        "rope_table": rope_table(positions, model.frequencies),
         "wanted": np.array(wanted, np.int32),
-        "picked": np.array([at for at, n in enumerate(counts) if n], np.int32),
+        "picked": np.array([at for at, n in enumerate(counts) if n > 0], np.int32),
         "scored": np.array([at for at, n in enumerate(counts) if not n], np.int32),
         **query_inputs(queries),
         **(_convolution_inputs(model, spans) if model.history[0] else {}),
+        **(_embedding_inputs(model, spans, counts) if model.takes_embeddings else {}),
     }
+
+
+def _embedding_inputs(model: Description, spans: Sequence[Span], counts: list[int]) -> Arrays:
+    tokens = [token for span in spans for token in span.tokens]
+    embeddings = np.zeros((len(tokens), model.width), np.float32)
+    for at, token in enumerate(tokens):
+        if isinstance(token, Embedded):
+            embeddings[at] = token.row
+    shown = [at for at, count in enumerate(counts) if count == HIDDEN]
+    return {"embeddings": embeddings, "shown": np.array(shown, np.int32)}
 
 
 def _queries(span: Span, size: int) -> list[Query]:
@@ -88,11 +106,11 @@ def _convolution_inputs(model: Description, spans: Sequence[Span]) -> Arrays:
 
 def scores(spans: Sequence[Span], outputs: Mapping[str, NDArray[Any]]) -> list[list[Scores]]:
     picked = zip(outputs["ids"], outputs["logprobs"], strict=True)
-    scored = iter(outputs["logits"])
+    scored, shown = iter(outputs["logits"]), iter(outputs.get("hidden", ()))
 
     def one(candidates: int) -> Scores:
-        if not candidates:
-            return Scores(None, next(scored))
+        if candidates <= 0:
+            return Scores(None, next(shown if candidates == HIDDEN else scored))
         ids, logprobs = next(picked)
         count = np.count_nonzero(ids[:candidates] >= 0) or 1  # none only if they overflowed
         return Scores(ids[:count], logprobs[:count])

@@ -1,7 +1,7 @@
 """A folder in the Hugging Face hub's layout. Only safetensors are read; no code is run."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -139,6 +139,10 @@ class Checkpoint:
         """Refuse, from the headers alone, a checkpoint that does not hold them all."""
         for tensor in tensors:
             self._find(tensor)
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._entries.keys()
 
     def read(self, tensor: Tensor) -> Floats:
         import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, and is slow to import)

@@ -13,16 +13,18 @@ from wakeful.weights.checkpoint import checked
 
 
 class FoldedWeights:
-    def __init__(self, source: Weights, version: int) -> None:
+    def __init__(
+        self, source: Weights, version: int, stored_name: Callable[[str], str] = str
+    ) -> None:
         """Raise `version` whenever a computed tensor changes and its name does not."""
-        self._source, self.identity = source, source.identity
+        self._source, self.identity, self._stored_name = source, source.identity, stored_name
         self.fingerprint = f"{source.fingerprint} folded {version}"
         self._recipes: dict[str, Callable[[], NDArray[Any]]] = {}
 
     def read(self, tensor: Tensor) -> Floats:
         if recipe := self._recipes.get(tensor.name):
             return checked(tensor, recipe(), self.identity)
-        return self._source.read(tensor)
+        return self._source.read(Tensor(self._stored_name(tensor.name), tensor.shape))
 
     def bias(self, dense: Dense) -> Floats:
         return self.read(dense.bias) if dense.bias else np.zeros(dense.outputs, np.float32)

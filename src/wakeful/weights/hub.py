@@ -35,10 +35,12 @@ def locate(
     short_names: Mapping[str, str],
     download_dir: str | os.PathLike[str] | None = None,
     vet: Callable[[Path], object] = lambda _: None,
+    part: str | None = None,
 ) -> Path:
     """Find the folder of a short name, a path or a Hugging Face id, tried in that order.
 
-    `vet` sees a download before its weights are fetched, and may refuse it.
+    `vet` sees a download before its weights are fetched, and may refuse it. `part` is a folder
+    within it that holds another checkpoint, which is fetched too if the model has it.
     """
     if not isinstance(model, str | os.PathLike):
         raise ModelError(f"a model is a name or a folder, not {type(model).__name__}")
@@ -51,7 +53,17 @@ def locate(
         names = f", or one of {', '.join(short_names)}" if short_names else ""
         raise ModelError(f"unknown model {name!r}: give a folder or a Hugging Face id{names}")
     cache = downloads_folder(download_dir)
-    return _cached(name, cache) or _download(name, cache, vet)
+    folder = _cached(name, cache)
+    if folder and (not part or (folder / part / SINGLE_FILE).is_file()):
+        return folder
+    return _download(name, cache, vet, part)
+
+
+def find_here(model: str, download_dir: str | os.PathLike[str] | None) -> Path | None:
+    """The folder of a path, or of a Hugging Face id that has been downloaded."""
+    if model and os.path.isdir(os.path.expanduser(model)):  # noqa: PTH111, PTH112 (never raise)
+        return Path(model).expanduser()
+    return _cached(model, downloads_folder(download_dir)) if _REPOSITORY.fullmatch(model) else None
 
 
 def downloads_folder(chosen: str | os.PathLike[str] | None) -> Path:
@@ -77,7 +89,9 @@ def _cached(repository: str, cache: Path) -> Path | None:
     return folder if _is_complete(folder) else None
 
 
-def _download(repository: str, cache: Path, vet: Callable[[Path], object]) -> Path:
+def _download(
+    repository: str, cache: Path, vet: Callable[[Path], object], part: str | None
+) -> Path:
     from huggingface_hub import errors, snapshot_download
 
     try:
@@ -86,6 +100,7 @@ def _download(repository: str, cache: Path, vet: Callable[[Path], object]) -> Pa
         vet(folder)
         logger.info("Downloading %s; this is done once", repository)
         names = [path.name for path in weight_files(folder)]
+        names += [f"{part}/{name}" for name in ("config.json", SINGLE_FILE) if part]
         snapshot_download(repository, cache_dir=cache, allow_patterns=[*_SMALL_FILES, *names])
     except WakefulError:
         raise

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+from weakref import WeakValueDictionary
 
 import numpy as np
 import xxhash
@@ -31,6 +32,7 @@ _BYTES_AT_ONCE = 8 << 20
 Group = list[NDArray[Any]]
 """The arrays of one op."""
 
+_mappings = WeakValueDictionary[tuple[int, ...], mmap.mmap]()
 logger = logging.getLogger(__name__)
 
 
@@ -132,10 +134,19 @@ def _is_intact(mapped: mmap.mmap) -> bool:
     return mapped[end:] == digest.digest()
 
 
+def _mapping_of(file: BinaryIO) -> mmap.mmap:
+    """One for all that load a file, so that a model in several roles is resident once."""
+    status = os.fstat(file.fileno())
+    key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    if (mapped := _mappings.get(key)) is None:
+        mapped = _mappings[key] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return mapped
+
+
 def _load(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
     try:
         with path.open("rb") as file:
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            mapped = _mapping_of(file)
         end = len(mapped) - _DIGEST_BYTES - _LENGTH.size
         index = json.loads(mapped[end - _LENGTH.unpack_from(mapped, end)[0] : end])
         # Huge pages make the matmuls some 5% quicker, where the file system can give them.

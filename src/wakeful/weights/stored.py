@@ -40,7 +40,7 @@ def stored_models(download_dir: str | os.PathLike[str] | None) -> list[Stored]:
         configs = sorted(folder.glob("snapshots/*/config.json"))
         with suppress(ModelError, IndexError):
             name = folder.name.removeprefix("models--").replace("--", "/", 1)
-            made = made_files(*(config.parent for config in configs))
+            made = made_files(*(own.parent for own in folder.glob("snapshots/**/config.json")))
             found.append(Stored(name, read_json(configs[-1]), folder, made))
     return found
 

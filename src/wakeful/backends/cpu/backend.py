@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from math import inf, prod
 
@@ -11,7 +12,7 @@ from wakeful.backends.cpu.cache import CpuCache, slot_shape
 from wakeful.backends.cpu.limits import PeakRates
 from wakeful.backends.cpu.lowering import distinct_packs, lower
 from wakeful.backends.cpu.program import CpuProgram
-from wakeful.backends.cpu.techniques import EXACT, Techniques
+from wakeful.backends.cpu.techniques import EXACT, Format, Techniques
 from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.cpu.tiers import choose_tier
 from wakeful.errors import DeviceError
@@ -61,7 +62,11 @@ class CpuBackend:
         return CpuCache(spec, slots, self.techniques.entry_bytes(spec))
 
     def techniques_for(self, segment: Graph) -> Techniques:
-        return EXACT if segment.exact else self.techniques
+        if segment.exact:
+            return EXACT
+        if self.techniques.layers is Format.INT4 and not segment.takes_int4:
+            return replace(self.techniques, layers=Format.INT8)
+        return self.techniques
 
     def compile(self, segment: Graph, weights: Weights) -> CpuProgram:
         techniques = self.techniques_for(segment)

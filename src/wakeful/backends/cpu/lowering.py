@@ -178,6 +178,10 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             layout = packing.float_distances if format is Format.F32 else packing.int8_distances
             pack = Pack(layout, (op.table, op.bias))
             return one("relative_attention", op.heads, size, op.max_rows, format, packs=(pack,))
+        case ops.LocalAttention():
+            return one("local_attention", op.head_size, op.window)
+        case ops.Draw(table):
+            return one("draw", packs=(Pack(packing.floats, (table,), is_sparse=True),))
         case ops.Transducer():
             return [_transducer(op, node, format)]
         case ops.TopTokens() | ops.Logits():

@@ -1,6 +1,7 @@
 """Each op without state, as a function of tensors."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -21,6 +22,11 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
     "silu": functional.silu,
 }
+
+
+def _embed(table: Tensor, tokens: Tensor, given: Tensor | None) -> list[Tensor]:
+    rows = table[tokens[:, 0]].float()
+    return [rows if given is None else torch.where(tokens < 0, given, rows)]
 
 
 def _linear(op: ops.Linear, weights: DeviceWeights) -> TorchKernel:
@@ -126,6 +132,30 @@ def _relative_attention(op: ops.RelativeAttention, weights: DeviceWeights) -> To
     return run
 
 
+def _local_attention(op: ops.LocalAttention, *inputs: Tensor) -> list[Tensor]:
+    q, k, v, past = (x.float() for x in inputs)
+    own = torch.cat([k, v], dim=1)
+    at = torch.arange(len(past) + len(q), device=q.device)
+    back = at[len(past) :, None] - at
+    parts = q, *torch.cat([past, own]).chunk(2, dim=1)
+    q, k, v = (x.unflatten(1, (-1, op.head_size)).transpose(0, 1)[None] for x in parts)
+    mask = (back >= 0) & (back < op.window)
+    mixed = functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)[0]
+    return [mixed.transpose(0, 1).flatten(1), own]
+
+
+def _draw(table: Tensor, logits: Tensor, sampling: Tensor) -> list[Tensor]:
+    logits, count = logits.float(), logits.shape[1]
+    temperature, top_k, uniform = sampling.chunk(3, dim=1)
+    ranked, order = logits.sort(dim=1, descending=True, stable=True)
+    last = torch.where(top_k >= 1, top_k, count).clamp(max=count).long() - 1
+    weights = ((logits - ranked[:, :1]) / temperature.clamp(min=1e-30)).exp()
+    running = (weights * (logits >= ranked.gather(1, last))).cumsum(dim=1)
+    drawn = (running <= uniform * running[:, -1:]).sum(dim=1, keepdim=True)
+    codes = torch.where((temperature > 0) & (drawn < count), drawn, order[:, :1])
+    return [codes, table[codes[:, 0]]]
+
+
 def _static_linear(op: ops.StaticLinear, weights: DeviceWeights) -> TorchKernel:
     def lowered(part: ops.Dense) -> Callable[[Tensor], Tensor]:
         arrays = static.quantize(weights.source.read(part.weight))
@@ -144,8 +174,7 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
     limit = static.INPUT_LIMIT
     match op:
         case ops.Embed():
-            table = weights.table(op.table)
-            return lambda tokens: [table[tokens[:, 0]].float()]
+            return partial(_embed, weights.table(op.table))
         case ops.AddPositions():
             table = weights.floats(op.table)
             return lambda x, positions: [x + table[positions[:, 0]]]
@@ -187,6 +216,10 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
             return _depthwise_conv(op, weights)
         case ops.RelativeAttention():
             return _relative_attention(op, weights)
+        case ops.LocalAttention():
+            return partial(_local_attention, op)
+        case ops.Draw():
+            return partial(_draw, weights.floats(op.table))
         case ops.Transducer():
             return TorchTransducer(op, weights)
         case ops.Logits():

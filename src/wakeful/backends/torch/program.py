@@ -27,6 +27,7 @@ _ACROSS_ROWS = (
     ops.Conv1d,
     ops.DepthwiseConv,
     ops.Attention,
+    ops.LocalAttention,
     ops.RelativeAttention,
     ops.TakeRows,
     ops.Transducer,

@@ -22,7 +22,7 @@ def text_settings(settings: ModelConfig) -> ModelConfig:
 def describe(settings: ModelConfig, context: int | None = None) -> Description:
     if (backbone := text_settings(settings)) is not settings:
         settings.allow("quantization_config")
-        return lfm2.describe(backbone, context, prefix="lfm")
+        return lfm2.describe(backbone, context, prefix="lfm", takes_embeddings=True)
     kind = settings.get("model_type")
     if not isinstance(kind, str) or kind not in FAMILIES:
         raise settings.refuse("model_type", f"but language models are: {', '.join(FAMILIES)}")

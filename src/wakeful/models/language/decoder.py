@@ -1,7 +1,12 @@
 """What the language models share: a step's inputs, attention, and the output layer."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wakeful.errors import OptionError
 from wakeful.graph.builder import Builder, dense
@@ -19,7 +24,9 @@ class Description:
     """The graph is one step over any rows: chunks of prompts, new tokens and drafts.
 
     Only the rows in `wanted` go through the last feed-forward block. Of those, the ones in
-    `picked` get their best tokens, and the ones in `scored` all their logits.
+    `picked` get their best tokens, and the ones in `scored` all their logits. A model that
+    `takes_embeddings` reads `embeddings` where a token is -1, and gives the rows in `shown` as they
+    are before the output layer.
     """
 
     graph: Graph
@@ -27,6 +34,11 @@ class Description:
     context: int
     frequencies: Floats
     history: tuple[int, int, int]  # a sequence's convolution state: layers, rows and channels
+    takes_embeddings: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.history[2]
 
     @property
     def one_token(self) -> Graph:
@@ -34,8 +46,89 @@ class Description:
         return replace(self.graph, typical_rows={**self.graph.typical_rows, "rows": 1})
 
 
-class Decoder:
+class Heads(NamedTuple):
+    queries: int
+    keys: int
+    size: int
+
+    @classmethod
+    def read(cls, settings: ModelConfig, default_size: int | None = None) -> "Heads":
+        queries = settings.size("num_attention_heads", limit=1024)
+        keys = settings.size("num_key_value_heads", queries)
+        default_size = default_size or settings.size("hidden_size") // queries
+        size = settings.size("head_dim", default_size, limit=1024)
+        if queries % keys:
+            raise settings.refuse("num_key_value_heads", "which does not divide the heads")
+        if size % 2:
+            raise settings.refuse("head_dim", f"and heads of {size} cannot be turned in pairs")
+        return cls(queries, keys, size)
+
+
+class Layers(ABC):
     """Holds the residual stream `x` while a model adds its layers."""
+
+    def __init__(self, graph: Builder, x: Value, heads: Heads, epsilon: float) -> None:
+        self.graph, self.x, self.width, self.heads = graph, x, x.width, heads
+        self._epsilon, self._attention_layers = epsilon, 0
+
+    @abstractmethod
+    def _mixed(self, layer: int, q: Value, k: Value, v: Value) -> Value:
+        """Attention itself, in the layer that has this number among those that attend."""
+
+    def _input_name(self, name: str) -> str:
+        return name
+
+    def _over_cache(self, cache: CacheSpec, layer: int, q: Value, k: Value, v: Value) -> Value:
+        graph, slots = self.graph, self.graph.ints("slots", "rows")
+        positions, key_counts = (
+            graph.ints(self._input_name(name), "rows") for name in ("positions", "key_counts")
+        )
+        graph.cache_write(cache, layer, k, v, slots, positions)
+        return graph.cached_attention(cache, layer, q, slots, key_counts)
+
+    def normed(self, name: str) -> Value:
+        return self.graph.rms_norm(self.x, name, self._epsilon)
+
+    def attend(
+        self, normed: Value, name: str, out: str, biased: str = "", norms: Sequence[str] = ()
+    ) -> None:
+        """`biased` holds the initials of the projections that have a bias. `norms` names those of
+        each head's queries and keys."""
+        graph, size = self.graph, self.heads.size
+        counts = {"q": self.heads.queries, "k": self.heads.keys, "v": self.heads.keys}
+        projections = (
+            dense(f"{name}.{part}_proj", count * size, self.width, bias=part in biased)
+            for part, count in counts.items()
+        )
+        q, k, v = graph.multi_linear(normed, *projections)
+        if norms:
+            q = graph.rms_norm(q, f"{name}.{norms[0]}", self._epsilon, size)
+            k = graph.rms_norm(k, f"{name}.{norms[1]}", self._epsilon, size)
+        rope_table = graph.floats(self._input_name("rope_table"), "rows", size)
+        q, k = graph.rope(q, rope_table), graph.rope(k, rope_table)
+        mixed = self._mixed(self._attention_layers, q, k, v)
+        self._attention_layers += 1
+        weights = dense(f"{name}.{out}", self.width, mixed.width, bias="o" in biased)
+        self.x = graph.linear(mixed, weights, residual=self.x)
+
+    def before_last_feed_forward(self) -> None:  # noqa: B027 (most have nothing to do)
+        """A model may drop the rows that nothing after this needs."""
+
+    def feed_forward(
+        self, norm: str, names: Sequence[str], inner: int, is_last: bool, bias: bool = False
+    ) -> None:
+        """`names` are those of the gate, the up projection and the down projection."""
+        graph = self.graph
+        if is_last:
+            self.before_last_feed_forward()
+        gate, up = (dense(name, inner, self.width, bias=bias) for name in names[:2])
+        hidden = graph.gated_linear(self.normed(norm), gate, up)
+        down = dense(names[2], self.width, inner, bias=bias)
+        self.x = graph.linear(hidden, down, residual=self.x)
+
+
+class Decoder(Layers):
+    """From tokens to the scores of the next ones, over a cache."""
 
     def __init__(
         self,
@@ -46,16 +139,11 @@ class Decoder:
         theta: float,
         prefix: str = "model",
         head_size: int | None = None,
+        takes_embeddings: bool = False,
     ) -> None:
         settings.refuse_variants()
-        self.width, self._vocabulary = settings.size("hidden_size"), settings.size("vocab_size")
-        self._heads = settings.size("num_attention_heads", limit=1024)
-        key_heads = settings.size("num_key_value_heads", self._heads)
-        size = settings.size("head_dim", head_size or self.width // self._heads, limit=1024)
-        if self._heads % key_heads:
-            raise settings.refuse("num_key_value_heads", "which does not divide the heads")
-        if size % 2:
-            raise settings.refuse("head_dim", f"and heads of {size} cannot be turned in pairs")
+        width, self._vocabulary = settings.size("hidden_size"), settings.size("vocab_size")
+        heads = Heads.read(settings, head_size)
         positions = settings.size("max_position_embeddings", limit=1 << 30)
         self.context = context or min(positions, DEFAULT_CONTEXT)
         if self.context > positions:
@@ -65,68 +153,59 @@ class Decoder:
         self._cache = CacheSpec(
             name="self",
             layers=attention_layers,
-            heads=key_heads,
-            head_size=size,
+            heads=heads.keys,
+            head_size=heads.size,
             capacity=self.context,
             least_bits=16,
             has_outlying_keys=is_qwen,
         )
-        self._frequencies = settings.rope_frequencies(size, theta)
-        self._epsilon, self._attention_layers = epsilon, 0
-        self._embedding = Tensor(f"{prefix}.embed_tokens.weight", (self._vocabulary, self.width))
-        self.graph = graph = Builder(
-            "language", rows=CHUNK, wanted=1, picked=1, scored=0, biases=0, history=2, kept=16
+        self._frequencies = settings.rope_frequencies(heads.size, theta)
+        self._takes_embeddings = takes_embeddings
+        self._embedding = Tensor(f"{prefix}.embed_tokens.weight", (self._vocabulary, width))
+        graph = Builder(
+            "language",
+            rows=CHUNK,
+            wanted=1,
+            picked=1,
+            scored=0,
+            shown=0,
+            biases=0,
+            history=2,
+            kept=16,
         )
         graph.part = "layers"
-        self.x = graph.embed(graph.ints("tokens", "rows"), self._embedding)
+        given = graph.floats("embeddings", "rows", width) if takes_embeddings else None
+        x = graph.embed(graph.ints("tokens", "rows"), self._embedding, given)
+        super().__init__(graph, x, heads, epsilon)
 
-    def normed(self, name: str) -> Value:
-        return self.graph.rms_norm(self.x, name, self._epsilon)
+    def _mixed(self, layer: int, q: Value, k: Value, v: Value) -> Value:
+        return self._over_cache(self._cache, layer, q, k, v)
 
-    def attend(
-        self, normed: Value, name: str, out: str, biased: str = "", norms: Sequence[str] = ()
-    ) -> None:
-        """`biased` holds the initials of the projections that have a bias. `norms` names those of
-        each head's queries and keys."""
-        graph, cache, layer = self.graph, self._cache, self._attention_layers
-        self._attention_layers += 1
-        heads = {"q": self._heads, "k": cache.heads, "v": cache.heads}
-        projections = (
-            dense(f"{name}.{part}_proj", count * cache.head_size, self.width, bias=part in biased)
-            for part, count in heads.items()
-        )
-        q, k, v = graph.multi_linear(normed, *projections)
-        if norms:
-            q = graph.rms_norm(q, f"{name}.{norms[0]}", self._epsilon, cache.head_size)
-            k = graph.rms_norm(k, f"{name}.{norms[1]}", self._epsilon, cache.head_size)
-        rope_table = graph.floats("rope_table", "rows", cache.head_size)
-        slots = graph.ints("slots", "rows")
-        q, k = graph.rope(q, rope_table), graph.rope(k, rope_table)
-        graph.cache_write(cache, layer, k, v, slots, graph.ints("positions", "rows"))
-        mixed = graph.cached_attention(cache, layer, q, slots, graph.ints("key_counts", "rows"))
-        weights = dense(f"{name}.{out}", self.width, mixed.width, bias="o" in biased)
-        self.x = graph.linear(mixed, weights, residual=self.x)
-
-    def feed_forward(
-        self, norm: str, names: Sequence[str], inner: int, is_last: bool, bias: bool = False
-    ) -> None:
-        """`names` are those of the gate, the up projection and the down projection."""
-        graph = self.graph
-        if is_last:
-            self.x = graph.take_rows(self.x, graph.ints("wanted", "wanted"))
-        gate, up = (dense(name, inner, self.width, bias=bias) for name in names[:2])
-        hidden = graph.gated_linear(self.normed(norm), gate, up)
-        down = dense(names[2], self.width, inner, bias=bias)
-        self.x = graph.linear(hidden, down, residual=self.x)
+    def before_last_feed_forward(self) -> None:
+        self.x = self.graph.take_rows(self.x, self.graph.ints("wanted", "wanted"))
 
     def finish(self, norm: str, tied: bool, history: tuple[int, int] = (0, 0)) -> Description:
         graph = self.graph
         graph.part = "vocabulary"
         table = self._embedding if tied else Tensor("lm_head.weight", self._embedding.shape)
         normed = self.normed(norm)
+        if self._takes_embeddings:
+            graph.output("hidden", graph.take_rows(normed, graph.ints("shown", "shown")))
         scored = graph.take_rows(normed, graph.ints("scored", "scored"))
         graph.output("logits", graph.logits(scored, table))
         picked = graph.take_rows(normed, graph.ints("picked", "picked"))
         graph.top_tokens(picked, table, MAX_CANDIDATES, self._vocabulary, needs_mass=False)
-        sizes = self._vocabulary, self.context
-        return Description(graph.finish(), *sizes, self._frequencies, (*history, self.width))
+        return Description(
+            graph=graph.finish(),
+            vocabulary=self._vocabulary,
+            context=self.context,
+            frequencies=self._frequencies,
+            history=(*history, self.width),
+            takes_embeddings=self._takes_embeddings,
+        )
+
+
+def rope_table(positions: NDArray[np.integer], frequencies: Floats) -> Floats:
+    """Each position's cosines, then its sines."""
+    angles = positions.astype(np.float32)[:, None] * frequencies
+    return np.concatenate([np.cos(angles), np.sin(angles)], axis=1)

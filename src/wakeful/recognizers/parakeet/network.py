@@ -1,8 +1,6 @@
 """A Parakeet checkpoint's graphs: where they would run, and then compiled."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +9,15 @@ from wakeful import defaults
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Arrays, Floats
-from wakeful.models import conformer, mel, parakeet
-from wakeful.recognizers.parakeet import features
+from wakeful.models import mel, parakeet
+from wakeful.models.config import ModelConfig
 from wakeful.runtime.executable import Executable
-from wakeful.runtime.timeline import steps_timeline, timeline
+from wakeful.runtime.timeline import timeline
+from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS, ConformerEncoder, ConformerPlans
+from wakeful.speech.conformer_features import FFT_SIZE, PRE_EMPHASIS
 from wakeful.speech.recognizer import Forecast, Planner
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.folded import FoldedWeights
-
-SAMPLES_PER_ROW = conformer.SUBSAMPLING * mel.HOP
-ROW_SECONDS = SAMPLES_PER_ROW / SAMPLE_RATE
-MAX_ROWS = 384  # of a window
-# A device that takes turns with the CPU pays for a dispatch per product, however many rows it has.
-ASSISTED_STEP_ROWS = 8 * MAX_ROWS
 
 
 class Emission(NamedTuple):
@@ -42,71 +36,43 @@ class Guide(NamedTuple):
     bonus: float
 
 
+def _check_features(checkpoint: Checkpoint, mel_bins: int) -> None:
+    """Refuse a checkpoint that was trained on other features."""
+    name = "processor_config.json"
+    settings = ModelConfig(checkpoint.optional_json(name), str(checkpoint.folder / name))
+    extractor = settings.section("feature_extractor")
+    extractor.allow("feature_size", mel_bins)
+    extractor.allow("hop_length", mel.HOP)
+    extractor.allow("n_fft", FFT_SIZE)
+    extractor.allow("preemphasis", PRE_EMPHASIS)
+    extractor.allow("sampling_rate", SAMPLE_RATE)
+    extractor.allow("win_length", mel.FRAME)
+
+
 class ParakeetPlans:
     def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None:
         source = str(checkpoint.folder / "config.json")
         self.config = config = parakeet.ParakeetConfig.from_json(checkpoint.config, source)
-        features.check_settings(checkpoint, config.encoder.mel_bins)
+        _check_features(checkpoint, config.encoder.mel_bins)
         self.weights = weights = FoldedWeights(checkpoint, parakeet.FOLDING_VERSION)
-        spectrogram, self.mel_weights = features.spectrogram(config.encoder.mel_bins)
-        decoder = parakeet.decoder(config, weights, MAX_ROWS)
-        self.spectrogram = planner.for_encoding(spectrogram)
-        self.subsampler = planner.for_small_steps(
-            conformer.subsampler(config.encoder, weights, "encoder")
-        )
         encoder = parakeet.encoder(config, weights, MAX_ROWS)
-        self.encoder = planner.for_encoding(encoder)
-        if self.encoder.is_assisted:
-            packed = replace(encoder, typical_rows={"rows": ASSISTED_STEP_ROWS})
-            self.encoder = replace(self.encoder, graph=packed)
+        self.conformer = ConformerPlans(config.encoder, weights, "encoder", encoder, planner)
+        decoder = parakeet.decoder(config, weights, MAX_ROWS)
         self.decoder = planner.with_decoder_for(decoder).for_decoding(decoder)
 
     def forecast(self) -> Forecast:
         """For a full batch of the longest windows."""
-        windows, parts = defaults.BATCH_SIZE, MAX_ROWS / conformer.SUBSAMPLER_ROWS
-        window = timeline(self.spectrogram) + timeline(self.subsampler) * parts
-        steps = math.ceil(windows * MAX_ROWS / self.encoder.graph.typical_rows["rows"])
-        batch = (window + timeline(self.decoder)) * windows + steps_timeline(self.encoder, steps)
-        plans = [self.spectrogram, self.subsampler, self.encoder, self.decoder]
+        windows = defaults.BATCH_SIZE
+        batch = self.conformer.timeline(windows) + timeline(self.decoder) * windows
+        plans = [*self.conformer.in_order, self.decoder]
         return plans, batch.figures("times real time", windows * MAX_ROWS * ROW_SECONDS)
 
 
-class ParakeetNetwork:
+class ParakeetNetwork(ConformerEncoder):
     def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None:
         plans = ParakeetPlans(checkpoint, planner)
-        self.config = plans.config
-        self.spectrogram = Executable(plans.spectrogram, plans.mel_weights)
-        self.subsampler = Executable(plans.subsampler, plans.weights)
-        self.encoder = Executable(plans.encoder, plans.weights)
-        self.decoder = Executable(plans.decoder, plans.weights)
-
-    def _subsampled(self, samples: Floats, scratch: Scratch) -> Floats:
-        parts = [np.zeros((0, self.config.encoder.width), np.float32)]
-        if rows := rows_of(samples):
-            power = self.spectrogram.run(features.spectrogram_input(samples), {}, scratch)["power"]
-            log_mel = features.normalised_log(power)
-            for first in range(0, rows, conformer.SUBSAMPLER_ROWS):
-                step = conformer.subsampler_input(
-                    log_mel, first, min(rows, first + conformer.SUBSAMPLER_ROWS)
-                )
-                parts.append(self.subsampler.run(step, {}, scratch)["subsampled"])
-        return np.concatenate(parts)
-
-    def encode_all(self, windows: Sequence[Floats], scratch: Scratch) -> list[Floats]:
-        """Each window's encoded rows, from one pass over the encoder's weights. More windows than a
-        step holds on an assisted device make several steps, which overlap."""
-        subsampled = [self._subsampled(samples, scratch) for samples in windows]
-        if not any(map(len, subsampled)):
-            return subsampled
-        config = self.config.encoder
-        if self.encoder.overlaps_steps:
-            steps = [conformer.encoder_input(config, own) for own in _even_steps(subsampled)]
-            outputs = self.encoder.run_chunks(steps, {}, scratch, {})
-            encoded = np.concatenate([output["encoded"] for output in outputs])
-        else:
-            step = conformer.encoder_input(config, subsampled)
-            encoded = self.encoder.run(step, {}, scratch)["encoded"]
-        return np.split(encoded, np.cumsum([len(rows) for rows in subsampled[:-1]], dtype=int))
+        super().__init__(plans.conformer)
+        self.config, self.decoder = plans.config, Executable(plans.decoder, plans.weights)
 
     def decode_all(
         self,
@@ -143,20 +109,3 @@ class ParakeetNetwork:
         ):
             found[number].append(Emission(token, row - firsts[number], duration, logprob))
         return found
-
-
-def _even_steps(windows: list[Floats]) -> list[list[Floats]]:
-    """Windows in order, as few steps of about equal rows. Only equal steps overlap throughout."""
-    total = sum(map(len, windows))
-    share = total / -(-total // ASSISTED_STEP_ROWS)
-    steps: list[list[Floats]] = [[]]
-    for window in filter(len, windows):
-        rows = sum(map(len, steps[-1]))
-        if rows + len(window) > ASSISTED_STEP_ROWS or rows + len(window) / 2 > share:
-            steps.append([])
-        steps[-1].append(window)
-    return steps
-
-
-def rows_of(samples: Floats) -> int:
-    return -(-(len(samples) // mel.HOP) // conformer.SUBSAMPLING)

@@ -6,14 +6,9 @@ from typing import Any, TypeAlias
 
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.recognizers.parakeet.network import (
-    ASSISTED_STEP_ROWS,
-    MAX_ROWS,
-    Guide,
-    ParakeetNetwork,
-    rows_of,
-)
+from wakeful.recognizers.parakeet.network import Guide, ParakeetNetwork
 from wakeful.runtime.executable import MAX_OVERLAPPED_STEPS
+from wakeful.speech.conformer_encoder import ASSISTED_STEP_ROWS, MAX_ROWS, rows_of
 from wakeful.speech.recognizer import T
 
 # Short windows share a pass over the weights. Beyond this, sharing saves nothing and takes memory.

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from wakeful.recognizers.parakeet.network import ROW_SECONDS, Emission
+from wakeful.recognizers.parakeet.network import Emission
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
+from wakeful.speech.conformer_encoder import ROW_SECONDS
 from wakeful.speech.transcript import Word
 
 _SENTENCE_END = re.compile(r"[.?!…;][\"'»”)]*$")  # a semicolon is Greek's question mark

@@ -104,6 +104,7 @@ def _delta(part: Part, calls: int) -> dict[str, Any]:
         return {"content": part}
     if isinstance(part, Reasoning):
         return {"reasoning_content": part.text}
+    assert isinstance(part, CallPiece)
     if part.arguments:
         return {"tool_calls": [{"index": calls, "function": {"arguments": part.arguments}}]}
     return {"tool_calls": [{"index": calls, **ToolCall(part.name, "", part.id).as_json()}]}

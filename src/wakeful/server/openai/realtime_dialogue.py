@@ -6,6 +6,7 @@
 import asyncio
 from typing import Any
 
+from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation, turn_item
 from wakeful.assistant.events import (
     AnswerCall,
@@ -48,7 +49,7 @@ class Dialogue:
         self._settings = ResponseSettings("audio" if daemon.settings.voice else "text")
         self._overridden: ResponseSettings | None = None  # for the response that is being created
         self._to_loop = daemon.workers.from_threads(lambda pair: self._take(*pair))
-        self._conversation = Conversation(self._chat, self._emit, self._settings.for_answer(None))
+        self._conversation = Conversation(self._chat, self._emit, self._for_answer(self._settings))
         self._items = Items(self._conversation, post)
         self._response: Response | None = None
         self._warming: ChatRequest | None = None
@@ -73,7 +74,7 @@ class Dialogue:
         conversation, before = self._conversation, self._conversation.settings
         self._model, self._chat.name = model, self._meant(model)
         self._settings, self._detection = settings, detection
-        now = conversation.settings = settings.for_answer(self._daemon.voice)
+        now = conversation.settings = self._for_answer(settings)
         conversation.answers_by_itself = bool(detection and detection["create_response"])
         conversation.can_be_interrupted = bool(detection and detection["interrupt_response"])
         if (now.system_message, now.options) != (before.system_message, before.options):
@@ -137,6 +138,9 @@ class Dialogue:
             case "conversation.item.retrieve":
                 self._items.retrieve(event)
 
+    def _for_answer(self, settings: ResponseSettings) -> AnswerSettings:
+        return settings.for_answer(self._daemon.voice, self._daemon.is_end_to_end)
+
     def _meant(self, model: str) -> str:
         if not (meant := dialogue_model_meant(model, self._daemon.router.names)):
             raise unknown_model(model, self._daemon.router.names)
@@ -159,7 +163,7 @@ class Dialogue:
             raise RefusalError(400, "conversation_already_has_active_response", message)
         self._overridden = settings
         try:
-            self._conversation.respond(settings.for_answer(self._daemon.voice))
+            self._conversation.respond(self._for_answer(settings))
         finally:
             self._overridden = None
 
@@ -200,7 +204,9 @@ class Dialogue:
     def _start_warming(self) -> None:
         """Put the instructions and the tools in the prefix cache, before the first question."""
         self._stop_warming()
-        if self._chat.is_resident and not self._response:
+        if self._chat.is_resident and not (
+            self._response or self._conversation.settings.takes_sound
+        ):
             settings, router = self._conversation.settings, self._daemon.router
             messages = [settings.system_message, {"role": "user", "content": "Hello"}]
             options = {**settings.options, "max_tokens": 1}

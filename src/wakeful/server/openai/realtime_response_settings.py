@@ -109,7 +109,7 @@ class ResponseSettings:
             changes["speed"] = number("speed", output["speed"], float, *_SPEEDS)
         return changes
 
-    def for_answer(self, voice: Voice | None) -> AnswerSettings:
+    def for_answer(self, voice: Voice | None, is_end_to_end: bool) -> AnswerSettings:
         functions = ({n: v for n, v in tool.items() if n != "type"} for tool in self.tools)
         options = {
             "tools": [{"type": "function", "function": function} for function in functions],
@@ -118,7 +118,9 @@ class ResponseSettings:
             "reasoning_effort": self.effort,
         }
         voice = voice if self.modality == "audio" else None
-        return AnswerSettings(self.max_tokens, self.instructions, voice, self.speed, options)
+        return AnswerSettings(
+            self.max_tokens, self.instructions, voice, self.speed, options, is_end_to_end
+        )
 
     def described(self) -> dict[str, Any]:
         """The fields that a session and a response share."""

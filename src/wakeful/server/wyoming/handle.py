@@ -44,7 +44,7 @@ class Agent:
     async def _reply(self, history: History) -> str:
         """A prompt that is too long loses its oldest turns."""
         while True:
-            messages = [_SETTINGS.system_message, *history.messages()]
+            messages = [_SETTINGS.system_message, *(item.message for item in history.said())]
             request = ChatRequest("auto", messages, {"max_tokens": _SETTINGS.max_tokens})
             try:
                 async with self._daemon.chat(request) as events:

@@ -1,6 +1,10 @@
 """What a live session tells its owner. Times are seconds of the sound that it has been given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # it needs NumPy, which a client does without
+    from wakeful.graph.structure import Floats
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Paused:
 
     turn: int
     text: str  # what `Finished` will have, unless `Resumed` comes first
+    phrases: "tuple[Floats, ...]" = field(default=(), compare=False, repr=False)  # as for that
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Finished:
     turn: int
     text: str  # all that was committed
     language: str | None
+    # The sound of the text, if it is of this process and at most two minutes long.
+    phrases: "tuple[Floats, ...]" = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,13 @@ from wakeful.speech.live.events import (
 )
 from wakeful.speech.live.onsets import OnsetWatch
 from wakeful.speech.live.passes import FinishedPhrase, LiveHypothesis, LivePass
-from wakeful.speech.live.phrases import MAX_COMMIT_FRAMES, PAUSE_FRAMES, PhraseAudio, TurnRules
+from wakeful.speech.live.phrases import (
+    MAX_COMMIT_FRAMES,
+    PAUSE_FRAMES,
+    PhraseAudio,
+    TurnAudio,
+    TurnRules,
+)
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.service import JobRunner, Ticket
 from wakeful.speech.vad import FRAME, FRAME_SECONDS, Mark, VoiceDetector
@@ -108,6 +114,7 @@ class LiveSession:
         self._pass: _RunningPass | None = None
         self._detected_language: str | None = None
         self._text, self._text_language = "", request.language  # of the oldest unfinished turn
+        self._turn_sound = TurnAudio()
 
     @property
     def request(self) -> SpeechRequest:
@@ -146,7 +153,8 @@ class LiveSession:
             self._frames_seen += len(self._unjudged) // FRAME
             self._unjudged = self._unjudged[:0]
             kept = [phrase for phrase in self._phrases if phrase.turn != self.turn]
-            self._text = self._text if kept else ""
+            if not kept:
+                self._text, self._turn_sound = "", TurnAudio()
             if self.is_in_turn:
                 self._start_next_turn()
             self._phrases = deque([*kept, _Phrase(PhraseAudio(self._frames_seen), self.turn)])
@@ -235,7 +243,8 @@ class LiveSession:
         seconds = (self._frames_seen - self._quiet_frames - self._onset_frame) * FRAME_SECONDS
         language = found.language or self._text_language
         self._sounds_finished = sounds_finished(text, language, seconds)
-        self._set_pause(Paused(self.turn, text))
+        last = [phrase.audio.window().samples] if found.tokens else []
+        self._set_pause(Paused(self.turn, text, self._turn_sound.with_last(last)))
         if self._is_turn_over():
             self._close(phrase.audio.length, ends_turn=True)
             self._schedule()
@@ -368,13 +377,15 @@ class LiveSession:
             self._text_language = hypothesis.language or self._text_language
         if phrase.committed:
             self._finished.append(FinishedPhrase(phrase.audio.window(), phrase.committed))
+            self._turn_sound.add(self._finished[-1].window.samples)
         for span in hypothesis.untranscribed:
             self._emit(Missed(phrase.turn, *span, span.reason))
         if phrase.turn == self.turn and not (hypothesis.tokens and phrase.runs_on):
             self._end_turn_without_voice(phrase)
         if phrase.ends_turn:
-            self._emit(Finished(phrase.turn, self._text, self._text_language))
-            self._text = ""
+            sound = self._turn_sound.with_last([])
+            self._emit(Finished(phrase.turn, self._text, self._text_language, sound))
+            self._text, self._turn_sound = "", TurnAudio()
 
     def _end_turn_without_voice(self, last: _Phrase) -> None:
         """A turn that a second opinion began has no voice whose silence would end it."""

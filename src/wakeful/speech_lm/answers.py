@@ -1,0 +1,62 @@
+"""The model as a whole assistant: it hears the turns themselves, and speaks as it writes."""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from wakeful.errors import ContextError
+from wakeful.models.lfm2_audio.config import TOKEN_NAMES
+from wakeful.models.lfm2_audio.detokenizer import SAMPLE_RATE
+from wakeful.speech_lm.frames import Frame, FrameSampler, SoundSampling
+from wakeful.speech_lm.generation import Interleaved, SpokenGeneration
+from wakeful.speech_lm.network import SpeechLm
+from wakeful.speech_lm.prompts import CONVERSE, Turn
+from wakeful.speech_lm.sound import SoundStream
+from wakeful.text.chat_model import Aloud
+from wakeful.text.parts import Spoken, TurnSound
+from wakeful.text.reply import Reply
+from wakeful.text.sampling import Sampler
+
+_TEMPERATURE, _TOP_K = 1.0, 4  # of sound, as its authors advise. Text is greedy.
+_DEFAULT_MAX_TOKENS = 256  # over a minute of speech
+
+
+def answer(
+    model: SpeechLm, messages: Sequence[Mapping[str, Any]], aloud: Aloud, max_tokens: int | None
+) -> Reply[str]:
+    scratch, context = model.new_scratch(), model.batcher.engine.model.context
+    turns: list[Turn] = []
+    for message, sound in zip(messages[1:], aloud.sounds, strict=True):
+        if sound and sound.phrases:
+            sound.rows, sound.phrases = model.heard(sound.phrases, scratch), ()
+        if content := (sound and sound.rows) or message["content"]:
+            turns.append((message["role"], content))
+    system = " ".join(filter(None, [CONVERSE, aloud.instructions]))
+    if len(prompt := model.prompts.rows(system, turns)) >= context:
+        raise ContextError(
+            f"the conversation has {len(prompt):,} rows of text and sound, "
+            f"but the context length is {context:,}, with the reply"
+        )
+    sampling = SoundSampling(_TEMPERATURE, _TOP_K, secrets.randbits(64))
+    frames = FrameSampler(model.frames, sampling, scratch)
+    most = _DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
+    job = SpokenGeneration(prompt, context, Interleaved(model.config), Sampler(), frames, most)
+    return Reply[str](model.batcher, job, partial(_parts, model))
+
+
+def _parts(model: SpeechLm, rows: Iterator[int]) -> Iterator[str | Spoken]:
+    text, sound = model.prompts.codec.text_stream(), SoundStream(model.sound, model.new_scratch())
+    spoken = partial(Spoken, rate=SAMPLE_RATE, whole=(whole := TurnSound()))
+    yield spoken(np.zeros(0, np.float32))
+    for row in rows:
+        whole.rows.append(row)
+        if isinstance(row, Frame):
+            yield spoken(sound.add([row.codes]))
+        elif row not in TOKEN_NAMES and (piece := text.add(row)):
+            yield piece
+    if piece := text.flush():
+        yield piece
+    yield spoken(sound.flush())

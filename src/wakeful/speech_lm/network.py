@@ -1,0 +1,143 @@
+"""A checkpoint's parts. Each is compiled when a role first needs it, and then serves them all."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from wakeful.errors import ModelError
+from wakeful.graph.protocols import Scratch
+from wakeful.graph.structure import Floats, Graph
+from wakeful.models.config import ModelConfig
+from wakeful.models.lfm2_audio import depth, detokenizer, encoder
+from wakeful.models.lfm2_audio.config import FOLDING_VERSION, Lfm2AudioConfig
+from wakeful.runtime.executable import Executable
+from wakeful.runtime.planner import Plan
+from wakeful.speech.conformer_encoder import MAX_ROWS, ConformerEncoder, ConformerPlans
+from wakeful.speech.recognizer import Planner
+from wakeful.speech_lm.frames import FrameNetwork
+from wakeful.speech_lm.prompts import Prompts
+from wakeful.speech_lm.sound import SoundNetwork
+from wakeful.text.batcher import Batcher
+from wakeful.text.embedded import Embedded
+from wakeful.weights.checkpoint import Checkpoint
+from wakeful.weights.folded import FoldedWeights
+
+
+class SpeechLmPlanner(Planner, Protocol):
+    def for_frames(self, graph: Graph) -> Plan: ...
+
+
+class SpeechLmPlans:
+    """Where the parts around the backbone would run."""
+
+    def __init__(self, checkpoint: Checkpoint, planner: SpeechLmPlanner) -> None:
+        self.checkpoint, self._planner = checkpoint, planner
+        self.config = config = Lfm2AudioConfig.read(settings_of(checkpoint))
+        counts = {
+            "conformer.layers": config.encoder.layers,
+            "depthformer.layers": config.depth_layers,
+            "depth_embeddings": config.codebooks,
+        }
+        _refuse_unread(checkpoint, lambda name: _is_beyond(name, counts))
+
+    @cached_property
+    def conformer(self) -> ConformerPlans:
+        weights = FoldedWeights(self.checkpoint, FOLDING_VERSION, encoder.stored_name)
+        graph = encoder.encoder(self.config, weights, MAX_ROWS)
+        return ConformerPlans(self.config.encoder, weights, encoder.PREFIX, graph, self._planner)
+
+    def frames(self) -> tuple[Plan, Plan, FoldedWeights]:
+        """The depth transformer, and the embedding of a frame."""
+
+        def stored_name(name: str) -> str:
+            """Tied tensors are saved under either one of their names."""
+            other = name.replace(".embedding.weight", ".to_logits.weight")
+            is_tied = self.config.has_tied_depth_embeddings and name.startswith("depth_")
+            names = self.checkpoint.names
+            return other if is_tied and name not in names and other in names else name
+
+        weights = FoldedWeights(self.checkpoint, FOLDING_VERSION, stored_name)
+        graphs = depth.depth(self.config, weights), depth.frame_embedding(self.config)
+        return self._planner.for_frames(graphs[0]), self._planner.for_frames(graphs[1]), weights
+
+    def sound(self) -> tuple[Plan, detokenizer.Detokenizer, FoldedWeights]:
+        if not (folder := self.checkpoint.folder / detokenizer.FOLDER).is_dir():
+            raise ModelError(
+                f"{self.checkpoint.folder} has no {detokenizer.FOLDER} folder, so it cannot speak; "
+                "LFM2.5-Audio has one, and the Mimi codec of LFM2-Audio is not supported"
+            )
+        if self.config.codebooks != detokenizer.CODEBOOKS:
+            reason = f"but the detokenizer takes {detokenizer.CODEBOOKS}"
+            raise settings_of(self.checkpoint).refuse("codebooks", reason)
+        own = Checkpoint(folder)
+        weights = FoldedWeights(own, FOLDING_VERSION)
+        model = detokenizer.describe(settings_of(own), weights)
+        _refuse_unread_layers(own, model.graph)
+        return self._planner.for_frames(model.graph), model, weights
+
+
+class SpeechLm:
+    def __init__(self, checkpoint: Checkpoint, batcher: Batcher, planner: SpeechLmPlanner) -> None:
+        """`batcher` runs the backbone."""
+        self.checkpoint, self.batcher = checkpoint, batcher
+        self._plans = SpeechLmPlans(checkpoint, planner)
+        self.config = self._plans.config
+        _refuse_unread_layers(checkpoint, batcher.engine.model.graph)
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return Prompts(self.checkpoint, self.batcher.engine.model.vocabulary)
+
+    @cached_property
+    def conformer(self) -> ConformerEncoder:
+        # Its authors' code counts the frame that is centred on the last sample, and zeroes it.
+        return ConformerEncoder(self._plans.conformer, closing_frames=1)
+
+    @cached_property
+    def frames(self) -> FrameNetwork:
+        return FrameNetwork(self.config, *self._plans.frames())
+
+    @cached_property
+    def sound(self) -> SoundNetwork:
+        return SoundNetwork(*self._plans.sound())
+
+    @property
+    def hearing_programs(self) -> list[Executable]:
+        own, prefill = self.conformer, self.batcher.engine.prefill
+        backbone = [*([prefill.program] if prefill else []), self.batcher.engine.program]
+        return [own.spectrogram, own.subsampler, own.encoder, *backbone]
+
+    @property
+    def speaking_programs(self) -> list[Executable]:
+        return [self.sound.program, self.frames.depth]
+
+    def new_scratch(self) -> Scratch:
+        """It gives way to what the backbone gives way to."""
+        return Scratch(pause=self.batcher.engine.scratch.pause)
+
+    def heard(self, windows: Sequence[Floats], scratch: Scratch) -> list[int]:
+        """The windows' rows, one after another, as the backbone takes them."""
+        encoded = (self.conformer.encode_all([samples], scratch)[0] for samples in windows)
+        return [Embedded(np.array(row)) for rows in encoded for row in rows]
+
+
+def settings_of(checkpoint: Checkpoint) -> ModelConfig:
+    return ModelConfig(checkpoint.config, str(checkpoint.folder / "config.json"))
+
+
+def _is_beyond(name: str, counts: dict[str, int]) -> bool:
+    numbered = re.match(r"(.+?)\.(\d+)\.", name)
+    return bool(numbered and int(numbered[2]) >= counts.get(numbered[1], np.inf))
+
+
+def _refuse_unread_layers(checkpoint: Checkpoint, graph: Graph) -> None:
+    read = {tensor.name for tensor in graph.tensors}
+    _refuse_unread(checkpoint, lambda name: name.startswith("lfm.layers.") and name not in read)
+
+
+def _refuse_unread(checkpoint: Checkpoint, is_unread: Callable[[str], bool]) -> None:
+    if name := next(filter(is_unread, sorted(checkpoint.names)), None):
+        raise ModelError(f"{checkpoint.folder}: the configuration has no place for {name}")
