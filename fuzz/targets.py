@@ -17,12 +17,15 @@ from types import SimpleNamespace
 import numpy as np
 import xxhash
 
+from benchmarks.lfm2_audio_files import PUBLISHED, changed
 from benchmarks.shapes import SHAPES
 from fuzz.tiles import unshuffle
 from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
 from wakeful.models import conformer, language, parakeet, whisper
 from wakeful.models.config import ModelConfig
+from wakeful.models.lfm2_audio import depth, detokenizer, encoder
+from wakeful.models.lfm2_audio.config import Lfm2AudioConfig
 from wakeful.recognizers import registry
 from wakeful.server.openai.realtime import RealtimeSession
 from wakeful.server.refusals import unknown_model
@@ -132,6 +135,7 @@ _CONFORMER |= {"attention_bias": False, "convolution_bias": True, "scale_input":
 _PARAKEET = {"encoder_config": _CONFORMER, "vocab_size": 9, "blank_token_id": 8}
 _PARAKEET |= {"decoder_hidden_size": 24, "num_decoder_layers": 2, "hidden_act": "relu"}
 _PARAKEET |= {"durations": [0, 1, 2], "max_symbols_per_step": 10}
+_LFM2_AUDIO = changed(PUBLISHED, encoder={"n_layers": 1}, depthformer={"layers": 1}, codebooks=2)
 
 
 def parakeet_config(data):
@@ -140,6 +144,20 @@ def parakeet_config(data):
         config = parakeet.ParakeetConfig.from_json(edited(_PARAKEET, data), "")
         graphs = [build(config, weights, 8) for build in (parakeet.encoder, parakeet.decoder)]
         for graph in (*graphs, conformer.subsampler(config.encoder, weights, "encoder")):
+            assert all(min(tensor.shape) > 0 for tensor in graph.tensors)
+
+
+def lfm2_audio_config(data):
+    weights, settings = FoldedWeights(ArrayWeights("fuzz", {}), 0), edited(_LFM2_AUDIO, data)
+    with suppress(WakefulError), warnings.catch_warnings(action="error"):
+        settings = ModelConfig(settings, "")
+        config = Lfm2AudioConfig.read(settings)
+        sound = detokenizer.describe(settings.section("audio_detokenizer"), weights)
+        for graph in (
+            encoder.encoder(config, weights, 8),
+            depth.depth(config, weights),
+            sound.graph,
+        ):
             assert all(min(tensor.shape) > 0 for tensor in graph.tensors)
 
 

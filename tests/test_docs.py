@@ -20,7 +20,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 # These need hardware, an extra, a cluster or minutes. Other tests run them; here they are parsed.
 NOT_RUN = re.compile(
     r"wakeful (serve|listen|say|bench|devices|calibrate)"
-    r"|--(device|ray|server|remove|install)| -$|chat$"
+    r"|lfm2|--(device|ray|server|remove|install)| -$|chat$"
 )
 
 

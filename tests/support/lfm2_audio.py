@@ -98,6 +98,7 @@ def write_checkpoint(folder, **changes):
     rest = FoldedWeights(main, 0)
     graphs = depth.depth(config, rest), depth.frame_embedding(config)
     _read_all(rest, language.describe(settings).graph, *graphs)
+    main.arrays["depth_embeddings.0.embedding.weight"][-1] = 0  # so that no sound ends by chance
     save_weights(folder, main.arrays)
     sound = FoldedWeights(own, 0)
     _read_all(sound, detokenizer.describe(settings.section(detokenizer.FOLDER), sound).graph)
