@@ -306,6 +306,7 @@ TARGETS = {
         calibration_file,
         checkpoint_config,
         parakeet_config,
+        lfm2_audio_config,
         bfp16_buffer,
         tool_call,
         realtime_events,

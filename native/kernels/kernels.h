@@ -85,6 +85,8 @@ struct BlockRows {
 //
 // One head of one slot is a run of blocks of 64 keys. With D the head size padded to 64:
 //   keys [D][64] and values [64][D]; then f32 key scales, value scales and key biases [64]
+// In int16, entries i and i + 32 along each product's depth lie side by side:
+//   keys [D / 64][32][64][2] and values [32][D][2]
 constexpr int kKeyBlock = 64;
 constexpr int kMaxQueries = 36;
 

@@ -21,6 +21,8 @@ namespace {
 #include "kernels/generic/quantize.h"
 #include "kernels/generic/tile.h"
 #include "kernels/generic/multiply.h"
+#include "kernels/generic/cache_blocks.h"
+#include "kernels/generic/paired_attention.h"
 #include "kernels/generic/cached_attention.h"
 #include "kernels/generic/integer_attention.h"
 #include "kernels/generic/relative_attention.h"

@@ -114,6 +114,7 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"transducer", make_transducer},
       {"draw", make_draw},
       {"local_attention", make_local_attention},
+      {"merge_rows", make_merge_rows},
       {"top_tokens", make_top_tokens},
   };
   const auto factory = factories.find(node.op);

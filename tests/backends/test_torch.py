@@ -39,7 +39,7 @@ def device(request):
 def test_the_op_table(device):
     backend = devices.open_accelerator(device, "f32")
     for name in op_table.CASES:
-        if name.startswith(("operand", "epilogue")):
+        if name.startswith(("operand", "epilogue", "merge_rows")):
             assert backend.declines(op_table.make(name)[1].nodes[0])
         else:
             op_table.check(name, backend)

@@ -76,6 +76,17 @@ def take_rows(rng, rows, taken, width):
     return Case(graph, [{"x": normal(rng, rows, width), "at": rng.integers(rows, size=taken)}])
 
 
+@case((1, 3, 0.3), (3, 17, 0.334), (9, 16, 0), (200, 70, 0.12), (130, 33, 0.333))
+def merge_rows(rng, rows, width, share):
+    graph = Builder("case")
+    given = graph.floats("x", "rows", width), graph.floats("log_sizes", "rows")
+    y, log_sizes = graph.merge_rows(*given, share, "merged")
+    graph.output("y", y)
+    graph.output("merged_log_sizes", log_sizes)
+    sizes = rng.integers(2, 9, (rows, 1))
+    return Case(graph, [{"x": 1 + normal(rng, rows, width), "log_sizes": np.log(sizes)}])
+
+
 @case((1, 1, 1), (3, 2, 17), (60, 3, 150))
 def peaks(rng, rows, groups, length):
     graph = Builder("case")

@@ -84,3 +84,9 @@ WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
       vreinterpretq_s32_u32(sum.v), vreinterpretq_s8_u32(weights.v), vreinterpretq_s8_u32(row.v)))};
 }
 WAKEFUL_INLINE Ints widen(Ints sum) { return sum; }
+WAKEFUL_INLINE Ints dot_pairs(Ints sum, Ints a, Ints b) {
+  const int16x8_t x = vreinterpretq_s16_u32(a.v), y = vreinterpretq_s16_u32(b.v);
+  const int32x4_t pairs =
+      vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+  return {vaddq_u32(sum.v, vreinterpretq_u32_s32(pairs))};
+}

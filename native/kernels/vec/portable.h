@@ -132,3 +132,11 @@ WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
   });
 }
 WAKEFUL_INLINE Ints widen(Ints sum) { return sum; }
+// The same for the two int16 of each lane.
+WAKEFUL_INLINE Ints dot_pairs(Ints sum, Ints a, Ints b) {
+  return each<Ints>([&](int i) {
+    const uint32_t x = a.lane[i], y = b.lane[i];
+    return sum.lane[i] + uint32_t(int16_t(x) * int16_t(y)) +
+           uint32_t(int16_t(x >> 16) * int16_t(y >> 16));
+  });
+}

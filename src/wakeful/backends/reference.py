@@ -93,6 +93,18 @@ def depthwise_conv(op: ops.DepthwiseConv, read: Read, x: Array, sources: Array) 
     return activate(mixed + read(op.dense.bias) if op.dense.bias else mixed, op.activation)
 
 
+def merge_rows(op: ops.MergeRows, x: Array, log_sizes: Array) -> list[Array]:
+    sizes, units = np.exp(log_sizes[:, 0]), x / np.linalg.norm(x, axis=1, keepdims=True)
+    costs = (1 - np.vecdot(units[:-1], units[1:])) / (1 / sizes[:-1] + 1 / sizes[1:])
+    seconds: set[int] = set()
+    for row in costs.argsort(kind="stable").tolist():
+        if len(x) - len(seconds) > op.output_rows(len(x)) and not seconds & {row, row + 1, row + 2}:
+            seconds.add(row + 1)
+    starts = np.array([row for row in range(len(x)) if row not in seconds], int)
+    totals = np.add.reduceat(sizes, starts)[:, None]
+    return [np.add.reduceat(x * sizes[:, None], starts) / totals, np.log(totals)]
+
+
 def layer_norm(op: ops.LayerNorm, read: Read, x: Array) -> Array:
     normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + op.epsilon)
     return np.asarray(normal * read(op.weight) + read(op.bias))
@@ -294,6 +306,8 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return [x[inputs[1][:, 0]]]
         case ops.Peaks():
             return [x.reshape(len(x), op.groups, x.shape[1] // op.groups).argmax(axis=2)]
+        case ops.MergeRows():
+            return merge_rows(op, *inputs)
         case ops.LayerNorm():
             return [layer_norm(op, read, x)]
         case ops.RmsNorm():

@@ -151,6 +151,9 @@ def transcribe(
     precision: Precision = None,
     threads: Threads = None,
     batch_size: BatchSize = None,
+    merged_rows: bool | None = Option(
+        None, help="Merge the encoder's rows that are alike; on where it has been validated."
+    ),
     pooled_padding: bool | None = Option(
         None, help="Make a short window cost what its length costs. On for int8."
     ),

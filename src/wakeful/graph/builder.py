@@ -53,6 +53,11 @@ class Builder:
     def take_rows(self, x: Value, indices: Value) -> Value:
         return self._add(ops.TakeRows(), (x, indices), (indices.axis, x.width))[0]
 
+    def merge_rows(self, x: Value, log_sizes: Value, share: float, axis: str) -> tuple[Value, ...]:
+        op = ops.MergeRows(share)
+        self._typical_rows[axis] = op.output_rows(self._typical_rows.get(x.axis, 0))
+        return self._add(op, (x, log_sizes), (axis, x.width), (axis, 1))
+
     def peaks(self, name: str, x: Value, groups: int) -> None:
         """Add a `Peaks` op. Like every op that makes integers, it is an output of the graph."""
         self._outputs.append(Value(name, x.axis, groups, integer=True))

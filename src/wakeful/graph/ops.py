@@ -72,6 +72,20 @@ class TakeRows:
 
 
 @dataclass(frozen=True)
+class MergeRows:
+    """x, log sizes -> the same, with some pairs of neighbours made one row: their mean by size.
+
+    A pair costs (1 - their cosine) * a * b / (a + b), for sizes a and b. The cheapest go first,
+    and no row is in two.
+    """
+
+    share: float  # of the rows, that is merged away: at most a third
+
+    def output_rows(self, rows: int) -> int:
+        return rows - int(self.share * rows)
+
+
+@dataclass(frozen=True)
 class Peaks:
     """x -> where each of a row's equal runs of channels first has its largest value."""
 
@@ -355,6 +369,7 @@ Op = (
     Embed
     | AddPositions
     | TakeRows
+    | MergeRows
     | Peaks
     | LayerNorm
     | RmsNorm

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wakeful.graph.ops import CacheOp, CacheSpec, Conv1d, Op, Operand, Tensor, tensors_of
+from wakeful.graph.ops import CacheOp, CacheSpec, Conv1d, MergeRows, Op, Operand, Tensor, tensors_of
 
 Floats = NDArray[np.float32]
 Arrays = dict[str, NDArray[Any]]
@@ -86,11 +86,13 @@ class Graph:
         return tuple(dict.fromkeys(tensors_of(tuple(node.op for node in self.nodes))))
 
     @cached_property
-    def _convolutions(self) -> list[tuple[Conv1d, str, str]]:
+    def _resizing(self) -> list[tuple[Conv1d | MergeRows, str, str]]:
         return [
             (op, node.inputs[0].axis, node.outputs[0].axis)
             for node in self.nodes
-            if isinstance(op := node.op.of if isinstance(node.op, Operand) else node.op, Conv1d)
+            if isinstance(
+                op := node.op.of if isinstance(node.op, Operand) else node.op, Conv1d | MergeRows
+            )
             and node.inputs[0] is not None
         ]
 
@@ -113,8 +115,8 @@ class Graph:
     def rows(self, step: Step) -> dict[str, int]:
         """The number of rows on each axis."""
         rows = {value.axis: len(step[value.name]) for value in self.inputs}
-        for convolution, source, target in self._convolutions:
-            rows[target] = convolution.output_rows(rows[source])
+        for op, source, target in self._resizing:
+            rows[target] = op.output_rows(rows[source])
         return rows
 
 

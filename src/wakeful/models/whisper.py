@@ -67,11 +67,13 @@ def _feed_forward(graph: Builder, x: Value, layer: str, inner: int) -> Value:
     return graph.linear(hidden, dense(f"{layer}.fc2", x.width, inner), residual=x)
 
 
-def encoder(config: WhisperConfig) -> Graph:
+def encoder(config: WhisperConfig, merges: Mapping[int, float] | None = None) -> Graph:
     """Log-mel frames to encoded rows.
 
     Each row names the stem's row that it starts from and its own position, and `key_bias` lets it
     stand for several positions. A whole window is the case where row i is position i.
+    `merges` has the share of the rows to merge away after so many layers. There is then a
+    `merged_bias`, for the rows that are left.
     """
     width, positions = config.d_model, config.max_source_positions
     graph = Builder(
@@ -86,14 +88,19 @@ def encoder(config: WhisperConfig) -> Graph:
     x = graph.take_rows(x, graph.ints("sources", "rows"))
     table = Tensor("model.encoder.embed_positions.weight", (positions, width))
     x = graph.add_positions(x, graph.ints("positions", "rows"), table)
-    graph.part = "encoder"
+    graph.part, merges = "encoder", merges or {}
     for index in range(config.encoder_layers):
+        if index in merges:
+            x, key_bias = graph.merge_rows(x, key_bias, merges[index], f"rows.{index}")
         layer = f"model.encoder.layers.{index}"
         *qkv, out = _projections(f"{layer}.self_attn", width, "q k v out")
         q, k, v = graph.multi_linear(graph.layer_norm(x, f"{layer}.self_attn_layer_norm"), *qkv)
         mixed = graph.attention(q, k, v, config.encoder_attention_heads, key_bias)
         x = graph.linear(mixed, out, residual=x)
         x = _feed_forward(graph, x, layer, config.encoder_ffn_dim)
+    if merges:
+        x, key_bias = graph.merge_rows(x, key_bias, merges[config.encoder_layers], "merged")
+        graph.output("merged_bias", key_bias)
     graph.output("encoded", graph.layer_norm(x, "model.encoder.layer_norm"))
     return graph.finish()
 

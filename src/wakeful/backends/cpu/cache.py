@@ -3,6 +3,7 @@
 import mmap
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheSpec
@@ -32,6 +33,12 @@ def slot_shape(spec: CacheSpec, entry_bytes: int) -> tuple[int, int, int, int]:
     return spec.layers, spec.heads, blocks, _block_type(spec, entry_bytes).itemsize
 
 
+def _unpaired(matrices: NDArray[np.int16]) -> NDArray[np.int16]:
+    """`[..., 64, columns]`, from memory in which rows i and i + 32 are interleaved."""
+    pairs = matrices.reshape(-1, 32, matrices.shape[-1], 2)
+    return pairs.transpose(0, 3, 1, 2).reshape(matrices.shape)
+
+
 class CpuCache:
     def __init__(self, spec: CacheSpec, slots: int, entry_bytes: int) -> None:
         self._spec = spec
@@ -49,8 +56,12 @@ class CpuCache:
 
     def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
         blocks = self._blocks[slot, layer]
-        keys = blocks["keys"].swapaxes(2, 3) * blocks["key_scales"][..., None]
-        values = blocks["values"] * blocks["value_scales"][..., None]
+        keys, values = blocks["keys"], blocks["values"]
+        if keys.dtype == np.int16:
+            keys = _unpaired(keys.reshape(-1, 64, KEY_BLOCK)).reshape(keys.shape)
+            values = _unpaired(values)
+        keys = keys.swapaxes(2, 3) * blocks["key_scales"][..., None]
+        values = values * blocks["value_scales"][..., None]
 
         def by_row(entries: Floats) -> Floats:
             by_head = entries.reshape(self._spec.heads, -1, entries.shape[-1])

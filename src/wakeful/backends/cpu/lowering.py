@@ -145,6 +145,8 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             return one("add_positions", table.shape[0], packs=_floats(table))
         case ops.TakeRows():
             return one("take_rows")
+        case ops.MergeRows():
+            return one("merge_rows")
         case ops.LayerNorm():
             return one("layer_norm", op.epsilon, packs=_floats(op.weight, op.bias))
         case ops.RmsNorm():

@@ -9,7 +9,7 @@ from wakeful.backends.torch.program import TorchProgram, clear_memory_errors
 from wakeful.backends.torch.weights import DeviceWeights, Held
 from wakeful.errors import DeviceError
 from wakeful.graph.cost import operations
-from wakeful.graph.ops import CacheSpec, Epilogue, Operand
+from wakeful.graph.ops import CacheSpec, Epilogue, MergeRows, Operand
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Graph, Node
 
@@ -50,6 +50,8 @@ class TorchBackend:
         return self
 
     def declines(self, node: Node) -> str | None:
+        if isinstance(node.op, MergeRows):
+            return "choosing the rows is serial work, for the CPU's models alone"
         is_npus = isinstance(node.op, Operand | Epilogue)
         return "only the CPU shares an NPU's buffers" if is_npus else None
 

@@ -45,7 +45,7 @@ class LanguageDetector:
             ]
             ranked = output.answers[0].best(0, MAX_CANDIDATES)
             if (
-                not (layout.pooled and is_thorough)
+                not (layout.has_shortcut and is_thorough)
                 or math.exp(ranked[0].logprob) >= SURE_PROBABILITY
             ):
                 break

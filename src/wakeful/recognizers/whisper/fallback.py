@@ -124,12 +124,12 @@ class FallbackDecoder:
         return window.seconds >= _MIN_SPLIT_SECONDS and context.depth < _MAX_DEPTH
 
     def _first_attempt(self, lane: Lane, window: Window, context: Context) -> Steps[Attempt]:
-        """Decode with the padding pooled, and again with the whole window if that looks wrong."""
+        """Decode with any shortcuts, and again with the whole window if that looks wrong."""
         samples, temperature = window.levelled, self.options.temperature[0]
         layout = self.network.layout(samples, self.pooling).for_text()
         lane.hold(samples, layout)
         attempt = yield from self._decode(lane, window, context, temperature)
-        if layout.pooled and self._is_doubtful(attempt):
+        if layout.has_shortcut and self._is_doubtful(attempt):
             lane.hold(samples, self.network.layout(samples, None).for_text())
             earlier = attempt.hypothesis.tokens
             attempt = yield from self._decode(lane, window, context, temperature, earlier)

@@ -25,6 +25,7 @@ class Pooling:
     margin: int  # padding positions that are kept as they are
     stride: int  # after those, one in this many is kept
     brief: "Pooling | None" = None  # takes its place for a short clip
+    merges: bool = False  # whether the encoder also merges neighbouring rows that are alike
 
 
 # By width, encoder layers and decoder layers. Other sizes have not been validated.
@@ -33,13 +34,25 @@ _POOLINGS = {
     (512, 6, 6): Pooling(32, 13, brief=Pooling(24, 26)),
     (768, 12, 12): Pooling(32, 13),
 }
+# The share of the rows that is merged away after so many layers, the last of them included.
+_MERGES = {
+    (512, 6, 6): {0: 0.1, 2: 0.12, 4: 0.12, 6: 0.2},
+}
 # Beyond this share of a whole window's rows, the saving is not worth a possible second run.
 _MAX_POOLED_SHARE = 0.92
 
 
+def _size(config: WhisperConfig) -> tuple[int, int, int]:
+    is_usual = config.max_source_positions == 1500
+    return is_usual * config.d_model, config.encoder_layers, config.decoder_layers
+
+
 def validated_pooling(config: WhisperConfig) -> Pooling | None:
-    size = config.d_model, config.encoder_layers, config.decoder_layers
-    return _POOLINGS.get(size) if config.max_source_positions == 1500 else None
+    return _POOLINGS.get(_size(config))
+
+
+def validated_merges(config: WhisperConfig) -> dict[int, float] | None:
+    return _MERGES.get(_size(config))
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,7 @@ class RowLayout:
     kept: int  # the first rows are the first positions; the rest are pooled
     stride: int = 1
     is_filled: bool = False  # whether the padding is faint noise, and not silence
+    merges: bool = False
 
     def for_text(self) -> "RowLayout":
         """A clip of one word is transcribed better before faint noise than before dead silence."""
@@ -59,14 +73,17 @@ class RowLayout:
     @classmethod
     def of(cls, samples: int, positions: int, pooling: Pooling | None) -> "RowLayout":
         sounding = min(positions, -(-samples // SAMPLES_PER_POSITION) + _REACH_POSITIONS)
-        if pooling:
-            pooling = (
-                pooling.brief if pooling.brief and sounding <= _MAX_BRIEF_POSITIONS else pooling
-            )
-            pooled = cls(positions, sounding, sounding + pooling.margin, pooling.stride)
-            if pooled.kept < positions and pooled.rows < _MAX_POOLED_SHARE * positions:
-                return pooled
-        return cls(positions, sounding, positions)
+        if not pooling:
+            return cls(positions, sounding, positions)
+        own = pooling.brief if pooling.brief and sounding <= _MAX_BRIEF_POSITIONS else pooling
+        pooled = cls(positions, sounding, sounding + own.margin, own.stride, merges=pooling.merges)
+        if pooled.kept < positions and pooled.rows < _MAX_POOLED_SHARE * positions:
+            return pooled
+        return cls(positions, sounding, positions, merges=pooling.merges)
+
+    @property
+    def has_shortcut(self) -> bool:
+        return self.pooled or self.merges
 
     @property
     def pooled(self) -> bool:

@@ -12,6 +12,7 @@ from wakeful.recognizers.whisper import features
 from wakeful.recognizers.whisper.features import Pooling, RowLayout
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.runtime.executable import Executable
+from wakeful.runtime.planner import plan
 from wakeful.runtime.timeline import Timeline, steps_timeline, timeline
 from wakeful.speech.recognizer import Forecast, Planner
 from wakeful.weights.checkpoint import Checkpoint
@@ -42,6 +43,10 @@ class WhisperPlans:
         planner = planner.with_decoder_for(decoder)
         self.spectrogram = planner.for_encoding(spectrogram)
         self.encoder = planner.for_encoding(whisper.encoder(config))
+        merges, self.merging_encoder = features.validated_merges(config), None
+        is_on_host = all(place.backend is self.encoder.host for place in self.encoder.placements)
+        if merges and self.encoder.host.name == "cpu" and is_on_host and not planner.is_exact:
+            self.merging_encoder = plan(whisper.encoder(config, merges), [self.encoder.host])
         self.cross_keys = planner.for_cache_filling(whisper.cross_keys(config))
         self.decoder = planner.for_decoding(decoder)
 
@@ -78,6 +83,10 @@ class WhisperNetwork:
         self.is_exact = planner.is_exact
         self.spectrogram = Executable(plans.spectrogram, plans.mel_weights)
         self.encoder = Executable(plans.encoder, checkpoint)
+        # The two share their packed weights.
+        self.merging_encoder = plans.merging_encoder and Executable(
+            plans.merging_encoder, checkpoint
+        )
         self.decoder = Executable(plans.decoder, checkpoint)
         self.cross_keys = Executable(plans.cross_keys, checkpoint)
 

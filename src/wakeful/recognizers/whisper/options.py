@@ -20,6 +20,7 @@ class WhisperOptions(Options):
     prepend_punctuations: str = OPENING_MARKS
     append_punctuations: str = CLOSING_MARKS
     pooled_padding: bool | None = None
+    merged_rows: bool | None = None
 
     initial_prompt: str | None = None
     carry_initial_prompt: bool = False

@@ -1,6 +1,7 @@
 """Whisper, as a `Recognizer`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wakeful.errors import OptionError
 from wakeful.graph.protocols import Scratch
@@ -61,4 +62,10 @@ class WhisperRecognizer(WhisperNetwork):
         if options.pooled_padding and not pooling:
             raise OptionError("pooled padding has been validated only for tiny, base and small")
         pools = not self.is_exact if options.pooled_padding is None else options.pooled_padding
+        if options.merged_rows and not (pools and self.merging_encoder):
+            raise OptionError(
+                "merged_rows needs pooled padding, int8, the CPU and a validated size"
+            )
+        if pooling and self.merging_encoder and options.merged_rows is not False:
+            pooling = replace(pooling, merges=True)
         return WhisperWindowDecoder(self, options, languages, pooling if pools else None)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeful.errors import DeviceMemoryError
 from wakeful.graph.protocols import Scratch
@@ -93,6 +94,10 @@ class WhisperSession:
                 next_timed += count
             own_focus = focus[next_aligned : next_aligned + count]
             next_aligned += count
+            if (sizes := given.lane.sizes) is not None:
+                own_focus = [given.lane.centres[row] for row in own_focus]
+                if attention is not None:
+                    attention = np.repeat(attention[..., : len(sizes)] / sizes, sizes, axis=2)
             own_answers = [next(answers) for _ in given.queries]
             results.append(DecoderOutput(own_answers, attention, own_focus))
         return results
@@ -135,9 +140,15 @@ class WhisperSession:
         network, waiting, self.unencoded = self.network, self.unencoded, {}
         steps = []
         for lane, (samples, layout) in waiting.items():
-            lane.held = None
-            places = {"slots": np.full(layout.rows, lane.index), "entries": np.arange(layout.rows)}
-            steps.append(network.encoder_input(samples, layout, self.scratch) | places)
+            lane.held, lane.rows, lane.sizes = None, layout.rows, None
+            step = network.encoder_input(samples, layout, self.scratch)
+            if layout.merges and network.merging_encoder:
+                merged = network.merging_encoder.run(step, {}, self.scratch)
+                lane.note_merged(merged["merged_bias"][:, 0])
+                step = {"encoded": merged["encoded"], "key_bias": merged["merged_bias"]}
+                network.cross_keys.run(step | lane.places(), self.state, self.scratch)
+            else:
+                steps.append(step | lane.places())
         while together := steps[: self._max_encoded_together]:
             try:
                 programs = network.encoder, network.cross_keys
@@ -159,10 +170,20 @@ class Lane:
     draft: "Lane | None" = None  # the same window's place in the draft model's session
     rows: int = 0
     held: tuple[Floats, RowLayout] | None = field(default=None, repr=False)
+    # Where rows were merged: the positions that each stands for, and the one in their middle.
+    sizes: NDArray[np.intp] | None = None
+    centres: Sequence[int] = ()
+
+    def note_merged(self, log_sizes: Floats) -> None:
+        self.sizes = sizes = np.rint(np.exp(log_sizes)).astype(np.intp)
+        self.rows, self.centres = len(sizes), (sizes.cumsum() - (sizes + 1) // 2).tolist()
+
+    def places(self) -> Arrays:
+        return {"slots": np.full(self.rows, self.index), "entries": np.arange(self.rows)}
 
     def hold(self, samples: Floats, layout: RowLayout) -> None:
         """Have a window encoded by the next step, unless it is already there."""
-        session, self.rows = self.session, layout.rows
+        session = self.session
         session.unencoded.pop(self, None)
         if not (self.held and self.held[0] is samples and self.held[1] == layout):
             session.unencoded[self] = samples, layout
