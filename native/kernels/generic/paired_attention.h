@@ -59,8 +59,7 @@ void write_paired(const CacheHead& head, int position, const float* key, const f
 // Rows of pairs, what one of their levels is worth, and the floats that their products are added
 // to.
 struct PairedRows {
-  const uint32_t* pairs;
-  size_t stride;
+  const uint32_t* pairs;  // [row][kPairs]
   const float* worths;
   float* out;
   size_t out_stride;
@@ -68,28 +67,32 @@ struct PairedRows {
 
 // out[r][0..64) += worths[r] * the sum over i < count of pairs[r][i] . matrix[i][0..64).
 template <int kRows>
-WAKEFUL_NOINLINE void accumulate_pair_rows(const PairedRows& rows, const int16_t* matrix,
+WAKEFUL_NOINLINE void accumulate_pair_rows(const PairedRows& given, const int16_t* matrix,
                                            size_t matrix_stride, int count, size_t ahead_bytes) {
-  constexpr int kVectors = vectors_for<kRows>();
+  constexpr int kVectors = vectors_for<kRows>(), kRun = 4;  // pairs past the count are zero
+  const PairedRows rows = given;
   WAKEFUL_NO_UNROLL
   for (int column = 0; column < 64; column += kVectors * kLanes) {
     Ints sums[kRows][kVectors];
     for_tile<kRows, kVectors>([&](int r, int v) { sums[r][v] = splat_int(0); });
     const int16_t* line = matrix + 2 * column;
     WAKEFUL_NO_UNROLL
-    for (int i = 0; i < count; ++i, line += matrix_stride) {
-      Ints entries[kVectors];
+    for (const uint32_t* run = rows.pairs; run < rows.pairs + count; run += kRun) {
       WAKEFUL_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        if (v * kLanes * 4 % 64 == 0)
-          WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(line + 2 * v * kLanes) + ahead_bytes);
-        entries[v] = load_ints(line + 2 * v * kLanes);
-      }
-      WAKEFUL_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        const Ints pair = splat_int(read<uint32_t>(rows.pairs + r * rows.stride + i));
+      for (int i = 0; i < kRun; ++i, line += matrix_stride) {
+        Ints entries[kVectors];
         WAKEFUL_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = dot_pairs(sums[r][v], entries[v], pair);
+        for (int v = 0; v < kVectors; ++v) {
+          if (v * kLanes * 4 % 64 == 0)
+            WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(line + 2 * v * kLanes) + ahead_bytes);
+          entries[v] = load_ints(line + 2 * v * kLanes);
+        }
+        WAKEFUL_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          const Ints pair = splat_int(read<uint32_t>(run + r * kPairs + i));
+          WAKEFUL_UNROLL
+          for (int v = 0; v < kVectors; ++v) sums[r][v] = dot_pairs(sums[r][v], entries[v], pair);
+        }
       }
     }
     for_tile<kRows, kVectors>([&](int r, int v) {
@@ -106,7 +109,7 @@ WAKEFUL_INLINE void accumulate_pairs(PairedRows rows, int row_count, const int16
       accumulate_pair_rows<decltype(height)::value>(rows, matrix, matrix_stride, count,
                                                     ahead_bytes);
     });
-    rows.pairs += kQueryRows * rows.stride;
+    rows.pairs += kQueryRows * kPairs;
     rows.worths += kQueryRows;
     rows.out += kQueryRows * rows.out_stride;
   }
@@ -115,7 +118,7 @@ WAKEFUL_INLINE void accumulate_pairs(PairedRows rows, int row_count, const int16
 // A run of queries, rounded. `workspace` takes half a padded head of words for each.
 struct PairedQueries {
   const CacheHead& head;
-  uint32_t* pairs;
+  uint32_t* pairs;  // [64 channels][query][kPairs]
   float worths[kMaxQueries];
 
   PairedQueries(const CacheHead& of, const Query* queries, int rows, float* workspace)
@@ -129,17 +132,17 @@ struct PairedQueries {
       const float scale =
           round_to_pairs(queries[r].row, head.head_size, sqrtf(sum_of(squares)) / kQueryNorm,
                          [&](int first, const uint32_t* own) {
-                           memcpy(pairs + (r * head.padded_size + first) / 2, own, 4 * kPairs);
+                           memcpy(pairs + (first / 64 * rows + r) * kPairs, own, 4 * kPairs);
                          });
       worths[r] = scale * kLog2E / sqrtf(float(head.head_size));
     }
   }
 
+  // `end` is the number of queries.
   void score(const Block<int16_t>& block, int first, int end, float (*scores)[kKeyBlock]) const {
-    const size_t stride = head.padded_size / 2;
     score_with(head, block, end - first, scores + first, [&](int channel) {
       accumulate_pairs(
-          {pairs + first * stride + channel / 2, stride, worths + first, scores[first], kKeyBlock},
+          {pairs + (channel / 64 * end + first) * kPairs, worths + first, scores[first], kKeyBlock},
           end - first, block.keys + channel * kKeyBlock, 2 * kKeyBlock,
           smaller(kPairs, head.head_size - channel), head.block_bytes);
     });
@@ -160,9 +163,8 @@ struct PairedQueries {
     for (int r = 0; r < rows; ++r) store_pairs(factors[r], splat(1.0f / levels[r]), weights[r]);
     const size_t size = head.padded_size;
     for (size_t column = 0; column < size; column += 64) {
-      accumulate_pairs({weights[0], kPairs, levels, mixed + column, size}, rows,
-                       block.values + 2 * column, 2 * size, smaller(kPairs, keys),
-                       head.block_bytes);
+      accumulate_pairs({weights[0], levels, mixed + column, size}, rows, block.values + 2 * column,
+                       2 * size, smaller(kPairs, keys), head.block_bytes);
     }
   }
 };

@@ -98,7 +98,11 @@ WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
 WAKEFUL_INLINE Ints widen(Ints sum) { return {_mm256_madd_epi16(sum.v, _mm256_set1_epi16(1))}; }
 #endif
 WAKEFUL_INLINE Ints dot_pairs(Ints sum, Ints a, Ints b) {
-  __m256i total = _mm256_add_epi32(sum.v, _mm256_madd_epi16(a.v, b.v));
-  WAKEFUL_PIN(total);
+#ifdef WAKEFUL_DOT_IN_PLACE
+  __m256i total = sum.v;
+  __asm__("vpaddd %1, %0, %0" : "+v"(total) : "v"(_mm256_madd_epi16(a.v, b.v)));
   return {total};
+#else
+  return {_mm256_add_epi32(sum.v, _mm256_madd_epi16(a.v, b.v))};
+#endif
 }

@@ -93,7 +93,11 @@ WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
 WAKEFUL_INLINE Ints widen(Ints sum) { return {_mm512_madd_epi16(sum.v, _mm512_set1_epi16(1))}; }
 #endif
 WAKEFUL_INLINE Ints dot_pairs(Ints sum, Ints a, Ints b) {
-  __m512i total = _mm512_add_epi32(sum.v, _mm512_madd_epi16(a.v, b.v));
-  WAKEFUL_PIN(total);
+#ifdef WAKEFUL_DOT_IN_PLACE
+  __m512i total = sum.v;
+  __asm__("vpaddd %1, %0, %0" : "+v"(total) : "v"(_mm512_madd_epi16(a.v, b.v)));
   return {total};
+#else
+  return {_mm512_add_epi32(sum.v, _mm512_madd_epi16(a.v, b.v))};
+#endif
 }
