@@ -30,8 +30,8 @@ def listen(transcriber, samples, is_paced, **options):
     session = transcriber.listen(options, TurnRules(), events.append)
     for start in range(0, len(samples), 1600):
         session.feed(samples[start : start + 1600])
-        with session._changed:
-            session._changed.wait_for(lambda: not (is_paced and session._pass))
+        if is_paced:
+            session.wait_for_passes()
     session.end_turn()
     session.catch_up(wholly=True)
     return events

@@ -172,13 +172,16 @@ class FallbackDecoder:
             threshold is not None and attempt.compression_ratio > threshold
         )
 
+    def needs_beam(self, window: Window, mean_logprob: float) -> bool:
+        options, is_long = self.options, window.voiced_seconds >= _MIN_HARD_SECONDS
+        may_widen = not self.network.is_exact and options.is_greedy and options.sequences > 1
+        return may_widen and is_long and mean_logprob < _HARD_LOGPROB
+
     def _widen(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[Attempt]:
         """Search speech that is hard to make out again, with a beam as wide as the sampling."""
-        options, is_long = self.options, attempt.window.voiced_seconds >= _MIN_HARD_SECONDS
-        may_widen = not self.network.is_exact and options.is_greedy and options.sequences > 1
-        if not (may_widen and is_long and attempt.text_logprob < _HARD_LOGPROB):
+        if not self.needs_beam(attempt.window, attempt.text_logprob):
             return attempt
-        wide = replace(context, beams=options.sequences)
+        wide = replace(context, beams=self.options.sequences)
         again = yield from self._decode(lane, attempt.window, wide, 0)
         is_whole = len(again.text) >= 0.9 * len(attempt.text) and not self._repeats(again)
         return again if is_whole else attempt

@@ -63,6 +63,10 @@ def new_tokens(
     if limit > 0:
         draft = live.draft[len(live.committed) :]
         found = yield from search.greedy(EarlierHypothesis(rules, draft))
+        if live.is_thorough and fallback.needs_beam(own, found.logprob / len(found.tokens)):
+            wide = yield from search.beam(options.sequences, patience=1.0)
+            if wide.tokens[-1] == tokens.end and len(wide.tokens) >= 0.9 * len(found.tokens):
+                found = wide
     has_ended = found.tokens[-1] == tokens.end
     new = tuple(tokens.text_only(found.tokens))
 

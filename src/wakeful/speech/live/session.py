@@ -47,6 +47,8 @@ from wakeful.speech.window_task import hear_phrase
 from wakeful.speech.windows import Window
 
 _FRAMES_BETWEEN_PASSES = 20
+# The sound may cut through the last word, and what follows often mends the two before it.
+_OPEN_WORDS = 3
 IDLE_SECONDS = 0.3  # in silence, the detector is woken for this much at a time
 _MAX_CONTEXT_FRAMES = 380  # of a phrase and those before it that are decoded with it
 _MAX_CONTEXT_GAP_SECONDS = 2
@@ -351,10 +353,14 @@ class LiveSession:
             self._schedule()
 
     def _agreed(self, before: tuple[int, ...], now: tuple[int, ...]) -> int:
-        """How many tokens two passes share, less the last word, which the sound may cut through."""
+        """How many tokens two passes share, less the last words."""
         pairs = zip(before, now, strict=False)
         same = next((at for at, (a, b) in enumerate(pairs) if a != b), len(before))
-        return self.request.decoder.whole_words(now, min(same, len(before) - 1))
+        whole_words = self.request.decoder.whole_words
+        count = whole_words(now, min(same, len(before) - 1))
+        for _ in range(_OPEN_WORDS - 1):
+            count = whole_words(now, max(0, count - 1))
+        return count
 
     def _text_of(self, tokens: tuple[int, ...]) -> str:
         """The text of tokens that follow the turn's committed text."""
