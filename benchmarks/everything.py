@@ -47,15 +47,20 @@ STEPS = {
     "peers": "benchmarks.speed --runs 1 --short-clips 6 --engines all",
     "tiny": f"{_RECORDING} --model tiny --runs 3",
     "small": f"{_RECORDING} --model small --runs 1",
+    "turbo": f"{_RECORDING} --model turbo",
+    "turbo-short-clips": "benchmarks.speed --model turbo --runs 0 "
+    "--engines wakeful wakeful:pooled_padding=False",
     "beam": "benchmarks.speed --short-clips 0 --beam-size 5 --runs 2 "
     "--engines wakeful faster-whisper-batched",
     "int8": "benchmarks.accuracy --groups english,short,multilingual "
+    "--engines wakeful wakeful:precision=f32",
+    "int8-rotations": "benchmarks.accuracy --groups rotations "
     "--engines wakeful wakeful:precision=f32",
     **{f"pooling-{size}": f"{_POOLING} --model {size}" for size in ("tiny", "base", "small")},
     "lengths": "benchmarks.scaling lengths --minutes 20 600",
     "threads": "benchmarks.scaling threads --seconds 492 --runs 3",
     "techniques": "benchmarks.techniques --runs 1 --seconds 80",
-    "smol-long": f"{_LANGUAGE} --prompt 4096 --new 16 --runs 2",
+    "smol-long": f"{_LANGUAGE} --prompt 4096 --new 16",
     "smol-360m": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model {_SMOL('360M')} --runs 3 --new 24",
     "qwen": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model qwen1.5-1.8b --runs 1 --new 12",
     "lfm2": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model lfm2-1.2b --runs 1 --new 12",
@@ -81,7 +86,7 @@ STEPS = {
     "live-words": "benchmarks.live words",
     "live-answers": "benchmarks.live answers",
     "word-times": f"{_TEST} tests/recognizers/whisper/test_real_speech.py -k word_times",
-    "encoder-error": f"{_TEST} tests/recognizers/whisper -k 'test_base_on_real_speech and 23'",
+    "encoder-error": f"{_TEST} tests/recognizers/whisper -k 'test_real_weights and (23 or turbo)'",
     "logits-error": f"{_TEST} tests/models -k 'weights and Smol'",
     **{f"outliers-{n}": f"benchmarks.outliers --model {_SMOL(n)}" for n in ("135M", "360M")},
     "soak": "benchmarks.soak",

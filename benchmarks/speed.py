@@ -32,15 +32,27 @@ def take_turns(workers: list[Worker], turns: list[list[Recording]]) -> dict[Work
     return runs
 
 
-def summarise(recording: Recording, runs: list[Run], clip_runs: list[Run]) -> Results:
-    speeds = [recording.seconds / run.seconds for run in runs]
-    return {
+def summarise(
+    recording: Recording, runs: list[Run], clips: list[Recording], clip_runs: list[Run]
+) -> Results:
+    results: Results = {
         "run_seconds": [run.seconds for run in runs],
-        "times_real_time": {"median": median(speeds), "min": min(speeds), "max": max(speeds)},
-        "wer_percent": total(score(recording.text, run.text) for run in runs).percent,
         "short_clip_seconds": [run.seconds for run in clip_runs],
         "peak_memory_mb": max(run.peak_memory_bytes for run in runs + clip_runs) / 1e6,
     }
+    if speeds := [recording.seconds / run.seconds for run in runs]:
+        results["times_real_time"] = {
+            "median": median(speeds),
+            "min": min(speeds),
+            "max": max(speeds),
+        }
+        results["wer_percent"] = total(score(recording.text, run.text) for run in runs).percent
+    if clips:
+        heard = zip(clips, clip_runs, strict=True)
+        results["short_clip_wer_percent"] = total(
+            score(c.text, run.text) for c, run in heard
+        ).percent
+    return results
 
 
 def table(results: Results) -> str:
@@ -48,19 +60,18 @@ def table(results: Results) -> str:
     ours = next((engine for engine in results["engines"] if engine["is_wakeful"]), None)
 
     def cells(engine: Results) -> dict[str, str]:
-        speed = engine["times_real_time"]
-        row = {
-            "Engine": engine["name"],
-            "Times real time": f"{speed['median']:.1f}",
-            "Min-max": f"{speed['min']:.1f}-{speed['max']:.1f}",
-        }
-        if ours:
-            ratio = ours["times_real_time"]["median"] / speed["median"]
-            row["Wakeful's ratio"] = f"{ratio:.2f}x"
-        row["WER %"] = f"{engine['wer_percent']:.2f}"
+        row = {"Engine": engine["name"]}
+        if speed := engine.get("times_real_time"):
+            row["Times real time"] = f"{speed['median']:.1f}"
+            row["Min-max"] = f"{speed['min']:.1f}-{speed['max']:.1f}"
+            if ours:
+                ratio = ours["times_real_time"]["median"] / speed["median"]
+                row["Wakeful's ratio"] = f"{ratio:.2f}x"
+            row["WER %"] = f"{engine['wer_percent']:.2f}"
         if latencies := engine["short_clip_seconds"]:
             row["Short clip, median"] = f"{1000 * median(latencies):,.0f} ms"
             row["Slowest"] = f"{1000 * max(latencies):,.0f} ms"
+            row["Their WER %"] = f"{engine['short_clip_wer_percent']:.2f}"
         return row | {"Peak memory": f"{engine['peak_memory_mb']:,.0f} MB"}
 
     rows = [cells(engine) for engine in results["engines"]]
@@ -69,7 +80,7 @@ def table(results: Results) -> str:
 
 def main() -> None:
     parser = command_line.comparison_parser("speed", __doc__)
-    parser.add_argument("--runs", type=command_line.at_least(1), default=5)
+    parser.add_argument("--runs", type=command_line.at_least(0), default=5, help="of the recording")
     parser.add_argument(
         "--short-clips",
         type=command_line.at_least(0),
@@ -77,6 +88,8 @@ def main() -> None:
         help="time only the first N short clips; the default is all",
     )
     options = parser.parse_args()
+    if options.runs == options.short_clips == 0:
+        parser.error("there is nothing to time")
 
     engines = command_line.chosen_engines(options)
     recording = corpus.benchmark_recording()
@@ -102,7 +115,7 @@ def main() -> None:
         "recording_seconds": recording.seconds,
         "short_clips": [clip.name for clip in clips],
         "engines": [
-            identity | summarise(recording, runs[worker], clip_runs[worker])
+            identity | summarise(recording, runs[worker], clips, clip_runs[worker])
             for identity, worker in zip(identities, workers, strict=True)
         ],
     }

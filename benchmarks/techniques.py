@@ -64,7 +64,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "f32 attention in the encoder": {"disable": "integer_attention"},
     "no vocabulary screen": {"disable": "vocabulary_screen"},
     "no batching": {"arguments": {"batch_size": 1}},
-    "no pooled padding": {"options": {"pooled_padding": False}},
+    "no merged rows": {"options": {"merged_rows": False}},
+    "no merged rows or pooled padding": {"options": {"pooled_padding": False}},
     "tiny as a draft model": {"arguments": {"draft_model": "tiny"}},
 }
 

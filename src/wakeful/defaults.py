@@ -7,6 +7,8 @@ MAX_SPOKEN_CHARACTERS = 100_000  # of one text: nearly two hours
 MIN_SPEED, MAX_SPEED = 0.25, 4.0  # of speech
 PRUNING_BUDGET = 0.005  # the KL divergence, in nats, that dropping shadows may add
 BATCH_SIZE = 8  # of windows
+# A few cores are bound by arithmetic: two more windows would gain them 2% and cost base 20 MB.
+FEW_THREADS, BATCH_SIZE_ON_FEW_THREADS = 4, 6
 MAX_SEQUENCES = 16  # of a window: beams, or samples
 TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)  # tried in turn on a window that fails
 PORT = 8765

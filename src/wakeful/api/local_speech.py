@@ -90,6 +90,9 @@ class LocalSpeechModel:
 
         self.family, self.recognizer = load(model)
         self.roles = self.language_model.roles if self.language_model else roles()
+        is_on_cpu = devices_of(self.recognizer.programs) == ["cpu"]
+        if batch_size is None and is_on_cpu and self.roles.cpu.threads <= defaults.FEW_THREADS:
+            self._batch_size = defaults.BATCH_SIZE_ON_FEW_THREADS
         self._draft = None
         if draft_model is not None:
             self._draft = load(draft_model)[1]

@@ -91,6 +91,19 @@ def load_or_pack(
     return [[np.ascontiguousarray(array) for array in group] for group in pack()]
 
 
+def let_go(groups: Iterable[Group]) -> None:
+    """Unmap the pages of groups from the cache, which come back when they are read.
+
+    The system maps the neighbours of each page that is read, so a table of which few rows are
+    used would otherwise soon be resident whole.
+    """
+    for array in (array for group in groups for array in group):
+        mapped = getattr(array.base, "obj", None)
+        if isinstance(mapped, mmap.mmap):
+            start = array.ctypes.data - np.frombuffer(mapped, np.uint8, 1).ctypes.data
+            _advise(mapped, "MADV_DONTNEED", start, array.nbytes)
+
+
 def _write(file: BinaryIO, key: str, groups: Iterable[Group]) -> None:
     digest = xxhash.xxh3_128()
 

@@ -1,5 +1,7 @@
 """transformers is the independent implementation."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -15,6 +17,11 @@ from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
 
 pytestmark = [pytest.mark.comparison, pytest.mark.timeout(600)]
+
+SLOW = [pytest.mark.slow, pytest.mark.timeout(900)]
+WITH_TURBO = pytest.mark.skipif(
+    not os.environ.get("WAKEFUL_TEST_TURBO"), reason="it takes 8 GB; set WAKEFUL_TEST_TURBO=1"
+)
 
 
 class Peer:
@@ -84,10 +91,15 @@ def test_random_checkpoints(tmp_path, layout):
 
 @pytest.mark.corpus
 @pytest.mark.parametrize(
-    "count", [3, pytest.param(23, marks=[pytest.mark.slow, pytest.mark.timeout(900)])]
+    ("size", "count", "max_int8_error"),
+    [
+        ("base", 3, 0.06),
+        pytest.param("base", 23, 0.06, marks=SLOW),
+        pytest.param("large-v3-turbo", 2, 0.3, marks=[*SLOW, WITH_TURBO]),
+    ],
 )
-def test_base_on_real_speech(count, load, corpus):
-    peer, exact = Peer("openai/whisper-base"), load("base", precision="f32")
+def test_real_weights_on_real_speech(size, count, max_int8_error, load, corpus):
+    peer, exact = Peer(f"openai/whisper-{size}"), load(size, precision="f32")
     tokens = exact._model.recognizer.tokens
     clips = recordings.transcribed("english")[::9][:count]
     assert len(clips) == count
@@ -96,7 +108,7 @@ def test_base_on_real_speech(count, load, corpus):
         samples = read_pcm16(clip.path).astype(np.float32) / 32768
         encoded = peer.encode(samples)
         expected = encoded.last_hidden_state[0].numpy()
-        errors.append([relative_error(e.encode(samples), expected) for e in (exact, load("base"))])
+        errors.append([relative_error(e.encode(samples), expected) for e in (exact, load(size))])
 
         timestamps = index % 2 == 0
         (lane,) = lanes_holding(exact, samples)
@@ -107,7 +119,7 @@ def test_base_on_real_speech(count, load, corpus):
     worst_f32, worst_int8 = np.max(errors, axis=0)
     print(f"encoder error, f32 and int8: mean {np.mean(errors, 0)}, worst {np.max(errors, 0)}")
     assert worst_f32 < 0.001
-    assert worst_int8 < 0.06
+    assert worst_int8 < max_int8_error
 
 
 def test_the_tokenizer(tiny):

@@ -9,8 +9,9 @@ import wakeful
 from benchmarks import corpus as recordings
 from benchmarks.audio import read_pcm16
 from benchmarks.scoring import score, total
-from support.media import silence, tone
+from support.media import load_clip, silence, tone
 from support.speech import join, word_start_offsets, words
+from wakeful.recognizers.whisper.session import Lane
 
 pytestmark = [pytest.mark.corpus, pytest.mark.timeout(600), pytest.mark.usefixtures("corpus")]
 
@@ -138,3 +139,25 @@ def test_pooled_short_clips_stay_within_a_point_of_whole_windows(base):
         return total(score(c.text, r.text) for c, r in zip(clips, results, strict=True)).percent
 
     assert percent(True) <= percent(False) + 1
+
+
+def test_merged_rows_cover_the_window_and_keep_the_words_and_their_times(base, monkeypatch):
+    sizes, note = [], Lane.note_merged
+    monkeypatch.setattr(
+        Lane, "note_merged", lambda lane, logs: (note(lane, logs), sizes.append(lane.sizes))
+    )
+    clip, asked = load_clip("sample"), {"language": "en", "word_timestamps": True}
+    whole = base.transcribe(clip, merged_rows=False, **asked)
+    assert not sizes
+    merged = base.transcribe(clip, **asked)
+    assert sizes and all(own.sum() == 1500 for own in sizes)
+    assert len(sizes[0]) < 0.7 * len(clip) / 320
+    assert score(whole.text, merged.text).errors == 0
+    starts = [[w.start for s in result.segments for w in s.words] for result in (whole, merged)]
+    assert np.median(np.abs(np.subtract(*starts))) <= 0.04
+
+
+def test_merged_rows_are_refused_where_they_were_not_validated(base, tiny):
+    for model, options in ((tiny, {}), (base, {"pooled_padding": False})):
+        with pytest.raises(wakeful.OptionError, match="merged_rows needs"):
+            model.transcribe(load_clip("thanks"), merged_rows=True, **options)

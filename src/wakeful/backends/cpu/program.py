@@ -15,7 +15,9 @@ from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Scratch, State
 from wakeful.graph.structure import Graph, Packed, Step, Value
-from wakeful.weights.packed import Group
+from wakeful.weights.packed import Group, let_go
+
+_RUNS_BETWEEN_RELEASES = 16  # of the tables of which a step reads a few rows
 
 
 class ValueKind(IntEnum):
@@ -41,6 +43,8 @@ class CpuProgram:
         self._segment, self._pool = segment, pool
         self._first_ops = np.cumsum([0, *map(len, lowered[:-1])])  # per node
         native_ops = [op for node in lowered for op in node]
+        sparse = {pack for op in native_ops for pack in op.packs if pack.is_sparse}
+        self._sparse, self._runs = [packed[pack] for pack in sparse], 0
         kinds: dict[Value | CacheSpec, ValueKind] = {}
         kinds |= {
             v: ValueKind.INT_INPUT if v.integer else ValueKind.FLOAT_INPUT for v in segment.inputs
@@ -92,6 +96,9 @@ class CpuProgram:
             self._program.run(self._pool, memory, counts, read, written, scratch.pause)
         except ValueError as error:
             raise DeviceError(f"the CPU refused a step of {segment.name}: {error}") from error
+        self._runs += 1
+        if self._runs % _RUNS_BETWEEN_RELEASES == 0:
+            let_go(self._sparse)
         if scratch.observer:
             seconds = np.add.reduceat(memory.seconds(), self._first_ops).tolist()
             scratch.observer(segment, step, seconds)

@@ -33,6 +33,7 @@ _POOLINGS = {
     (384, 4, 4): Pooling(64, 6),
     (512, 6, 6): Pooling(32, 13, brief=Pooling(24, 26)),
     (768, 12, 12): Pooling(32, 13),
+    (1280, 32, 4): Pooling(32, 13),
 }
 # The share of the rows that is merged away after so many layers, the last of them included.
 _MERGES = {
@@ -111,9 +112,12 @@ class RowLayout:
 
 def spectrogram_input(samples: Floats, layout: RowLayout) -> Step:
     """Silence fills the window out, and both ends are mirrored by half a frame."""
-    filled = np.pad(samples, (0, layout.stem_rows * SAMPLES_PER_POSITION - len(samples)))
-    mirrored = np.pad(filled, mel.FRAME // 2, mode="reflect")[: -mel.HOP]
-    return {"samples": mirrored.reshape(-1, mel.CHUNK)}
+    edge = mel.FRAME // 2
+    padded = np.zeros(layout.stem_rows * SAMPLES_PER_POSITION + 2 * edge, np.float32)
+    padded[edge : edge + len(samples)] = samples
+    for end in (padded, padded[::-1]):
+        end[:edge] = end[2 * edge : edge : -1]
+    return {"samples": padded[: -mel.HOP].reshape(-1, mel.CHUNK)}
 
 
 def log_mel(power: Floats) -> Floats:

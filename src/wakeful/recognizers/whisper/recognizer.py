@@ -60,7 +60,9 @@ class WhisperRecognizer(WhisperNetwork):
             raise OptionError(f"suppress_tokens must be below this model's {tokens.size} tokens")
         pooling = validated_pooling(config)
         if options.pooled_padding and not pooling:
-            raise OptionError("pooled padding has been validated only for tiny, base and small")
+            raise OptionError(
+                "pooled padding has been validated only for tiny, base, small and turbo"
+            )
         pools = not self.is_exact if options.pooled_padding is None else options.pooled_padding
         if options.merged_rows and not (pools and self.merging_encoder):
             raise OptionError(

@@ -1,8 +1,10 @@
 """A checkpoint's tokens. Every id is read from its files: they differ between model families."""
 
 import re
+from array import array
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from wakeful.errors import ModelError
@@ -68,10 +70,16 @@ class WhisperTokens:
         ]
         self.blank = int(ids["Ġ"])
         self.alignment_heads = [(int(a), int(b)) for a, b in settings.get("alignment_heads") or ()]
-        self._pieces = [""] * self.end
+        pieces = [""] * self.end
         for piece, token in ids.items():
             if token < self.end:
-                self._pieces[token] = piece
+                pieces[token] = piece
+        # One string, because 50,000 would keep all the memory of the parsed file from being freed.
+        self._spellings = "".join(pieces)
+        self._starts = array("I", accumulate(map(len, pieces), initial=0))
+
+    def _piece(self, token: int) -> str:
+        return self._spellings[self._starts[token] : self._starts[token + 1]]
 
     @property
     def language_codes(self) -> list[str]:
@@ -89,7 +97,7 @@ class WhisperTokens:
         return [token for token in tokens if token < self.end]
 
     def to_bytes(self, tokens: Iterable[int]) -> bytes:
-        pieces = "".join(self._pieces[token] for token in tokens if token < self.end)
+        pieces = "".join(self._piece(token) for token in tokens if 0 <= token < self.end)
         return pieces.translate(_TO_BYTES).encode("latin-1", "replace")
 
     def is_spoken(self, token: int) -> bool:
@@ -134,7 +142,7 @@ class WhisperTokens:
                 lines = (self._folder / "merges.txt").read_text("utf-8-sig").splitlines()
                 merges = [line for line in lines if line and not line.startswith("#version")]
             pairs: Any = [tuple(m.split(" ") if isinstance(m, str) else m) for m in merges]
-            ids = {piece: token for token, piece in enumerate(self._pieces) if piece}
+            ids = {piece: token for token in range(self.end) if (piece := self._piece(token))}
             encoder = Tokenizer(models.BPE(ids, pairs))
         except Exception as error:  # the library raises bare Exceptions
             raise ModelError(
