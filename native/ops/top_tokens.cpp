@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kRanges = 2;
 constexpr int kMaxCandidates = 64;
-constexpr int kRowsAtOnce = 24;  // bounds the memory that logits take
+constexpr int kRowsAtOnce = 12;  // bounds the memory that logits take
 // After the rotation a screened logit's error is Gaussian, so one in 10^9 lies beyond this.
 constexpr float kSigmas = 6.0f;
 // The share of the probability that may rest on screened logits.

@@ -1,4 +1,4 @@
-"""A table of which few rows are read does not stay resident."""
+"""Memory that is given back: tables of which few rows are read, and the ends of caches."""
 
 import sys
 
@@ -6,10 +6,13 @@ import numpy as np
 import psutil
 import pytest
 
+from wakeful.backends.cpu.cache import CpuCache
+from wakeful.graph.ops import CacheSpec
 from wakeful.weights.packed import let_go, load_or_pack
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems may keep the pages")
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's account of each mapping")
+
 def test_pages_that_are_let_go_leave_memory_and_read_the_same(tmp_path, monkeypatch):
     monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path))
     table = np.random.default_rng(0).integers(0, 256, 8 << 20, np.uint8)
@@ -22,3 +25,13 @@ def test_pages_that_are_let_go_leave_memory_and_read_the_same(tmp_path, monkeypa
     let_go([group, [table]])  # one that is not mapped is left alone
     assert resident() < table.nbytes / 4
     assert np.array_equal(group[0], table)
+
+
+@pytest.mark.parametrize("count", [0, 1, 64, 65, 700])
+def test_a_cache_that_shrinks_keeps_its_first_entries_and_its_other_slots(count):
+    cache = CpuCache(CacheSpec("cross", layers=2, heads=3, head_size=64, capacity=1500), 3, 1)
+    cache.bytes[:] = 1
+    cache.shrink(1, count)
+    blocks = -(-count // 64)
+    assert cache.bytes[[0, 2]].all() and cache.bytes[1, :, :, :blocks].all()
+    assert not cache.bytes[1, :, :, blocks + 1 : -1].any()

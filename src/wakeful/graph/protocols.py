@@ -31,6 +31,14 @@ class Buffer(Protocol):
         """Copy at least the first `count` entries of every layer."""
 
 
+@runtime_checkable
+class Shrinking(Protocol):
+    """A buffer whose entries take memory only from when they are written."""
+
+    def shrink(self, slot: int, count: int) -> None:
+        """Give back the memory of a slot's entries after the first `count`."""
+
+
 State = Mapping[str, Buffer]
 Observer = Callable[[Graph, Step, list[float]], None]
 """Told of each step that a segment has run, and of the seconds that each node took."""

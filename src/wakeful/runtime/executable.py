@@ -93,7 +93,10 @@ class Executable:
     """A plan's compiled programs, which every thread and every chunk of every prompt shares."""
 
     def __init__(self, plan: Plan, weights: Weights) -> None:
-        self.graph, self._weights = plan.graph, weights
+        self.graph = plan.graph
+        # They are read again only if work moves to the host, and some are arrays in memory.
+        is_on_host = all(placement.backend is plan.host for placement in plan.placements)
+        self._weights = None if is_on_host else weights
         self._compiled = _compile(plan, weights)
         self._recovering = Lock()
 
@@ -102,6 +105,7 @@ class Executable:
     ) -> None:
         failure = f"failed in {segment.name}"
         _raise_unless_movable(failed.plan, backend, failure, cause)
+        assert self._weights is not None
         with self._recovering:
             if self._compiled is failed:  # otherwise another thread has moved the work already
                 reason = f"{failure}: {cause}"

@@ -36,6 +36,11 @@ class WindowCutter:
         return self._held.start
 
     def add(self, samples: Floats) -> Iterator[Window]:
+        held = self._held
+        if len(held.samples) + len(samples) < min(_ENDING_PAUSE_FRAMES, self._max_frames) * FRAME:
+            # No window can end yet, and each call of the detector costs a fixed time.
+            self._held = replace(held, samples=np.concatenate([held.samples, samples]))
+            return iter(())
         self._take(samples, final=False)
         return self._cut(final=False)
 

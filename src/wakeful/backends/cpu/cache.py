@@ -1,6 +1,7 @@
 """A KV cache in the layout that `native/kernels/kernels.h` describes."""
 
 import mmap
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,12 +47,12 @@ class CpuCache:
         total = int(np.prod(shape))
         try:
             # Mapped in small pages, so that only the blocks in use take memory.
-            memory = mmap.mmap(-1, total, **_PRIVATE)
+            self._memory = mmap.mmap(-1, total, **_PRIVATE)
         except OSError as error:
             raise DeviceError(
                 f"there is no room for a cache of {total >> 20} MB; lower the batch size"
             ) from error
-        self.bytes = np.frombuffer(memory, np.uint8).reshape(shape)
+        self.bytes = np.frombuffer(self._memory, np.uint8).reshape(shape)
         self._blocks = self.bytes.view(_block_type(spec, entry_bytes))[..., 0]
 
     def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
@@ -73,3 +74,14 @@ class CpuCache:
     def copy_slot(self, source: int, target: int, count: int) -> None:
         blocks = -(-count // KEY_BLOCK)
         self.bytes[target, :, :, :blocks] = self.bytes[source, :, :, :blocks]
+
+    def shrink(self, slot: int, count: int) -> None:
+        slot_bytes, _, head_bytes, block_bytes, _ = self.bytes.strides
+        kept = -(-count // KEY_BLOCK) * block_bytes
+        for head in range(slot * slot_bytes, (slot + 1) * slot_bytes, head_bytes):
+            # Whole pages only: the others hold entries that are kept.
+            start = head + kept + -(head + kept) % mmap.PAGESIZE
+            end = head + head_bytes - (head + head_bytes) % mmap.PAGESIZE
+            if start < end and hasattr(mmap, "MADV_DONTNEED"):
+                with suppress(OSError):  # locked pages stay
+                    self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)

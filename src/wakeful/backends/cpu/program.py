@@ -17,7 +17,8 @@ from wakeful.graph.protocols import Scratch, State
 from wakeful.graph.structure import Graph, Packed, Step, Value
 from wakeful.weights.packed import Group, let_go
 
-_RUNS_BETWEEN_RELEASES = 16  # of the tables of which a step reads a few rows
+# Of the tables from which a step reads a few rows. Each row brings 64 KB of them into memory.
+_ROWS_BETWEEN_RELEASES = 32
 
 
 class ValueKind(IntEnum):
@@ -43,8 +44,9 @@ class CpuProgram:
         self._segment, self._pool = segment, pool
         self._first_ops = np.cumsum([0, *map(len, lowered[:-1])])  # per node
         native_ops = [op for node in lowered for op in node]
-        sparse = {pack for op in native_ops for pack in op.packs if pack.is_sparse}
-        self._sparse, self._runs = [packed[pack] for pack in sparse], 0
+        sparse = {p: op.outputs[0].axis for op in native_ops for p in op.packs if p.is_sparse}
+        self._sparse_tables = [packed[pack] for pack in sparse]
+        self._sparse_axes, self._sparse_rows = set(sparse.values()), 0
         kinds: dict[Value | CacheSpec, ValueKind] = {}
         kinds |= {
             v: ValueKind.INT_INPUT if v.integer else ValueKind.FLOAT_INPUT for v in segment.inputs
@@ -61,6 +63,7 @@ class CpuProgram:
             (kind, self._axes.index(v.axis), v.width) if isinstance(v, Value) else (kind, 0, 1)
             for v, kind in kinds.items()
         ]
+        self._reads = [(v.name, v.dtype) for v in segment.inputs]
         ids = {None: -1} | {value: index for index, value in enumerate(kinds)}
         nodes = [
             (
@@ -82,7 +85,7 @@ class CpuProgram:
         if (memory := scratch.memory.get("cpu")) is None:
             memory = scratch.memory["cpu"] = _native.NativeScratch()
         rows = segment.rows(step)
-        read = [np.ascontiguousarray(step[v.name], v.dtype) for v in segment.inputs]
+        read = [np.ascontiguousarray(step[name], dtype) for name, dtype in self._reads]
         outputs = {v.name: v.empty(rows[v.axis]) for v in segment.outputs}
         written: list[NDArray[Any]] = list(outputs.values())
         for spec in segment.caches:
@@ -96,9 +99,10 @@ class CpuProgram:
             self._program.run(self._pool, memory, counts, read, written, scratch.pause)
         except ValueError as error:
             raise DeviceError(f"the CPU refused a step of {segment.name}: {error}") from error
-        self._runs += 1
-        if self._runs % _RUNS_BETWEEN_RELEASES == 0:
-            let_go(self._sparse)
+        self._sparse_rows += sum(rows[axis] for axis in self._sparse_axes)
+        if self._sparse_rows >= _ROWS_BETWEEN_RELEASES:
+            self._sparse_rows = 0
+            let_go(self._sparse_tables)
         if scratch.observer:
             seconds = np.add.reduceat(memory.seconds(), self._first_ops).tolist()
             scratch.observer(segment, step, seconds)

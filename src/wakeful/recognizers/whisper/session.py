@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.errors import DeviceMemoryError
-from wakeful.graph.protocols import Scratch
+from wakeful.graph.protocols import Scratch, Shrinking
 from wakeful.graph.selection import Answer, Query, query_inputs, read_answers
 from wakeful.graph.structure import Arrays, Floats
 from wakeful.recognizers.whisper.features import RowLayout
@@ -16,6 +16,8 @@ from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.runtime.executable import allocate_cache, run_in_series
 from wakeful.runtime.memory import halved
 from wakeful.speech.recognizer import T
+
+_MAX_SPARE_ROWS = 128  # that a lane's cross-attention cache keeps from a longer window
 
 
 @dataclass(slots=True)
@@ -159,6 +161,7 @@ class WhisperSession:
                 self._max_encoded_together = halved(len(together), what, error)
         for lane, window in waiting.items():
             lane.held = window
+            lane.shrink()
 
 
 @dataclass(eq=False)
@@ -173,6 +176,20 @@ class Lane:
     # Where rows were merged: the positions that each stands for, and the one in their middle.
     sizes: NDArray[np.intp] | None = None
     centres: Sequence[int] = ()
+    _most_rows: int = 0
+    _last_sequence: int = 0  # that has been written
+
+    def shrink(self) -> None:
+        """Give back what earlier windows took for more rows, or for beams and samples."""
+        cross, own = self.session.state["cross"], self.session.state["self"]
+        self._most_rows = max(self._most_rows, self.rows)
+        if self._most_rows > self.rows + _MAX_SPARE_ROWS and isinstance(cross, Shrinking):
+            cross.shrink(self.index, self.rows)
+            self._most_rows = self.rows
+        if self._last_sequence and isinstance(own, Shrinking):
+            for sequence in range(1, self._last_sequence + 1):
+                own.shrink(self.index * self.session.width + sequence, 0)
+            self._last_sequence = 0
 
     def note_merged(self, log_sizes: Floats) -> None:
         self.sizes = sizes = np.rint(np.exp(log_sizes)).astype(np.intp)
@@ -193,4 +210,5 @@ class Lane:
 
     def copy_sequence(self, source: int, target: int, length: int) -> None:
         first = self.index * self.session.width
+        self._last_sequence = max(self._last_sequence, target)
         self.session.state["self"].copy_slot(first + source, first + target, length)
