@@ -36,6 +36,7 @@ static inline simde__m512 shuffle(simde__m512 x, int control, size_t run) {
 #undef _mm512_permute_ps
 #undef _mm512_shuffle_f32x4
 #undef _mm256_dpbusd_avx_epi32
+#undef _mm256_dpwssd_avx_epi32
 #define _mm512_cvtepi32_epi8 simde_gaps::convert<simde__m128i, int8_t, int32_t>
 #define _mm512_cvtepi32_ps simde_gaps::convert<simde__m512, float, int32_t>
 #define _mm512_cvtepi8_epi32 simde_gaps::convert<simde__m512i, int32_t, int8_t>
@@ -43,6 +44,7 @@ static inline simde__m512 shuffle(simde__m512 x, int control, size_t run) {
 #define _mm512_permute_ps(x, control) simde_gaps::shuffle(x, control, 1)
 #define _mm512_shuffle_f32x4(x, same, control) simde_gaps::shuffle(x, control, 4)
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 
 // Its own alias for this one takes the masked form's arguments.
 #undef _mm512_madd_epi16

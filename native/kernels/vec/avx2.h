@@ -98,7 +98,13 @@ WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
 WAKEFUL_INLINE Ints widen(Ints sum) { return {_mm256_madd_epi16(sum.v, _mm256_set1_epi16(1))}; }
 #endif
 WAKEFUL_INLINE Ints dot_pairs(Ints sum, Ints a, Ints b) {
-#ifdef WAKEFUL_DOT_IN_PLACE
+#if WAKEFUL_VNNI && defined(WAKEFUL_DOT_IN_PLACE)
+  __m256i total = sum.v;
+  __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(total) : "x"(a.v), "x"(b.v));
+  return {total};
+#elif WAKEFUL_VNNI
+  return {_mm256_dpwssd_avx_epi32(sum.v, a.v, b.v)};
+#elif defined(WAKEFUL_DOT_IN_PLACE)
   __m256i total = sum.v;
   __asm__("vpaddd %1, %0, %0" : "+v"(total) : "v"(_mm256_madd_epi16(a.v, b.v)));
   return {total};

@@ -93,7 +93,13 @@ WAKEFUL_INLINE Ints dot(Ints sum, Ints weights, Ints row) {
 WAKEFUL_INLINE Ints widen(Ints sum) { return {_mm512_madd_epi16(sum.v, _mm512_set1_epi16(1))}; }
 #endif
 WAKEFUL_INLINE Ints dot_pairs(Ints sum, Ints a, Ints b) {
-#ifdef WAKEFUL_DOT_IN_PLACE
+#if WAKEFUL_VNNI && defined(WAKEFUL_DOT_IN_PLACE)
+  __m512i total = sum.v;
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(a.v), "v"(b.v));
+  return {total};
+#elif WAKEFUL_VNNI
+  return {_mm512_dpwssd_epi32(sum.v, a.v, b.v)};
+#elif defined(WAKEFUL_DOT_IN_PLACE)
   __m512i total = sum.v;
   __asm__("vpaddd %1, %0, %0" : "+v"(total) : "v"(_mm512_madd_epi16(a.v, b.v)));
   return {total};
