@@ -34,12 +34,15 @@ from wakeful.speech.live.phrases import TurnRules
 from wakeful.text.chat_model import Summary
 
 ANSWERS = [
-    "The capital of France is Paris. It lies on the Seine, and about two million people live there.",
+    "The capital of France is Paris. It lies on the Seine, "
+    "and about two million people live there.",
     "Yes, I can do that. Would you like me to set a timer for ten minutes, or for a little longer?",
-    "The sky is blue because the air scatters blue light more than red. At sunset the path is long.",
+    "The sky is blue because the air scatters blue light more than red. "
+    "At sunset the path is long.",
     "Sure! First boil the water, then add the pasta and some salt. Stir it from time to time.",
     "I am sorry, I did not catch that. Could you please say it again, a little more slowly?",
-    "Tomorrow will be mostly cloudy, with a high of eighteen degrees. Take an umbrella, just in case.",
+    "Tomorrow will be mostly cloudy, with a high of eighteen degrees. "
+    "Take an umbrella, just in case.",
     "Seven times eight is fifty six. Is there anything else that you would like to know today?",
 ]
 PERSON_DB = -26  # of full scale, at the microphone
@@ -186,7 +189,7 @@ def _left_alone(speech, voice, level, turns: int, people) -> str:
 
 
 def _talked_over(speech, voice, level, turns: int, people) -> str:
-    """In each room, a question, and then five interruptions, of which one is of its first answer."""
+    """In each room, a question and five interruptions, of which one is of its first answer."""
     delays, pairs, random = [], [], np.random.default_rng(0)
     for acoustics in _rooms(level, turns // 5):
         said = [next(people) for _ in range(6)]
@@ -195,9 +198,10 @@ def _talked_over(speech, voice, level, turns: int, people) -> str:
         delays += [outcome.seconds_to_silence(line) for line in range(1, 6)]
         pairs += [(said[line][1], outcome.transcript(line)) for line in range(1, 6)]
     median, most = 1000 * np.quantile(delays, [0.5, 0.9], method="higher")
+    quick = np.count_nonzero(np.array(delays) <= 0.3)
     return (
-        f"silent after {median:.0f} ms (median), {most:.0f} (90%), {1000 * max(delays):.0f} (worst); "
-        f"{np.count_nonzero(np.array(delays) <= 0.3)} of {len(delays)} within 300 ms; {_words(pairs)}"
+        f"silent after {median:.0f} ms (median), {most:.0f} (90%), "
+        f"{1000 * max(delays):.0f} (worst); {quick} of {len(delays)} within 300 ms; {_words(pairs)}"
     )
 
 

@@ -98,11 +98,18 @@ def export(
         )
         graph = onnx.load(scattered)
     onnx.save(graph, f"{stem}.onnx", save_as_external_data=True, location=f"{stem.name}.onnx.data")
+    quantize(stem)
+
+
+def quantize(stem: Path) -> None:
+    # Without VNNI, ONNX Runtime's 16-bit sums saturate on full 8-bit weights, and the text is lost.
+    flags = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     quantize_dynamic(
         f"{stem}.onnx",
         f"{stem}.int8.onnx",
         op_types_to_quantize=["MatMul", "LSTM"],
         per_channel=True,
+        reduce_range="avx2" in flags and "vnni" not in flags,
         weight_type=QuantType.QInt8,
     )
 

@@ -216,15 +216,16 @@ struct RowTiles {
   size_t panel_bytes, share_bytes, ahead_step;
 };
 
-template <class Tile, int kVectors>
+template <class Tile, int kVectors, int kMostRows = Tile::kMostRows>
 WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, int column) {
   constexpr int kColumns = kVectors * kLanes;
   const uint8_t* first = static_cast<const uint8_t*>(p.matrix) +
                          column / kPanel * tiles.panel_bytes + column % kPanel * 4;
   // The columns past the last are another thread's. Fetching them would waste the bandwidth that
-  // a product of few rows is short of, so the last columns fetch just ahead of themselves.
-  const bool is_last = column + kColumns >= p.end && tiles.count <= 2;
-  const size_t lead = is_last ? 512 : (kColumns + kPanel - 1) / kPanel * tiles.panel_bytes;
+  // a product of few rows is short of, so the last columns fetch just ahead of themselves. So
+  // does a tile of one row, which has no arithmetic to hide a longer lead behind.
+  const bool is_near = kMostRows == 1 || (column + kColumns >= p.end && tiles.count <= 2);
+  const size_t lead = is_near ? 512 : (kColumns + kPanel - 1) / kPanel * tiles.panel_bytes;
   const uintptr_t next = reinterpret_cast<uintptr_t>(first) + lead;
   alignas(64) TileSums sums;
   for (int tile = 0, row = 0; tile < tiles.count; ++tile) {
@@ -235,7 +236,7 @@ WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, in
     const Corner corner{height, column, smaller(kColumns, p.end - column), p.out + at,
                         p.residual ? p.residual + at : nullptr};
     fetch_corner<kColumns>(p, corner);
-    with_constant<Tile::kMostRows>(height, [&](auto rows) {
+    with_constant<kMostRows>(height, [&](auto rows) {
       Tile::template run<decltype(rows)::value, kVectors>(p, row, panels, sums);
     });
     finish_tile<kVectors>(p, corner, sums);
@@ -254,6 +255,13 @@ void multiply(const Product& p) {
     if (p.end - p.begin <= kPanel)
       return multiply_columns<Tile, kPanel / kLanes>(p, tiles, p.begin);
   }
-  for (int column = p.begin; column < p.end; column += kWide)
+  int column = p.begin;
+  // One row is bound by memory, which gives a third more to four streams than to one.
+  constexpr int kWidest = kStrip < 8 * kLanes ? kStrip : 8 * kLanes;
+  if constexpr (kWide < kWidest) {
+    for (; p.row_count == 1 && column + kWidest <= p.end; column += kWidest)
+      multiply_columns<Tile, kWidest / kLanes, 1>(p, tiles, column);
+  }
+  for (; column < p.end; column += kWide)
     multiply_columns<Tile, Tile::kMostVectors>(p, tiles, column);
 }

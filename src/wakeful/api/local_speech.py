@@ -15,6 +15,7 @@ from wakeful import defaults
 from wakeful.api.placement import assign_roles
 from wakeful.arguments import number
 from wakeful.audio.source import SAMPLE_RATE, AudioSource
+from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.devices import open_host
 from wakeful.errors import ModelError, OptionError
 from wakeful.graph.protocols import Observer, Scratch
@@ -90,8 +91,11 @@ class LocalSpeechModel:
 
         self.family, self.recognizer = load(model)
         self.roles = self.language_model.roles if self.language_model else roles()
-        is_on_cpu = devices_of(self.recognizer.programs) == ["cpu"]
-        if batch_size is None and is_on_cpu and self.roles.cpu.threads <= defaults.FEW_THREADS:
+        if (
+            batch_size is None
+            and self.devices == ["cpu"]
+            and thread_count(threads) <= defaults.FEW_THREADS
+        ):
             self._batch_size = defaults.BATCH_SIZE_ON_FEW_THREADS
         self._draft = None
         if draft_model is not None:

@@ -148,6 +148,7 @@ def test_merged_rows_cover_the_window_and_keep_the_words_and_their_times(base, m
     )
     clip, asked = load_clip("sample"), {"language": "en", "word_timestamps": True}
     whole = base.transcribe(clip, merged_rows=False, **asked)
+    base.transcribe(clip, beam_size=2, **asked)
     assert not sizes
     merged = base.transcribe(clip, **asked)
     assert sizes and all(own.sum() == 1500 for own in sizes)

@@ -68,6 +68,8 @@ class WhisperRecognizer(WhisperNetwork):
             raise OptionError(
                 "merged_rows needs pooled padding, int8, the CPU and a validated size"
             )
-        if pooling and self.merging_encoder and options.merged_rows is not False:
+        # Whoever asks for a beam has chosen accuracy over speed.
+        merges = options.beams == 1 if options.merged_rows is None else options.merged_rows
+        if pooling and self.merging_encoder and merges:
             pooling = replace(pooling, merges=True)
         return WhisperWindowDecoder(self, options, languages, pooling if pools else None)
