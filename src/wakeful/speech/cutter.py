@@ -28,6 +28,7 @@ class WindowCutter:
     ) -> None:
         self._marks_of, self._max_frames = marks_of, window_samples // FRAME
         self._held = Window(first_sample, np.zeros(0, np.float32), np.zeros(0, np.int8))
+        self._samples_given = 0
         self._at_boundary = True  # whether what is held starts where the last window ended
 
     @property
@@ -37,8 +38,9 @@ class WindowCutter:
 
     def add(self, samples: Floats) -> Iterator[Window]:
         held = self._held
-        if len(held.samples) + len(samples) < min(_ENDING_PAUSE_FRAMES, self._max_frames) * FRAME:
-            # No window can end yet, and each call of the detector costs a fixed time.
+        self._samples_given += len(samples)
+        if self._samples_given < min(_ENDING_PAUSE_FRAMES, self._max_frames) * FRAME:
+            # No window can end yet, so a short clip takes a single call of the detector.
             self._held = replace(held, samples=np.concatenate([held.samples, samples]))
             return iter(())
         self._take(samples, final=False)
