@@ -166,7 +166,7 @@ class Failing:
     def speak(self, clause, speed):
         yield numpy.zeros(24000, "f4")
         raise MemoryError
-wakeful.server.daemon.load_voice = lambda *_: Failing()
+wakeful.server.daemon.load_voice = lambda *_, **__: Failing()
 """
     with RunningDaemon("--model", "none", "--voice", "a.onnx", setup=setup) as failing:
         with pytest.raises(httpx.RemoteProtocolError):

@@ -21,7 +21,7 @@ class Tone:
     def speak(self, clause, speed=1.0):
         time = np.arange(round(self.rate * len(clause.split()) / speed)) / self.rate
         yield np.float32(0.5 * np.sin(2 * np.pi * 440 * time))
-daemon.load_voice = lambda *_: Tone()
+daemon.load_voice = lambda *_, **__: Tone()
 """
 
 

@@ -33,6 +33,12 @@ def test_the_benchmark_recording(base):
     assert score(recording.text, result.text).percent <= 11.07
 
 
+def test_the_benchmark_recording_with_merged_rows(base):
+    recording = recordings.benchmark_recording()
+    result = base.transcribe(recording.path, "en")
+    assert not result.untranscribed and score(recording.text, result.text).percent <= 11.07
+
+
 def test_no_text_from_noise_or_music(base, corpus):
     paths = [
         corpus / "nonspeech" / entry["audio"] for entry in recordings.read_manifest("nonspeech")
@@ -149,6 +155,7 @@ def test_merged_rows_cover_the_window_and_keep_the_words_and_their_times(base, m
     clip, asked = load_clip("sample"), {"language": "en", "word_timestamps": True}
     whole = base.transcribe(clip, merged_rows=False, **asked)
     base.transcribe(clip, beam_size=2, **asked)
+    base.transcribe(clip)
     assert not sizes
     merged = base.transcribe(clip, **asked)
     assert sizes and all(own.sum() == 1500 for own in sizes)

@@ -68,8 +68,10 @@ class WhisperRecognizer(WhisperNetwork):
             raise OptionError(
                 "merged_rows needs pooled padding, int8, the CPU and a validated size"
             )
-        # Whoever asks for a beam has chosen accuracy over speed.
-        merges = options.beams == 1 if options.merged_rows is None else options.merged_rows
+        # Merging costs accuracy in other languages and in telling them apart, and whoever asks
+        # for a beam has chosen accuracy over speed.
+        is_safe = list(languages) == ["en"] and options.beams == 1
+        merges = is_safe if options.merged_rows is None else options.merged_rows
         if pooling and self.merging_encoder and merges:
             pooling = replace(pooling, merges=True)
         return WhisperWindowDecoder(self, options, languages, pooling if pools else None)
