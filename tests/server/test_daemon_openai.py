@@ -290,7 +290,7 @@ def test_a_bad_chat_is_refused(client, fields, status, code):
     ("content", "is_heavy", "reason"),
     [
         ("What is the capital of France?", False, "a confidence of 0.[5-9]"),
-        ("Wie funktioniert ein Transistor?", True, "a confidence of 0.[0-4]"),
+        ("Warum ist der Himmel blau?", True, "a confidence of 0.[0-4]"),
         ("a b " * 600, True, "a long prompt"),
     ],
 )

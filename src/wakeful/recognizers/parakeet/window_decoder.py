@@ -15,7 +15,13 @@ from wakeful.recognizers.parakeet.pauses import kept_frames
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
 from wakeful.recognizers.parakeet.terms import boost
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
-from wakeful.recognizers.parakeet.words import DecodedWord, mean_logprob, sentences_of, words_of
+from wakeful.recognizers.parakeet.words import (
+    DecodedWord,
+    lapses_into_capitals,
+    mean_logprob,
+    sentences_of,
+    words_of,
+)
 from wakeful.speech.accounting import WindowResult, voiced_gaps
 from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live.passes import LiveHypothesis, LivePass
@@ -146,6 +152,11 @@ class ParakeetWindowDecoder:
     ) -> Passes[list[DecodedWord]]:
         """The window's words. Speech that gives none is noted in `result`."""
         words = yield from self._decode(window)
+        if window.seconds >= _MIN_SPLIT_SECONDS and lapses_into_capitals(words):
+            again = []
+            for half in window.halves():
+                again += yield from self._decode(half)
+            words = words if lapses_into_capitals(again) else again
         if not self._options.vad:
             return words
         if depth and mean_logprob(words) < _MIN_MEAN_LOGPROB:
