@@ -62,7 +62,7 @@ STEPS = {
     "techniques": "benchmarks.techniques --runs 1 --seconds 80",
     "smol-long": f"{_LANGUAGE} --prompt 4096 --new 16",
     "smol-360m": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model {_SMOL('360M')} --runs 3 --new 24",
-    "qwen": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model qwen1.5-1.8b --runs 1 --new 12",
+    "qwen": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --model qwen1.5-1.8b --new 12",
     "lfm2": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model lfm2-1.2b --runs 1 --new 12",
     "lfm2-audio": "benchmarks.lfm2_audio",
     "lfm2-audio-errors": "pytest -q -s -m lfm2_audio -k int8",
