@@ -95,8 +95,7 @@ class Executable:
     def __init__(self, plan: Plan, weights: Weights) -> None:
         self.graph = plan.graph
         # They are read again only if work moves to the host, and some are arrays in memory.
-        is_on_host = all(placement.backend is plan.host for placement in plan.placements)
-        self._weights = None if is_on_host else weights
+        self._weights = None if plan.is_on_host else weights
         self._compiled = _compile(plan, weights)
         self._recovering = Lock()
 

@@ -25,6 +25,10 @@ class Plan:
     recovers: bool = False  # whether a failing device's work may move to the host
 
     @property
+    def is_on_host(self) -> bool:
+        return all(placement.backend is self.host for placement in self.placements)
+
+    @property
     def is_assisted(self) -> bool:
         """Whether a device takes turns with the CPU, so that two steps at once keep both busy."""
         return any(isinstance(on, Assisted) for on in {p.backend for p in self.placements})

@@ -29,23 +29,23 @@ class Pooling:
 
 
 # By width, encoder layers and decoder layers. Other sizes have not been validated.
-_POOLINGS = {
+_POOLINGS: dict[tuple[int, ...], Pooling] = {
     (384, 4, 4): Pooling(64, 6),
     (512, 6, 6): Pooling(32, 13, brief=Pooling(24, 26)),
     (768, 12, 12): Pooling(32, 13),
     (1280, 32, 4): Pooling(32, 13),
 }
 # The share of the rows that is merged away after so many layers, the last of them included.
-_MERGES = {
+_MERGES: dict[tuple[int, ...], dict[int, float]] = {
     (512, 6, 6): {0: 0.1, 2: 0.12, 4: 0.12, 6: 0.2},
 }
 # Beyond this share of a whole window's rows, the saving is not worth a possible second run.
 _MAX_POOLED_SHARE = 0.92
 
 
-def _size(config: WhisperConfig) -> tuple[int, int, int]:
-    is_usual = config.max_source_positions == 1500
-    return is_usual * config.d_model, config.encoder_layers, config.decoder_layers
+def _size(config: WhisperConfig) -> tuple[int, ...]:
+    size = config.d_model, config.encoder_layers, config.decoder_layers
+    return size if config.max_source_positions == 1500 else ()
 
 
 def validated_pooling(config: WhisperConfig) -> Pooling | None:

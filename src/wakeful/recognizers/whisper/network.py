@@ -44,8 +44,8 @@ class WhisperPlans:
         self.spectrogram = planner.for_encoding(spectrogram)
         self.encoder = planner.for_encoding(whisper.encoder(config))
         merges, self.merging_encoder = features.validated_merges(config), None
-        is_on_host = all(place.backend is self.encoder.host for place in self.encoder.placements)
-        if merges and self.encoder.host.name == "cpu" and is_on_host and not planner.is_exact:
+        is_on_cpu = self.encoder.host.name == "cpu" and self.encoder.is_on_host
+        if merges and is_on_cpu and not planner.is_exact:
             self.merging_encoder = plan(whisper.encoder(config, merges), [self.encoder.host])
         self.cross_keys = planner.for_cache_filling(whisper.cross_keys(config))
         self.decoder = planner.for_decoding(decoder)
