@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.graph.builder import Builder, dense
-from wakeful.graph.structure import Graph
+from wakeful.graph.structure import Floats, Graph
 from wakeful.weights.checkpoint import ArrayWeights
 
 FRAME = 400
@@ -13,11 +13,23 @@ CHUNK = 80  # samples per input row: it divides both the frame and the hop
 _NYQUIST_HZ = 8000
 
 
-def _filters(count: int, bins: int) -> NDArray[np.float64]:
-    """Slaney's triangles of equal area, on a scale that is linear to 1 kHz and then logarithmic."""
+def _edges(count: int) -> NDArray[np.float64]:
+    """In hertz, on Slaney's scale, which is linear to 1 kHz and then logarithmic."""
     log_step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(_NYQUIST_HZ / 1000) / log_step, count + 2)
-    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * log_step))
+    return np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * log_step))
+
+
+def lowered(power: Floats, factor: float) -> Floats:
+    """Mel power `[frames, bins]` with every frequency divided by `factor`, at the same pace."""
+    centres = _edges(power.shape[1])[1:-1]
+    weights = [np.interp(centres * factor, centres, row, right=0) for row in np.eye(len(centres))]
+    return power @ np.array(weights, np.float32)
+
+
+def _filters(count: int, bins: int) -> NDArray[np.float64]:
+    """Triangles of equal area."""
+    edges = _edges(count)
     low, centre, high = edges[:-2, None], edges[1:-1, None], edges[2:, None]
     hertz = np.linspace(0, _NYQUIST_HZ, bins)
     triangles = np.minimum((hertz - low) / (centre - low), (high - hertz) / (high - centre))

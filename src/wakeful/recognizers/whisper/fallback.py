@@ -1,7 +1,7 @@
 """Decodes one window, and tries again in other ways until all its speech is accounted for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,14 +19,18 @@ from wakeful.recognizers.whisper.session import Lane, Steps
 from wakeful.recognizers.whisper.speech_chance import speech_chance
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import language_name
+from wakeful.speech.pitch import pitch_hertz
 from wakeful.speech.second_opinion import FAIR_CHANCE
 from wakeful.speech.windows import Window
 
 _MAX_DEPTH = 3  # of windows within windows, which caps the work that one window can cause
 _MIN_SPLIT_SECONDS = 7.0
 _MIN_POOLED_LOGPROB = -0.8
+_MIN_KEPT_SHARE = 0.9  # of a first result's length; another that is shorter has skipped something
 _TOKENS_PER_SECOND, _SPARE_TOKENS = 25, 24  # more than speech in any script needs
 _HARD_LOGPROB, _MIN_HARD_SECONDS = -0.42, 2.5  # on such speech a beam saves 1.4 points of WER
+_CLEAR_LOGPROB = -0.25
+_HIGH_HERTZ, _USUAL_HERTZ, _MAX_LOWERING = 290, 230, 1.6
 _BRIEF_SECONDS, _MIN_BRIEF_LOGPROB = 1.5, -0.7
 _NARROWLY = 1.4  # times the threshold of no speech, up to which a brief sound may yet be a word
 _MIN_LANGUAGE_SECONDS = 5.0  # of voice, to say that it is not in the language given
@@ -37,6 +41,10 @@ _LONGEST_UNPUNCTUATED_WORDS = 35
 
 def max_tokens(window: Window) -> int:
     return _SPARE_TOKENS + round(_TOKENS_PER_SECOND * window.seconds)
+
+
+def is_as_long(again: Sized, first: Sized) -> bool:
+    return len(again) >= _MIN_KEPT_SHARE * len(first)
 
 
 def is_unpunctuated(text: str) -> bool:
@@ -86,6 +94,7 @@ class FallbackDecoder:
                 if half.voiced.any():
                     result.append((yield from self.transcribe(lane, half, deeper)))
             return result
+        attempt = yield from self._lower(lane, attempt, context)
         attempt = yield from self._widen(lane, attempt, context)
         attempt = yield from self._fall_back(lane, attempt, context)
         if not attempt.pieces or (context.is_retry and self._is_unsure(attempt)):
@@ -172,10 +181,28 @@ class FallbackDecoder:
             threshold is not None and attempt.compression_ratio > threshold
         )
 
-    def needs_beam(self, window: Window, mean_logprob: float) -> bool:
+    def _may_try_harder(self, window: Window) -> bool:
         options, is_long = self.options, window.voiced_seconds >= _MIN_HARD_SECONDS
-        may_widen = not self.network.is_exact and options.is_greedy and options.sequences > 1
-        return may_widen and is_long and mean_logprob < _HARD_LOGPROB
+        return is_long and not self.network.is_exact and options.is_greedy and options.sequences > 1
+
+    def needs_beam(self, window: Window, mean_logprob: float) -> bool:
+        return self._may_try_harder(window) and mean_logprob < _HARD_LOGPROB
+
+    def _lower(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[Attempt]:
+        """Hear a very high voice again, nearer to those that Whisper was trained on."""
+        window, held = attempt.window, lane.held
+        if not (held and self._may_try_harder(window) and attempt.text_logprob < _CLEAR_LOGPROB):
+            return attempt
+        if (pitch := pitch_hertz(window) or 0) < _HIGH_HERTZ:
+            return attempt
+        samples, layout = held
+        lane.hold(samples, replace(layout, lowering=min(pitch / _USUAL_HERTZ, _MAX_LOWERING)))
+        again = yield from self._decode(lane, window, context, 0)
+        is_whole = is_as_long(again.text, attempt.text) and not self._repeats(again)
+        if is_whole and again.text_logprob > attempt.text_logprob:
+            return again
+        lane.hold(samples, layout)
+        return attempt
 
     def _widen(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[Attempt]:
         """Search speech that is hard to make out again, with a beam as wide as the sampling."""
@@ -183,7 +210,7 @@ class FallbackDecoder:
             return attempt
         wide = replace(context, beams=self.options.sequences)
         again = yield from self._decode(lane, attempt.window, wide, 0)
-        is_whole = len(again.text) >= 0.9 * len(attempt.text) and not self._repeats(again)
+        is_whole = is_as_long(again.text, attempt.text) and not self._repeats(again)
         return again if is_whole else attempt
 
     def _fall_back(self, lane: Lane, attempt: Attempt, context: Context) -> Steps[Attempt]:
@@ -207,7 +234,7 @@ class FallbackDecoder:
         room = self.network.config.max_target_positions // 4
         prompted = replace(context, prompt=tuple(self._tokens.encode(example)[-room:]))
         again = yield from self._decode(lane, attempt.window, prompted, attempt.temperature)
-        is_whole = len(again.text.split()) >= 0.9 * len(words) and not self._repeats(again)
+        is_whole = is_as_long(again.text.split(), words) and not self._repeats(again)
         return again if is_whole and not is_unpunctuated(again.text) else attempt
 
     def _decode(

@@ -66,6 +66,7 @@ class RowLayout:
     stride: int = 1
     is_filled: bool = False  # whether the padding is faint noise, and not silence
     merges: bool = False
+    lowering: float = 1  # divides the sound's frequencies
 
     def for_text(self) -> "RowLayout":
         """A clip of one word is transcribed better before faint noise than before dead silence."""

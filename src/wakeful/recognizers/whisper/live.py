@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from wakeful.recognizers.whisper.drafts import EarlierHypothesis
-from wakeful.recognizers.whisper.fallback import Context, FallbackDecoder, max_tokens
+from wakeful.recognizers.whisper.fallback import Context, FallbackDecoder, is_as_long, max_tokens
 from wakeful.recognizers.whisper.rules import Hypothesis, Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import Lane, Steps
@@ -65,7 +65,7 @@ def new_tokens(
         found = yield from search.greedy(EarlierHypothesis(rules, draft))
         if live.is_thorough and fallback.needs_beam(own, found.logprob / len(found.tokens)):
             wide = yield from search.beam(options.sequences, patience=1.0)
-            if wide.tokens[-1] == tokens.end and len(wide.tokens) >= 0.9 * len(found.tokens):
+            if wide.tokens[-1] == tokens.end and is_as_long(wide.tokens, found.tokens):
                 found = wide
     has_ended = found.tokens[-1] == tokens.end
     new = tuple(tokens.text_only(found.tokens))

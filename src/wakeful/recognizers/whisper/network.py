@@ -94,8 +94,11 @@ class WhisperNetwork:
         return RowLayout.of(len(samples), self.config.max_source_positions, pooling)
 
     def encoder_input(self, samples: Floats, layout: RowLayout, scratch: Scratch) -> Arrays:
-        power = self.spectrogram.run(features.spectrogram_input(samples, layout), {}, scratch)
-        frames = features.log_mel(power["power"])
+        step = features.spectrogram_input(samples, layout)
+        power = self.spectrogram.run(step, {}, scratch)["power"]
+        if layout.lowering != 1:
+            power = mel.lowered(power, layout.lowering)
+        frames = features.log_mel(power)
         if layout.is_filled:
             frames[len(samples) // mel.HOP + 1 :] = 0
         return {"mel": frames, **layout.encoder_rows()}
