@@ -58,6 +58,11 @@ class Window:
         return int(self.voiced.sum()) * FRAME_SECONDS
 
     @property
+    def voice_end(self) -> float:
+        """The offset at which its last voiced frame ends."""
+        return (int(np.flatnonzero(self.voiced).max(initial=-1)) + 1) * FRAME_SECONDS
+
+    @property
     def is_sure_voice(self) -> bool:
         """Whether most of its voice is the detector's finding, and not a second opinion."""
         return bool(2 * np.sum(self.marks == Mark.VOICE) >= self.voiced.sum() > 0)

@@ -1,5 +1,6 @@
 """Decodes one window, and tries again in other ways until all its speech is accounted for."""
 
+import math
 import re
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ _BRIEF_SECONDS, _MIN_BRIEF_LOGPROB = 1.5, -0.7
 _NARROWLY = 1.4  # times the threshold of no speech, up to which a brief sound may yet be a word
 _MIN_LANGUAGE_SECONDS = 5.0  # of voice, to say that it is not in the language given
 _TAIL_SECONDS = 0.8  # of voice, which a hypothesis may leave after its last timestamp
+_HANGOVER_SECONDS = 0.1  # for which the detector goes on finding voice; no word is so short
 _PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
 _LONGEST_UNPUNCTUATED_WORDS = 35
 
@@ -247,9 +249,9 @@ class FallbackDecoder:
     ) -> Steps[Attempt]:
         options, tokens = self.options, self._tokens
         insists = options.vad and not context.is_retry
-        rules = Rules(
-            tokens, options, window.speech_until(_TAIL_SECONDS) if insists else 0.0, context.banned
-        )
+        speech_until = window.speech_until(_TAIL_SECONDS) if insists else 0.0
+        silent_from = window.voice_end - _HANGOVER_SECONDS if insists and self.pooling else math.inf
+        rules = Rules(tokens, options, speech_until, context.banned, silent_from)
         prompt = [tokens.previous, *context.prompt] if context.prompt else []
         prompt += tokens.opening(context.language, options.task, not options.without_timestamps)
         limit = min(self.network.config.max_target_positions - len(prompt) - 1, max_tokens(window))

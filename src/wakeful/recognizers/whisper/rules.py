@@ -30,9 +30,12 @@ class Rules:
         options: WhisperOptions,
         speech_until: float = 0.0,
         also_banned: Sequence[int] = (),
+        silent_from: float = math.inf,
     ) -> None:
-        """No hypothesis may end with a timestamp before `speech_until`, in the window's seconds."""
+        """No hypothesis may end with a timestamp before `speech_until`, and none has more to say
+        after `silent_from`. Both are in the window's seconds."""
         self.tokens = tokens
+        self._sure_end = tokens.first_timestamp + silent_from / SECONDS_PER_TIMESTAMP
         self._least_end = tokens.first_timestamp + round(speech_until / SECONDS_PER_TIMESTAMP)
         self._timestamps = not options.without_timestamps
         self._ngram = options.no_repeat_ngram_size
@@ -49,6 +52,11 @@ class Rules:
         return Hypothesis(
             tokens, hypothesis.logprob + logprob, timestamp, foci, (*hypothesis.logprobs, logprob)
         )
+
+    def is_complete(self, so_far: Hypothesis) -> bool:
+        """Whether it has closed a segment after all the voice, so that only the end can follow."""
+        tokens = so_far.tokens
+        return len(tokens) > 2 and tokens[-2] < self.tokens.end and tokens[-1] >= self._sure_end
 
     def query(
         self, so_far: Hypothesis, wanted: int = 1, temperature: float = 0, uniform: float = 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wakeful.graph.selection import Answer, Query
+from wakeful.graph.selection import Answer, Candidate, Query
 from wakeful.recognizers.whisper.drafts import Drafter
 from wakeful.recognizers.whisper.rules import Hypothesis, Rules
 from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane, Steps
@@ -107,6 +107,8 @@ class Search:
                 so_far = rules.extend(so_far, rules.best(answer)[0], focus)
                 if self._is_over(so_far):
                     return so_far
+                if rules.is_complete(so_far):
+                    return rules.extend(so_far, Candidate(0.0, rules.tokens.end), focus)
                 if so_far.tokens[-1] != drafted:
                     break
 
