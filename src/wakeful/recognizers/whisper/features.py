@@ -38,6 +38,7 @@ _POOLINGS: dict[tuple[int, ...], Pooling] = {
 # The share of the rows that is merged away after so many layers, the last of them included.
 _MERGES: dict[tuple[int, ...], dict[int, float]] = {
     (512, 6, 6): {0: 0.1, 2: 0.12, 4: 0.12, 6: 0.2},
+    (1280, 32, 4): {18: 0.12, 24: 0.15, 32: 0.0},  # it skips lines if earlier layers are merged
 }
 # Beyond this share of a whole window's rows, the saving is not worth a possible second run.
 _MAX_POOLED_SHARE = 0.92
