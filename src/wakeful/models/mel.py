@@ -17,7 +17,8 @@ def _edges(count: int) -> NDArray[np.float64]:
     """In hertz, on Slaney's scale, which is linear to 1 kHz and then logarithmic."""
     log_step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(_NYQUIST_HZ / 1000) / log_step, count + 2)
-    return np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * log_step))
+    hertz = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * log_step))
+    return np.asarray(hertz, np.float64)
 
 
 def lowered(power: Floats, factor: float) -> Floats:

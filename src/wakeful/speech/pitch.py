@@ -6,7 +6,8 @@ from wakeful.audio.source import SAMPLE_RATE
 from wakeful.speech.vad import FRAME
 from wakeful.speech.windows import Window
 
-_LOUDEST_FRAMES, _MIN_PERIODIC_FRAMES = 48, 8
+_MAX_FRAMES = 128  # all of a window's spectra would take 20 MB
+_LOUDEST_FRAMES, _MIN_PERIODIC_FRAMES = 32, 8
 _SHORTEST_PERIOD, _LONGEST_PERIOD = SAMPLE_RATE // 640, SAMPLE_RATE // 70
 _MIN_CORRELATION = 0.35
 _HUM_HERTZ = 200
@@ -16,6 +17,7 @@ def pitch_hertz(window: Window) -> float | None:
     """The median over its loudest frames, by autocorrelation. None if few of them are periodic."""
     whole = len(window.samples) // FRAME
     frames = window.samples[: whole * FRAME].reshape(whole, FRAME)
+    frames = frames[:: whole // _MAX_FRAMES + 1]
     power = np.abs(np.fft.rfft(frames * np.hanning(FRAME), 2 * FRAME)) ** 2
     power[:, : _HUM_HERTZ * 2 * FRAME // SAMPLE_RATE] = (
         0  # the harmonics above still give the pitch
