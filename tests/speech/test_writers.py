@@ -81,7 +81,7 @@ def test_exact_output(format, expected):
 
 def test_no_segments():
     *texts, as_json = (write(format, []) for format in FORMATS)
-    assert texts == ["", "", "WEBVTT\n\n", "start\tend\ttext\n"]
+    assert texts == ["", "", "", "WEBVTT\n\n", "start\tend\ttext\n"]
     assert json.loads(as_json)["segments"] == []
 
 
@@ -189,7 +189,7 @@ def test_bad_limits(name, value):
 
 
 def test_bad_format_and_flag():
-    with pytest.raises(OptionError, match="txt, srt, vtt, tsv, json"):
+    with pytest.raises(OptionError, match="txt, md, srt, vtt, tsv, json"):
         make_writer("doc")
     with pytest.raises(OptionError, match="highlight_words"):
         SubtitleStyle(highlight_words="False")

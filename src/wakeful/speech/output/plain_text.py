@@ -9,6 +9,10 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 _ASS_MARKUP = r"[{}]|\\(?=[Nnh])"
 _VTT_MARKUP = re.compile(_ASS_MARKUP)
 _SRT_MARKUP = re.compile(_ASS_MARKUP + r"|<|(?<=--)>|&(?=#?\w+;)")
+# CommonMark's inline marks; and what its dialects take for maths, tables, emoji or a bare link.
+_MARKDOWN_MARKUP = re.compile(
+    r"[\\`*_\[\]<>&~|$#{}^@=]|:(?=[/\w+-]*[/:])|(?<=www)\.", re.IGNORECASE
+)
 _FULL_WIDTH_OFFSET = 0xFEE0
 
 
@@ -31,6 +35,11 @@ def escape_srt(text: str) -> str:
 def escape_vtt(text: str) -> str:
     text = _VTT_MARKUP.sub(_full_width, text)
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def escape_markdown(line: str) -> str:
+    """For text that does not begin its line."""
+    return _MARKDOWN_MARKUP.sub(r"\\\g<0>", line)
 
 
 def escape_tsv(line: str) -> str:

@@ -3,20 +3,21 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from wakeful.errors import OptionError
 from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.transcript import Segment
 
+STYLE_NAMES = ("plain", "broadcast")
 LONG_PAUSE_MS = 2000
-_USUAL_LINE_WIDTH = 42  # gives a line count something to count when no other limit is set
-_EMPTY_CUE_MS = 100  # the length given to a cue that would have none
+USUAL_LINE_WIDTH = 42  # gives a line count something to count when no other limit is set
+EMPTY_CUE_MS = 100  # the length given to a cue that would have none
 # Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese, which put no spaces between words.
-_UNSPACED = re.compile(
+UNSPACED_LETTER = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
 )
 
@@ -29,8 +30,12 @@ class SubtitleStyle:
     max_line_count: int | None = None
     max_words_per_line: int | None = None
     highlight_words: bool = False
+    subtitle_style: str = "plain"
 
     def __post_init__(self) -> None:
+        if self.subtitle_style not in STYLE_NAMES:
+            known = " or ".join(STYLE_NAMES)
+            raise OptionError(f"subtitle_style must be {known}, not {self.subtitle_style!r}")
         for name in ("max_line_width", "max_line_count", "max_words_per_line"):
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < 1):
@@ -67,13 +72,26 @@ def milliseconds(seconds: float) -> int:
     return max(round(seconds * 1000), 0)
 
 
-class CueLayout:
+class CueLayout(Protocol):
     """Makes cues that have a length, and that never overlap within a channel."""
+
+    def cues(self, segment: Segment, label_width: int) -> Iterable[Cue]:
+        """Those that are now settled. A label takes room on each first line."""
+
+    def rest(self) -> Iterable[Cue]:
+        """Those that were waiting for what followed them."""
+
+    def settled_until(self, last: Segment) -> int:
+        """No later cue starts before this many milliseconds."""
+
+
+class PlainLayout:
+    """Fills each line in turn. No cue spans two segments."""
 
     def __init__(self, style: SubtitleStyle) -> None:
         width, count, words = style.max_line_width, style.max_line_count, style.max_words_per_line
         if count and not width and not words:
-            width = _USUAL_LINE_WIDTH
+            width = USUAL_LINE_WIDTH
         self._width = width
         self._line_count = count or math.inf
         self._line_words = words or math.inf
@@ -83,8 +101,7 @@ class CueLayout:
         self._ends_ms: dict[int | None, int] = {}
 
     def cues(self, segment: Segment, label_width: int) -> Iterator[Cue]:
-        """In order, none before the segment's start. A label takes room on each first line."""
-        for lines in self._fill(self._pieces(segment), label_width):
+        for lines in self._fill(cue_words(segment, self._width), label_width):
             start_ms = max(
                 lines[0][0].start_ms,
                 milliseconds(segment.start),
@@ -92,25 +109,16 @@ class CueLayout:
             )
             end_ms = lines[-1][-1].end_ms
             if end_ms <= start_ms:
-                end_ms = start_ms + _EMPTY_CUE_MS
+                end_ms = start_ms + EMPTY_CUE_MS
             self._ends_ms[segment.channel] = end_ms
             cue = Cue(start_ms, end_ms, tuple(map(tuple, lines)), segment.channel)
-            yield from _highlight_in_turn(cue) if self._highlight else [cue]
+            yield from highlight_in_turn(cue) if self._highlight else [cue]
 
-    def _pieces(self, segment: Segment) -> Iterator[CueWord]:
-        words = [CueWord(w.word, milliseconds(w.start), milliseconds(w.end)) for w in segment.words]
-        if "".join(word.text for word in words).split() != segment.text.split():
-            words = [CueWord(segment.text, milliseconds(segment.start), milliseconds(segment.end))]
-        spaced = False
-        for word in words:
-            text = one_line(word.text, strip=False)
-            parts = [
-                part
-                for token in re.findall(" ?[^ ]+", " " + text if spaced else text)
-                for part in _break_unspaced(token, self._width)
-            ]
-            yield from _share_time(word, parts)
-            spaced = text.endswith(" ") or (spaced and not parts)
+    def rest(self) -> list[Cue]:
+        return []
+
+    def settled_until(self, last: Segment) -> int:
+        return milliseconds(last.start)
 
     def _fill(self, pieces: Iterator[CueWord], label_width: int) -> Iterator[list[list[CueWord]]]:
         lines: list[list[CueWord]] = []
@@ -135,9 +143,26 @@ class CueLayout:
             yield lines
 
 
-def _break_unspaced(token: str, width: int | None) -> Iterator[str]:
+def cue_words(segment: Segment, width: int | None) -> Iterator[CueWord]:
+    """A segment's text in timed pieces. Where it has no word times, they share its time."""
+    words = [CueWord(w.word, milliseconds(w.start), milliseconds(w.end)) for w in segment.words]
+    if "".join(word.text for word in words).split() != segment.text.split():
+        words = [CueWord(segment.text, milliseconds(segment.start), milliseconds(segment.end))]
+    spaced = False
+    for word in words:
+        text = one_line(word.text, strip=False)
+        parts = [
+            part
+            for token in re.findall(" ?[^ ]+", " " + text if spaced else text)
+            for part in break_unspaced(token, width)
+        ]
+        yield from share_time(word, parts)
+        spaced = text.endswith(" ") or (spaced and not parts)
+
+
+def break_unspaced(token: str, width: int | None) -> Iterator[str]:
     """Cut a run of unspaced script down to the line width. Other words stay whole."""
-    if width and _UNSPACED.search(token):
+    if width and UNSPACED_LETTER.search(token):
         while len(token) > (limit := width + token.startswith(" ")):
             # Accents and punctuation stay with the character before them, where there is room.
             cuts = range(limit, limit - width, -1)
@@ -147,7 +172,7 @@ def _break_unspaced(token: str, width: int | None) -> Iterator[str]:
     yield token
 
 
-def _share_time(word: CueWord, parts: list[str]) -> Iterator[CueWord]:
+def share_time(word: CueWord, parts: list[str]) -> Iterator[CueWord]:
     """Divide a word's time among its parts, by their lengths."""
     total, done = sum(map(len, parts)), 0
     length_ms = max(word.end_ms - word.start_ms, 0)
@@ -157,7 +182,7 @@ def _share_time(word: CueWord, parts: list[str]) -> Iterator[CueWord]:
         yield CueWord(part, start_ms, word.start_ms + length_ms * done // total)
 
 
-def _highlight_in_turn(cue: Cue) -> Iterator[Cue]:
+def highlight_in_turn(cue: Cue) -> Iterator[Cue]:
     """Cover the cue's time with copies of it: one for each word, and a plain one between words."""
     changes: list[tuple[int, tuple[int, int] | None]] = [(cue.start_ms, None)]
     for row, line in enumerate(cue.lines):

@@ -6,15 +6,34 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from operator import attrgetter
 
+from wakeful.audio.clock import format_time
 from wakeful.errors import OptionError
-from wakeful.speech.output.plain_text import encodable, escape_srt, escape_tsv, escape_vtt, one_line
-from wakeful.speech.output.subtitles import Cue, CueLayout, SubtitleStyle, milliseconds
+from wakeful.speech.output.plain_text import (
+    encodable,
+    escape_markdown,
+    escape_srt,
+    escape_tsv,
+    escape_vtt,
+    one_line,
+)
+from wakeful.speech.output.sentences import starts_paragraph
+from wakeful.speech.output.subtitles import (
+    UNSPACED_LETTER,
+    Cue,
+    CueLayout,
+    PlainLayout,
+    SubtitleStyle,
+    milliseconds,
+)
 from wakeful.speech.transcript import Segment, Transcript
 
-__all__ = ["FORMATS", "SubtitleStyle", "Writer", "make_writer"]
+__all__ = ["FORMATS", "FORMATS_OF_ALL", "SubtitleStyle", "Writer", "make_writer", "rendered"]
 
-FORMATS = ("txt", "srt", "vtt", "tsv", "json")
+FORMATS = ("txt", "md", "srt", "vtt", "tsv", "json")
+# openai-whisper's. With one more, `--skip-existing` would find no earlier run finished.
+FORMATS_OF_ALL = ("txt", "srt", "vtt", "tsv", "json")
 
+_START = attrgetter("start_ms")
 _PLAIN_STYLE = SubtitleStyle()
 _MEL_FRAMES_PER_SECOND = 100  # the unit of openai-whisper's `seek`
 
@@ -51,6 +70,8 @@ def make_writer(format: str, style: SubtitleStyle = _PLAIN_STYLE) -> Writer:
     match format:
         case "txt":
             return _TxtWriter()
+        case "md":
+            return _MarkdownWriter()
         case "srt":
             return _SrtWriter(style)
         case "vtt":
@@ -60,6 +81,10 @@ def make_writer(format: str, style: SubtitleStyle = _PLAIN_STYLE) -> Writer:
         case "json":
             return _JsonWriter()
     raise OptionError(f"unknown output format {format!r}; choose from {', '.join(FORMATS)}")
+
+
+def rendered(transcript: Transcript, writer: Writer) -> str:
+    return "".join(map(writer.add, transcript.segments)) + writer.finish(transcript)
 
 
 def _label(channel: int) -> str:
@@ -74,6 +99,29 @@ class _TxtWriter(Writer):
     def _body(self, segment: Segment) -> str:
         text = one_line(segment.text)
         return f"{_prefix(segment.channel)}{text}\n" if text else ""
+
+
+class _MarkdownWriter(Writer):
+    """A paragraph is one line that opens with its time, so no speech can start a block."""
+
+    _last: Segment | None = None
+    _length = 0  # of the open paragraph
+
+    def _body(self, segment: Segment) -> str:
+        if not (text := one_line(segment.text)):
+            return ""
+        last, self._last = self._last, segment
+        if last and not starts_paragraph(last, segment, self._length):
+            self._length += len(text)
+            is_joined = not segment.text[0].isspace() and UNSPACED_LETTER.match(text)
+            return ("" if is_joined else " ") + escape_markdown(text)
+        self._length = len(text)
+        time = format_time(max(math.floor(segment.start), 0)).removesuffix(".0")
+        heading = time if segment.channel is None else f"{time} {_label(segment.channel)}"
+        return ("\n\n" if last else "") + f"**{heading}** {escape_markdown(text)}"
+
+    def _ending(self, transcript: Transcript) -> str:
+        return "\n" if self._last else ""
 
 
 class _TsvWriter(Writer):
@@ -91,7 +139,11 @@ class _TsvWriter(Writer):
 
 class _SubtitleWriter(Writer):
     def __init__(self, style: SubtitleStyle) -> None:
-        self._layout = CueLayout(style)
+        self._layout: CueLayout = PlainLayout(style)
+        if style.subtitle_style == "broadcast":
+            from wakeful.speech.output.broadcast import BroadcastLayout  # only it needs ICU
+
+            self._layout = BroadcastLayout(style)
         self._waiting: list[Cue] = []
 
     @abstractmethod
@@ -108,11 +160,12 @@ class _SubtitleWriter(Writer):
         if segment.channel is None:
             return self._release(len(self._waiting))
         # Cues go out in order of start, and another channel's may yet come before the later ones.
-        start_of = attrgetter("start_ms")
-        self._waiting.sort(key=start_of)
-        return self._release(bisect_right(self._waiting, milliseconds(segment.start), key=start_of))
+        self._waiting.sort(key=_START)
+        settled_ms = self._layout.settled_until(segment)
+        return self._release(bisect_right(self._waiting, settled_ms, key=_START))
 
     def _ending(self, transcript: Transcript) -> str:
+        self._waiting = sorted([*self._waiting, *self._layout.rest()], key=_START)
         return self._release(len(self._waiting))
 
     def _release(self, count: int) -> str:
