@@ -30,6 +30,8 @@ STEPS = {
     "rotations": "benchmarks.accuracy --per-file --groups rotations "
     "--engines wakeful faster-whisper-batched",
     "shifts": "benchmarks.accuracy --groups shifts",
+    "subtitles": "benchmarks.subtitles",
+    "dictation": "benchmarks.dictation",
     "robustness": "benchmarks.robustness --utterances 40",
     "smol": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --new 48",
     "stages": "wakeful bench --language en {recording}",

@@ -12,6 +12,7 @@ import pytest
 from support.media import RATE, TEXTS, load_clip, pipe_of, write_audio
 from wakeful import AudioError, OptionError
 from wakeful.audio import capture
+from wakeful.audio.microphone import Microphone
 from wakeful.audio.pipe import Pipe
 
 SPEECH = load_clip("sentence-00")
@@ -93,10 +94,10 @@ def test_a_microphone_is_resampled_and_its_loss_is_an_error(monkeypatch):
         RawInputStream=stream, query_devices=lambda *_: {"default_samplerate": 48e3}
     )
     monkeypatch.setitem(sys.modules, "sounddevice", module)
-    blocks = capture.microphone("3")
+    blocks = Microphone("3").blocks()
     assert len(next(blocks)) == pytest.approx(16_000, abs=40)
     with pytest.raises(AudioError, match="unplugged"):
         next(blocks)
     monkeypatch.setitem(sys.modules, "sounddevice", None)
     with pytest.raises(AudioError, match=r"wakeful\[mic\]"):
-        next(capture.microphone(None))
+        Microphone(None)

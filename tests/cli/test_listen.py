@@ -3,16 +3,19 @@
 import json
 import subprocess
 import sys
+from itertools import islice, repeat
 
 import pytest
 
+from benchmarks.dictation import dictate
 from support.daemons import as_wav, encoded
 from support.language_checkpoints import SMOL
 from support.media import CLIPS, TEXTS
 from support.speech import join
 from wakeful.cli import captions
 from wakeful.cli.compatibility import translate_arguments
-from wakeful.speech.live.events import Finished, Words
+from wakeful.cli.first_utterance import FirstUtterance
+from wakeful.speech.live.events import Finished, Started, Words
 
 pytestmark = pytest.mark.whole
 
@@ -99,3 +102,35 @@ def test_chat_uses_a_daemon_and_a_missing_one_is_named(daemon, smol, tmp_path):
     assert "--threads cannot be used" in wakeful(*asked, daemon.url, "--threads", 1, status=2)
     assert "wakeful serve" in wakeful(*asked, tmp_path / "none.sock", status=1)
     assert translate_arguments(["chat", "--server", "Why?"]) == ["chat", "--server=", "Why?"]
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_once_prints_the_first_utterance_and_nothing_of_the_next(daemon, is_remote):
+    where = ["--server", daemon.url] if is_remote else ["--model", "tiny"]
+    sound = encoded(join(1.0, "command", 1.0, "thanks", 1.0, "digits"), 16_000)
+    events = list(
+        map(json.loads, wakeful("listen", "--once", "--json", *where, sound=sound).splitlines())
+    )
+    assert {event["turn"] for event in events} == {0} and events[-1]["text"] == TEXTS["command"]
+    assert "no speech" in wakeful("listen", "--once", *where, sound=bytes(64_000), status=1)
+
+
+def test_once_records_before_anything_heavy_is_loaded_and_loses_no_word(daemon):
+    heard = dictate(encoded(join("command"), 16_000), "--server", daemon.socket)
+    assert heard.text == TEXTS["command"] and not heard.was_numpy_loaded
+
+
+def test_once_lets_a_microphone_go_if_nobody_speaks():
+    first = FirstUtterance(is_microphone=True)
+    assert len(list(first.sound(repeat([0] * 16_000)))) == 16
+    next(first.events([Started(0, 1.0)]))
+    assert len(list(islice(first.sound(repeat([0] * 16_000)), 99))) == 99
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_listen_takes_a_vocabulary(daemon, tmp_path, is_remote):
+    where = ["--server", daemon.url] if is_remote else ["--model", "tiny"]
+    (names := tmp_path / "names.txt").write_text("Zorvex\nKwilly\nFenwyck\n")
+    asked, sound = ("listen", "--once", *where), encoded(join("jargon"), 16_000)
+    assert "Fenwyck" not in wakeful(*asked, sound=sound)
+    assert "Fenwyck" in wakeful(*asked, "--vocabulary", names, sound=sound)

@@ -1,8 +1,8 @@
 """A speech model in this process, as `Transcriber`, the commands and the daemon all use it."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -170,6 +170,20 @@ class LocalSpeechModel:
         vad = VoiceDetector(self._live_vad, Scratch())
         runner = replace(self.services(), is_urgent=is_urgent)
         return LiveSession(runner, vad, self.request(options), rules, emit)
+
+    @contextmanager
+    def listening(
+        self, request: SpeechRequest, emit: Callable[[LiveEvent], None]
+    ) -> Iterator[LiveSession]:
+        """A live session with a thread and caches of its own, which end with it."""
+        session = self.recognizer.new_session(1, request.options.sequences, self._draft)
+        vad = VoiceDetector(self._live_vad, Scratch())
+        rules = TurnRules(request.options.vad_threshold)
+        with (
+            closing(SpeechService(session, self._precedence, Rank.LIVE)) as service,
+            closing(LiveSession(service, vad, request, rules, emit)) as live,
+        ):
+            yield live
 
     @cached_property
     def _live_vad(self) -> Executable:

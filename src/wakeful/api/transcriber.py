@@ -1,22 +1,34 @@
 """Speech to text."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from wakeful import defaults
 from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.audio.source import SAMPLE_RATE, AudioSource, open_audio
+from wakeful.arguments import number
+from wakeful.audio.source import (
+    MAX_RATE,
+    MIN_RATE,
+    SAMPLE_RATE,
+    AudioSource,
+    SamplesAtRate,
+    open_audio,
+)
 from wakeful.errors import AudioError, OptionError, warn
 from wakeful.graph.structure import Floats
-from wakeful.speech.events import Event, Notice
+from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.term_lists import names_a_file, parse_terms, read_terms
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.weights.hub import Model
+
+_LIVE_OPTIONS = ("languages", "initial_prompt", "vocabulary", "vad_threshold")
 
 
 class Transcriber:
@@ -50,7 +62,11 @@ class Transcriber:
         word_timestamps: bool = False,
         **options: Any,
     ) -> Transcript:
-        """Transcribe a path, a binary file, or 16 kHz float samples."""
+        """Transcribe a path, a binary file, or float samples.
+
+        `sample_rate` is that of samples, by default 16,000. `progress` is called now and then with
+        the seconds that are done, and the recording's length or None.
+        """
         options |= {"language": language, "word_timestamps": word_timestamps}
         (result,) = self.transcribe_many([audio], **options)
         if isinstance(result, AudioError):
@@ -66,7 +82,7 @@ class Transcriber:
     ) -> Generator[Segment, None, None]:
         """The segments that `transcribe` would give, each as soon as it is final."""
         options |= {"language": language, "word_timestamps": word_timestamps}
-        return _only_segments(self._model.events([audio], _with_terms(options)))
+        return _only_segments(self._events([audio], options))
 
     def transcribe_many(
         self, audios: Iterable[AudioSource], **options: Any
@@ -77,7 +93,40 @@ class Transcriber:
         """
         if isinstance(audios, str | bytes | os.PathLike) or not isinstance(audios, Iterable):
             raise OptionError("transcribe_many takes a list of recordings")
-        return _only_results(self._model.events(audios, _with_terms(options)))
+        return _only_results(self._events(audios, options))
+
+    def listen(
+        self,
+        blocks: Iterable[Floats],
+        language: str | None = None,
+        sample_rate: int = SAMPLE_RATE,
+        **options: Any,
+    ) -> Generator[SimpleNamespace, None, None]:
+        """The events of `wakeful listen --json`, for sound that arrives as arrays of float samples.
+
+        The blocks are taken on another thread. Leaving the loop ends that, and closes a generator.
+        """
+        from wakeful.api.listening import live_events
+
+        is_samples = isinstance(blocks, np.ndarray) and blocks.ndim < 2
+        if is_samples or isinstance(blocks, str | bytes) or not isinstance(blocks, Iterable):
+            raise OptionError(
+                "listen takes blocks of samples, such as [samples]; for a file, use stream"
+            )
+        if unknown := [name for name in options if name not in _LIVE_OPTIONS]:
+            raise OptionError(f"listen takes only {', '.join(_LIVE_OPTIONS)}, not {unknown[0]!r}")
+        request = self._model.request(_with_terms(options | {"language": language}))
+        return live_events(self._model, request, blocks, _checked_rate(sample_rate))
+
+    def _events(
+        self, audios: Iterable[AudioSource], options: dict[str, Any]
+    ) -> Generator[Event, None, None]:
+        rate, progress = options.pop("sample_rate", None), options.pop("progress", None)
+        if progress is not None and not callable(progress):
+            raise OptionError(f"progress must be a function, not {progress!r}")
+        if rate is not None:
+            audios = map(partial(_at_rate, _checked_rate(rate)), audios)
+        return _reported(self._model.events(audios, _with_terms(options)), progress)
 
     def encode(self, samples: Floats) -> Floats:
         """The encoder's output for one window, as float32 `[rows, width]`."""
@@ -103,23 +152,43 @@ def _with_terms(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _with_warnings(events: Generator[Event, None, None]) -> Iterator[Event]:
+def _checked_rate(rate: object) -> int:
+    return int(number("sample_rate", rate, int, MIN_RATE, MAX_RATE))
+
+
+def _at_rate(rate: int, audio: AudioSource) -> SamplesAtRate:
+    if not isinstance(audio, np.ndarray):
+        raise OptionError("sample_rate is for arrays of samples; a file states its own")
+    return SamplesAtRate(audio, rate)
+
+
+def _reported(
+    events: Generator[Event, None, None], progress: Callable[[float, float | None], object] | None
+) -> Generator[Event, None, None]:
+    """Pass the events on, after giving their warnings and their progress."""
     with closing(events):
         for event in events:
             if isinstance(event, Notice):
                 warn(event.message)
+            elif progress is not None and isinstance(event, Progress):
+                expected = event.expected_seconds  # a header may understate it
+                progress(event.seconds, expected and max(expected, event.seconds))
+            elif progress is not None and isinstance(event, Transcript):
+                progress(event.duration, event.duration)
             yield event
 
 
 def _only_results(
     events: Generator[Event, None, None],
 ) -> Generator[Transcript | AudioError, None, None]:
-    return (event for event in _with_warnings(events) if isinstance(event, Transcript | AudioError))
+    with closing(events):
+        yield from (event for event in events if isinstance(event, Transcript | AudioError))
 
 
 def _only_segments(events: Generator[Event, None, None]) -> Generator[Segment, None, None]:
-    for event in _with_warnings(events):
-        if isinstance(event, AudioError):
-            raise event
-        if isinstance(event, Segment):
-            yield event
+    with closing(events):
+        for event in events:
+            if isinstance(event, AudioError):
+                raise event
+            if isinstance(event, Segment):
+                yield event

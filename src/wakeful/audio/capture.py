@@ -1,14 +1,12 @@
-"""Sound as it arrives, from a microphone or from standard input."""
+"""Sound as it arrives, from standard input."""
 
 import io
 import os
-import queue
-import stat
 import wave
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from wakeful.audio.byte_source import ByteSource
 from wakeful.audio.parts import Part, split
@@ -16,18 +14,10 @@ from wakeful.audio.pcm import BY_WIDTH, Pcm
 from wakeful.audio.pipe import Pipe
 from wakeful.audio.probing import is_media
 from wakeful.audio.source import SAMPLE_RATE, open_parts
-from wakeful.errors import AudioError, OptionError, warn
+from wakeful.errors import OptionError, warn
 from wakeful.graph.structure import Floats
 
 _READ_BYTES = 1 << 16
-_MICROPHONE_BLOCK_SECONDS = 0.032
-
-
-def is_piped() -> bool:
-    try:
-        return not stat.S_ISCHR(os.fstat(0).st_mode)
-    except OSError:
-        return False
 
 
 def standard_input(rate: int | None) -> Iterator[Floats]:
@@ -75,38 +65,3 @@ def _samples_of(part: Part, pcm: Pcm, header_bytes: int) -> Iterator[Floats]:
         yield pcm.convert(data)
     part.raise_failure()
     yield pcm.flush()
-
-
-def microphone(name: str | None) -> Iterator[Floats]:
-    try:
-        import sounddevice
-    except (ImportError, OSError) as error:
-        fix = "pip install 'wakeful[mic]', and on Linux the package libportaudio2"
-        raise AudioError(f"a microphone needs sounddevice ({error}); {fix}") from error
-    blocks, device = (
-        queue.SimpleQueue[bytes | None](),
-        int(name) if name and name.isdigit() else name,
-    )
-
-    def take(data: Any, _frames: int, _time: object, status: Any) -> None:
-        if status.input_overflow:
-            warn("the microphone dropped some sound")
-        blocks.put(bytes(data))
-
-    try:
-        rate = round(sounddevice.query_devices(device, "input")["default_samplerate"])
-        stream = sounddevice.RawInputStream(
-            samplerate=rate,
-            blocksize=round(rate * _MICROPHONE_BLOCK_SECONDS),
-            device=device,
-            channels=1,
-            dtype="int16",
-            callback=take,
-            finished_callback=lambda: blocks.put(None),
-        )
-        with stream:
-            yield from map(Pcm("s16le", rate).convert, iter(blocks.get, None))
-    except (sounddevice.PortAudioError, ValueError) as error:
-        fix = "`python -m sounddevice` lists them"
-        raise AudioError(f"cannot open the microphone: {error}; {fix}") from error
-    raise AudioError("the microphone has stopped; was it unplugged?")

@@ -6,12 +6,12 @@ import av
 import numpy as np
 
 from wakeful.audio.encoding import mono_frame
-from wakeful.audio.source import SAMPLE_RATE
+from wakeful.audio.source import MAX_RATE, MIN_RATE, SAMPLE_RATE
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
 
-_RATES, _CHANNELS = range(8000, 192_001), range(1, 9)
-_SAMPLE_BYTES = {"mulaw": 1, "alaw": 1, "u8": 1, "s16le": 2, "s24le": 3, "s32le": 4}
+_RATES, _CHANNELS = range(MIN_RATE, MAX_RATE + 1), range(1, 9)
+_SAMPLE_BYTES = {"mulaw": 1, "alaw": 1, "u8": 1, "s16le": 2, "s24le": 3, "s32le": 4, "f32le": 4}
 BY_WIDTH = {1: "u8", 2: "s16le", 3: "s24le", 4: "s32le"}  # as in a WAV file
 
 

@@ -1,8 +1,9 @@
 """Any source of sound, as blocks of 16 kHz float32 samples."""
 
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any, BinaryIO, Self, TypeAlias
 
 import numpy as np
@@ -14,11 +15,21 @@ from wakeful.audio.parts import Part, split
 from wakeful.errors import AudioError
 
 SAMPLE_RATE = 16_000
-AudioSource: TypeAlias = str | os.PathLike[str] | BinaryIO | NDArray[np.floating[Any]]
-
-_ARRAY_BLOCK = 8 * SAMPLE_RATE
+MIN_RATE, MAX_RATE = 8000, 192_000  # of raw samples
+_ARRAY_BLOCK_SECONDS = 8
 # Full scale is 1. Nothing this large is sound, and its square would swamp a spectrum.
 _LARGEST_SAMPLE = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class SamplesAtRate:
+    samples: NDArray[Any]
+    rate: int
+
+
+AudioSource: TypeAlias = (
+    str | os.PathLike[str] | BinaryIO | NDArray[np.floating[Any]] | SamplesAtRate
+)
 
 
 class Audio:
@@ -63,7 +74,9 @@ def open_audio(
 ) -> Audio:
     """Open a path, a binary file or 16 kHz samples. `track` counts audio tracks from 0."""
     if isinstance(source, np.ndarray):
-        audio = _open_array(source, track)
+        source = SamplesAtRate(source, SAMPLE_RATE)
+    if isinstance(source, SamplesAtRate):
+        audio = _open_array(source.samples, source.rate, track)
     else:
         with ExitStack() as resources:
             parts = split(ByteSource(source, resources))
@@ -90,7 +103,33 @@ def open_parts(
     return Audio(media.name, media.seconds, arrange.channels, blocks, resources.pop_all())
 
 
-def _open_array(samples: NDArray[Any], track: int | None) -> Audio:
+def _open_array(samples: NDArray[Any], rate: int, track: int | None) -> Audio:
+    check_samples(samples)
+    if track not in (None, 0):
+        raise AudioError(f"an array of samples has no audio track {track}, only track 0")
+    blocks = (block[None] for block in resampled([samples], rate))
+    return Audio("<samples>", len(samples) / rate, 1, blocks)
+
+
+def resampled(arrays: Iterable[NDArray[Any]], rate: int) -> Iterator[NDArray[np.float32]]:
+    """Mono floats, as copies at 16 kHz that are at most a few seconds long."""
+    size = _ARRAY_BLOCK_SECONDS * rate
+    blocks = (
+        np.array(samples[start : start + size], np.float32)
+        for samples in arrays
+        for start in range(0, len(samples), size)
+    )
+    if rate == SAMPLE_RATE:
+        yield from blocks
+        return
+    from wakeful.audio.pcm import Pcm  # FFmpeg is slow to load
+
+    pcm = Pcm("f32le", rate)
+    yield from filter(len, (pcm.convert(block.tobytes()) for block in blocks))
+    yield from filter(len, [pcm.flush()])
+
+
+def check_samples(samples: NDArray[Any]) -> None:
     if samples.dtype.kind in "iu":
         raise AudioError(
             f"the samples are {samples.dtype}, not floats from -1 to 1; "
@@ -99,21 +138,12 @@ def _open_array(samples: NDArray[Any], track: int | None) -> Audio:
     if samples.dtype.kind != "f":
         raise AudioError(f"the samples are {samples.dtype}, not floats from -1 to 1")
     if samples.ndim != 1:
-        raise AudioError(
-            f"the samples have shape {samples.shape}; pass one channel at 16 kHz, of shape (n,)"
-        )
+        raise AudioError(f"the samples have shape {samples.shape}; pass one channel, of shape (n,)")
     peak = _peak(samples)
     if not np.isfinite(peak):
         raise AudioError("the samples contain NaN or infinity")
     if peak > _LARGEST_SAMPLE:
         raise AudioError(f"the samples reach {peak:.3g}; scale them to lie from -1 to 1")
-    if track not in (None, 0):
-        raise AudioError(f"an array of samples has no audio track {track}, only track 0")
-    blocks = (
-        np.array(samples[None, start : start + _ARRAY_BLOCK], np.float32)
-        for start in range(0, len(samples), _ARRAY_BLOCK)
-    )
-    return Audio("<samples>", len(samples) / SAMPLE_RATE, 1, blocks)
 
 
 def _peak(samples: NDArray[Any]) -> float:

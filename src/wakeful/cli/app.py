@@ -35,6 +35,7 @@ Language = Annotated[str | None, Option(help="A code or an English name. Detecte
 Languages = Annotated[
     str | None, Option(help="Allow only these, such as en,de; detected per utterance.")
 ]
+Vocabulary = Annotated[Path | None, Option(help="A file of names and jargon, one to a line.")]
 VadThreshold = Annotated[float, Option(help="The probability at which speech starts.")]
 BatchSize = Annotated[
     int | None, Option(help="Windows decoded together. It never changes the text.")
@@ -91,7 +92,7 @@ def transcribe(
     multilingual: bool = Option(False, "--multilingual", help="Detect any language per utterance."),
     task: str = Option("transcribe", help="transcribe, or translate into English."),
     output_format: str | None = Option(
-        None, "--output-format", "-f", help="txt (the default), srt, vtt, tsv, json or all."
+        None, "--output-format", "-f", help="txt (the default), md, srt, vtt, tsv, json or all."
     ),
     output_dir: Path | None = Option(
         None, "--output-dir", "-o", help="Write files here, not to standard output."
@@ -103,6 +104,7 @@ def transcribe(
         None, help="Print segments with their times, or show no progress at all."
     ),
     word_timestamps: bool = Option(False, help="Time each word."),
+    subtitle_style: str = Option("plain", help="plain, or broadcast: cues by broadcasters' rules."),
     max_line_width: int | None = Option(None, help="Characters in a subtitle line."),
     max_line_count: int | None = Option(None, help="Lines in a subtitle."),
     max_words_per_line: int | None = Option(None, help="Words in a subtitle line."),
@@ -119,7 +121,7 @@ def transcribe(
     condition_on_previous_text: bool = Option(
         False, help="Give each window the text before it. Slower: windows run in turn."
     ),
-    vocabulary: Path | None = Option(None, help="A file of names and jargon, one to a line."),
+    vocabulary: Vocabulary = None,
     term: list[str] | None = Option(None, help="One more name or term; may be repeated."),
     beam_size: BeamSize = None,
     patience: float | None = Option(None, help="Finish this many times the beam's size."),
@@ -234,6 +236,8 @@ def listen(
     language: Language = None,
     languages: Languages = None,
     initial_prompt: str | None = Option(None, help="Text that each utterance follows."),
+    vocabulary: Vocabulary = None,
+    once: bool = Option(False, "--once", help="Print one utterance and exit, for dictation."),
     microphone: str | None = Option(None, help="Its number, or a part of its name."),
     rate: int | None = Option(None, help="Of raw 16-bit mono samples; by default, 16000."),
     silence: float = Option(0.5, help="The seconds of it that end an utterance."),
@@ -414,8 +418,9 @@ def models(
     clear_cache: bool = Option(
         False, "--clear-cache", help="Delete packed weights, compiled graphs and calibrations."
     ),
+    available: bool = Option(False, "--available", help="List only what can be had, also as JSON."),
     model_dir: ModelDir = None,
     as_json: Json = False,
 ) -> None:
-    """List the downloaded models and their sizes, or remove some."""
+    """List the models that can be had and those that are here, or remove some."""
     _run("models", locals())

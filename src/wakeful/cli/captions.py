@@ -18,16 +18,15 @@ from wakeful.cli.console import tell
 from wakeful.cli.missed import describe_missed
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.speech.events import Notice
-from wakeful.speech.live.events import Finished, LiveEvent, Missed, Started, Stopped, Words
+from wakeful.speech.live.events import (
+    Finished,
+    LiveEvent,
+    Missed,
+    Words,
+    public_fields,
+)
 
 _DIM, _PLAIN, _ERASE = "\x1b[2m", "\x1b[0m", "\r\x1b[K"
-_NAMES = {Started: "speech_started", Stopped: "speech_stopped", Words: "words", Finished: "final"}
-_NAMES |= {
-    AnswerText: "answer_text",
-    AnswerDone: "answer",
-    Missed: "untranscribed",
-    Interrupted: "interrupted",
-}
 
 Shown = LiveEvent | AssistantEvent
 
@@ -84,14 +83,20 @@ def _fitting(text: str, width: int) -> str:
 
 class JsonEvents(Lines):
     def show(self, event: Shown) -> None:
-        if isinstance(event, Exception) or type(event) not in _NAMES:
-            return super().show(event)
-        fields = {n: round(v, 3) if isinstance(v, float) else v for n, v in vars(event).items()}
-        fields.pop("phrases", None)
-        if isinstance(event, AnswerDone):
-            fields = {"turn": event.turn, "text": event.text, "devices": event.summary.devices}
-        line = json.dumps({"type": _NAMES[type(event)], **fields}, ensure_ascii=False)
-        return print_text(f"{line}\n")
+        match event:
+            case AnswerText():
+                fields = {"type": "answer_text", **vars(event)}
+            case Interrupted():
+                fields = {"type": "interrupted", **vars(event)}
+            case AnswerDone():
+                fields = {"type": "answer", "turn": event.turn, "text": event.text}
+                fields["devices"] = event.summary.devices
+            case _:
+                fields = public_fields(event) or {}
+        if fields:
+            print_text(json.dumps(fields, ensure_ascii=False) + "\n")
+        else:
+            super().show(event)
 
 
 def with_whole_answers(events: Iterable[Shown]) -> Iterator[Shown]:

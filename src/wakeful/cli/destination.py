@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, takewhile
@@ -28,6 +28,7 @@ class Destination:
     formats: tuple[str, ...]
     style: SubtitleStyle
     verbose: bool | None
+    advise: Callable[[Transcript], str | None] = lambda _: None
 
     def prepare(self) -> None:
         if self.folder is None:
@@ -116,6 +117,8 @@ class Destination:
             tell(f"warning: {item.source}: {describe_missed(reason, spans)}")
         if not transcript.segments and not transcript.untranscribed:
             tell(f"warning: {item.source}: no speech was found")
+        if self.verbose is not False and (hint := self.advise(transcript)):
+            tell(f"hint: {item.source}: {hint}")
         if self.verbose or (self.verbose is None and os.isatty(2)):
             language = transcript.language or "no language"
             if transcript.language_probability is not None:

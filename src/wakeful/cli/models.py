@@ -1,10 +1,12 @@
 """`wakeful models`."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
+from wakeful.api.catalogue import CATALOGUE
 from wakeful.cli.outputs import print_text
-from wakeful.errors import ModelError
+from wakeful.errors import ModelError, OptionError
 from wakeful.models.language import FAMILIES
 from wakeful.recognizers import registry
 from wakeful.runtime.memory import describe_size
@@ -12,7 +14,19 @@ from wakeful.weights import stored
 from wakeful.weights.packed import cache_folder
 
 
-def run(remove: list[str] | None, clear_cache: bool, as_json: bool, model_dir: Path | None) -> None:
+def run(
+    remove: list[str] | None,
+    clear_cache: bool,
+    available: bool,
+    as_json: bool,
+    model_dir: Path | None,
+) -> None:
+    if available:
+        if remove or clear_cache:
+            raise OptionError("--available only lists; it cannot be used with a removal")
+        offers = json.dumps(list(map(asdict, CATALOGUE)), indent=2)
+        print_text(f"{offers}\n" if as_json else _catalogue())
+        return
     # Other programs share the download cache, and their models are left alone.
     kinds = [*registry.FAMILIES, *FAMILIES]
     everything = stored.stored_models(model_dir)
@@ -31,6 +45,15 @@ def run(remove: list[str] | None, clear_cache: bool, as_json: bool, model_dir: P
         _show_sizes(models, as_json)
 
 
+def _catalogue() -> str:
+    rows = [("Model", "Kind", "Download", "Languages", "Good for")]
+    rows += [
+        (o.model, o.kind, describe_size(o.download_bytes), o.languages, o.good_for)
+        for o in CATALOGUE
+    ]
+    return "".join("{:<37}{:<9}{:>8}  {:<13}{}\n".format(*row) for row in rows)
+
+
 def _show_sizes(models: dict[str, stored.Stored], as_json: bool) -> None:
     rows, lines = [], []
     for name, model in models.items():
@@ -41,4 +64,5 @@ def _show_sizes(models: dict[str, stored.Stored], as_json: bool) -> None:
     if as_json:
         return print_text(json.dumps(rows, indent=2) + "\n")
     whole = f"{cache_folder()} holds {describe_size(stored.size_of(*stored.made_files()))} in all."
-    return print_text("\n".join([*(lines or ["No model has been downloaded."]), whole, ""]))
+    here = ["On this machine:", *lines] if lines else ["No model has been downloaded."]
+    return print_text("\n".join([_catalogue(), *here, whole, ""]))

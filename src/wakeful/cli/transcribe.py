@@ -18,8 +18,9 @@ from wakeful.cli.interrupts import handling_interrupts, tell_now
 from wakeful.cli.opening import loading_arguments, open_speech_model
 from wakeful.errors import AudioError, OptionError, StorageError
 from wakeful.recognizers import registry
+from wakeful.recognizers.advice import advice
 from wakeful.speech.events import Event, Notice
-from wakeful.speech.output.writers import FORMATS, SubtitleStyle
+from wakeful.speech.output.writers import FORMATS, FORMATS_OF_ALL, SubtitleStyle
 from wakeful.speech.term_lists import read_terms
 from wakeful.speech.transcript import Transcript
 
@@ -29,7 +30,10 @@ _OPENAI_BEAM_SIZE = 5  # what its scripts have in mind when they give only a pat
 def run(**flags: Any) -> int:
     """Transcribe every input, and return the exit status."""
     style = SubtitleStyle(**{field.name: flags[field.name] for field in fields(SubtitleStyle)})
-    destination = Destination(flags["output_dir"], _formats(flags, style), style, flags["verbose"])
+    model = flags["model"] or (defaults.SPEECH_MODEL if flags["server"] is None else None)
+    advise = partial(advice, model=model, task=flags["task"], language=flags["language"])
+    formats = _formats(flags, style)
+    destination = Destination(flags["output_dir"], formats, style, flags["verbose"], advise)
     options = _options(flags, style)
     # Checked now, before a model is downloaded for nothing.
     registry.parse_options(registry.likely_family(flags["model"] or "").options, options)
@@ -147,7 +151,7 @@ def _formats(flags: dict[str, Any], style: SubtitleStyle) -> tuple[str, ...]:
         raise OptionError(f"{needy} needs an --output-dir")
     if style.needs_words and asked not in ("srt", "vtt", "all"):
         raise OptionError("the subtitle options need --output-format srt, vtt or all")
-    return FORMATS if asked == "all" else (asked,)
+    return FORMATS_OF_ALL if asked == "all" else (asked,)
 
 
 def _options(flags: dict[str, Any], style: SubtitleStyle) -> dict[str, Any]:

@@ -51,6 +51,8 @@ class RemoteSpeechModel:
 
         asked = {name: options.get(name) for name in ("language", "languages")}
         asked |= {"model": self._model, "prompt": options.get("initial_prompt")}
+        if terms := options.get("vocabulary"):
+            asked["vocabulary"] = terms
         return RemoteLiveSession(self._connection, asked, rules, emit)
 
     def _events_of(

@@ -20,6 +20,7 @@ class Family:
     options: type[Options]
     likely_languages: Callable[[str], Sequence[str]]  # of a model, from its name alone
     recognizer: str  # its `Recognizer`, as "module:class"
+    poor_logprob: float = -0.55  # a transcript with a lower mean has many errors
 
     @property
     def example(self) -> str:

@@ -22,6 +22,11 @@ def short_names() -> dict[str, str]:
     return {name: id for family in _all_families() for name, id in family.short_names.items()}
 
 
+def short_name(model: str) -> str:
+    """The short name of a Hugging Face id that has one, and otherwise `model` itself."""
+    return next((name for name, id in short_names().items() if id == model), model)
+
+
 def likely_family(model: str) -> Family:
     """The family that lists this name or id, or else the default model's."""
     for family in _all_families():

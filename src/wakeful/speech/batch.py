@@ -16,6 +16,7 @@ class WindowJob(Generic[T]):
     def __init__(self, start: Callable[[Any], Work[T]]) -> None:
         self.start = start  # given a lane
         self.done = False
+        self.share_done = 0.0  # of its work: an estimate, for showing progress
 
     @property
     def result(self) -> T:
@@ -57,10 +58,11 @@ class Batch:
     def _resume(self, lane: Any, job: WindowJob[Any], work: Work[Any], answer: Any) -> None:
         self.running = job
         try:
-            self._waiting[lane] = job, work, work.send(answer)
+            self._waiting[lane] = job, work, (need := work.send(answer))
+            job.share_done = max(job.share_done, self.session.share_done(lane, need))
         except Exception as end:  # a job that fails does not take the others with it
             job.outcome = end.value if isinstance(end, StopIteration) else end
-            job.done = True
+            job.done, job.share_done = True, 1.0
             del job.start  # and with it the window's samples
             self._vacate(lane)
         finally:

@@ -57,6 +57,9 @@ class Session(Protocol):
     def step(self, waiting: Mapping[Any, Any]) -> Mapping[Any, Any]:
         """Answer at least one of the lanes, each of which comes with what its work has yielded."""
 
+    def share_done(self, lane: Any, need: Any) -> float:
+        """Roughly how much of a window's work is behind it when it yields this."""
+
 
 class WindowDecoder(Protocol):
     """Turns windows into text, under one request's options. Any number of threads may share it."""

@@ -28,6 +28,7 @@ from wakeful.speech.windows import Window
 
 _MIN_DETECTION_SECONDS, _MAX_DETECTION_SECONDS = 10.0, 80.0  # of voice
 _SURE_WAIT_SECONDS, _MAX_WAIT_SECONDS = 5.0, 120.0  # that the first text may wait for more speech
+_PROGRESS_SECONDS = 2.0  # of sound, between reports from windows that are under way
 
 
 class Signal(Enum):
@@ -113,6 +114,7 @@ class Recording:
         self._segments: list[Segment] = []
         self._untranscribed: list[Untranscribed] = []
         self._error: AudioError | None = None
+        self._settled_seconds = self._told_seconds = 0.0
         self._is_cut = False
         self.is_over = False
 
@@ -232,10 +234,26 @@ class Recording:
             while self._held and self._held[0].start <= cut.settled_until:
                 self._segments.append(self._held.pop(0))
                 yield self._segments[-1]
-            yield Progress(min(cut.settled_until, self._duration), self._expected)
+            self._settled_seconds = min(cut.settled_until, self._duration)
+            yield self._progress(self._seconds_done())
+        if (seconds := self._seconds_done()) >= self._told_seconds + _PROGRESS_SECONDS:
+            yield self._progress(seconds)
         if self._is_cut and not self._pending:
             self.is_over = True
             yield self._error or self._transcript()
+
+    def _seconds_done(self) -> float:
+        """A batch's windows end nearly together, so those under way count for a share."""
+        done = start = self._settled_seconds
+        for cut, job in self._pending:
+            if job:
+                end = min(cut.settled_until, self._duration)
+                done, start = done + job.share_done * (end - start), end
+        return done
+
+    def _progress(self, seconds: float) -> Progress:
+        self._told_seconds = max(self._told_seconds, min(seconds, self._duration))
+        return Progress(self._told_seconds, self._expected)
 
     def _notices(self) -> Iterator[Notice]:
         while self._told < len(self._warnings):

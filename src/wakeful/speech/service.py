@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Protocol
@@ -66,7 +67,15 @@ class SpeechService:
         self._owners: dict[WindowJob[Any], Ticket] = {}
         self._wake = threading.Event()
         self._is_exiting = False
-        Worker(f"speech-{rank.name}", self._serve, self._stop_at_exit).start()
+        self._thread = Worker(f"speech-{rank.name}", self._serve, self._stop)
+        self._thread.start()
+
+    def close(self) -> None:
+        """End the thread, and with it any work under way, whose callers are told nothing."""
+        self._stop()
+        if self._thread is not threading.current_thread():
+            self._thread.join()
+        self._batch.session.scratch.pause = None
 
     def transcribe(
         self,
@@ -116,7 +125,7 @@ class SpeechService:
         self._wake.set()
         return ticket
 
-    def _stop_at_exit(self) -> None:
+    def _stop(self) -> None:
         self._is_exiting = True
         self._wake.set()
 
@@ -128,10 +137,11 @@ class SpeechService:
             raise _AbandonedError
 
     def _serve(self) -> None:
-        while self._wake.wait():
-            with self._precedence.holding(self._rank):
-                while self._turn() or (self._tickets and self._wake.wait()):
-                    pass
+        with suppress(SystemExit):
+            while self._wake.wait():
+                with self._precedence.holding(self._rank):
+                    while self._turn() or (self._tickets and self._wake.wait()):
+                        pass
 
     def _turn(self) -> bool:
         """Each ticket may start a job, and then all take a step. Returns whether anything moved."""

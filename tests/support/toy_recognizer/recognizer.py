@@ -50,6 +50,9 @@ class ToySession:
     def __init__(self, program, lanes, width):
         self.program, self.lanes, self.width, self.scratch = program, range(lanes), width, Scratch()
 
+    def share_done(self, lane, need):
+        return 0.0
+
     def step(self, waiting):
         step = {"peaks": np.array(list(waiting.values()))}
         levels = self.program.run(step, {}, self.scratch)["levels"][:, 0]

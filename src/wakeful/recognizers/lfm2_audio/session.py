@@ -36,6 +36,9 @@ class Lfm2AudioSession:
         self._model, self._batcher, self.scratch = model, Batcher(engine), engine.scratch
         self.lanes, self.width = range(lanes), 1
 
+    def share_done(self, lane: int, need: Begin | Generation) -> float:
+        return 0.0 if isinstance(need, Begin) else 0.5
+
     def step(self, waiting: Mapping[int, Begin | Generation]) -> dict[int, Generation]:
         for lane, need in waiting.items():
             if isinstance(need, Begin):

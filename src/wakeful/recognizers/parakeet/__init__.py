@@ -14,4 +14,5 @@ FAMILY = Family(
     options=Options,
     likely_languages=lambda _: LANGUAGES,
     recognizer="wakeful.recognizers.parakeet.recognizer:ParakeetRecognizer",
+    poor_logprob=-0.15,
 )

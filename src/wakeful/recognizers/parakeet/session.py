@@ -13,6 +13,7 @@ from wakeful.speech.recognizer import T
 
 # Short windows share a pass over the weights. Beyond this, sharing saves nothing and takes memory.
 _MAX_PACKED_ROWS = MAX_ROWS
+_ENCODING_SHARE = 0.95  # of a window's time
 _MAX_OVERLAPPED_ROWS = MAX_OVERLAPPED_STEPS * ASSISTED_STEP_ROWS
 
 
@@ -42,6 +43,9 @@ class ParakeetSession:
     def __init__(self, network: ParakeetNetwork, lanes: int) -> None:
         self._network, self.scratch = network, Scratch()
         self.lanes, self.width = range(lanes), 1
+
+    def share_done(self, lane: int, need: Encode | Decode) -> float:
+        return _ENCODING_SHARE if isinstance(need, Decode) else 0.0
 
     def step(self, waiting: Mapping[int, Encode | Decode]) -> dict[int, Any]:
         """Encoding goes first, so that as many windows as possible are decoded together."""

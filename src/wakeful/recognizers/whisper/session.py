@@ -17,6 +17,7 @@ from wakeful.runtime.executable import allocate_cache, run_in_series
 from wakeful.runtime.memory import halved
 from wakeful.speech.recognizer import T
 
+_ENCODING_SHARE, _MANY_TOKENS = 0.65, 130  # of a window's time, and of its text
 _MAX_SPARE_ROWS = 128  # that a lane's cross-attention cache keeps from a longer window
 
 
@@ -78,6 +79,11 @@ class WhisperSession:
         inputs = [given for own in chosen.values() for given in own]
         outputs = iter(inputs[0].lane.session.decode(inputs))
         return {lane: [next(outputs) for _ in own] for lane, own in chosen.items()}
+
+    def share_done(self, lane: "Lane", need: Sequence[DecoderInput]) -> float:
+        if not lane.held:
+            return 0.0
+        return _ENCODING_SHARE + (1 - _ENCODING_SHARE) * min(need[0].start / _MANY_TOKENS, 0.9)
 
     def decode(self, inputs: Sequence[DecoderInput]) -> list[DecoderOutput]:
         """Run all the inputs as the rows of one decoder step."""

@@ -1,7 +1,7 @@
 """What a live session tells its owner. Times are seconds of the sound that it has been given."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # it needs NumPy, which a client does without
     from wakeful.graph.structure import Floats
@@ -60,3 +60,20 @@ class Missed:
 
 
 LiveEvent = Started | Stopped | Paused | Resumed | Words | Finished | Missed | Exception
+
+_NAMES = {
+    Started: "speech_started",
+    Stopped: "speech_stopped",
+    Words: "words",
+    Finished: "final",
+    Missed: "untranscribed",
+}
+
+
+def public_fields(event: object) -> dict[str, Any] | None:
+    """An event as `listen --json` and `Transcriber.listen` give it, if they do."""
+    if type(event) not in _NAMES:
+        return None
+    fields = {n: round(v, 3) if isinstance(v, float) else v for n, v in vars(event).items()}
+    fields.pop("phrases", None)
+    return {"type": _NAMES[type(event)], **fields}

@@ -106,6 +106,7 @@ class LiveSession:
         self.is_in_turn = False
         self._changed = threading.Condition()
         self._unjudged = np.zeros(0, np.float32)  # samples that the detector has not had
+        self._is_closed = False
         self._has_voice = False  # whether the detector has heard any in this turn
         self._frames_seen = self._quiet_frames = 0
         self._phrases = deque([_Phrase(PhraseAudio())])  # only the last is open
@@ -141,6 +142,8 @@ class LiveSession:
         if count := len(self._unjudged) // FRAME:
             self._judge(count)
         with self._changed:
+            if self._is_closed:
+                return
             if self.is_in_turn or even_if_silent:
                 self._close(self._phrases[-1].audio.length, ends_turn=True)
             elif self._phrases[-1].audio.is_doubtful:
@@ -165,6 +168,7 @@ class LiveSession:
     def close(self) -> None:
         with self._changed:
             self._phrases = deque([_Phrase(PhraseAudio())])
+            self._is_closed, self.is_in_turn = True, False
             self._schedule()
 
     @property
@@ -198,6 +202,8 @@ class LiveSession:
         if self.rules.is_conversation:
             self._onsets.learn(frames, marks)
         with self._changed:
+            if self._is_closed:
+                return
             for frame, mark in zip(frames, marks.tolist(), strict=True):
                 self._add(frame.copy(), mark)
             self._schedule()
