@@ -113,6 +113,8 @@ def make_app(daemon: Daemon) -> ASGIApp:
         _Endpoint(daemon, "/v1/audio/speech", speak, limits.JSON_BYTES),
         _Endpoint(daemon, "/v1/chat/completions", complete_chat, limits.JSON_BYTES),
         _Endpoint(daemon, "/wakeful/transcribe", own_routes.transcribe, limits.UPLOAD_BYTES),
+        _Endpoint(daemon, "/wakeful/abilities", own_routes.abilities),
+        _Endpoint(daemon, "/wakeful/render", own_routes.render, limits.TRANSCRIPT_BYTES),
         _Endpoint(daemon, "/wakeful/chat", own_routes.chat, limits.JSON_BYTES),
         _Endpoint(daemon, "/", _page),
         _Endpoint(daemon, "/page/{name}", _page),

@@ -3,6 +3,7 @@
 UPLOAD_BYTES = 4 << 30
 AUDIO_SECONDS = 24 * 3600
 JSON_BYTES = 16 << 20
+TRANSCRIPT_BYTES = 32 << 20  # that the page has rendered: about a day of speech
 JSON_VALUES = 1 << 17  # the largest vocabulary has 100,000
 JSON_DEPTH = 64
 FORM_FIELDS = 1024

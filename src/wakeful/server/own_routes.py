@@ -1,17 +1,23 @@
 """The /wakeful routes, which have every option and event. They are framed as OpenAI's are."""
 
-from typing import Any
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from starlette.responses import PlainTextResponse, Response
 
 from wakeful.client import wire
+from wakeful.errors import OptionError
+from wakeful.recognizers.advice import advice
 from wakeful.server import limits
-from wakeful.server.exchange import Exchange
+from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
 from wakeful.server.openai.chat import choice_header
-from wakeful.server.openai.transcriptions import model_of, rendered
+from wakeful.server.openai.transcriptions import model_of
 from wakeful.server.parsing import check_field_size, parse_object
 from wakeful.server.refusals import invalid, member
 from wakeful.server.router import ChatRequest, Choice
-from wakeful.speech.output.writers import make_writer
+from wakeful.speech.languages import language_name
+from wakeful.speech.output.writers import SubtitleStyle, Writer, make_writer, rendered
 from wakeful.speech.transcript import Transcript
 from wakeful.text.chat_model import CHAT_OPTIONS, Summary
 from wakeful.text.parts import Spoken
@@ -30,19 +36,53 @@ def _options(form: Form) -> dict[str, Any]:
 
 
 async def transcribe(exchange: Exchange) -> None:
-    """Stream a recording's events, and last the files that the field `formats` names."""
+    """Stream a recording's events, and last any advice, if the field `advice` asks for it."""
     daemon = exchange.daemon
     async with read_form(exchange, options=limits.OPTIONS_BYTES) as form:
         model = model_of(form)
         options = await daemon.workers.run_sized(form.held_bytes, _options, form)
-        writers = {name: make_writer(name) for name in set(form.texts("formats"))}
         async with daemon.transcribe(model, form.file, options) as events:
             await exchange.start_stream()
             async for event in events:
                 await exchange.emit(wire.encode(event))
-    if writers and isinstance(event, Transcript):
-        files = {n: await daemon.workers.run(rendered, event, w) for n, w in writers.items()}
-        await exchange.emit({"type": "files", **files})
+    if form.text("advice") and isinstance(event, Transcript):
+        task, language = options.get("task") or "transcribe", options.get("language")
+        if message := advice(event, daemon.settings.model, task, language):
+            await exchange.emit({"type": "advice", "message": message})
+
+
+async def abilities(exchange: Exchange) -> Response:
+    """The speech model's languages, and whether it can translate and time its words."""
+    transcriber = await exchange.daemon.speech_model(wire.OPENAI_SPEECH_ALIAS)
+
+    def takes(**options: object) -> bool:
+        with suppress(OptionError):
+            return bool(transcriber.request(options))
+        return False
+
+    names = {code: language_name(code).title() for code in transcriber.recognizer.traits.languages}
+    can = {"translates": takes(task="translate"), "times_words": takes(word_timestamps=True)}
+    return json_response({"languages": names, **can})
+
+
+async def render(exchange: Exchange) -> Response:
+    """Write a transcript that the page has kept. The file has its events, one a line."""
+    async with read_form(exchange) as form:
+        style = SubtitleStyle(subtitle_style=form.text("subtitle_style") or "plain")
+        writer = make_writer(form.text("format"), style)
+        workers = exchange.daemon.workers
+        run = workers.run_large if exchange.body_bytes > limits.SMALL_REQUEST_BYTES else workers.run
+        return PlainTextResponse(await run(_rendered, form.file, writer))
+
+
+def _rendered(file: BinaryIO, writer: Writer) -> str:
+    try:
+        *_, transcript = wire.decode(map(parse_object, file.read().splitlines()))
+        if isinstance(transcript, Transcript):
+            return rendered(transcript, writer)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        pass  # a field is missing, or of another type
+    raise invalid("file", "the file is not a transcript's events")
 
 
 async def chat(exchange: Exchange) -> None:

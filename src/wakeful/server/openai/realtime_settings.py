@@ -11,7 +11,8 @@ from wakeful.speech.live.phrases import TurnRules
 
 ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
-_TRANSCRIPTION = "model", "language", "languages", "prompt", "keywords", "delay", "wake_phrase"
+_TRANSCRIPTION = "model", "language", "languages", "prompt", "keywords", "delay"
+_OWN_TRANSCRIPTION = "wake_phrase", "vocabulary"  # which `wakeful listen` sends
 # OpenAI detects no turns for these, so clients leave out turn_detection and commit by themselves.
 _MANUAL_MODELS = "gpt-realtime-whisper", "gpt-live-transcribe"
 _DETECTION = {
@@ -78,7 +79,7 @@ class RealtimeSettings:
             given["format"] = {"type": _BETA_FORMATS.get(name, name)}
         given |= member(member(session, "audio", dict), "input", dict)
         asked = member(given, "transcription", dict)
-        known = {name: asked[name] for name in _TRANSCRIPTION if name in asked}
+        known = {n: asked[n] for n in (*_TRANSCRIPTION, *_OWN_TRANSCRIPTION) if n in asked}
         for name, value in known.items():
             check_field_size(name, value)
         new = replace(self, transcription=self.transcription | known, is_dialogue=is_dialogue)
@@ -113,10 +114,11 @@ class RealtimeSettings:
         given = self.transcription
         keywords = list(map(str, member(given, "keywords", list)))
         found = {"language": given.get("language") or None, "languages": given.get("languages")}
+        terms = member(given, "vocabulary", list)
         if not takes_prompt:
-            found["vocabulary"], keywords = keywords, []
+            terms, keywords = terms + keywords, []
         prompt = f"{', '.join(keywords)} {member(given, 'prompt', str)}".strip()
-        return found | {"initial_prompt": prompt or None}
+        return found | {"vocabulary": terms, "initial_prompt": prompt or None}
 
     @property
     def rules(self) -> TurnRules:

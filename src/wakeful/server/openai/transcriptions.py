@@ -12,7 +12,7 @@ from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
 from wakeful.server.refusals import invalid
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
-from wakeful.speech.output.writers import Writer, make_writer
+from wakeful.speech.output.writers import make_writer, rendered
 from wakeful.speech.transcript import Segment, Transcript
 
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
@@ -62,10 +62,6 @@ def _options(form: Form, task: str) -> dict[str, Any]:
         "vad": _switch(form, "vad_filter", default=True),
         "temperature": [first, *(higher for higher in TEMPERATURES if higher > first)],
     }
-
-
-def rendered(transcript: Transcript, writer: Writer) -> str:
-    return "".join(map(writer.add, transcript.segments)) + writer.finish(transcript)
 
 
 def _verbose(transcript: Transcript, task: str, granularities: list[str]) -> dict[str, Any]:

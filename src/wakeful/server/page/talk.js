@@ -1,19 +1,11 @@
 // A spoken conversation, over the Realtime route.
-import { byId, element, showError } from "./api.js";
+import { addToLog, byId, element, errorsIn, toggle } from "./dom.js";
 import { openLive } from "./live.js";
 import { Player } from "./player.js";
 
-const button = byId("talk"), turns = byId("turns"), status = byId("talk-status");
-let stop = null;
+const turns = byId("turns"), status = byId("talk-status"), showError = errorsIn("talk-error");
 
-export function offerTalk(models) {
-  const has = (...roles) => models.some(({ role }) => roles.includes(role));
-  const lacking = !has("speech") ? "a speech model (--model)" : !has("resident", "heavy") && "a language model (--llm)";
-  button.disabled = Boolean(lacking);
-  if (lacking) status.textContent = `To talk, start the daemon with ${lacking}.`;
-}
-
-async function start() {
+async function start(onLost) {
   const player = new Player(), lines = new Map();
 
   function line(id, className = "") {
@@ -22,7 +14,6 @@ async function start() {
   }
 
   function take(event) {
-    if (!stop) return;
     switch (event.type) {
       case "session.updated":
         status.textContent = event.session.output_modalities.includes("audio")
@@ -51,27 +42,27 @@ async function start() {
       case "error":
         return showError(event.error);
     }
-    turns.scrollTop = turns.scrollHeight;
   }
 
-  const live = await openLive("model=gpt-realtime", take, () => stop()).catch((error) => {
+  function silence() {
+    player.close();
+    status.textContent = "";
+  }
+
+  function lose(error) {
+    silence();
+    onLost(error);
+  }
+
+  const live = await openLive("model=gpt-realtime", {}, (event) => addToLog(turns, () => take(event)), lose).catch((error) => {
     player.close();
     throw error;
   });
   turns.replaceChildren();
-  stop = () => {
-    stop = null;
+  return () => {
     live.close();
-    player.close();
-    status.textContent = "";
-    button.textContent = "Start talking";
+    silence();
   };
-  button.textContent = "Stop talking";
 }
 
-button.onclick = async () => {
-  showError();
-  button.disabled = true;
-  await (stop ? stop() : start().catch(showError));
-  button.disabled = false;
-};
+toggle(byId("talk"), "Stop talking", start, showError);

@@ -1,7 +1,6 @@
 """The daemon's page, in headless Chromium. WAKEFUL_SCREENSHOTS names a folder for pictures."""
 
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +10,11 @@ from benchmarks.serving import RunningDaemon
 from support.daemons import TONE, as_wav
 from support.language_checkpoints import SMOL, write_scripted
 from support.media import CLIPS, TEXTS
+from support.page import drop
 from support.speech import SENTENCES, join
 from wakeful import defaults
 
 pytestmark = pytest.mark.browser
-QUIET = "disable-background-networking disable-component-update disable-sync disable-quic"
 
 
 # Notes each piece of sound that the page plays: its start and its length in samples, and its peak.
@@ -30,30 +29,6 @@ AudioBufferSourceNode.prototype.start = function (when) {
 };
 AudioBufferSourceNode.prototype.stop = function () { silenced ||= played.length; stop.call(this); };
 """
-
-
-@pytest.fixture
-def microphone():
-    return join(1.0, "command", 1.0, "sentence-00", 30.0)
-
-
-@pytest.fixture
-def page(tmp_path, microphone):
-    from playwright.sync_api import sync_playwright
-
-    (sound := tmp_path / "microphone.wav").write_bytes(as_wav(microphone))
-    flags = [*QUIET.split(), "use-fake-ui-for-media-stream", "use-fake-device-for-media-stream"]
-    flags = [f"--{flag}" for flag in (*flags, f"use-file-for-fake-audio-capture={sound}")]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page, faults = browser.new_page(viewport={"width": 1100, "height": 540}), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "request",
-            lambda r: "://127.0.0.1:" in r.url or r.url[:5] == "data:" or faults.append(r),
-        )
-        yield page
-        assert not faults
 
 
 @pytest.fixture
@@ -76,13 +51,14 @@ def test_a_file_the_microphone_and_a_chat(page, shown):
     page.locator("#models li", has_text=f"{SMOL} on cpu").wait_for()
     audio = as_wav(join(*(part for name in SENTENCES[:4] for part in (name, 2.5))))
     page.set_input_files("#file", {"name": "notes.wav", "mimeType": "audio/wav", "buffer": audio})
+    page.locator("#file-status", has_text="real time").wait_for()
     with page.expect_download() as download:
         page.get_by_text("SRT").click()
     assert download.value.suggested_filename == "notes.srt"
-    assert TEXTS[SENTENCES[0]] in download.value.path().read_text()
+    assert TEXTS[SENTENCES[0]] in " ".join(download.value.path().read_text().split())
     page.get_by_text("Our teacher").click()
     page.locator(".now", has_text="under the table").wait_for()  # as the player gets there
-    page.evaluate("document.querySelector('audio').pause()")
+    page.evaluate("document.querySelector('video').pause()")
 
     page.select_option("#chat-model", SMOL)
     page.fill("#question", "What is the capital of France? Be brief.")
@@ -98,20 +74,21 @@ def test_a_file_the_microphone_and_a_chat(page, shown):
     page.emulate_media(color_scheme="dark")
     picture(page, "narrow")
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
-    assert page.locator("#error").is_hidden()
+    assert not page.locator(".error:visible").count()
 
 
 def test_it_asks_for_the_key_and_shows_errors_and_names_as_text(page):
     with RunningDaemon("--model", "tiny", "--api-key", "secret") as daemon:
         page.goto(daemon.url)
+        for given, answer in (("s€cret", "ASCII"), ("other", "wrong")):
+            page.fill("#key", given)
+            page.get_by_text("Use it").click()
+            page.locator("#key-error", has_text=answer).wait_for()
+        page.reload()
         page.fill("#key", "secret")
         page.get_by_text("Use it").click()
-        dropped = (
-            "f => { const t = new DataTransfer(); t.items.add(new File(['x'], f)); return t; }"
-        )
-        files = page.evaluate_handle(dropped, "<i>a.wav")
-        page.dispatch_event("#drop", "drop", {"dataTransfer": files})
-        page.locator("#error", has_text="cannot read <i>a.wav").wait_for()
+        drop(page, {"<i>a.wav": b"x"})
+        page.locator("#recording-error", has_text="cannot read <i>a.wav:").wait_for()
         page.set_input_files("#file", CLIPS / "command.flac")
         page.get_by_text(TEXTS["command"]).wait_for()
         assert page.locator("#chat").is_hidden() and page.locator("#key-form").is_hidden()
@@ -135,7 +112,8 @@ def test_the_talk_button_plays_an_answer_until_it_is_interrupted(page, tmp_path)
         assert sum(lengths) > 60 * 24_000 and list(np.diff(starts)) == list(lengths[:-1])
         assert np.median(peaks) == pytest.approx(0.5, rel=0.02)
         page.click("#talk")
-        assert page.locator("#error").is_hidden() and page.inner_text("#talk") == "Start talking"
+        assert page.inner_text("#talk") == "Start talking"
+        assert not page.locator(".error:visible").count()
 
 
 def test_with_no_voice_the_talk_button_says_so_and_answers_in_text(page, daemon):

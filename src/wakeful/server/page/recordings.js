@@ -1,0 +1,84 @@
+// Takes files, and has them transcribed one after another.
+import { events, formOf } from "./api.js";
+import { onReady, whenReady } from "./daemon.js";
+import { byId, errorsIn } from "./dom.js";
+import { begin, end, take } from "./library.js";
+
+const progress = byId("progress"), language = byId("language"), showError = errorsIn("recording-error");
+const waiting = [], failures = [];
+let running = null, timesWords = true;
+
+onReady((_, abilities) => {
+  const names = Object.entries(abilities?.languages ?? {}).sort(([, a], [, b]) => a.localeCompare(b)), chosen = language.value;
+  language.replaceChildren(new Option("Detect it", ""), ...names.map(([code, name]) => new Option(name, code, false, code === chosen)));
+  byId("translate").disabled = !abilities?.translates;
+  byId("translate").checked &&= Boolean(abilities?.translates);
+  timesWords = Boolean(abilities?.times_words);
+});
+
+function showWork(name) {
+  byId("work").hidden = !name;
+  byId("work-status").textContent = name ? name + (waiting.length ? `, and ${waiting.length} more` : "") : "";
+}
+
+// A file is listed only once the daemon has accepted it, so a refusal leaves the page as it was.
+async function transcribe({ file, options, isFirst }, signal) {
+  let recording = null;
+  try {
+    await Promise.race([whenReady(), new Promise((resolve) => (signal.onabort = resolve))]);
+    const form = formOf({ model: "whisper-1", advice: "yes", options: JSON.stringify({ ...options, word_timestamps: timesWords }), file });
+    for await (const event of events("/wakeful/transcribe", form, signal)) {
+      recording ??= begin(file, isFirst);
+      if (event.expected_seconds) progress.value = event.seconds / event.expected_seconds;
+      take(recording, event);
+    }
+  } catch (error) {
+    if (signal.aborted) return;
+    const named = error.message.replace(/<stream>(\.\w+)?/, () => file.name);
+    failures.push(named.includes(file.name) ? named : `${file.name}: ${named}`);
+    showError(new Error(failures.join("\n")));
+  } finally {
+    if (recording) await end(recording);
+  }
+}
+
+async function add(files) {
+  const options = { language: language.value || null, task: byId("translate").checked ? "translate" : "transcribe" };
+  waiting.push(...[...files].map((file, at) => ({ file, options, isFirst: !at && !running })));
+  if (running) return showWork(running.name);
+  failures.length = 0;
+  showError();
+  while (waiting.length) {
+    const next = waiting.shift();
+    running = Object.assign(new AbortController(), { name: next.file.name });
+    progress.removeAttribute("value");
+    showWork(running.name);
+    await transcribe(next, running.signal);
+  }
+  running = null;
+  if (document.activeElement === byId("cancel")) byId("file").focus();
+  showWork(null);
+}
+
+byId("cancel").onclick = () => {
+  waiting.length = 0;
+  running?.abort();
+};
+
+byId("file").onchange = ({ target }) => {
+  add(target.files);
+  target.value = "";
+};
+
+for (const kind of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(kind, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    byId("drop").classList.toggle("over", kind === "dragover");
+    if (kind === "drop") add(event.dataTransfer.files);
+  });
+}
+
+window.onbeforeunload = (event) => {
+  if (running) event.preventDefault();
+};
