@@ -136,6 +136,15 @@ def test_auto_leaves_a_device_that_fails_its_self_test(folders, npu):
     ]
 
 
+def test_a_device_without_the_integer_product_still_runs_speech(npu):
+    npu.after_run = lambda name, outputs: "integers" in name and outputs.update(y=2 * outputs["y"])
+    assert devices.find_accelerator(lambda _: True, None, for_text=False) is npu
+    with pytest.warns(WakefulWarning, match="qnn is not used"):
+        assert devices.find_accelerator(lambda _: True, None, for_text=True) is None
+    found = json.loads(wakeful("devices", "--json").stdout)[1]
+    assert found["status"] == "ready" and "speech only" in found["detail"]
+
+
 @pytest.mark.parametrize("fault", ["compiling", "running", "hanging"])
 def test_a_failure_is_an_error_or_under_auto_a_reported_move(fault, folders, npu):
     tokens, released = random_tokens(600), threading.Event()

@@ -4,8 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -30,8 +33,10 @@ pytestmark = pytest.mark.npu
 
 
 class OnnxRuntimeCpu(runtimes.OnnxRuntime):
-    def __init__(self):
+    def __init__(self, static_input=np.float32):
         super().__init__("pip install onnxruntime")
+        self.static_input = static_input
+        self.chip += static_input.__name__
 
     def _open(self, model):
         options = self._ort.SessionOptions()
@@ -104,6 +109,57 @@ def test_more_rows_than_a_graph_has_are_cut_between_windows(device, name, longes
     check(name, backend, op_table.F32, {"rows": longest})
     with pytest.raises(DeviceError, match=f"more than the {longest - 1} rows"):
         check(name, backend, op_table.F32, {"rows": longest - 1})
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("shadow")])
+def test_qualcomm_s_form_of_the_static_product(name):
+    check(name, onnx_backend("wide", None, partial(OnnxRuntimeCpu, np.uint16)), op_table.F32)
+
+
+def test_intel_s_npu_is_given_no_16_bit_integers():
+    import onnx
+
+    from wakeful.backends.onnx import static
+
+    _, graph, weights = op_table.make("shadow-9-100-False")
+    op = next(node.op for node in graph.nodes if isinstance(node.op, ops.StaticLinear))
+    model = onnx.load_from_string(static.lower(op, 4, weights, runtimes.OpenVino.static_input)[0])
+    types = {port.type.tensor_type.elem_type for port in (*model.graph.input, *model.graph.output)}
+    types |= {tensor.data_type for tensor in model.graph.initializer}
+    assert set(map(onnx.TensorProto.DataType.Name, types)) == {"UINT8", "INT8", "FLOAT"}
+
+
+def report(**ops_by_device):
+    """As the section "Operator Assignment Report" of Ryzen AI's manual gives it."""
+    rows = {"all": [op for own in ops_by_device.values() for op in own], **ops_by_device}
+    rows = [{"name": n, "nodeNum": len(own), "supportedOpType": own} for n, own in rows.items()]
+    return json.dumps({"deviceStat": rows})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("written", "outcome"),
+    [
+        (report(NPU=["::MatMul"]), nullcontext),
+        (report(NPU=["::MatMul"], CPU=["::Gather"]), partial(pytest.warns, match="CPU: Gather")),
+        (report(CPU=["::MatMul"]), partial(pytest.raises, DeviceError, match="Strix")),
+        ("", partial(pytest.warns, match="did not report")),
+    ],
+)
+def test_what_vitis_ai_leaves_on_the_cpu_is_told(written, outcome, tmp_path, monkeypatch):
+    ort, provider = runtimes.require("onnxruntime", ""), "VitisAIExecutionProvider"
+
+    def session(model, options, providers, settings, **_):
+        assert settings[0]["enable_cache_file_io_in_mem"] == "0"
+        (folder := Path(settings[0]["cache_dir"], settings[0]["cache_key"])).mkdir(parents=True)
+        (folder / os.environ["XLNX_ONNX_EP_REPORT_FILE"]).write_text(written)
+        return SimpleNamespace(get_providers=lambda: providers, get_inputs=list, get_outputs=list)
+
+    monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path))
+    monkeypatch.setattr(ort, "get_available_providers", lambda: [provider])
+    monkeypatch.setattr(ort, "InferenceSession", session)
+    with outcome():
+        runtimes.VitisAi().load(b"a model")
 
 
 def test_a_window_that_outruns_the_table_of_distances_is_refused():

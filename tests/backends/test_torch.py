@@ -118,6 +118,25 @@ def test_replayed_steps_give_the_cpus_tokens_with_drafts_and_neighbours(device, 
     )
 
 
+def test_a_cache_grows_as_it_fills_and_a_prompt_needs_no_mask(device, tmp_path, monkeypatch):
+    from wakeful.backends.torch import cache
+
+    folder, prompt, lengths = write_model(tmp_path, "qwen3"), random_tokens(500), []
+    attend = cache.TorchCache._attend_causally
+
+    def noting(self, *arguments):
+        lengths.append(self.length)
+        return attend(self, *arguments)
+
+    monkeypatch.setattr(cache, "_FIRST_LENGTH", 64)
+    monkeypatch.setattr(cache.TorchCache, "_attend_causally", noting)
+    found, expected = (
+        list(LanguageModel(folder, on, "f32").generate(prompt, 20, ignore_eos=True))
+        for on in (device, "cpu")
+    )
+    assert found == expected and sorted(set(lengths)) == [256, 512]
+
+
 def test_smollm2_gives_the_cpus_words_and_reuses_its_prefix(device, smol):
     mind, messages = LanguageModel(SMOL, device), []
     for question in ("What is the capital of France?", "And what is the capital of Italy?"):

@@ -210,6 +210,6 @@ def _open_accelerator(
 ) -> devices.Npu | None:
     if device == "auto":
         return devices.find_accelerator(
-            lambda found: precision in (None, *_precisions(found, for_text)), precision
+            lambda found: precision in (None, *_precisions(found, for_text)), precision, for_text
         )
     return open_named(device, precision) if devices.accelerator_named(device) else None

@@ -7,7 +7,7 @@ from wakeful.api.placement import DeviceRoles, assign_roles
 from wakeful.api.prefill import plan_prefill, stored_scales
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.backends import devices
-from wakeful.backends.cpu.threads import physical_cores, thread_count
+from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.measured import host_rates
 from wakeful.errors import DeviceError, ModelError, OptionError
 from wakeful.graph.cost import PROMPT_TOKENS
@@ -23,6 +23,7 @@ from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS
 from wakeful.speech.recognizer import Forecast
 from wakeful.speech_lm import is_speech_lm
 from wakeful.speech_lm.network import SpeechLmPlans
+from wakeful.system.cores import performance_cores
 from wakeful.text.steps import carried
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import locate
@@ -111,7 +112,7 @@ def outlook(
         return roles
 
     roles = roles_with(chips.open)
-    cores = max(threads, _LAPTOP_CORES if chips.why_absent else physical_cores())
+    cores = max(threads, _LAPTOP_CORES if chips.why_absent else performance_cores())
 
     def forecast(roles: DeviceRoles) -> Forecast:
         plans, figures = (

@@ -61,6 +61,13 @@ def _onnx(runtime: str, simulated: bool = False) -> Opener:
     return open_backend
 
 
+def _open_vitis_ai(name: str, precision: str | None) -> Npu:
+    backend = _onnx("VitisAi")(name, precision)
+    if precision == "f16":
+        warn(f"{name} has no f16, and runs floats in bf16")
+    return backend
+
+
 def _first_host() -> Backend:
     """The CPU of an assisted back end until a model's own takes its place. In f32, it adds nothing
     to the error of the device's self-test."""
@@ -130,8 +137,9 @@ ACCELERATORS = {
     ),
     "vitisai": Accelerator(
         "AMD's NPU, through Ryzen AI Software",
-        _onnx("VitisAi"),
+        _open_vitis_ai,
         lambda: _may_have_x86_npu() and bool(find_spec("voe")),
+        floats=("bf16", "f16"),
     ),
     "gpu": Accelerator(
         "the first GPU, through PyTorch",
@@ -205,7 +213,9 @@ def decodes_sooner(decoder: Backend, host: Backend) -> bool:
     return time_decoder(decoder) < time_decoder(host)
 
 
-def find_accelerator(suits: Callable[[Accelerator], bool], precision: str | None) -> Npu | None:
+def find_accelerator(
+    suits: Callable[[Accelerator], bool], precision: str | None, for_text: bool
+) -> Npu | None:
     """The first real accelerator that passes its self-test, with its speed measured."""
     for name, accelerator in ACCELERATORS.items():
         if not (suits(accelerator) and accelerator.may_be_here()):
@@ -219,7 +229,7 @@ def find_accelerator(suits: Callable[[Accelerator], bool], precision: str | None
             continue
         try:
             if not backend.is_simulator:
-                self_test(backend)
+                self_test(backend, for_text)
                 backend.slowness = measure_slowness(backend)
                 return backend
         except DeviceError as error:

@@ -90,12 +90,15 @@ def _checked_error(found: Floats, expected: Floats) -> float:
     return error
 
 
-def self_test(backend: Backend) -> float:
-    """The worst relative error beside the reference. Raises DeviceError if that is too much."""
+def self_test(backend: Backend, for_text: bool = True) -> float:
+    """The worst relative error beside the reference. Raises DeviceError if that is too much.
+
+    Only language models need the integer product.
+    """
     errors, layer = [], _layer("self-test", _ROWS, _WIDTH, is_whole=True)
     if any(map(backend.declines, layer.nodes)):
         layer = _layer("self-test", _ROWS, _WIDTH, is_whole=False)
-    for graph in (layer, _integer_matmul()):
+    for graph in (layer, _integer_matmul()) if for_text else (layer,):
         found, expected = (_run(device, graph)[0] for device in (backend, ReferenceBackend()))
         errors.append(_checked_error(found["y"], expected["y"]))
     return max(errors)

@@ -90,9 +90,11 @@ class OnnxBackend:
     def _compile_static(self, op: ops.StaticLinear, rows: int, weights: Weights) -> NodeRunner:
         # The step is the host's business, so a new calibration compiles nothing.
         variant = f"{op.parts[0].weight.name} {rows}"
-        write = partial(static.lower, op, rows, weights)
+        input_type = self.runtime.static_input
+        write = partial(static.lower, op, rows, weights, input_type)
         session, (units, bias) = self._context("prefill", variant, op.parts, weights, write)
-        return static.runner(op, session, rows, units.view(np.float32), bias.view(np.float32))
+        floats = units.view(np.float32), bias.view(np.float32)
+        return static.runner(op, session, rows, input_type, *floats)
 
     def _context(
         self,

@@ -1,4 +1,4 @@
-"""Float ops as ONNX nodes, which an NPU runs in f16.
+"""Float ops as ONNX nodes, which an NPU runs in f16 or bf16.
 
 A graph has more rows than a step. Padding is kept out of attention and of convolutions by inputs
 that `floats.py` fills. Those inputs are named here, with the position of the node that reads them.
@@ -16,7 +16,7 @@ from wakeful.graph import ops
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Graph, Node, Value
 
-VERSION = 2  # raise it whenever the graphs that this package writes change
+VERSION = 3  # raise it whenever the graphs that this package writes change
 _OPSET = 17  # the one that AMD recommends
 FLOAT_OPS = (
     ops.LayerNorm,

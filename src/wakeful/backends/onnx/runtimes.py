@@ -1,7 +1,8 @@
-"""The vendors' runtimes. None is allowed to move work to the CPU by itself, or to report home."""
+"""The vendors' runtimes. None may move work to the CPU unnoticed, or report home."""
 
 import ctypes
 import io
+import json
 import os
 import platform
 import tempfile
@@ -13,9 +14,10 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol
 
+import numpy as np
 import xxhash
 
-from wakeful.errors import DeviceError
+from wakeful.errors import DeviceError, warn
 from wakeful.graph.structure import Arrays
 from wakeful.weights.packed import cache_folder
 
@@ -30,6 +32,7 @@ class Runtime(Protocol):
     chip: str
     version: str
     is_simulator: bool
+    static_input: type[np.generic]  # how a static product's levels go in: see `static.py`
 
     def compile(self, model: bytes) -> bytes:
         """What is kept on disk for this chip."""
@@ -50,6 +53,7 @@ class OnnxRuntime(ABC):
     """ONNX Runtime, on the execution provider that a subclass opens."""
 
     is_simulator = False
+    static_input: type[np.generic] = np.float32
 
     def __init__(self, fix: str) -> None:
         self._ort = require("onnxruntime", fix)
@@ -60,7 +64,6 @@ class OnnxRuntime(ABC):
     def _options(self) -> Any:
         options = self._ort.SessionOptions()
         options.intra_op_num_threads = 1  # or each of a model's graphs would start a pool
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         return options
 
     @abstractmethod
@@ -93,6 +96,8 @@ def _qnn_devices() -> list[Any]:
 
 class Qnn(OnnxRuntime):
     """This machine's Hexagon NPU or, given a Snapdragon's name, Qualcomm's simulator of that."""
+
+    static_input = np.uint16
 
     def __init__(self, simulated: str | None = None) -> None:
         super().__init__(_QNN_FIX)
@@ -136,6 +141,7 @@ class Qnn(OnnxRuntime):
 
     def _open(self, model: bytes, entries: Mapping[str, str] | None = None) -> Any:
         options = self._options()
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         for key, value in (entries or {}).items():
             options.add_session_config_entry(key, value)
         options.add_provider_for_devices(self._devices, self._settings)
@@ -150,35 +156,58 @@ class Qnn(OnnxRuntime):
 
 
 class VitisAi(OnnxRuntime):
-    """AMD's provider, which keeps its compiled graphs in a folder of its own."""
+    """AMD's provider, which keeps its compiled graphs in a folder of its own.
 
+    It runs floats in bf16, on Strix and later. It splits a graph between the NPU and the CPU by
+    itself, so its report of that is read.
+    """
+
+    _REPORT = "vitisai_ep_report.json"
     _PROVIDER = "VitisAIExecutionProvider"
     _FIX = "install AMD's Ryzen AI Software, and run Wakeful in its environment"
 
     def __init__(self) -> None:
+        os.environ["XLNX_ONNX_EP_REPORT_FILE"] = self._REPORT
         super().__init__(self._FIX)
         if self._PROVIDER not in self._ort.get_available_providers():
             raise DeviceError(f"this onnxruntime has no {self._PROVIDER}; {self._FIX}")
         self.chip = platform.processor()
 
     def _open(self, model: bytes) -> Any:
-        settings = {
-            "cache_dir": str(cache_folder() / "vitisai"),
-            "cache_key": xxhash.xxh3_128_hexdigest(f"{self.chip} {self.version}".encode() + model),
-            "enable_cache_file_io_in_mem": "0",
-        }
+        folder = cache_folder() / "vitisai"
+        key = xxhash.xxh3_128_hexdigest(
+            f"{self.chip} {self.version} {self._REPORT}".encode() + model
+        )
+        settings = {"cache_dir": str(folder), "cache_key": key, "enable_cache_file_io_in_mem": "0"}
         session = self._ort.InferenceSession(
             model, self._options(), [self._PROVIDER], [settings], enable_fallback=0
         )
         if self._PROVIDER not in session.get_providers():  # it would only have warned
             raise DeviceError(f"onnxruntime did not start {self._PROVIDER}; {self._FIX}")
+        self._check_split(folder / key / self._REPORT)
         return session
+
+    @staticmethod
+    def _check_split(report: Path) -> None:
+        try:
+            devices = {row["name"]: row for row in json.loads(report.read_bytes())["deviceStat"]}
+            on_npu = devices.pop("NPU", {"nodeNum": 0})["nodeNum"]
+            del devices["all"]
+            left = {op.strip(":") for row in devices.values() for op in row["supportedOpType"]}
+        except (OSError, ValueError, LookupError, TypeError):
+            warn("vitisai did not report where its ops run, so some may be on the CPU")
+            return
+        if not on_npu:
+            raise DeviceError("it left a whole graph on the CPU; floats need Strix or a later chip")
+        if left:
+            warn(f"vitisai runs some ops on the CPU: {', '.join(sorted(left))}")
 
 
 class OpenVino:
     """One of OpenVINO's devices, by name. Only its AUTO and HETERO would fall back."""
 
     is_simulator = False
+    static_input: type[np.generic] = np.uint8
 
     def __init__(self, device: str = "NPU", **settings: str) -> None:
         openvino = require("openvino", "install it with: pip install 'wakeful[openvino]'")

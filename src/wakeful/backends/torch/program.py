@@ -47,11 +47,22 @@ def clear_memory_errors(device: torch.device, doing: str) -> Iterator[None]:
         raise DeviceMemoryError(f"{device} ran out of memory {doing}; {advice}") from None
 
 
+def _cache(state: State, spec: ops.CacheSpec) -> TorchCache:
+    cache = state[spec.name]
+    assert isinstance(cache, TorchCache)
+    return cache
+
+
 class TorchProgram:
     def __init__(self, segment: Graph, weights: DeviceWeights) -> None:
         self._segment, self._device = segment, weights.device
         self._kernels = [self._kernel(node, weights) for node in segment.nodes]
         self._last_reads = segment.last_reads([node.inputs for node in segment.nodes])
+        self._writes = {
+            (node.op.cache, positions)
+            for node in segment.nodes
+            if isinstance(node.op, ops.CacheWrite) and (positions := node.inputs[3])
+        }
         self._decodes = any(isinstance(node.op, ops.TopTokens) for node in segment.nodes)
 
     def _kernel(self, node: Node, weights: DeviceWeights) -> Callable[..., Sequence[Tensor]] | None:
@@ -66,10 +77,12 @@ class TorchProgram:
         shape, arrays = fix_shape(segment, step, pads=is_replayed)
         compute = partial(self._compute, shape=shape, state=state)
         with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
+            self._reserve(step, state)
             if is_replayed:
                 if "torch" not in scratch.memory:
                     scratch.memory["torch"] = Replays(self._device)
-                key = self, shape, *(state[spec.name] for spec in segment.caches)
+                caches = [_cache(state, spec) for spec in segment.caches]
+                key = self, shape, *((cache, cache.length) for cache in caches)
                 found = scratch.memory["torch"].run(key, arrays, compute)
             else:
                 outputs = compute({name: self._tensor(array) for name, array in arrays.items()})
@@ -89,11 +102,17 @@ class TorchProgram:
             return data if isinstance(data, Tensor) else self._tensor(value.as_array(data))
 
         with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
+            for step in steps:
+                self._reserve(step, state)
             inputs = {v.name: torch.cat([tensor(s, v) for s in steps]) for v in segment.inputs}
             shape = Shape(rows=(), seatings=(), draws=False)
             outputs = self._compute(inputs, shape, state, sizes)
         split = {v.name: outputs[v.name].split(sizes[v.axis]) for v in segment.outputs}
         return [{name: parts[at] for name, parts in split.items()} for at in range(len(steps))]
+
+    def _reserve(self, step: Mapping[str, Any], state: State) -> None:
+        for spec, positions in self._writes:
+            _cache(state, spec).reserve(int(np.max(step[positions.name], initial=0)) + 1)
 
     def _tensor(self, array: Any) -> Tensor:
         return torch.from_numpy(np.array(array, order="C")).to(self._device)
@@ -133,8 +152,7 @@ class TorchProgram:
     ) -> Sequence[Tensor]:
         op, slots = node.op, node.inputs[1]
         assert isinstance(op, ops.CacheOp) and slots
-        cache = state[op.cache.name]
-        assert isinstance(cache, TorchCache)
+        cache = _cache(state, op.cache)
         if not len(given[0]):
             return [given[0].new_zeros((0, value.width)) for value in node.outputs]
         if isinstance(op, ops.CacheWrite):

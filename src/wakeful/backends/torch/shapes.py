@@ -32,9 +32,13 @@ def _padded(array: NDArray[Any], count: int) -> NDArray[Any]:
 
 
 def _seat(
-    slots: NDArray[Any], keys: int, capacity: int
+    slots: NDArray[Any], counts: NDArray[Any], capacity: int, pads: bool
 ) -> tuple[Seating, NDArray[Any], NDArray[Any]]:
     low, high = int(slots.min()), int(slots.max())
+    keys = int(counts.max())
+    if not pads and low == high and (np.diff(counts) == 1).all() and counts[0] > 0:
+        in_order = np.arange(len(slots), dtype=np.int32)
+        return Seating(low, 1, len(slots), keys, is_causal=True), in_order, in_order
     first = low if low == high else 0
     ranks = np.tril(slots[:, None] == slots, -1).sum(axis=1)
     length = min(capacity, max(_MIN_KEYS, _power_of_two(keys)))
@@ -61,9 +65,11 @@ def fix_shape(segment: Graph, step: Step, pads: bool) -> tuple[Shape, Arrays]:
             assert slots and counts
             name = seating_name(node)
             if name not in seatings and rows[slots.axis]:
-                keys = int(arrays[counts.name].max())
                 seatings[name], seated, seats = _seat(
-                    arrays[slots.name][:, 0], keys, node.op.cache.capacity
+                    arrays[slots.name][:, 0],
+                    arrays[counts.name][:, 0],
+                    node.op.cache.capacity,
+                    pads,
                 )
                 extra |= {f"{name} rows": seated, f"{name} seats": _padded(seats, rows[slots.axis])}
     draws = "sampling" in arrays and bool(arrays["sampling"][:, 0].any())
