@@ -60,7 +60,7 @@ def test_a_truncated_checkpoint(kept, cause, folder, no_packing):
 
 def test_only_safetensors_are_read(folder):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    with pytest.raises(ModelError, match="only weights in safetensors"):
+    with pytest.raises(ModelError, match="pickled PyTorch checkpoint, and only safetensors"):
         LanguageModel(folder)
 
 

@@ -2,7 +2,6 @@
 
 import queue
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,8 +14,8 @@ from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import LiveEvent, public_fields
 from wakeful.speech.live.feeding import Feeder
 from wakeful.speech.request import SpeechRequest
+from wakeful.system.streams import next_of
 
-_SIGNAL_SECONDS = 0.25  # on Windows, Ctrl-C does not interrupt a wait
 _LEAVING_SECONDS = 0.5  # for the next block to come, after which its source is let go
 
 
@@ -32,7 +31,7 @@ def live_events(
     with model.listening(request, emit) as session:
         feeder = Feeder(session, _sound(blocks, rate), events.put)
         try:
-            while (event := _next(events)) is not None:
+            while (event := next_of(events)) is not None:
                 if isinstance(event, Exception):
                     raise event
                 yield SimpleNamespace(**event)
@@ -40,12 +39,6 @@ def live_events(
             feeder.stop()
             session.close()
             feeder.join(_LEAVING_SECONDS)
-
-
-def _next(events: queue.SimpleQueue[Any]) -> Any:
-    while True:
-        with suppress(queue.Empty):
-            return events.get(timeout=_SIGNAL_SECONDS)
 
 
 def _sound(blocks: Iterable[Any], rate: int) -> Iterator[Floats]:

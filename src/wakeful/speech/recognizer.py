@@ -27,6 +27,7 @@ class Traits:
     languages: Sequence[str]
     window_samples: int  # of the longest window
     options: type[Options]  # those that it honours
+    own_language: str | None = None  # that a fine-tune was made for
 
 
 class Planner(Protocol):

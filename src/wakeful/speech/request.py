@@ -18,6 +18,8 @@ class SpeechRequest:
         self.options, self._recognizer, self._vad = options, recognizer, vad
         known = recognizer.traits.languages
         asked = options.languages if options.language is None else [options.language]
+        if not asked and not options.multilingual and recognizer.traits.own_language:
+            asked = [recognizer.traits.own_language]
         allowed = list(dict.fromkeys(language_code(name, known) for name in asked)) or known
         self.languages = list(allowed)
         self.language = allowed[0] if len(allowed) == 1 else None  # None: it is to be detected

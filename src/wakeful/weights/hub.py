@@ -4,10 +4,12 @@ import logging
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from wakeful.errors import ModelError, WakefulError
 from wakeful.weights.checkpoint import SHARD_INDEX, SINGLE_FILE, weight_files
+from wakeful.weights.other_formats import refuse_other_format
 
 Model = str | os.PathLike[str]
 
@@ -48,14 +50,20 @@ def locate(
     if isinstance(model, str) and name in short_names:
         name = short_names[name]
     elif name and os.path.isdir(os.path.expanduser(name)):  # noqa: PTH111, PTH112 (never raise)
-        return Path(name).expanduser()
+        folder = Path(name).expanduser()
+        with suppress(OSError):  # whoever reads it will say why
+            refuse_other_format(name, [path.name for path in folder.iterdir()])
+        return folder
+    elif os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113
+        refuse_other_format(name, [name])
+        raise ModelError(f"{name} is a file; give the folder that holds it and its config.json")
     elif not isinstance(model, str) or not _REPOSITORY.fullmatch(name):
         names = f", or one of {', '.join(short_names)}" if short_names else ""
         raise ModelError(f"unknown model {name!r}: give a folder or a Hugging Face id{names}")
     cache = downloads_folder(download_dir)
-    folder = _cached(name, cache)
-    if folder and (not part or (folder / part / SINGLE_FILE).is_file()):
-        return folder
+    cached = _cached(name, cache)
+    if cached and (not part or (cached / part / SINGLE_FILE).is_file()):
+        return cached
     return _download(name, cache, vet, part)
 
 
@@ -97,7 +105,11 @@ def _download(
     try:
         # The weights come last, so that their presence vouches for the optional files.
         folder = Path(snapshot_download(repository, cache_dir=cache, allow_patterns=_SMALL_FILES))
-        vet(folder)
+        try:
+            vet(folder)
+        except ModelError:
+            refuse_other_format(repository, _files_on_the_hub(repository))
+            raise
         logger.info("Downloading %s; this is done once", repository)
         names = [path.name for path in weight_files(folder)]
         names += [f"{part}/{name}" for name in ("config.json", SINGLE_FILE) if part]
@@ -121,8 +133,17 @@ def _download(
             f"({cause}); fetch it with: hf download {repository}"
         ) from error
     if not _is_complete(folder):
+        refuse_other_format(repository, _files_on_the_hub(repository))
         raise ModelError(
             f"model {repository!r} lacks config.json, a tokenizer or {SINGLE_FILE}; "
             f"if its download was cut short, finish it with: hf download {repository}"
         )
     return folder
+
+
+def _files_on_the_hub(repository: str) -> list[str]:
+    from huggingface_hub import list_repo_files
+
+    with suppress(Exception):  # they would only have made a refusal clearer
+        return list_repo_files(repository)
+    return []

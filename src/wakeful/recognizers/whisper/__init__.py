@@ -1,9 +1,12 @@
 """Whisper: its features, tokens, search, fallback, word times and options."""
 
+import re
+
 from wakeful.recognizers.family import Family
 from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.speech.languages import ALL_CODES
 
+_ENGLISH_ONLY = re.compile(r"\.en$|^distil-(whisper/|large)")
 _SIZES = ("base", "tiny", "small", "medium")
 _SHORT_NAMES = {
     **{name: f"openai/whisper-{name}" for size in _SIZES for name in (size, f"{size}.en")},
@@ -25,6 +28,6 @@ FAMILY = Family(
     url="https://github.com/openai/whisper",
     short_names=_SHORT_NAMES,
     options=WhisperOptions,
-    likely_languages=lambda name: ["en"] if name.endswith(".en") else ALL_CODES,
+    likely_languages=lambda name: ["en"] if _ENGLISH_ONLY.search(name) else ALL_CODES,
     recognizer="wakeful.recognizers.whisper.recognizer:WhisperRecognizer",
 )

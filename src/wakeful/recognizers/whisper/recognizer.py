@@ -24,7 +24,8 @@ class WhisperRecognizer(WhisperNetwork):
     def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None:
         super().__init__(checkpoint, planner)
         window_samples = self.config.max_source_positions * SAMPLES_PER_POSITION
-        self.traits = Traits(self.tokens.language_codes, window_samples, WhisperOptions)
+        codes, own_language = self.tokens.language_codes, self.tokens.own_language
+        self.traits = Traits(codes, window_samples, WhisperOptions, own_language)
         self.programs = [self.spectrogram, self.encoder, self.cross_keys, self.decoder]
 
     @staticmethod
@@ -51,10 +52,10 @@ class WhisperRecognizer(WhisperNetwork):
         self, options: WhisperOptions, languages: Sequence[str]
     ) -> WhisperWindowDecoder:
         tokens, config = self.tokens, self.config
-        if options.multilingual and not tokens.multilingual:
+        if options.multilingual and tokens.is_english_only:
             raise OptionError("this model knows English only, so it cannot be multilingual")
         shape = config.num_mel_bins, config.encoder_layers, config.decoder_layers
-        if options.task == "translate" and (not tokens.multilingual or shape == _TURBO_SHAPE):
+        if options.task == "translate" and (tokens.is_english_only or shape == _TURBO_SHAPE):
             raise OptionError("English-only and turbo models were not trained to translate")
         if any(token >= tokens.size for token in options.suppress_tokens):
             raise OptionError(f"suppress_tokens must be below this model's {tokens.size} tokens")

@@ -3,11 +3,13 @@
 import re
 from array import array
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from wakeful.errors import ModelError
+from wakeful.errors import ModelError, OptionError
+from wakeful.speech.languages import language_code
 from wakeful.weights.checkpoint import Checkpoint, read_json
 
 SECONDS_PER_TIMESTAMP = 0.02
@@ -65,6 +67,10 @@ class WhisperTokens:
             for name, token in added.items()
             if self.start < token < self.no_timestamps and re.fullmatch(r"<\|[a-z]{2,3}\|>", name)
         }
+        # Distil-Whisper kept its teacher's tokens, and was trained on English alone.
+        is_distilled = "models--distil-whisper--" in str(self._folder)
+        self.is_english_only = is_distilled or not self.multilingual
+        self.own_language = self._code_of(settings.get("language"))
         self.non_speech = [
             int(t) for t in settings.get("suppress_tokens") or () if 0 <= t < self.end
         ]
@@ -78,12 +84,19 @@ class WhisperTokens:
         self._spellings = "".join(pieces)
         self._starts = array("I", accumulate(map(len, pieces), initial=0))
 
+    def _code_of(self, language: object) -> str | None:
+        """transformers stores a fine-tune's language as "hindi", "hi" or "<|hi|>"."""
+        with suppress(OptionError):
+            if isinstance(language, str):
+                return language_code(language.strip("<|>"), self.language_codes)
+        return None
+
     def _piece(self, token: int) -> str:
         return self._spellings[self._starts[token] : self._starts[token + 1]]
 
     @property
     def language_codes(self) -> list[str]:
-        return list(self.languages) if self.multilingual else ["en"]
+        return ["en"] if self.is_english_only else list(self.languages)
 
     def language_of(self, token: int) -> str | None:
         return next((code for code, own in self.languages.items() if own == token), None)
