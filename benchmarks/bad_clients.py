@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import random
-import shutil
 import socket
 import string
 import time
@@ -19,7 +18,7 @@ from websockets.client import ClientProtocol
 from websockets.uri import parse_uri
 
 from benchmarks.audio import read_pcm16
-from benchmarks.serving import RunningDaemon, send
+from benchmarks.serving import RunningDaemon, remove_socket_folder, send
 from benchmarks.soak import wav
 
 Act = Callable[[], object]
@@ -163,7 +162,7 @@ def giving_up_on_the_heavy_model(daemon: RunningDaemon) -> Act:
         ask()
         if daemon.metric("wakeful_heavy_loaded"):
             (child,) = daemon.process.children()
-            shutil.rmtree(Path(json.loads(child.cmdline()[-1])["socket"]).parent)
+            remove_socket_folder(child)
             child.kill()
 
     return act

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import psutil
 from websockets.sync.client import ClientConnection, connect
 
 from benchmarks.workspace import BenchmarkError
+from wakeful.system.streams import HAS_UNIX_SOCKETS
 
 _LAUNCHER = """{setup}
 from wakeful.cli import main
@@ -28,21 +30,12 @@ class RunningDaemon:
     def __init__(
         self, *flags: object, waits: bool = True, limits: dict | None = None, setup: str = ""
     ) -> None:
-        self._folder = tempfile.TemporaryDirectory()
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.socket, self._log = (Path(self._folder.name, name) for name in ("socket", "log"))
         launcher = _LAUNCHER.format(setup=setup, limits=limits or {})
         start = ["-c", launcher] if limits or setup else ["-m", "wakeful"]
-        command = [
-            sys.executable,
-            "-P",
-            *start,
-            "serve",
-            "--port",
-            "0",
-            "--socket",
-            self.socket,
-            *flags,
-        ]
+        socket = ["--socket", self.socket] if HAS_UNIX_SOCKETS else []
+        command = [sys.executable, "-P", *start, "serve", "--port", "0", *socket, *flags]
         with self._log.open("w") as log:
             self.child = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         self.process = psutil.Process(self.child.pid)
@@ -56,8 +49,10 @@ class RunningDaemon:
 
     def connect(self) -> None:
         self.http = httpx.Client(base_url=self.url, timeout=600, trust_env=False)
-        transport = httpx.HTTPTransport(uds=str(self.socket))
-        self.unix = httpx.Client(base_url="http://localhost", timeout=600, transport=transport)
+        transport = httpx.HTTPTransport(uds=str(self.socket) if HAS_UNIX_SOCKETS else None)
+        self.unix = httpx.Client(
+            base_url=f"http://localhost:{self.port}", timeout=600, transport=transport
+        )
 
     def __enter__(self) -> "RunningDaemon":
         return self
@@ -98,6 +93,12 @@ class RunningDaemon:
 
     def realtime(self, query: str = "", **options) -> ClientConnection:
         return connect(f"ws://127.0.0.1:{self.port}/v1/realtime?{query}", proxy=None, **options)
+
+
+def remove_socket_folder(heavy_child: psutil.Process) -> None:
+    """As a cleaner of temporary files would."""
+    path = next(found.laddr for found in heavy_child.net_connections("unix") if found.laddr)
+    shutil.rmtree(Path(path).parent)
 
 
 def send(socket: ClientConnection, kind: str, **fields: object) -> None:

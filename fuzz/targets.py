@@ -89,7 +89,9 @@ def calibration_file(data):
         calibration.Scale(1.0, 2.0, (3,)),
     )
     plain = edited({"a": vars(scale) | {"frequent": [3]}}, data[1:])
-    content = json.dumps({"seal": calibration._seal(weights, plain), "scales": plain}).encode()
+    content = json.dumps(
+        {"seal": calibration._seal(weights.fingerprint, plain), "scales": plain}
+    ).encode()
     assert os.environ["WAKEFUL_CACHE"]
     (path := calibration.path_of(weights)).parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if data[:1] < b"\x80" else data[1:])

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#if defined(WAKEFUL_X86) && defined(_MSC_VER)
+#if defined(WAKEFUL_X86) && defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
 #elif defined(WAKEFUL_X86)
 #include <cpuid.h>
@@ -10,6 +10,8 @@
 #include <sys/sysctl.h>
 #elif defined(WAKEFUL_ARM) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(WAKEFUL_ARM) && defined(_WIN32)
+#include <windows.h>
 #endif
 
 #define WAKEFUL_DECLARE(tier)    \
@@ -41,7 +43,7 @@ struct Registers {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
 };
 
-#if defined(_MSC_VER)
+#if defined(_MSC_VER) && !defined(__clang__)
 Registers cpuid(unsigned leaf, unsigned subleaf) {
   int r[4];
   __cpuidex(r, int(leaf), int(subleaf));
@@ -90,6 +92,11 @@ bool has_feature(const char* name) {
 }
 bool has_dotprod() { return has_feature("hw.optional.arm.FEAT_DotProd"); }
 bool has_i8mm() { return has_feature("hw.optional.arm.FEAT_I8MM"); }
+#elif defined(_WIN32)
+// PF_ARM_V82_DP_ and PF_ARM_V82_I8MM_INSTRUCTIONS_AVAILABLE, which older headers lack. Windows
+// reports the second from 11 24H2 on.
+bool has_dotprod() { return IsProcessorFeaturePresent(43); }
+bool has_i8mm() { return IsProcessorFeaturePresent(66); }
 #else
 bool has_dotprod() { return getauxval(AT_HWCAP) & (1ul << 20); }  // HWCAP_ASIMDDP
 bool has_i8mm() { return getauxval(AT_HWCAP2) & (1ul << 13); }    // HWCAP2_I8MM

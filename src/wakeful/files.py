@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wakeful.errors import StorageError
+from wakeful.system import file_system
 
 
 @contextmanager
@@ -23,7 +24,7 @@ def atomic_write(path: Path, staging: Path | None = None) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        staging.replace(path)
+        file_system.replace(staging, path)
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror or error}") from error
     finally:

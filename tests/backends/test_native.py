@@ -104,11 +104,18 @@ def test_idle_workers_sleep_and_are_never_woken():
     assert sum("sleeping" in line for line in settled) == 2
 
 
+CAPACITY = "sys/devices/system/cpu/cpu{}/cpu_capacity".format
+
+
 @on_linux
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
         ({}, 4),
+        ({"sys/devices/cpu_atom/cpus": "2-3,12"}, 2),
+        ({"sys/devices/cpu_atom/cpus": "0-15"}, 4),
+        ({CAPACITY(cpu): "380" if cpu % 8 == 0 else "1024" for cpu in range(16)}, 3),
+        ({CAPACITY(cpu): "660" if cpu % 8 == 0 else "1024" for cpu in range(16)}, 4),
         ({"sys/fs/cgroup/a/b/cpu.max": "max 100000"}, 4),
         ({"sys/fs/cgroup/a/b/cpu.max": "150000 100000"}, 1),
         ({"sys/fs/cgroup/a/cpu.max": "300000 100000"}, 3),
@@ -129,7 +136,7 @@ def test_threads_follow_cores_affinity_and_quota(files, expected, tmp_path, monk
     for name, text in (files | {"proc/self/cgroup": "3:cpu,cpuacct:/docker/x\n0::/a/b"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr("wakeful.cgroups.ROOT", tmp_path)
+    monkeypatch.setattr("wakeful.system.cgroups.ROOT", tmp_path)
     assert thread_count(None) == expected
 
 

@@ -1,7 +1,9 @@
 """The op table on builds that Python cannot load: sanitised, emulated, or for another processor."""
 
 import platform
+import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -76,6 +78,37 @@ def test_the_op_table(name, built, monkeypatch):
             for case in op_table.names_for(backend.precision):
                 op_table.check(case, backend)
     replay.close()
+
+
+# Zig's driver has clang and each system's headers, and its own names for -march. It is never
+# let link, for which it would first build that system's C++ library.
+ZIG = """#!/bin/bash
+exec {python} -m ziglang c++ -c -target {target} "${{@/-march=armv8.2-a/-mcpu=generic+v8_2a}}"
+"""
+
+
+@pytest.mark.parametrize(
+    ("system", "processor", "target"),
+    [("Darwin", "arm64", "aarch64-macos"), ("Windows", "ARM64", "aarch64-windows-gnu")],
+)
+def test_the_core_compiles_for_arm_laptops(system, processor, target, tmp_path):
+    (compiler := tmp_path / "c++").write_text(ZIG.format(python=sys.executable, target=target))
+    compiler.chmod(0o755)
+    settings = {
+        "SYSTEM_NAME": system,
+        "SYSTEM_PROCESSOR": processor,
+        "CXX_COMPILER": compiler,
+        "TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
+        "BUILD_TYPE": "None",
+        "CXX_FLAGS": "-O0 -g0 -fno-sanitize=all -Wno-nullability-completeness "
+        "-Wno-unused-command-line-argument",
+        **dict.fromkeys(["RANLIB", "INSTALL_NAME_TOOL", "RC_COMPILER"], shutil.which("true")),
+        "CXX_COMPILER_LAUNCHER": "",
+    }
+    options = (f"-DCMAKE_{name}={value}" for name, value in settings.items())
+    folder = build(tmp_path / "build", *options, target="wakeful_core").parent
+    tiers = {path.name for path in folder.glob("CMakeFiles/tier_*.dir")}
+    assert tiers == {"tier_portable.dir", "tier_neon.dir", "tier_i8mm.dir"}
 
 
 DOT_ALONE = """

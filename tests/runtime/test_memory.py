@@ -6,8 +6,9 @@ import psutil
 import pytest
 
 from support.language_checkpoints import write_model
-from wakeful import DeviceError, LanguageModel, cgroups
+from wakeful import DeviceError, LanguageModel
 from wakeful.runtime import memory
+from wakeful.system import cgroups
 
 MB = 1_000_000
 

@@ -1,18 +1,15 @@
 """No wait is endless, and a heavy model that dies, hangs or loses its socket is replaced."""
 
-import json
-import shutil
 import signal
 import socket
 import threading
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 
-from benchmarks.serving import RunningDaemon
+from benchmarks.serving import RunningDaemon, remove_socket_folder
 from support.daemons import ASK, COMMAND, eventually
 from support.media import TEXTS, silence
 from wakeful.client import connection, live
@@ -74,13 +71,10 @@ def test_a_request_does_not_wait_for_ever_for_the_daemons_own_models():
 
 
 def test_a_heavy_model_that_is_lost_is_reported_and_replaced(caller):
-    def remove_its_folder(child):
-        shutil.rmtree(Path(json.loads(child.cmdline()[-1])["socket"]).parent)
-
     flags = "--model", "none", "--heavy-llm", caller
     with RunningDaemon(*flags, limits={"HEAVY_SILENCE_SECONDS": 3}) as daemon:
         assert ask(daemon).is_success
-        for harm in (psutil.Process.kill, remove_its_folder, psutil.Process.suspend):
+        for harm in (psutil.Process.kill, remove_socket_folder, psutil.Process.suspend):
             assert heavy_devices(daemon) == ["cpu"]
             (child,) = daemon.process.children()
             harm(child)

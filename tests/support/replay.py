@@ -15,9 +15,12 @@ def unused_tiers(used):
     return f"-DWAKEFUL_UNUSED_TIERS={';'.join(tier for tier in X86_TIERS if tier not in used)}"
 
 
-def build(folder, *definitions):
+def build(folder, *definitions, target="all"):
     options = ["-DWAKEFUL_REPLAY=ON", "-DWAKEFUL_WERROR=ON", *definitions]
-    for arguments in (["-S", NATIVE, "-B", folder, "-GNinja", *options], ["--build", folder]):
+    for arguments in (
+        ["-S", NATIVE, "-B", folder, "-GNinja", *options],
+        ["--build", folder, "--target", target],
+    ):
         done = subprocess.run(["cmake", *arguments], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr
     return folder / "replay"

@@ -13,18 +13,24 @@
 #define WAKEFUL_UNROLL
 #define WAKEFUL_NO_UNROLL
 #define WAKEFUL_PREFETCH(address) static_cast<void>(address)
-#elif defined(__GNUC__)
+#elif defined(__GNUC__) || defined(__clang__)
 #define WAKEFUL_INLINE inline __attribute__((always_inline))
 #define WAKEFUL_NOINLINE __attribute__((noinline))
 #define WAKEFUL_UNROLL _Pragma("GCC unroll 32")
 #define WAKEFUL_NO_UNROLL _Pragma("GCC unroll 1")
 #define WAKEFUL_PREFETCH(address) __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2)
 #else
+// Microsoft's compiler has no way to ask for unrolling, which is why the wheels use clang-cl.
+#include <intrin.h>
 #define WAKEFUL_INLINE __forceinline
 #define WAKEFUL_NOINLINE __declspec(noinline)
 #define WAKEFUL_UNROLL
 #define WAKEFUL_NO_UNROLL
-#define WAKEFUL_PREFETCH(address) static_cast<void>(address)
+#if defined(_M_ARM64)
+#define WAKEFUL_PREFETCH(address) __prefetch(reinterpret_cast<const void*>(address))
+#else
+#define WAKEFUL_PREFETCH(address) _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1)
+#endif
 #endif
 
 #if defined(WAKEFUL_SIMDE)
@@ -51,7 +57,7 @@
 // Keeps a running sum in its register. Without it the compiler reorders an unrolled chain of
 // additions and spills every product. VNNI's dot product is written as assembly to the same end:
 // given the intrinsic, gcc and clang copy a tile's sums about and spill over half of them.
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(WAKEFUL_SIMDE)
+#if (defined(__GNUC__) || defined(__clang__)) && defined(__x86_64__) && !defined(WAKEFUL_SIMDE)
 #define WAKEFUL_PIN(sum) __asm__("" : "+v"(sum))
 #define WAKEFUL_DOT_IN_PLACE
 #else

@@ -2,7 +2,9 @@
 
 import io
 import os
-import select
+
+from wakeful.system.file_system import BINARY_FLAG
+from wakeful.system.streams import is_readable_within
 
 _POLL_SECONDS = 0.1
 _MAX_PIPE_BYTES = 1 << 20  # the most that Linux lets one hold
@@ -30,10 +32,10 @@ class Pipe(io.RawIOBase):
         if size <= 0:
             return self.readall() if size else b""
         if self._descriptor is None:
-            self._descriptor = os.open(self.name, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+            self._descriptor = os.open(self.name, os.O_RDONLY | BINARY_FLAG)
         while self._last is None:
             is_last = self.was_ended  # noted before the wait, in which a recorder writes its last
-            is_ready = _wait_for(self._descriptor)
+            is_ready = is_readable_within(self._descriptor, _POLL_SECONDS)
             if is_last:
                 rest = os.read(self._descriptor, _MAX_PIPE_BYTES) if is_ready else b""
                 self._last = io.BytesIO(rest)
@@ -48,8 +50,3 @@ class Pipe(io.RawIOBase):
             os.close(self._descriptor)
             self._descriptor = None
         super().close()
-
-
-def _wait_for(descriptor: int) -> bool:
-    # Windows can select only sockets. There the writer gets the Ctrl-C too, and its end is ours.
-    return os.name == "nt" or bool(select.select([descriptor], [], [], _POLL_SECONDS)[0])

@@ -30,7 +30,7 @@ Precision = Annotated[
     str | None,
     Option(help="int8 (the CPU's default), f16 (a GPU's), f32, bf16, bfp16, or for text int4."),
 ]
-Threads = Annotated[int | None, Option(help="By default, the physical cores that may be used.")]
+Threads = Annotated[int | None, Option(help="By default, the performance cores that may be used.")]
 Language = Annotated[str | None, Option(help="A code or an English name. Detected by default.")]
 Languages = Annotated[
     str | None, Option(help="Allow only these, such as en,de; detected per utterance.")

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len
@@ -25,6 +24,7 @@ from wakeful.speech.live.events import (
     Words,
     public_fields,
 )
+from wakeful.system.streams import enable_escape_codes
 
 _DIM, _PLAIN, _ERASE = "\x1b[2m", "\x1b[0m", "\r\x1b[K"
 
@@ -115,4 +115,4 @@ def with_whole_answers(events: Iterable[Shown]) -> Iterator[Shown]:
 
 
 def open_display(as_json: bool) -> Lines:
-    return JsonEvents() if as_json else Captions() if sys.stdout.isatty() else Lines()
+    return JsonEvents() if as_json else Captions() if enable_escape_codes() else Lines()

@@ -12,6 +12,7 @@ from wakeful.cli.opening import open_chat_model
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.cli.piped_text import piped_text
 from wakeful.errors import OptionError
+from wakeful.system.streams import END_OF_INPUT_KEY
 from wakeful.text.chat_model import CHAT_OPTIONS, Summary
 from wakeful.text_files import read_text
 
@@ -74,7 +75,9 @@ class _Chat:
             import readline  # noqa: F401  (gives input() editing and history)
         self._model.chat("Hello", **self._options).close()  # refuses a bad option before any typing
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # elsewhere it acts as Ctrl-C
-        tell("/clear starts again, Ctrl-C stops an answer, and /exit or Ctrl-D leaves.")
+        tell(
+            f"/clear starts again, Ctrl-C stops an answer, and /exit or {END_OF_INPUT_KEY} leaves."
+        )
         while True:
             try:
                 line = input("> ").strip()

@@ -21,11 +21,15 @@ def _examine(name: str) -> dict[str, Any]:
     if isinstance(backend, CpuBackend):
         found["description"] = f"our {backend.tier} kernels, on {backend.threads} threads"
     try:
-        detail = f"the self-test's error is {self_test(backend):.2%}"
+        detail = f"the self-test's error is {self_test(backend, for_text=False):.2%}"
         if not isinstance(backend, CpuBackend):
             devices.trust_decoder(backend)
     except DeviceError as error:
         return found | {"status": "failed", "detail": f"{error}; check its driver and package"}
+    try:
+        self_test(backend, for_text=True)
+    except DeviceError as error:
+        detail += f"; it runs speech only, since for language models {error}"
     is_simulator = not isinstance(backend, CpuBackend) and backend.is_simulator
     return found | {"status": "simulator" if is_simulator else "ready", "detail": detail}
 

@@ -6,11 +6,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from wakeful.audio.pipe import Pipe
 from wakeful.cli.folders import media_in
 from wakeful.cli.provenance import Fingerprint
+from wakeful.system.file_system import expand_wildcards
 
 STANDARD_INPUT = "-"
 
@@ -25,7 +27,7 @@ class Input:
 
 def find_inputs(arguments: Sequence[str], complain: Callable[[str], None]) -> list[Input]:
     found: dict[str, tuple[str, Path]] = {}
-    for argument in arguments:
+    for argument in chain.from_iterable(map(expand_wildcards, arguments)):
         if argument == STANDARD_INPUT:
             found[argument] = argument, Path("stdin")
         elif os.path.isdir(argument):  # noqa: PTH112 (this one never raises)

@@ -25,6 +25,7 @@ from wakeful.speech.live.feeding import Feeder
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.speech_model import SpeechModel
 from wakeful.speech.term_lists import read_terms
+from wakeful.system.streams import next_of
 from wakeful.text.chat_model import ChatModel
 from wakeful.threads import Worker
 
@@ -69,7 +70,7 @@ def _caption(
     feeder = Feeder(session, first.sound(sound) if first else sound, events.put)
     while True:
         try:
-            heard = iter(events.get, None)
+            heard = iter(lambda: next_of(events), None)
             for event in first.events(heard) if first else heard:
                 if isinstance(event, Exception):
                     raise event
@@ -77,7 +78,7 @@ def _caption(
                 if assistant and not feeder.is_stopping:
                     assistant.hear(event)
                     while assistant.is_answering or not answers.empty():
-                        if isinstance(part := answers.get(), Exception):
+                        if isinstance(part := next_of(answers), Exception):
                             raise part
                         display.show(part)
             session.close()
@@ -114,7 +115,7 @@ def _converse(
                 events.put(error)
 
         Worker("feed", feed, assistant.close).start()
-        display, shown = open_display(flags["as_json"]), iter(events.get, None)
+        display, shown = open_display(flags["as_json"]), iter(lambda: next_of(events), None)
         with closing(session), closing(assistant), suppress(KeyboardInterrupt):
             for event in shown if flags["as_json"] else with_whole_answers(shown):
                 if isinstance(event, Exception):

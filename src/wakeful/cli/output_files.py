@@ -2,10 +2,9 @@
 
 import io
 import os
-import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from wakeful.cli.provenance import Fingerprint
 from wakeful.errors import StorageError, warn
 from wakeful.speech.output.writers import SubtitleStyle, make_writer
 from wakeful.speech.transcript import Segment, Transcript
+from wakeful.system import file_system
 
 _MAX_NAME_BYTES = 255
 
@@ -70,7 +70,7 @@ class FileOutput:
         self._end(transcript)
         try:
             self._write()  # which makes the folder, if that is new or has vanished
-            with _locked(self.path.parent):
+            with file_system.locked(self.path.parent):
                 self._publish(self._close())
         except OSError as error:
             self._remove_if_empty()
@@ -161,17 +161,3 @@ class FileOutput:
         provenance.move(path, target)
         origin = "has no record of its recording" if note is None else "was of another recording"
         warn(f"the earlier {path} {origin}, and is kept as {target}")
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Keep other runs from renaming files in the folder, if its file system has such locks."""
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):
-                descriptor = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield

@@ -7,6 +7,7 @@ from contextlib import suppress
 from wakeful.errors import StorageError
 from wakeful.speech.output.writers import SubtitleStyle, make_writer
 from wakeful.speech.transcript import Segment, Transcript
+from wakeful.system.streams import is_closed_pipe
 
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -30,9 +31,9 @@ def print_text(text: str) -> None:
         else:
             sys.stdout.buffer.write(text.encode(errors="replace"))
         sys.stdout.flush()
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if is_closed_pipe(error):
+            raise BrokenPipeError from error
         raise StorageError(f"cannot write to standard output: {error.strerror}") from error
 
 

@@ -3,12 +3,13 @@
 import hashlib
 import os
 import stat
-import sys
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import xxhash
+
+from wakeful.system import file_system
 
 _ATTRIBUTE = "user.wakeful.source"
 _NOTES = ".wakeful-sources"  # a folder, used only where files cannot have extended attributes
@@ -40,7 +41,8 @@ class Fingerprint:
     def _current_stamp(self) -> str | None:
         with suppress(OSError, ValueError):
             if self._path and stat.S_ISREG((found := Path(self._path).stat()).st_mode):
-                facts = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+                changed = file_system.change_time_ns(Path(self._path))
+                facts = found.st_ino, found.st_size, found.st_mtime_ns, changed
                 return ":".join(map(str, (found.st_dev, *facts)))
         return None
 
@@ -57,21 +59,17 @@ class Fingerprint:
 
 def read_note(path: Path) -> str | None:
     """None for a file that has no record of its source, such as one from an earlier version."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            return os.getxattr(path, _ATTRIBUTE).decode(errors="replace")
+    if (note := file_system.read_attribute(path, _ATTRIBUTE)) is not None:
+        return note.decode(errors="replace")
     with suppress(OSError):
         return _beside(path).read_text("ascii", "replace") if path.exists() else None
     return None
 
 
 def write_note(path: Path, note: str) -> None:
-    if sys.platform == "linux":
-        with suppress(OSError):
-            return os.setxattr(path, _ATTRIBUTE, note.encode())
-    _beside(path).parent.mkdir(exist_ok=True)
-    _beside(path).write_text(note, "ascii")
-    return None
+    if not file_system.write_attribute(path, _ATTRIBUTE, note.encode()):
+        _beside(path).parent.mkdir(exist_ok=True)
+        _beside(path).write_text(note, "ascii")
 
 
 def move(path: Path, target: Path) -> None:

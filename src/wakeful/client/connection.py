@@ -12,6 +12,7 @@ import httpx
 from wakeful import defaults
 from wakeful.client.keys import checked_key
 from wakeful.errors import AudioError, ContextError, OptionError, ServerError, WakefulError
+from wakeful.system.streams import HAS_UNIX_SOCKETS
 
 _CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 1260.0  # for an answer to begin: its daemon and its model may each load for 600
@@ -32,7 +33,9 @@ def error_from(fields: dict[str, Any]) -> WakefulError:
 
 
 class Connection:
-    def __init__(self, address: str, patience_seconds: float = PATIENCE_SECONDS) -> None:
+    def __init__(
+        self, address: str, patience_seconds: float = PATIENCE_SECONDS, key: str | None = None
+    ) -> None:
         """`address` is a URL, HOST:PORT, a port, or the path of a Unix socket."""
         address = address or str(defaults.PORT)
         address = f"127.0.0.1:{address}" if address.isdigit() else address
@@ -42,9 +45,13 @@ class Connection:
         has_port = address.rpartition(":")[2].isdigit() and "/" not in address
         path = address.removeprefix("unix://").removeprefix("unix:")
         self.socket_path = None if is_url or has_port else os.path.expanduser(path)  # noqa: PTH111
+        if self.socket_path and not HAS_UNIX_SOCKETS:
+            raise OptionError(
+                f"{self.address} is no URL or port, and this system has no Unix sockets"
+            )
         url = address if is_url else f"http://{address if has_port else 'localhost'}"
         self.url = url.rstrip("/").removesuffix("/v1")
-        key = None if self.socket_path else os.environ.get("WAKEFUL_API_KEY")
+        key = None if self.socket_path else key or os.environ.get("WAKEFUL_API_KEY")
         self.headers = {"Authorization": f"Bearer {checked_key(key)}"} if key else {}
         with self.reaching():
             self._client = httpx.Client(

@@ -104,9 +104,13 @@ class RemoteReply:
 
 class RemoteChatModel:
     def __init__(
-        self, address: str, model: str | None, patience_seconds: float = PATIENCE_SECONDS
+        self,
+        address: str,
+        model: str | None,
+        patience_seconds: float = PATIENCE_SECONDS,
+        key: str | None = None,
     ) -> None:
-        self._connection = Connection(address, patience_seconds)
+        self._connection = Connection(address, patience_seconds, key)
         self._model = model or "auto"
 
     def chat(self, messages: Messages, **options: object) -> RemoteReply:

@@ -1,13 +1,11 @@
 """How much memory a model may still take."""
 
-import ctypes
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
-from wakeful.cgroups import memory_headroom
 from wakeful.errors import DeviceMemoryError, warn
+from wakeful.system.cgroups import memory_headroom
 
 T = TypeVar("T")
 
@@ -55,20 +53,3 @@ def with_as_many_as_fit(make: Callable[[int], T], count: int, what: str) -> T:
             return make(count)
         except DeviceMemoryError as error:
             count = halved(count, what, error)
-
-
-def give_back_freed_memory() -> None:
-    """Trim glibc's heaps, in which a burst of requests would otherwise stay resident."""
-    with suppress(OSError, AttributeError, TypeError):
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def keep_large_blocks_off_the_heaps() -> None:
-    """Fix glibc's thresholds, which otherwise rise to 32 and 64 MB once large blocks are freed.
-
-    The free top of a thread's heap is below the second, and trimming does not give it back.
-    """
-    m_trim_threshold, m_mmap_threshold = -1, -3  # from malloc.h
-    with suppress(OSError, AttributeError, TypeError):
-        for parameter in (m_trim_threshold, m_mmap_threshold):
-            ctypes.CDLL(None).mallopt(parameter, 4 << 20)

@@ -1,23 +1,29 @@
-"""The heavy model's process. It prints one line, with its devices or with why it failed."""
+"""The heavy model's process. It reads its settings as one line, and prints one: its devices
+and address, or why it failed.
+"""
 
 import json
 import os
-import sys
 import threading
+from typing import BinaryIO
 
 from wakeful.errors import WakefulError
 from wakeful.server.run import serve
 from wakeful.server.settings import DaemonSettings
 
 
-def _end_with_the_parent() -> None:
-    while os.read(0, 1):
-        pass
+def _end_with_the_parent(pipe: BinaryIO) -> None:
+    pipe.read()
     os._exit(0)
 
 
 def main() -> None:
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    # On Windows, a library cannot be loaded while a thread waits on standard input itself.
+    pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if not (settings := pipe.readline()):
+        return
+    threading.Thread(target=_end_with_the_parent, args=[pipe], daemon=True).start()
     parent = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # libraries print
 
@@ -25,7 +31,10 @@ def main() -> None:
         print(json.dumps(outcome), file=parent, flush=True)
 
     try:
-        serve(DaemonSettings(**json.loads(sys.argv[1])), lambda daemon: report(daemon.models()[0]))
+        serve(
+            DaemonSettings(**json.loads(settings)),
+            lambda daemon, address: report({**daemon.models()[0], "address": address}),
+        )
     except (WakefulError, MemoryError) as error:
         report({"error": str(error) or "out of memory"})
     os._exit(0)

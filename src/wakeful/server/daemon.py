@@ -16,7 +16,6 @@ from wakeful.api.speech_lm import can_speak, is_same_model
 from wakeful.api.voices import devices_of_voice, is_speech_lm_voice, load_voice
 from wakeful.audio.source import SAMPLE_RATE, Audio, open_audio
 from wakeful.errors import AudioError
-from wakeful.runtime.memory import give_back_freed_memory
 from wakeful.runtime.precedence import Precedence
 from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
@@ -29,6 +28,7 @@ from wakeful.server.workers import Workers
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
+from wakeful.system.pages import give_back_freed_memory
 from wakeful.text.chat_model import Summary
 from wakeful.voice.protocol import Voice
 

@@ -1,6 +1,8 @@
 """The heavy model: a daemon of its own, so that releasing it gives back all that it held."""
 
 import json
+import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -19,6 +21,7 @@ from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import Description
 from wakeful.server import limits
 from wakeful.server.settings import DaemonSettings
+from wakeful.system.streams import HAS_UNIX_SOCKETS
 from wakeful.weights.checkpoint import Checkpoint, read_json
 from wakeful.weights.hub import locate
 
@@ -43,13 +46,16 @@ class _Child:
     def __init__(self, model: Path, ours: DaemonSettings, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._folder = tempfile.TemporaryDirectory(prefix="wakeful-", ignore_cleanup_errors=True)
-        self._socket = Path(self._folder.name, "heavy.sock")
-        self.model = RemoteChatModel(str(self._socket), None, limits.HEAVY_SILENCE_SECONDS)
+        # Without Unix sockets it listens on loopback, with a key that only this process has.
+        self._socket = Path(self._folder.name, "heavy.sock") if HAS_UNIX_SOCKETS else None
+        self._key = None if self._socket else secrets.token_hex()
+        self.model: RemoteChatModel  # once it has devices
         self.devices: list[str] = []  # none until it has loaded
         self.failure: str | None = None  # why it has ended
         own = DaemonSettings(
-            port=None,
-            socket=str(self._socket),
+            port=None if self._socket else 0,
+            socket=str(self._socket) if self._socket else None,
+            api_key=self._key,
             llm=str(model),
             device=ours.heavy_device,
             llm_precision=ours.heavy_precision,
@@ -57,18 +63,21 @@ class _Child:
             queue_size=ours.queue_size,
         )
         # With -P, nothing is imported from the working folder.
-        command = [sys.executable, "-P", "-m", "wakeful.server.child", json.dumps(asdict(own))]
+        command = [sys.executable, "-P", "-m", "wakeful.server.child"]
         # It ends when its input does, so it cannot outlive this process.
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )
+        assert self._process.stdin
+        with suppress(OSError):  # the watcher says that it has died
+            os.write(self._process.stdin.fileno(), f"{json.dumps(asdict(own))}\n".encode())
         self._watcher = threading.Thread(target=self._watch, name="heavy-watcher", daemon=True)
         self._watcher.start()
 
     @property
     def is_lost(self) -> bool:
         """Whether it has ended, or has lost its socket to a cleaner of temporary files."""
-        return bool(self.failure or (self.devices and not self._socket.exists()))
+        return bool(self.failure or (self.devices and self._socket and not self._socket.exists()))
 
     def kill(self, cause: str) -> None:
         self.failure = self.failure or cause
@@ -88,6 +97,8 @@ class _Child:
                 outcome = json.loads(process.stdout.readline())
             deadline.cancel()
             if "devices" in outcome:
+                patience = limits.HEAVY_SILENCE_SECONDS
+                self.model = RemoteChatModel(outcome["address"], None, patience, self._key)
                 self.devices = outcome["devices"]
                 self._on_change()
                 process.wait()

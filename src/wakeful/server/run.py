@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from functools import partial
 
-from wakeful.runtime.memory import keep_large_blocks_off_the_heaps
 from wakeful.server import limits
 from wakeful.server.app import make_app
 from wakeful.server.daemon import Daemon
@@ -20,6 +19,7 @@ from wakeful.server.systemd import Notifier
 from wakeful.server.wyoming.connection import serve_client
 from wakeful.server.wyoming.discovery import address_to_announce, announced
 from wakeful.server.wyoming.handle import Agent
+from wakeful.system.pages import keep_large_blocks_off_the_heaps
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,10 @@ logger = logging.getLogger(__name__)
 _SWITCH_SECONDS = 0.0001
 
 
-def serve(settings: DaemonSettings, on_loaded: Callable[[Daemon], None] = lambda _: None) -> None:
+OnLoaded = Callable[[Daemon, str], None]  # also given its first HTTP address
+
+
+def serve(settings: DaemonSettings, on_loaded: OnLoaded = lambda *_: None) -> None:
     """Serve until SIGTERM or Ctrl-C. Threads may still be at work, so then end the process."""
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes requests
     warnings.filterwarnings("ignore", "the reply ends here")  # the client is told so
@@ -46,7 +49,7 @@ async def _serve(
     settings: DaemonSettings,
     listeners: Listeners,
     announced_address: tuple[str, int] | None,
-    on_loaded: Callable[[Daemon], None],
+    on_loaded: OnLoaded,
 ) -> None:
     notify = Notifier()
     loop = asyncio.get_running_loop()
@@ -70,7 +73,7 @@ async def _serve(
         status = f"Ready: {'; '.join(held)}"
         logger.info(status)
         notify("READY=1", f"STATUS={status}")
-        on_loaded(daemon)
+        on_loaded(daemon, describe(listeners["http"][0], "http"))
 
     server = HttpServer(make_app(daemon), stopping)
     handler = partial(serve_client, daemon, Agent(daemon))

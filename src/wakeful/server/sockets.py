@@ -10,6 +10,7 @@ from wakeful.errors import OptionError, ServerError
 from wakeful.server.guard import is_loopback
 from wakeful.server.settings import DaemonSettings
 from wakeful.server.systemd import passed_sockets
+from wakeful.system.streams import HAS_UNIX_SOCKETS
 from wakeful.weights.packed import cache_folder
 
 _BACKLOG = 512
@@ -52,6 +53,8 @@ def _tcp(host: str, port: int, resources: ExitStack) -> socket.socket:
 
 
 def _unix(path: Path, resources: ExitStack) -> socket.socket:
+    if not HAS_UNIX_SOCKETS:
+        raise OptionError("this system has no Unix sockets; use --port")
     listener = resources.enter_context(socket.socket(socket.AF_UNIX))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +91,7 @@ def open_listeners(settings: DaemonSettings, resources: ExitStack) -> Listeners:
         if settings.port is not None:
             _check_exposure(settings.host, settings, is_wyoming=False)
             http.append(_tcp(settings.host, settings.port, resources))
-        if path is None and hasattr(socket, "AF_UNIX"):
+        if path is None and HAS_UNIX_SOCKETS:
             folder = os.environ.get("XDG_RUNTIME_DIR") or cache_folder()
             path = str(Path(folder, f"wakeful-{http[0].getsockname()[1]}.sock"))
         if path:

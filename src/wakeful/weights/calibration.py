@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import xxhash
 
-from wakeful.errors import warn
+from wakeful.errors import StorageError, warn
 from wakeful.files import atomic_write
 from wakeful.formats.static import INPUT_LIMIT
 from wakeful.graph.protocols import Weights
@@ -42,26 +43,36 @@ def path_of(weights: Weights) -> Path:
     return cache_folder() / "calibration" / f"{tag_of(weights.identity)}.json"
 
 
-def _seal(weights: Weights, scales: object) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps([_VERSION, weights.fingerprint, scales]).encode())
+def _seal(fingerprint: str, scales: object) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps([_VERSION, fingerprint, scales]).encode())
 
 
 def save(weights: Weights, scales: Mapping[str, Scale]) -> None:
     plain = {name: asdict(scale) for name, scale in scales.items()}
-    content = {"version": _VERSION, "seal": _seal(weights, plain), "scales": plain}
+    content = {"version": _VERSION, "seal": _seal(weights.fingerprint, plain), "scales": plain}
     with atomic_write(path_of(weights)) as file:
         file.write(json.dumps(content).encode())
 
 
-def load(weights: Weights, widths: Mapping[str, int]) -> dict[str, Scale] | None:
-    """The stored scales, if they are intact and suit `widths`, the channels of each input."""
+def load(
+    weights: Weights, widths: Mapping[str, int], earlier_fingerprint: str | None = None
+) -> dict[str, Scale] | None:
+    """The stored scales, if they are intact and suit `widths`, the channels of each input.
+
+    A file that was sealed with `earlier_fingerprint` is sealed anew.
+    """
     path = path_of(weights)
     try:
         content = json.loads(path.read_bytes())
         plain = content["scales"]
-        if content["seal"] == _seal(weights, plain) and set(plain) == set(widths):
+        fingerprints = weights.fingerprint, earlier_fingerprint or weights.fingerprint
+        seals = [_seal(fingerprint, plain) for fingerprint in fingerprints]
+        if content["seal"] in seals and set(plain) == set(widths):
             scales = {n: Scale(**s | {"frequent": tuple(s["frequent"])}) for n, s in plain.items()}
             if all(scale.suits(widths[name]) for name, scale in scales.items()):
+                if content["seal"] != seals[0]:
+                    with suppress(StorageError):  # it is good as it is
+                        save(weights, scales)
                 return scales
     except FileNotFoundError:
         return None

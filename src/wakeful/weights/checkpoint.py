@@ -1,7 +1,7 @@
 """A folder in the Hugging Face hub's layout. Only safetensors are read; no code is run."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wakeful.errors import ModelError
 from wakeful.graph.ops import Tensor
 from wakeful.graph.structure import Floats
+from wakeful.system.file_system import change_time_ns
 
 SINGLE_FILE = "model.safetensors"
 SHARD_INDEX = "model.safetensors.index.json"
@@ -42,10 +43,9 @@ def weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(set(names))]
 
 
-def fingerprint_of(files: Iterable[Path]) -> str:
-    # The change time catches a file that was replaced by one with the same size and date.
-    stats = ((path.name, path.stat()) for path in files)
-    return repr([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
+def _fingerprint_of(files: Iterable[Path], time_of: Callable[[Path], int]) -> str:
+    stats = ((path, path.stat()) for path in files)
+    return repr([(path.name, s.st_size, s.st_mtime_ns, time_of(path)) for path, s in stats])
 
 
 def _check_shape(tensor: Tensor, shape: Sequence[int], source: str) -> None:
@@ -96,7 +96,13 @@ class Checkpoint:
             if not path.is_file():
                 raise ModelError(f"{path} is missing; only weights in safetensors files are read")
         self.identity = str(folder.resolve())
-        self.fingerprint = fingerprint_of(self._files)
+        try:
+            # The change time catches a file that was replaced by one with the same size and date.
+            self.fingerprint = _fingerprint_of(self._files, change_time_ns)
+        except OSError as error:
+            raise ModelError(f"cannot read the weights in {folder}: {error.strerror}") from error
+        # What earlier calibrations were sealed with. It differs on Windows alone.
+        self.earlier_fingerprint = _fingerprint_of(self._files, lambda p: p.stat().st_ctime_ns)
 
     def optional_json(self, name: str) -> dict[str, Any]:
         return read_json(self.folder / name) if (self.folder / name).exists() else {}

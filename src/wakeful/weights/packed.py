@@ -11,7 +11,6 @@ import mmap
 import os
 import struct
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 from weakref import WeakValueDictionary
@@ -22,6 +21,8 @@ from numpy.typing import NDArray
 
 from wakeful.errors import StorageError, warn
 from wakeful.files import atomic_write
+from wakeful.system import file_system
+from wakeful.system.pages import advise
 
 _VERSION = 1
 _ALIGNMENT = 64
@@ -77,7 +78,7 @@ def load_or_pack(
                     logger.info("Preparing weights for this machine; this is done once")
                 with atomic_write(path, staging=path.with_suffix(".partial")) as file:
                     _write(file, key, pack())
-                _forget_pages(path)
+                file_system.drop_cached_pages(path)  # only reading it afresh gives huge pages
                 groups = _load(path, key, sparse)
         if groups is not None:
             return groups
@@ -101,7 +102,7 @@ def let_go(groups: Iterable[Group]) -> None:
         mapped = getattr(array.base, "obj", None)
         if isinstance(mapped, mmap.mmap):
             start = array.ctypes.data - np.frombuffer(mapped, np.uint8, 1).ctypes.data
-            _advise(mapped, "MADV_DONTNEED", start, array.nbytes)
+            advise(mapped, "MADV_DONTNEED", start, array.nbytes)
 
 
 def _write(file: BinaryIO, key: str, groups: Iterable[Group]) -> None:
@@ -123,27 +124,12 @@ def _write(file: BinaryIO, key: str, groups: Iterable[Group]) -> None:
     file.write(digest.digest())
 
 
-def _forget_pages(path: Path) -> None:
-    """Drop a new file from the page cache: only reading it afresh gives huge pages."""
-    if hasattr(os, "posix_fadvise"):
-        with suppress(OSError), path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def _advise(mapped: mmap.mmap, advice: str, start: int, size: int) -> None:
-    """Call madvise. Advice that a system lacks or refuses changes no result."""
-    if hasattr(mmap, advice) and size:
-        with suppress(OSError):
-            lead = start % mmap.PAGESIZE
-            mapped.madvise(getattr(mmap, advice), start - lead, lead + size)
-
-
 def _is_intact(mapped: mmap.mmap) -> bool:
     # Each part is let go again, so that rows which are never used never count as resident.
     digest, end = xxhash.xxh3_128(), len(mapped) - _DIGEST_BYTES
     for start in range(0, end, _BYTES_AT_ONCE):
         digest.update(memoryview(mapped)[start : min(end, start + _BYTES_AT_ONCE)])
-        _advise(mapped, "MADV_DONTNEED", start, _BYTES_AT_ONCE)
+        advise(mapped, "MADV_DONTNEED", start, _BYTES_AT_ONCE)
     return mapped[end:] == digest.digest()
 
 
@@ -158,15 +144,15 @@ def _mapping_of(file: BinaryIO) -> mmap.mmap:
 
 def _load(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
     try:
-        with path.open("rb") as file:
+        with file_system.open_for_mapping(path) as file:
             mapped = _mapping_of(file)
         end = len(mapped) - _DIGEST_BYTES - _LENGTH.size
         index = json.loads(mapped[end - _LENGTH.unpack_from(mapped, end)[0] : end])
         # Huge pages make the matmuls some 5% quicker, where the file system can give them.
-        _advise(mapped, "MADV_HUGEPAGE", 0, len(mapped))
+        advise(mapped, "MADV_HUGEPAGE", 0, len(mapped))
         for number in sparse:
             for offset, count in index["groups"][number]:
-                _advise(mapped, "MADV_NOHUGEPAGE", offset, count)
+                advise(mapped, "MADV_NOHUGEPAGE", offset, count)
         spans = [span for group in index["groups"] for span in group]
         if not all(0 <= offset <= offset + count <= end for offset, count in spans):
             return None

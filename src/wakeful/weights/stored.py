@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wakeful.errors import ModelError, StorageError
+from wakeful.system import file_system
 from wakeful.weights.checkpoint import read_json
 from wakeful.weights.hub import downloads_folder
 from wakeful.weights.packed import cache_folder, tag_of
@@ -53,7 +54,7 @@ def remove(*paths: Path) -> int:
             if path.is_dir():
                 shutil.rmtree(path)
             else:
-                path.unlink()
+                file_system.remove(path)
     except OSError as error:
         raise StorageError(f"cannot remove {error.filename}: {error.strerror}") from error
     return size

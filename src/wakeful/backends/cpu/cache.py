@@ -1,7 +1,6 @@
 """A KV cache in the layout that `native/kernels/kernels.h` describes."""
 
 import mmap
-from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +8,9 @@ from numpy.typing import NDArray
 from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.structure import Floats
+from wakeful.system import pages
 
 KEY_BLOCK = 64
-_PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
 
 
 def _block_type(spec: CacheSpec, entry_bytes: int) -> np.dtype[np.void]:
@@ -47,7 +46,7 @@ class CpuCache:
         total = int(np.prod(shape))
         try:
             # Mapped in small pages, so that only the blocks in use take memory.
-            self._memory = mmap.mmap(-1, total, **_PRIVATE)
+            self._memory = pages.private_pages(total)
         except OSError as error:
             raise DeviceError(
                 f"there is no room for a cache of {total >> 20} MB; lower the batch size"
@@ -82,6 +81,4 @@ class CpuCache:
             # Whole pages only: the others hold entries that are kept.
             start = head + kept + -(head + kept) % mmap.PAGESIZE
             end = head + head_bytes - (head + head_bytes) % mmap.PAGESIZE
-            if start < end and hasattr(mmap, "MADV_DONTNEED"):
-                with suppress(OSError):  # locked pages stay
-                    self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
+            pages.advise(self._memory, "MADV_DONTNEED", start, end - start)

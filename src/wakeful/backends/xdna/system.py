@@ -11,8 +11,8 @@ from pathlib import Path
 from wakeful.backends.xdna import toolchain
 from wakeful.backends.xdna.chips import CHIPS, Chip
 from wakeful.backends.xdna.host import MEMLOCK_FIX, Host
-from wakeful.cgroups import read_line
 from wakeful.errors import DeviceError
+from wakeful.system.cgroups import read_line
 
 ROOT = Path("/")
 _PCI_IDS = {("0x1022", "0x1502"), ("0x1022", "0x17f0")}

@@ -1,0 +1,109 @@
+"""Files: noticing a change, replacing one that is mapped, locks, notes and wildcards."""
+
+import glob
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+BINARY_FLAG: int = getattr(os, "O_BINARY", 0)
+_SET_ASIDE = ".wakeful-{}.old"
+
+
+def change_time_ns(path: Path) -> int:
+    """When the file last changed. Unlike its date, this is not copied with it."""
+    if sys.platform == "win32":  # where st_ctime is the time of creation
+        from wakeful.system import windows
+
+        return windows.change_time_ns(path)
+    return path.stat().st_ctime_ns
+
+
+def open_for_mapping(path: Path) -> BinaryIO:
+    """So that `replace` and `remove` work while it is mapped."""
+    if sys.platform == "win32":
+        from wakeful.system import windows
+
+        return open(path, "rb", opener=windows.open_renamable)
+    return path.open("rb")
+
+
+def replace(source: Path, target: Path) -> None:
+    try:
+        source.replace(target)
+    except PermissionError:
+        if sys.platform != "win32" or not target.is_file():
+            raise
+        aside = _set_aside(target)
+        try:
+            source.replace(target)
+        except OSError:
+            aside.replace(target)
+            raise
+    _sweep(target.parent)
+
+
+def remove(path: Path) -> None:
+    if sys.platform == "win32":  # where a removed file can keep its name until it is closed
+        _set_aside(path)
+        _sweep(path.parent)
+    else:
+        path.unlink()
+
+
+def _set_aside(path: Path) -> Path:
+    """Windows lets a mapped file be renamed, but neither removed nor replaced."""
+    return path.rename(path.with_name(_SET_ASIDE.format(os.urandom(6).hex())))
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what was set aside, if it is no longer mapped."""
+    if sys.platform == "win32":
+        for path in folder.glob(_SET_ASIDE.format("*")):
+            with suppress(OSError):
+                path.unlink()
+
+
+def drop_cached_pages(path: Path) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError), path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other holders of this lock out, if the folder's file system has such locks."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def read_attribute(path: Path, name: str) -> bytes | None:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.getxattr(path, name)
+    return None
+
+
+def write_attribute(path: Path, name: str, value: bytes) -> bool:
+    """False where files have no extended attributes."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setxattr(path, name, value)
+            return True
+    return False
+
+
+def expand_wildcards(argument: str) -> list[str]:
+    """Windows' shells leave `*` and `?` to the program. Brackets are common in names there."""
+    if sys.platform == "win32" and {"*", "?"} & set(argument):
+        return sorted(glob.glob(argument.replace("[", "[[]"))) or [argument]  # noqa: PTH207
+    return [argument]
