@@ -16,7 +16,7 @@ from wakeful.cli.app import app
 from wakeful.cli.compatibility import translate_arguments
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 # These need hardware, an extra, a cluster or minutes. Other tests run them; here they are parsed.
 NOT_RUN = re.compile(
     r"wakeful (serve|listen|say|bench|devices|calibrate)"

@@ -122,3 +122,18 @@ def test_wildcards_are_expanded_where_the_shell_does_not(tmp_path, monkeypatch):
 def test_a_unix_socket_is_refused_by_name(flags):
     done = subprocess.run([*COMMAND, *flags], input="", capture_output=True, text=True)
     assert done.returncode == 2 and "no Unix sockets" in done.stderr
+
+
+def test_a_folder_has_one_holder_at_a_time(tmp_path):
+    entered = threading.Event()
+
+    def enter():
+        with file_system.locked(tmp_path):
+            entered.set()
+
+    with file_system.locked(tmp_path):
+        (other := threading.Thread(target=enter)).start()
+        assert not entered.wait(0.2)
+    other.join()
+    assert entered.is_set()
+    assert not list(tmp_path.iterdir())

@@ -3,6 +3,7 @@
 import glob
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -76,7 +77,14 @@ def drop_cached_pages(path: Path) -> None:
 def locked(folder: Path) -> Iterator[None]:
     """Keep other holders of this lock out, if the folder's file system has such locks."""
     with ExitStack() as stack:
-        if sys.platform != "win32":
+        if sys.platform == "win32":  # which locks only files
+            from filelock import FileLock
+
+            with suppress(OSError):
+                status = folder.stat()
+                name = f"wakeful-{status.st_dev}-{status.st_ino}.lock"
+                stack.enter_context(FileLock(Path(tempfile.gettempdir(), name)))
+        else:
             import fcntl
 
             with suppress(OSError):
