@@ -1,5 +1,6 @@
 #include "pool.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -25,7 +26,12 @@
 namespace wakeful {
 namespace {
 
-constexpr std::chrono::microseconds kSpin{200};
+using Clock = std::chrono::steady_clock;
+
+// A worker spins for as long as it has been awake, within these. So it outlasts Python's part
+// between two decoding steps, while a brief job, such as listening to silence, stays cheap.
+constexpr Clock::duration kLeastSpin = std::chrono::microseconds{200};
+constexpr Clock::duration kMostSpin = std::chrono::microseconds{1000};
 
 void relax() {
 #if defined(__x86_64__) || defined(_M_X64)
@@ -40,20 +46,22 @@ void relax() {
 // Where threads wait for a condition on atomics: spinning at first, then asleep.
 class Gate {
  public:
+  // Returns whether it slept.
   template <class Ready>
-  void wait(Ready ready) {
-    if (ready()) return;
-    const auto deadline = std::chrono::steady_clock::now() + kSpin;
+  bool wait(Clock::duration spin, Ready ready) {
+    if (ready()) return false;
+    const auto deadline = Clock::now() + spin;
     do {
       for (int i = 0; i < 32; ++i) {
-        if (ready()) return;
+        if (ready()) return false;
         relax();
       }
-    } while (std::chrono::steady_clock::now() < deadline);
+    } while (Clock::now() < deadline);
     std::unique_lock lock(mutex_);
     ++sleepers_;
     changed_.wait(lock, ready);
     --sleepers_;
+    return true;
   }
 
   // Call after making the condition true. Both sides are sequentially consistent, so either the
@@ -96,14 +104,15 @@ class Pool::Crew {
     unclaimed_ = count;
     work_.open();
     drain(0);
-    done_.wait([this] { return unfinished_ == 0; });
+    done_.wait(kLeastSpin, [this] { return unfinished_ == 0; });
     if (failed_.exchange(false)) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
  private:
   void serve(int worker) {
-    while (!stopping_) {
-      work_.wait([this] { return unclaimed_ > 0 || stopping_; });
+    for (auto woke = Clock::now(); !stopping_;) {
+      const auto spin = std::clamp(Clock::now() - woke, kLeastSpin, kMostSpin);
+      if (work_.wait(spin, [this] { return unclaimed_ > 0 || stopping_; })) woke = Clock::now();
       drain(worker);
     }
   }
