@@ -36,7 +36,7 @@ COMMANDS = {
     found[1].partition(" #")[0].strip()
     for block in blocks("sh")
     for found in re.finditer(r"(?:^|\| )(wakeful .*?)(?= \| |$)", block, re.M)
-}
+} | set(re.findall(r"\| `(wakeful .*?)` \|", (ROOT / "README.md").read_text("utf-8")))
 
 
 @pytest.fixture
