@@ -347,7 +347,7 @@ def bench(
     recording: Path | None = Argument(
         None, help="What to transcribe, by default synthetic speech; or a speech model's name."
     ),
-    model: str = Option("base", help="A speech model or a language model."),
+    model: str = Option(defaults.SPEECH_MODEL, help="A speech model or a language model."),
     language: Language = None,
     precision: Precision = None,
     threads: Threads = None,

@@ -23,7 +23,7 @@ def run(**flags: Any) -> None:
     prompt = flags["prompt"]
     if flags["json_schema"]:
         flags["json_schema"] = _read_schema(flags["json_schema"])
-    is_terminal = sys.stdin is not None and sys.stdin.isatty()
+    is_terminal = sys.stdin.isatty()
     piped = "" if is_terminal else piped_text()
     question = "\n\n".join(part for part in (prompt, piped) if part and part.strip())
     if not question and (prompt is not None or not is_terminal):

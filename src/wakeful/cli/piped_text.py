@@ -16,7 +16,7 @@ def piped_text() -> str:
     notice = threading.Timer(_QUIET_SECONDS, tell, ["waiting for piped text to end"])
     notice.start()
     try:
-        data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1) if sys.stdin else b""
+        data = sys.stdin.buffer.read(_MAX_PIPED_BYTES + 1)
     except OSError as error:
         raise OptionError(f"cannot read standard input: {error.strerror}") from error
     finally:

@@ -58,7 +58,7 @@ class Fingerprint:
 
 
 def read_note(path: Path) -> str | None:
-    """None for a file that has no record of its source, such as one from an earlier version."""
+    """None for a file that has no record of its source, such as another program's."""
     if (note := file_system.read_attribute(path, _ATTRIBUTE)) is not None:
         return note.decode(errors="replace")
     with suppress(OSError):

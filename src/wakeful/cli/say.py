@@ -44,7 +44,7 @@ def _format_of(path: Path) -> SoundFormat:
 
 
 def _text(given: str | None) -> str:
-    if given is None and sys.stdin and sys.stdin.isatty():
+    if given is None and sys.stdin.isatty():
         raise OptionError("there is nothing to say: give some text, or pipe it in")
     text = piped_text() if given is None or given == "-" else given
     check_text(text)

@@ -32,7 +32,7 @@ class Exchange:
         self.began = time.monotonic()
         self.is_streaming = self.is_sending_bytes = self.has_left = False
         self._receive, self._send, self._max_bytes = receive, send, max_bytes
-        self._bytes = self._held_bytes = 0
+        self.body_bytes = self._held_bytes = 0
         self._task = asyncio.current_task()
         self._helpers: list[asyncio.Task[None]] = []
 
@@ -42,10 +42,6 @@ class Exchange:
             self.hold(len(body) + len(chunk))
             body += chunk
         return await self.daemon.workers.run_sized(len(body), parse_object, body)
-
-    @property
-    def body_bytes(self) -> int:
-        return self._bytes
 
     def hold(self, size: int) -> None:
         """Say how many of the request's bytes are in memory. A large one may be refused."""
@@ -94,14 +90,15 @@ class Exchange:
 
     async def _receive_body(self) -> Message:
         self._check_size(int(self.request.headers.get("content-length", 0)))
-        earned = self.began + self._bytes / limits.MIN_UPLOAD_BYTES_PER_SECOND - time.monotonic()
+        due = self.began + self.body_bytes / limits.MIN_UPLOAD_BYTES_PER_SECOND
+        earned = due - time.monotonic()
         try:
             async with asyncio.timeout(limits.STALL_SECONDS + min(0, earned)):
                 message = await self._receive()
         except TimeoutError:
             raise RefusalError(408, "timeout", "the request's body came too slowly") from None
-        self._bytes += len(message.get("body", b""))
-        self._check_size(self._bytes)
+        self.body_bytes += len(message.get("body", b""))
+        self._check_size(self.body_bytes)
         if not message.get("more_body"):
             self._helpers.append(asyncio.create_task(self._watch()))
         return message

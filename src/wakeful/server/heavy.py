@@ -116,7 +116,7 @@ class HeavyModel:
 
     @property
     def devices(self) -> list[str]:
-        """None unless it can answer now."""
+        """Empty unless it can answer now."""
         child = self._child
         return child.devices if child and not child.is_lost else []
 

@@ -101,7 +101,7 @@ def _calls(rules: _Rules, choice: ToolChoice, format: CallFormat, text: str | No
 
 
 def _json_call(rules: _Rules, tool: Tool, format: CallFormat) -> str:
-    name = json.dumps(tool.name, ensure_ascii=False)
+    name = _literal(tool.name)
     heads = " | ".join(_literal(f'{{"name": {name}, "{key}": ') for key in format.keys)
     return f'({heads}) {rules.add(schemas.rule(tool.parameters, tool.is_lenient))} "}}"'
 

@@ -218,9 +218,8 @@ class RealtimeSession:
     async def _append(self, data: bytes) -> None:
         live = await self._session()
         self._unfed += data
-        is_awaited = (
-            live.is_in_turn or live.rules.is_conversation
-        )  # a voice may interrupt an answer
+        # In a conversation, a voice may interrupt an answer.
+        is_awaited = live.is_in_turn or live.rules.is_conversation
         if is_awaited or len(self._unfed) >= IDLE_SECONDS * self._pcm.bytes_per_second:
             await self._feed(live)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.arguments import number
 from wakeful.assistant.answer import AnswerSettings
-from wakeful.server.openai.realtime_settings import ENCODINGS, described_format
+from wakeful.server.openai.realtime_settings import described_format, format_type
 from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid, member
 from wakeful.text.reasoning import wants_reasoning
@@ -95,8 +95,7 @@ class ResponseSettings:
     def _sound(self, output: dict[str, Any]) -> dict[str, Any]:
         changes: dict[str, Any] = {}
         if format := member(output, "format", dict):
-            if (kind := member(format, "type", str) or "audio/pcm") not in ENCODINGS:
-                raise invalid("format", f"the format must be one of {', '.join(ENCODINGS)}")
+            kind = format_type(format)
             rate = 24_000 if kind == "audio/pcm" else 8000
             if format.get("rate") not in (None, rate):
                 raise invalid("format", f"{kind} is given only at {rate} Hz")

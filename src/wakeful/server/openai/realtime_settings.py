@@ -49,6 +49,13 @@ def _dialogue_detection(given: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
+def format_type(format: dict[str, Any]) -> str:
+    """The type of a client's audio format, which must be one of `ENCODINGS`."""
+    if (kind := member(format, "type", str) or "audio/pcm") not in ENCODINGS:
+        raise invalid("format", f"the format must be one of {', '.join(ENCODINGS)}")
+    return str(kind)
+
+
 def described_format(kind: str, rate: int) -> dict[str, Any]:
     return {"type": kind} | ({"rate": rate} if kind == "audio/pcm" else {})
 
@@ -84,8 +91,7 @@ class RealtimeSettings:
             check_field_size(name, value)
         new = replace(self, transcription=self.transcription | known, is_dialogue=is_dialogue)
         if format := member(given, "format", dict):
-            if (kind := member(format, "type", str) or "audio/pcm") not in ENCODINGS:
-                raise invalid("format", f"the format must be one of {', '.join(ENCODINGS)}")
+            kind = format_type(format)
             rate = format.get("rate") or 24_000 if kind == "audio/pcm" else 8000
             new = replace(new, format=kind, rate=rate)
         if "turn_detection" in given:

@@ -46,9 +46,7 @@ class _Link:
         self._outbox = asyncio.Queue[tuple[str, bool]]()  # each event, and whether it is sound
         self._unsent_bytes = self._unsent_sound_bytes = 0
         self._overflowed = asyncio.Event()
-        self.closing: tuple[int, str] | None = (
-            None  # the code and the reason, if it is we who close
-        )
+        self.closing: tuple[int, str] | None = None  # the code and the reason, if we close it
         is_beta = "realtime=v1" in socket.headers.get("openai-beta", "")
         model = socket.query_params.get("model", "")
         transcribes = is_beta or socket.query_params.get("intent") == "transcription"

@@ -22,7 +22,7 @@ async function start(onLost) {
     if (event.type === "wakeful.tentative") addToLog(captions, () => showWords(lines, event));
     if (event.type === "session.updated") unanswered -= 1;
     if (event.type === "input_audio_buffer.committed") unfinished.add(event.item_id);
-    if (/transcription\.(completed|failed)$/.test(event.type)) unfinished.delete(event.item_id);
+    if (event.type.endsWith("transcription.completed")) unfinished.delete(event.item_id);
     if (event.error && event.error.code !== "input_audio_buffer_commit_empty") showError(event.error);
     if (isStopping && !unanswered && !unfinished.size) {
       live.close();
