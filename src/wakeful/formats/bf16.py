@@ -12,3 +12,7 @@ def encode(values: NDArray[np.float32]) -> NDArray[np.uint16]:
 
 def decode(halves: NDArray[np.uint16]) -> NDArray[np.float32]:
     return (halves.astype(np.uint32) << 16).view(np.float32)
+
+
+def rounded(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    return decode(encode(values))

@@ -56,8 +56,7 @@ class OperandLayout:
         return data.reshape(*down, *across).transpose(0, 3, 1, 4, 2, 5).reshape(-1, self.row_bytes)
 
     def _lost(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
-        is_bf16 = self.format == "bf16"
-        return rows - (bf16.decode(bf16.encode(rows)) if is_bf16 else bfp16.rounded(rows))
+        return rows - (bf16.rounded(rows) if self.format == "bf16" else bfp16.rounded(rows))
 
     def _joined(self, terms: list[NDArray[Any]]) -> NDArray[Any]:
         padding = (0, 0), (0, -self.width % TILE)

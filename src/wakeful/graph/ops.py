@@ -306,8 +306,8 @@ class Draw:
 
 @dataclass(frozen=True)
 class Quantize:
-    """x -> x / step, rounded and clipped to int8's levels. Only `runtime/shadow.py` makes this op
-    and the next two."""
+    """x -> x / step, rounded and clipped to int8's levels. In a model, this op and the next two
+    come from `runtime/shadow.py`."""
 
     step: float
 

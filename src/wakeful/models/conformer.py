@@ -15,6 +15,7 @@ from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import Dense, RelativeAttention, Tensor
 from wakeful.graph.structure import Arrays, Floats, Graph, Value
 from wakeful.models.config import ModelConfig
+from wakeful.weights.dense import read_bias
 from wakeful.weights.folded import FoldedWeights
 
 SUBSAMPLING = 8  # three convolutions of 3 x 3, each with a stride of 2
@@ -194,7 +195,7 @@ class Conformer:
             return np.asarray(_sinusoids(self._max_rows, width) @ leads)
 
         query_bias = weights.add(
-            f"{name}.q_bias", (width,), lambda: weights.bias(query) + weights.read(u).ravel()
+            f"{name}.q_bias", (width,), lambda: read_bias(weights, query) + weights.read(u).ravel()
         )
         normal = graph.layer_norm(x, f"{layer}.norm_self_att")
         queries, keys, values = graph.multi_linear(
@@ -239,7 +240,7 @@ class Conformer:
             return weights.read(taps.weight) * scales()[:, None, None]
 
         def bias() -> Floats:
-            centred = weights.bias(taps) - weights.read(mean)
+            centred = read_bias(weights, taps) - weights.read(mean)
             return np.asarray(centred * scales() + weights.read(shift))
 
         return Dense(

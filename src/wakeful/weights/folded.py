@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.graph.ops import Dense, Tensor
@@ -25,9 +24,6 @@ class FoldedWeights:
         if recipe := self._recipes.get(tensor.name):
             return checked(tensor, recipe(), self.identity)
         return self._source.read(Tensor(self._stored_name(tensor.name), tensor.shape))
-
-    def bias(self, dense: Dense) -> Floats:
-        return self.read(dense.bias) if dense.bias else np.zeros(dense.outputs, np.float32)
 
     def add(self, name: str, shape: tuple[int, ...], recipe: Callable[[], NDArray[Any]]) -> Tensor:
         self._recipes[name] = recipe

@@ -140,7 +140,7 @@ def _input_scales(channel_scales: Floats) -> Floats:
 
 def _narrowed(every: list[Floats], narrowing: str) -> list[Floats]:
     if narrowing == "bf16":
-        return [bf16.decode(bf16.encode(rows)) for rows in every]
+        return [bf16.rounded(rows) for rows in every]
     order = bfp16.channel_order(np.concatenate(every))
     return [bfp16.rounded(rows[:, order])[:, order.argsort()] for rows in every]
 

@@ -21,9 +21,8 @@ class Seating(NamedTuple):
     slots: int
     seats: int  # of each slot
     keys: int
-    is_causal: bool = (
-        False  # the rows are the last of one slot's keys, in order, and fill the seats
-    )
+    # Whether the rows are the last of one slot's keys, in order, and fill the seats.
+    is_causal: bool = False
 
 
 class Seated(NamedTuple):

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.xdna.chips import SHIM_ROW, Chip
+from wakeful.errors import DeviceError
 
 ELEMENT_BYTES = {"int8": 1, "bf16": 2, "int32": 4, "f32": 4, "bfp16": 9}  # bfp16: a block of 8
 KERNELS = Path(__file__).with_name("kernels")
@@ -201,6 +202,14 @@ class InstructionStream:
         sizes = [ELEMENT_BYTES[block.element] for block in self.buffers]
         return sum(length(transfer.walk) * sizes[transfer.buffer] for transfer in self.transfers)
 
+    def check_buffers(self, buffers: Sequence[Bytes]) -> None:
+        """Refuse buffers that its transfers would leave, which the chip would not notice."""
+        sizes = [block.bytes for block in self.buffers]
+        if len(buffers) != len(sizes) or any(
+            len(buffer) < size for buffer, size in zip(buffers, sizes, strict=True)
+        ):
+            raise DeviceError(f"{self.name} takes buffers of {sizes} bytes")
+
 
 class DeviceBuffer(Protocol):
     """Memory that both the CPU and the array reach. It is freed when it is collected."""
@@ -228,3 +237,10 @@ class AieArray(Protocol):
 
     def run(self, jobs: Sequence[Job]) -> None:
         """Run a chain of jobs in order, and return once their results can be read."""
+
+
+def uploaded(array: AieArray, data: Bytes) -> DeviceBuffer:
+    buffer = array.allocate(data.nbytes)
+    buffer.bytes[:] = data
+    buffer.changed()
+    return buffer

@@ -48,14 +48,9 @@ class _SharedJob(NamedTuple):
 
 
 def _checked(job: Job) -> _SharedJob:
-    """Refuse a job whose transfers would leave its buffers, which the chip would not notice."""
     stream = job.stream
     buffers = [buffer for buffer in job.buffers if isinstance(buffer, SharedBuffer)]
-    sizes = [block.bytes for block in stream.buffers]
-    if len(buffers) != len(sizes) or any(
-        len(buffer.bytes) < size for buffer, size in zip(buffers, sizes, strict=True)
-    ):
-        raise DeviceError(f"{stream.name} takes buffers of {sizes} bytes")
+    stream.check_buffers([buffer.bytes for buffer in buffers])
     if not buffers[-1].is_result:
         raise DeviceError(f"the last buffer of {stream.name} must be a result")
     return _SharedJob(stream, buffers)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.design import AieArray, Bytes, DeviceBuffer, Job
+from wakeful.backends.xdna.design import AieArray, Bytes, DeviceBuffer, Job, uploaded
 from wakeful.backends.xdna.matmul import BAND, TILE, Matmul
 from wakeful.errors import DeviceError
 
@@ -71,7 +71,7 @@ class Multiplier:
     def __init__(self, workspaces: Workspaces, weights: Bytes, depth: int, outputs: int) -> None:
         self._workspaces, self._depth = workspaces, depth
         self._outputs = workspaces.matmul.padded(1, depth, outputs)[2]
-        self._weights = _uploaded(workspaces.array, weights)
+        self._weights = uploaded(workspaces.array, weights)
 
     def __call__(self, operand: Bytes) -> NDArray[np.float32]:
         """A view of the sums, with their columns of padding. Int32's are viewed as floats too."""
@@ -89,13 +89,6 @@ class Multiplier:
         return result
 
 
-def _uploaded(array: AieArray, data: Bytes) -> DeviceBuffer:
-    buffer = array.allocate(data.nbytes)
-    buffer.bytes[: data.nbytes] = data
-    buffer.changed()
-    return buffer
-
-
 def verify(array: AieArray, matmul: Matmul) -> None:
     """Refuse a design that does not give the CPU's result. A second depth shows whether the cores
     follow their parameter."""
@@ -106,7 +99,7 @@ def verify(array: AieArray, matmul: Matmul) -> None:
         array.prepare(stream)
         inputs = matmul.encode_input(x), matmul.encode_weights(weights)
         result = array.allocate(stream.buffers[-1].bytes, is_result=True)
-        array.run([Job(stream, (*(_uploaded(array, data) for data in inputs), result))])
+        array.run([Job(stream, (*(uploaded(array, data) for data in inputs), result))])
         found = matmul.decode_result(result.bytes, rows, outputs)
         expected = (x @ weights.T).astype(np.float64)
         with np.errstate(all="ignore"):

@@ -110,11 +110,7 @@ def _elements(data: Bytes, element: str) -> NDArray[np.void]:
 
 def run(stream: InstructionStream, buffers: Sequence[Bytes], memories: Memories) -> None:
     """One dispatch, on the array's side of the buffers. `memories` are the cores' own."""
-    sizes = [block.bytes for block in stream.buffers]
-    if len(buffers) != len(sizes) or any(
-        len(b) < size for b, size in zip(buffers, sizes, strict=True)
-    ):
-        raise DeviceError(f"{stream.name} takes buffers of {sizes} bytes")
+    stream.check_buffers(buffers)
     flow, product = _replay(stream)
     filled: dict[Local, Bytes] = {}
 

@@ -17,6 +17,7 @@ from wakeful.backends.xdna.arena import Arena
 from wakeful.errors import DeviceError
 
 ANSWER_SECONDS = 30.0
+_PINGS = 200
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
@@ -54,12 +55,12 @@ class WorkerProcess:
         return reply["result"]
 
 
-def round_trip_seconds(python: str = sys.executable, repeats: int = 200) -> float:
+def round_trip_seconds(python: str = sys.executable) -> float:
     """Measure the median time of an empty request to a new worker. It needs no pyxrt or NPU."""
     worker = WorkerProcess(python, Arena(mmap.PAGESIZE))
     try:
         seconds = []
-        for _ in range(repeats):
+        for _ in range(_PINGS):
             time.sleep(1e-3)  # between products, too, the worker has gone to sleep
             start = time.perf_counter()
             worker.ask("ping")

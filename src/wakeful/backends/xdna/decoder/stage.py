@@ -10,7 +10,14 @@ import numpy as np
 from wakeful.backends.xdna.chips import CORE_ROWS, Chip
 from wakeful.backends.xdna.decoder.design import Extent, decoder_stream
 from wakeful.backends.xdna.decoder.pages import LANES, ORDER, PAYLOAD, RESULT, CoreProgram, Records
-from wakeful.backends.xdna.design import AieArray, Bytes, DeviceBuffer, InstructionStream, Job
+from wakeful.backends.xdna.design import (
+    AieArray,
+    Bytes,
+    DeviceBuffer,
+    InstructionStream,
+    Job,
+    uploaded,
+)
 from wakeful.errors import DeviceError
 
 MAX_CHAIN = 24  # jobs, which bounds the buffers for orders and results
@@ -21,7 +28,6 @@ Stage = Callable[[Records], Records]  # from orders to `[orders, results]`
 class StageWork(NamedTuple):
     """One chain of a stage's dispatches, for the cost model. Padding is included."""
 
-    program: CoreProgram  # which one core in each column runs
     dispatches: int
     operations: int  # int8, counting a multiply and an add
     moved_bytes: int  # by the shims
@@ -35,7 +41,6 @@ def stage_work(chip: Chip, extent: Extent, dispatches: int) -> list[StageWork]:
     chains = (min(MAX_CHAIN, dispatches - start) for start in range(0, dispatches, MAX_CHAIN))
     return [
         StageWork(
-            program=extent.program,
             dispatches=count,
             operations=count * chip.columns * extent.pages * page_weights * LANES * 2,
             moved_bytes=count * stream.moved_bytes,
@@ -71,10 +76,7 @@ class Dispatcher:
         self._array.prepare(decoder_stream(self.chip, extent))
 
     def upload(self, pages: Records | Bytes) -> DeviceBuffer:
-        buffer = self._array.allocate(pages.nbytes)
-        buffer.bytes[:] = as_bytes(pages)
-        buffer.changed()
-        return buffer
+        return uploaded(self._array, as_bytes(pages))
 
     def stage(self, extent: Extent, pages: Bytes) -> Stage:
         self.prepare(extent)
