@@ -41,8 +41,7 @@ class Pcm:
         if self._channels > 1:
             (floats,) = av.AudioResampler(format="flt").resample(frame)
             mixed = floats.to_ndarray().reshape(1, -1, self._channels).mean(axis=2)
-            frame = av.AudioFrame.from_ndarray(mixed, format="flt", layout="mono")
-            frame.sample_rate = self._rate
+            frame = mono_frame(mixed[0], self._rate)
         return self._resampled(frame)
 
     def flush(self) -> Floats:

@@ -1,1 +1,1 @@
-"""Speech recognition: audio, windows, decoding, word times and writers."""
+"""Speech recognition for any model: voice activity, windows, batches, live sound and writers."""

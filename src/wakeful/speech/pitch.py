@@ -19,9 +19,8 @@ def pitch_hertz(window: Window) -> float | None:
     frames = window.samples[: whole * FRAME].reshape(whole, FRAME)
     frames = frames[:: whole // _MAX_FRAMES + 1]
     power = np.abs(np.fft.rfft(frames * np.hanning(FRAME), 2 * FRAME)) ** 2
-    power[:, : _HUM_HERTZ * 2 * FRAME // SAMPLE_RATE] = (
-        0  # the harmonics above still give the pitch
-    )
+    # The harmonics above the hum still give the pitch.
+    power[:, : _HUM_HERTZ * 2 * FRAME // SAMPLE_RATE] = 0
     # It falls with the lag, which favours the period over its multiples.
     correlations = np.fft.irfft(power[np.argsort(-power.sum(axis=1))[:_LOUDEST_FRAMES]])
     by_period = correlations[:, _SHORTEST_PERIOD:_LONGEST_PERIOD]

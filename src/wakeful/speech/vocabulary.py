@@ -14,7 +14,7 @@ _MAX_WORDS = 6
 _MAX_SPELLINGS = 12  # tried per window, however often each is said
 _MAX_COMPARED = 1 << 20  # pairs of a span and a term whose likeness is held at once
 _MIN_LONG_LETTERS = 6
-_ALIKE = str.maketrans("cqkzxyivwf", "kkksseefff")
+_ALIKE = str.maketrans("cqzyivw", "kkseeff")
 # A word, or one character of a script that has no spaces.
 _WORD = re.compile(
     r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+"

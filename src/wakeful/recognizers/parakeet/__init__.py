@@ -1,4 +1,4 @@
-"""Parakeet TDT: its features, tokens, languages and decoding."""
+"""Parakeet TDT: its tokens, languages and decoding."""
 
 from wakeful.recognizers.family import Family
 from wakeful.speech.options import Options

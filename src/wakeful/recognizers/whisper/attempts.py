@@ -94,9 +94,7 @@ class Attempt:
         if not piece.start < time < piece.end:
             yield piece
             return
-        count = self._tokens_before(piece, time)
-        while 0 < count < len(piece.tokens) and not self.tokens.starts_word(piece.tokens[count]):
-            count += 1
+        count = self._next_word_start(piece, self._tokens_before(piece, time))
         before = TimedTokens(piece.start, time, piece.tokens[:count], piece.attended[:count])
         after = TimedTokens(time, piece.end, piece.tokens[count:], piece.attended[count:])
         if all(any(map(self.tokens.is_spoken, part.tokens)) for part in (before, after)):
@@ -104,6 +102,12 @@ class Attempt:
         else:
             part = before if 2 * count > len(piece.tokens) else after
             yield replace(piece, start=part.start, end=part.end)
+
+    def _next_word_start(self, piece: TimedTokens, at: int) -> int:
+        """The first index from `at` on where a cut splits no word."""
+        while 0 < at < len(piece.tokens) and not self.tokens.starts_word(piece.tokens[at]):
+            at += 1
+        return at
 
     def _tokens_before(self, piece: TimedTokens, time: float) -> int:
         """Attention cannot place a token that is close to a break, so voice and punctuation do."""
@@ -155,8 +159,7 @@ class Attempt:
             return
         count = voices.index(longest)  # the tokens before the skip
         start, end = intervals[count]
-        while 0 < count < len(piece.tokens) and not self.tokens.starts_word(piece.tokens[count]):
-            count += 1
+        count = self._next_word_start(piece, count)
         slack = SLACK_FRAMES * FRAME_SECONDS
         before = TimedTokens(
             piece.start, start + slack, piece.tokens[:count], piece.attended[:count]

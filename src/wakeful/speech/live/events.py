@@ -25,7 +25,7 @@ class Paused:
 
     turn: int
     text: str  # what `Finished` will have, unless `Resumed` comes first
-    phrases: "tuple[Floats, ...]" = field(default=(), compare=False, repr=False)  # as for that
+    phrases: "tuple[Floats, ...]" = field(default=(), compare=False, repr=False)  # as in `Finished`
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from icu4py.breakers import LineBreaker, WordBreaker
 from wakeful.speech.output.sentences import ends_clause, ends_sentence
 from wakeful.speech.output.subtitles import UNSPACED_LETTER, break_unspaced
 
-# What a break costs, by its place. `broadcast.py` weighs its other costs against these.
+# What a break costs, by its place. `broadcast_breaks.py` weighs its other costs against these.
 _AFTER_SENTENCE, _AFTER_CLAUSE, _BEFORE_LINK, _BETWEEN_WORDS, _AFTER_LINK = 0, 2, 5, 9, 18
 _AFTER_ARTICLE = 2000
 
@@ -44,17 +44,8 @@ _LINKS = {
     "ru": "и а но или что чтобы если когда как в на с к по о от из за для у не",
     "zh": "和 与 與 或 但 但是 而 因为 因為 所以 如果 在 对 對 从 從 把 被",
 }
-_PARTICLES = (
-    "的",
-    "了",
-    "着",
-    "们",
-    "們",
-    "吗",
-    "嗎",
-    "呢",
-    "吧",
-)  # which no line should begin with
+# No line should begin with one of these.
+_PARTICLES = ("的", "了", "着", "们", "們", "吗", "嗎", "呢", "吧")
 _EDGE_MARKS = re.compile(r"^\W+")
 
 
