@@ -1,1 +1,1 @@
-"""Compares Wakeful with other Whisper engines: see `speed`, `accuracy` and `chart`."""
+"""Measures Wakeful beside its peers. `everything` lists each measurement."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from benchmarks import command_line
+from benchmarks.engines import is_parakeet
 from benchmarks.report import Results
 from benchmarks.workspace import BenchmarkError
 
@@ -60,7 +61,8 @@ def _speed(engine: Results) -> float:
 def _title(panel: Results) -> str:
     beam = f", beam of {panel['beam_size']}" if panel["beam_size"] else ""
     threads = "1 thread" if panel["threads"] == 1 else f"{panel['threads']} threads"
-    return f"Whisper {panel['model']}{beam}, {threads}: times real time"
+    family = "" if is_parakeet(panel["model"]) else "Whisper "
+    return f"{family}{panel['model']}{beam}, {threads}: times real time"
 
 
 def _bar(engine: Results, left: int, y: int, length: float) -> list[str]:

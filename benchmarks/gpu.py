@@ -40,7 +40,7 @@ def sounds() -> list[np.ndarray]:
 
 
 def our_whisper(folder: Path, tokens: int, device: str, threads: int | None = None) -> Work:
-    session = LocalSpeechModel(folder, device, threads=threads).new_session(1)
+    session = LocalSpeechModel(folder, device, threads=threads, batch_size=_WINDOWS).new_session(1)
     lanes, windows = session.lanes, sounds()
     engine = session.network
     query = Query((0, engine.tokens.end, engine.tokens.size, engine.tokens.size))

@@ -28,6 +28,7 @@ from wakeful.speech.term_lists import names_a_file, parse_terms, read_terms
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.weights.hub import Model
 
+_OnProgress = Callable[[float, float | None], object]
 _LIVE_OPTIONS = ("languages", "initial_prompt", "vocabulary", "vad_threshold")
 
 
@@ -60,6 +61,9 @@ class Transcriber:
         audio: AudioSource,
         language: str | None = None,
         word_timestamps: bool = False,
+        *,
+        sample_rate: int | None = None,
+        progress: _OnProgress | None = None,
         **options: Any,
     ) -> Transcript:
         """Transcribe a path, a binary file, or float samples.
@@ -68,7 +72,9 @@ class Transcriber:
         the seconds that are done, and the recording's length or None.
         """
         options |= {"language": language, "word_timestamps": word_timestamps}
-        (result,) = self.transcribe_many([audio], **options)
+        (result,) = self.transcribe_many(
+            [audio], sample_rate=sample_rate, progress=progress, **options
+        )
         if isinstance(result, AudioError):
             raise result
         return result
@@ -78,14 +84,22 @@ class Transcriber:
         audio: AudioSource,
         language: str | None = None,
         word_timestamps: bool = False,
+        *,
+        sample_rate: int | None = None,
+        progress: _OnProgress | None = None,
         **options: Any,
     ) -> Generator[Segment, None, None]:
         """The segments that `transcribe` would give, each as soon as it is final."""
         options |= {"language": language, "word_timestamps": word_timestamps}
-        return _only_segments(self._events([audio], options))
+        return _only_segments(self._events([audio], sample_rate, progress, options))
 
     def transcribe_many(
-        self, audios: Iterable[AudioSource], **options: Any
+        self,
+        audios: Iterable[AudioSource],
+        *,
+        sample_rate: int | None = None,
+        progress: _OnProgress | None = None,
+        **options: Any,
     ) -> Generator[Transcript | AudioError, None, None]:
         """Each recording's transcript in turn, or the error that kept it from being read.
 
@@ -93,7 +107,7 @@ class Transcriber:
         """
         if isinstance(audios, str | bytes | os.PathLike) or not isinstance(audios, Iterable):
             raise OptionError("transcribe_many takes a list of recordings")
-        return _only_results(self._events(audios, options))
+        return _only_results(self._events(audios, sample_rate, progress, options))
 
     def listen(
         self,
@@ -119,9 +133,12 @@ class Transcriber:
         return live_events(self._model, request, blocks, _checked_rate(sample_rate))
 
     def _events(
-        self, audios: Iterable[AudioSource], options: dict[str, Any]
+        self,
+        audios: Iterable[AudioSource],
+        rate: int | None,
+        progress: _OnProgress | None,
+        options: dict[str, Any],
     ) -> Generator[Event, None, None]:
-        rate, progress = options.pop("sample_rate", None), options.pop("progress", None)
         if progress is not None and not callable(progress):
             raise OptionError(f"progress must be a function, not {progress!r}")
         if rate is not None:
@@ -163,7 +180,7 @@ def _at_rate(rate: int, audio: AudioSource) -> SamplesAtRate:
 
 
 def _reported(
-    events: Generator[Event, None, None], progress: Callable[[float, float | None], object] | None
+    events: Generator[Event, None, None], progress: _OnProgress | None
 ) -> Generator[Event, None, None]:
     """Pass the events on, after giving their warnings and their progress."""
     with closing(events):
