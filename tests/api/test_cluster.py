@@ -2,11 +2,11 @@
 
 import json
 import subprocess
-import sys
 
 import psutil
 import pytest
 
+from support.commands import COMMAND
 from support.daemons import eventually
 from support.media import TEXTS, write_audio
 from support.speech import join
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.cluster
 
 def command(folder, out, *flags):
     given = "transcribe", folder, "--model", "tiny", "--language", "en", "-f", "json", "-o", out
-    return [sys.executable, "-m", "wakeful", *map(str, (*given, *flags))]
+    return [*COMMAND, *map(str, (*given, *flags))]
 
 
 def descendants(pid, sign):

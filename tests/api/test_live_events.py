@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import threading
 import time
 from itertools import count, pairwise
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 
 import wakeful
+from support.commands import COMMAND
 from support.daemons import encoded
 from support.media import CLIPS, TEXTS
 from support.speech import SENTENCES, join
@@ -46,16 +46,7 @@ def settled(events):
 @pytest.mark.whole
 @pytest.mark.parametrize(("rate", "size"), [(16_000, 512), (16_000, 7001), (48_000, 1440)])
 def test_the_events_are_those_of_the_command(tiny, rate, size):
-    command = [
-        sys.executable,
-        "-m",
-        "wakeful",
-        "listen",
-        "--json",
-        "--model",
-        "tiny",
-        f"--rate={rate}",
-    ]
+    command = [*COMMAND, "listen", "--json", "--model", "tiny", f"--rate={rate}"]
     lines = subprocess.run(command, input=encoded(SOUND, rate), capture_output=True, check=True)
     expected = settled(map(json.loads, lines.stdout.splitlines()))
     events = tiny.listen(blocks_of(at_rate(SOUND, rate), size), sample_rate=rate)

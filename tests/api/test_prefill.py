@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
+from support.commands import wakeful
 from support.language_checkpoints import (
     PREFILL_ERROR,
     random_tokens,
@@ -22,7 +22,6 @@ from wakeful import DeviceError, LanguageModel, OptionError, Transcriber, Wakefu
 from wakeful.backends import devices, self_test
 from wakeful.backends.cpu import rates
 from wakeful.backends.reference import ReferenceBackend
-from wakeful.cli.app import app
 from wakeful.models.language.decoder import CHUNK
 from wakeful.runtime import scheduler
 from wakeful.weights import calibration
@@ -77,12 +76,6 @@ def npu(monkeypatch):
 def folders(tmp_path_factory):
     writers = {"qwen2": write_model, "lfm2": write_untokenized}
     return {name: write(tmp_path_factory.mktemp(name), name) for name, write in writers.items()}
-
-
-def wakeful(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)))
-    assert result.exception is None or isinstance(result.exception, SystemExit)
-    return result
 
 
 @pytest.mark.parametrize("family", ["qwen2", "lfm2"])

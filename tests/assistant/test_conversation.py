@@ -128,7 +128,7 @@ def test_a_wrong_guess_leaves_no_trace(is_resumed, talk):
     it = talk(voice=WordASecond())
     it.start()
     it.conversation.hear(Paused(0, "a"))
-    it.model.was_read.wait(30)
+    assert it.model.was_read.wait(30)
     if is_resumed:
         it.conversation.hear(Resumed(0))
     it.finish("a b")

@@ -77,9 +77,13 @@ def test_the_pool_survives_a_fork_in_mid_step(chain):
     try:
         for _ in range(5):
             if (child := os.fork()) == 0:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
                 signal.alarm(20)
-                same = np.array_equal(chain(), expected)
-                os._exit(0 if same and len(os.listdir("/proc/self/task")) == 3 else 1)  # noqa: PTH208
+                try:
+                    same = np.array_equal(chain(), expected)
+                    os._exit(0 if same and len(os.listdir("/proc/self/task")) == 3 else 1)  # noqa: PTH208
+                finally:
+                    os._exit(2)
             assert os.waitpid(child, 0)[1] == 0
     finally:
         stop.set()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import corpus as recordings
-from benchmarks.audio import read_pcm16
+from benchmarks.audio import read_samples
 from benchmarks.scoring import score, total
 from support import op_table, parakeet_checkpoints
 from support.language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, write_untokenized
@@ -304,9 +304,7 @@ def test_base_in_bf16_and_bfp16_is_as_accurate_as_f32(corpus):
     clips, rates, encoded = recordings.transcribed("english"), {}, {}
     for precision in ("f32", "bfp16", "bf16"):
         transcriber = Transcriber("base", "cpu", precision)
-        found = np.array(
-            [transcriber.encode(read_pcm16(c.path) / np.float32(32768)) for c in clips[::20]]
-        )
+        found = np.array([transcriber.encode(read_samples(c.path)) for c in clips[::20]])
         encoded[precision] = found = found.reshape(len(found), -1).astype(np.float64)
         norms = [np.linalg.norm(each, axis=1) for each in (found, encoded["f32"])]
         cosine = ((found * encoded["f32"]).sum(axis=1) / norms[0] / norms[1]).min()

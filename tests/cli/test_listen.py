@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-import sys
 from itertools import islice, repeat
 
 import pytest
 
 from benchmarks.dictation import dictate
+from support.commands import COMMAND
 from support.daemons import as_wav, encoded
 from support.language_checkpoints import SMOL
 from support.media import CLIPS, TEXTS
@@ -21,9 +21,7 @@ pytestmark = pytest.mark.whole
 
 
 def wakeful(*arguments, sound=b"", status=0):
-    done = subprocess.run(
-        [sys.executable, "-m", "wakeful", *map(str, arguments)], input=sound, capture_output=True
-    )
+    done = subprocess.run([*COMMAND, *map(str, arguments)], input=sound, capture_output=True)
     assert done.returncode == status, done.stderr
     return (done.stderr if status else done.stdout).decode()
 

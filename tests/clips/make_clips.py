@@ -12,7 +12,7 @@ VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 RATE = 16_000
 HERE = Path(__file__).parent
 SAMPLES = HERE.parent.parent / "samples"
-BENCH = HERE.parent.parent / "src/wakeful/bench.flac"
+BENCH = HERE.parent.parent / "src/wakeful/bench/speech.flac"
 
 # Without noise the voice is deterministic, so a second run makes the same clips.
 STEADY = SynthesisConfig(noise_scale=0.0, noise_w_scale=0.0, length_scale=1.1, volume=0.4)

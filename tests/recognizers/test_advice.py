@@ -3,6 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from support.media import clip_path
 from wakeful import Segment, Transcript, defaults
 from wakeful.cli.app import app
 from wakeful.recognizers import registry
@@ -39,7 +40,7 @@ def test_advice(transcript, model, task, expected):
 def test_the_command_gives_one_hint_for_a_poor_result_and_none_for_a_good_one(corpus):
     manifest = map(json.loads, (corpus / "multilingual/manifest.jsonl").read_text().splitlines())
     hindi = next(entry["audio"] for entry in manifest if entry["language"] == "hi")
-    for path, hints in ((corpus / "multilingual" / hindi, 1), ("samples/sample.flac", 0)):
+    for path, hints in ((corpus / "multilingual" / hindi, 1), (clip_path("sample"), 0)):
         done = CliRunner().invoke(app, ["transcribe", str(path), "--model", "tiny"])
         assert done.exit_code == 0 and done.stderr.count("hint: ") == hints
 
@@ -55,4 +56,4 @@ def test_models_lists_what_can_be_had_with_true_sizes(tiny, base, smol):
     listed = CliRunner().invoke(app, ["models"]).stdout
     assert "25 European" in listed and "openai/whisper-tiny" in listed
     here = json.loads(CliRunner().invoke(app, ["models", "--json"]).stdout)
-    assert all(row["downloaded_bytes"] for row in here)
+    assert here and all(row["downloaded_bytes"] for row in here)

@@ -21,7 +21,7 @@ from wakeful.speech.output.subtitles import LONG_PAUSE_MS
 from wakeful.speech.output.writers import FORMATS, SubtitleStyle, make_writer
 from wakeful.speech.transcript import Segment, Transcript, Word
 
-quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+quick = settings(max_examples=60)
 
 
 def write(format, segments, transcript=None, **style):

@@ -90,8 +90,8 @@ def test_a_new_turn_reads_only_what_is_new(folder):
     assert as_steps(made(fresh)) == as_steps(made(second))
 
     # Other sound of the same length is not taken for it.
-    quieter = model.heard([load_clip("command")[::-1].copy()], Scratch())
-    other = generate(model, model.prompts.rows(CONVERSE, [("user", quieter)]), 1)
+    backwards = model.heard([load_clip("command")[::-1].copy()], Scratch())
+    other = generate(model, model.prompts.rows(CONVERSE, [("user", backwards)]), 1)
     assert other.cached_tokens <= prompt.index(heard[0])
 
 

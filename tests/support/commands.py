@@ -12,8 +12,8 @@ from wakeful.cli.compatibility import translate_arguments
 COMMAND = [sys.executable, "-m", "wakeful"]
 
 
-def wakeful(*arguments):
-    result = CliRunner().invoke(app, translate_arguments(list(map(str, arguments))))
+def wakeful(*arguments, **options):
+    result = CliRunner().invoke(app, translate_arguments(list(map(str, arguments))), **options)
     assert result.exception is None or isinstance(result.exception, SystemExit)
     return result
 

@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import subprocess
-import sys
 from collections import Counter
 
 import numpy as np
@@ -12,11 +11,10 @@ import pytest
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
+from support.commands import COMMAND, wakeful
 from support.language_checkpoints import END, SMOL, write_model, write_tokenizer
 from wakeful import LanguageModel
-from wakeful.cli.app import app
 from wakeful.text.sampling import Sampler
 from wakeful.text.steps import Scores
 from wakeful.text.stops import until_stop
@@ -132,9 +130,7 @@ def test_where_templates_are_found(tmp_path):
 
 
 def chat(*arguments, **options):
-    result = CliRunner().invoke(app, ["chat", *map(str, arguments)], **options)
-    assert result.exception is None or isinstance(result.exception, SystemExit)
-    return result
+    return wakeful("chat", *arguments, **options)
 
 
 def test_the_answer_alone_goes_to_standard_output(smol):
@@ -161,7 +157,7 @@ def test_piped_text_that_cannot_be_answered(piped, cause, folder):
 
 def test_a_conversation_remembers_and_outlives_a_refusal(folder):
     keyboard, terminal = pty.openpty()
-    command = [sys.executable, "-m", "wakeful", "chat", "--model", folder, "--stats"]
+    command = [*COMMAND, "chat", "--model", folder, "--stats"]
     os.write(keyboard, b"\n".join([b"one", b"x" * 800, b"two", b"/clear", b"three", b"/exit\n"]))
     done = subprocess.run([*command, "--max-tokens=1"], stdin=terminal, capture_output=True)
     for descriptor in (keyboard, terminal):
@@ -174,6 +170,6 @@ def test_a_conversation_remembers_and_outlives_a_refusal(folder):
 
 
 def test_bench_covers_a_language_model(folder):
-    report = json.loads(CliRunner().invoke(app, ["bench", "--model", str(folder), "--json"]).stdout)
+    report = json.loads(wakeful("bench", "--model", folder, "--json").stdout)
     assert (report["prompt_tokens"], report["generated_tokens"]) == (350, 64)
     assert all(stage["limit_seconds"] > 0 for stage in report["stages"][:-1])

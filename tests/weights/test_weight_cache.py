@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import wakeful
+from support.commands import COMMAND
 from support.media import load_clip
 from support.whisper_checkpoints import write_checkpoint
 from wakeful.weights import packed
@@ -145,7 +146,7 @@ def test_a_cached_model_loads_with_no_network(tiny, monkeypatch):
 
 def test_a_model_that_cannot_be_downloaded_names_the_command_that_fetches_it(tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
-    command = [sys.executable, "-m", "wakeful", "transcribe", "--model", "medium", "any.wav"]
+    command = [*COMMAND, "transcribe", "--model", "medium", "any.wav"]
     done = subprocess.run(command, env=offline, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.endswith("hf download openai/whisper-medium\n")

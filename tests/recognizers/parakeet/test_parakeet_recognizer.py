@@ -114,4 +114,5 @@ def test_bench_takes_a_models_name_and_shows_each_stage(folder, monkeypatch):
     stages = "mel", "subsampling", "linear layers", "attention", "convolution", "decoder"
     assert report["model"] == "parakeet"
     assert all(shares[stage] > 0 for stage in stages)
-    assert CliRunner().invoke(app, ["bench", "parakeet", "--model", "tiny"]).exception
+    both = CliRunner().invoke(app, ["bench", "parakeet", "--model", "tiny"])
+    assert both.exit_code == 2 and "give one model" in both.stderr

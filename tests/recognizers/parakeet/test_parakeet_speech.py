@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from benchmarks import corpus as recordings
 from benchmarks.audio import read_samples
 from benchmarks.scoring import score, total
 from benchmarks.serving import RunningDaemon, append, send
+from support.commands import COMMAND
 from support.daemons import as_wav, converse, encoded
 from support.media import TEXTS, clip_path, load_clip
 from support.speech import aligned_words, errors, join, word_start_offsets, words
@@ -171,7 +171,7 @@ def test_the_command_writes_subtitles_on_a_cluster(tmp_path):
         "-o",
         tmp_path,
     )
-    subprocess.run([sys.executable, "-m", "wakeful", "transcribe", *map(str, given)], check=True)
+    subprocess.run([*COMMAND, "transcribe", *map(str, given)], check=True)
     cues = re.findall(r"--> .*\n(.*)", (tmp_path / "sample.srt").read_text())
     assert len(cues) == 2
     assert errors(" ".join(cues), "sample") == 0

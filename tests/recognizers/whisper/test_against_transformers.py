@@ -7,7 +7,7 @@ import pytest
 
 import wakeful
 from benchmarks import corpus as recordings
-from benchmarks.audio import read_pcm16
+from benchmarks.audio import read_samples
 from support.media import load_clip
 from support.op_table import relative_error
 from support.whisper_checkpoints import write_checkpoint
@@ -105,7 +105,7 @@ def test_real_weights_on_real_speech(size, count, max_int8_error, load, corpus):
     assert len(clips) == count
     errors = []
     for index, clip in enumerate(clips):
-        samples = read_pcm16(clip.path).astype(np.float32) / 32768
+        samples = read_samples(clip.path)
         encoded = peer.encode(samples)
         expected = encoded.last_hidden_state[0].numpy()
         errors.append([relative_error(e.encode(samples), expected) for e in (exact, load(size))])

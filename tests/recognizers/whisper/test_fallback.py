@@ -144,7 +144,7 @@ def test_any_earlier_hypothesis_as_a_draft_gives_the_greedy_result(tiny, monkeyp
 
     monkeypatch.setattr(Search, "greedy", twice)
     tiny.transcribe(load_clip("sample"), "en")
-    assert pairs[0][0] == pairs[0][1]
+    assert pairs and all(plain == drafted for plain, drafted in pairs)
 
 
 def test_a_retry_that_finds_only_a_neighbours_words_adds_nothing():

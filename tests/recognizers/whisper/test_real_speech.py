@@ -7,7 +7,7 @@ import pytest
 
 import wakeful
 from benchmarks import corpus as recordings
-from benchmarks.audio import read_pcm16
+from benchmarks.audio import read_samples
 from benchmarks.scoring import score, total
 from support.media import load_clip, silence, tone
 from support.speech import join, word_start_offsets, words
@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.corpus, pytest.mark.timeout(600), pytest.mark.usefixtu
 
 
 def samples_of(recording):
-    return read_pcm16(recording.path).astype(np.float32) / 32768
+    return read_samples(recording.path)
 
 
 def first(language, count=1):
