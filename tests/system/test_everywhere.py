@@ -94,10 +94,13 @@ def test_a_closed_pipe_ends_the_command_quietly(tiny):
         assert (child.stderr.read(), child.wait()) == (b"", 141)
 
 
-def test_ctrl_c_ends_a_wait_for_a_queue():
+def test_ctrl_c_ends_a_wait_for_a_queue(request):
     import _thread
     import queue
 
+    # A background job inherits SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     main = threading.get_ident()
     # Only a real signal wakes a wait elsewhere. Windows' handler runs on another thread, as here.
     kill = getattr(signal, "pthread_kill", lambda *_: _thread.interrupt_main())
