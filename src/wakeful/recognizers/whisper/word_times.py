@@ -20,6 +20,7 @@ from wakeful.speech.windows import Window
 
 _MEDIAN_REACH = 3
 _MIN_PAUSE_FRAMES = 3
+_TAIL_FRAMES = 8  # for which a word may still sound once attention has left it
 # Attention turns to a word just before it starts: by this median, against a forced alignment.
 _LEAD_SECONDS = 0.06
 
@@ -110,13 +111,18 @@ def token_starts(attention: Floats) -> NDArray[np.intp]:
     return warp(affinity)
 
 
-def _on_voice(window: Window, start: float, end: float) -> tuple[float, float]:
-    """Draw a word's times in to its longest run of voice: the warp gives it the pauses too."""
+def on_voice(window: Window, word: str, start: float, end: float) -> tuple[float, float]:
+    """Draw a word's times in to its longest run of voice: the warp gives it the pauses too.
+
+    A pause goes to the punctuation before it, or else to the word after it. So if a bare word's
+    times hold a pause, the voice that they begin in is likely the tail of the word before.
+    """
     first, last = window.frame_at(start), window.frame_at(end)
     voiced_runs = runs(window.voiced[first:last], _MIN_PAUSE_FRAMES - 1)
     if not voiced_runs:
         return start, end
-    begin, stop = max(voiced_runs, key=lambda run: run[1] - run[0])
+    tail = _TAIL_FRAMES if word[-1:].isalnum() else 0
+    begin, stop = max(voiced_runs, key=lambda run: run[1] - (run[0] or tail))
     return (
         window.time_of(first + begin) if begin else start,
         window.time_of(first + stop) if first + stop < last else end,
@@ -160,10 +166,9 @@ def time_words(
         words = []
         for word in split_words(tokens, text[begin:end], written, options):
             at, stop = begin + word.start, begin + word.stop
-            start, finish = _on_voice(window, times[at], times[stop])
+            spelled = tokens.decode(text[at:stop])
+            start, finish = on_voice(window, spelled, times[at], times[stop])
             chance = sum(chances[at:stop]) / len(word)
-            words.append(
-                Word(tokens.decode(text[at:stop]), round(start, 3), round(finish, 3), chance)
-            )
+            words.append(Word(spelled, round(start, 3), round(finish, 3), chance))
         found.append(tuple(words))
     return found
