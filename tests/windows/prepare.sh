@@ -38,12 +38,14 @@ cp -r "$root/src/wakeful" "$packages"
 cmake --install "$folder/build" --prefix "$packages"
 
 # With these overrides Wine downloads nothing, and NumPy gets Microsoft's C runtime.
+# Under Wine 8, Python cannot start with its output sent to a file, so that goes through pipes.
 cat >"$folder/python" <<SH
-#!/bin/sh
+#!/usr/bin/env bash
+set -o pipefail
 export WINEPREFIX="$folder/wine" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml=;ucrtbase=n,b"
 export WINEPATH="Z:$python/Library/bin" HF_HUB_CACHE="Z:${HF_HUB_CACHE:-$HOME/.cache/huggingface/hub}"
 export WAKEFUL_CACHE="Z:$folder/cache" WAKEFUL_TEST_CACHE="Z:$folder/cache"
 [ -e "\$WINEPREFIX" ] || wine winecfg -v win10
-exec wine "$python/python.exe" "\$@"
+{ wine "$python/python.exe" "\$@" 2>&3 3>&- | cat >&4; } 4>&1 3> >(cat >&2)
 SH
 chmod +x "$folder/python"
