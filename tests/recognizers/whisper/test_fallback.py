@@ -1,6 +1,7 @@
 """Skipped speech is found and retried, loops are capped, and the rest is reported."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.media import load_clip
-from support.speech import SENTENCES, errors, join
+from support.speech import SENTENCES, errors, join, said
 from wakeful.graph.selection import Candidate
 from wakeful.recognizers.whisper.drafts import EarlierHypothesis
 from wakeful.recognizers.whisper.fallback import FallbackDecoder
@@ -78,6 +79,26 @@ def test_what_no_retry_recovers_is_reported(tiny, sabotage):
     result = tiny.transcribe(join(*THREE), "en")
     assert errors(result.text, THREE[0], THREE[2]) == 0
     assert result.untranscribed == (pytest.approx((start, end), abs=0.6),)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_sentence_given_again_in_no_time_is_dropped_and_a_true_repeat_is_kept(
+    tiny, sabotage, copies
+):
+    tokens, names = tiny._model.recognizer.tokens, [THREE[0]] * copies
+    sentence = tokens.encode(" " + said(THREE[0]))
+
+    def echoing(found, window):
+        times = [*np.linspace(0, window.voice_end - 0.2, copies + 1), window.voice_end]
+        written, focus = [], []
+        for start, end in pairwise(round(time * 50) for time in times):
+            written += [tokens.first_timestamp + start, *sentence, tokens.first_timestamp + end]
+            focus += np.linspace(start, end, len(sentence) + 2, dtype=int).tolist()
+        return replace(found, tokens=(*written, tokens.end), focus=(*focus, 0))
+
+    sabotage(echoing)
+    result = tiny.transcribe(join(*names), "en", compression_ratio_threshold=None)
+    assert errors(result.text, *names) == 0
 
 
 def test_a_pause_is_never_retried(tiny, sabotage):

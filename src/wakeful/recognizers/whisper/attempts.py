@@ -23,6 +23,7 @@ _SPARSE_BYTES_PER_SECOND = 6.0
 _MIN_SPARSE_SECONDS = 4.0
 _RUN_TOKENS, _MIN_RUN_LOGPROB = 10, -1.0
 _MIN_WORD_SECONDS = 0.15
+MAX_TOKENS_PER_SECOND = 25  # more than speech in any script needs
 _ATTENTION_LEAD = 0.3  # seconds before a break: it turns to the next word as the pause begins
 
 
@@ -40,6 +41,12 @@ class TimedTokens:
             for at in self.attended
         ]
         return int(np.cumsum([0, *votes]).argmax())
+
+    def echoes(self, earlier: "TimedTokens") -> bool:
+        """Whether it gives some of the earlier text again, in less time than that takes to say."""
+        count, said = len(self.tokens), earlier.tokens
+        is_too_fast = count > MAX_TOKENS_PER_SECOND * (self.end - self.start + _MIN_WORD_SECONDS)
+        return is_too_fast and any(said[at : at + count] == self.tokens for at in range(len(said)))
 
 
 @dataclass(frozen=True)
@@ -77,8 +84,11 @@ class Attempt:
 
     @cached_property
     def _covering(self) -> list[TimedTokens]:
-        """What lies between timestamps, less anything that is placed where there is no voice."""
-        pieces = [piece for piece in self._between_timestamps() if self._is_real(piece)]
+        """What lies between timestamps, less echoes and what is placed where there is no voice."""
+        pieces: list[TimedTokens] = []
+        for piece in self._between_timestamps():
+            if self._is_real(piece) and not any(map(piece.echoes, pieces)):
+                pieces.append(piece)
         if not self.trusts_attention:
             return pieces
         return [part for piece in pieces for part in self._without_skips(piece)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wakeful.recognizers.whisper.attempts import Attempt
+from wakeful.recognizers.whisper.attempts import MAX_TOKENS_PER_SECOND, Attempt
 from wakeful.recognizers.whisper.brief_skips import brief_skips
 from wakeful.recognizers.whisper.drafts import Drafter, DraftModel, EarlierHypothesis
 from wakeful.recognizers.whisper.features import Pooling
@@ -28,7 +28,7 @@ _MAX_DEPTH = 3  # of windows within windows, which caps the work that one window
 _MIN_SPLIT_SECONDS = 7.0
 _MIN_POOLED_LOGPROB = -0.8
 _MIN_KEPT_SHARE = 0.9  # of a first result's length; another that is shorter has skipped something
-_TOKENS_PER_SECOND, _SPARE_TOKENS = 25, 24  # more than speech in any script needs
+_SPARE_TOKENS = 24
 _HARD_LOGPROB, _MIN_HARD_SECONDS = -0.42, 2.5  # on such speech a beam saves 1.4 points of WER
 _CLEAR_LOGPROB = -0.25
 _HIGH_HERTZ, _USUAL_HERTZ, _MAX_LOWERING = 290, 230, 1.6
@@ -42,7 +42,7 @@ _LONGEST_UNPUNCTUATED_WORDS = 35
 
 
 def max_tokens(window: Window) -> int:
-    return _SPARE_TOKENS + round(_TOKENS_PER_SECOND * window.seconds)
+    return _SPARE_TOKENS + round(MAX_TOKENS_PER_SECOND * window.seconds)
 
 
 def is_as_long(again: Sized, first: Sized) -> bool:
