@@ -42,6 +42,7 @@ STEPS = {
     "parakeet-int8": f"benchmarks.accuracy {_PARAKEET} --groups english,short,longform,european "
     "--engines wakeful wakeful:precision=f32",
     "parakeet-stages": f"wakeful bench {_PARAKEET} {{recording}}",
+    "turbo-stages": "wakeful bench --model turbo --language en {recording}",
     "parakeet-start-up": f"benchmarks.start_up {_PARAKEET}",
     "parakeet-lengths": f"benchmarks.scaling lengths {_PARAKEET} --minutes 20 200",
     "parakeet-live": f"benchmarks.live words {_PARAKEET}",
@@ -63,7 +64,8 @@ STEPS = {
     "threads": "benchmarks.scaling threads --seconds 492 --runs 3",
     "techniques": "benchmarks.techniques --runs 1 --seconds 80",
     "smol-long": f"{_LANGUAGE} --prompt 4096 --new 16",
-    "smol-360m": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model {_SMOL('360M')} --runs 3 --new 24",
+    "smol-360m": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --model {_SMOL('360M')} "
+    "--runs 3 --new 24",
     "qwen": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --model qwen1.5-1.8b --new 12",
     "lfm2": f"{_LANGUAGE} {_FOUR_BITS} pytorch --model lfm2-1.2b --runs 1 --new 12",
     "lfm2-audio": "benchmarks.lfm2_audio",

@@ -17,7 +17,7 @@ class Offer:
 
 
 CATALOGUE = (
-    Offer("tiny", "speech", 155 * _MB, "99", "clear speech on a slow machine"),
+    Offer("tiny", "speech", 155 * _MB, "99", "clear speech in the least memory"),
     Offer("base", "speech", 295 * _MB, "99", "commands and drafts, in little memory; the default"),
     Offer("small", "speech", 970 * _MB, "99", "fewer errors than base, at a quarter of its speed"),
     Offer("parakeet", "speech", 2510 * _MB, "25 European", "text to publish, quickly"),
