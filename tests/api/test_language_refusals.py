@@ -42,6 +42,7 @@ def no_packing(monkeypatch):
         ("qwen3", {"layer_types": ["full_attention", "sliding_attention"]}, "sliding_attention"),
         ("lfm2", {"full_attn_idxs": [9]}, "full_attn_idxs"),
         ("lfm2", {"block_use_swiglu": False}, "block_use_swiglu"),
+        ("lfm2", {"block_ff_dim": 1}, "a width of 0"),
     ],
 )
 def test_a_setting_is_honoured_or_named(family, changes, cause, tmp_path, no_packing):

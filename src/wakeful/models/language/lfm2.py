@@ -16,6 +16,8 @@ def _inner_width(settings: ModelConfig) -> int:
     if not settings.flag("block_auto_adjust_ff_dim", True):
         return inner
     inner = int(settings.real("block_ffn_dim_multiplier", 1) * (2 * inner // 3))
+    if not inner:
+        raise settings.refuse("block_ff_dim", "which its multiplier takes to a width of 0")
     multiple = settings.size("block_multiple_of", 256)
     return -(-inner // multiple) * multiple
 
