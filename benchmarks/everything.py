@@ -55,6 +55,8 @@ STEPS = {
     "--engines wakeful wakeful:pooled_padding=False",
     "beam": "benchmarks.speed --short-clips 0 --beam-size 5 --runs 2 "
     "--engines wakeful faster-whisper-batched",
+    "beam-rotations": "benchmarks.accuracy --per-file --groups rotations --beam-size 5 "
+    "--engines wakeful faster-whisper-batched",
     "int8": "benchmarks.accuracy --groups english,short,multilingual "
     "--engines wakeful wakeful:precision=f32",
     "int8-rotations": "benchmarks.accuracy --groups rotations "
