@@ -18,6 +18,7 @@ from wakeful.graph.structure import Floats
 
 # A frame is some 12 ms. Blocks double, so each is made in less time than the one before it plays.
 _FIRST_BLOCK_FRAMES, _MAX_BLOCK_FRAMES = 24, 192
+_NOISE_LENGTH = 65_521  # a prime, so that no two channels begin at the same place in it
 
 
 class VitsNetwork:
@@ -27,7 +28,7 @@ class VitsNetwork:
         decoder = _part(model, model.graph.output[0].name, self._latent)
         self._samples_per_frame, self._reach_frames = _geometry(decoder.graph, self._latent)
         self._decoder = _session(decoder, threads)
-        self._encoder = _session(_part(model, self._latent), threads)
+        self._encoder = _session(_with_fixed_noise(_part(model, self._latent)), threads)
 
     def encode(self, phoneme_ids: Sequence[int], scales: Sequence[float], speaker: int) -> Floats:
         """[1, channels, frames]. The scales are of the noise, the lengths and their noise."""
@@ -104,6 +105,38 @@ def _part(model: onnx.ModelProto, output: str, given: str | None = None) -> onnx
     return onnx.helper.make_model(
         graph, opset_imports=model.opset_import, ir_version=model.ir_version
     )
+
+
+def _with_fixed_noise(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Reads its noise from a table, so that the same text always gives the same sound.
+
+    A seed would not do: ONNX Runtime's generator goes on from where the last run left it.
+    """
+    constants = {
+        "noise/table": np.random.RandomState(0).standard_normal(_NOISE_LENGTH).astype(np.float32),
+        "noise/length": np.array(_NOISE_LENGTH, np.int64),
+        "noise/zero": np.array(0, np.int64),
+        "noise/one": np.array(1, np.int64),
+    }
+    graph, make, nodes = model.graph, onnx.helper.make_node, []
+    graph.initializer.extend(onnx.numpy_helper.from_array(v, name) for name, v in constants.items())
+    for node in graph.node:
+        if node.op_type != "RandomNormalLike":
+            nodes.append(node)
+            continue
+        (like,), (noise,) = node.input, node.output
+        size, shape, counted, places, flat = (f"{noise}/{step}" for step in range(5))
+        nodes += [
+            make("Size", [like], [size]),
+            make("Shape", [like], [shape]),
+            make("Range", ["noise/zero", size, "noise/one"], [counted]),
+            make("Mod", [counted, "noise/length"], [places]),
+            make("Gather", ["noise/table", places], [flat]),
+            make("Reshape", [flat, shape], [noise]),
+        ]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return model
 
 
 def _geometry(decoder: onnx.GraphProto, latent: str) -> tuple[int, int]:
