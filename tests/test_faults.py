@@ -111,11 +111,13 @@ main()"""
     )
 
 
-@pytest.mark.parametrize("megabytes", [500, 900])
+@pytest.mark.parametrize("megabytes", [250, 500, 900])
 def test_a_memory_cap_gives_the_words_or_one_line(megabytes, tiny):
+    """The first allocation to meet the cap gives the line, and it may be one in NumPy's BLAS."""
     done = wakeful(*TRANSCRIBE, CLIPS / "command.flac", limit=("AS", megabytes << 20))
     if done.stdout.strip() != TEXTS["command"]:
-        assert (done.returncode, "memory" in done.stderr.splitlines()[-1]) == (1, True)
+        assert done.returncode == 1, done.stderr
+        assert "memory" in done.stderr.splitlines()[-1].lower()
 
 
 def test_a_download_that_fails_half_way_is_an_error_and_is_taken_up_again(tmp_path):

@@ -49,7 +49,7 @@ class CpuCache:
             self._memory = pages.private_pages(total)
         except OSError as error:
             raise DeviceError(
-                f"there is no room for a cache of {total >> 20} MB; lower the batch size"
+                f"there is no memory for a cache of {total >> 20} MB; lower the batch size"
             ) from error
         self.bytes = np.frombuffer(self._memory, np.uint8).reshape(shape)
         self._blocks = self.bytes.view(_block_type(spec, entry_bytes))[..., 0]
