@@ -181,7 +181,7 @@ def test_wyoming_s_client_runs_all_three_services(speaker):
     assert described.asr and described.handle and described.tts[0].supports_synthesize_streaming
     (voice,) = described.tts[0].voices
     assert voice.languages == ["en_US"]
-    asked = tts.Synthesize("What is the capital of France?", tts.SynthesizeVoice(voice.name))
+    asked = tts.Synthesize("Which city is the capital of France?", tts.SynthesizeVoice(voice.name))
     reply = answer(speaker, said_in(speaker, talk(speaker, asked, "audio-stop")), "whole")
     assert "Paris" in said_in(speaker, talk(speaker, tts.Synthesize(reply), "audio-stop"))
 

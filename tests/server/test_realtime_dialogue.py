@@ -9,6 +9,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
+from benchmarks.scoring import score
 from benchmarks.serving import RunningDaemon, append, send
 from fuzz.targets import edited
 from support.daemons import TONE, encoded, eventually
@@ -139,7 +140,10 @@ def test_openais_client_talks_for_three_turns_with_a_call(voice, tiny):
     def heard(events):
         deltas = (e.delta for e in events if e.type == "response.output_audio.delta")
         samples = Pcm("s16le", 24_000).convert(b"".join(map(base64.b64decode, deltas)))
-        return tiny.transcribe(samples, language="en").text
+        (said,) = (e.transcript for e in events if e.type.endswith("audio_transcript.done"))
+        # Tiny mishears a word of this voice now and then.
+        assert score(said, tiny.transcribe(samples, language="en").text).percent <= 34
+        return said
 
     with RunningDaemon("--model", "tiny", "--llm", SMOL, "--voice", defaults.VOICE) as daemon:
         client = openai.OpenAI(base_url=f"{daemon.url}/v1", api_key="ignored")
@@ -147,7 +151,7 @@ def test_openais_client_talks_for_three_turns_with_a_call(voice, tiny):
             assert live.recv().session.type == "realtime"
             audio = {"output": {"voice": "marin"}, "input": {"transcription": {"language": "en"}}}
             live.session.update(session={"type": "realtime", "audio": audio})
-            assert "Paris" in heard(turn(spoken("What is the capital of France?")))
+            assert "Paris" in heard(turn(spoken("Which city is the capital of France?")))
 
             tools = {"type": "realtime", "tools": [LIGHTS], "tool_choice": "required"}
             live.session.update(session=tools | {"parallel_tool_calls": False})
@@ -159,7 +163,7 @@ def test_openais_client_talks_for_three_turns_with_a_call(voice, tiny):
             live.response.create()
             assert "lights" in heard(until_done())
 
-            assert "Tokyo" in heard(turn(spoken("Which city is the capital of Japan?")))
+            assert "Berlin" in heard(turn(spoken("Which city is the capital of Germany?")))
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,9 @@ def test_the_blocks_join_into_what_the_whole_network_gives(voice):
 
 @pytest.mark.voice
 def test_the_same_text_gives_the_same_sound_and_the_noise_still_counts(voice):
-    first, _, again = (np.concatenate(list(voice.speak(t))) for t in ("Good day.", "No.", "Good day."))
+    first, _, again = (
+        np.concatenate(list(voice.speak(t))) for t in ("Good day.", "No.", "Good day.")
+    )
     assert np.array_equal(first, again)
     ids = voice._phonemizer.phonemes_to_ids(next(voice._runs("Good day.")))
     plain, noisy = (voice._network.encode(ids, (scale, 1, 0), 0) for scale in (0, 0.667))
