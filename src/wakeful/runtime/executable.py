@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from threading import Lock
 from typing import Any
 
@@ -123,7 +122,7 @@ class Executable:
         programs = self._compiled.programs
         return len(programs) == 1 and isinstance(programs[0][2], Batching)
 
-    @cached_property
+    @property
     def overlaps_steps(self) -> bool:
         """Whether `run_chunks` is quicker than its steps in turn."""
         return self.plan.is_assisted
