@@ -161,6 +161,22 @@ def test_what_each_window_is_prompted_with(tiny, options, expected, monkeypatch)
     assert [tiny._model.recognizer.tokens.decode(prompt).strip() for prompt in prompts] == expected
 
 
+@pytest.mark.parametrize("carries", [False, True])
+def test_a_carried_prompt_outlasts_the_text_that_would_push_it_out(tiny, carries, monkeypatch):
+    prompts, greedy = [], Search.greedy
+    monkeypatch.setattr(
+        Search, "greedy", lambda *call: prompts.append(call[0].prompt) or greedy(*call)
+    )
+    tokens = tiny._model.recognizer.tokens
+    nearly_full = "Zorvex." + " Well, so it goes." * 36  # 220 tokens of 223
+    options = {"condition_on_previous_text": True, "carry_initial_prompt": carries}
+    audio = join("command", 16, "thanks")
+    tiny.transcribe(audio, "en", initial_prompt=nearly_full, pooled_padding=False, **options)
+    first, last = (tokens.decode(prompt).strip() for prompt in (prompts[0], prompts[-1]))
+    assert first == nearly_full != last
+    assert last.startswith("Zorvex.") == carries
+
+
 def test_a_prompt_that_overflows_is_reported(tiny):
     with pytest.warns(wakeful.WakefulWarning, match="only the last 223 fit"):
         result = tiny.transcribe(load_clip("command"), initial_prompt="Well, so it goes. " * 99)
