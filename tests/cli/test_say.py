@@ -31,7 +31,7 @@ def test_without_the_extra_it_names_it_and_the_old_file_stays(tmp_path, monkeypa
     monkeypatch.setitem(sys.modules, "piper", None)
     (path := tmp_path / "a.wav").write_text("old")
     result = wakeful("say", "Hello", "-o", path)
-    assert result.exit_code and '".[voice]"' in result.stderr
+    assert result.exit_code and "wakeful[voice]" in result.stderr
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
 
 

@@ -19,7 +19,7 @@ _MAX_HOST_NAME_BYTES = 40  # the whole name is a DNS label, of 63 at most
 def address_to_announce(listeners: list[socket.socket]) -> tuple[str, int]:
     """The address and port at which other machines reach Wyoming."""
     if not find_spec("zeroconf"):
-        raise OptionError('--zeroconf needs an extra: in the checkout, pip install ".[zeroconf]"')
+        raise OptionError("--zeroconf needs an extra: pip install 'wakeful[zeroconf]'")
     if not listeners:
         raise OptionError("--zeroconf announces Wyoming, so it needs --wyoming-port")
     bound = [sock.getsockname() for sock in listeners if sock.family == socket.AF_INET]

@@ -10,7 +10,7 @@ from wakeful.voice.protocol import Voice, VoiceCard
 
 def check_installed() -> None:
     if not all(find_spec(module) for module in ("piper", "onnx", "onnxruntime")):
-        raise OptionError('speaking needs the voice extra: in the checkout, pip install ".[voice]"')
+        raise OptionError("speaking needs the voice extra: pip install 'wakeful[voice]'")
 
 
 def load(name: str, threads: int, download_dir: str | os.PathLike[str] | None) -> Voice:
