@@ -112,7 +112,7 @@ def _with_fixed_noise(model: onnx.ModelProto) -> onnx.ModelProto:
 
     A seed would not do: ONNX Runtime's generator goes on from where the last run left it.
     """
-    constants = {
+    constants: dict[str, Any] = {
         "noise/table": np.random.RandomState(0).standard_normal(_NOISE_LENGTH).astype(np.float32),
         "noise/length": np.array(_NOISE_LENGTH, np.int64),
         "noise/zero": np.array(0, np.int64),
