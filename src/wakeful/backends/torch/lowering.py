@@ -44,11 +44,13 @@ def _gated(gate: Tensor, up: Tensor) -> Tensor:
 
 
 def _conv1d(op: ops.Conv1d, weights: DeviceWeights) -> TorchKernel:
+    """As a matmul, since cuDNN rounds an f32 convolution's operands to TF32."""
     kernel, bias = weights.tensor(op.dense.weight), weights.bias(op.dense)
 
     def run(x: Tensor) -> list[Tensor]:
-        y = functional.conv1d(x.T.to(kernel.dtype), kernel, bias, op.stride, op.padding)
-        return [_ACTIVATIONS[op.activation](y).T]
+        padded = functional.pad(x.to(kernel.dtype), (0, 0, op.padding, op.padding))
+        patches = padded.unfold(0, kernel.shape[2], op.stride).flatten(1)
+        return [_ACTIVATIONS[op.activation](functional.linear(patches, kernel.flatten(1), bias))]
 
     return run
 
