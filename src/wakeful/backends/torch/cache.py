@@ -1,6 +1,8 @@
 """A cache on the device, and attention that reads it where it lies."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -21,21 +23,39 @@ class Seating(NamedTuple):
     slots: int
     seats: int  # of each slot
     keys: int
-    # Whether the rows are the last of one slot's keys, in order, and fill the seats.
-    is_causal: bool = False
+    is_in_order: bool  # whether each row's seat is its own number, and none is empty
+    is_causal: bool = False  # whether the rows are the last of one slot's keys, in order
 
 
-class Seated(NamedTuple):
+@dataclass
+class Seated:
+    """A step's rows in their seats, which all its layers share."""
+
     seating: Seating
     rows: Tensor  # per seat; an empty one repeats any row
     seats: Tensor  # per row
+    counts: Tensor  # per row: the keys that it sees
+    dtype: torch.dtype
+
+    def by_seat(self, by_row: Tensor) -> Tensor:
+        return by_row if self.seating.is_in_order else by_row[self.rows]
+
+    def by_row(self, by_seat: Tensor) -> Tensor:
+        return by_seat if self.seating.is_in_order else by_seat[self.seats]
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """`[slots, 1, seats, keys]`, to be added to the scores."""
+        counts = self.by_seat(self.counts).view(self.seating.slots, 1, self.seating.seats, 1)
+        is_seen = torch.arange(self.seating.keys, device=counts.device) < counts
+        return torch.where(is_seen, 0.0, -math.inf).to(self.dtype)
 
 
 class TorchCache:
     def __init__(
         self, spec: CacheSpec, slots: int, device: torch.device, dtype: torch.dtype
     ) -> None:
-        self._spec, self._has_biases = spec, False
+        self._spec, self.dtype, self.has_biases = spec, dtype, False
         self.length = min(spec.capacity, _FIRST_LENGTH)  # the positions that have memory so far
         shape = spec.layers, slots, spec.heads, self.length, spec.head_size
         self._keys, self._values = (torch.zeros(shape, device=device, dtype=dtype) for _ in "kv")
@@ -71,36 +91,38 @@ class TorchCache:
         positions: Tensor,
         bias: Tensor | None,
     ) -> None:
-        slots, positions, dtype = slots[:, 0], positions[:, 0], self._keys.dtype
+        slots, positions = slots[:, 0], positions[:, 0]
         for array, new in ((self._keys, k), (self._values, v)):
-            array[layer][slots, :, positions] = new.unflatten(1, (self._spec.heads, -1)).to(dtype)
-        self._has_biases |= bias is not None
-        biases = torch.zeros_like(slots, dtype=dtype) if bias is None else bias[:, 0].to(dtype)
-        self._biases[layer][slots, positions] = biases
+            by_head = new.unflatten(1, (self._spec.heads, -1))
+            array[layer][slots, :, positions] = by_head.to(self.dtype)
+        self.has_biases |= bias is not None
+        if self.has_biases:
+            biases = torch.zeros_like(slots) if bias is None else bias[:, 0]
+            self._biases[layer][slots, positions] = biases.to(self.dtype)
 
-    def _operands(self, layer: int, q: Tensor, counts: Tensor, seated: Seated) -> list[Tensor]:
+    def _operands(self, layer: int, q: Tensor, seated: Seated) -> list[Tensor]:
         """Queries `[slots, heads, seats * group, size]`, keys, values and the mask."""
-        first, slots, seats, keys, _ = seated.seating
-        q = q.to(self._keys.dtype)[seated.rows]
+        first, slots, seats, keys, *_ = seated.seating
+        q = seated.by_seat(q.to(self.dtype))
         q = q.reshape(slots, seats, self._spec.heads, -1, self._spec.head_size)
-        is_seen = torch.arange(keys, device=q.device) < counts[seated.rows].view(slots, 1, seats, 1)
-        used = layer, slice(first, first + slots)
-        mask = torch.where(is_seen, self._biases[used][:, None, None, :keys], -math.inf)
+        used, mask = (layer, slice(first, first + slots)), seated.mask
+        if self.has_biases:
+            mask = mask + self._biases[used][:, None, None, :keys]
         mask = mask[:, :, :, None].expand(-1, -1, -1, q.shape[3], -1).flatten(2, 3)
         held = (array[used][:, :, :keys] for array in (self._keys, self._values))
         return [q.transpose(1, 2).flatten(2, 3), *held, mask]
 
-    def attend(self, layer: int, q: Tensor, counts: Tensor, seated: Seated) -> Tensor:
-        if seated.seating.is_causal and not self._has_biases:
+    def attend(self, layer: int, q: Tensor, seated: Seated) -> Tensor:
+        if seated.seating.is_causal and not self.has_biases:
             return self._attend_causally(layer, q, seated.seating)
-        queries, keys, values, mask = self._operands(layer, q, counts, seated)
+        queries, keys, values, mask = self._operands(layer, q, seated)
         mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
         by_seat: Tensor = mixed.unflatten(2, (seated.seating.seats, -1)).transpose(1, 2)
-        return by_seat.reshape(-1, q.shape[1])[seated.seats]
+        return seated.by_row(by_seat.reshape(-1, q.shape[1]))
 
     def _attend_causally(self, layer: int, q: Tensor, seating: Seating) -> Tensor:
         """With no mask to read, PyTorch may choose FlashAttention."""
-        queries = q.to(self._keys.dtype).unflatten(1, (-1, self._spec.head_size)).transpose(0, 1)
+        queries = q.to(self.dtype).unflatten(1, (-1, self._spec.head_size)).transpose(0, 1)
         group = len(queries) // self._spec.heads
         keys, values = (
             array[layer, seating.first_slot, :, : seating.keys].repeat_interleave(group, dim=0)[
@@ -112,11 +134,10 @@ class TorchCache:
         mixed = functional.scaled_dot_product_attention(queries[None], keys, values, causal)
         return mixed[0].transpose(0, 1).flatten(1)
 
-    def weights(
-        self, layer: int, heads: tuple[int, ...], q: Tensor, counts: Tensor, seated: Seated
-    ) -> Tensor:
-        queries, keys, _, mask = self._operands(layer, q, counts, seated)
-        scores = torch.stack([queries[:, head] @ keys[:, head].mT for head in heads], dim=1).float()
-        found = (scores * self._spec.head_size**-0.5 + mask).softmax(dim=3).transpose(1, 2)
-        whole = functional.pad(found, (0, self._spec.capacity - seated.seating.keys))
-        return whole.flatten(0, 1).flatten(1)[seated.seats]
+    def weights(self, layer: int, heads: tuple[int, ...], q: Tensor, seated: Seated) -> Tensor:
+        queries, keys, _, mask = self._operands(layer, q, seated)
+        every = queries @ keys.mT  # one product for all heads is quicker than one for each wanted
+        scores = torch.stack([every[:, head] for head in heads], dim=1).float()
+        found = torch.add(mask, scores, alpha=self._spec.head_size**-0.5).softmax(dim=3)
+        whole = functional.pad(found.transpose(1, 2), (0, self._spec.capacity - keys.shape[2]))
+        return seated.by_row(whole.flatten(0, 1).flatten(1))

@@ -94,10 +94,14 @@ def _lstm(op: ops.Lstm, weights: DeviceWeights) -> TorchKernel:
     return run
 
 
-def _rope(x: Tensor, rope_table: Tensor) -> list[Tensor]:
-    first, second = x.unflatten(1, (-1, rope_table.shape[1])).chunk(2, dim=2)
-    cos, sin = rope_table[:, None].chunk(2, dim=2)
-    return [torch.cat([first * cos - second * sin, second * cos + first * sin], dim=2).flatten(1)]
+def rotations(rope_table: Tensor, dtype: torch.dtype) -> Tensor:
+    """`[rows, head size, head size]`. With these, RoPE is one product and not seven kernels."""
+    cos, sin = torch.diag_embed(rope_table.to(dtype).unflatten(1, (2, -1))).unbind(dim=1)
+    return torch.cat([torch.cat([cos, sin], dim=2), torch.cat([-sin, cos], dim=2)], dim=1)
+
+
+def _rope(x: Tensor, rotations: Tensor) -> list[Tensor]:
+    return [(x.to(rotations.dtype).unflatten(1, (-1, rotations.shape[1])) @ rotations).flatten(1)]
 
 
 def _attention(heads: int, dtype: torch.dtype) -> TorchKernel:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from wakeful.backends.torch.cache import Seated, TorchCache
-from wakeful.backends.torch.lowering import lower
+from wakeful.backends.torch.lowering import lower, rotations
 from wakeful.backends.torch.replay import Replays
 from wakeful.backends.torch.selection import top_tokens
-from wakeful.backends.torch.shapes import Shape, fix_shape, seating_name
+from wakeful.backends.torch.shapes import Shape, attending_nodes, fix_shape, seating_name
 from wakeful.backends.torch.weights import DeviceWeights
 from wakeful.errors import DeviceMemoryError
 from wakeful.graph import ops
@@ -55,7 +55,8 @@ def _cache(state: State, spec: ops.CacheSpec) -> TorchCache:
 
 class TorchProgram:
     def __init__(self, segment: Graph, weights: DeviceWeights) -> None:
-        self._segment, self._device = segment, weights.device
+        self._segment, self._device, self._dtype = segment, weights.device, weights.dtype
+        self._attending = attending_nodes(segment)
         self._kernels = [self._kernel(node, weights) for node in segment.nodes]
         self._last_reads = segment.last_reads([node.inputs for node in segment.nodes])
         self._writes = {
@@ -74,7 +75,7 @@ class TorchProgram:
         segment, start = self._segment, time.perf_counter()
         rows = segment.rows(step)
         is_replayed = self._decodes and rows.get("rows", 0) <= _MAX_REPLAYED_ROWS
-        shape, arrays = fix_shape(segment, step, pads=is_replayed)
+        shape, arrays = fix_shape(segment, self._attending, step, pads=is_replayed)
         compute = partial(self._compute, shape=shape, state=state)
         with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
             self._reserve(step, state)
@@ -82,7 +83,7 @@ class TorchProgram:
                 if "torch" not in scratch.memory:
                     scratch.memory["torch"] = Replays(self._device)
                 caches = [_cache(state, spec) for spec in segment.caches]
-                key = self, shape, *((cache, cache.length) for cache in caches)
+                key = self, shape, *((c, c.length, c.has_biases) for c in caches)
                 found = scratch.memory["torch"].run(key, arrays, compute)
             else:
                 outputs = compute({name: self._tensor(array) for name, array in arrays.items()})
@@ -121,12 +122,15 @@ class TorchProgram:
         self, inputs: Tensors, shape: Shape, state: State, sizes: dict[str, list[int]] | None = None
     ) -> Tensors:
         """Run the nodes. A replayed step reads no value on the host: it follows from `shape`."""
-        values = dict(inputs)
+        values, seated = dict(inputs), dict[str, Seated]()
+        rotations_of = lru_cache(partial(rotations, dtype=self._dtype))  # layers share a table
         nodes = self._segment.nodes
         for node, kernel, spent in zip(nodes, self._kernels, self._last_reads, strict=True):
             given = [values[value.name] if value else None for value in node.inputs]
             if kernel is None:
-                results = self._use_cache(node, state, shape, inputs, given)
+                results = self._use_cache(node, state, shape, inputs, given, seated)
+            elif isinstance(node.op, ops.Rope):
+                results = kernel(given[0], rotations_of(given[1]))
             elif isinstance(node.op, ops.TopTokens):
                 results = kernel(shape.draws, *given)
             elif sizes and isinstance(node.op, _ACROSS_ROWS):
@@ -148,7 +152,13 @@ class TorchProgram:
         }
 
     def _use_cache(
-        self, node: Node, state: State, shape: Shape, inputs: Tensors, given: list[Any]
+        self,
+        node: Node,
+        state: State,
+        shape: Shape,
+        inputs: Tensors,
+        given: list[Any],
+        seated: dict[str, Seated],
     ) -> Sequence[Tensor]:
         op, slots = node.op, node.inputs[1]
         assert isinstance(op, ops.CacheOp) and slots
@@ -159,7 +169,9 @@ class TorchProgram:
             cache.write(op.layer, *given)
             return []
         name = seating_name(node)
-        seated = Seated(dict(shape.seatings)[name], inputs[f"{name} rows"], inputs[f"{name} seats"])
+        if name not in seated:
+            places = inputs[f"{name} rows"], inputs[f"{name} seats"]
+            seated[name] = Seated(dict(shape.seatings)[name], *places, given[2], cache.dtype)
         if isinstance(op, ops.AttentionWeights):
-            return [cache.weights(op.layer, op.heads, given[0], given[2], seated)]
-        return [cache.attend(op.layer, given[0], given[2], seated)]
+            return [cache.weights(op.layer, op.heads, given[0], seated[name])]
+        return [cache.attend(op.layer, given[0], seated[name])]

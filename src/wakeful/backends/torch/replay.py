@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,22 +23,28 @@ class Replay:
 
     def __init__(self, device: torch.device, example: Arrays, compute: Compute, pool: Any) -> None:
         self._compute, self._device = compute, device
-        sizes = [array.size for array in example.values()]
-        self._staged = torch.zeros(sum(sizes), dtype=torch.int32, pin_memory=device.type == "cuda")
+        self._layout = {name: (a.shape, a.dtype.kind == "f") for name, a in example.items()}
+        count = sum(array.size for array in example.values())
+        self._staged = torch.zeros(count, dtype=torch.int32, pin_memory=device.type == "cuda")
         self._words = torch.zeros_like(self._staged, device=device)
-        self._inputs = {}
-        for (name, array), words in zip(example.items(), self._words.split(sizes), strict=True):
-            dtype = torch.float32 if array.dtype.kind == "f" else torch.int32
-            self._inputs[name] = words.view(dtype).view(array.shape)
         self._send(example)  # running a step twice only writes the same entries again
-        outputs = compute(self._inputs)
+        outputs = compute(self._inputs())
         self._like = {name: (t.shape, t.is_floating_point()) for name, t in outputs.items()}
         count = sum(shape.numel() for shape, _ in self._like.values())
         self._results = torch.zeros(count, dtype=torch.int32, device=device)
         self._launch = self._captured(pool) if device.type == "cuda" else self.work
 
+    def _inputs(self) -> dict[str, Tensor]:
+        """Integers are widened together, or each use as an index would start a kernel for that."""
+        floats, integers = self._words.view(torch.float32), self._words.long()
+        found, start = {}, 0
+        for name, (shape, is_float) in self._layout.items():
+            found[name] = (floats if is_float else integers)[start:][: prod(shape)].view(shape)
+            start += prod(shape)
+        return found
+
     def work(self) -> None:
-        outputs = self._compute(self._inputs).values()
+        outputs = self._compute(self._inputs()).values()
         torch.cat([tensor.reshape(-1).view(torch.int32) for tensor in outputs], out=self._results)
 
     def _captured(self, pool: Any) -> Callable[[], None]:

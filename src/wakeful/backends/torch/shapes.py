@@ -28,28 +28,44 @@ def seating_name(node: Node) -> str:
 
 def _padded(array: NDArray[Any], count: int) -> NDArray[Any]:
     """The last row again: it writes to a cache just what that row writes, where that row does."""
+    if len(array) == count:
+        return array
     return array[np.minimum(np.arange(count), len(array) - 1)]
 
 
 def _seat(
-    slots: NDArray[Any], counts: NDArray[Any], capacity: int, pads: bool
+    slots: NDArray[Any], counts: NDArray[Any], capacity: int, pads: bool, padded: int
 ) -> tuple[Seating, NDArray[Any], NDArray[Any]]:
-    low, high = int(slots.min()), int(slots.max())
-    keys = int(counts.max())
+    numbers = slots.tolist()
+    low, high, keys = min(numbers), max(numbers), int(counts.max())
+    in_order = np.arange(len(slots), dtype=np.int32)
     if not pads and low == high and (np.diff(counts) == 1).all() and counts[0] > 0:
-        in_order = np.arange(len(slots), dtype=np.int32)
-        return Seating(low, 1, len(slots), keys, is_causal=True), in_order, in_order
+        return Seating(low, 1, len(slots), keys, True, is_causal=True), in_order, in_order
     first = low if low == high else 0
-    ranks = np.tril(slots[:, None] == slots, -1).sum(axis=1)
+    taken = [0] * (high + 1)
+    ranks = []
+    for slot in numbers:
+        ranks.append(taken[slot])
+        taken[slot] += 1
+    each, used = _power_of_two(max(taken)), high + 1 - first
+    seats = [(slot - first) * each + rank for slot, rank in zip(numbers, ranks, strict=True)]
+    rows = np.zeros(used * each, np.int32)
+    rows[seats] = in_order
     length = min(capacity, max(_MIN_KEYS, _power_of_two(keys)))
-    seating = Seating(first, high + 1 - first, _power_of_two(int(ranks.max()) + 1), length)
-    seats = ((slots - first) * seating.seats + ranks).astype(np.int32)
-    rows = np.zeros(seating.slots * seating.seats, np.int32)
-    rows[seats] = np.arange(len(slots))
-    return seating, rows, seats
+    is_in_order = seats == list(range(len(rows))) and padded == len(seats)
+    seating = Seating(first, used, each, length, is_in_order)
+    return seating, rows, _padded(np.array(seats, np.int32), padded)
 
 
-def fix_shape(segment: Graph, step: Step, pads: bool) -> tuple[Shape, Arrays]:
+def attending_nodes(segment: Graph) -> dict[str, Node]:
+    """One node for each seating."""
+    kinds = ops.CachedAttention, ops.AttentionWeights
+    return {seating_name(node): node for node in segment.nodes if isinstance(node.op, kinds)}
+
+
+def fix_shape(
+    segment: Graph, attending: dict[str, Node], step: Step, pads: bool
+) -> tuple[Shape, Arrays]:
     arrays = {value.name: value.as_array(step[value.name]) for value in segment.inputs}
     rows = {value.axis: len(arrays[value.name]) for value in segment.inputs}
     if pads:
@@ -59,19 +75,13 @@ def fix_shape(segment: Graph, step: Step, pads: bool) -> tuple[Shape, Arrays]:
             if count and axis != "history":
                 rows[axis] = max(_power_of_two(count), _MIN_BIASES if axis == "biases" else batch)
     seatings, extra = {}, Arrays()
-    for node in segment.nodes:
-        if isinstance(node.op, ops.CachedAttention | ops.AttentionWeights):
-            _, slots, counts = node.inputs
-            assert slots and counts
-            name = seating_name(node)
-            if name not in seatings and rows[slots.axis]:
-                seatings[name], seated, seats = _seat(
-                    arrays[slots.name][:, 0],
-                    arrays[counts.name][:, 0],
-                    node.op.cache.capacity,
-                    pads,
-                )
-                extra |= {f"{name} rows": seated, f"{name} seats": _padded(seats, rows[slots.axis])}
+    for name, node in attending.items():
+        _, slots, counts = node.inputs
+        assert slots and counts and isinstance(node.op, ops.CacheOp)
+        if padded := rows[slots.axis]:
+            given = arrays[slots.name][:, 0], arrays[counts.name][:, 0]
+            seated = _seat(*given, node.op.cache.capacity, pads, padded)
+            seatings[name], extra[f"{name} rows"], extra[f"{name} seats"] = seated
     draws = "sampling" in arrays and bool(arrays["sampling"][:, 0].any())
     if pads:
         arrays = {v.name: _padded(arrays[v.name], rows[v.axis]) for v in segment.inputs}
