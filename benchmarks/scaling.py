@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,28 @@ def threads(model: str, runs: int, seconds: int) -> str:
     )
 
 
+def cores(model: str, runs: int) -> str:
+    """The whole job on 1, 2, 4 and more threads, up to one for each processor."""
+    recording = corpus.benchmark_recording()
+    clip = read_pcm16(recording.path)[: 3 * RATE] / np.float32(32768)
+    counts = [1 << power for power in range(os.cpu_count().bit_length())]
+    transcribers = [wakeful.Transcriber(model, threads=count) for count in counts]
+
+    def seconds(source: Path | np.ndarray) -> np.ndarray:
+        turns = [
+            [transcriber.transcribe(source, "en").processing_time for transcriber in transcribers]
+            for _ in range(runs + 1)
+        ]
+        return np.median(turns[1:], axis=0)
+
+    long, short = seconds(recording.path), seconds(clip)
+    rows = [
+        [str(count), f"{recording.seconds / a:.1f}", f"{long[0] / a:.2f}", f"{1000 * b:.0f} ms"]
+        for count, a, b in zip(counts, long, short, strict=True)
+    ]
+    return report.markdown_table(["Threads", "Times real time", "Gain", "3 s of speech"], rows)
+
+
 def sparse_speech(minutes: int) -> Iterator[np.ndarray]:
     """Five minutes of speech in every hour, at its start, and silence otherwise."""
     speech = read_pcm16(corpus.benchmark_recording().path)[: 300 * RATE].reshape(5, -1)
@@ -88,7 +111,7 @@ def lengths(model: str, all_minutes: list[int]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
-    parser.add_argument("what", choices=["threads", "lengths"])
+    parser.add_argument("what", choices=["threads", "cores", "lengths"])
     parser.add_argument("--model", default="base")
     parser.add_argument("--runs", type=command_line.at_least(1), default=5)
     parser.add_argument("--seconds", type=command_line.at_least(1), default=220)
@@ -96,11 +119,12 @@ def main() -> None:
         "--minutes", type=command_line.at_least(1), nargs="+", default=[20, 60, 600]
     )
     options = parser.parse_args()
-    print(
-        threads(options.model, options.runs, options.seconds)
-        if options.what == "threads"
-        else lengths(options.model, options.minutes)
-    )
+    if options.what == "threads":
+        print(threads(options.model, options.runs, options.seconds))
+    elif options.what == "cores":
+        print(cores(options.model, options.runs))
+    else:
+        print(lengths(options.model, options.minutes))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,15 @@ def device(request):
     return request.param
 
 
+@pytest.fixture
+def cuda():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch finds no CUDA device")
+    return torch.cuda
+
+
 def test_the_op_table(device):
     backend = devices.open_accelerator(device, "f32")
     for name in op_table.CASES:
@@ -207,6 +216,25 @@ def test_a_replayed_step_has_fixed_shapes_and_buffers_and_reads_nothing_back(
         for sign in ("scalar_dense", "nonzero", "masked_select", "lift_fresh")
         if sign in name
     ]
+
+
+def test_on_a_gpu_more_shapes_of_step_take_little_more_memory(cuda, tmp_path):
+    mind, held = LanguageModel(write_model(tmp_path, "qwen3"), "gpu"), []
+    for count in (2, 3, 5, 9, 17, 33):
+        list(mind.generate(random_tokens(count, count), 3, ignore_eos=True))
+        held.append(cuda.memory_allocated())
+    assert held[-1] - held[0] < 16e6
+
+
+def test_on_a_gpu_a_prompt_of_a_new_length_does_not_wait_for_cudnn(cuda, tmp_path):
+    import torch
+
+    mind = LanguageModel(write_model(tmp_path, "qwen3"), "gpu")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        mind.logits(random_tokens(100))
+    used = [event.key for event in profile.key_averages() if "attention" in event.key]
+    assert used and not [name for name in used if "cudnn" in name]
+    assert torch.backends.cuda.cudnn_sdp_enabled()
 
 
 @pytest.mark.filterwarnings("ignore:.*calibrated on random tokens")

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention.bias import causal_lower_right
 
+from wakeful.backends.torch.attention import fused_attention
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.structure import Floats
 
@@ -116,7 +117,7 @@ class TorchCache:
         if seated.seating.is_causal and not self.has_biases:
             return self._attend_causally(layer, q, seated.seating)
         queries, keys, values, mask = self._operands(layer, q, seated)
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
+        mixed = fused_attention(queries, keys, values, mask, has_few_shapes=True)
         by_seat: Tensor = mixed.unflatten(2, (seated.seating.seats, -1)).transpose(1, 2)
         return seated.by_row(by_seat.reshape(-1, q.shape[1]))
 
@@ -131,7 +132,7 @@ class TorchCache:
             for array in (self._keys, self._values)
         )
         causal = causal_lower_right(len(q), seating.keys)
-        mixed = functional.scaled_dot_product_attention(queries[None], keys, values, causal)
+        mixed = fused_attention(queries[None], keys, values, causal)
         return mixed[0].transpose(0, 1).flatten(1)
 
     def weights(self, layer: int, heads: tuple[int, ...], q: Tensor, seated: Seated) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wakeful.backends.torch.attention import fused_attention
 from wakeful.backends.torch.transducer import TorchTransducer, lstm_cell
 from wakeful.backends.torch.weights import DeviceWeights
 from wakeful.errors import DeviceError
@@ -108,7 +109,7 @@ def _attention(heads: int, dtype: torch.dtype) -> TorchKernel:
     def run(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> list[Tensor]:
         q, k, v = (x.to(dtype).unflatten(1, (heads, -1)).transpose(0, 1)[None] for x in (q, k, v))
         mask = None if bias is None else bias.to(dtype).reshape(1, 1, 1, -1)
-        mixed = functional.scaled_dot_product_attention(q, k, v, mask)[0]
+        mixed = fused_attention(q, k, v, mask)[0]
         return [mixed.transpose(0, 1).flatten(1)]
 
     return run
@@ -128,7 +129,7 @@ def _relative_attention(op: ops.RelativeAttention, weights: DeviceWeights) -> To
         by_distance = (q * scale) @ table[:, :, near] + bias[:, :, near] * scale
         at = torch.arange(rows, device=q.device)
         mask = by_distance[:, at[:, None], at - at[:, None] + rows - 1]
-        return functional.scaled_dot_product_attention(q[None], k[None], v[None], mask[None])[0]
+        return fused_attention(q[None], k[None], v[None], mask[None])[0]
 
     def run(q: Tensor, k: Tensor, v: Tensor, windows: Tensor) -> list[Tensor]:
         slices = window_slices(windows.cpu().numpy())
@@ -146,7 +147,7 @@ def _local_attention(op: ops.LocalAttention, *inputs: Tensor) -> list[Tensor]:
     parts = q, *torch.cat([past, own]).chunk(2, dim=1)
     q, k, v = (x.unflatten(1, (-1, op.head_size)).transpose(0, 1)[None] for x in parts)
     mask = (back >= 0) & (back < op.window)
-    mixed = functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)[0]
+    mixed = fused_attention(q, k, v, mask)[0]
     return [mixed.transpose(0, 1).flatten(1), own]
 
 

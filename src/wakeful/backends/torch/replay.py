@@ -4,7 +4,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from math import prod
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,10 +17,30 @@ _capturing = threading.Lock()  # a process may capture only one graph at a time
 Compute = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 
 
+class Capturer:
+    """Its graphs run one at a time, and so share their working memory."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._pool = device, torch.cuda.graph_pool_handle()
+        self._stream = torch.cuda.Stream(device)  # just one, for cuBLAS keeps 32 MB for each
+
+    def captured(self, work: Callable[[], None]) -> Callable[[], None]:
+        with _capturing, torch.cuda.device(self._device):
+            graph, stream = torch.cuda.CUDAGraph(), self._stream
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                work()  # libraries set themselves up on a stream's first use
+            with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
+                work()
+        return graph.replay
+
+
 class Replay:
     """A step of one shape. All its inputs cross in one copy, and all its outputs in another."""
 
-    def __init__(self, device: torch.device, example: Arrays, compute: Compute, pool: Any) -> None:
+    def __init__(
+        self, device: torch.device, example: Arrays, compute: Compute, capturer: Capturer | None
+    ) -> None:
         self._compute, self._device = compute, device
         self._layout = {name: (a.shape, a.dtype.kind == "f") for name, a in example.items()}
         count = sum(array.size for array in example.values())
@@ -32,7 +51,7 @@ class Replay:
         self._like = {name: (t.shape, t.is_floating_point()) for name, t in outputs.items()}
         count = sum(shape.numel() for shape, _ in self._like.values())
         self._results = torch.zeros(count, dtype=torch.int32, device=device)
-        self._launch = self._captured(pool) if device.type == "cuda" else self.work
+        self._launch = capturer.captured(self.work) if capturer else self.work
 
     def _inputs(self) -> dict[str, Tensor]:
         """Integers are widened together, or each use as an index would start a kernel for that."""
@@ -46,16 +65,6 @@ class Replay:
     def work(self) -> None:
         outputs = self._compute(self._inputs()).values()
         torch.cat([tensor.reshape(-1).view(torch.int32) for tensor in outputs], out=self._results)
-
-    def _captured(self, pool: Any) -> Callable[[], None]:
-        with _capturing, torch.cuda.device(self._device):
-            graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                self.work()  # libraries set themselves up on a stream's first use
-            with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
-                self.work()
-        return graph.replay
 
     def _send(self, arrays: Arrays) -> None:
         words = [array.reshape(-1).view(np.int32) for array in arrays.values()]
@@ -73,16 +82,16 @@ class Replay:
 
 
 class Replays:
-    """The replays of one scratch. They run one at a time, and so share their working memory."""
+    """The replays of one scratch."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._pool = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+        self._capturer = Capturer(device) if device.type == "cuda" else None
         self._by_shape = OrderedDict[Hashable, Replay]()
 
     def run(self, key: Hashable, arrays: Arrays, compute: Compute) -> Arrays:
         if key not in self._by_shape:
-            self._by_shape[key] = Replay(self._device, arrays, compute, self._pool)
+            self._by_shape[key] = Replay(self._device, arrays, compute, self._capturer)
         self._by_shape.move_to_end(key)
         if len(self._by_shape) > _MAX_SHAPES:
             self._by_shape.popitem(last=False)
