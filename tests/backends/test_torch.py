@@ -226,6 +226,18 @@ def test_on_a_gpu_more_shapes_of_step_take_little_more_memory(cuda, tmp_path):
     assert held[-1] - held[0] < 16e6
 
 
+def test_on_a_gpu_replays_outlast_pytorch_freeing_its_workspaces(cuda, tmp_path):
+    import torch
+
+    # So deep a product is split, and its parts are summed in cuBLAS's workspace.
+    folder = write_model(tmp_path, hidden_size=1280, intermediate_size=5120)
+    mind, prompt = LanguageModel(folder, "gpu"), random_tokens(3)
+    *_, expected = (list(mind.generate(prompt, 8, ignore_eos=True)) for _ in range(3))
+    torch._C._cuda_clearCublasWorkspaces()  # as torch.compile does
+    cuda.empty_cache()
+    assert list(mind.generate(prompt, 8, ignore_eos=True)) == expected
+
+
 def test_on_a_gpu_a_prompt_of_a_new_length_does_not_wait_for_cudnn(cuda, tmp_path):
     import torch
 

@@ -18,21 +18,31 @@ Compute = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 
 
 class Capturer:
-    """Its graphs run one at a time, and so share their working memory."""
+    """Captures the graphs that run on one stream. They take turns, and so share working memory.
+
+    A graph holds the address of cuBLAS's workspace, which PyTorch frees when it compiles a model or
+    drops any graph. So our stream does no work outside a capture: its workspace then lies in our
+    pool, which is never given back.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self._device, self._pool = device, torch.cuda.graph_pool_handle()
-        self._stream = torch.cuda.Stream(device)  # just one, for cuBLAS keeps 32 MB for each
+        # PyTorch hands out the same few streams to everyone, but seldom those of this priority.
+        self._stream = torch.cuda.Stream(device, priority=-1)
+        self._keeps_the_pool = self.captured(lambda: torch.zeros(1, device=device))
 
-    def captured(self, work: Callable[[], None]) -> Callable[[], None]:
-        with _capturing, torch.cuda.device(self._device):
-            graph, stream = torch.cuda.CUDAGraph(), self._stream
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                work()  # libraries set themselves up on a stream's first use
-            with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
-                work()
+    def captured(self, work: Callable[[], object]) -> Callable[[], None]:
+        """`work` must have run once, so that its libraries are set up."""
+        graph = torch.cuda.CUDAGraph()
+        capture = torch.cuda.graph(
+            graph, self._pool, self._stream, capture_error_mode="thread_local"
+        )
+        with _capturing, torch.cuda.device(self._device), capture:
+            work()
         return graph.replay
+
+
+_capturers: dict[torch.cuda.Stream, Capturer] = {}
 
 
 class Replay:
@@ -86,13 +96,18 @@ class Replays:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._capturer = Capturer(device) if device.type == "cuda" else None
         self._by_shape = OrderedDict[Hashable, Replay]()
 
     def run(self, key: Hashable, arrays: Arrays, compute: Compute) -> Arrays:
-        if key not in self._by_shape:
-            self._by_shape[key] = Replay(self._device, arrays, compute, self._capturer)
+        capturer = self._capturer() if self._device.type == "cuda" else None
+        if (key := (key, capturer)) not in self._by_shape:
+            self._by_shape[key] = Replay(self._device, arrays, compute, capturer)
         self._by_shape.move_to_end(key)
         if len(self._by_shape) > _MAX_SHAPES:
             self._by_shape.popitem(last=False)
         return self._by_shape[key].run(arrays)
+
+    def _capturer(self) -> Capturer:
+        if (stream := torch.cuda.current_stream(self._device)) not in _capturers:
+            _capturers.setdefault(stream, Capturer(self._device))
+        return _capturers[stream]
