@@ -1,4 +1,4 @@
-"""Runs all that the docs' figures come from, in turn. Each step's output is kept in a folder."""
+"""Runs the benchmarks for two cores, in turn. Each step's output is kept in a folder."""
 
 import argparse
 import shlex
