@@ -13,7 +13,7 @@ from homeassistant import auth, bootstrap, config_entries, core, loader
 from homeassistant.components import conversation, stt
 from homeassistant.components.homeassistant.exposed_entities import async_expose_entity
 from homeassistant.core_config import async_process_ha_core_config
-from homeassistant.helpers import chat_session
+from homeassistant.helpers import chat_session, entity_registry
 from homeassistant.setup import async_setup_component
 
 URL, KEY, RECORDING, OWN_PORT, WYOMING_PORT = sys.argv[1:]
@@ -66,9 +66,12 @@ async def hear(hass):
     return (await entity.async_process_audio_stream(metadata, chunks())).text
 
 
-async def converse(hass, text):
-    agents = hass.states.async_entity_ids("conversation")
-    (agent,) = set(agents) - {conversation.HOME_ASSISTANT_AGENT}
+async def converse(hass, entry, text):
+    """With this integration's agent: Wyoming offers one too."""
+    own = entity_registry.async_entries_for_config_entry(
+        entity_registry.async_get(hass), entry.entry_id
+    )
+    (agent,) = (entity.entity_id for entity in own if entity.domain == "conversation")
     context = core.Context()
     result = await conversation.async_converse(hass, text, None, context, agent_id=agent)
     with (
@@ -90,7 +93,7 @@ async def main():
         (agent,) = entry.subentries.values()
         found |= {"model": agent.data["chat_model"], "streams": entry.data["streaming"]}
         for _ in range(MAX_TRIES):
-            found |= await converse(hass, "Turn on the kitchen light.")
+            found |= await converse(hass, entry, "Turn on the kitchen light.")
             is_error = found["response"]["response_type"] == "error"
             if is_error or any(turn["role"] == "tool_result" for turn in found["turns"]):
                 break
