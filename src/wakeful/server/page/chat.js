@@ -38,7 +38,7 @@ async function answer({ content, shown, line }) {
       if (event.type === "text") {
         text += event.text;
         addToLog(log, () => line.append(event.text));
-      } else {
+      } else if (event.type === "summary") {
         note(line, `${event.finish_reason === "length" ? "Cut off at the limit · " : ""}${event.model} on ${event.devices.join(", ")}`);
       }
     }
