@@ -7,6 +7,8 @@ mantissas, and a value is its mantissa times 2^(E - 133).
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.formats.exact import column_energies
+
 BLOCK, BLOCK_BYTES = 8, 9
 _BIAS = 133
 
@@ -29,7 +31,7 @@ def encode(rows: NDArray[np.float32]) -> NDArray[np.uint8]:
 def channel_order(matrix: NDArray[np.float32]) -> NDArray[np.int32]:
     """The order of channels for both sides of a matmul. A large input tends to meet small weights,
     so this order puts alike values under one exponent."""
-    return np.asarray(np.einsum("oc,oc->c", matrix, matrix).argsort(kind="stable"), np.int32)
+    return np.asarray(column_energies(matrix).argsort(kind="stable"), np.int32)
 
 
 def input_terms(outputs: int, depth: int) -> int:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.formats.exact import column_energies
 from wakeful.formats.int8 import GROUP
 
 LIMIT = 32
@@ -44,9 +45,9 @@ def channel_scales(matrices: Sequence[NDArray[np.float32]]) -> NDArray[np.float3
     The rotation spreads the rounding error evenly over the channels. Where large inputs meet small
     weights, as they tend to, that costs less once the columns are halfway to being equal.
     """
-    powers = [np.einsum("ij,ij->j", matrix, matrix) + 1e-30 for matrix in matrices]
+    powers = [column_energies(matrix) + 1e-30 for matrix in matrices]
     relative = np.mean([power / power.mean() for power in powers], axis=0)
-    return np.asarray(np.maximum(relative, 1e-2) ** 0.25, np.float32)
+    return np.asarray(np.sqrt(np.sqrt(np.maximum(relative, 1e-2))), np.float32)
 
 
 def _halves(groups: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[np.intp]:
@@ -61,8 +62,8 @@ def quantize(rows: NDArray[np.float32]) -> Int4Matrix:
     best, explained = np.zeros_like(peaks), np.zeros_like(peaks)
     for peak_level in _PEAK_LEVELS:
         levels = _NEAREST.take(_halves(groups, peaks / peak_level), mode="clip")
-        overlap = np.vecdot(groups, levels)
-        fitted = overlap / np.maximum(np.vecdot(levels, levels), 1)
+        overlap = (groups * levels).sum(axis=1)
+        fitted = overlap / np.maximum(np.vecdot(levels, levels), 1)  # whole, so exact
         best = np.where(fitted * overlap > explained, fitted, best)
         explained = np.maximum(explained, fitted * overlap)
     best = best.reshape(len(rows), -1)

@@ -33,36 +33,36 @@ def signs(depth: int) -> NDArray[np.float32]:
     return np.where(mixed >> 31, -1, 1).astype(np.float32)
 
 
-@cache
-def _hadamard(size: int) -> NDArray[np.float32]:
-    index = np.arange(size)
-    return np.where(np.bitwise_count(index[:, None] & index) % 2, -1, 1).astype(np.float32)
-
-
 def _outer_size(depth: int) -> int:
     return (depth // 16) & -(depth // 16)
 
 
 def input_scales(depth: int) -> NDArray[np.float32]:
     """What a row is multiplied by before the butterflies, to make the rotation orthogonal."""
-    return signs(depth) * np.float32((16 * _outer_size(depth)) ** -0.5)
+    return signs(depth) * np.float32(1 / np.sqrt(16 * _outer_size(depth)))
 
 
 def rotate(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     """Pad to whole groups and apply H(2^p) x I(odd) x H(16), where depth = 2^p * odd * 16."""
     count, width = rows.shape
     depth = padded_depth(width)
-    outer = _outer_size(depth)
-    signed = np.pad(rows, ((0, 0), (0, depth - width))) * input_scales(depth)
-    inner = signed.reshape(-1, 16) @ _hadamard(16)
-    return (_hadamard(outer) @ inner.reshape(count, outer, -1)).reshape(count, depth)
+    outer_stages = _outer_size(depth).bit_length() - 1
+    # Butterflies, as in the kernels, and not a matmul, whose sums would depend on the BLAS.
+    channels, spare = np.zeros((depth, count), np.float32), np.empty((depth, count), np.float32)
+    np.multiply(rows.T, input_scales(depth)[:width, None], out=channels[:width])
+    for stride in (1, 2, 4, 8, *(depth >> stage for stage in range(outer_stages, 0, -1))):
+        pairs, mixed = (x.reshape(-1, 2, stride * count) for x in (channels, spare))
+        np.add(pairs[:, 0], pairs[:, 1], out=mixed[:, 0])
+        np.subtract(pairs[:, 0], pairs[:, 1], out=mixed[:, 1])
+        channels, spare = spare, channels
+    return np.ascontiguousarray(channels.T)
 
 
 def half_norms(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     """`[rows, groups, 2]`: the norm of a group's values 4j and 4j+1, and of 4j+2 and 4j+3."""
-    squares = np.square(rows).reshape(len(rows), -1, GROUP // 4, 4)
-    sums = np.einsum("rgsk->rgk", squares)
-    norms: NDArray[np.float32] = np.sqrt(sums[..., 0::2] + sums[..., 1::2])
+    squares = np.square(rows).reshape(-1, 2)
+    sums = (squares[:, 0] + squares[:, 1]).reshape(len(rows), -1, GROUP // 4, 2)
+    norms: NDArray[np.float32] = np.sqrt(np.ascontiguousarray(sums.swapaxes(2, 3)).sum(axis=3))
     return norms
 
 

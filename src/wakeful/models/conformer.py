@@ -5,12 +5,15 @@ It is two graphs. In the first, a row is a point of the time-frequency plane, an
 the rows that each convolution reads, and attention keeps within each window.
 """
 
+import math
 from dataclasses import dataclass
+from decimal import Context
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.formats import exact
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import Dense, RelativeAttention, Tensor
 from wakeful.graph.structure import Arrays, Floats, Graph, Value
@@ -95,7 +98,7 @@ def subsampler(config: ConformerConfig, weights: FoldedWeights, prefix: str) -> 
         dense(f"{name}.linear", config.width, channels * bins), channels, bins
     )
     if config.scales_input:
-        projection = weights.scaled(projection, config.width**0.5)
+        projection = weights.scaled(projection, math.sqrt(config.width))
     graph.output("subsampled", graph.conv1d(x, projection, "rows", stride=bins))
     return graph.finish(takes_int4=False)
 
@@ -187,12 +190,12 @@ class Conformer:
         projection = Tensor(f"{name}.relative_k_proj.weight", (width, width))
 
         def table() -> Floats:
-            return _sinusoids(self._max_rows, width) @ weights.read(projection).T
+            return exact.matmul(_sinusoids(self._max_rows, width), weights.read(projection).T)
 
         def table_bias() -> Floats:
             by_head = weights.read(projection).reshape(heads, -1, width)
-            leads = np.einsum("hs,hsw->wh", weights.read(v) - weights.read(u), by_head)
-            return np.asarray(_sinusoids(self._max_rows, width) @ leads)
+            leads = ((weights.read(v) - weights.read(u))[:, :, None] * by_head).sum(axis=1)
+            return exact.matmul(_sinusoids(self._max_rows, width), leads.T)
 
         query_bias = weights.add(
             f"{name}.q_bias", (width,), lambda: read_bias(weights, query) + weights.read(u).ravel()
@@ -252,6 +255,7 @@ class Conformer:
 @lru_cache(1)
 def _sinusoids(max_rows: int, width: int) -> Floats:
     """Interleaved sines and cosines of the query's row less the key's, from the greatest down."""
-    rates = 1e4 ** -(np.arange(0, width, 2) / width)
-    angles = np.arange(max_rows - 1, -max_rows, -1)[:, None] * rates
+    decimal = Context(prec=28)  # a float's power differs between processors in its last bit
+    rates = [float(decimal.power(10_000, decimal.divide(-i, width))) for i in range(0, width, 2)]
+    angles = np.arange(max_rows - 1, -max_rows, -1)[:, None] * np.array(rates)
     return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(-1, width).astype(np.float32)

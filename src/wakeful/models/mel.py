@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.formats import exact
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.structure import Floats, Graph
 from wakeful.weights.checkpoint import ArrayWeights
@@ -48,6 +49,7 @@ def spectrogram(
     waves = turn[np.arange(bins)[:, None] * np.arange(FRAME) % fft_size] * hann
     basis = np.concatenate([waves.real, waves.imag]).reshape(-1, taps, CHUNK).swapaxes(1, 2)
     arrays = {"fourier.weight": basis, "filters.weight": _filters(mel_bins, bins)}
+    arrays = {name: exact.constants(array) for name, array in arrays.items()}
 
     graph = Builder("mel", exact=True, chunks=6003, frames=3000)
     fourier = dense("fourier", 2 * bins, CHUNK, taps, bias=False)

@@ -14,7 +14,7 @@ from wakeful.models.config import ModelConfig
 from wakeful.models.conformer import Conformer, ConformerConfig
 from wakeful.weights.folded import FoldedWeights
 
-FOLDING_VERSION = 1
+FOLDING_VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""Weights in the layouts that `native/kernels/kernels.h` describes."""
+"""Weights in the layouts that `native/kernels/kernels.h` describes.
+
+Their bytes are the same on every machine; `formats/exact.py` says which arithmetic keeps them so.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,10 +18,11 @@ from wakeful.graph.structure import Floats
 from wakeful.weights.dense import read_bias, read_matrix
 from wakeful.weights.packed import Group
 
-VERSION = 3  # raise it whenever the bytes that this package packs change
+VERSION = 4  # raise it whenever the bytes that this package packs change
 PANEL = 16
 STRIP = 64
 _DISTANCE_MARGIN = 64
+_LOG2_E = 1.4426950408889634
 _VALUES_AT_ONCE = 1 << 17  # keeps the temporary arrays in the processor's cache
 
 
@@ -125,7 +129,7 @@ def int8_distances(weights: Weights, table: Tensor, bias: Tensor) -> Group:
         scales[:, None],
         halves.astype(np.int16).reshape(len(levels), -1),
         halves.sum(axis=2).cumsum(axis=1).astype(np.int32),
-        (biases.reshape(-1, 1) * (np.log2(np.e) / size**0.5)).astype(np.float32),
+        (biases.reshape(-1, 1) * (_LOG2_E / np.sqrt(size))).astype(np.float32),
     ]
     records = np.hstack([np.ascontiguousarray(field).view(np.uint8) for field in fields])
     margins = (0, 0), (_DISTANCE_MARGIN, _DISTANCE_MARGIN), (0, 0)

@@ -27,7 +27,7 @@ from wakeful.graph.structure import Arrays, Graph, Node, Packed, Step, Value
 from wakeful.weights.dense import read_matrix
 from wakeful.weights.packed import Group, load_or_pack
 
-_VERSION = 3  # raise it whenever the bytes that this package packs change
+_VERSION = 4  # raise it whenever the bytes that this package packs change
 _MIN_CONV_DEPTH = 512  # a shallower one stays in f32, as it does on the CPU
 
 

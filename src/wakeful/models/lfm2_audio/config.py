@@ -6,7 +6,7 @@ from wakeful.models import mel
 from wakeful.models.config import ModelConfig
 from wakeful.models.conformer import SUBSAMPLING, ConformerConfig
 
-FOLDING_VERSION = 1
+FOLDING_VERSION = 2
 END_OF_TURN, AUDIO_START, TEXT_END = 7, 128, 130
 TOKEN_NAMES = {END_OF_TURN: "<|im_end|>", AUDIO_START: "<|audio_start|>", TEXT_END: "<|text_end|>"}
 CODES = 2048  # in a codebook. One more, which has this number, ends the sound.
