@@ -207,7 +207,7 @@ def test_a_huge_event_id_is_not_sent_back(daemon):
 
 
 def echoed_updates(protocol):
-    session = {"input_audio_transcription": {"delay": "x" * 60_000}}
+    session = {"input_audio_transcription": {"wake_phrase": "x" * 60_000}}
     protocol.send_text(json.dumps({"type": "session.update", "session": session}).encode())
 
 

@@ -10,7 +10,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from wakeful.client import wire
 from wakeful.server import limits
 from wakeful.server.exchange import Exchange
-from wakeful.server.refusals import RefusalError, invalid
+from wakeful.server.refusals import RefusalError, invalid, parse_boolean
 from wakeful.server.spool import Spool, spooled
 
 _MAX_HEADER_BYTES = 8 << 10  # of one part
@@ -37,6 +37,9 @@ class Form:
 
     def text(self, name: str) -> str:
         return "".join(self.texts(name)[-1:])
+
+    def boolean(self, name: str, default: bool = False) -> bool:
+        return parse_boolean(name, self.text(name), default)
 
     def texts(self, name: str) -> list[str]:
         return self.fields.get(name, []) + self.fields.get(f"{name}[]", [])

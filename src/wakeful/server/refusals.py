@@ -2,6 +2,7 @@
 
 import logging
 import traceback
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -64,6 +65,23 @@ def _worded(error: BaseException) -> RefusalError:
 
 
 _NOUNS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+_TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
+
+
+def parse_boolean(name: str, text: str, default: bool = False) -> bool:
+    """A field of a form or a query. An empty one has the default."""
+    if text.lower() not in ("", *_TRUE, *_FALSE):
+        raise invalid(name, f"{name} must be true or false, not {text!r:.80}")
+    return text.lower() in _TRUE if text else default
+
+
+def one_of(fields: Mapping[str, Any], name: str, choices: Collection[str]) -> str:
+    """A field that names one of the choices, or an empty text if it is absent, null or empty."""
+    if (value := fields.get(name)) in (None, ""):
+        return ""
+    if not isinstance(value, str) or value not in choices:
+        raise invalid(name, f"{name} must be one of {', '.join(choices)}, not {value!r:.80}")
+    return value
 
 
 def member(fields: dict[str, Any], name: str, kind: type, is_required: bool = False) -> Any:

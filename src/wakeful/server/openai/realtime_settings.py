@@ -6,7 +6,7 @@ from typing import Any
 from wakeful.arguments import number
 from wakeful.client.wire import OPENAI_SPEECH_ALIAS
 from wakeful.server.parsing import check_field_size
-from wakeful.server.refusals import invalid, member
+from wakeful.server.refusals import invalid, member, one_of
 from wakeful.speech.live.phrases import TurnRules
 
 ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
@@ -15,6 +15,7 @@ _TRANSCRIPTION = "model", "language", "languages", "prompt", "keywords", "delay"
 _OWN_TRANSCRIPTION = "wake_phrase", "vocabulary"  # which `wakeful listen` sends
 # OpenAI detects no turns for these, so clients leave out turn_detection and commit by themselves.
 _MANUAL_MODELS = "gpt-realtime-whisper", "gpt-live-transcribe"
+_DELAYS = "minimal", "low", "medium", "high", "xhigh"
 _DETECTION = {
     "threshold": (0.5, 0, 1),
     "prefix_padding_ms": (300, 0, 5000),
@@ -37,8 +38,7 @@ def _dialogue_detection(given: dict[str, Any]) -> dict[str, Any]:
     if given.get("idle_timeout_ms") is not None:
         raise invalid("idle_timeout_ms", "idle_timeout_ms is not supported")
     if given.get("type") == "semantic_vad":
-        if (eagerness := member(given, "eagerness", str) or "auto") not in _PATIENCE:
-            raise invalid("eagerness", f"eagerness must be one of {', '.join(_PATIENCE)}")
+        eagerness = one_of(given, "eagerness", _PATIENCE) or "auto"
         found: dict[str, Any] = {"type": "semantic_vad", "eagerness": eagerness}
     elif given.get("type", "server_vad") == "server_vad":
         found = _detection(given)
@@ -89,10 +89,16 @@ class RealtimeSettings:
         known = {n: asked[n] for n in (*_TRANSCRIPTION, *_OWN_TRANSCRIPTION) if n in asked}
         for name, value in known.items():
             check_field_size(name, value)
+        one_of(asked, "delay", _DELAYS)
+        if not all(isinstance(keyword, str) for keyword in member(asked, "keywords", list)):
+            raise invalid("keywords", "keywords must be a list of texts")
         new = replace(self, transcription=self.transcription | known, is_dialogue=is_dialogue)
         if format := member(given, "format", dict):
             kind = format_type(format)
-            rate = format.get("rate") or 24_000 if kind == "audio/pcm" else 8000
+            if (rate := format.get("rate")) is None:
+                rate = 24_000 if kind == "audio/pcm" else 8000
+            elif kind != "audio/pcm" and rate != 8000:
+                raise invalid("format", f"{kind} is taken only at 8000 Hz")
             new = replace(new, format=kind, rate=rate)
         if "turn_detection" in given:
             is_manual = given["turn_detection"] is None
@@ -118,8 +124,9 @@ class RealtimeSettings:
     def options(self, takes_prompt: bool) -> dict[str, Any]:
         """Keywords lead the prompt, or else are the vocabulary of a model that takes no prompt."""
         given = self.transcription
-        keywords = list(map(str, member(given, "keywords", list)))
-        found = {"language": given.get("language") or None, "languages": given.get("languages")}
+        keywords = member(given, "keywords", list)
+        found = {"language": member(given, "language", str) or None}
+        found["languages"] = given.get("languages")
         terms = member(given, "vocabulary", list)
         if not takes_prompt:
             terms, keywords = terms + keywords, []

@@ -17,10 +17,11 @@ from wakeful.server.names import dialogue_model_meant
 from wakeful.server.openai.errors import error_response
 from wakeful.server.openai.realtime import RealtimeSession
 from wakeful.server.openai.realtime_response import AUDIO_DELTA
-from wakeful.server.refusals import RefusalError, refusal_for
+from wakeful.server.refusals import RefusalError, one_of, parse_boolean, refusal_for
 from wakeful.server.spool import MessageQueue, spooled
 
 _POLICY_VIOLATION, _INTERNAL_ERROR = 1008, 1011
+_INTENTS = "transcription", "conversation", "realtime"  # the last two leave the type to `model`
 _MESSAGE_COST_BYTES = 1000  # what receiving any message costs, beside its length
 _BURST_SECONDS = 0.25  # of the limit's worth, which is read at once
 
@@ -28,8 +29,8 @@ _BURST_SECONDS = 0.25  # of the limit's worth, which is read at once
 async def realtime(daemon: Daemon, socket: WebSocket) -> None:
     try:
         with daemon.admitted("live"), spooled(daemon.workers) as spool:
-            await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
             connection = _Link(daemon, socket, MessageQueue(spool, daemon.workers))
+            await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
             with suppress(WebSocketDisconnect, asyncio.CancelledError):
                 await connection.run()
     except RefusalError as refusal:
@@ -48,15 +49,16 @@ class _Link:
         self._overflowed = asyncio.Event()
         self.closing: tuple[int, str] | None = None  # the code and the reason, if we close it
         is_beta = "realtime=v1" in socket.headers.get("openai-beta", "")
-        model = socket.query_params.get("model", "")
-        transcribes = is_beta or socket.query_params.get("intent") == "transcription"
+        query = socket.query_params
+        model, intent = query.get("model", ""), one_of(query, "intent", _INTENTS)
+        transcribes = is_beta or intent == "transcription"
         answers = not transcribes and dialogue_model_meant(model, daemon.router.names)
         self._session = RealtimeSession(
             daemon,
             self._post,
             is_beta=is_beta,
-            shows_tentative=socket.query_params.get("tentative") == "true",
-            shows_pauses=socket.query_params.get("pauses") == "true",
+            shows_tentative=parse_boolean("tentative", query.get("tentative", "")),
+            shows_pauses=parse_boolean("pauses", query.get("pauses", "")),
             model=model if answers else None,
         )
 

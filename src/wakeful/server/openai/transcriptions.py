@@ -26,14 +26,6 @@ def model_of(form: Form) -> str:
     return form.text("model")
 
 
-def _switch(form: Form, name: str, default: bool) -> bool:
-    if not (given := form.text(name).lower()):
-        return default
-    if given not in ("true", "1", "false", "0"):
-        raise invalid(name, f"{name} must be true or false")
-    return given in ("true", "1")
-
-
 def _hotwords(form: Form) -> list[str]:
     """faster-whisper's free text as terms: between commas or lines if it has any, else words."""
     terms: list[str] = []
@@ -59,7 +51,7 @@ def _options(form: Form, task: str) -> dict[str, Any]:
         "languages": form.texts("languages"),
         "initial_prompt": form.text("prompt") or None,
         "vocabulary": form.texts("keywords") + _hotwords(form),
-        "vad": _switch(form, "vad_filter", default=True),
+        "vad": form.boolean("vad_filter", default=True),
         "temperature": [first, *(higher for higher in TEMPERATURES if higher > first)],
     }
 
@@ -89,7 +81,7 @@ async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response |
         model = model_of(form)
         format = form.text("response_format") or "json"
         granularities = form.texts("timestamp_granularities")
-        is_streamed = form.text("stream").lower() in ("true", "1")
+        is_streamed = form.boolean("stream")
         offered = _FORMATS[:2] if is_streamed else _FORMATS
         if format not in offered:
             raise invalid("response_format", f"response_format must be one of {', '.join(offered)}")
