@@ -1,4 +1,4 @@
-"""Checks of the numbers that callers pass."""
+"""Checks of the numbers and booleans that callers pass."""
 
 import math
 from numbers import Integral, Real
@@ -15,3 +15,9 @@ def number(name: str, value: Any, kind: type[int] | type[float], low: float, hig
         span += f" to {high:g}" if high < math.inf else ""
         raise OptionError(f"{name} must be {noun}{span}, not {value!r}")
     return kind(value)
+
+
+def boolean(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise OptionError(f"{name} must be true or false, not {value!r:.80}")
+    return value

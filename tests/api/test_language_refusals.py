@@ -103,6 +103,8 @@ def test_bad_tokens(tokens, cause, folder):
         ({"stop": [""]}, "stop"),
         ({"tools": [print]}, "JSON schemas"),
         ({"template_variables": {"enable_thinking": False}}, "no place for 'enable_thinking'"),
+        ({"prompt_lookup": "no"}, "prompt_lookup must be true or false"),
+        ({"messages": [{"role": "usr", "content": "a"}]}, "role of message 1 .* not 'usr'"),
         ({"messages": []}, "at least one"),
         ({"messages": ["hello"]}, "message 1"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "must be text"),

@@ -20,6 +20,7 @@ from wakeful.errors import ContextError, DeviceError, OptionError
 from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Finished, Paused, Resumed, Started, Stopped
 from wakeful.text.chat_model import Summary
+from wakeful.text.context_window import messages_to_drop, without
 from wakeful.text.parts import CallPiece, Reasoning
 
 STORY = "One two three four. Five six seven eight."
@@ -33,9 +34,15 @@ class Model:
         self.may_answer, self.was_read = threading.Event(), threading.Event()
         self.may_answer.set()
 
-    def chat(self, messages, **options):
-        if len(messages) > self._context or messages[-1]["content"] == "overflow":
-            raise ContextError("too long")
+    def chat(self, messages, drop_old_turns, **options):
+        def count_tokens(dropped):
+            kept = [message["content"] for message in without(messages, dropped)]
+            if len(kept) >= self._context or "overflow" * 10 in kept:
+                raise ContextError("too long")
+            return len(kept)
+
+        dropped = messages_to_drop(messages, count_tokens, self._context, 1)
+        messages = without(messages, dropped)
         self.prompts.append([message["content"] for message in messages[1:]])
 
         def parts():
@@ -43,7 +50,7 @@ class Model:
             yield from self._parts or [messages[-1]["content"].upper()]
             self.was_read.set()
 
-        summary = Summary("stop", devices=["cpu"])
+        summary = Summary("stop", len(messages), devices=["cpu"], dropped_messages=dropped)
         return SimpleNamespace(parts=parts, summary=lambda: summary, close=list, cancel=list)
 
 
@@ -225,15 +232,29 @@ def test_reasoning_and_calls_are_not_spoken(talk):
 
 
 def test_a_long_conversation_drops_its_oldest_turns(talk):
-    it = talk(context=8)
+    it = talk(context=10)
+    it.conversation.add("rule", {"role": "system", "content": "!"})
     for text in "abcdefg":
         it.say(text)
     assert (it.answers, it.of(Notice)) == (list("ABCDEFG"), [])
-    assert "".join(it.model.prompts[-1]) == "dDeEfFg"
-    it.say("overflow")
-    assert it.of(Notice) == [Notice("too long; the conversation starts again")]
+    assert "".join(it.model.prompts[-1]) == "!dDeEfFg"
+    assert len(it.conversation.messages()) == 9
+    it.say("overflow" * 10)
+    assert it.of(Notice) == [Notice("too long; the message that does not fit is left out")]
     it.say("h")
-    assert it.model.prompts[-1] == ["h"]
+    assert "".join(it.model.prompts[-1]) == "!eEfFgGh"
+
+
+def test_a_guess_that_is_dropped_makes_it_forget_nothing(talk):
+    it = talk(context=4)
+    it.say("a")
+    before = it.conversation.messages()
+    it.model.was_read.clear()
+    it.start()
+    it.conversation.hear(Paused(1, "b"))
+    assert it.model.was_read.wait(30)
+    it.conversation.hear(Resumed(1))
+    assert (it.model.prompts[-1], it.conversation.messages()) == (["b"], before)
 
 
 def test_a_failure_ends_the_answer_and_is_reported(talk):

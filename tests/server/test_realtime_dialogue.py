@@ -17,6 +17,7 @@ from support.language_checkpoints import SMOL, write_scripted
 from support.media import TEXTS
 from support.speech import errors, join
 from wakeful import defaults
+from wakeful.assistant.answer import AnswerSettings
 from wakeful.audio.pcm import Pcm
 
 pytestmark = pytest.mark.whole
@@ -289,7 +290,7 @@ def test_speech_interrupts_a_response_unless_the_client_says_not(speaker, interr
     assert response["status_details"]["reason"] == reason
 
 
-def test_the_history_follows_truncation_insertion_and_deletion(speaker):
+def test_the_history_follows_truncation_insertion_and_deletion(speaker, smol):
     with session(speaker) as live:
         question = live.write("What is the capital of France?")
         before = live.prompt_tokens()
@@ -307,7 +308,12 @@ def test_the_history_follows_truncation_insertion_and_deletion(speaker):
         first = live.write("What is the capital of Japan?", previous_item_id="root")
         live.write("What is the capital of Italy?", previous_item_id=first)
         assert live.events[-1]["previous_item_id"] == first
-        assert "Paris" in words_of(live.respond())
+        questions = (f"What is the capital of {land}?" for land in ("Japan", "Italy", "France"))
+        turns = [{"role": "user", "content": text} for text in questions]
+        expected = smol.chat([AnswerSettings().system_message, *turns])
+        response = live.respond()
+        assert words_of(response) == "".join(expected)
+        assert response["usage"]["input_tokens"] == expected.prompt_tokens
         assert live.of("item.added")[-1]["previous_item_id"] == question
 
 

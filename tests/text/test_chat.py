@@ -169,6 +169,17 @@ def test_a_conversation_remembers_and_outlives_a_refusal(folder):
     assert cached == [0, 21, 6]
 
 
+def test_a_conversation_outlasts_the_context_and_says_what_it_forgets(folder):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"\n".join([*[b"x" * 200] * 5, b"/exit\n"]))
+    command = [*COMMAND, "chat", "--model", folder, "--max-tokens=1", "--system", "Be brief."]
+    done = subprocess.run(command, stdin=terminal, capture_output=True)
+    for descriptor in (keyboard, terminal):
+        os.close(descriptor)
+    told = done.stderr.decode()
+    assert "error" not in told and told.count("2 earlier messages are forgotten") == 2
+
+
 def test_bench_covers_a_language_model(folder):
     report = json.loads(wakeful("bench", "--model", folder, "--json").stdout)
     assert (report["prompt_tokens"], report["generated_tokens"]) == (350, 64)

@@ -183,10 +183,7 @@ LFM2_MARKERS = FAMILIES["lfm2"][2]
 def test_a_model_that_chooses_to_call(template, pieces, text, tmp_path):
     mind = scripted(tmp_path, template, *pieces, special=LFM2_MARKERS)
     assert read(mind.chat("a", 200, tools=TOOLS, tool_choice="auto")) == (text, ON)
-    # Released programs give no tool_choice, and find the call in the text.
-    written = "".join(piece for piece in pieces if piece not in LFM2_MARKERS)
-    expected = text if template is chat_templates.PLAIN else written
-    assert read(mind.chat("a", 200, tools=TOOLS)) == (expected, ON)
+    assert read(mind.chat("a", 200, tools=TOOLS)) == (text, ON)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -241,6 +238,24 @@ def test_bad_tools(options, cause, mind):
         mind.chat("a", **{"tools": TOOLS, "tool_choice": "required"} | options)
 
 
+@pytest.mark.parametrize(
+    ("tools", "cause"),
+    [
+        ([{"name": "a b"}], "needs a name"),
+        (TOOLS * 2, "same name"),
+        ([{"name": "f", "parameters": {"properties": {"a": {"type": "str"}}}}], "#/properties/a"),
+    ],
+)
+def test_bad_tools_are_refused_though_no_call_is_required(tools, cause, mind):
+    with pytest.raises(OptionError, match=cause):
+        mind.chat("a", tools=tools)
+
+
+def test_a_developer_message_is_a_system_message(mind):
+    system, developer = ([{"role": role, "content": "a"}] for role in ("system", "developer"))
+    assert prompt_of(mind, developer) == prompt_of(mind, system)
+
+
 def test_a_keyword_that_cannot_be_enforced_in_a_tool_is_named(mind):
     listed = {"type": "array", "maxItems": 0, "uniqueItems": True}
     tools = [{"name": "f", "parameters": {"properties": {"a": listed}, "required": ["a"]}}]
@@ -275,6 +290,12 @@ def test_reasoning_is_switched_off(template, tmp_path):
     off, on = (tokenizer.chat_prompt("a", None, {}, 99, reasons) for reasons in (False, True))
     assert "".join(tokenizer.decode(off.tokens)).endswith("assistant\n<think>\n\n</think>\n\n")
     assert (off.thinking is Thinking.NONE, on.thinking is Thinking.NONE) == (True, False)
+
+
+def test_a_thought_is_kept_apart_though_reasoning_is_off(tmp_path):
+    mind = scripted(tmp_path, chat_templates.QWEN3, "<think>", "Hm.", "</think>", "Paris")
+    reply = mind.chat("a", 50, reasoning_effort="none")
+    assert ("".join(reply), reply.reasoning) == ("Paris", "Hm.")
 
 
 @given(st.text("a \n</", max_size=8), st.text("a \n<", max_size=8), st.integers(1, 9))

@@ -13,7 +13,7 @@ import numpy as np
 from wakeful import defaults, speech_lm
 from wakeful.api.placement import assign_roles
 from wakeful.api.prefill import load_prefill
-from wakeful.arguments import number
+from wakeful.arguments import boolean, number
 from wakeful.errors import ContextError, DeviceError, ModelError, OptionError
 from wakeful.graph.structure import Floats
 from wakeful.models import language
@@ -74,7 +74,7 @@ class LanguageModel:
                 model = language.describe(ModelConfig(read_json(path), str(path)), context)
                 return model, self._slots_that_fit(os.fspath(name), model, conversations)
 
-            folder = locate(name, speech_lm.SHORT_NAMES, download_dir, describe)
+            folder = locate(name, speech_lm.SHORT_NAMES, download_dir, describe, for_chat=True)
             model, count = describe(folder)
             checkpoint = Checkpoint(folder)
             checkpoint.require(model.graph.tensors)
@@ -129,8 +129,9 @@ class LanguageModel:
         """The assistant's next message, in pieces. A sampling option that is None takes the value
         that the checkpoint recommends.
 
-        With a `json_schema`, the text is JSON that fits it. `tool_choice` is "auto", "none",
-        "required" or a tool, and the calls are in `Reply.tool_calls` once the reply has been read.
+        With a `json_schema`, the text is JSON that fits it. `tool_choice` is "auto" (the
+        default), "none", "required" or a tool. Calls are never in the text: they are in
+        `Reply.tool_calls` once the reply has been read.
         A `reasoning_effort` of "none" switches reasoning off.
         """
         from wakeful.text.chat import ChatTurn
@@ -178,7 +179,7 @@ class LanguageModel:
         sampler = Sampler.checked(
             temperature=temperature, repetition_penalty=repetition_penalty, seed=seed, **filters
         )
-        ends = set() if ignore_eos else self._end_tokens
+        ends = set() if boolean("ignore_eos", ignore_eos) else self._end_tokens
         job = self._job(token_ids, max_tokens, sampler, ends, prompt_lookup)
         return Reply(self._batcher, job, iter)
 
@@ -262,7 +263,7 @@ class LanguageModel:
         tokens, limit = self._checked(prompt, room=1), self.context_length
         if max_tokens is not None:
             limit = min(limit, len(tokens) + number("max_tokens", max_tokens, int, 0, math.inf))
-        if lookup and self._draft:
+        if boolean("prompt_lookup", lookup) and self._draft:
             raise OptionError("choose either prompt_lookup or a draft model")
         drafter = model_drafter(self._draft, self._model.vocabulary) if self._draft else None
         drafter = PromptLookup() if lookup else drafter

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields
-from functools import cached_property, partial
+from dataclasses import fields, replace
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +11,16 @@ import numpy as np
 from wakeful import defaults
 from wakeful.api.language_model import LanguageModel
 from wakeful.api.speech_lm import locate_speech_lm
-from wakeful.arguments import number
+from wakeful.arguments import boolean, number
 from wakeful.errors import ContextError
 from wakeful.runtime.executable import devices_of
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.speech_lm import is_speech_lm
 from wakeful.text.chat_model import Aloud, Messages, Summary
+from wakeful.text.context_window import messages_to_drop, without
 from wakeful.text.messages import checked_messages
 from wakeful.text.parts import Part, TurnSound
+from wakeful.text.reasoning import wants_reasoning
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import LogprobRecorder
 from wakeful.weights.hub import Model
@@ -32,8 +34,8 @@ _JUDGED_TOKENS = 8
 class LocalReply:
     """A `Reply` as a `ChatReply`."""
 
-    def __init__(self, reply: Reply[str], context_length: int) -> None:
-        self._reply, self._context_length = reply, context_length
+    def __init__(self, reply: Reply[str], dropped_messages: list[int]) -> None:
+        self._reply, self._dropped_messages = reply, dropped_messages
         self.close, self.cancel = reply.close, reply.cancel
 
     def __iter__(self) -> Iterator[str]:
@@ -43,9 +45,9 @@ class LocalReply:
         return iter(self._reply._next_part, None)
 
     def summary(self) -> Summary:
-        own = {field.name for field in fields(Summary)} - {"model", "context_length"}
+        own = {field.name for field in fields(Summary)} - {"model", "dropped_messages"}
         figures = {name: getattr(self._reply, name) for name in own}
-        return Summary(**figures, context_length=self._context_length)
+        return Summary(**figures, dropped_messages=self._dropped_messages)
 
 
 class LocalChatModel(LanguageModel):
@@ -82,15 +84,36 @@ class LocalChatModel(LanguageModel):
         return SpeechLm(self._checkpoint, self._batcher, self.roles)
 
     def chat(self, messages: Messages, **options: Any) -> LocalReply:  # type: ignore[override]
-        if (aloud := options.pop("aloud", None)) and self.speech_lm:
-            from wakeful.speech_lm.answers import answer
+        may_drop = boolean("drop_old_turns", options.pop("drop_old_turns", False))
+        aloud: Aloud | None = options.pop("aloud", None)
+        if not may_drop or isinstance(messages, str):
+            return LocalReply(self._start(messages, aloud, options), [])
+        checked_messages(messages)
 
-            if (most := options.get("max_tokens")) is not None:
-                most = number("max_tokens", most, int, 0, math.inf)
-            reply = answer(self.speech_lm, checked_messages(messages), aloud, most)
-        else:
-            reply = super().chat(messages, **options)
-        return LocalReply(reply, self.context_length)
+        # A reply does no work until it is read, so starting one measures its prompt.
+        @lru_cache(1)
+        def start_without(*dropped: int) -> Reply[str]:
+            kept = aloud and replace(aloud, sounds=without([None, *aloud.sounds], dropped)[1:])
+            return self._start(without(messages, dropped), kept, options)
+
+        dropped = messages_to_drop(
+            messages,
+            lambda indexes: start_without(*indexes).prompt_tokens,
+            self.context_length,
+            options.get("max_tokens"),
+        )
+        return LocalReply(start_without(*dropped), dropped)
+
+    def _start(
+        self, messages: Messages, aloud: Aloud | None, options: Mapping[str, Any]
+    ) -> Reply[str]:
+        if not (aloud and self.speech_lm):
+            return super().chat(messages, **options)
+        from wakeful.speech_lm.answers import answer
+
+        if (most := options.get("max_tokens")) is not None:
+            most = number("max_tokens", most, int, 0, math.inf)
+        return answer(self.speech_lm, checked_messages(messages), aloud, most)
 
     @property
     def devices(self) -> list[str]:
@@ -109,6 +132,7 @@ class LocalChatModel(LanguageModel):
         messages: Messages,
         tools: object,
         variables: Mapping[str, Any],
+        reasoning_effort: object,
         on_start: Callable[[Callable[[], None]], None],
     ) -> float:
         """The geometric mean probability of the first tokens of the likeliest reply.
@@ -116,7 +140,8 @@ class LocalChatModel(LanguageModel):
         The prompt stays in the prefix cache. `on_start` is given a function that cancels the work.
         """
         recorder = LogprobRecorder()
-        prompt = self._tokenizer.encode_chat(messages, tools, variables, self.context_length)
+        context, reasons = self.context_length, wants_reasoning(reasoning_effort)
+        prompt = self._tokenizer.chat_prompt(messages, tools, variables, context, reasons).tokens
         ends = self._end_tokens | self._tokenizer.end_tokens
         job = self._job(prompt, _JUDGED_TOKENS, recorder, ends, lookup=False)
         reply = Reply[int](self._batcher, job, iter)

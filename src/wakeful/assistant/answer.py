@@ -46,11 +46,23 @@ class AnswerSettings:
         return bool(self.is_end_to_end and self.voice and not may_call)
 
     def ask(self, model: ChatModel, said: Sequence[Item], max_tokens: int | None) -> ChatReply:
-        options = dict(self.options)
+        options = self.chat_options | {"max_tokens": max_tokens}
         if self.takes_sound:
             options["aloud"] = Aloud(self.system_prompt, [item.sound for item in said])
         messages = [self.system_message, *(item.message for item in said)]
-        return model.chat(messages, max_tokens=max_tokens, **options)
+        return model.chat(messages, **options)
+
+    @property
+    def chat_options(self) -> dict[str, object]:
+        """Reasoning is off unless `options` asks for it: it would be seconds of silence, and could
+        use all of `max_tokens`."""
+        defaults = {"reasoning_effort": "none", "drop_old_turns": True}
+        return {**defaults, "max_tokens": self.max_tokens, **self.options}
+
+    @property
+    def instruction_characters(self) -> int:
+        """The size of what the settings add to every prompt."""
+        return len(self.system_message["content"]) + len(str(self.options.get("tools") or ""))
 
     @property
     def system_message(self) -> Message:
@@ -67,10 +79,12 @@ class Answer:
         self,
         turn: int,
         settings: AnswerSettings,
+        asked: Sequence[Item],
         changed: threading.Condition,
         emit: Callable[[AssistantEvent], None],
     ) -> None:
         self.turn, self.settings, self._changed, self._emit = turn, settings, changed, emit
+        self.asked = asked  # the prompt's messages, after the system message
         self.item = Item(f"item_{uuid.uuid4().hex[:24]}", {"role": "assistant", "content": ""})
         self.is_done = False
         self.sound_ends = self._pause_ends = 0.0  # on the monotonic clock
@@ -79,8 +93,8 @@ class Answer:
         self._calls: list[CallPiece] = []
         self._reply: ChatReply | None = None
 
-    def start(self, ask: Callable[["Answer"], ChatReply]) -> None:
-        Worker("answer", lambda: self._run(ask), self._stop_at_exit).start()
+    def start(self, model: ChatModel) -> None:
+        Worker("answer", lambda: self._run(model), self._stop_at_exit).start()
 
     def release(self) -> None:
         held, self._held = self._held or [], None
@@ -89,7 +103,7 @@ class Answer:
         self._changed.notify_all()
 
     def is_usable(self, settings: AnswerSettings) -> bool:
-        """Whether a guess can stand. One that failed is made again, with the means to recover."""
+        """Whether a guess can stand. One that failed is made again."""
         has_failed = any(isinstance(event, Exception) for event in self._held or ())
         return settings == self.settings and not has_failed
 
@@ -137,9 +151,9 @@ class Answer:
             self.sound_ends = start + len(event.samples) / event.rate
         self._emit(event)
 
-    def _run(self, ask: Callable[["Answer"], ChatReply]) -> None:
+    def _run(self, model: ChatModel) -> None:
         try:
-            with closing(ask(self)) as reply:
+            with closing(self.settings.ask(model, self.asked, self.settings.max_tokens)) as reply:
                 with self._changed:
                     self._reply = reply
                     if self.is_done:

@@ -12,7 +12,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, utils
@@ -24,13 +23,12 @@ from wakeful.assistant.wake_phrase import after_phrase
 from wakeful.errors import ContextError, OptionError
 from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Finished, LiveEvent, Paused, Resumed, Started, Stopped
-from wakeful.text.chat_model import ChatModel, ChatReply, Summary
+from wakeful.text.chat_model import ChatModel, Summary
 from wakeful.text.parts import TurnSound
 
 _FOLLOW_UP_SECONDS = 5  # after an answer, in which a question needs no wake phrase
 _ECHO_SECONDS = 1  # for which a room and its devices may still give back an answer's end
 _MIN_ECHO_PERCENT = 80
-_RESERVED_TOKENS = 400  # of the context, for the next question and its answer
 
 
 def turn_item(turn: int) -> str:
@@ -264,8 +262,9 @@ class Conversation:
             self._release(self._begin(turn, self.settings))
 
     def _begin(self, turn: int, settings: AnswerSettings, guessed: Item | None = None) -> Answer:
-        answer = Answer(turn, settings, self._changed, self._pass_on)
-        answer.start(partial(self._ask, self._history.said() + ([guessed] if guessed else [])))
+        asked = self._history.said() + ([guessed] if guessed else [])
+        answer = Answer(turn, settings, asked, self._changed, self._pass_on)
+        answer.start(self._model)
         return answer
 
     def _release(self, answer: Answer) -> None:
@@ -275,33 +274,29 @@ class Conversation:
         self._history.add(answer.item)
         answer.release()
 
-    def _ask(self, said: list[Item], answer: Answer) -> ChatReply:
-        """On the answer's thread. A prompt that is too long loses its oldest turns."""
-        settings = answer.settings
-        while True:
-            try:
-                return settings.ask(self._model, said, settings.max_tokens)
-            except ContextError:
-                with self._changed:
-                    if answer is not self._answer or not self._history.drop_older_half():
-                        raise
-                    said = self._history.said()
-
     def _pass_on(self, event: AssistantEvent) -> None:
+        """Only an answer that has been released gives events, so they are the latest one's."""
+        assert self._answer
         if isinstance(event, ContextError):
-            self._history.items.clear()
-            event = Notice(f"{event}; the conversation starts again")
+            event = self._refuse(self._answer, event)
         self._emit(event)
         if isinstance(event, AnswerDone):
             self._answered_at = time.monotonic()
-            self._make_room(event.summary)
+            self._accept(self._answer, event.summary)
             if event.summary.finish_reason not in ("interrupted", "cancelled"):
                 self._answer_next()
 
-    def _make_room(self, last: Summary) -> None:
-        used = last.prompt_tokens + last.generated_tokens
-        if used + min(_RESERVED_TOKENS, last.context_length // 2) > last.context_length > 0:
-            self._history.drop_older_half()
+    def _accept(self, answer: Answer, summary: Summary) -> None:
+        if summary.prompt_tokens:  # otherwise it ended before the model had taken the prompt
+            ids = [item.id for item in answer.asked]
+            # The prompt's first message is the system message, which is no item.
+            self._history.accept(set(ids), {ids[at - 1] for at in summary.dropped_messages})
+
+    def _refuse(self, answer: Answer, error: ContextError) -> Notice:
+        asked = {item.id for item in answer.asked}
+        if self._history.refuse(asked, answer.settings.instruction_characters):
+            return Notice(f"{error}; the message that does not fit is left out")
+        return Notice(f"{error}; shorten the instructions or the tools")
 
 
 def _is_echo(text: str, playing: str) -> bool:

@@ -1,13 +1,16 @@
 """What has been said in a conversation, and how much of each answer was heard."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wakeful.errors import OptionError
+from wakeful.text.context_window import turns_of, without
 from wakeful.text.parts import TurnSound
 
 Message = dict[str, Any]
-_MAX_ITEMS = 200
+MAX_ITEMS = 256
+MAX_SYSTEM_ITEMS = MAX_ITEMS // 2  # they are never dropped, so they must leave room for turns
 
 
 @dataclass(eq=False)
@@ -16,6 +19,11 @@ class Item:
     message: Message
     clauses: list[tuple[str, float]] = field(default_factory=list)  # as spoken, with their seconds
     sound: TurnSound | None = None  # for a model that hears; it stands for all of the message
+    is_accepted: bool = False  # whether it has been in a prompt that fitted the model's context
+
+    @property
+    def is_system(self) -> bool:
+        return bool(self.message["role"] == "system")
 
     @property
     def seconds(self) -> float:
@@ -43,9 +51,13 @@ class History:
         self.items: list[Item] = []
 
     def add(self, item: Item, before: str | None = None) -> None:
+        """Past `MAX_ITEMS`, the oldest turn is dropped."""
+        if item.is_system and sum(other.is_system for other in self.items) >= MAX_SYSTEM_ITEMS:
+            raise OptionError(f"the conversation has {MAX_SYSTEM_ITEMS} system items; delete one")
         self.items.insert(self.items.index(self.find(before)) if before else len(self.items), item)
-        if len(self.items) > _MAX_ITEMS:
-            self.drop_older_half()
+        if len(self.items) > MAX_ITEMS:
+            oldest, *later = turns_of([item.message for item in self.items])
+            self.items = without(self.items, oldest if later else oldest[:1])
 
     def find(self, id: str) -> Item:
         for item in self.items:
@@ -61,13 +73,26 @@ class History:
             if (m := item.message)["content"] or m["role"] == "tool" or m.get("tool_calls")
         ]
 
-    def drop_older_half(self) -> bool:
-        """Whole turns, and many at once, so that the prefix cache stays useful between drops.
-        The last of the user's turns is always kept. Returns whether anything went."""
-        starts = [at for at, item in enumerate(self.items) if at and item.message["role"] == "user"]
-        half = len(self.items) // 2
-        cut = next((at for at in starts if at >= half), starts[-1] if starts else 0)
-        if not cut and len(self.items) > _MAX_ITEMS:
-            cut = half
-        del self.items[:cut]
-        return bool(cut)
+    def accept(self, asked: Collection[str], dropped: Collection[str]) -> None:
+        """The model took a prompt of the items with these ids, less those that it had to drop."""
+        self.items = [item for item in self.items if item.id not in dropped]
+        for item in self.items:
+            item.is_accepted |= item.id in asked
+
+    def refuse(self, asked: Collection[str], instruction_characters: int) -> bool:
+        """A prompt was too long even without its old turns. Remove the item to blame: the longest
+        new one that could not be dropped. None is to blame if the instructions are longer.
+
+        Returns whether one was removed."""
+        items = [item for item in self.items if item.id in asked]
+        droppable = [at for turn in turns_of([i.message for i in items])[:-1] for at in turn]
+        new = [item for item in without(items, droppable) if not item.is_accepted]
+        longest = max(new, key=_characters, default=None)
+        if not longest or _characters(longest) < instruction_characters:
+            return False
+        self.items.remove(longest)
+        return True
+
+
+def _characters(item: Item) -> int:
+    return len(item.message["content"]) + len(str(item.message.get("tool_calls", "")))

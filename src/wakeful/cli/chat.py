@@ -14,6 +14,7 @@ from wakeful.cli.piped_text import piped_text
 from wakeful.errors import OptionError
 from wakeful.system.streams import END_OF_INPUT_KEY
 from wakeful.text.chat_model import CHAT_OPTIONS, Summary
+from wakeful.text.context_window import without
 from wakeful.text_files import read_text
 
 _MAX_SCHEMA_BYTES = 1 << 20
@@ -57,7 +58,7 @@ class _Chat:
 
     def answer(self, question: str) -> None:
         asked = {"role": "user", "content": question}
-        reply = self._model.chat([*self._messages, asked], **self._options)
+        reply = self._model.chat([*self._messages, asked], drop_old_turns=True, **self._options)
         answer = {"role": "assistant", "content": ""}
         self._messages += [asked, answer]
         with closing(reply):
@@ -65,6 +66,9 @@ class _Chat:
                 answer["content"] += piece
                 print_text(without_terminal_commands(piece))
         print_text("\n")
+        if dropped := reply.summary().dropped_messages:
+            self._messages = without(self._messages, dropped)
+            tell(f"the context is full, so {len(dropped)} earlier messages are forgotten")
         if self._shows_statistics:
             tell(_statistics(reply.summary()))
         if self._options["json_schema"] is not None and reply.summary().finish_reason == "length":
@@ -91,7 +95,7 @@ class _Chat:
                 elif line:
                     self.answer(line)
             except OptionError as error:
-                tell(f"error: {error}; that message is left out, and /clear starts again")
+                tell(f"error: {error}; that message is left out")
             except KeyboardInterrupt:
                 print_text("\n")
 

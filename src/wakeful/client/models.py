@@ -115,7 +115,5 @@ class RemoteChatModel:
 
     def chat(self, messages: Messages, **options: object) -> RemoteReply:
         given = {name: value for name, value in options.items() if value is not None}
-        body = _as_json(
-            {"model": self._model, "messages": messages, "options": given, "parts": True}
-        )
+        body = _as_json({"model": self._model, "messages": messages, "options": given})
         return RemoteReply(self._connection, self._connection.post("/wakeful/chat", content=body))

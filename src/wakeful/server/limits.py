@@ -18,7 +18,6 @@ BACKLOG_BYTES = 1 << 30  # of a live session's events that wait, on disk, to be 
 BACKLOG_BYTES_PER_SECOND = 8 << 20  # at which that may grow
 UNSENT_BYTES = 4 << 20  # of a live session's events that its client has not read
 UNSENT_ANSWER_BYTES = 256 << 10  # of them, at which an answer waits for its client
-CONVERSATION_ITEMS = 256  # that a Realtime session remembers, each of at most FIELD_BYTES
 CONNECTIONS = 256  # of HTTP, and of Wyoming
 LIVE_SESSIONS = 16
 WYOMING_EVENT_BYTES = 16 << 20

@@ -39,13 +39,13 @@ async def transcribe(exchange: Exchange) -> None:
     """Stream a recording's events, and last any advice, if the field `advice` asks for it."""
     daemon = exchange.daemon
     async with read_form(exchange, options=limits.OPTIONS_BYTES) as form:
-        model = model_of(form)
+        model, wants_advice = model_of(form), form.boolean("advice")
         options = await daemon.workers.run_sized(form.held_bytes, _options, form)
         async with daemon.transcribe(model, form.file, options) as events:
             await exchange.start_stream()
             async for event in events:
                 await exchange.emit(wire.encode(event))
-    if form.text("advice") and isinstance(event, Transcript):
+    if wants_advice and isinstance(event, Transcript):
         task, language = options.get("task") or "transcribe", options.get("language")
         if message := advice(event, daemon.settings.model, task, language):
             await exchange.emit({"type": "advice", "message": message})
@@ -91,7 +91,6 @@ async def chat(exchange: Exchange) -> None:
     if unknown := set(options).difference(CHAT_OPTIONS):
         raise invalid("options", f"unknown option {min(unknown)!r}")
     model = member(body, "model", str, is_required=True)
-    wants_parts = member(body, "parts", bool)  # other clients take any other event for the summary
     async with exchange.daemon.chat(ChatRequest(model, body.get("messages"), options)) as events:
         async for event in events:
             if isinstance(event, Choice):
@@ -100,5 +99,5 @@ async def chat(exchange: Exchange) -> None:
                 await exchange.emit({"type": "text", "text": event})
             elif isinstance(event, Summary):
                 await exchange.emit(wire.encode(event))
-            elif wants_parts and not isinstance(event, Spoken):
+            elif not isinstance(event, Spoken):
                 await exchange.emit(wire.encode_part(event))

@@ -10,6 +10,7 @@ from wakeful.client.connection import NoAnswerError
 from wakeful.errors import OptionError
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.server.heavy import HeavyModel
+from wakeful.server.refusals import member
 from wakeful.text.chat_model import ChatModel, ChatReply, Summary
 from wakeful.text.messages import checked_messages
 from wakeful.text.parts import Part
@@ -101,14 +102,17 @@ class ModelRouter:
         tools = (
             request.options.get("tools") if request.options.get("tool_choice") != "none" else None
         )
-        variables = request.options.get("template_variables") or {}
+        variables = member(request.options, "template_variables", dict)
+        effort = request.options.get("reasoning_effort")
         # A standing prompt is cached after its first use, however long it is.
         turns = [message for message in messages if message["role"] != "system"] or messages
         try:
             if self.small.count_tokens(turns) > _MAX_SMALL_PROMPT_TOKENS:
                 return Choice(self.heavy.name, "a long prompt")
             with self.precedence.holding(Rank.REPLY):
-                confidence = self.small.confidence(messages, tools, variables, request.on_cancel)
+                confidence = self.small.confidence(
+                    messages, tools, variables, effort, request.on_cancel
+                )
         except OptionError:
             return Choice(self.heavy.name, "the small model cannot take it")
         name = self.heavy.name if confidence < _MIN_SMALL_CONFIDENCE else self.names[0]

@@ -8,7 +8,7 @@ from typing import Any
 from wakeful.errors import OptionError
 from wakeful.text.jobs import Constraint
 from wakeful.text.messages import checked_tools
-from wakeful.text.parts import CallPiece, Part, Reasoning
+from wakeful.text.parts import Part, Reasoning
 from wakeful.text.reasoning import END_THINK, THINK, Thinking, split_reasoning, wants_reasoning
 from wakeful.text.reply_grammar import reply_grammar
 from wakeful.text.schemas import checked_schema
@@ -42,13 +42,13 @@ class ChatTurn:
         if self._schema is not None and self._stops:
             raise OptionError("stop could cut the JSON short, so it cannot go with a json_schema")
         offered = None if tool_choice == "none" else checked_tools(tools)
+        reasons = wants_reasoning(reasoning_effort)
         self.prompt, self._format, self._thinking = tokenizer.chat_prompt(
-            messages, offered, template_variables or {}, context, wants_reasoning(reasoning_effort)
+            messages, offered, template_variables or {}, context, reasons
         )
-        is_native = self._format.is_native
-        self._choice = checked_choice(offered or [], tool_choice, parallel_tool_calls, is_native)
-        # Programs that give no tool_choice read such a model's calls from its text.
-        self._shows_calls = tool_choice is None and is_native and self._schema is None
+        # A model may open a thought though reasoning is off. That is still no part of its answer.
+        self._thinking_in_reply = Thinking.POSSIBLE if reasons is False else self._thinking
+        self._choice = checked_choice(offered or [], tool_choice, parallel_tool_calls)
 
     @property
     def must_finish(self) -> bool:
@@ -65,9 +65,9 @@ class ChatTurn:
 
     def parts(self, tokens: Iterable[int]) -> Generator[Part, None, bool]:
         """Returns whether a stop string ended the reply."""
-        markers = [] if self._thinking is Thinking.NONE else [THINK, END_THINK]
+        markers = [] if self._thinking_in_reply is Thinking.NONE else [THINK, END_THINK]
         markers += [self._format.opener, self._format.closer] if self._choice.tools else []
-        parts = split_reasoning(self._tokenizer.decode(tokens, markers), self._thinking)
+        parts = split_reasoning(self._tokenizer.decode(tokens, markers), self._thinking_in_reply)
         for first in parts:
             if not isinstance(first, Reasoning):
                 answer = chain([first], (part for part in parts if isinstance(part, str)))
@@ -75,29 +75,16 @@ class ChatTurn:
             yield first
         return False
 
-    def _calls_in(self, pieces: Iterable[str]) -> Iterator[str | CallPiece]:
-        names = [tool.name for tool in self._choice.tools]
-        return read_calls(pieces, self._format, names, only_at_start=self._schema is not None)
-
     def _answer(self, pieces: Iterator[str]) -> Generator[Part, None, bool]:
         if not self._choice.tools:
             return (yield from until_stop(pieces, self._stops))
-        if self._shows_calls:
-            written: list[str] = []
-            was_stopped = yield from until_stop(self._shown(pieces, written), self._stops)
-            yield from (part for part in self._calls_in(written) if isinstance(part, CallPiece))
-            return was_stopped
+        names = [tool.name for tool in self._choice.tools]
+        parts = read_calls(pieces, self._format, names, only_at_start=self._schema is not None)
         runs: Iterator[tuple[bool, Iterator[Any]]]
-        runs = groupby(self._calls_in(pieces), lambda part: isinstance(part, str))
+        runs = groupby(parts, lambda part: isinstance(part, str))
         for is_words, run in runs:
             if not is_words:
                 yield from run
             elif (yield from until_stop(run, self._stops)):
                 return True
         return False
-
-    def _shown(self, pieces: Iterable[str], written: list[str]) -> Iterator[str]:
-        for piece in pieces:
-            written.append(piece)
-            if piece not in self._tokenizer.control_tokens:
-                yield piece

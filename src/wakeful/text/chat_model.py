@@ -10,7 +10,8 @@ Messages = str | Sequence[Mapping[str, object]]
 _PENALTIES = "repetition_penalty", "frequency_penalty", "presence_penalty"
 SAMPLING = "temperature", "top_k", "top_p", "min_p", *_PENALTIES, "seed"
 _FORM = "tools", "tool_choice", "parallel_tool_calls", "json_schema", "reasoning_effort"
-CHAT_OPTIONS = *SAMPLING, *_FORM, "stop", "max_tokens", "template_variables", "prompt_lookup"
+_PROMPT = "template_variables", "prompt_lookup", "drop_old_turns"
+CHAT_OPTIONS = *SAMPLING, *_FORM, *_PROMPT, "stop", "max_tokens"
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Summary:
     decode_rate: float | None = None
     devices: list[str] = field(default_factory=list)
     model: str = ""  # the one that answered, where a daemon chose it
-    context_length: int = 0
+    dropped_messages: list[int] = field(default_factory=list)  # indexes; see `ChatModel.chat`
 
 
 @dataclass(frozen=True)
@@ -52,4 +53,8 @@ class ChatReply(Protocol):
 
 class ChatModel(Protocol):
     def chat(self, messages: Messages, **options: object) -> ChatReply:
-        """Start the next message. `LanguageModel.chat` describes the `CHAT_OPTIONS`."""
+        """Start the next message. `LanguageModel.chat` describes the `CHAT_OPTIONS` but one.
+
+        With `drop_old_turns`, a conversation that outgrows the context loses the turns that
+        `context_window.messages_to_drop` chooses, and the reply's summary lists their messages.
+        """

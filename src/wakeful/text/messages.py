@@ -6,6 +6,8 @@ from typing import Any
 from wakeful.errors import OptionError
 from wakeful.text.parts import ToolCall
 
+SYSTEM_ROLES = "system", "developer"  # the second is OpenAI's newer name for the first
+ROLES = *SYSTEM_ROLES, "user", "assistant", "tool"
 _MAX_DEPTH = 64
 
 
@@ -52,6 +54,10 @@ def _is_empty_turn(message: object) -> bool:
 def _checked_message(message: object, number: int) -> dict[str, Any]:
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         raise OptionError(f'message {number} must be like {{"role": "user", "content": "..."}}')
+    if (role := message["role"]) not in ROLES:
+        raise OptionError(
+            f"the role of message {number} must be one of {', '.join(ROLES)}, not {role!r:.80}"
+        )
     content = message.get("content")
     if content is None and message.get("tool_calls"):
         content = ""
@@ -59,7 +65,7 @@ def _checked_message(message: object, number: int) -> dict[str, Any]:
         content = "\n".join(part["text"] for part in content)
     if not isinstance(content, str):
         raise OptionError(f"the content of message {number} must be text")
-    return {**message, "content": content}
+    return {**message, "role": "system" if role in SYSTEM_ROLES else role, "content": content}
 
 
 def _is_text_part(part: object) -> bool:

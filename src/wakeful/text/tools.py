@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from wakeful.arguments import boolean
 from wakeful.errors import OptionError, warn
 from wakeful.text import schemas
 
@@ -36,8 +37,10 @@ def _is_name(name: object) -> bool:
     return all(letter.isalnum() or letter in _NAME_CHARACTERS for letter in name)
 
 
-def _tool(function: Mapping[str, Any], is_tolerant: bool) -> Tool:
+def _tool(function: Mapping[str, Any]) -> Tool:
     name = function["name"]
+    strict = function.get("strict")
+    is_strict = strict is not None and boolean(f"strict, in the tool {name:.80},", strict)
     label = f"the schema of the tool {name:.80}"
     schema = schemas.copied(function.get("parameters") or _NO_ARGUMENTS, label)
     schema.setdefault("type", "object")
@@ -47,31 +50,23 @@ def _tool(function: Mapping[str, Any], is_tolerant: bool) -> Tool:
         return Tool(name, schema, is_lenient=False)
     else:
         invalid = schemas.fault(schema, is_lenient=True) or ""
-    if function.get("strict") or (invalid and not is_tolerant):
+    if is_strict or invalid:
         raise OptionError(f"{label} cannot be enforced {invalid or cause}")
-    if invalid:
-        warn(f"{label} cannot be enforced {invalid}; its arguments may be any object")
-        return Tool(name, {"type": "object"}, is_lenient=False)
     warn(f"{label} is enforced only in part, {cause}")
     return Tool(name, schema, is_lenient=True)
 
 
-def checked_choice(
-    tools: list[Any], choice: object, is_parallel: object, knows_tools: bool
-) -> ToolChoice:
-    """A model that knows tools, and need not call one, gets any that its template takes."""
+def checked_choice(tools: list[Any], choice: object, is_parallel: object) -> ToolChoice:
     functions = list(map(function_of, tools))
     is_required = choice not in (None, "auto", "none")
-    is_tolerant = knows_tools and not is_required
-    if not isinstance(is_parallel, bool):
-        raise OptionError("parallel_tool_calls must be true or false")
+    is_parallel = boolean("parallel_tool_calls", is_parallel)
     for number, function in enumerate(functions, 1):
-        if not is_tolerant and not _is_name(function.get("name")):
+        if not _is_name(function.get("name")):
             raise OptionError(
                 f"tool {number} needs a name of letters, digits and {_NAME_CHARACTERS}"
             )
-    by_name = {f["name"]: f for f in functions if isinstance(f.get("name"), str) and f["name"]}
-    if not is_tolerant and len(by_name) < len(functions):
+    by_name = {function["name"]: function for function in functions}
+    if len(by_name) < len(functions):
         raise OptionError("two tools have the same name")
     names, is_named = list(by_name), False
     if isinstance(choice, Mapping) and choice.get("type") == "allowed_tools":
@@ -85,7 +80,7 @@ def checked_choice(
             raise OptionError(f"tool_choice names {name!r:.80}, which is not among the tools")
     if is_required and not names:
         raise OptionError("tool_choice requires a call, but there are no tools")
-    checked = tuple(_tool(by_name[name], is_tolerant) for name in dict.fromkeys(names))
+    checked = tuple(_tool(by_name[name]) for name in dict.fromkeys(names))
     return ToolChoice(checked, is_required, is_named or not is_parallel)
 
 

@@ -13,6 +13,7 @@ from wakeful.server.parsing import check_value_count, parse_json
 from wakeful.server.refusals import RefusalError, invalid, member
 from wakeful.server.router import ChatRequest, Choice
 from wakeful.text.chat_model import SAMPLING, Summary
+from wakeful.text.messages import ROLES
 from wakeful.text.parts import CallPiece, Part, Reasoning, ToolCall, whole_calls, whole_reasoning
 
 # Known fields, and the only values of them that can be honoured.
@@ -27,7 +28,6 @@ _SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
     "audio": (),
 }
 _ANY_OBJECT = {"type": "object"}
-_ROLES = "system", "developer", "user", "assistant", "tool"
 
 
 def _function(tool_or_call: object) -> Any:
@@ -37,12 +37,12 @@ def _function(tool_or_call: object) -> Any:
 
 def _message(message: object) -> dict[str, Any]:
     """Check a message, and give it the shape that chat templates expect."""
-    if not isinstance(message, dict) or message.get("role") not in _ROLES:
-        raise invalid("messages", f"a message needs one of the roles {', '.join(_ROLES)}")
+    if not isinstance(message, dict) or message.get("role") not in ROLES:
+        raise invalid("messages", f"a message needs one of the roles {', '.join(ROLES)}")
     message = {name: value for name, value in message.items() if value is not None}
     for call in member(message, "tool_calls", list):
         member(_function(call), "name", str, is_required=True)
-    return message | {"role": "system" if message["role"] == "developer" else message["role"]}
+    return message
 
 
 def _parse_arguments(messages: list[dict[str, Any]]) -> None:
@@ -81,15 +81,16 @@ def _request(body: dict[str, Any]) -> ChatRequest:
     # Other servers take -1 for no limit, and pass over an empty stop.
     options["max_tokens"] = None if options["max_tokens"] == -1 else options["max_tokens"]
     options["top_k"] = 0 if options["top_k"] == -1 else options["top_k"]
-    stops = options["stop"] if isinstance(options["stop"], list) else [options["stop"] or ""]
+    stops = options["stop"] if isinstance(options["stop"], list) else [member(body, "stop", str)]
     tools = member(body, "tools", list)
     for tool in tools if body.get("tool_choice") != "none" else ():
         member(_function(tool), "name", str, is_required=True)
+    parallel = body.get("parallel_tool_calls")
     options |= {
         "stop": [stop for stop in stops if stop != ""],
         "tools": tools,
-        "tool_choice": body.get("tool_choice") or "auto",
-        "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
+        "tool_choice": None if body.get("tool_choice") == "" else body.get("tool_choice"),
+        "parallel_tool_calls": True if parallel is None else parallel,
         "json_schema": _schema(body),
         "template_variables": member(body, "chat_template_kwargs", dict),
     }

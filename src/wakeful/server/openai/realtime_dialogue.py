@@ -209,7 +209,7 @@ class Dialogue:
         ):
             settings, router = self._conversation.settings, self._daemon.router
             messages = [settings.system_message, {"role": "user", "content": "Hello"}]
-            options = {**settings.options, "max_tokens": 1}
+            options = settings.chat_options | {"max_tokens": 1}
             if options["tool_choice"] != "none":
                 options["tool_choice"] = "auto"  # a required call would not fit in one token
             self._warming = ChatRequest(router.names[0], messages, options)

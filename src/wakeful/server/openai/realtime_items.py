@@ -1,12 +1,12 @@
 """A Realtime conversation's items, as the client knows them, kept in step with the history."""
 
+import json
 import uuid
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from wakeful.assistant.conversation import Conversation
-from wakeful.assistant.history import Message
-from wakeful.server import limits
+from wakeful.assistant.history import MAX_ITEMS, Message
 from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid, member
 from wakeful.text.parts import ToolCall
@@ -56,6 +56,10 @@ def _parsed(given: Item) -> tuple[Item, Message]:
             kinds = "message, function_call or function_call_output"
             raise invalid("item.type", f"an item's type must be {kinds}")
     check_field_size("item", shown)
+    try:
+        json.dumps(message, ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:  # in the history, it would fail every response
+        raise invalid("item", f"the item is not valid Unicode: {error.reason}") from None
     return {"type": kind, "object": "realtime.item", "status": "completed", **shown}, message
 
 
@@ -74,7 +78,8 @@ class Items:
     def announce(self, item: Item, key: str, at: int | None = None) -> None:
         self._entries.insert(len(self._entries) if at is None else at, _Entry(item, key))
         self.post("added", item)
-        del self._entries[: -limits.CONVERSATION_ITEMS]
+        if len(self._entries) > MAX_ITEMS:
+            self._entries.remove(next(e for e in self._entries if e.item.get("role") != "system"))
 
     def post(self, verb: str, item: Item) -> None:
         ids = [entry.item["id"] for entry in self._entries]

@@ -7,7 +7,7 @@ from wakeful.arguments import number
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.server.openai.realtime_settings import described_format, format_type
 from wakeful.server.parsing import check_field_size
-from wakeful.server.refusals import invalid, member
+from wakeful.server.refusals import invalid, member, one_of
 from wakeful.text.reasoning import wants_reasoning
 from wakeful.text.tools import checked_choice
 from wakeful.voice.protocol import Voice
@@ -27,7 +27,8 @@ def _check_supported(given: dict[str, Any]) -> None:
     for name, values in _SUPPORTED_VALUES.items():
         if given.get(name) not in (None, *values):
             raise invalid(name, f"{name} is not supported" + (" with that value" if values else ""))
-    if given.get("truncation") == "disabled":
+    is_ratio = isinstance(given.get("truncation"), dict)
+    if not is_ratio and one_of(given, "truncation", ("auto", "disabled")) == "disabled":
         raise invalid("truncation", "the oldest turns are always dropped when the context is full")
 
 
@@ -89,7 +90,7 @@ class ResponseSettings:
             changes["tool_choice"] = given["tool_choice"]
         new = replace(self, **changes)
         if "tools" in given or "tool_choice" in given:
-            checked_choice(new.tools, new.tool_choice, new.parallel_tool_calls, knows_tools=True)
+            checked_choice(new.tools, new.tool_choice, new.parallel_tool_calls)
         return new
 
     def _sound(self, output: dict[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,13 @@ from wyoming.event import Event
 from wyoming.handle import Handled
 
 from wakeful.assistant.answer import AnswerSettings
-from wakeful.assistant.history import History, Item
-from wakeful.errors import ContextError
+from wakeful.assistant.history import Message
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import invalid, member
 from wakeful.server.router import ChatRequest
 from wakeful.text.chat_model import Summary
+from wakeful.text.context_window import without
 
 _SETTINGS = AnswerSettings(max_tokens=200)
 
@@ -23,49 +23,34 @@ class Agent:
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._conversations: dict[str, tuple[float, list[Item]]] = {}  # the latest used is last
+        self._conversations: dict[str, tuple[float, list[Message]]] = {}  # the latest used is last
 
     async def answer(self, data: dict[str, Any]) -> Event:
         question, context = member(data, "text", str), member(data, "context", dict)
         if not question.strip():
             raise invalid("text", "there is no text to answer")
         id = member(context, "conversation_id", str)
-        history = History()  # a copy, so that a turn which fails leaves no trace
-        history.items = list(self._recall(id))
-        history.add(Item("", {"role": "user", "content": question}))
+        # A new list, so that a turn which fails leaves no trace.
+        messages = [*self._recall(id), {"role": "user", "content": question}]
+        request = ChatRequest("auto", messages, _SETTINGS.chat_options)
         with self._daemon.admitted():
-            text = await self._reply(history)
-        history.add(Item("", {"role": "assistant", "content": text}))
+            async with self._daemon.chat(request) as events:
+                parts = [event async for event in events]
+        text = "".join(part for part in parts if isinstance(part, str)).strip()
         if id:
-            self._remember(id, history.items)
+            (summary,) = (part for part in parts if isinstance(part, Summary))
+            kept = without(messages, summary.dropped_messages)
+            self._remember(id, [*kept, {"role": "assistant", "content": text}] if text else kept)
         self._daemon.metrics.requests.labels("wyoming", 200).inc()
         return Handled(text, context or None).event()
 
-    async def _reply(self, history: History) -> str:
-        """A prompt that is too long loses its oldest turns."""
-        while True:
-            messages = [_SETTINGS.system_message, *(item.message for item in history.said())]
-            request = ChatRequest("auto", messages, {"max_tokens": _SETTINGS.max_tokens})
-            try:
-                async with self._daemon.chat(request) as events:
-                    parts = [event async for event in events]
-            except ContextError:
-                if history.drop_older_half():
-                    continue
-                raise
-            (summary,) = (part for part in parts if isinstance(part, Summary))
-            used = summary.prompt_tokens + summary.generated_tokens
-            was_cut_short = used >= summary.context_length > 0
-            if not (was_cut_short and history.drop_older_half()):
-                return "".join(part for part in parts if isinstance(part, str)).strip()
-
-    def _recall(self, id: str) -> list[Item]:
+    def _recall(self, id: str) -> list[Message]:
         oldest = time.monotonic() - limits.WYOMING_CONVERSATION_SECONDS
         self._conversations = {k: v for k, v in self._conversations.items() if v[0] > oldest}
-        return self._conversations.get(id, (0, []))[1]
+        return self._conversations.get(id, (0, [_SETTINGS.system_message]))[1]
 
-    def _remember(self, id: str, items: list[Item]) -> None:
+    def _remember(self, id: str, messages: list[Message]) -> None:
         self._conversations.pop(id, None)
-        self._conversations[id] = time.monotonic(), items
+        self._conversations[id] = time.monotonic(), messages
         if len(self._conversations) > limits.WYOMING_CONVERSATIONS:
             del self._conversations[next(iter(self._conversations))]
