@@ -1,9 +1,28 @@
 """What the tests of the page do to it."""
 
 import base64
+import json
 
 from support.daemons import as_wav
 from support.speech import SENTENCES, join
+
+TRANSCRIPT = {
+    "type": "transcript",
+    "duration": 9,
+    "processing_time": 1,
+    "language": "en",
+    "devices": ["cpu"],
+    "untranscribed": [],
+    "warnings": [],
+}
+
+_STORED = """(name) => new Promise((resolve) => {
+  indexedDB.open("wakeful").onsuccess = ({ target: { result: database } }) => {
+    const request = database.transaction(name).objectStore(name).getAll();
+    request.onsuccess = () => resolve(request.result);
+    database.close();
+  };
+})"""
 
 _TRANSFER = """files => {
   const transfer = new DataTransfer();
@@ -48,3 +67,26 @@ def download(page, format):
 def ask(page, question):
     page.fill("#question", question)
     page.press("#question", "Enter")
+
+
+def answer_with(page, route, events):
+    """Has a route under /wakeful give these events, in every tab."""
+    body = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"])
+    page.context.route(f"**/wakeful/{route}", lambda found: found.fulfill(body=body))
+
+
+def stored(page, name):
+    """The records of one store of the browser's database."""
+    return page.evaluate(_STORED, name)
+
+
+def another_tab(page, url=None, script=""):
+    tab = page.context.new_page()
+    tab.add_init_script(script)
+    tab.goto(url or page.url)
+    return tab
+
+
+def click_and_confirm(page, selector):
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.click(selector)

@@ -24,11 +24,11 @@ def page(tmp_path, microphone):
     flags = [f"--{flag}" for flag in (*flags, f"use-file-for-fake-audio-capture={sound}")]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page, faults = browser.new_page(viewport={"width": 1100, "height": 540}), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
+        context, faults = browser.new_context(viewport={"width": 1100, "height": 540}), []
+        context.on("weberror", lambda found: faults.append(found.error))
+        context.on(
             "request",
             lambda r: "://127.0.0.1:" in r.url or r.url[:5] == "data:" or faults.append(r),
         )
-        yield page
+        yield context.new_page()
         assert not faults

@@ -11,7 +11,17 @@ import pytest
 
 from support.daemons import COMMAND, as_wav
 from support.media import TEXTS, load_clip, write_audio
-from support.page import choose, choose_long, download, drop, finish, speech
+from support.page import (
+    TRANSCRIPT,
+    answer_with,
+    choose,
+    choose_long,
+    download,
+    drop,
+    finish,
+    speech,
+    stored,
+)
 from support.speech import join
 
 pytestmark = pytest.mark.browser
@@ -38,7 +48,7 @@ def test_a_transcript_outlives_a_reload_and_a_refused_file_until_it_is_deleted(p
     page.once("dialog", lambda dialog: dialog.accept())
     page.click("#remove")
     page.locator("#result").wait_for(state="hidden")
-    assert page.evaluate("async () => (await import('/page/store.js')).kept()") == []
+    assert stored(page, "transcripts") == stored(page, "files") == []
 
 
 def test_two_dropped_files_are_both_transcribed(page):
@@ -66,6 +76,18 @@ def test_progress_moves_and_cancel_ends_the_work(page, tmp_path):
     page.click("#cancel")
     page.locator("#file-status", has_text="Incomplete").wait_for()
     assert page.locator("#work").is_hidden() and not page.locator(".error:visible").count()
+
+
+@pytest.mark.parametrize(("button", "others"), [("cancel", ["a", "b"]), ("cancel-all", [])])
+def test_cancel_ends_only_the_running_file(page, tmp_path, button, others):
+    choose_long(page, tmp_path)
+    drop(page, {"a": COMMAND, "b": COMMAND})
+    page.locator("#file-status", has_text="Transcribing").wait_for()
+    page.click(f"#{button}")
+    page.locator("#work").wait_for(state="hidden")
+    listed = page.locator("#recordings option").all_inner_texts()
+    assert listed == ["long.wav (incomplete)", *others]
+    assert page.evaluate("document.activeElement.id") == "file"
 
 
 def test_a_language_is_chosen_by_name_and_translated(page, corpus):
@@ -155,20 +177,12 @@ def scripted(page):
     """Answers any file with one doubtful word, one stretch that gave no text, and advice."""
     words = [(" Sure", 0.9), (" maybe.", 0.2)]
     words = [{"word": w, "start": 0, "end": 1, "probability": p} for w, p in words]
-    whole = {
-        "duration": 9,
-        "processing_time": 1,
-        "language": "en",
-        "devices": ["cpu"],
-        "warnings": [],
-    }
     events = [
         {"type": "segment", "start": 0, "end": 1, "text": " Sure maybe.", "words": words},
-        {"type": "transcript", "untranscribed": [[3, 8, "no_text"]], **whole},
+        TRANSCRIPT | {"untranscribed": [[3, 8, "no_text"]]},
         {"type": "advice", "message": "try another model"},
     ]
-    body = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"])
-    page.route("**/wakeful/transcribe", lambda route: route.fulfill(body=body))
+    answer_with(page, "transcribe", events)
 
 
 def test_doubtful_words_missed_stretches_and_advice_are_shown(page):

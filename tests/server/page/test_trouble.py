@@ -91,20 +91,6 @@ def test_the_last_words_come_however_far_behind_the_daemon_is(page, daemon):
     page.locator("#captions-status:empty").wait_for(state="attached")
 
 
-def test_a_chat_goes_on_when_the_context_is_full_and_can_be_begun_again(page):
-    with RunningDaemon("--model", "none", "--llm", SMOL, "--context-length", 128) as daemon:
-        page.goto(daemon.url)
-        for count in range(1, 4):
-            ask(page, ESSAY)
-            page.locator("#messages small", has_text="on cpu").nth(count - 1).wait_for()
-        assert "forgotten" in page.inner_text("#messages")
-        assert not page.locator(".error:visible").count()
-        page.click("#new-chat")
-        with page.expect_request("**/wakeful/chat") as sent:
-            ask(page, "Hello")
-        assert len(sent.value.post_data_json["messages"]) == 1
-
-
 def test_a_question_during_an_answer_is_sent_and_a_stopped_answer_says_so(page, daemon):
     page.goto(daemon.url)
     page.select_option("#chat-model", SMOL)

@@ -25,7 +25,7 @@ export function addToLog(log, add) {
 }
 
 // A button that starts something and then stops it. It is never disabled, which would lose the focus.
-// `start(onLost)` gives the function that stops it.
+// `start(onLost)` gives the function that stops it. `toggle` gives a function that stops it if it is on.
 export function toggle(button, labelWhileOn, start, showError) {
   const label = button.textContent;
   let stop = null, isChanging = false;
@@ -36,12 +36,15 @@ export function toggle(button, labelWhileOn, start, showError) {
     showError(error);
   }
 
+  function turnOff() {
+    if (!stop) return;
+    stop();
+    reset();
+  }
+
   button.onclick = async () => {
     if (isChanging) return;
-    if (stop) {
-      stop();
-      return reset();
-    }
+    if (stop) return turnOff();
     isChanging = true;
     showError();
     try {
@@ -52,6 +55,20 @@ export function toggle(button, labelWhileOn, start, showError) {
     }
     isChanging = false;
   };
+  return turnOff;
+}
+
+// The browser asks before the page is closed or reloaded, while `wouldLoseWork()` holds.
+export function warnBeforeLeaving(wouldLoseWork) {
+  addEventListener("beforeunload", (event) => {
+    if (wouldLoseWork()) event.preventDefault();
+  });
+}
+
+export function saveAs(blob, name) {
+  const href = URL.createObjectURL(blob);
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
 export function clock(seconds) {

@@ -1,6 +1,6 @@
 // The daemon writes each format, so that the page's files are the same as the command's.
 import { formOf, request } from "./api.js";
-import { byId, element } from "./dom.js";
+import { byId, element, saveAs } from "./dom.js";
 
 const FORMATS = ["txt", "md", "srt", "vtt", "tsv", "json"];
 
@@ -14,10 +14,8 @@ export async function rendered({ segments, transcript }, format) {
 }
 
 async function download(recording, format) {
-  const href = URL.createObjectURL(await rendered(recording, format));
   const stem = recording.name.replace(/(?<=.)\.[^.]*$/, "") + (recording.transcript ? "" : ".partial");
-  element("a", { href, download: `${stem}.${format}` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60000);
+  saveAs(await rendered(recording, format), `${stem}.${format}`);
 }
 
 export function offerDownloads(shown, showError) {

@@ -1,106 +1,128 @@
 // The recordings that this browser has, and the one that is shown.
+//
+// A recording is { id, name, segments, transcript, advice }. It has no `transcript` until it is complete.
 import { byId, clock, errorsIn } from "./dom.js";
 import { offerDownloads, rendered } from "./downloads.js";
+import { edit, editIn, isTyping, unsavedDrafts, updateEditor } from "./editor.js";
 import { hasPicture, showMedia, showSubtitles } from "./media.js";
-import { forget, keep, keepFile, kept, keptFile } from "./store.js";
-import { addMissed, addSegment, showTranscript } from "./transcript.js";
+import { newId, Records } from "./records.js";
+import { keepFile, keptFile } from "./store.js";
+import { clearTranscript, onEditWanted, updateTranscript } from "./transcript.js";
 
 const SAVE_MS = 1000;
 const choice = byId("recordings"), showError = errorsIn("transcript-error");
-const recordings = new Map(), files = new Map(), running = new Set(); // by id
-let shown = null, saving = null;
+const recordings = new Records("transcripts", refresh);
+const files = new Map(), running = new Map(); // by id; a run is { segments, timer }, with the segments not yet saved
+let shownId; // undefined until one has been chosen, and null if there is none
 
-const save = (recording) =>
-  recordings.has(recording.id) &&
-  keep(recording).catch(() => showError(new Error("This browser cannot keep the transcript; download it before you leave.")));
+const shown = () => recordings.get(shownId);
 
 function summary({ id, segments, transcript, advice }) {
   if (running.has(id)) return "Transcribing…";
-  if (!transcript) return `Incomplete: it stops at ${clock(segments.at(-1)?.end ?? 0)}. Give the file again for the whole.`;
+  if (!transcript) return `Incomplete: it stops at ${clock(segments.at(-1)?.end ?? 0)}. Unless another tab is still at work on it, give the file again for the whole.`;
   const { duration, processing_time, language, devices, warnings } = transcript;
   const heard = segments.length ? new Intl.DisplayNames("en", { type: "language" }).of(language ?? "und") : "no speech was found";
   const speed = `${Math.round(duration / processing_time)} times real time on ${devices.join(", ")}`;
   return [clock(duration), heard, speed, ...warnings, ...(advice ? [advice] : [])].join(" · ");
 }
 
+// It changes only what differs, so that an open menu stays open and a screen reader repeats nothing.
 function describe() {
-  const label = ({ id, name, transcript }) => (transcript || running.has(id) ? name : `${name} (incomplete)`);
-  choice.replaceChildren(...[...recordings.values()].map((each) => new Option(label(each), each.id, false, each === shown)));
-  byId("result").hidden = !shown;
-  byId("file-status").textContent = shown ? summary(shown) : "";
+  const drafted = new Set(unsavedDrafts().map(({ recordingId }) => recordingId));
+  const label = ({ id, name, transcript }) =>
+    name + (transcript || running.has(id) ? "" : " (incomplete)") + (drafted.has(id) && id !== shownId ? " (being corrected)" : "");
+  const options = recordings.all().map((each) => new Option(label(each), each.id));
+  const isSame = options.length === choice.length && options.every((option, at) => option.isEqualNode(choice[at]));
+  if (!isSame) choice.replaceChildren(...options);
+  if (choice.value !== shownId) choice.value = shownId;
+  byId("result").hidden = byId("result-tools").hidden = !shown();
+  const status = shown() ? summary(shown()) : "";
+  if (byId("file-status").textContent !== status) byId("file-status").textContent = status;
 }
 
 async function subtitle() {
-  const recording = shown;
+  const recording = shown();
   if (!recording?.segments.length || !hasPicture()) return;
   const vtt = await rendered(recording, "vtt").catch(showError);
-  if (vtt && recording === shown) showSubtitles(vtt);
+  if (vtt && recording.id === shownId) showSubtitles(vtt);
 }
 
-async function show(recording) {
-  shown = recording;
-  sessionStorage.setItem("shown", recording?.id);
+async function show(id) {
+  shownId = id;
+  sessionStorage.setItem("shown", id);
   showError();
+  showMedia(files.get(id));
+  clearTranscript();
+  if (shown()) updateTranscript(shown());
+  updateEditor(id);
   describe();
-  showMedia(files.get(recording?.id));
-  showTranscript(recording?.segments ?? [], () => {
-    save(recording);
-    subtitle();
-  });
-  addMissed(recording?.transcript?.untranscribed ?? []);
-  if (!recording || files.has(recording.id)) return;
-  const file = await keptFile(recording.id).catch(() => null);
-  if (file && recording === shown) showMedia(file);
+  if (!id || files.has(id)) return;
+  const file = await keptFile(id).catch(() => null);
+  if (file && id === shownId) showMedia(file);
 }
 
+const showLatest = () => show(recordings.all().at(-1)?.id ?? null);
+
+function refresh(ids) {
+  for (const id of ids) if (!recordings.get(id)) files.delete(id);
+  if (shownId === undefined) return;
+  if (!shown()) return void showLatest();
+  if (ids.includes(shownId) && updateTranscript(shown())) subtitle();
+  updateEditor(shownId);
+  describe();
+}
+
+// Gives the new recording's id. It does not take the place of a line that is being corrected.
 export function begin(file, isShown) {
-  const id = `${Date.now()}-${Math.random()}`, recording = { id, name: file.name, segments: [], transcript: null };
-  recordings.set(id, recording);
+  const id = newId();
   files.set(id, file);
-  running.add(id);
-  save(recording);
-  keepFile(id, file).catch(() => {}); // the player says so when it is missed
-  if (isShown || !shown) show(recording);
-  else describe();
-  return recording;
+  running.set(id, { segments: [], timer: null });
+  const added = recordings.add({ id, name: file.name, segments: [], transcript: null });
+  added.then(() => keepFile(id, file)).catch(() => {}); // the player says so when it is missed
+  if (!shown() || (isShown && !isTyping())) show(id);
+  return id;
 }
 
-export function take(recording, event) {
-  if (event.type === "advice") recording.advice = event.message;
-  if (event.type === "transcript") recording.transcript = event;
-  if (event.type === "transcript" && recording === shown) addMissed(event.untranscribed);
+function saveRun(id, fields = {}) {
+  const run = running.get(id), added = run.segments.splice(0);
+  clearTimeout(run.timer);
+  run.timer = null;
+  return recordings.change(id, ({ segments }) => ({ segments: [...segments, ...added], ...fields }));
+}
+
+export function take(id, event) {
+  if (event.type === "advice") saveRun(id, { advice: event.message });
+  if (event.type === "transcript") saveRun(id, { transcript: event });
   if (event.type !== "segment") return;
-  recording.segments.push(event);
-  if (recording === shown) addSegment(recording.segments.length - 1);
-  saving ??= setTimeout(() => {
-    saving = null;
-    save(recording);
-  }, SAVE_MS);
+  const run = running.get(id);
+  run.segments.push(event);
+  run.timer ??= setTimeout(() => saveRun(id), recordings.get(id)?.segments.length ? SAVE_MS : 0);
 }
 
-export async function end(recording) {
-  await save(recording);
-  running.delete(recording.id);
+// It waits for the last save, but not for long: a database that fails or is blocked has its own warning.
+export async function end(id) {
+  await Promise.race([saveRun(id), new Promise((resolve) => setTimeout(resolve, SAVE_MS))]);
+  running.delete(id);
   describe();
-  if (recording === shown) subtitle();
+  if (id === shownId && !shown().transcript) subtitle();
 }
 
-choice.onchange = () => show(recordings.get(choice.value));
+choice.onchange = () => show(choice.value);
 byId("subtitle-style").onchange = subtitle;
 byId("player").addEventListener("loadedmetadata", subtitle);
-offerDownloads(() => shown, showError);
+offerDownloads(shown, showError);
+editIn(recordings, describe);
+onEditWanted(edit);
 
 byId("remove").onclick = () => {
-  if (!confirm(`Delete the transcript of ${shown.name} from this browser?`)) return;
-  recordings.delete(shown.id);
-  files.delete(shown.id);
-  forget(shown.id).catch(showError);
-  show([...recordings.values()].at(-1) ?? null);
-  (shown ? choice : byId("file")).focus();
+  if (!confirm(`Delete the transcript of ${shown().name} from this browser?`)) return;
+  recordings.remove([shownId]);
+  (shown() ? choice : byId("file")).focus();
 };
 
-kept().then((earlier) => {
-  for (const recording of earlier) if (!recordings.has(recording.id)) recordings.set(recording.id, recording);
-  if (shown) describe();
-  else show(recordings.get(sessionStorage.getItem("shown")) ?? earlier.at(-1) ?? null);
-}, () => {}); // `save` says so, once there is something to lose
+recordings.loaded.then(() => {
+  const earlier = sessionStorage.getItem("shown");
+  if (shownId !== undefined) return;
+  if (recordings.get(earlier)) show(earlier);
+  else showLatest();
+});

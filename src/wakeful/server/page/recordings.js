@@ -1,7 +1,7 @@
 // Takes files, and has them transcribed one after another.
 import { events, formOf } from "./api.js";
 import { onReady, whenReady } from "./daemon.js";
-import { byId, errorsIn } from "./dom.js";
+import { byId, errorsIn, warnBeforeLeaving } from "./dom.js";
 import { begin, end, take } from "./library.js";
 
 const progress = byId("progress"), language = byId("language"), showError = errorsIn("recording-error");
@@ -17,20 +17,24 @@ onReady((_, abilities) => {
 });
 
 function showWork(name) {
+  const focused = document.activeElement;
+  if (focused === byId("cancel-all") && !waiting.length) byId("cancel").focus();
+  if (byId("work").contains(focused) && !name) byId("file").focus();
   byId("work").hidden = !name;
+  byId("cancel-all").hidden = !waiting.length;
   byId("work-status").textContent = name ? name + (waiting.length ? `, and ${waiting.length} more` : "") : "";
 }
 
 // A file is listed only once the daemon has accepted it, so a refusal leaves the page as it was.
 async function transcribe({ file, options, isFirst }, signal) {
-  let recording = null;
+  let id = null;
   try {
     await Promise.race([whenReady(), new Promise((resolve) => (signal.onabort = resolve))]);
     const form = formOf({ model: "whisper-1", advice: "yes", options: JSON.stringify({ ...options, word_timestamps: timesWords }), file });
     for await (const event of events("/wakeful/transcribe", form, signal)) {
-      recording ??= begin(file, isFirst);
+      id ??= begin(file, isFirst);
       if (event.expected_seconds) progress.value = event.seconds / event.expected_seconds;
-      take(recording, event);
+      take(id, event);
     }
   } catch (error) {
     if (signal.aborted) return;
@@ -38,7 +42,7 @@ async function transcribe({ file, options, isFirst }, signal) {
     failures.push(named.includes(file.name) ? named : `${file.name}: ${named}`);
     showError(new Error(failures.join("\n")));
   } finally {
-    if (recording) await end(recording);
+    if (id) await end(id);
   }
 }
 
@@ -56,11 +60,12 @@ async function add(files) {
     await transcribe(next, running.signal);
   }
   running = null;
-  if (document.activeElement === byId("cancel")) byId("file").focus();
   showWork(null);
 }
 
-byId("cancel").onclick = () => {
+byId("cancel").onclick = () => running?.abort();
+
+byId("cancel-all").onclick = () => {
   waiting.length = 0;
   running?.abort();
 };
@@ -79,6 +84,4 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
   });
 }
 
-window.onbeforeunload = (event) => {
-  if (running) event.preventDefault();
-};
+warnBeforeLeaving(() => running);

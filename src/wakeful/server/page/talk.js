@@ -1,52 +1,70 @@
 // A spoken conversation, over the Realtime route.
-import { addToLog, byId, element, errorsIn, toggle } from "./dom.js";
+import { byId, errorsIn, toggle } from "./dom.js";
 import { openLive } from "./live.js";
+import { Log } from "./log.js";
 import { Player } from "./player.js";
 
-const turns = byId("turns"), status = byId("talk-status"), showError = errorsIn("talk-error");
+// The daemon's limits: a conversation has 256 items, of 64 KiB each. A character takes at most four bytes.
+const MAX_ITEMS = 256, ITEM_TEXT = /.{1,16000}/gsu;
+const status = byId("talk-status"), showError = errorsIn("talk-error");
+const log = new Log("talk", byId("turns"), showError, () => stop()); // or the model would still know what was cleared
+let current = null; // the session that has the microphone
+
+// Tells a new session what was said before it began.
+function remind(live, lines) {
+  const items = lines.flatMap(({ role, text }) => {
+    const type = role === "user" ? "input_text" : "output_text";
+    return (text.match(ITEM_TEXT) ?? []).map((part) => ({ type: "message", role, content: [{ type, text: part }] }));
+  });
+  for (const item of items.slice(-MAX_ITEMS)) live.send("conversation.item.create", { item });
+}
 
 async function start(onLost) {
-  const player = new Player(), lines = new Map();
+  await log.loaded;
+  const player = new Player(), lines = new Map(); // the id of each item's line
 
-  function line(id, className = "") {
-    if (!lines.has(id)) lines.set(id, turns.appendChild(element("p", { className, dir: "auto" })));
-    return lines.get(id);
+  function takeQuestion(text) {
+    const id = log.add({ role: "user", text });
+    if (current && current !== live) remind(current, [log.get(id)]); // the last words came after the next session began
   }
 
   function take(event) {
+    const isCurrent = current === live;
     switch (event.type) {
       case "session.updated":
+        if (!isCurrent) break;
         status.textContent = event.session.output_modalities.includes("audio")
           ? "Listening. Speak over an answer to interrupt it."
           : "Listening. The answers are text only, since the daemon was started without a voice (--voice).";
         break;
       case "input_audio_buffer.speech_started":
-        for (const [item_id, ms] of player.stop()) {
+        for (const [item_id, ms] of isCurrent ? player.stop() : []) {
           live.send("conversation.item.truncate", { item_id, content_index: 0, audio_end_ms: Math.floor(ms) });
           live.send("conversation.item.retrieve", { item_id });
         }
         break;
       case "conversation.item.retrieved": // what was heard of it
-        line(event.item.id).textContent = event.item.content[0].transcript;
-        line(event.item.id).classList.add("interrupted");
+        if (lines.has(event.item.id)) log.set(lines.get(event.item.id), { text: event.item.content[0].transcript, isInterrupted: true });
         break;
       case "conversation.item.input_audio_transcription.completed":
-        if (event.transcript) line(event.item_id, "user").textContent = event.transcript;
+        if (event.transcript) takeQuestion(event.transcript);
         break;
       case "response.output_audio_transcript.delta":
       case "response.output_text.delta":
-        line(event.item_id).append(event.delta);
+        if (lines.has(event.item_id)) log.append(lines.get(event.item_id), event.delta);
+        else if (isCurrent) lines.set(event.item_id, log.add({ role: "assistant", text: event.delta }));
         break;
       case "response.output_audio.delta":
-        return player.play(event.item_id, event.delta);
+        if (isCurrent) player.play(event.item_id, event.delta);
+        break;
       case "error":
-        return showError(event.error);
+        showError(event.error);
     }
   }
 
   function silence() {
+    current = null;
     player.close();
-    status.textContent = "";
   }
 
   function lose(error) {
@@ -54,15 +72,16 @@ async function start(onLost) {
     onLost(error);
   }
 
-  const live = await openLive("model=gpt-realtime", {}, (event) => addToLog(turns, () => take(event)), lose).catch((error) => {
+  const live = await openLive("model=gpt-realtime", {}, { onEvent: take, onLost: lose, status, showError }).catch((error) => {
     player.close();
     throw error;
   });
-  turns.replaceChildren();
+  current = live;
+  remind(live, log.all());
   return () => {
-    live.close();
     silence();
+    live.finish();
   };
 }
 
-toggle(byId("talk"), "Stop talking", start, showError);
+const stop = toggle(byId("talk"), "Stop talking", start, showError);

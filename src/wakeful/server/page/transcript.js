@@ -1,12 +1,13 @@
-// A transcript's lines: they follow the player, are one stop for the Tab key, and can be corrected.
-import { corrected } from "./corrections.js";
+// A transcript's lines: they follow the player, and are one stop for the Tab key.
 import { byId, clock, element } from "./dom.js";
 import { playFrom } from "./media.js";
 
 const DOUBTFUL = 0.5; // a word's probability
 const MISSED = { no_text: "a voice gave no text", unclear: "sound that may be speech gave no text" };
 const box = byId("transcript"), editor = byId("correction"), player = byId("player");
-let segments = [], onCorrected, lines = [], chosen = null; // a line is { start, row, index }
+let lines = [], chosen = null; // a line is { start, row, index }, where `index` is its segment's, or null
+let drawn = []; // each segment's { line, text }
+let isComplete = false, onEdit;
 
 function wordsOf({ text, words }) {
   const marked = ({ word, probability }) =>
@@ -20,68 +21,56 @@ function addLine(start, content, index, className = "") {
   box.insertBefore(row, lines[at]?.row ?? null);
   lines.splice(at, 0, line);
   row.onclick = () => {
-    choose(line);
+    if (editor.hidden) choose(line);
     if (getSelection().isCollapsed) playFrom(start);
   };
   if (!chosen) choose(line);
+  return line;
 }
 
 function choose(line) {
-  if (!editor.hidden) return;
   if (chosen) chosen.row.tabIndex = -1;
   chosen = line;
   line.row.tabIndex = 0;
 }
 
-export const addSegment = (index) => addLine(segments[index].start, wordsOf(segments[index]), index);
+export const chooseSegment = (index) => choose(drawn[index].line);
+export const focusChosen = () => (chosen?.row ?? byId("file")).focus();
 
-export function addMissed(spans) {
-  for (const [start, end, reason] of spans) addLine(start, [`Until ${clock(end)}, ${MISSED[reason]}.`], null, "missed");
-}
-
-// A correction is made in `list` itself, and then `onChange` is called.
-export function showTranscript(list, onChange) {
-  [segments, onCorrected, lines, chosen] = [list, onChange, [], null];
-  editor.hidden = true;
+export function clearTranscript() {
+  [lines, chosen, drawn, isComplete] = [[], null, [], false];
   box.replaceChildren();
-  list.forEach((_, index) => addSegment(index));
 }
 
-function edit() {
-  if ((chosen?.index ?? null) === null || !editor.hidden) return;
-  editor.hidden = false;
-  byId("corrected").value = segments[chosen.index].text.trim();
-  byId("corrected").focus();
+// Draws what is new in the recording. Returns whether a line was corrected, or the transcript became complete.
+export function updateTranscript({ segments, transcript }) {
+  let isRevised = false;
+  segments.forEach((segment, index) => {
+    drawn[index] ??= { line: addLine(segment.start, wordsOf(segment), index), text: segment.text };
+    if (drawn[index].text === segment.text) return;
+    drawn[index].text = segment.text;
+    drawn[index].line.row.lastChild.replaceChildren(...wordsOf(segment));
+    isRevised = true;
+  });
+  if (isComplete || !transcript) return isRevised;
+  for (const [start, end, reason] of transcript.untranscribed) addLine(start, [`Until ${clock(end)}, ${MISSED[reason]}.`], null, "missed");
+  isComplete = true;
+  return true;
 }
 
-function stopEditing() {
-  editor.hidden = true;
-  chosen.row.focus();
+// `listener` is given the index of the chosen line's segment, or null, when the user asks to correct it.
+export function onEditWanted(listener) {
+  onEdit = listener;
 }
 
-editor.onsubmit = (event) => {
-  event.preventDefault();
-  segments[chosen.index] = corrected(segments[chosen.index], byId("corrected").value);
-  chosen.row.lastChild.replaceChildren(...wordsOf(segments[chosen.index]));
-  stopEditing();
-  onCorrected();
-};
-
-editor.onkeydown = (event) => {
-  if (event.key === "Escape") stopEditing();
-  if (event.key !== "Enter" || event.isComposing || event.target !== byId("corrected")) return;
-  event.preventDefault();
-  editor.requestSubmit();
-};
-
-byId("discard").onclick = stopEditing;
+const edit = () => onEdit(chosen?.index ?? null);
 byId("correct").onclick = edit;
 
 box.onkeydown = (event) => {
   const at = lines.indexOf(chosen);
   const next = lines[{ ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: lines.length - 1 }[event.key]];
   if (next) {
-    choose(next);
+    if (editor.hidden) choose(next);
     chosen.row.focus();
   } else if (event.key === "Enter") playFrom(chosen.start);
   else if (event.key === " ") player.paused ? playFrom(player.currentTime) : player.pause();
