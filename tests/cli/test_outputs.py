@@ -12,14 +12,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+import xxhash
 
-from support.commands import COMMAND, heed_interrupts, names, transcribe
+from support.commands import COMMAND, heed_interrupts, names, transcribe, wakeful
 from support.media import clip_path, write_audio
 from support.speech import errors, join
 from wakeful import Segment, StorageError, Transcript, WakefulWarning
 from wakeful.cli.console import ProgressBar
 from wakeful.cli.destination import Destination
 from wakeful.cli.inputs import find_inputs
+from wakeful.files import atomic_write
 from wakeful.speech.output.writers import SubtitleStyle
 
 BAR = ProgressBar(wanted=False)
@@ -124,17 +126,123 @@ class TestSkipping:
             run(recording("a.wav", "sound"), text)
         assert texts() == {"a.txt": "better\n"}
 
-    def test_a_transcript_with_no_record_is_judged_by_its_date_and_never_lost(self, capsys):
+    @pytest.mark.parametrize("text", ["", "by another program"])
+    def test_a_file_with_no_record_is_not_done_and_is_never_lost(self, text, recwarn):
         item = recording("a.wav", "sound")
         Path("out").mkdir()
-        Path("out/a.txt").write_text("from an earlier version")
-        assert out().unfinished([item]) == []
-        assert "by name and date alone: a.wav" in capsys.readouterr().err
-        os.utime("out/a.txt", (0, 0))
+        Path("out/a.txt").write_text(text)
         assert out().unfinished([item]) == [item]
-        with pytest.warns(WakefulWarning, match="no record"):
+        run(item, "new")
+        assert texts() == {"a.txt": "new\n"} | ({"a.~1~.txt": text} if text else {})
+        assert ["no record" in str(warning.message) for warning in recwarn] == [True] * bool(text)
+
+    def test_a_file_that_has_been_emptied_is_not_done_but_an_empty_transcript_is(self):
+        run(speech := recording("a.wav", "sound"), "text")
+        run(silence := recording("b.wav", "silence"))
+        Path("out/a.txt").write_text("")
+        assert out().unfinished([speech, silence]) == [speech]
+
+    def test_a_corrected_partial_file_outlives_the_whole_transcript(self):
+        run(item := recording("a.wav", "sound"), "one", interrupt)
+        Path("out/a.txt.partial").write_text("One!\n")
+        run(item, "one", "two")
+        assert texts() == {"a.txt": "one\ntwo\n", "a.txt.partial": "One!\n"}
+
+    @pytest.mark.parametrize("has_been_copied", [False, True])
+    def test_a_transcript_with_a_record_of_format_1_is_done_and_never_lost(self, has_been_copied):
+        item, stat = recording("a.wav", "sound"), Path("a.wav").stat()
+        stamp = f"{stat.st_dev}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+        note = f"{xxhash.xxh3_128_hexdigest(b'sound')} {'1:2:3:4:5' if has_been_copied else stamp}"
+        Path("out/.wakeful-sources").mkdir(parents=True)
+        Path("out/a.txt").write_text("perhaps corrected")
+        try:
+            os.setxattr("out/a.txt", "user.wakeful.source", note.encode())
+        except (OSError, AttributeError):
+            Path("out/.wakeful-sources/a.txt").write_text(note)
+        assert out().unfinished([item]) == [] and out().unfinished([recording("x/a.wav", "other")])
+        with pytest.warns(WakefulWarning, match="kept as"):
             run(item, "new")
-        assert texts() == {"a.txt": "new\n", "a.~1~.txt": "from an earlier version"}
+        assert texts() == {"a.txt": "new\n", "a.~1~.txt": "perhaps corrected"}
+
+    @pytest.mark.filterwarnings("ignore::wakeful.WakefulWarning")
+    @pytest.mark.parametrize("mode", [0o600, 0o640, 0o444])
+    @pytest.mark.parametrize("is_edited", [False, True])
+    def test_the_mode_is_kept_and_nobody_else_can_read_it_meanwhile(self, mode, is_edited):
+        run(item := recording("a.wav", "sound"), "old")
+        Path("out/a.txt").write_text("edited" if is_edited else "old\n")
+        Path("out/a.txt").chmod(mode)
+        modes = []
+        run(item, "new", lambda: modes.append(Path("out/a.txt.partial").stat().st_mode & 0o777))
+        assert (modes, Path("out/a.txt").stat().st_mode & 0o777) == ([0o600], mode)
+        assert out().unfinished([item]) == []
+
+
+class TestTheCommand:
+    @pytest.fixture(autouse=True)
+    def talk(self, tiny):
+        write_audio("a.flac", join("thanks", 1.0, "command"))
+
+    def test_corrected_subtitles_are_kept(self):
+        transcribe("a.flac", "-o", "out", "-f", "srt")
+        written = texts()["a.srt"]
+        Path("out/a.srt").write_text(corrected := written.replace("Thank you", "Thanks"))
+        assert transcribe("a.flac", "-o", "out", "-f", "all", "--skip-existing").exit_code == 0
+        assert names("out") == ["a.json", "a.srt", "a.tsv", "a.txt", "a.vtt"]
+        assert texts()["a.srt"] == corrected != written
+        said = transcribe("a.flac", "-o", "out", "-f", "srt").stderr
+        assert "out/a.srt has been edited, and is kept as out/a.~1~.srt" in said
+        assert (texts()["a.srt"], texts()["a.~1~.srt"]) == (written, corrected)
+
+    def test_a_trial_clip_neither_counts_as_the_whole_nor_replaces_it(self):
+        for _ in range(2):
+            transcribe("a.flac", "-o", "out", "--clip-timestamps", "0,1.5")
+            transcribe("a.flac", "-o", "out", "--skip-existing")
+            assert errors(texts()["a.txt"], "thanks", "command") == 0
+            assert names("out") == ["a.txt", "a.~1~.txt"]
+
+    @pytest.mark.parametrize(
+        "same", [["--model", "openai/whisper-tiny"], ["--clip-timestamps", "0"], ["--threads", 1]]
+    )
+    def test_another_spelling_is_the_same_job(self, same):
+        transcribe("a.flac", "-o", "out")
+        assert "skipping" in transcribe("a.flac", "-o", "out", "--skip-existing", *same).stderr
+
+    @pytest.mark.whole
+    def test_a_daemon_s_model_is_part_of_the_job(self, daemon):
+        asked = "transcribe", "a.flac", "-o", "out", "--skip-existing"
+        assert wakeful(*asked, "--server", daemon.url).exit_code == 0
+        assert "skipping" in wakeful(*asked, "--model", "tiny").stderr
+        assert "skipping" not in wakeful(*asked, "--model", "base").stderr
+
+    def test_a_file_is_named_by_its_suffix(self):
+        assert transcribe("a.flac", "-o", "out/Film.en.SRT").exit_code == 0
+        assert "-->" in texts()["Film.en.SRT"] and len(texts()) == 1
+        assert "skipping" in transcribe("a.flac", "-o", "out/Film.en.SRT", "--skip-existing").stderr
+        assert transcribe("a.flac", "-o", "new.srt/").exit_code == 0
+        assert transcribe("a.flac", "-o", "new.srt", "-f", "vtt").exit_code == 0
+        assert names("new.srt") == ["a.txt", "a.vtt"]
+
+    @pytest.mark.parametrize(
+        ("arguments", "message"),
+        [
+            (["-o", "b.srt", "-f", "vtt"], "disagrees"),
+            (["-o", "b.srt", clip_path("thanks")], "cannot hold 2"),
+            (["-o", "b.docx"], "cannot write .docx"),
+        ],
+    )
+    def test_a_file_that_cannot_be_as_asked_is_refused(self, arguments, message):
+        result = transcribe("a.flac", *arguments)
+        assert (result.exit_code, message in result.stderr, names(".")) == (2, True, ["a.flac"])
+
+
+def test_a_file_that_is_replaced_keeps_its_mode_and_its_links():
+    Path("a.wav").touch(0o600)
+    Path("link.wav").symlink_to("a.wav")
+    with atomic_write(Path("link.wav")) as file:
+        assert os.fstat(file.fileno()).st_mode & 0o777 == 0o600
+        file.write(b"new")
+    assert (Path("a.wav").read_text(), Path("a.wav").stat().st_mode & 0o777) == ("new", 0o600)
+    assert Path("link.wav").is_symlink()
 
 
 def test_the_command_does_tuesday_after_monday(tiny):

@@ -28,5 +28,6 @@ def names(folder):
 
 
 def heed_interrupts():
-    """For `preexec_fn`: a shell's background job starts with them ignored."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    """For `preexec_fn`: a shell's background job starts with them ignored, and nohup's too."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import av
 import numpy as np
@@ -40,9 +40,11 @@ def mono_frame(samples: Floats, rate: int) -> av.AudioFrame:
     return frame
 
 
-def write_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat, file: Any) -> None:
-    for _ in _writing(blocks, rate, kind, file, {}):
-        pass
+def write_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat, file: BinaryIO) -> None:
+    pending = _PendingWrites()
+    for _ in _writing(blocks, rate, kind, pending, {}):
+        pending.apply_to(file)
+    pending.apply_to(file)
 
 
 def stream_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat) -> Iterator[bytes]:
@@ -72,6 +74,34 @@ class _Pipe:
     def take(self) -> bytes:
         parts, self._parts = self._parts, []
         return b"".join(parts)
+
+
+class _PendingWrites:
+    """A file that can seek, whose writes are made later. An error from a real file would arise
+    inside FFmpeg, which goes on writing, and PyAV would print each further one."""
+
+    def __init__(self) -> None:
+        self._writes: list[tuple[int, bytes]] = []
+        self._position = self._size = 0
+
+    def write(self, data: bytes) -> int:
+        self._writes.append((self._position, bytes(data)))
+        self._position += len(data)
+        self._size = max(self._size, self._position)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = (0, self._position, self._size)[whence] + offset
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def apply_to(self, file: BinaryIO) -> None:
+        writes, self._writes = self._writes, []
+        for position, data in writes:
+            file.seek(position)
+            file.write(data)
 
 
 def _writing(

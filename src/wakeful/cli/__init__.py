@@ -24,15 +24,13 @@ def _open_closed_streams() -> None:
 
 
 def _run() -> None:
-    import signal
-
-    from wakeful.cli.interrupts import importing
+    from wakeful.cli.interrupts import importing, interrupt_on_termination
 
     # Our own pool does the arithmetic. NumPy's would only spin beside it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if not os.isatty(2):
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_termination()
     with importing():
         from wakeful.cli.app import app
         from wakeful.cli.compatibility import translate_arguments

@@ -94,11 +94,15 @@ def transcribe(
     output_format: str | None = Option(
         None, "--output-format", "-f", help="txt (the default), md, srt, vtt, tsv, json or all."
     ),
-    output_dir: Path | None = Option(
-        None, "--output-dir", "-o", help="Write files here, not to standard output."
+    output_dir: str | None = Option(
+        None,
+        "--output-dir",
+        "-o",
+        metavar="FOLDER_OR_FILE",
+        help="Write files in this folder, or write one file, such as talk.srt.",
     ),
     skip_existing: bool = Option(
-        False, "--skip-existing", help="Skip inputs that are already transcribed."
+        False, "--skip-existing", help="Write only the transcripts that are missing."
     ),
     verbose: bool | None = Option(
         None, help="Print segments with their times, or show no progress at all."

@@ -1,13 +1,13 @@
 """`wakeful chat`: one answer, or a conversation."""
 
 import json
-import signal
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from wakeful.cli.console import tell
+from wakeful.cli.interrupts import die_on_termination
 from wakeful.cli.opening import open_chat_model
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.cli.piped_text import piped_text
@@ -78,7 +78,7 @@ class _Chat:
         with suppress(ImportError):
             import readline  # noqa: F401  (gives input() editing and history)
         self._model.chat("Hello", **self._options).close()  # refuses a bad option before any typing
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # elsewhere it acts as Ctrl-C
+        die_on_termination()  # here Ctrl-C only stops an answer
         tell(
             f"/clear starts again, Ctrl-C stops an answer, and /exit or {END_OF_INPUT_KEY} leaves."
         )

@@ -2,10 +2,10 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import chain, takewhile
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 from wakeful.audio.clock import format_time
@@ -14,7 +14,7 @@ from wakeful.cli.inputs import Input
 from wakeful.cli.missed import describe_missed
 from wakeful.cli.output_files import FileOutput, displaced_names, with_ending
 from wakeful.cli.outputs import StandardOutput, check_standard_output, print_text
-from wakeful.cli.provenance import read_note
+from wakeful.cli.provenance import Job
 from wakeful.errors import AudioError, StorageError
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.output.plain_text import one_line
@@ -24,11 +24,15 @@ from wakeful.speech.transcript import Segment, Transcript
 
 @dataclass(frozen=True)
 class Destination:
+    """A folder, a file within it if `file_name` is given, or with no folder, standard output."""
+
     folder: Path | None
     formats: tuple[str, ...]
     style: SubtitleStyle
     verbose: bool | None
     advise: Callable[[Transcript], str | None] = lambda _: None
+    settings: Mapping[str, object] = field(default_factory=dict)  # those that make another job
+    file_name: str | None = None
 
     def prepare(self) -> None:
         if self.folder is None:
@@ -39,35 +43,36 @@ class Destination:
         except OSError as error:
             raise StorageError(f"cannot make the folder {self.folder}: {error.strerror}") from error
 
-    def _paths(self, item: Input) -> list[Path]:
+    def _jobs(self, item: Input) -> dict[Path, Job]:
+        """The files that are still to be written."""
         if self.folder is None:
-            return []
-        return [with_ending(self.folder / item.output, f".{format}") for format in self.formats]
+            return {}
+        jobs = {}
+        for format in self.formats:
+            if format not in item.done_formats:
+                name = self.file_name or with_ending(item.output, f".{format}")
+                jobs[self.folder / name] = Job(item.fingerprint, format, self.settings)
+        return jobs
 
     def unfinished(self, inputs: list[Input]) -> list[Input]:
-        left, presumed = [], []
+        """The inputs that lack a format, each with those that it has."""
+        left = []
         for item in inputs:
-            unproven = [path for path in self._paths(item) if not _is_done(item, path)]
-            if not all(_is_presumably_done(item, path) for path in unproven):
-                left.append(item)
-            elif unproven:
-                presumed.append(item.source)
+            done = {job.format for path, job in self._jobs(item).items() if _is_done(job, path)}
+            if len(done) < len(self.formats):
+                left.append(replace(item, done_formats=frozenset(done)))
         if len(left) < len(inputs) and self.verbose is not False:
             tell(f"skipping {len(inputs) - len(left)} of {len(inputs)}, already transcribed")
-        if presumed:
-            tell(
-                f"warning: skipped by name and date alone: {some_of(presumed)}. Their transcripts "
-                "have no record of their recordings; to make sure, run without --skip-existing"
-            )
         return left
 
     def receive(self, item: Input, events: Iterator[Event], bar: ProgressBar) -> None:
-        paths = self._paths(item)
-        if os.path.realpath(item.source) in map(os.path.realpath, paths):
+        jobs = self._jobs(item)
+        if os.path.realpath(item.source) in map(os.path.realpath, jobs):
             raise StorageError(f"{item.source}: its transcript would overwrite it")
-        if shortened := [str(path) for path in paths if path.stem != item.output.name]:
+        shortened = [str(path) for path in jobs if path.stem != item.output.name]
+        if shortened and not self.file_name:
             tell(f"warning: {item.source}: its name is too long, so it gives {some_of(shortened)}")
-        files = [FileOutput(path, self.style, item.fingerprint) for path in paths]
+        files = [FileOutput(path, self.style, job) for path, job in jobs.items()]
         outputs: Sequence[FileOutput | StandardOutput]
         outputs = files or [StandardOutput(self.formats[0], self.style)]
         segments: list[Segment] = []
@@ -130,15 +135,11 @@ class Destination:
             )
 
 
-def _is_done(item: Input, path: Path) -> bool:
-    names = chain([path], takewhile(os.path.isfile, displaced_names(path)))
-    return any(item.fingerprint.matches(read_note(name)) for name in names)
-
-
-def _is_presumably_done(item: Input, path: Path) -> bool:
-    """As `make` would judge a transcript that has no record of its recording."""
-    is_file = os.path.isfile(path)  # noqa: PTH113 (this one never raises)
-    return is_file and read_note(path) is None and item.fingerprint.is_older_than(path)
+def _is_done(job: Job, path: Path) -> bool:
+    """Recordings that share a name take turns at it, so there a displaced transcript counts."""
+    if job.is_of_another_recording(path):
+        return any(map(job.is_done_by, takewhile(os.path.lexists, displaced_names(path))))
+    return job.is_done_by(path)
 
 
 def _finish(outputs: Sequence[FileOutput | StandardOutput], transcript: Transcript) -> None:

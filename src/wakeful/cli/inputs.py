@@ -23,6 +23,7 @@ class Input:
     output: Path  # within the output folder, and without the format's suffix
     fingerprint: Fingerprint
     pipe: Pipe | None  # if the source is one
+    done_formats: frozenset[str] = frozenset()  # which --skip-existing has found
 
 
 def find_inputs(arguments: Sequence[str], complain: Callable[[str], None]) -> list[Input]:

@@ -1,4 +1,4 @@
-"""Ctrl-C, where raising `KeyboardInterrupt` would do harm. SIGTERM acts the same."""
+"""Ctrl-C, where raising `KeyboardInterrupt` would do harm. SIGTERM and SIGHUP act the same."""
 
 import os
 import signal
@@ -6,7 +6,20 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from wakeful.files import remove_unfinished_files
+from wakeful.system.signals import heeded_terminations
+
 INTERRUPTED = 130
+
+
+def interrupt_on_termination() -> None:
+    for number in heeded_terminations():
+        signal.signal(number, signal.default_int_handler)
+
+
+def die_on_termination() -> None:
+    for number in heeded_terminations():
+        signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
@@ -15,7 +28,7 @@ def handling_interrupts(handle: Callable[[], None]) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [
         number
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in (signal.SIGINT, *heeded_terminations())
         if is_main and signal.getsignal(number) is signal.default_int_handler
     ]
     try:
@@ -35,6 +48,7 @@ def tell_now(message: str) -> None:
 
 def exit_interrupted() -> None:
     """At once: a download's threads would keep an ordinary exit waiting. All output is flushed."""
+    remove_unfinished_files()
     tell_now("interrupted")
     os._exit(INTERRUPTED)
 

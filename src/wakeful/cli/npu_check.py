@@ -9,7 +9,7 @@ import wakeful
 from wakeful.backends.xdna import system
 from wakeful.backends.xdna_check import CheckResult, ChipCheck
 from wakeful.cli.outputs import print_text
-from wakeful.errors import DeviceError, StorageError
+from wakeful.errors import DeviceError
 from wakeful.files import atomic_write
 
 
@@ -21,8 +21,6 @@ def report_text(facts: dict[str, object]) -> str:
 
 def check_npu(path: Path) -> None:
     """Check the NPU, and save the report after each step, in case the next hangs the machine."""
-    if path.exists() and not path.is_file():
-        raise StorageError(f"cannot write {path}: it is not a regular file")
     set_up = system.report()
     results: list[CheckResult] = []
 

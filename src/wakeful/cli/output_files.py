@@ -9,7 +9,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from wakeful.cli import provenance
-from wakeful.cli.provenance import Fingerprint
+from wakeful.cli.provenance import Job
 from wakeful.errors import StorageError, warn
 from wakeful.speech.output.writers import SubtitleStyle, make_writer
 from wakeful.speech.transcript import Segment, Transcript
@@ -28,7 +28,7 @@ def with_ending(stem: Path, ending: str) -> Path:
 
 
 def displaced_names(path: Path) -> Iterator[Path]:
-    """Where a transcript goes when another recording's takes its name: talk.~1~.txt and so on."""
+    """Where a file is kept when a transcript takes its name: talk.~1~.txt and so on."""
     return (with_ending(path.with_suffix(""), f".~{n}~{path.suffix}") for n in count(1))
 
 
@@ -40,11 +40,12 @@ class FileOutput:
     """Grows as a .partial file of its own, which outlives any interruption, and is renamed.
 
     The text is held in memory too, so a file that fails or vanishes is written again later.
+    No other file is replaced or removed unless `Job.may_replace` it, or it holds nothing else.
     """
 
-    def __init__(self, path: Path, style: SubtitleStyle, source: Fingerprint) -> None:
-        self.path, self._source = path, source
-        self._writer = make_writer(path.suffix[1:], style)
+    def __init__(self, path: Path, style: SubtitleStyle, job: Job) -> None:
+        self.path, self._job = path, job
+        self._writer = make_writer(job.format, style)
         self._pieces: list[bytes] = []  # one for each segment, and then the ending
         self._is_ended = False
         self._file: io.FileIO | None = None
@@ -81,7 +82,7 @@ class FileOutput:
         if self._pieces and not self._is_ended:
             self._end(so_far)
             with suppress(OSError):
-                self._close()
+                self._write_record(self._close(), is_whole=False)
         self._remove_if_empty()
 
     def _end(self, transcript: Transcript) -> None:
@@ -102,6 +103,10 @@ class FileOutput:
                 raise
         return partial, file
 
+    def _write_record(self, path: Path, is_whole: bool) -> None:
+        written = b"".join(self._pieces[: self._written])
+        provenance.write_record(path, self._job.record(written, is_whole))
+
     def _open(self) -> tuple[Path, io.FileIO]:
         if self.partial and self._file:
             with suppress(OSError):
@@ -110,13 +115,13 @@ class FileOutput:
             self._file.close()
         self.partial, self._file, self._written = None, None, 0
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        names = _partial_names(self.path)
+        names, opener = _partial_names(self.path), file_system.opener_to_replace(self.path)
         while self._file is None:
             with suppress(FileExistsError):  # another run's, whether it is over or not
-                self._file = io.FileIO(partial := next(names), "x")
+                self._file = io.FileIO(partial := next(names), "x", opener=opener)
         self.partial = partial
         with suppress(OSError):  # the text matters more, and `_publish` insists
-            provenance.write_note(partial, self._source.note)
+            self._write_record(partial, is_whole=False)
         return partial, self._file
 
     def _close(self) -> Path:
@@ -140,24 +145,50 @@ class FileOutput:
             self.partial = None
 
     def _publish(self, partial: Path) -> None:
-        provenance.write_note(partial, self._source.note)
+        self._write_record(partial, is_whole=True)
+        file_system.copy_permissions(self.path, partial)
         self._make_way()
         provenance.move(partial, self.path)
         self.partial, self.is_published = None, True
-        # A run that is still writing one of these will make it again.
+        # A run that is still writing one of these will make it again. One that was killed has not
+        # recorded what it wrote, but that is the start of this text.
         for other in takewhile(lambda p: p == partial or p.exists(), _partial_names(self.path)):
-            if self._source.matches(provenance.read_note(other)):
+            if self._job.may_replace(other) or self._shared_bytes(other) is not None:
                 with suppress(OSError):
                     provenance.remove(other)
 
     def _make_way(self) -> None:
-        """Move aside a transcript that is not known to be of this recording."""
-        path = self.path
-        if not path.is_file() or self._source.matches(note := provenance.read_note(path)):
+        """Move aside what has the transcript's name, unless replacing it would lose nothing."""
+        path, job = self.path, self._job
+        if not os.path.lexists(path) or path.is_dir() or job.may_replace(path):
             return
-        if note is None and path.read_bytes() == b"".join(self._pieces):
+        if self._shared_bytes(path) in (0, sum(map(len, self._pieces))):
             return
-        target = next(name for name in displaced_names(path) if not os.path.lexists(name))
+        names = displaced_names(path)
+        target = next(name for name in names if not os.path.lexists(name) or job.may_replace(name))
+        reason = _why_kept(path, job)
         provenance.move(path, target)
-        origin = "has no record of its recording" if note is None else "was of another recording"
-        warn(f"the earlier {path} {origin}, and is kept as {target}")
+        warn(f"the earlier {path} {reason}, and is kept as {target}")
+
+    def _shared_bytes(self, path: Path) -> int | None:
+        """A file's size, if it holds only a start of this text and is no other recording's."""
+        text = b"".join(self._pieces)
+        with suppress(OSError):
+            if path.is_file() and not (
+                path.is_symlink() or self._job.is_of_another_recording(path)
+            ):
+                with path.open("rb") as file:
+                    held = file.read(len(text) + 1)
+                return len(held) if text.startswith(held) else None
+        return None
+
+
+def _why_kept(path: Path, job: Job) -> str:
+    if job.is_of_another_recording(path):
+        return "was of another recording"
+    record = provenance.read_record(path)
+    if record is None or record.job is None:
+        return "has no record of what was written to it"
+    if not record.describes(path):
+        return "has been edited"
+    return "was made for another track, range, task, model or format"

@@ -20,10 +20,13 @@ from wakeful.errors import AudioError, OptionError, StorageError
 from wakeful.recognizers import registry
 from wakeful.recognizers.advice import advice
 from wakeful.speech.events import Event, Notice
+from wakeful.speech.options import Options
 from wakeful.speech.output.writers import FORMATS, FORMATS_OF_ALL, SubtitleStyle
 from wakeful.speech.term_lists import read_terms
 from wakeful.speech.transcript import Transcript
 
+# A name with one of these is surely meant for a file, and so is refused, not made a folder.
+_FORMATS_NOT_WRITTEN = "ass csv doc docx html lrc odt pdf rtf sbv ssa sub ttml xlsx xml"
 _OPENAI_BEAM_SIZE = 5  # what its scripts have in mind when they give only a patience
 
 
@@ -32,11 +35,11 @@ def run(**flags: Any) -> int:
     style = SubtitleStyle(**{field.name: flags[field.name] for field in fields(SubtitleStyle)})
     model = flags["model"] or (defaults.SPEECH_MODEL if flags["server"] is None else None)
     advise = partial(advice, model=model, task=flags["task"], language=flags["language"])
-    formats = _formats(flags, style)
-    destination = Destination(flags["output_dir"], formats, style, flags["verbose"], advise)
+    folder, file_name = _output_place(flags["output_dir"])
+    formats = _formats(flags, style, file_name)
     options = _options(flags, style)
     # Checked now, before a model is downloaded for nothing.
-    registry.parse_options(registry.likely_family(flags["model"] or "").options, options)
+    parsed = registry.parse_options(registry.likely_family(flags["model"] or "").options, options)
     if flags["ray"] and (
         not flags["output_dir"] or flags["server"] is not None or STANDARD_INPUT in flags["inputs"]
     ):
@@ -55,6 +58,10 @@ def run(**flags: Any) -> int:
     inputs = find_inputs(flags["inputs"], complain)
     if flags["ray"] and (pipes := [item.source for item in inputs if item.pipe]):
         raise OptionError(f"--ray needs files, and {pipes[0]} is a pipe")
+    if file_name and len(inputs) > 1:
+        raise OptionError(f"{file_name} cannot hold {len(inputs)} transcripts; give -o a folder")
+    settings = _job_settings(flags, parsed) if folder else {}
+    destination = Destination(folder, formats, style, flags["verbose"], advise, settings, file_name)
     destination.prepare()
     if flags["skip_existing"]:
         inputs = destination.unfinished(inputs)
@@ -141,9 +148,46 @@ def _until_result(events: Iterator[Event]) -> Iterator[Event]:
             return
 
 
-def _formats(flags: dict[str, Any], style: SubtitleStyle) -> tuple[str, ...]:
-    folder = flags["output_dir"]
-    asked = flags["output_format"] or ("all" if style.needs_words and folder else "txt")
+def _suffix_of(name: str) -> str:
+    return Path(name).suffix.lower().removeprefix(".")
+
+
+def _output_place(output: str | None) -> tuple[Path | None, str | None]:
+    """The folder, and the file in it if `-o` names one by a format's suffix."""
+    if output is None:
+        return None, None
+    path = Path(output)
+    if output.endswith(("/", os.sep)) or os.path.isdir(output):  # noqa: PTH112 (never raises)
+        return path, None
+    if (suffix := _suffix_of(output)) in _FORMATS_NOT_WRITTEN.split():
+        raise OptionError(
+            f"cannot write .{suffix} files; choose from {', '.join(FORMATS)}, "
+            f"or for a folder give {output}{os.sep}"
+        )
+    return (path.parent, path.name) if suffix in FORMATS else (path, None)
+
+
+def _job_settings(flags: dict[str, Any], options: Options) -> dict[str, object]:
+    """Which sound is transcribed, into what, and by which model."""
+    model = flags["model"] or defaults.SPEECH_MODEL
+    if flags["server"] is not None and not flags["model"]:
+        from wakeful.client.connection import Connection
+
+        held = Connection(flags["server"]).check("/health").json()["models"]
+        model = next((entry["id"] for entry in held if entry["role"] == "speech"), model)
+    if model in registry.short_names():
+        model = registry.short_names()[model]
+    elif os.path.isdir(folder := os.path.expanduser(model)):  # noqa: PTH111, PTH112 (never raise)
+        model = os.path.realpath(folder)
+    sound = {name: getattr(options, name) for name in ("track", "split_channels", "clips")}
+    return sound | {"task": flags["task"], "model": model}
+
+
+def _formats(flags: dict[str, Any], style: SubtitleStyle, file_name: str | None) -> tuple[str, ...]:
+    folder, named = flags["output_dir"], file_name and _suffix_of(file_name)
+    asked = flags["output_format"] or named or ("all" if style.needs_words and folder else "txt")
+    if named and asked != named:
+        raise OptionError(f"--output-format {asked} disagrees with the suffix of {file_name}")
     if asked not in (*FORMATS, "all"):
         raise OptionError(f"unknown output format {asked!r}; choose from {', '.join(FORMATS)}, all")
     if not folder and (asked == "all" or flags["skip_existing"]):

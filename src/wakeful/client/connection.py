@@ -78,12 +78,13 @@ class Connection:
             advice = "is `wakeful serve` running there?"
             raise NoAnswerError(f"no answer from {self.address} ({cause}); {advice}") from error
 
-    def check(self, path: str) -> None:
-        """Raise what the daemon says if it lacks this."""
+    def check(self, path: str) -> httpx.Response:
+        """Get it, or raise what the daemon says if it lacks this."""
         with self.reaching():
             response = self._client.get(path)
         if not response.is_success:
             raise self.refusal(response.status_code, response.content)
+        return response
 
     def post(self, path: str, **content: Any) -> httpx.Response:
         with self.reaching():

@@ -20,6 +20,7 @@ from wakeful.server.wyoming.connection import serve_client
 from wakeful.server.wyoming.discovery import address_to_announce, announced
 from wakeful.server.wyoming.handle import Agent
 from wakeful.system.pages import keep_large_blocks_off_the_heaps
+from wakeful.system.signals import heeded_terminations
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ async def _serve(
     loop = asyncio.get_running_loop()
     stopping = asyncio.Event()
     daemon = Daemon(settings, stopping.set)
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in {signal.SIGTERM, signal.SIGINT, *heeded_terminations()}:
         try:
             loop.add_signal_handler(number, stopping.set)
         except NotImplementedError:  # on Windows

@@ -1,15 +1,17 @@
-"""Files: noticing a change, replacing one that is mapped, locks, notes and wildcards."""
+"""Files: change times, replacing a mapped one, permissions, locks, attributes and wildcards."""
 
 import glob
 import os
+import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 BINARY_FLAG: int = getattr(os, "O_BINARY", 0)
+_ACCESS_LIST = "system.posix_acl_access"
 _SET_ASIDE = ".wakeful-{}.old"
 
 
@@ -29,6 +31,26 @@ def open_for_mapping(path: Path) -> BinaryIO:
 
         return open(path, "rb", opener=windows.open_renamable)
     return path.open("rb")
+
+
+def opener_to_replace(target: Path) -> Callable[[str, int], int]:
+    """For `open`. A file that will replace another is private until `copy_permissions`."""
+    return lambda path, flags: os.open(path, flags, 0o600 if target.is_file() else 0o666)
+
+
+def copy_permissions(source: Path, target: Path) -> None:
+    """If `source` is a file, give its mode and, where that is allowed, its owner to `target`."""
+    if not source.is_file():
+        return
+    status = source.stat()
+    if sys.platform != "win32":
+        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(target, *owner)
+    with suppress(OSError):  # some file systems have no modes
+        target.chmod(stat.S_IMODE(status.st_mode))
+    if access_list := read_attribute(source, _ACCESS_LIST):
+        write_attribute(target, _ACCESS_LIST, access_list)
 
 
 def replace(source: Path, target: Path) -> None:
