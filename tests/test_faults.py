@@ -1,20 +1,19 @@
 """Real faults, put in a real process's way. Each ends in a clear error or a recovery."""
 
-import hashlib
 import json
 import os
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from support.commands import heed_interrupts
 from support.daemons import eventually
 from support.language_checkpoints import random_tokens, write_model
 from support.media import CLIPS, TEXTS, write_audio
+from support.mock_hub import serving
 from support.speech import SENTENCES, join
 from wakeful import LanguageModel
 
@@ -54,6 +53,26 @@ def test_a_full_disk_keeps_the_old_transcript(tmp_path, tiny):
         True,
         "old",
     )
+
+
+@pytest.mark.voice
+@pytest.mark.parametrize("suffix", ["wav", "mp3", "m4a"])
+def test_a_full_disk_while_speaking_gives_one_line_and_leaves_nothing(tmp_path, voice, suffix):
+    path = tmp_path / f"a.{suffix}"
+    done = wakeful("say", " ".join(TEXTS.values()), "-o", path, limit=("FSIZE", 9999))
+    assert (done.returncode, done.stderr) == (1, f"error: cannot write {path}: File too large\n")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.voice
+@pytest.mark.parametrize("size", [0, 1], ids=["while loading", "while speaking"])
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_while_speaking_leaves_nothing(tmp_path, voice, number, size):
+    arguments = command("say", "One more sentence. " * 999, "-o", tmp_path / "a.wav")
+    with subprocess.Popen(arguments, preexec_fn=heed_interrupts) as child:
+        eventually(lambda: [p for p in tmp_path.iterdir() if p.stat().st_size >= size], 90)
+        child.send_signal(number)
+    assert (child.returncode, list(tmp_path.iterdir())) == (130, [])
 
 
 def test_a_full_disk_while_packing_still_gives_the_words(tmp_path):
@@ -121,42 +140,8 @@ def test_a_memory_cap_gives_the_words_or_one_line(megabytes, tiny):
 
 
 def test_a_download_that_fails_half_way_is_an_error_and_is_taken_up_again(tmp_path):
-    files = {path.name: path.read_bytes() for path in write_model(tmp_path / "model").iterdir()}
-    commit, is_broken = "a" * 40, [True]
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_GET(self):
-            name = self.path.partition("?")[0].rpartition("/")[2]
-            listed = [
-                {"type": "file", "path": n, "rfilename": n, "size": len(d), "oid": commit}
-                for n, d in files.items()
-            ]
-            described = (
-                listed
-                if "/tree/" in self.path
-                else {"id": "own/model", "sha": commit, "siblings": listed}
-            )
-            body = files.get(name) or json.dumps(described).encode()
-            self.send_response(
-                404 if is_broken and self.command == "GET" and "safetensors" in name else 200
-            )
-            for header, value in (
-                ("x-repo-commit", commit),
-                ("etag", hashlib.sha1(name.encode()).hexdigest()),
-                ("content-length", len(body)),
-            ):
-                self.send_header(header, value)
-            self.end_headers()
-            self.wfile.write(body * (self.command == "GET"))
-
-        do_HEAD, log_message = do_GET, lambda *_: None
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        where = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-        }
+    with serving(write_model(tmp_path / "model"), tmp_path / "hub") as hub:
+        where, hub.broken = hub.variables, {"model.safetensors"}
         # A model of the wrong kind is refused before its weights, which would fail, are fetched.
         wrong = wakeful("transcribe", CLIPS / "thanks.flac", "--model", "own/model", **where)
         assert "not 'whisper'" in wrong.stderr
@@ -164,9 +149,8 @@ def test_a_download_that_fails_half_way_is_an_error_and_is_taken_up_again(tmp_pa
         failed = wakeful(*asked, **where)
         assert (failed.returncode, "could not be downloaded" in failed.stderr) == (1, True)
         assert "Downloading own/model" in failed.stderr and "Fetching" not in failed.stderr
-        is_broken.clear()
+        hub.broken.clear()
         assert wakeful(*asked, **where).returncode == 0
-        hub.shutdown()
     (listed,) = json.loads(wakeful("models", "--json", **where).stdout)
     assert (
         listed["model"] == "own/model"

@@ -41,7 +41,8 @@ def test_another_program_s_model_is_named(load, message, names, tmp_path, monkey
     for name in names:
         (tmp_path / name).write_text("{}")
     monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: tmp_path)
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: names)
+    info = huggingface_hub.ModelInfo(id="someone/model", siblings=[{"rfilename": n} for n in names])
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: info)
     for model in (tmp_path, "someone/model", *([tmp_path / names[0]] if len(names) == 1 else [])):
         with pytest.raises(ModelError, match=message):
             load(model)

@@ -1,5 +1,6 @@
 """Finds a speech language model, and loads it once for any number of roles."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ from wakeful.errors import ModelError
 from wakeful.models.lfm2_audio.detokenizer import FOLDER
 from wakeful.speech_lm import SHORT_NAMES, is_speech_lm
 from wakeful.weights.checkpoint import read_json
-from wakeful.weights.hub import Model, find_here, locate
+from wakeful.weights.hub import Model, find_here, has_part, locate
 
 if TYPE_CHECKING:
     from wakeful.api.local_chat import LocalChatModel
@@ -16,11 +17,15 @@ _ROLE_CONTEXT = 2048  # for a window or a clause, and what is made of it
 
 
 def can_speak(model: str, download_dir: Model | None) -> bool:
-    """Whether it is a speech language model with all its parts. Nothing is downloaded."""
+    """Whether it is a speech language model with a detokenizer, which may be still to fetch."""
     name = SHORT_NAMES.get(model, model)
-    if not (folder := find_here(name, download_dir)):
-        return name in SHORT_NAMES.values()
-    return (folder / FOLDER).is_dir()
+    if name in SHORT_NAMES.values():
+        return True
+    folder = find_here(name, download_dir)
+    with suppress(ModelError):  # whoever loads it will say why
+        if not folder or is_speech_lm(read_json(folder / "config.json")):
+            return has_part(name, FOLDER, download_dir)
+    return False
 
 
 def is_same_model(first: str | None, second: str | None) -> bool:
@@ -34,7 +39,8 @@ def locate_speech_lm(model: Model, download_dir: Model | None, speaks: bool) -> 
         if not is_speech_lm(read_json(folder / "config.json")):
             raise ModelError(f"{model} is no model that speaks, such as {next(iter(SHORT_NAMES))}")
 
-    vet(folder := locate(model, SHORT_NAMES, download_dir, vet, FOLDER if speaks else None))
+    part = FOLDER if speaks else None
+    vet(folder := locate(model, SHORT_NAMES, download_dir, vet, part, for_chat=True))
     return folder
 
 

@@ -122,7 +122,8 @@ class HeavyModel:
 
     def fetch(self) -> None:
         """Download and check the model, so that no request waits for that or finds a fault."""
-        self._folder = locate(self.name, {}, self._settings.model_dir, _describe).absolute()
+        folder = locate(self.name, {}, self._settings.model_dir, _describe, for_chat=True)
+        self._folder = folder.absolute()
         Checkpoint(self._folder).require(_describe(self._folder).graph.tensors)
 
     @contextmanager

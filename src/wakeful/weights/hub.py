@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from wakeful.errors import ModelError, WakefulError
-from wakeful.weights.checkpoint import SHARD_INDEX, SINGLE_FILE, weight_files
+from wakeful.errors import ModelError, WakefulError, warn
+from wakeful.weights import snapshots
+from wakeful.weights.checkpoint import SHARD_INDEX, SINGLE_FILE, read_json, weight_files
 from wakeful.weights.other_formats import refuse_other_format
 
 Model = str | os.PathLike[str]
@@ -28,6 +29,9 @@ _SMALL_FILES = [
     "added_tokens.json",
     SHARD_INDEX,
 ]
+# Nearly every model has these. Where one is not here, another program has fetched only a part.
+_USUAL_FILES = ["generation_config.json", "tokenizer.json", "tokenizer_config.json"]
+_ANSWER_SECONDS = 10
 
 logger = logging.getLogger(__name__)
 
@@ -38,11 +42,13 @@ def locate(
     download_dir: str | os.PathLike[str] | None = None,
     vet: Callable[[Path], object] = lambda _: None,
     part: str | None = None,
+    for_chat: bool = False,
 ) -> Path:
     """Find the folder of a short name, a path or a Hugging Face id, tried in that order.
 
     `vet` sees a download before its weights are fetched, and may refuse it. `part` is a folder
-    within it that holds another checkpoint, which is fetched too if the model has it.
+    within it that holds another checkpoint, which is fetched too if the model has it. So is a
+    chat template, `for_chat`.
     """
     if not isinstance(model, str | os.PathLike):
         raise ModelError(f"a model is a name or a folder, not {type(model).__name__}")
@@ -61,17 +67,37 @@ def locate(
         names = f", or one of {', '.join(short_names)}" if short_names else ""
         raise ModelError(f"unknown model {name!r}: give a folder or a Hugging Face id{names}")
     cache = downloads_folder(download_dir)
-    cached = _cached(name, cache)
-    if cached and (not part or (cached / part / SINGLE_FILE).is_file()):
-        return cached
-    return _download(name, cache, vet, part)
+    if not (here := snapshots.loadable_snapshots(name, cache)):
+        return _download(name, cache, vet, part)
+    for snapshot in here:
+        if not _missing(snapshot, part, for_chat):
+            return snapshot
+    _fetch_missing(name, here[0], cache, part, _missing(here[0], part, for_chat))
+    return here[0]
 
 
 def find_here(model: str, download_dir: str | os.PathLike[str] | None) -> Path | None:
     """The folder of a path, or of a Hugging Face id that has been downloaded."""
     if model and os.path.isdir(os.path.expanduser(model)):  # noqa: PTH111, PTH112 (never raise)
         return Path(model).expanduser()
-    return _cached(model, downloads_folder(download_dir)) if _REPOSITORY.fullmatch(model) else None
+    if not _REPOSITORY.fullmatch(model):
+        return None
+    return next(iter(snapshots.loadable_snapshots(model, downloads_folder(download_dir))), None)
+
+
+def has_part(model: str, part: str, download_dir: str | os.PathLike[str] | None) -> bool:
+    """Whether a model has this folder, here or on the hub. Nothing is downloaded."""
+    folder = find_here(model, download_dir)
+    if folder and (folder / part).is_dir():
+        return True
+    if os.path.isdir(os.path.expanduser(model)) or not _REPOSITORY.fullmatch(model):  # noqa: PTH111, PTH112
+        return False
+    if folder and not snapshots.not_fetched(folder, _part_files(part)):
+        return False
+    listed = _files_on_the_hub(model, folder.name if folder else "main")
+    if folder and listed:
+        snapshots.record_absent(folder, set(_part_files(part)).difference(listed))
+    return set(_part_files(part)).issubset(listed)
 
 
 def downloads_folder(chosen: str | os.PathLike[str] | None) -> Path:
@@ -81,20 +107,41 @@ def downloads_folder(chosen: str | os.PathLike[str] | None) -> Path:
     return Path(chosen or constants.HF_HUB_CACHE).expanduser()
 
 
-def _is_complete(folder: Path) -> bool:
-    has_tokens = (folder / "tokenizer.json").is_file() or (folder / "vocab.json").is_file()
-    needed = [folder / "config.json", *weight_files(folder)]
-    return has_tokens and all(path.is_file() for path in needed)
+def _part_files(part: str | None) -> list[str]:
+    return [f"{part}/{name}" for name in ("config.json", SINGLE_FILE) if part]
 
 
-def _cached(repository: str, cache: Path) -> Path | None:
-    """Find a download by the hub cache's documented layout: its lookup takes 0.5 s to import."""
-    root = cache / f"models--{repository.replace('/', '--')}"
+def _missing(snapshot: Path, part: str | None, for_chat: bool) -> list[str]:
+    expected = [*_USUAL_FILES, *_part_files(part)]
+    if for_chat and not (snapshot / "chat_template.json").is_file():
+        settings = snapshot / "tokenizer_config.json"
+        if not (settings.is_file() and read_json(settings).get("chat_template")):
+            expected.append("chat_template.jinja")
+    return snapshots.not_fetched(snapshot, expected)
+
+
+def _fetch_missing(
+    repository: str, snapshot: Path, cache: Path, part: str | None, missing: list[str]
+) -> None:
+    """Complete a snapshot from its own commit, so that its weights are not downloaded again."""
+    from huggingface_hub import snapshot_download
+
+    names = [*_SMALL_FILES, *_part_files(part)]
     try:
-        folder = root / "snapshots" / (root / "refs" / "main").read_text().strip()
-    except (OSError, ValueError):
-        return None
-    return folder if _is_complete(folder) else None
+        # With no network, the download would retry for long, or give what is here as if whole.
+        listed = _listing(repository, snapshot.name)
+        logger.info("Downloading the rest of %s; this is done once", repository)
+        snapshot_download(repository, revision=snapshot.name, cache_dir=cache, allow_patterns=names)
+    except Exception as error:  # the HTTP library, and so the errors, differ between versions
+        message = (
+            f"model {repository!r} is here without {' or '.join(missing)}, and the rest could not "
+            f"be downloaded ({_cause(error)}); fetch it with: hf download {repository}"
+        )
+        if set(missing).intersection(_part_files(part)):
+            raise ModelError(message) from error
+        warn(message)
+    else:
+        snapshots.record_absent(snapshot, set(names).difference(listed))
 
 
 def _download(
@@ -103,7 +150,6 @@ def _download(
     from huggingface_hub import errors, snapshot_download
 
     try:
-        # The weights come last, so that their presence vouches for the optional files.
         folder = Path(snapshot_download(repository, cache_dir=cache, allow_patterns=_SMALL_FILES))
         try:
             vet(folder)
@@ -111,9 +157,8 @@ def _download(
             refuse_other_format(repository, _files_on_the_hub(repository))
             raise
         logger.info("Downloading %s; this is done once", repository)
-        names = [path.name for path in weight_files(folder)]
-        names += [f"{part}/{name}" for name in ("config.json", SINGLE_FILE) if part]
-        snapshot_download(repository, cache_dir=cache, allow_patterns=[*_SMALL_FILES, *names])
+        names = [*_SMALL_FILES, *(path.name for path in weight_files(folder)), *_part_files(part)]
+        folder = Path(snapshot_download(repository, cache_dir=cache, allow_patterns=names))
     except WakefulError:
         raise
     except errors.GatedRepoError as error:
@@ -127,23 +172,33 @@ def _download(
             "that you have access to"
         ) from error
     except Exception as error:  # the HTTP library, and so the errors, differ between versions
-        cause = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
         raise ModelError(
             f"model {repository!r} is not on this machine and could not be downloaded "
-            f"({cause}); fetch it with: hf download {repository}"
+            f"({_cause(error)}); fetch it with: hf download {repository}"
         ) from error
-    if not _is_complete(folder):
+    if not snapshots.is_loadable(folder):
         refuse_other_format(repository, _files_on_the_hub(repository))
         raise ModelError(
             f"model {repository!r} lacks config.json, a tokenizer or {SINGLE_FILE}; "
             f"if its download was cut short, finish it with: hf download {repository}"
         )
+    snapshots.record_absent(folder, names)
     return folder
 
 
-def _files_on_the_hub(repository: str) -> list[str]:
-    from huggingface_hub import list_repo_files
+def _cause(error: Exception) -> str:
+    return str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
 
-    with suppress(Exception):  # they would only have made a refusal clearer
-        return list_repo_files(repository)
+
+def _listing(repository: str, revision: str) -> list[str]:
+    from huggingface_hub import model_info
+
+    info = model_info(repository, revision=revision, timeout=_ANSWER_SECONDS)
+    return [file.rfilename for file in info.siblings or ()]
+
+
+def _files_on_the_hub(repository: str, revision: str = "main") -> list[str]:
+    """Or none, if the hub does not say."""
+    with suppress(Exception):
+        return _listing(repository, revision)
     return []
