@@ -84,14 +84,16 @@ def packed_weights(data):
 
 
 def calibration_file(data):
-    weights, scale = (
-        SimpleNamespace(identity="fuzz", fingerprint=""),
-        calibration.Scale(1.0, 2.0, (3,)),
-    )
+    weights = SimpleNamespace(identity="fuzz", fingerprint="", digest="", files=[])
+    scale = calibration.Scale(1.0, 2.0, (3,))
     plain = edited({"a": vars(scale) | {"frequent": [3]}}, data[1:])
-    content = json.dumps(
-        {"seal": calibration._seal(weights.fingerprint, plain), "scales": plain}
-    ).encode()
+    sealed = {
+        "version": 2,
+        "digest": "",
+        "fingerprint": "",
+        "seal": calibration._seal(2, "", plain),
+    }
+    content = json.dumps(sealed | {"scales": plain}).encode()
     assert os.environ["WAKEFUL_CACHE"]
     (path := calibration.path_of(weights)).parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if data[:1] < b"\x80" else data[1:])

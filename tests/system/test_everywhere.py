@@ -1,6 +1,7 @@
 """What has gone wrong on Windows. These pass on every system, and are also run under Wine."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -64,8 +65,20 @@ def test_a_calibration_of_the_first_release_opens(tmp_path, monkeypatch, times_d
     (path := calibration.path_of(model)).parent.mkdir(parents=True)
     path.write_text(json.dumps({"version": 1, "seal": seal, "scales": scales}))
     expected = {"a": calibration.Scale(2, 9, (3,))}
-    assert calibration.load(model, {"a": 8}, model.earlier_fingerprint) == expected
-    assert calibration.load(model, {"a": 8}) == expected  # it has been sealed anew
+    assert calibration.load(model, {"a": 8}) == expected
+    assert json.loads(path.read_text())["version"] == 2
+    assert calibration.load(model, {"a": 8}) == expected
+
+
+def test_a_calibration_outlasts_new_dates_but_not_new_weights(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path / "cache"))
+    folder, scales = write_checkpoint(tmp_path / "model"), {"a": calibration.Scale(2, 9, (3,))}
+    calibration.save(checkpoints.Checkpoint(folder), scales)
+    os.utime(folder / "model.safetensors", (1e9, 1e9))
+    assert calibration.load(checkpoints.Checkpoint(folder), {"a": 8}) == scales
+    write_checkpoint(folder, seed=1)
+    with pytest.warns(wakeful.WakefulWarning, match="stale"):
+        assert calibration.load(checkpoints.Checkpoint(folder), {"a": 8}) is None
 
 
 @pytest.mark.whole

@@ -74,7 +74,7 @@ def calibrate(
 def stored_scales(checkpoint: Checkpoint, graph: Graph) -> dict[str, Scale] | None:
     inputs = {name: node.inputs[0] for name, node in shadow.products(graph).items()}
     widths = {name: x.width for name, x in inputs.items() if x}
-    return calibration.load(checkpoint, widths, checkpoint.earlier_fingerprint)
+    return calibration.load(checkpoint, widths)
 
 
 def plan_prefill(roles: DeviceRoles, graph: Graph, scales: dict[str, Scale] | None) -> Plan | None:

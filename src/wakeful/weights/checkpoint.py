@@ -1,12 +1,14 @@
 """A folder in the Hugging Face hub's layout. Only safetensors are read; no code is run."""
 
+import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from wakeful.errors import ModelError
@@ -43,9 +45,10 @@ def weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(set(names))]
 
 
-def _fingerprint_of(files: Iterable[Path], time_of: Callable[[Path], int]) -> str:
+def _fingerprint_of(files: Iterable[Path]) -> str:
+    """The change time catches a file that was replaced by one with the same size and date."""
     stats = ((path, path.stat()) for path in files)
-    return repr([(path.name, s.st_size, s.st_mtime_ns, time_of(path)) for path, s in stats])
+    return repr([(path.name, s.st_size, s.st_mtime_ns, change_time_ns(path)) for path, s in stats])
 
 
 def _check_shape(tensor: Tensor, shape: Sequence[int], source: str) -> None:
@@ -91,18 +94,24 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.config = read_json(folder / "config.json")
-        self._files = weight_files(folder)
-        for path in self._files:
+        self.files = weight_files(folder)
+        for path in self.files:
             if not path.is_file():
                 raise ModelError(f"{path} is missing; only weights in safetensors files are read")
         self.identity = str(folder.resolve())
         try:
-            # The change time catches a file that was replaced by one with the same size and date.
-            self.fingerprint = _fingerprint_of(self._files, change_time_ns)
+            self.fingerprint = _fingerprint_of(self.files)
         except OSError as error:
             raise ModelError(f"cannot read the weights in {folder}: {error.strerror}") from error
-        # What earlier calibrations were sealed with. It differs on Windows alone.
-        self.earlier_fingerprint = _fingerprint_of(self._files, lambda p: p.stat().st_ctime_ns)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all the weights' bytes. Unlike `fingerprint`, it takes a pass over them."""
+        digest = xxhash.xxh3_128()
+        for path in self.files:
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return digest.hexdigest()
 
     def optional_json(self, name: str) -> dict[str, Any]:
         return read_json(self.folder / name) if (self.folder / name).exists() else {}
@@ -110,7 +119,7 @@ class Checkpoint:
     @cached_property
     def _entries(self) -> dict[str, _Entry]:
         entries = {}
-        for path in self._files:
+        for path in self.files:
             with self._open(path) as file:
                 for name in file.keys():  # noqa: SIM118 (it is no mapping)
                     part = file.get_slice(name)
@@ -167,8 +176,6 @@ class ArrayWeights:
 
     @cached_property
     def fingerprint(self) -> str:
-        import xxhash
-
         digest = xxhash.xxh3_128()
         for name, array in self._arrays.items():
             digest.update(name.encode())
