@@ -205,7 +205,7 @@ def test_the_budget_decides_how_many_shadows_go(tmp_path, npu):
 def test_the_plan_gives_each_op_a_device_and_the_cpu_a_reason(npu):
     graphs = {
         g["graph"]: g
-        for g in json.loads(wakeful("plan", "tiny", "--device", "qnn", "--json").stdout)
+        for g in json.loads(wakeful("plan", "tiny", "--device", "qnn", "--json").stdout)["graphs"]
     }
     assert all(op["reason"] or op["device"] == "qnn" for g in graphs.values() for op in g["ops"])
     on_npu = {name for name, graph in graphs.items() if "qnn" in graph["modelled_seconds"]}

@@ -209,8 +209,8 @@ def test_a_small_lfm2_prefills_and_decodes_through_it(tmp_path):
 
 
 def planned(*arguments):
-    graphs = json.loads(CliRunner().invoke(app, ["plan", *map(str, arguments), "--json"]).stdout)
-    return {graph["graph"]: graph for graph in graphs}
+    found = json.loads(CliRunner().invoke(app, ["plan", *map(str, arguments), "--json"]).stdout)
+    return {graph["graph"]: graph for graph in found["graphs"]} | {"modelled": found["modelled"]}
 
 
 def test_qwens_cache_stays_on_the_cpu_with_a_reason(tmp_path):
@@ -226,7 +226,7 @@ def test_the_plan_counts_each_stages_traffic():
     )
     assert [quick[name]["modelled_array"]["switches"] for name in ("encoder", "decoder")] == [0, 0]
     assert quick["decoder"]["modelled_array"]["bytes_moved"] > 384 * 50_257 / 2
-    rates = [plan["decoder"]["modelled_whole"]["times real time"] for plan in (slow, quick)]
+    rates = [plan["modelled"]["times real time"] for plan in (slow, quick)]
     assert 0 < rates[0] < rates[1]
 
 

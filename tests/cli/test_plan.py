@@ -29,7 +29,7 @@ def plan(*arguments):
 
 
 def summary(*arguments):
-    return json.loads(plan(*arguments, "--json").stdout)[-1]
+    return json.loads(plan(*arguments, "--json").stdout)
 
 
 def test_it_says_that_the_chip_is_absent_and_why():
@@ -42,11 +42,11 @@ def test_it_says_that_the_chip_is_absent_and_why():
 
 def test_the_cpu_alone_and_a_pessimistic_figure_are_set_beside_it():
     found, cpu = (summary("tiny", "--device", name, "--threads", 4) for name in ("xdna", "cpu"))
-    assert found["modelled_cpu_alone"][RATE] == cpu["modelled_whole"][RATE]
-    assert found["modelled_pessimistic"][RATE] < found["modelled_whole"][RATE]
-    free = [found[name]["cores left free"] for name in ("modelled_cpu_alone", "modelled_whole")]
+    assert found["cpu_alone"][RATE] == cpu["modelled"][RATE]
+    assert found["pessimistic"][RATE] < found["modelled"][RATE]
+    free = [found[name]["cores left free"] for name in ("cpu_alone", "modelled")]
     assert 4 <= free[0] < free[1] < found["cores"] == 8
-    assert cpu["modelled_pessimistic"] is cpu["modelled_cpu_alone"] is cpu["chip"] is None
+    assert cpu["pessimistic"] is cpu["cpu_alone"] is cpu["chip"] is None
 
 
 @pytest.mark.parametrize(("chip", "simulator"), [("npu1", "xdna-sim:npu1"), ("npu2", "xdna-sim")])
@@ -56,7 +56,7 @@ def test_a_named_chip_is_modelled_as_its_simulator_is(chip, simulator, tmp_path)
     simulated = summary(folder, "--device", simulator)
     assert named["chip"] == simulated["chip"] == chip
     rate = "prompt tokens a second"
-    assert named["modelled_whole"][rate] == simulated["modelled_whole"][rate]
+    assert named["modelled"][rate] == simulated["modelled"][rate]
 
 
 @pytest.mark.parametrize(

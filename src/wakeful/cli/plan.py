@@ -66,10 +66,11 @@ def _summary(found: Outlook) -> list[str]:
 def run(model: str, as_json: bool, **placing: Any) -> None:
     found = outlook(model, **placing)
     graphs = [_describe(plan) for plan in found.plans]
-    graphs[-1] |= {
-        "modelled_whole": found.figures,
-        "modelled_pessimistic": found.pessimistic,
-        "modelled_cpu_alone": found.cpu_alone,
+    report = {
+        "graphs": graphs,
+        "modelled": found.figures,
+        "pessimistic": found.pessimistic,
+        "cpu_alone": found.cpu_alone,
         "threads": found.threads,
         "cores": found.cores,
         "chip": found.chip,
@@ -78,4 +79,4 @@ def run(model: str, as_json: bool, **placing: Any) -> None:
     text = "\n".join(
         [*(line for graph in graphs for line in _lines(graph)), *_summary(found), _NOTE]
     )
-    print_text(json.dumps(graphs, indent=2) + "\n" if as_json else text)
+    print_text(json.dumps(report, indent=2) + "\n" if as_json else text)
