@@ -208,7 +208,7 @@ def test_streamed_text_is_spoken_before_it_ends_and_only_once(speaker):
         ([tts.SynthesizeChunk("a")], "must follow synthesize-start"),
         ([tts.SynthesizeStart()] * 2, "before the last text's"),
         ([tts.Synthesize("a" * 100_001)], "100,000 characters"),
-        ([tts.SynthesizeStart(), *[tts.SynthesizeChunk("<think>" * 9000)] * 2], "100,000"),
+        ([tts.SynthesizeStart(), *[tts.SynthesizeChunk("*" * 63_000)] * 2], "100,000"),
         ([tts.Synthesize(3)], "must be text"),
         ([tts.Synthesize("a", tts.SynthesizeVoice("other"))], "no voice 'other'"),
         ([asr.Transcript(" ")], "no text"),

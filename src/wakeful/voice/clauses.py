@@ -14,6 +14,9 @@ from wakeful.voice.markup import MarkupFilter
 _FIRST_LETTERS, _MAX_LETTERS = 40, 300
 _GROWTH = 3  # it holds while text is written and synthesised at four times the pace of speech
 _WIDE_LETTERS = 3  # that a Chinese, Japanese or Korean character takes as long to say as
+# How long a writer must pause for the text so far to be spoken. After "3." or "Dr." the sentence
+# may well go on, so it takes the longer pause.
+_SENTENCE_PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 0.5, 5.0
 
 _CLOSERS = "[\"'”’»)]*"
 _SENTENCE_END = re.compile(rf"(?:[.!?…؟।۔։።]{_CLOSERS} |[。！？])\Z")
@@ -33,6 +36,7 @@ _OPENERS = (
 )
 _BEFORE_OPENER = re.compile(rf" (?=(?:{_OPENERS}) )")
 _LEANING = re.compile(rf"(?:\b(?:{_OPENERS}|an?|the|of|my|your|its|our|their)|\.) \Z", re.I)
+_MAX_LEANING_CHARACTERS = 2 + max(map(len, _OPENERS.split("|")))
 
 
 def clauses(pieces: Iterable[str]) -> Iterator[str]:
@@ -63,7 +67,23 @@ class ClauseCutter:
         return self._cut(self._markup.add(piece))
 
     def finish(self) -> list[str]:
-        return self._cut(self._markup.add("", is_last=True)) + self._take(len(self._open))
+        return self._cut(self._markup.add("", is_last=True)) + self.flush()
+
+    @property
+    def flush_after_seconds(self) -> float | None:
+        """The pause in the text after which to `flush`. None while a word may be half written."""
+        if not self._open or self._open[-1].isalnum():
+            return None
+        text = self._open.rstrip() + " "
+        is_finished = _SENTENCE_END.search(text) and not _ABBREVIATION.search(text)
+        may_be_decimal = self._open[-2:-1].isdigit() and self._open.endswith(".")
+        return (
+            _SENTENCE_PAUSE_SECONDS if is_finished and not may_be_decimal else _LONG_PAUSE_SECONDS
+        )
+
+    def flush(self) -> list[str]:
+        """End the open clause here. More text may follow."""
+        return self._take(len(self._open))
 
     def _cut(self, text: str) -> list[str]:
         whole = []
@@ -134,5 +154,6 @@ def _breaks(pattern: re.Pattern[str], text: str, min_letters: int) -> list[int]:
     return [
         end
         for end in _ends(pattern, text)
-        if _letters(text[:end]) >= min_letters and not _LEANING.search(text[:end])
+        if not _LEANING.search(text, max(0, end - _MAX_LEANING_CHARACTERS), end)
+        and _letters(text[:end]) >= min_letters
     ]

@@ -14,6 +14,7 @@ import piper
 from wakeful.audio.tempo import at_speed
 from wakeful.errors import ModelError
 from wakeful.graph.structure import Floats
+from wakeful.voice.comparisons import with_comparisons_in_words
 from wakeful.voice.piper.downloads import settings_file
 from wakeful.voice.piper.network import VitsNetwork
 from wakeful.weights.hub import downloads_folder
@@ -68,6 +69,7 @@ class PiperVoice:
 
     def _runs(self, clause: str) -> Iterator[list[str]]:
         """The phonemes of each sentence, with a very long one cut between words."""
+        clause = with_comparisons_in_words(clause, self._config.espeak_voice)
         with _phonemizing:
             sentences = self._phonemizer.phonemize(_UNREADABLE.sub(" ", clause))
         for phonemes in sentences:
