@@ -10,11 +10,12 @@ from wyoming.error import Error
 from wyoming.event import Event, async_write_event
 from wyoming.ping import Pong
 
+from wakeful.errors import WakefulError
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
-from wakeful.server.refusals import invalid, refusal_for
+from wakeful.server.refusals import RefusalError, invalid, refusal_for
 from wakeful.server.spool import spooled
-from wakeful.server.wyoming.framing import EventHead, read_head, read_payload
+from wakeful.server.wyoming.framing import EventHead, read_head, read_line, read_payload
 from wakeful.server.wyoming.handle import Agent
 from wakeful.server.wyoming.info import described
 from wakeful.server.wyoming.tts import Synthesis
@@ -24,6 +25,10 @@ from wakeful.speech.transcript import Transcript
 T = TypeVar("T")
 
 _SYNTHESIS_EVENTS = "synthesize", "synthesize-start", "synthesize-chunk", "synthesize-stop"
+
+
+def _timed_out(awaited: str, seconds: float) -> RefusalError:
+    return RefusalError(408, "timeout", f"{awaited} did not come within {seconds:g} s")
 
 
 class _Client:
@@ -37,6 +42,7 @@ class _Client:
         self._daemon, self._reader, self._writer = daemon, reader, writer
         self._agent, self._synthesis = agent, Synthesis(daemon, self.send)
         self._asked: dict[str, Any] = {}
+        self._is_listening = self._has_sound = False  # of an utterance that has not ended
         self._lost = asyncio.create_task(self._wait_until_lost())
         writer.transport.set_write_buffer_limits(0)  # so that sending waits for its last byte
 
@@ -50,25 +56,35 @@ class _Client:
             await async_write_event(event, self._writer)
 
     async def run(self) -> None:
+        """If the client breaks off or is refused, what it has sent is answered before the error."""
         with spooled(self._daemon.workers) as spool:
             utterance = Utterance(spool)
-            while event := await self._next(utterance):
-                if event.type == "describe":
-                    await self.send(described(self._daemon))
-                elif event.type == "ping":
-                    await self.send(Pong(event.data.get("text")).event())
-                elif event.type == "transcribe":
-                    self._asked = event.data
-                elif event.type == "audio-start":
-                    utterance.clear()
-                elif event.type == "audio-stop":
-                    await self._answer(utterance.as_file())
-                    utterance.clear()
-                elif event.type == "transcript":
-                    await self.send(await self._unless_lost(self._agent.answer(event.data)))
-                elif event.type in _SYNTHESIS_EVENTS:
-                    await self._unless_lost(self._synthesis.take(event.type, event.data))
-                await asyncio.sleep(0)  # events that have already arrived never make it wait
+            try:
+                while event := await self._next(utterance):
+                    await self._take(event, utterance)
+                    await asyncio.sleep(0)  # events that have already arrived never make it wait
+            except (RefusalError, WakefulError):
+                await self._unless_lost(self._synthesis.end_stream())
+                if self._has_sound:
+                    await self._answer(utterance)
+                raise
+
+    async def _take(self, event: EventHead, utterance: Utterance) -> None:
+        if event.type == "describe":
+            await self.send(described(self._daemon))
+        elif event.type == "ping":
+            await self.send(Pong(event.data.get("text")).event())
+        elif event.type == "transcribe":
+            self._asked = event.data
+        elif event.type == "audio-start":
+            utterance.clear()
+            self._is_listening, self._has_sound = True, False
+        elif event.type == "audio-stop":
+            await self._answer(utterance)
+        elif event.type == "transcript":
+            await self.send(await self._unless_lost(self._agent.answer(event.data)))
+        elif event.type in _SYNTHESIS_EVENTS:
+            await self._unless_lost(self._synthesis.take(event.type, event.data))
 
     async def discard_the_rest(self) -> None:
         """Closing on unread bytes would reset the connection, and lose what was sent last."""
@@ -77,20 +93,49 @@ class _Client:
             while await self._reader.read(limits.WYOMING_DATA_BYTES):
                 await asyncio.sleep(0)
 
+    @property
+    def _awaited_event(self) -> str | None:
+        """The event that would end the client's open stream, if it has one."""
+        if self._synthesis.is_streaming:
+            return "synthesize-stop"
+        return "audio-stop" if self._is_listening else None
+
     async def _next(self, utterance: Utterance) -> EventHead | None:
         """Read an event. Its payload goes to the utterance if it is sound, and else nowhere."""
+        if not (line := await self._next_line()):
+            if self._awaited_event:
+                raise invalid(None, f"the events ended before {self._awaited_event}")
+            return None
         try:
             async with asyncio.timeout(limits.STALL_SECONDS):
-                if not (event := await read_head(self._reader, self._daemon.workers)):
-                    return None
+                event = await read_head(line, self._reader, self._daemon.workers)
                 if is_sound := event.type == "audio-chunk":
                     utterance.begin_chunk(event.data, event.payload_length)
                 async for piece in read_payload(self._reader, event):
                     if is_sound:
                         utterance.add(piece)
+                        self._is_listening = self._has_sound = True
         except asyncio.IncompleteReadError:
             raise invalid(None, "the event is cut short") from None
+        except TimeoutError:
+            raise _timed_out("the rest of the event", limits.STALL_SECONDS) from None
         return event
+
+    async def _next_line(self) -> bytes:
+        """It is empty if the client has no more events, or is idle with nothing under way."""
+        if pause := self._synthesis.flush_after_seconds:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    return await read_line(self._reader)
+            await self._unless_lost(self._synthesis.flush())
+        # The writer of a text may be waiting for a tool, or for a model to load.
+        seconds = limits.WYOMING_SECONDS if self._synthesis.is_streaming else limits.STALL_SECONDS
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await read_line(self._reader)
+        if self._awaited_event:
+            raise _timed_out(f"the next chunk or {self._awaited_event}", seconds)
+        return b""
 
     async def _unless_lost(self, job: Coroutine[Any, Any, T]) -> T:
         work = asyncio.create_task(job)
@@ -102,10 +147,13 @@ class _Client:
             work.cancel()
         return work.result()
 
-    async def _answer(self, sound: BinaryIO) -> None:
+    async def _answer(self, utterance: Utterance) -> None:
         asked, self._asked = self._asked, {}
+        self._is_listening = self._has_sound = False
+        sound = utterance.as_file()
         result = await self._unless_lost(self._transcribe(sound, asked.get("language") or None))
         await self.send(TranscriptEvent(result.text, asked.get("context"), result.language).event())
+        utterance.clear()
 
     async def _transcribe(self, sound: BinaryIO, language: object) -> Transcript:
         with self._daemon.admitted():

@@ -34,15 +34,17 @@ def _length(header: dict[str, Any], name: str, limit: int) -> int:
     return length
 
 
-async def read_head(reader: asyncio.StreamReader, workers: Workers) -> EventHead | None:
-    """The next event, or None if the client has no more."""
+async def read_line(reader: asyncio.StreamReader) -> bytes:
+    """The next event's line, which is empty if the client has no more. Cancelling loses nothing."""
     try:
-        line = await reader.readline()
+        return await reader.readline()
     except ValueError:
         limit = limits.WYOMING_DATA_BYTES >> 10
         raise RefusalError(413, "too_large", f"an event's line is over {limit} KiB") from None
-    if not line:
-        return None
+
+
+async def read_head(line: bytes, reader: asyncio.StreamReader, workers: Workers) -> EventHead:
+    """The event that begins with that line."""
     try:
         header = await workers.run_sized(len(line), parse_object, line)
         kind, data = member(header, "type", str, is_required=True), member(header, "data", dict)

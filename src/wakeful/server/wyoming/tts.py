@@ -33,6 +33,27 @@ class Synthesis:
         self._daemon, self._send = daemon, send
         self._stream: _TextStream | None = None
 
+    @property
+    def is_streaming(self) -> bool:
+        return self._stream is not None
+
+    @property
+    def flush_after_seconds(self) -> float | None:
+        """The pause in a streamed text after which to `flush`, if there is anything to speak."""
+        return self._stream.cutter.flush_after_seconds if self._stream else None
+
+    async def flush(self) -> None:
+        """Speak the clause that was waiting for more text."""
+        if stream := self._stream:
+            await self._speak(stream.voice, stream.cutter.flush())
+
+    async def end_stream(self) -> None:
+        """Speak all that is left of a streamed text, if one is open, and end its sound."""
+        stream, self._stream = self._stream, None
+        if stream:
+            await self._speak(stream.voice, await self._daemon.workers.run(stream.cutter.finish))
+            await self._send(AudioStop().event())
+
     async def take(self, kind: str, data: dict[str, Any]) -> None:
         if kind == "synthesize":
             if not self._stream:  # a stream's whole text is sent again, for older servers
@@ -40,7 +61,8 @@ class Synthesis:
                 check_length(len(text))
                 voice = await self._start(data)
                 await self._speak(voice, sentences(text))
-                await self._stop()
+                await self._send(AudioStop().event())
+                self._count_success()
         elif kind == "synthesize-start":
             if self._stream:
                 raise invalid(None, "synthesize-start came before the last text's synthesize-stop")
@@ -53,9 +75,8 @@ class Synthesis:
             check_length(stream.characters)
             await self._speak(stream.voice, await self._daemon.workers.run(stream.cutter.add, text))
         else:
-            self._stream = None
-            await self._speak(stream.voice, stream.cutter.finish())
-            await self._stop()
+            await self.end_stream()
+            self._count_success()
             await self._send(SynthesizeStopped().event())
 
     async def _start(self, data: dict[str, Any]) -> Voice:
@@ -73,6 +94,5 @@ class Synthesis:
                     audio = samples[start : start + _CHUNK_SAMPLES].tobytes()
                     await self._send(AudioChunk(voice.rate, _SAMPLE_BYTES, 1, audio).event())
 
-    async def _stop(self) -> None:
-        await self._send(AudioStop().event())
+    def _count_success(self) -> None:
         self._daemon.metrics.requests.labels("wyoming", 200).inc()
