@@ -196,3 +196,9 @@ def test_splitting_one_channel_is_pointed_out(encode):
     for source in (io.BytesIO(encode("wav")), SPEECH):
         (warning,) = read(source, split_channels=True)[1]
         assert "only one channel" in warning
+
+
+def test_a_joined_file_is_not_judged_by_the_first_one_s_name(encode, tmp_path):
+    (path := tmp_path / "joined.flac").write_bytes(encode("flac") + encode("aac"))
+    samples, warnings = read(path)
+    assert (len(samples), warnings) == (pytest.approx(2 * len(SPEECH), abs=0.2 * RATE), [])

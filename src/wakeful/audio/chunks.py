@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from wakeful.audio.byte_source import ByteSource
+from wakeful.audio.framing import begins_file
 from wakeful.audio.signatures import HEAD_BYTES, TRAILERS, file_start, tag_bytes
 
 _MAX_HEADER_BYTES = 16 << 20  # a pipe's header is held in memory
@@ -85,7 +86,7 @@ class SoundChunk:
         # Loud samples can spell a name, so an unknown chunk must also fit in the file.
         room = source.size - self.declared_end if source.seekable and source.size else math.inf
         return not any(
-            file_start(data)
+            begins_file(data)
             or any(mark.pattern.match(data) for mark in TRAILERS)
             or 0 < (self._trailer_bytes(data) or 0) <= room + HEAD_BYTES
             for data in self._unpadded(after)
@@ -98,7 +99,7 @@ class SoundChunk:
             after = source.read_at(position, HEAD_BYTES)
             for data in self._unpadded(after):
                 padding = len(after) - len(data)
-                if file_start(data):
+                if begins_file(data):
                     return position + padding
                 if size := self._trailer_bytes(data):
                     position += padding + size

@@ -30,8 +30,8 @@ _NOT_MEDIA = "it is not an audio or video file, or its header is damaged"
 
 def open_container(source: Part) -> InputContainer:
     # FFmpeg parses a name for protocols and patterns, so it gets only the extension, which is
-    # all that identifies some headerless formats.
-    extension = re.search(r"\.[A-Za-z0-9]{1,8}$", source.name)
+    # all that identifies some headerless formats. It says nothing of a file that is joined on.
+    extension = re.search(r"\.[A-Za-z0-9]{1,8}$", source.name) if source.is_first else None
     file = SimpleNamespace(name="audio" + (extension[0] if extension else ""), read=source.read)
     if source.seekable:
         file.seek, file.tell = source.seek, source.tell

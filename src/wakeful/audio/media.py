@@ -24,7 +24,7 @@ _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 _BROADCAST_FORMATS = ("mpegts", "mpeg")
 _LONGEST_BROADCAST_GAP = 10.0
 _LONGEST_PRIMING = 0.5
-_LONGEST_PAGE_BYTES = 1 << 17  # twice that of Ogg, and more than a frame of FLAC
+_LONGEST_PACKET_BYTES = 1 << 16  # a cut leaves part of one unread
 _EXACT = 0.002
 _SAMPLE_RATES = range(100, 3_100_000)
 _MAX_READ_ERRORS = 100  # in a row
@@ -88,7 +88,7 @@ class Media:
             if part is self._first_part:
                 self.seconds = decoder.seconds
             yield from decoder.frames()
-            if warning := decoder.length_warning():
+            for warning in decoder.length_warnings():
                 self._faults.report(warning, is_vital=part is self._first_part)
 
 
@@ -126,6 +126,7 @@ class _PartDecoder:
         for stream in container.streams:
             if stream.index != self._stream.index:
                 stream.discard = Discard.all
+        source.has_other_streams = len(container.streams.audio) > 1 or has_picture(container)
         duration = (container.duration or 0) / av.time_base
         self.seconds = duration if duration > 0 else None
         self._began = clock.now
@@ -137,17 +138,20 @@ class _PartDecoder:
         yield from self._timed_frames()
         if self._clock.now == self._began:
             self._refuse_unless_empty()
-        elif (self._error or self._has_unread_tail()) and not self._is_cut_short():
+        elif self._error and not (self._is_cut_short() or self._source.unread_bytes):
             self._faults.report_damage(self._clock.now)
 
-    def length_warning(self) -> str | None:
-        """What there is to say, once the frames are read, of the length that the header gives."""
-        end = format_time(self._clock.now)
-        if self._is_cut_short():
-            return f"the file is cut short; its audio ends at {end}"
-        if self._is_understated():
-            return f"the file's header understates its length; all its audio is read, to {end}"
-        return None
+    def length_warnings(self) -> Iterator[str]:
+        """What there is to say, once the frames are read, of where the file ends."""
+        end, is_cut_short = format_time(self._clock.now), self._is_cut_short()
+        unread = self._source.unread_bytes
+        if is_cut_short:
+            yield f"the file is cut short; its audio ends at {end}"
+        elif self._is_understated():
+            cause = "the file's header understates its length, or other data is joined to it"
+            yield f"{cause}; what follows was read as more of its audio, to {end}"
+        if unread > (_LONGEST_PACKET_BYTES if is_cut_short else 0):
+            yield f"skipped {unread:,} bytes at {end}, which are damaged or in no known format"
 
     def _join_clock(self) -> None:
         start = origin = (self._container.start_time or 0) / av.time_base
@@ -191,14 +195,13 @@ class _PartDecoder:
             except av.FFmpegError as error:
                 if byte_clock and packet and bytes(packet).startswith(_TAGS):
                     byte_clock.pass_over(packet)
-                elif packet:
-                    self._error = error
+                elif packet and (not byte_clock or any(bytes(packet))):
+                    self._error = error  # zeros are padding, unless more frames show a gap
                 continue
             if frames and packet:
                 self._sound_bytes += packet.size
-                # A broadcast carries ID3 tags, which would pass for the start of a joined file.
-                if (position := packet.pos) is not None and self._format not in _BROADCAST_FORMATS:
-                    self._source.last_packet = position
+                if (position := packet.pos) is not None:
+                    self._source.last_packet = position, packet.size
             for frame in frames:
                 if (rate := frame.sample_rate) not in _SAMPLE_RATES:
                     raise self._source.error(f"its sample rate, {rate} Hz, is not believable")
@@ -234,8 +237,9 @@ class _PartDecoder:
     def _is_cut_short(self) -> bool:
         size, declared = self._source.finish(), declared_bytes(self._source.head)
         if declared is not None:
-            return size < declared - 64  # some writers miscount their own header
-        return self._excess_seconds() < -_LONGEST_PRIMING
+            # Some writers miscount their own header, and an MP3's may count its ID3v1 tag.
+            return size < declared - 64 - (128 if self._format == "mp3" else 0)
+        return self._source.ends_inside_ogg_page or self._excess_seconds() < -_LONGEST_PRIMING
 
     def _is_understated(self) -> bool:
         if self._format == "flac":
@@ -243,12 +247,6 @@ class _PartDecoder:
         if self._format in ("mp3", "matroska", "avi"):
             return self._sound_bytes > (declared_bytes(self._source.head) or np.inf) + HEAD_BYTES
         return self._source.understates_length
-
-    def _has_unread_tail(self) -> bool:
-        """These demuxers pass over what they do not know, and say nothing."""
-        if self._format not in ("flac", "ogg") or has_picture(self._container):
-            return False
-        return self._source.finish() - (self._source.last_packet or 0) > _LONGEST_PAGE_BYTES
 
     def _excess_seconds(self) -> float:
         """How much more has been decoded than the header declares, or 0 if it declares nothing."""

@@ -1,14 +1,17 @@
 """Cuts a source into the files that were joined to make it. Most sources have one such part.
 
 A demuxer stops at the end of the first file, or reads the second with the first one's settings.
-So each part gets a demuxer of its own, which sees only that part's bytes.
+So each part gets a demuxer of its own, which sees only that part's bytes. What follows a file and
+is no tag, no padding and no other file is counted, so that it can be reported.
 """
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from wakeful.audio.byte_source import ByteSource
 from wakeful.audio.chunks import SoundChunk, find_sound
+from wakeful.audio.extent import Extent, filler_bytes
+from wakeful.audio.framing import begins_file, next_bare_audio
 from wakeful.audio.signatures import (
     HEAD_BYTES,
     MARK_BYTES,
@@ -23,7 +26,10 @@ from wakeful.audio.signatures import (
 
 _SKIP_BYTES = 1 << 16
 _TAIL_BYTES = 1 << 20  # after the last packet, that are searched for a file of another format
-_MAX_BOXES = 100_000
+_STRAY_BYTES = 64  # by which some writers miscount
+# Where the units cannot be followed, this much after the last packet may be the file's own index,
+# or the rest of that packet's page.
+_OWN_TAIL_BYTES = 1 << 17
 
 
 def split(source: ByteSource) -> Iterator["Part"]:
@@ -36,6 +42,9 @@ def split(source: ByteSource) -> Iterator["Part"]:
         yield (part := Part(source, origin, head))
         origin += part.finish()
         source.release(origin)
+        while size := filler_bytes(source, origin):
+            origin += size
+            source.release(origin)
 
 
 class Part:
@@ -47,7 +56,7 @@ class Part:
 
     def __init__(self, source: ByteSource, origin: int, head: bytes) -> None:
         self.name, self.seekable, self.error = source.name, source.seekable, source.error
-        self.head = head
+        self.head, self.is_first = head, origin == 0
         self._source = source
         self._failure: BaseException | None = None
         # Positions are the source's.
@@ -59,12 +68,19 @@ class Part:
         self._search_from = origin + own_bytes(head)
         self._sound: SoundChunk | None = None  # set if FFmpeg is not told the sound's length
         self._is_end_checked = False
-        self.last_packet: int | None = None  # the position, in the part, of the last to give sound
+        # The position, in the part, and the size of the last packet to give sound.
+        self.last_packet: tuple[int, int] | None = None
+        self.has_other_streams = False  # whose packets may follow that one
+        self.unread_bytes = 0  # at its end; known after `finish`
         self._is_measured = False  # whether its chunks or boxes have given its end
+        self._extent: Extent | None = None
         if sound := find_sound(source, origin, head):
             self._follow(sound)
-        elif self.seekable and is_mp4(head):
-            self._measured(self._end_of_mp4())
+        else:
+            self._extent = Extent(source, origin)
+            if self.seekable and is_mp4(head):
+                self._advance(self._extent, (source.size or 0) + 1)
+                self._measured(self._end)
         # A plain function can be interrupted on entry, before its `try`; a generator resumes
         # inside it.
         reader = self._reader()
@@ -80,6 +96,10 @@ class Part:
         length = sound.declared_end - sound.start
         is_stated = length < PLACEHOLDER_SIZE and (length > 0 or self.seekable)
         return is_stated and self._end > sound.declared_end + MARK_BYTES
+
+    @property
+    def ends_inside_ogg_page(self) -> bool:
+        return bool(self._extent and self._extent.cuts_ogg_page(self._origin + self.finish()))
 
     def raise_failure(self) -> None:
         if self._failure is not None:
@@ -105,13 +125,19 @@ class Part:
             self.close()
             while not self._is_measured and self._read(_SKIP_BYTES):
                 pass
-            if self.last_packet is not None and not (self._is_measured or self._sound):
-                self._search_tail()
-            end = self._end or self._source.size or self._position
+            if self._extent:
+                self._advance(self._extent, self._end_so_far)
+                if self._extent.is_lost and self.last_packet:
+                    self._account_for_tail(self._extent, *self.last_packet)
+            end = self._end_so_far
             if self._sound:
                 end = self._sound.after_trailers(self._source, end)
             self._size = min(end, self._source.size or end) - self._origin
         return self._size
+
+    @property
+    def _end_so_far(self) -> int:
+        return self._end or self._source.size or self._position
 
     def _follow(self, sound: SoundChunk) -> None:
         source, length = self._source, sound.declared_end - sound.start
@@ -128,26 +154,39 @@ class Part:
     def _measured(self, end: int | None) -> None:
         self._end, self._marks, self._is_measured = end, [], True
 
-    def _end_of_mp4(self) -> int | None:
-        position, has_index = self._origin, False
-        for _ in range(_MAX_BOXES):
-            header = self._source.read_at(position, MARK_BYTES)
-            if has_index and (file_start(header) or header.startswith(b"ID3")):
-                return position
-            has_index |= header[4:8] == b"moov"
-            size = int.from_bytes(header[:4])
-            size = int.from_bytes(header[8:16]) if size == 1 else size
-            if size < 8:
-                break
-            position += size
-        return None
+    def _advance(self, extent: Extent, until: int) -> None:
+        extent.advance(min(until, self._end or until))
+        if extent.is_at_end:
+            self._end_at(min(extent.position, self._source.size or extent.position))
 
-    def _search_tail(self) -> None:
-        start = max(self._origin + (self.last_packet or 0), self._search_from)
-        if self._source.holds(start):
-            size = min(_TAIL_BYTES, self._position - start)
-            if size > 0 and (found := next_file(self._source.read_at(start, size))) is not None:
-                self._end_at(start + found)
+    def _account_for_tail(self, extent: Extent, packet_position: int, packet_size: int) -> None:
+        """Look for a file in what follows the last packet, and count the bytes that none claims."""
+        source, packet = self._source, self._origin + packet_position
+        # Unless the demuxer got further, the file's own bytes end where its units do.
+        is_end_known = extent.has_framing and packet < extent.position
+        own_end = extent.position if is_end_known else packet + packet_size
+        if is_end_known or not self._is_measured:
+            self._search_tail(packet, next_file)
+            if not self.has_other_streams:  # whose frames would pass for a joined file
+                self._search_tail(packet + packet_size, next_bare_audio)
+        while own_end < self._end_so_far and source.holds(own_end):
+            if begins_file(source.read_at(own_end, HEAD_BYTES)) and not self.has_other_streams:
+                self._end_at(own_end)
+            if not (size := filler_bytes(source, own_end)):
+                break
+            own_end += size
+        unread = self._end_so_far - own_end
+        if is_end_known:
+            self.unread_bytes = unread if unread > _STRAY_BYTES else 0
+        elif unread > _OWN_TAIL_BYTES and not self.has_other_streams:
+            self.unread_bytes = unread
+
+    def _search_tail(self, start: int, find_file: Callable[[bytes], int | None]) -> None:
+        start = max(start, self._search_from)
+        size = min(_TAIL_BYTES, self._end_so_far - start)
+        tail = self._source.read_at(start, size) if size > 0 and self._source.holds(start) else b""
+        if (found := find_file(tail)) is not None:
+            self._end_at(start + found)
 
     def _read(self, size: int) -> bytes:
         source, position, sound = self._source, self._position, self._sound
@@ -170,6 +209,8 @@ class Part:
         if not data:
             self._end_at(min(position, source.size or position))
         length = min(size, len(data) - ahead if len(data) > ahead else len(data))
+        if self._extent and position <= self._extent.position:  # not for a look at the file's end
+            self._advance(self._extent, position + length)
         data = data[: length if self._end is None else min(length, max(self._end - position, 0))]
         self._position += len(data)
         if sound and position < sound.start:

@@ -34,6 +34,7 @@ def _mark(pattern: bytes, offset: int = 0) -> Mark:
 
 MARK_BYTES = 32  # none is longer
 _OGG_START = _mark(rb"OggS\0\x02\0{8}")
+_BYTES_WITH_BIT_3 = re.escape(bytes(byte for byte in range(256) if byte & 8))
 _FILE_STARTS = (
     _mark(rb"RIFF.{4}(WAVE|AVI )"),
     _mark(rb"RIFX.{4}WAVE"),
@@ -50,6 +51,12 @@ _FILE_STARTS = (
     _mark(rb"FLV\x01.\0\0\0\x09"),
     _mark(rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11\xa6\xd9"),  # ASF
     _mark(rb"#!AMR(-WB)?\n"),
+    # WavPack's block that has the first samples of the first channel.
+    _mark(rb"wvpk.{4}[\x02-\x10]\x04\0.{5}\0{4}(?!\0{4}).{5}[%b]" % _BYTES_WITH_BIT_3),
+    _mark(rb"MAC .[\x0e\x0f].{2}\x34\0\0\0"),  # Monkey's Audio
+    _mark(rb"TTA1[\x01\x02]\0.\0[\x08\x10\x18]\0"),
+    _mark(rb"nut/multimedia container\0"),
+    _mark(rb"\.RMF\0\0\0\x12\0"),
 )
 _ID3 = _mark(rb"ID3[\x02-\x04]\0[\0\x40\x80][\0-\x07][\0-\x7f]{3}[A-Z]{3}")
 # The chunks that editors and taggers put after the sound of a WAV or AIFF file.
@@ -67,12 +74,8 @@ def file_start(head: bytes) -> Mark | None:
 
 
 def next_file(data: bytes) -> int | None:
-    """Where in `data` a file of any format begins. It is too slow to run over all of a source."""
-    starts = [at for mark in _FILE_STARTS if (at := mark.find(data)) is not None]
-    tag = _ID3.find(data)
-    if tag is not None and len(data) > tag + (tag_bytes(data[tag:]) or 0) + HEAD_BYTES:
-        starts.append(tag)  # with an MP3 behind it
-    return min(starts, default=None)
+    """Where in `data` a file with a header begins. It is too slow to run over all of a source."""
+    return min((at for mark in _FILE_STARTS if (at := mark.find(data)) is not None), default=None)
 
 
 def own_bytes(head: bytes) -> int:
@@ -93,7 +96,24 @@ def tag_bytes(data: bytes) -> int | None:
         return 10 + size + 10 * has_footer
     if data.startswith(b"APETAGEX"):
         return 32 + int.from_bytes(data[12:16], "little")
+    if data.startswith(b"TAG+") and data.startswith(b"TAG", 227):  # ID3v1's extension
+        return 227
     return 128 if data.startswith(b"TAG") else None
+
+
+def may_be_tag_with_footer(head: bytes) -> bool:
+    """Whether it begins as Lyrics3 does, or as an item of an APE tag that has no header."""
+    return re.match(rb"LYRICSBEGIN|...\0[\0-\7]\0\0\0[ -~]{2,255}\0", head, re.DOTALL) is not None
+
+
+def tag_bytes_by_footer(data: bytes) -> int:
+    """The length of such a tag, with which `data` begins, or 0."""
+    if data.startswith(b"LYRICSBEGIN"):
+        footer = re.search(rb"LYRICS(END|200)", data)
+        return footer.end() if footer else 0
+    at = data.find(b"APETAGEX")
+    size = int.from_bytes(data[at + 12 : at + 16], "little")
+    return size if at > 0 and size == at + 32 else 0
 
 
 def is_playlist(head: bytes) -> bool:
