@@ -54,10 +54,15 @@ class Dictated:
     was_numpy_loaded: bool  # before it recorded
 
 
+def with_stand_in_microphone(path: Path) -> list[object]:
+    """The `wakeful` command, with a microphone that plays this file of 16 kHz samples."""
+    return [sys.executable, "-c", _LAUNCHER, path]
+
+
 def dictate(pcm: bytes, *flags: object) -> Dictated:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "sound")).write_bytes(pcm)
-        command = [sys.executable, "-c", _LAUNCHER, path, "listen", "--once", "--json", *flags]
+        command = [*with_stand_in_microphone(path), "listen", "--once", "--json", *flags]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         began = time.monotonic()
         with subprocess.Popen(list(map(str, command)), text=True, **pipes) as child:

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -101,3 +101,20 @@ def test_a_microphone_is_resampled_and_its_loss_is_an_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "sounddevice", None)
     with pytest.raises(AudioError, match=r"wakeful\[mic\]"):
         Microphone(None)
+
+
+def test_a_microphone_that_is_ended_gives_all_that_it_recorded(monkeypatch):
+    @contextmanager
+    def stream(*, samplerate, callback, **_):
+        second = bytes(2 * samplerate), samplerate, None, SimpleNamespace(input_overflow=False)
+        callback(*second)
+        yield
+        callback(*second)  # what the device still held
+
+    module = SimpleNamespace(
+        RawInputStream=stream, query_devices=lambda *_: {"default_samplerate": 48e3}
+    )
+    monkeypatch.setitem(sys.modules, "sounddevice", module)
+    microphone = Microphone(None)
+    microphone.end()
+    assert sum(map(len, microphone.blocks())) == 2 * RATE

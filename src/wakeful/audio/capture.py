@@ -6,22 +6,17 @@ import wave
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from wakeful.audio.byte_source import ByteSource
 from wakeful.audio.parts import Part, split
 from wakeful.audio.pcm import BY_WIDTH, Pcm
-from wakeful.audio.pipe import Pipe
 from wakeful.audio.probing import is_media
 from wakeful.audio.source import SAMPLE_RATE, open_parts
 from wakeful.errors import OptionError, warn
 from wakeful.graph.structure import Floats
 
 _READ_BYTES = 1 << 16
-
-
-def standard_input(rate: int | None) -> Iterator[Floats]:
-    return from_pipe(cast(BinaryIO, Pipe()), rate)
 
 
 def from_pipe(pipe: BinaryIO, rate: int | None) -> Iterator[Floats]:

@@ -24,6 +24,7 @@ class Microphone:
             raise AudioError(f"a microphone needs sounddevice ({error}); {fix}") from error
         device = int(name) if name and name.isdigit() else name
         self._blocks, self._resources = queue.SimpleQueue[bytes | None](), ExitStack()
+        self._was_ended = False
         try:
             self._rate = round(sounddevice.query_devices(device, "input")["default_samplerate"])
             stream = sounddevice.RawInputStream(
@@ -43,9 +44,19 @@ class Microphone:
     def blocks(self) -> "Iterator[Floats]":
         from wakeful.audio.pcm import Pcm
 
+        pcm = Pcm("s16le", self._rate)
         with self._resources:
-            yield from map(Pcm("s16le", self._rate).convert, iter(self._blocks.get, None))
-        raise AudioError("the microphone has stopped; was it unplugged?")
+            yield from map(pcm.convert, iter(self._blocks.get, None))
+        if not self._was_ended:
+            raise AudioError("the microphone has stopped; was it unplugged?")
+        last = [self._blocks.get() for _ in range(self._blocks.qsize())]  # given as it stopped
+        yield pcm.convert(b"".join(filter(None, last)))
+        yield pcm.flush()
+
+    def end(self) -> None:
+        """End the blocks after what has been recorded. A signal handler may call it."""
+        self._was_ended = True
+        self._blocks.put(None)
 
     def close(self) -> None:
         self._resources.close()

@@ -106,12 +106,16 @@ def with_whole_answers(events: Iterable[Shown]) -> Iterator[Shown]:
         if held is not None and isinstance(event, Words | Finished):
             held.append(event)
             continue
+        if isinstance(event, Exception):  # it ends the session
+            yield from held or ()
+            held = None
         yield event
         if isinstance(event, AnswerStarted):
             held = []
         elif isinstance(event, AnswerDone):
             yield from held or ()
             held = None
+    yield from held or ()
 
 
 def open_display(as_json: bool) -> Lines:

@@ -3,12 +3,14 @@
 import os
 import stat
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from wakeful.arguments import number
 from wakeful.audio.microphone import Microphone
+from wakeful.audio.pipe import Pipe
 from wakeful.cli.console import tell
-from wakeful.cli.interrupts import importing
+from wakeful.cli.interrupts import handling_interrupts
+from wakeful.cli.stop_request import StopRequest
 from wakeful.errors import OptionError
 
 if TYPE_CHECKING:
@@ -18,11 +20,12 @@ if TYPE_CHECKING:
 def run(**flags: Any) -> None:
     _check(flags)
     is_piped = flags["source"] or (flags["microphone"] is None and _has_piped_input())
-    sound = _standard_input(flags["rate"]) if is_piped else _microphone(flags)
-    with importing():
+    stop = StopRequest()
+    with handling_interrupts(stop.handle_interrupt):
+        sound = _standard_input(flags, stop) if is_piped else _microphone(flags, stop)
         from wakeful.cli import live_sessions
 
-    live_sessions.run(flags, sound, is_microphone=not is_piped)
+        live_sessions.run(flags, sound, stop, is_microphone=not is_piped)
 
 
 def _check(flags: dict[str, Any]) -> None:
@@ -48,24 +51,35 @@ def _has_piped_input() -> bool:
         return False
 
 
-def _standard_input(rate: int | None) -> "Iterator[Floats]":
-    with importing():
-        from wakeful.audio import capture
+def _standard_input(flags: dict[str, Any], stop: StopRequest) -> "Iterator[Floats]":
+    pipe = Pipe()
+    stop.on_request(pipe.end)
+    stop.is_listening = flags["once"]  # a dictation does not wait for the model to load
+    from wakeful.audio.capture import from_pipe
 
-    return capture.standard_input(rate)
+    def blocks() -> "Iterator[Floats]":
+        stop.is_listening = True
+        yield from from_pipe(cast(BinaryIO, pipe), flags["rate"])
+
+    return blocks()
 
 
-def _microphone(flags: dict[str, Any]) -> "Iterator[Floats]":
+def _microphone(flags: dict[str, Any], stop: StopRequest) -> "Iterator[Floats]":
     if flags["rate"]:
         raise OptionError("--rate is for raw samples on standard input")
-    microphone = Microphone(flags["microphone"])  # so that its lack is known before a model loads
     if flags["once"]:
-        tell("Listening.")
-        return microphone.blocks()
-    microphone.close()
-    return _once_loaded(flags["microphone"])
+        return _recording(flags["microphone"], stop, "Listening.")
+    Microphone(flags["microphone"]).close()  # so that its lack is known before a model loads
+    return _once_loaded(flags["microphone"], stop)
 
 
-def _once_loaded(name: str | None) -> "Iterator[Floats]":
-    tell("Listening; Ctrl-C stops.")
-    yield from Microphone(name).blocks()
+def _once_loaded(name: str | None, stop: StopRequest) -> "Iterator[Floats]":
+    yield from _recording(name, stop, "Listening; Ctrl-C stops.")
+
+
+def _recording(name: str | None, stop: StopRequest, message: str) -> "Iterator[Floats]":
+    microphone = Microphone(name)
+    stop.on_request(microphone.end)
+    stop.is_listening = True
+    tell(message)
+    return microphone.blocks()

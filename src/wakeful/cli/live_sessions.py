@@ -1,9 +1,8 @@
 """What `wakeful listen` does with its sound: captions, and answers to them."""
 
 import queue
-import threading
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 from wakeful import defaults
@@ -18,6 +17,7 @@ from wakeful.audio.playback import Loudspeaker
 from wakeful.cli.captions import Shown, open_display, with_whole_answers
 from wakeful.cli.first_utterance import FirstUtterance
 from wakeful.cli.opening import open_chat_model, open_speech_model, open_voice
+from wakeful.cli.stop_request import StopRequest
 from wakeful.graph.structure import Floats
 from wakeful.runtime.precedence import Precedence
 from wakeful.speech.live.events import LiveEvent
@@ -27,10 +27,11 @@ from wakeful.speech.speech_model import SpeechModel
 from wakeful.speech.term_lists import read_terms
 from wakeful.system.streams import next_of
 from wakeful.text.chat_model import ChatModel
-from wakeful.threads import Worker
 
 
-def run(flags: dict[str, Any], sound: Iterator[Floats], is_microphone: bool) -> None:
+def run(
+    flags: dict[str, Any], sound: Iterator[Floats], stop: StopRequest, is_microphone: bool
+) -> None:
     rules = TurnRules(
         flags["vad_threshold"],
         silence_seconds=flags["silence"],
@@ -41,11 +42,11 @@ def run(flags: dict[str, Any], sound: Iterator[Floats], is_microphone: bool) -> 
     options = {name: flags[name] for name in ("language", "languages", "initial_prompt")}
     options["vocabulary"] = read_terms(flags["vocabulary"]) if flags["vocabulary"] else []
     if flags["speak"]:
-        _converse(flags, sound, options, rules)
+        _converse(flags, sound, options, rules, stop)
     elif flags["once"]:
-        _caption(flags, sound, options, rules, FirstUtterance(is_microphone))
+        _caption(flags, sound, options, rules, stop, FirstUtterance(is_microphone))
     else:
-        _caption(flags, sound, options, rules, None)
+        _caption(flags, sound, options, rules, stop, None)
 
 
 def _caption(
@@ -53,13 +54,14 @@ def _caption(
     sound: Iterator[Floats],
     options: dict[str, Any],
     rules: TurnRules,
+    stop: StopRequest,
     first: FirstUtterance | None,
 ) -> None:
     events = queue.SimpleQueue[LiveEvent | None]()
     precedence = Precedence()
     session = open_speech_model(flags, precedence).listen(options, rules, events.put)
     display = open_display(flags["as_json"])
-    assistant, answers = None, queue.SimpleQueue[AssistantEvent]()
+    assistant, answers = None, queue.SimpleQueue[AssistantEvent | StopRequest]()
     if flags["answer"]:
         model = _open_llm(flags, precedence)
         settings = AnswerSettings(flags["max_tokens"], flags["system"])
@@ -67,57 +69,59 @@ def _caption(
             model, answers.put, settings, flags["wake_phrase"], can_be_interrupted=False
         )
         assistant.warm_up()
-    feeder = Feeder(session, first.sound(sound) if first else sound, events.put)
-    while True:
-        try:
-            heard = iter(lambda: next_of(events), None)
-            for event in first.events(heard) if first else heard:
-                if isinstance(event, Exception):
-                    raise event
-                display.show(event)
-                if assistant and not feeder.is_stopping:
-                    assistant.hear(event)
-                    while assistant.is_answering or not answers.empty():
-                        if isinstance(part := next_of(answers), Exception):
-                            raise part
-                        display.show(part)
-            session.close()
-            return
-        except KeyboardInterrupt:  # the first lets the last words be finished
-            if feeder.is_stopping:
-                raise
-            feeder.stop()
-            threading.Timer(1, events.put, [None]).start()  # should the input have stalled
+    Feeder(session, first.sound(sound) if first else sound, events.put)
+    stop.on_request(lambda: answers.put(stop))
+    heard = iter(lambda: next_of(events), None)
+    for event in first.events(heard) if first else heard:
+        if isinstance(event, Exception):
+            raise event
+        display.show(event)
+        if assistant and not stop.is_made:
+            assistant.hear(event)
+            while assistant.is_answering or not answers.empty():
+                if isinstance(part := next_of(answers), Exception):
+                    raise part
+                if isinstance(part, StopRequest):
+                    assistant.close()
+                else:
+                    display.show(part)
+    session.close()
 
 
 def _converse(
-    flags: dict[str, Any], sound: Iterator[Floats], options: dict[str, Any], rules: TurnRules
+    flags: dict[str, Any],
+    sound: Iterator[Floats],
+    options: dict[str, Any],
+    rules: TurnRules,
+    stop: StopRequest,
 ) -> None:
-    events, precedence = queue.SimpleQueue[Shown | None](), Precedence()
+    events, precedence = queue.SimpleQueue[Shown | StopRequest | None](), Precedence()
     with Loudspeaker() as loudspeaker:
         speech, llm, settings = _open_all(flags, precedence)
         assistant = SpokenConversation(llm, events.put, settings, flags["wake_phrase"], loudspeaker)
         session = speech.listen(options, rules, assistant.hear)
         assistant.warm_up()
 
-        def feed() -> None:
+        def end(error: Exception | None) -> None:
             try:
-                for samples in assistant.without_echo(sound):
-                    session.feed(samples)
-                    session.catch_up()
-                    if assistant.is_closed:
-                        return
-                session.end_turn()
-                session.catch_up(wholly=True)
-                assistant.wait()
-                events.put(None)
-            except Exception as error:
-                events.put(error)
+                if not error:
+                    assistant.wait()
+            except Exception as failure:
+                error = failure
+            events.put(error)
 
-        Worker("feed", feed, assistant.close).start()
-        display, shown = open_display(flags["as_json"]), iter(lambda: next_of(events), None)
-        with closing(session), closing(assistant), suppress(KeyboardInterrupt):
-            for event in shown if flags["as_json"] else with_whole_answers(shown):
+        def shown() -> Iterator[Shown]:
+            while (event := next_of(events)) is not None:
+                if isinstance(event, StopRequest):
+                    assistant.close()
+                else:
+                    yield event
+
+        stop.on_request(lambda: events.put(stop))
+        Feeder(session, assistant.without_echo(sound), end)
+        display = open_display(flags["as_json"])
+        with closing(session), closing(assistant):
+            for event in shown() if flags["as_json"] else with_whole_answers(shown()):
                 if isinstance(event, Exception):
                     raise event
                 display.show(event)

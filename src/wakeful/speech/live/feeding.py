@@ -21,10 +21,6 @@ class Feeder:
         self._thread = Worker("feed", self._run, self.stop)
         self._thread.start()
 
-    @property
-    def is_stopping(self) -> bool:
-        return self._stopping.is_set()
-
     def stop(self) -> None:
         """Take no more sound after the block that is being waited for."""
         self._stopping.set()
@@ -50,7 +46,7 @@ class Feeder:
             for samples in blocks:
                 self._session.feed(samples)
                 self._session.catch_up()
-                if self.is_stopping:
+                if self._stopping.is_set():
                     return
         finally:
             if isinstance(blocks, Generator):
