@@ -1,6 +1,8 @@
 """`Transcriber.listen`, `sample_rate` and `progress`."""
 
 import json
+import os
+import signal
 import subprocess
 import threading
 import time
@@ -101,6 +103,9 @@ def test_the_words_before_a_failure_are_given_and_then_it_is_raised(tiny):
     ("blocks", "options", "message"),
     [
         (SOUND, {}, r"\[samples\]"),
+        (np.stack([SOUND] * 2, axis=1), {}, "2 channels"),
+        (list(np.stack([SOUND[:999]] * 6, axis=1)), {}, "6 channels"),
+        (np.stack([SOUND] * 2), {}, "two channels"),
         ("a.wav", {}, "use stream"),
         ([b"ab"], {}, "not bytes"),
         ([np.zeros(9, np.int16)], {}, "32768"),
@@ -137,3 +142,36 @@ def test_progress_rises_in_small_steps_to_the_end_and_may_cancel(tiny):
         tiny.transcribe(samples, progress=lambda *_: 1 / 0)
     with pytest.raises(wakeful.OptionError, match="function"):
         tiny.transcribe(samples, progress=True)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_listening_begun_before_a_fork_is_refused_in_the_child_and_goes_on_in_the_parent(tiny):
+    forked = threading.Event()
+
+    def source():
+        yield join("command", 1.0)
+        forked.wait(60)
+        yield join("thanks")
+
+    events = tiny.listen(source(), "en")
+    next(events)
+    if not (child := os.fork()):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(20)
+        try:
+            with pytest.raises(wakeful.AudioError, match="forked"):
+                list(events)
+            assert finals(tiny.listen([join("thanks")], "en")) == [TEXTS["thanks"]]
+            os._exit(0)
+        finally:
+            os._exit(1)
+    forked.set()
+    assert finals(events) == [TEXTS["command"], TEXTS["thanks"]]
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_the_rows_of_an_array_may_be_blocks(tiny):
+    samples = join("thanks", 0.1)
+    blocks = samples[: len(samples) // 800 * 800].reshape(-1, 800)
+    assert finals(tiny.listen(blocks, "en")) == [TEXTS["thanks"]]

@@ -1,8 +1,9 @@
 """A speech model in this process, as `Transcriber`, the commands and the daemon all use it."""
 
+import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -179,11 +180,15 @@ class LocalSpeechModel:
         session = self.recognizer.new_session(1, request.options.sequences, self._draft)
         vad = VoiceDetector(self._live_vad, Scratch())
         rules = TurnRules(request.options.vad_threshold)
-        with (
-            closing(SpeechService(session, self._precedence, Rank.LIVE)) as service,
-            closing(LiveSession(service, vad, request, rules, emit)) as live,
-        ):
+        service, process = SpeechService(session, self._precedence, Rank.LIVE), os.getpid()
+        live = LiveSession(service, vad, request, rules, emit)
+        try:
             yield live
+        finally:
+            # A forked child has none of the threads, and their locks may stay held for ever.
+            if os.getpid() == process:
+                live.close()
+                service.close()
 
     @cached_property
     def _live_vad(self) -> Executable:

@@ -120,13 +120,9 @@ class Transcriber:
 
         The blocks are taken on another thread. Leaving the loop ends that, and closes a generator.
         """
-        from wakeful.api.listening import live_events
+        from wakeful.api.listening import check_blocks, live_events
 
-        is_samples = isinstance(blocks, np.ndarray) and blocks.ndim < 2
-        if is_samples or isinstance(blocks, str | bytes) or not isinstance(blocks, Iterable):
-            raise OptionError(
-                "listen takes blocks of samples, such as [samples]; for a file, use stream"
-            )
+        check_blocks(blocks)
         if unknown := [name for name in options if name not in _LIVE_OPTIONS]:
             raise OptionError(f"listen takes only {', '.join(_LIVE_OPTIONS)}, not {unknown[0]!r}")
         request = self._model.request(_with_terms(options | {"language": language}))
