@@ -20,6 +20,7 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.audio import read_pcm16
+from benchmarks.paced import PacedSession
 from benchmarks.room import AUDIBLE, Acoustics, Line, Room
 from benchmarks.scoring import score
 from wakeful.api.local_speech import LocalSpeechModel
@@ -134,13 +135,12 @@ def simulate(
             loudspeaker = playback.Loudspeaker()
         loudspeaker.pause = partial(note_pause, loudspeaker, loudspeaker.pause)
         it = aloud.SpokenConversation(model, emit, settings, None, loudspeaker)
-        session = speech.listen({"language": "en"}, TurnRules(is_conversation=True), it.hear)
+        session = PacedSession(speech, {"language": "en"}, TurnRules(is_conversation=True), it.hear)
         session.gives_early_words = False
         stack.callback(it.close)
         stack.callback(session.close)
         for samples in it.without_echo(_microphone(room)):
             session.feed(samples)
-            session.wait_for_passes()
             it.conversation.wait()
     for _, error in outcome.of(Exception):
         raise error

@@ -9,6 +9,7 @@ import av
 import numpy as np
 
 from benchmarks.audio import SAMPLE_RATE, read_samples, write_flac
+from benchmarks.paced import PacedSession
 from benchmarks.workspace import build_once, work_folder
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.api.voices import load_voice
@@ -42,11 +43,10 @@ def live_events(
     pauses = runs(marks != Mark.VOICE)
     edges = [at * FRAME for start, end in pauses for at in range(start + _SHORT_PAUSE_FRAMES, end)]
     events: list[LiveEvent] = []
-    session = model.listen({"language": language}, rules, events.append)
+    session = PacedSession(model, {"language": language}, rules, events.append)
     session.gives_early_words = False
     for block in np.split(samples, edges):
         session.feed(block)
-        session.wait_for_passes()
     session.end_turn()
     session.catch_up(wholly=True)
     return events

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 
+from benchmarks.paced import PacedSession
 from support.speech import SENTENCES, answering, deafen, errors, join, melody
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder
@@ -27,11 +28,10 @@ def transcriber():
 def listen(transcriber, samples, is_paced, **options):
     """Paced, each pass ends before more sound comes, however slow the machine is."""
     events = []
-    session = transcriber.listen(options, TurnRules(), events.append)
+    begin = PacedSession if is_paced else LocalSpeechModel.listen
+    session = begin(transcriber, options, TurnRules(), events.append)
     for start in range(0, len(samples), 1600):
         session.feed(samples[start : start + 1600])
-        if is_paced:
-            session.wait_for_passes()
     session.end_turn()
     session.catch_up(wholly=True)
     return events

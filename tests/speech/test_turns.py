@@ -6,6 +6,7 @@ import pytest
 from benchmarks import corpus as recordings
 from benchmarks import spoken_turns, turn_ends, wakes
 from benchmarks.audio import read_samples
+from benchmarks.paced import PacedSession
 from benchmarks.scoring import score
 from support.speech import SENTENCES, deafen, errors, join
 from wakeful.api.local_speech import LocalSpeechModel
@@ -37,10 +38,11 @@ def converse(model, samples, is_conversation=True):
             events.append(event)
             times.append(fed / 16_000)
 
-    session = model.listen({"language": "en"}, TurnRules(is_conversation=is_conversation), note)
+    session = PacedSession(
+        model, {"language": "en"}, TurnRules(is_conversation=is_conversation), note
+    )
     for fed in range(BLOCK, len(samples), BLOCK):
         session.feed(samples[fed - BLOCK : fed])
-        session.wait_for_passes()
     return events, times
 
 

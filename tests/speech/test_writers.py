@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from wakeful.errors import OptionError
 from wakeful.speech.output.subtitles import LONG_PAUSE_MS
 from wakeful.speech.output.writers import FORMATS, SubtitleStyle, make_writer
-from wakeful.speech.transcript import Segment, Transcript, Word
+from wakeful.speech.transcript import Segment, Transcript, Untranscribed, Word
 
 quick = settings(max_examples=60)
 
@@ -93,7 +93,8 @@ def test_text_is_returned_at_once(format):
 def test_json_fields():
     segment = spoken(["你好"], 30.5, language="zh", channel=1, tokens=(np.int64(7),))
     segment = replace(segment, window_start=30, avg_logprob=-math.inf, temperature=np.float32(0.5))
-    transcript = Transcript((segment,), "zh", 40.0, 1.0, ["cpu"], math.nan, ((1, 2),), ("a\udcff",))
+    missed = (Untranscribed(1, 2, "no_text"),)
+    transcript = Transcript((segment,), "zh", 40.0, 1.0, ["cpu"], math.nan, missed, ("a\udcff",))
     text = write("json", [segment], transcript)
     assert "你好".encode() in text.encode()
     assert json.loads(text, parse_constant=pytest.fail) == {

@@ -11,6 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.audio import read_samples
+from benchmarks.paced import PacedSession
 from benchmarks.room import Line, converse, resampled
 from benchmarks.serving import RunningDaemon, append, send
 from support.daemons import encoded
@@ -25,10 +26,12 @@ from wakeful.api.voices import load_voice
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation
 from wakeful.assistant.events import AnswerDone, AnswerSound, Interrupted
+from wakeful.assistant.history import Item
 from wakeful.cli.app import app
 from wakeful.errors import ModelError, OptionError
 from wakeful.speech.live.events import Finished, Paused, Started
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.text.parts import TurnSound
 
 pytestmark = [
     pytest.mark.lfm2_audio,
@@ -57,10 +60,11 @@ def test_what_it_cannot_do_is_refused(options, folder):
 
 def test_a_live_turn_has_its_text_and_its_sound(folder):
     events = []
-    session = LocalSpeechModel(folder).listen({}, TurnRules(is_conversation=True), events.append)
+    session = PacedSession(
+        LocalSpeechModel(folder), {}, TurnRules(is_conversation=True), events.append
+    )
     for block in np.array_split(join("command", 3.0), 40):
         session.feed(block)
-        session.wait_for_passes()
     (finished,) = (event for event in events if isinstance(event, Finished))
     paused = [event for event in events if isinstance(event, Paused)][-1]
     assert finished.text == paused.text != ""
@@ -122,6 +126,18 @@ def test_it_hears_the_turn_itself_and_keeps_both_sides_in_the_cache(folder):
     second = talk.ask(1, "digits")[-1]
     used = first.summary.prompt_tokens + first.summary.generated_tokens
     assert second.summary.cached_tokens == used - 1
+
+
+def test_a_conversation_in_sound_outlasts_the_context(folder):
+    mind = LocalChatModel(folder, context_length=512)
+    said = [
+        Item(str(n), {"role": "user", "content": "a"}, sound=TurnSound(rows=[n] * 100))
+        for n in range(8)
+    ]
+    settings = AnswerSettings(voice=load_voice(folder, loaded=mind), is_end_to_end=True)
+    summary = settings.ask(mind, said, max_tokens=9).summary()
+    assert summary.dropped_messages == list(range(1, len(summary.dropped_messages) + 1))
+    assert 512 - 9 - 120 < summary.prompt_tokens <= 512 - 9
 
 
 def test_an_interrupted_answer_is_remembered_as_the_words_that_were_heard(folder):

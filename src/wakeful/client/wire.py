@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from typing import Any
 
 from wakeful.speech.events import Notice, Progress
@@ -37,7 +37,7 @@ def encode(event: Segment | Progress | Notice | Transcript | Summary) -> dict[st
     fields = asdict(event, dict_factory=_finite)
     fields.pop("segments", None)
     if isinstance(event, Transcript):
-        fields["untranscribed"] = [[*span, span.reason] for span in event.untranscribed]
+        fields["untranscribed"] = [list(astuple(span)) for span in event.untranscribed]
     return {"type": type(event).__name__.lower(), **fields}
 
 
@@ -52,9 +52,7 @@ def decode(events: Iterable[dict[str, Any]]) -> Iterator[Segment | Progress | No
             segments.append(Segment(**fields))
             yield segments[-1]
         elif kind == "transcript":
-            fields["untranscribed"] = tuple(
-                Untranscribed(row[:2], *row[2:]) for row in fields["untranscribed"]
-            )
+            fields["untranscribed"] = tuple(Untranscribed(*row) for row in fields["untranscribed"])
             fields["warnings"] = tuple(fields["warnings"])
             yield Transcript(tuple(segments), **fields)
         else:

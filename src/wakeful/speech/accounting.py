@@ -33,7 +33,7 @@ class WindowResult:
             return cls()
         start, end = window.time_of(frames[0]), window.time_of(frames[-1] + 1)
         reason = "no_text" if window.is_sure_voice else "unclear"
-        return cls(untranscribed=[Untranscribed((round(start, 3), round(end, 3)), reason)])
+        return cls(untranscribed=[Untranscribed(round(start, 3), round(end, 3), reason)])
 
     def append(self, later: "WindowResult") -> None:
         self.segments += later.segments
@@ -71,10 +71,11 @@ def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[
 def unclear_spans(window: Window, result: WindowResult) -> list[Untranscribed]:
     """The sound that the second opinion left in doubt, and that the result says nothing of."""
     unclear = window.marks == Mark.UNCLEAR
-    for start, end in [*((s.start, s.end) for s in result.segments), *result.untranscribed]:
-        unclear[window.frame_at(start) : window.frame_at(end)] = False
+    covered: list[Segment | Untranscribed] = [*result.segments, *result.untranscribed]
+    for span in covered:
+        unclear[window.frame_at(span.start) : window.frame_at(span.end)] = False
     return [
-        Untranscribed((window.time_of(first), window.time_of(end)), "unclear")
+        Untranscribed(window.time_of(first), window.time_of(end), "unclear")
         for first, end in runs(unclear, 3 * SLACK_FRAMES)
         if end - first >= SLACK_FRAMES or not result.segments
     ]
@@ -83,10 +84,10 @@ def unclear_spans(window: Window, result: WindowResult) -> list[Untranscribed]:
 def without_overlaps(spans: Iterable[Untranscribed]) -> tuple[Untranscribed, ...]:
     """In order. A stretch that several windows or retries listed for one reason is listed once."""
     merged: list[Untranscribed] = []
-    for span in sorted(spans):
+    for span in sorted(spans, key=tuple):
         if merged and span.start <= merged[-1].end and span.reason == merged[-1].reason:
             last = merged.pop()
-            span = Untranscribed((last.start, max(last.end, span.end)), span.reason)
+            span = Untranscribed(last.start, max(last.end, span.end), span.reason)
         merged.append(span)
     return tuple(merged)
 

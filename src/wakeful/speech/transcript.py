@@ -1,8 +1,7 @@
 """What a transcription returns. Times are seconds on the recording's own clock."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 
 @dataclass(frozen=True)
@@ -34,24 +33,16 @@ class Segment:
     no_speech_prob: float = 0.0
 
 
-class Untranscribed(tuple[float, float]):
-    """The pair `(start, end)` of sound that gave no text, and the `reason` that it is listed:
-    `no_text` for a voice, or `unclear` for sound that may or may not be one."""
+@dataclass(frozen=True)
+class Untranscribed:
+    """Sound that gave no text. It unpacks as `start, end`."""
 
-    reason: str
+    start: float
+    end: float
+    reason: str  # `no_text` for a voice, or `unclear` for sound that may or may not be one
 
-    def __new__(cls, span: Iterable[float], reason: str = "no_text") -> Self:
-        self = super().__new__(cls, span)
-        self.reason = reason
-        return self
-
-    @property
-    def start(self) -> float:
-        return self[0]
-
-    @property
-    def end(self) -> float:
-        return self[1]
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.start, self.end))
 
 
 @dataclass(frozen=True)
@@ -66,12 +57,6 @@ class Transcript:
     language_probability: float | None = None  # None unless the language was detected
     untranscribed: tuple[Untranscribed, ...] = ()
     warnings: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        spans = (
-            s if isinstance(s, Untranscribed) else Untranscribed(s) for s in self.untranscribed
-        )
-        object.__setattr__(self, "untranscribed", tuple(spans))  # a caller may give plain pairs
 
     @property
     def text(self) -> str:

@@ -41,9 +41,9 @@ class WindowTask:
         if window.voiced.any():
             result = yield from self._decoder.transcribe(lane, window, language, previous)
         result.untranscribed = [
-            Untranscribed(part, span.reason)
+            Untranscribed(start, end, span.reason)
             for span in result.untranscribed + unclear_spans(window, result)
-            for part in shortened.spans_of(*span)
+            for start, end in shortened.spans_of(span.start, span.end)
         ]
         result.segments = [shortened.restored(segment) for segment in result.segments]
         return result

@@ -78,7 +78,7 @@ def test_what_no_retry_recovers_is_reported(tiny, sabotage):
     sabotage(lambda found, w: without(found, tokens, [1] if w.seconds > 9 else range(9)))
     result = tiny.transcribe(join(*THREE), "en")
     assert errors(result.text, THREE[0], THREE[2]) == 0
-    assert result.untranscribed == (pytest.approx((start, end), abs=0.6),)
+    assert list(map(tuple, result.untranscribed)) == [pytest.approx((start, end), abs=0.6)]
 
 
 @pytest.mark.parametrize("copies", [1, 2])

@@ -41,5 +41,5 @@ def brief_skips(attempt: Attempt) -> list[Untranscribed]:
             # Numbers and abbreviations take longer to say than to write.
             is_plain = word.isalpha() and (len(word) == 1 or not word.isupper())
             if is_plain and seconds >= _MIN_RATIO * usual:
-                found.append(Untranscribed((start + usual, end), "unclear"))
+                found.append(Untranscribed(start + usual, end, "unclear"))
     return found

@@ -115,7 +115,8 @@ class WhisperWindowDecoder:
         if found.get(usual, 0) >= SURE_PROBABILITY:
             result = yield from self._in_language(lane, window, usual, prompt)
             result.votes.add(found, window.voiced_seconds)
-            for start, end in [*result.doubtful, *result.untranscribed]:
+            missed = [(span.start, span.end) for span in result.untranscribed]
+            for start, end in result.doubtful + missed:
                 part = window.part(window.frame_at(start - _REACH), window.frame_at(end + _REACH))
                 if (yield from self._detector.sure_change(lane, part, usual)):
                     break

@@ -185,11 +185,6 @@ class LiveSession:
                 lambda: len(self._phrases) == 1 if wholly else not self.is_behind
             )
 
-    def wait_for_passes(self) -> None:
-        """Wait until no pass is due. A caller that does so after each block keeps sound's time."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._pass)
-
     def _cannot_wait(self, new_samples: int) -> bool:
         if self.is_in_turn or not self.rules.is_conversation:
             return self.is_in_turn
@@ -391,7 +386,7 @@ class LiveSession:
             self._finished.append(FinishedPhrase(phrase.audio.window(), phrase.committed))
             self._turn_sound.add(self._finished[-1].window.samples)
         for span in hypothesis.untranscribed:
-            self._emit(Missed(phrase.turn, *span, span.reason))
+            self._emit(Missed(phrase.turn, span.start, span.end, span.reason))
         if phrase.turn == self.turn and not (hypothesis.tokens and phrase.runs_on):
             self._end_turn_without_voice(phrase)
         if phrase.ends_turn:
