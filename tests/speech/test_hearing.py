@@ -55,7 +55,8 @@ def test_what_stays_in_doubt_is_listed_with_its_reason(tiny, monkeypatch):
     seconds = len(load_clip("command")) / 16_000
     result = tiny.transcribe(join(2.0, "command", 9.0, "command", 1.0))
     starts = 2, 11 + seconds
-    assert result.untranscribed == tuple(pytest.approx((s, s + seconds), abs=0.4) for s in starts)
+    spans = [(start, end) for start, end in result.untranscribed]
+    assert spans == [pytest.approx((s, s + seconds), abs=0.4) for s in starts]
     (sent,) = wire.decode([json.loads(json.dumps(wire.encode(result)))])
     for copy in (result, sent, pickle.loads(pickle.dumps(result))):
         assert [(*span, span.reason) for span in copy.untranscribed] == [
@@ -99,6 +100,12 @@ def test_a_given_language_is_kept_and_doubted_aloud(tiny):
     with pytest.warns(wakeful.WakefulWarning, match="sounds like English; it was taken as German"):
         result = tiny.transcribe(join(*SENTENCES[:3]), "de", temperature=0)
     assert {result.language, *(segment.language for segment in result.segments)} == {"de"}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_english_that_is_to_be_translated_from_another_language_is_pointed_out(tiny, count):
+    with pytest.warns(wakeful.WakefulWarning, match="sounds like English; it was taken as German"):
+        tiny.transcribe(join(*SENTENCES[:count]), "de", task="translate", temperature=0)
 
 
 @pytest.mark.parametrize(

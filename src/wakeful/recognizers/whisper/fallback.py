@@ -35,6 +35,8 @@ _HIGH_HERTZ, _USUAL_HERTZ, _MAX_LOWERING = 290, 230, 1.6
 _BRIEF_SECONDS, _MIN_BRIEF_LOGPROB = 1.5, -0.7
 _NARROWLY = 1.4  # times the threshold of no speech, up to which a brief sound may yet be a word
 _MIN_LANGUAGE_SECONDS = 5.0  # of voice, to say that it is not in the language given
+# Translation copies English out fluently, so nothing else would show that the language is wrong.
+_MIN_COPIED_SECONDS = 1.5
 _TAIL_SECONDS = 0.8  # of voice, which a hypothesis may leave after its last timestamp
 _HANGOVER_SECONDS = 0.1  # for which the detector goes on finding voice; no word is so short
 _PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
@@ -122,7 +124,9 @@ class FallbackDecoder:
 
     def _language_warnings(self, attempt: Attempt, context: Context) -> list[str]:
         heard, given = attempt.sure_language, context.language
-        is_enough = attempt.window.voiced_seconds >= _MIN_LANGUAGE_SECONDS
+        is_copied = self.options.task == "translate" and heard == "en"
+        least_seconds = _MIN_COPIED_SECONDS if is_copied else _MIN_LANGUAGE_SECONDS
+        is_enough = attempt.window.voiced_seconds >= least_seconds
         if not (self.options.language and is_enough and heard and heard != given):
             return []
         heard, given = language_name(heard).title(), language_name(given).title()
