@@ -232,7 +232,7 @@ def test_reasoning_and_calls_are_not_spoken(talk):
 
 
 def test_a_long_conversation_drops_its_oldest_turns(talk):
-    it = talk(context=10)
+    it = talk(context=10, is_endless=False)
     it.conversation.add("rule", {"role": "system", "content": "!"})
     for text in "abcdefg":
         it.say(text)
@@ -243,6 +243,14 @@ def test_a_long_conversation_drops_its_oldest_turns(talk):
     assert it.of(Notice) == [Notice("too long; the message that does not fit is left out")]
     it.say("h")
     assert "".join(it.model.prompts[-1]) == "!eEfFgGh"
+
+
+@pytest.mark.parametrize(("is_endless", "expected"), [(False, 50), (True, 18)])
+def test_an_endless_conversation_seldom_changes_the_start_of_its_prompt(talk, is_endless, expected):
+    it = talk(context=22, is_endless=is_endless)
+    for turn in range(60):
+        it.say(f"turn {turn}")
+    assert len({prompt[0] for prompt in it.model.prompts}) - 1 == expected
 
 
 def test_a_guess_that_is_dropped_makes_it_forget_nothing(talk):

@@ -59,15 +59,17 @@ class Conversation:
         wake_phrase: str | None = None,
         *,
         can_be_interrupted: bool = True,
+        is_endless: bool = True,
     ) -> None:
-        """If it cannot be interrupted, questions are answered one after another."""
+        """If it cannot be interrupted, questions are answered one after another. `History`
+        says what an endless one forgets."""
         self._model, self._emit, self._wake_phrase = model, emit, wake_phrase
         self.settings = settings
         self.can_be_interrupted = can_be_interrupted
         self.may_hear_itself = True  # so words that repeat an answer as it plays are no question
         self.answers_by_itself = True  # otherwise turns only go into the history, until `respond`
         self._changed = threading.Condition()
-        self._history = History()
+        self._history = History(is_endless)
         self._answer: Answer | None = None  # the latest
         self._guess: _Guess | None = None
         self._waiting = deque[tuple[int, Item]]()  # questions, by their turns

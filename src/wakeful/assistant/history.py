@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from wakeful.errors import OptionError
@@ -47,8 +48,11 @@ class Item:
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, is_endless: bool = False) -> None:
+        """After a turn is dropped the model must read all later ones again, which takes seconds.
+        An endless conversation would pay that at every turn, so once full it drops half of them."""
         self.items: list[Item] = []
+        self._is_endless = is_endless
 
     def add(self, item: Item, before: str | None = None) -> None:
         """Past `MAX_ITEMS`, the oldest turn is dropped."""
@@ -58,6 +62,7 @@ class History:
         if len(self.items) > MAX_ITEMS:
             oldest, *later = turns_of([item.message for item in self.items])
             self.items = without(self.items, oldest if later else oldest[:1])
+            self._make_room()
 
     def find(self, id: str) -> Item:
         for item in self.items:
@@ -78,6 +83,13 @@ class History:
         self.items = [item for item in self.items if item.id not in dropped]
         for item in self.items:
             item.is_accepted |= item.id in asked
+        if dropped:
+            self._make_room()
+
+    def _make_room(self) -> None:
+        if self._is_endless:
+            turns = turns_of([item.message for item in self.items])
+            self.items = without(self.items, list(chain(*turns[: len(turns) // 2])))
 
     def refuse(self, asked: Collection[str], instruction_characters: int) -> bool:
         """A prompt was too long even without its old turns. Remove the item to blame: the longest

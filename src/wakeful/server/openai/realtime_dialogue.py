@@ -49,7 +49,8 @@ class Dialogue:
         self._settings = ResponseSettings("audio" if daemon.settings.voice else "text")
         self._overridden: ResponseSettings | None = None  # for the response that is being created
         self._to_loop = daemon.workers.from_threads(lambda pair: self._take(*pair))
-        self._conversation = Conversation(self._chat, self._emit, self._for_answer(self._settings))
+        settings = self._for_answer(self._settings)
+        self._conversation = Conversation(self._chat, self._emit, settings, is_endless=False)
         self._items = Items(self._conversation, post)
         self._response: Response | None = None
         self._warming: ChatRequest | None = None
