@@ -1,5 +1,6 @@
 """A daemon's voice, as a `Voice`."""
 
+import html
 import json
 from collections.abc import Iterator
 from contextlib import closing
@@ -21,7 +22,8 @@ class RemoteVoice:
         self._connection.check(f"/v1/models/{quote(self._name, safe='')}")
 
     def speak(self, clause: str, speed: float = 1.0) -> Iterator[Floats]:
-        asked = {"model": self._name, "input": clause, "speed": speed, "response_format": "pcm"}
+        text = html.escape(clause, quote=False)  # or the daemon would take its signs for markup
+        asked = {"model": self._name, "input": text, "speed": speed, "response_format": "pcm"}
         response = self._connection.post("/v1/audio/speech", content=json.dumps(asked))
         with closing(response), self._connection.reaching():
             data = b""

@@ -13,6 +13,7 @@ from wakeful.speech_lm.generation import Sequential, SpokenGeneration, max_frame
 from wakeful.speech_lm.network import SpeechLm
 from wakeful.speech_lm.sound import SoundStream
 from wakeful.text.sampling import Sampler
+from wakeful.voice.comparisons import with_comparisons_in_words
 
 _TEMPERATURE, _TOP_K = 0.8, 64  # its authors' advice
 
@@ -25,7 +26,8 @@ class SpeechLmVoice:
         self.programs = [*model.speaking_programs, model.batcher.engine.program]
 
     def speak(self, clause: str, speed: float = 1.0) -> Iterator[Floats]:
-        return at_speed(filter(len, self._blocks(clause)), self.rate, speed)
+        blocks = self._blocks(with_comparisons_in_words(clause, "en"))
+        return at_speed(filter(len, blocks), self.rate, speed)
 
     def _blocks(self, clause: str) -> Iterator[Floats]:
         model, scratch = self._model, self._model.new_scratch()
