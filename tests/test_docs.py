@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The examples of this manual and of the released one run, and the links lead somewhere."""
 
 import re
 import shlex
@@ -8,6 +8,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from support import examples
+from support.examples import ROOT
 from support.language_checkpoints import SMOL
 from support.media import load_clip, write_audio
 from wakeful import defaults
@@ -15,28 +17,15 @@ from wakeful.api import language_model
 from wakeful.cli.app import app
 from wakeful.cli.compatibility import translate_arguments
 
-ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+WITH_EXAMPLES = [*examples.PAGES, examples.RELEASED]
+COMMANDS = examples.commands(WITH_EXAMPLES)
+PROGRAMS = list(dict.fromkeys(examples.blocks("python", WITH_EXAMPLES)))
+PAGES = sorted({*ROOT.glob("*.md"), *examples.PAGES})
 # These need hardware, an extra, a cluster or minutes. Other tests run them; here they are parsed.
 NOT_RUN = re.compile(
     r"wakeful (serve|listen|say|bench|devices|calibrate)"
     r"|lfm2|--(device|ray|server|remove|install)| -$|chat$"
 )
-
-
-def blocks(language):
-    return [
-        b
-        for page in PAGES
-        for b in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
-    ]
-
-
-COMMANDS = {
-    found[1].partition(" #")[0].strip()
-    for block in blocks("sh")
-    for found in re.finditer(r"(?:^|\| )(wakeful .*?)(?= \| |$)", block, re.M)
-} | set(re.findall(r"\| `(wakeful .*?)` \|", (ROOT / "README.md").read_text("utf-8")))
 
 
 @pytest.fixture
@@ -46,7 +35,9 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(
         language_model,
         "locate",
-        lambda name, *more: locate(SMOL if name == defaults.LANGUAGE_MODEL else name, *more),
+        lambda name, *more, **named: locate(
+            SMOL if name == defaults.LANGUAGE_MODEL else name, *more, **named
+        ),
     )
     monkeypatch.chdir(tmp_path)
     (tmp_path / "samples").symlink_to(ROOT / "samples")
@@ -58,7 +49,7 @@ def folder(tmp_path, monkeypatch):
         )
 
 
-@pytest.mark.parametrize("line", sorted(COMMANDS))
+@pytest.mark.parametrize("line", COMMANDS)
 def test_each_command_is_understood(line):
     name, *arguments = translate_arguments(shlex.split(line)[1:])
     root = typer.main.get_command(app)
@@ -77,10 +68,24 @@ def test_each_command_runs(line, folder):
 
 
 @pytest.mark.whole
-@pytest.mark.parametrize("number", range(len(blocks("python"))))
+@pytest.mark.parametrize("number", range(len(PROGRAMS)))
 def test_each_python_example_runs(number, folder, capsys):
-    exec(blocks("python")[number], {})
+    exec(PROGRAMS[number], {})
     assert capsys.readouterr().out.strip()
+
+
+def test_each_released_flag_is_still_there():
+    commands = typer.main.get_command(app).commands
+    (listed,) = examples.blocks("flags", [examples.RELEASED])
+    for name, *flags in map(str.split, listed.splitlines()):
+        spellings = {
+            s for flag in commands[name].params for s in (*flag.opts, *flag.secondary_opts)
+        }
+        assert set(flags) - spellings == set(), name
+
+
+def test_the_package_says_that_it_is_typed():
+    assert Path(defaults.__file__).with_name("py.typed").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

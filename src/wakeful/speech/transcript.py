@@ -35,7 +35,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Untranscribed:
-    """Sound that gave no text. It unpacks as `start, end`."""
+    """Sound that gave no text. It can be used as the pair `(start, end)`."""
 
     start: float
     end: float
@@ -43,6 +43,9 @@ class Untranscribed:
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.start, self.end))
+
+    def __getitem__(self, index: int) -> float:
+        return (self.start, self.end)[index]
 
 
 @dataclass(frozen=True)
