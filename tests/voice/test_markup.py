@@ -25,10 +25,10 @@ from wakeful.voice.clauses import ClauseCutter, clauses, sentences
         ("<think> opens a thought.", "think opens a thought."),
         ("Write <think> first, and </think> last.", "Write think first, and think last."),
         ("A <tool_call> has no end.<|im_end|>", "A tool call has no end."),
-        ("300[2] people in 1990[3]", "300, 2 people in 1990, 3"),
-        ("In 1990.[3] Or 300 [200], or 7[^1].", "In 1990. 3 Or 300, 200, or 7, 1."),
-        ("2**10 is not 3*4, a*b or 1_000.", "2**10 is not 3*4, a b or 1, 000."),
-        ("snake_case😀again, 10<sup>3</sup>, 1|2", "snake case again, 10, 3, 1, 2"),
+        ("300[2] people in 1990[3]", "300; 2 people in 1990; 3"),
+        ("In 1990.[3] Or 300 [200], or 7[^1].", "In 1990. 3 Or 300; 200, or 7; 1."),
+        ("2**10 is not 3*4, a*b or 1_000.", "2**10 is not 3*4, a b or 1; 000."),
+        ("snake_case😀again, 10<sup>3</sup>, 1|2", "snake case again, 10; 3, 1, 2"),
         ("a<br>b", "a, b"),
         ("**Ann**'s **well**-known $**5** (**-4**)", "Ann's well-known $5 (-4)"),
         ("> 5 mg is dangerous.\n> 9 mg kills.", "> 5 mg is dangerous. > 9 mg kills."),
@@ -41,7 +41,7 @@ from wakeful.voice.clauses import ClauseCutter, clauses, sentences
         ("Go to https://example.com now", "Go to example.com now"),
         ("Write to <ann@example.com>.", "Write to ann@example.com."),
         ('See [this](a.md "Title") and `f[0](a.b)`.', "See this and f 0(a.b)."),
-        ("Of 300[2](about half) or [3](twice).", "Of 300, 2(about half) or 3(twice)."),
+        ("Of 300[2](about half) or [3](twice).", "Of 300; 2(about half) or 3(twice)."),
     ],
 )
 def test_what_is_said(text, said):

@@ -193,5 +193,6 @@ class _Separator:
 
     def _separator_before(self, character: str) -> str:
         if self._between in ("", " ") and self._last.isdigit() and character.isdigit():
-            return ", "  # a space is not enough: in German or French, "300 200" is one number
+            # In German "300 200" is one number, and a comma's pause leaves "1990, 3" heard as 1993.
+            return "; "
         return " " if self._between in self._JOINING else ""
