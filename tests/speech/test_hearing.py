@@ -43,7 +43,7 @@ def test_music_is_never_decoded_nor_listed(tiny, decodings):
 
 
 def test_steady_noise_and_clicks_cost_no_second_opinion(tiny, monkeypatch):
-    monkeypatch.delattr(WhisperWindowDecoder, "speech_chance")
+    monkeypatch.delattr(WhisperWindowDecoder, "speech_probability")
     samples = np.random.default_rng(0).normal(0, 0.01, 60 * 16_000).astype(np.float32)
     samples[80_000::80_000] = 1
     assert tiny.transcribe(samples).text == ""
@@ -51,7 +51,7 @@ def test_steady_noise_and_clicks_cost_no_second_opinion(tiny, monkeypatch):
 
 def test_what_stays_in_doubt_is_listed_with_its_reason(tiny, monkeypatch):
     deafen(monkeypatch)
-    monkeypatch.setattr(WhisperWindowDecoder, "speech_chance", answering(0.5))
+    monkeypatch.setattr(WhisperWindowDecoder, "speech_probability", answering(0.5))
     seconds = len(load_clip("command")) / 16_000
     result = tiny.transcribe(join(2.0, "command", 9.0, "command", 1.0))
     starts = 2, 11 + seconds

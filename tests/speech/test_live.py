@@ -128,7 +128,7 @@ def test_music_starts_no_turn_and_keeps_none_from_ending(transcriber):
 
 def test_what_stays_in_doubt_is_reported(transcriber, monkeypatch):
     deafen(monkeypatch)
-    monkeypatch.setattr(WhisperWindowDecoder, "speech_chance", answering(0.5))
+    monkeypatch.setattr(WhisperWindowDecoder, "speech_probability", answering(0.5))
     (missed,) = listen(transcriber, join(1.0, "command", 1.0), False)
     assert isinstance(missed, Missed) and missed.reason == "unclear"
     assert missed.start == pytest.approx(1, abs=0.3) and missed.end > 2

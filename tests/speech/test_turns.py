@@ -69,7 +69,7 @@ def test_the_text_is_ready_in_the_pause_that_ends_the_turn(tiny, monkeypatch):
     assert events[1].text == events[3].text and errors(events[3].text, "command") == 0
     last_word = 1 + len(command) / 16_000
     assert times[1] - last_word < 0.3 and 0.5 <= times[3] - last_word < 0.7
-    assert sum(one.is_thorough for one in passes) == 1
+    assert sum(one.is_final for one in passes) == 1
 
 
 def test_captions_announce_no_pause(tiny):

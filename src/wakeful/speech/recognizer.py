@@ -68,9 +68,9 @@ class WindowDecoder(Protocol):
     warnings: list[str]
     detects_language_first: bool  # if not, `transcribe` finds the language of each window
     is_sequential: bool  # whether a window needs the result of the one before
-    review_seconds: float  # the most sound that `speech_chance` should be given at once
+    max_verified_seconds: float  # the most audio to give `speech_probability` at once
 
-    def speech_chance(self, lane: Any, window: Window) -> Work[float]:
+    def speech_probability(self, lane: Any, window: Window) -> Work[float]:
         """How likely the model finds it that this holds speech, found as cheaply as it can be."""
 
     def detect_language(self, lane: Any, window: Window) -> Work[dict[str, float]]:

@@ -23,7 +23,7 @@ _MAX_BREATH_FRAMES, _MAX_BREATH_HINTS = 14, 7  # such sound beside a voice is si
 _MAX_JOINED_FRAMES = 94  # of sound that runs into a voice, and is heard with it in any case
 _CONTEXT_FRAMES = 6
 _MIN_UNCLEAR_HINTS = 16
-SURE_CHANCE, FAIR_CHANCE = 0.75, 0.4
+SURE_SPEECH_PROBABILITY, MIN_SPEECH_PROBABILITY = 0.75, 0.4
 
 
 def is_worth_hearing(marks: Marks) -> bool:
@@ -33,7 +33,7 @@ def is_worth_hearing(marks: Marks) -> bool:
     return bool(np.count_nonzero(marks) >= least)
 
 
-def reviewed(
+def verify_speech(
     decoder: WindowDecoder, lane: Any, window: Window, follows_speech: bool = False
 ) -> Work[Window]:
     """The window with its doubtful sound marked as confirmed, unclear or quiet."""
@@ -49,11 +49,11 @@ def reviewed(
             continue
         is_joined = near_voice[max(0, start - 1) : end + 1].any()
         least = Mark.SOUND if is_joined and end - start <= _MAX_JOINED_FRAMES else Mark.QUIET
-        for first, last in _pieces(start, end, decoder.review_seconds):
+        for first, last in _pieces(start, end, decoder.max_verified_seconds):
             piece = window.part(max(0, first - _CONTEXT_FRAMES), last + _CONTEXT_FRAMES)
-            chance = yield from decoder.speech_chance(lane, piece)
+            probability = yield from decoder.speech_probability(lane, piece)
             own = marks[first:last]
-            verdict = _verdict(chance, piece, follows_speech)
+            verdict = _verdict(probability, piece, follows_speech)
             own[own > Mark.QUIET] = max(least, verdict)
             follows_speech = verdict == Mark.CONFIRMED
         follows_speech = False
@@ -77,10 +77,14 @@ def _pieces(start: int, end: int, seconds: float) -> Iterator[tuple[int, int]]:
     return pairwise(np.linspace(start, end, count + 1).astype(int).tolist())
 
 
-def _verdict(chance: float, piece: Window, follows_speech: bool) -> Mark:
-    if chance >= (FAIR_CHANCE if piece.is_voice_like or follows_speech else SURE_CHANCE):
+def _verdict(probability: float, piece: Window, follows_speech: bool) -> Mark:
+    if probability >= (
+        MIN_SPEECH_PROBABILITY if piece.is_voice_like or follows_speech else SURE_SPEECH_PROBABILITY
+    ):
         return Mark.CONFIRMED
     is_long = np.count_nonzero(piece.marks == Mark.HINT) >= _MIN_UNCLEAR_HINTS
     return (
-        Mark.UNCLEAR if chance >= FAIR_CHANCE or (piece.is_voice_like and is_long) else Mark.QUIET
+        Mark.UNCLEAR
+        if probability >= MIN_SPEECH_PROBABILITY or (piece.is_voice_like and is_long)
+        else Mark.QUIET
     )

@@ -11,7 +11,7 @@ from wakeful.speech.live.passes import LiveHypothesis, LivePass
 from wakeful.speech.live.phrases import MIN_VOICED_FRAMES
 from wakeful.speech.pauses import Shortened, kept_frames
 from wakeful.speech.recognizer import WindowDecoder, Work
-from wakeful.speech.second_opinion import reviewed
+from wakeful.speech.second_opinion import verify_speech
 from wakeful.speech.transcript import Untranscribed
 from wakeful.speech.vad import Mark
 from wakeful.speech.windows import Window
@@ -50,7 +50,7 @@ class WindowTask:
 
     def _prepared(self, lane: Any) -> Work[Shortened]:
         if self._shortened is None:
-            window = yield from reviewed(self._decoder, lane, self._window)
+            window = yield from verify_speech(self._decoder, lane, self._window)
             if not np.array_equal(window.marks > Mark.QUIET, self._window.marks > Mark.QUIET):
                 window = window.trimmed(Mark.SOUND)
             self._shortened = Shortened(window, kept_frames(window.marks))
@@ -65,11 +65,11 @@ def hear_phrase(decoder: WindowDecoder, lane: Any, live: LivePass) -> Work[LiveH
             before.window.end >= live.window.start - 0.1 and not before.window.voiced.any()
             for before in live.context
         )
-        live = replace(live, window=(yield from reviewed(decoder, lane, live.window, follows)))
+        live = replace(live, window=(yield from verify_speech(decoder, lane, live.window, follows)))
     found = LiveHypothesis()
     if live.window.voiced.any():
         found = yield from decoder.extend(lane, live)
-    if found.tokens or not live.is_thorough:
+    if found.tokens or not live.is_final:
         return found
     result = WindowResult.unheard(live.window)
     return replace(found, untranscribed=result.untranscribed + unclear_spans(live.window, result))

@@ -73,7 +73,7 @@ class Window:
         return bool(np.mean(self.marks >= Mark.HINT) >= _VOICE_LIKE_SHARE)
 
     @cached_property
-    def levelled(self) -> Floats:
+    def normalized_samples(self) -> Floats:
         """The samples, changed only if they are off centre or far from an ordinary level."""
         samples = self.samples
         low, high = (float(samples.min()), float(samples.max())) if len(samples) else (0, 0)

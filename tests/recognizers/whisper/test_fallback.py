@@ -46,13 +46,15 @@ def without(hypothesis, tokens, skipped):
     """As if the model had skipped some sentences, and stretched the others' times over them."""
     text = [
         pair
-        for pair in zip(hypothesis.tokens, hypothesis.focus, strict=True)
+        for pair in zip(hypothesis.tokens, hypothesis.attention_peaks, strict=True)
         if pair[0] < tokens.end
     ]
     stops = np.cumsum([0, *(tokens.decode([token]) == "." for token, _ in text)])
     kept = [pair for pair, sentence in zip(text, stops, strict=False) if sentence not in skipped]
     kept = [(tokens.first_timestamp, 0), *kept, (tokens.end, 0)]
-    return replace(hypothesis, tokens=tuple(t for t, _ in kept), focus=tuple(at for _, at in kept))
+    return replace(
+        hypothesis, tokens=tuple(t for t, _ in kept), attention_peaks=tuple(at for _, at in kept)
+    )
 
 
 @pytest.mark.parametrize("word_timestamps", [False, True])
@@ -90,11 +92,11 @@ def test_a_sentence_given_again_in_no_time_is_dropped_and_a_true_repeat_is_kept(
 
     def echoing(found, window):
         times = [*np.linspace(0, window.voice_end - 0.2, copies + 1), window.voice_end]
-        written, focus = [], []
+        written, peaks = [], []
         for start, end in pairwise(round(time * 50) for time in times):
             written += [tokens.first_timestamp + start, *sentence, tokens.first_timestamp + end]
-            focus += np.linspace(start, end, len(sentence) + 2, dtype=int).tolist()
-        return replace(found, tokens=(*written, tokens.end), focus=(*focus, 0))
+            peaks += np.linspace(start, end, len(sentence) + 2, dtype=int).tolist()
+        return replace(found, tokens=(*written, tokens.end), attention_peaks=(*peaks, 0))
 
     sabotage(echoing)
     result = tiny.transcribe(join(*names), "en", compression_ratio_threshold=None)
@@ -136,9 +138,13 @@ def test_an_unpunctuated_window_is_decoded_again(tiny, sabotage):
 
     def stripped(found, _):
         kept = [
-            pair for pair in zip(found.tokens, found.focus, strict=True) if pair[0] not in marks
+            pair
+            for pair in zip(found.tokens, found.attention_peaks, strict=True)
+            if pair[0] not in marks
         ]
-        plain = replace(found, tokens=tuple(t for t, _ in kept), focus=tuple(at for _, at in kept))
+        plain = replace(
+            found, tokens=tuple(t for t, _ in kept), attention_peaks=tuple(at for _, at in kept)
+        )
         return found if next(count) else plain
 
     sabotage(stripped)

@@ -62,7 +62,7 @@ class ToySession:
 class ToyDecoder:
     warnings = ()
     detects_language_first = is_sequential = False
-    review_seconds = 6.0
+    max_verified_seconds = 6.0
 
     def __init__(self, options):
         self.options = options
@@ -76,7 +76,7 @@ class ToyDecoder:
             found.append((int(level > self.options.loud_level), start, end))
         return found
 
-    def speech_chance(self, lane, window):
+    def speech_probability(self, lane, window):
         yield from ()
         return 0.0
 

@@ -30,13 +30,13 @@ class _Heard(NamedTuple):
 
 class Lfm2AudioWindowDecoder:
     detects_language_first = is_sequential = False
-    review_seconds = 6.0
+    max_verified_seconds = 6.0
 
     def __init__(self, codec: TextCodec, options: Options) -> None:
         self._codec, self._options = codec, options
         self.warnings: list[str] = []
 
-    def speech_chance(self, lane: int, window: Window) -> Steps[float]:
+    def speech_probability(self, lane: int, window: Window) -> Steps[float]:
         """Nothing is known of what it writes for noise, so it is not asked: sound that is much
         like a voice is then listed as unclear."""
         yield from ()
@@ -74,7 +74,7 @@ class Lfm2AudioWindowDecoder:
         self, window: Window, committed: Sequence[int] = (), draft: Sequence[int] = ()
     ) -> Steps[_Heard]:
         recorder = LogprobRecorder()
-        job = yield Begin(window.levelled, recorder, committed, draft)
+        job = yield Begin(window.normalized_samples, recorder, committed, draft)
         while not job.is_over:
             yield job
         if job.error:

@@ -50,7 +50,7 @@ _FOREIGN = (
 
 class ParakeetWindowDecoder:
     detects_language_first = is_sequential = False
-    review_seconds = 6.0
+    max_verified_seconds = 6.0
 
     def __init__(
         self,
@@ -68,14 +68,14 @@ class ParakeetWindowDecoder:
         self.text_of, self.whole_words = tokens.text_of, tokens.whole_words
         self.warnings: list[str] = []
 
-    def speech_chance(self, lane: int, window: Window) -> Passes[float]:
+    def speech_probability(self, lane: int, window: Window) -> Passes[float]:
         """The model has no cheaper pass than a whole one, so of sound that is nothing like a
         voice, it hears just the part that is most like one."""
         hints = window.marks >= Mark.HINT
         if hints.mean() < _MIN_HINT_SHARE and len(hints) > _EXCERPT_FRAMES:
             first = int(np.convolve(hints, np.hanning(_EXCERPT_FRAMES), "valid").argmax())
             window = window.part(first, first + _EXCERPT_FRAMES)
-        plain = Decode((yield Encode(window.levelled)), self._bias)
+        plain = Decode((yield Encode(window.normalized_samples)), self._bias)
         words = words_of((yield plain), self._tokens, float)
         # It writes a noise as one word, such as "Yeah", so a word or two must be surer than many.
         return math.exp(mean_logprob(words) * max(1, 4 - len(words)))
@@ -102,12 +102,12 @@ class ParakeetWindowDecoder:
         """The phrase is decoded freely, and what follows the committed words is kept."""
         own, window = live.window, live.window_with_context()
         result = WindowResult()
-        if live.is_thorough:
+        if live.is_final:
             heard = yield from self._with_retries(window, result)
         else:
             heard = yield from self._decode(window)
         words = [word for word in heard if (word.start + word.end) / 2 >= own.start]
-        if live.is_thorough and self._is_foreign(own, words):
+        if live.is_final and self._is_foreign(own, words):
             warn(_FOREIGN)
         committed = "".join(filter(str.isalnum, self.text_of(live.committed).casefold()))
         prefixes = ["", *accumulate(word.letters for word in words)]
@@ -137,7 +137,7 @@ class ParakeetWindowDecoder:
 
     def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
         sound = Shortened(window, kept_frames(window, self._is_exact))
-        plain = Decode((yield Encode(sound.window.levelled)), self._bias)
+        plain = Decode((yield Encode(sound.window.normalized_samples)), self._bias)
 
         def time_of(offset: float) -> float:
             return min(sound.time_of(window.start + offset), round(window.end, 3))

@@ -34,8 +34,8 @@ class DecodedWord:
         return "".join(filter(str.isalnum, self.text.casefold()))
 
     def as_word(self) -> Word:
-        chances = [math.exp(min(0.0, emission.logprob)) for emission in self.emissions]
-        return Word(self.text, self.start, self.end, sum(chances) / len(chances))
+        probabilities = [math.exp(min(0.0, emission.logprob)) for emission in self.emissions]
+        return Word(self.text, self.start, self.end, sum(probabilities) / len(probabilities))
 
 
 def words_of(

@@ -138,11 +138,13 @@ class Attempt:
         window, start = self.window, self.window.start
         text: list[int] = []
         attended: list[float] = []
-        for token, focus in zip(self.hypothesis.tokens, self.hypothesis.focus, strict=True):
+        for token, peak in zip(
+            self.hypothesis.tokens, self.hypothesis.attention_peaks, strict=True
+        ):
             if token < self.tokens.end:
                 text.append(token)
                 looks_ahead = attended and not self.tokens.is_spoken(token)
-                time = window.start + focus * SECONDS_PER_TIMESTAMP
+                time = window.start + peak * SECONDS_PER_TIMESTAMP
                 attended.append(attended[-1] if looks_ahead else time)
                 continue
             offset = (token - self.tokens.first_timestamp) * SECONDS_PER_TIMESTAMP
@@ -190,16 +192,19 @@ class Attempt:
     def least_likely_span(self) -> tuple[float, float] | None:
         """The times of a run of tokens that are too improbable for speech that was understood."""
         found = zip(
-            self.hypothesis.tokens, self.hypothesis.focus, self.hypothesis.logprobs, strict=False
+            self.hypothesis.tokens,
+            self.hypothesis.attention_peaks,
+            self.hypothesis.logprobs,
+            strict=False,
         )
-        text = [(focus, logprob) for token, focus, logprob in found if token < self.tokens.end]
+        text = [(peak, logprob) for token, peak, logprob in found if token < self.tokens.end]
         if len(text) < _RUN_TOKENS:
             return None
-        foci, logprobs = np.array(text).T
+        peaks, logprobs = np.array(text).T
         means = np.convolve(logprobs, np.ones(_RUN_TOKENS) / _RUN_TOKENS, "valid")
         if means.min() >= _MIN_RUN_LOGPROB:
             return None
-        times = self.window.start + foci[means.argmin() :][:_RUN_TOKENS] * SECONDS_PER_TIMESTAMP
+        times = self.window.start + peaks[means.argmin() :][:_RUN_TOKENS] * SECONDS_PER_TIMESTAMP
         return float(times.min()), float(times.max())
 
     @property

@@ -34,18 +34,18 @@ class LanguageDetector:
         self._query = Query((first, end, end, end), MAX_CANDIDATES, others)
 
     def probabilities(
-        self, lane: Lane, window: Window, is_thorough: bool = True
+        self, lane: Lane, window: Window, confirms: bool = True
     ) -> Steps[dict[str, float]]:
         """Of the likeliest languages, best first. A pooled window that is unsure is run whole."""
         for pooling in (self._pooling, None):
-            layout = self._network.layout(window.levelled, pooling)
-            lane.hold(window.levelled, layout)
+            layout = self._network.layout(window.normalized_samples, pooling)
+            lane.hold(window.normalized_samples, layout)
             (output,) = yield [
                 DecoderInput(lane, 0, 0, [self._network.tokens.start], [(0, self._query)])
             ]
             ranked = output.answers[0].best(0, MAX_CANDIDATES)
             if (
-                not (layout.has_shortcut and is_thorough)
+                not (layout.has_shortcut and confirms)
                 or math.exp(ranked[0].logprob) >= SURE_PROBABILITY
             ):
                 break
@@ -55,7 +55,7 @@ class LanguageDetector:
         """Another language than this, if the window is surely in one."""
         if window.voiced_seconds < _MIN_CHANGE_SECONDS:
             return None
-        found = yield from self.probabilities(lane, window, is_thorough=False)
+        found = yield from self.probabilities(lane, window, confirms=False)
         likeliest, probability = next(iter(found.items()))
         return likeliest if likeliest != language and probability >= _CHANGE_PROBABILITY else None
 
@@ -76,7 +76,7 @@ class LanguageDetector:
         sure: list[str | None] = []
         for first, end in spans:
             utterance = window.part(first, end).trimmed() if len(spans) > 1 else window
-            found = yield from self.probabilities(lane, utterance, is_thorough=not usual)
+            found = yield from self.probabilities(lane, utterance, confirms=not usual)
             votes.add(found, utterance.voiced_seconds)
             language, probability = next(iter(found.items()))
             is_sure = probability >= SURE_PROBABILITY or not (usual or sure)

@@ -17,11 +17,11 @@ from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.segments import SegmentMaker
 from wakeful.recognizers.whisper.session import Lane, Steps
-from wakeful.recognizers.whisper.speech_chance import speech_chance
+from wakeful.recognizers.whisper.speech_probability import speech_probability
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import language_name
 from wakeful.speech.pitch import pitch_hertz
-from wakeful.speech.second_opinion import FAIR_CHANCE
+from wakeful.speech.second_opinion import MIN_SPEECH_PROBABILITY
 from wakeful.speech.windows import Window
 
 _MAX_DEPTH = 3  # of windows within windows, which caps the work that one window can cause
@@ -83,7 +83,8 @@ class FallbackDecoder:
         is_guess = context.is_retry and not window.is_sure_voice
         if (
             is_guess
-            and (yield from self.speech_chance(lane, window, context.language)) < FAIR_CHANCE
+            and (yield from self.speech_probability(lane, window, context.language))
+            < MIN_SPEECH_PROBABILITY
         ):
             return WindowResult()
         attempt = yield from self._first_attempt(lane, window, context)
@@ -118,9 +119,11 @@ class FallbackDecoder:
             result.insert(found)
         return result
 
-    def speech_chance(self, lane: Lane, window: Window, language: str | None) -> Steps[float]:
-        lane.hold(window.levelled, self.network.layout(window.levelled, self.pooling))
-        return speech_chance(lane, window, language)
+    def speech_probability(self, lane: Lane, window: Window, language: str | None) -> Steps[float]:
+        lane.hold(
+            window.normalized_samples, self.network.layout(window.normalized_samples, self.pooling)
+        )
+        return speech_probability(lane, window, language)
 
     def _language_warnings(self, attempt: Attempt, context: Context) -> list[str]:
         heard, given = attempt.sure_language, context.language
@@ -140,7 +143,7 @@ class FallbackDecoder:
 
     def _first_attempt(self, lane: Lane, window: Window, context: Context) -> Steps[Attempt]:
         """Decode with any shortcuts, and again with the whole window if that looks wrong."""
-        samples, temperature = window.levelled, self.options.temperature[0]
+        samples, temperature = window.normalized_samples, self.options.temperature[0]
         layout = self.network.layout(samples, self.pooling).for_text()
         lane.hold(samples, layout)
         attempt = yield from self._decode(lane, window, context, temperature)
@@ -174,7 +177,9 @@ class FallbackDecoder:
         is_odd = is_silent or attempt.avg_logprob < _MIN_BRIEF_LOGPROB
         if is_odd and options.vad and window.voiced_seconds < _BRIEF_SECONDS:
             held = lane.held
-            is_noise = (yield from self.speech_chance(lane, window, context.language)) < FAIR_CHANCE
+            is_noise = (
+                yield from self.speech_probability(lane, window, context.language)
+            ) < MIN_SPEECH_PROBABILITY
             if held and not is_noise:
                 lane.hold(*held)
             is_narrow = attempt.no_speech_prob < _NARROWLY * options.no_speech_threshold
@@ -273,7 +278,10 @@ class FallbackDecoder:
             if earlier:
                 drafter = EarlierHypothesis(rules, earlier)
             elif lane.draft:
-                lane.draft.hold(window.levelled, self.network.layout(window.levelled, self.pooling))
+                lane.draft.hold(
+                    window.normalized_samples,
+                    self.network.layout(window.normalized_samples, self.pooling),
+                )
                 drafter = DraftModel(rules, lane.draft, prompt)
             elif not options.without_timestamps:  # most windows open at 0.00, which saves a step
                 drafter = EarlierHypothesis(rules, [rules.tokens.first_timestamp])

@@ -57,13 +57,16 @@ def new_tokens(
     prompt = [tokens.previous, *earlier, *opening] if earlier else opening
     limit = min(room - len(prompt) - 1, max_tokens(own) - len(live.committed))
 
-    lane.hold(window.levelled, network.layout(window.levelled, fallback.pooling).for_text())
+    lane.hold(
+        window.normalized_samples,
+        network.layout(window.normalized_samples, fallback.pooling).for_text(),
+    )
     search = Search(lane, rules, prompt, limit, stops_loops=True)
-    found = Hypothesis((tokens.end,), focus=(0,))
+    found = Hypothesis((tokens.end,), attention_peaks=(0,))
     if limit > 0:
         draft = live.draft[len(live.committed) :]
         found = yield from search.greedy(EarlierHypothesis(rules, draft))
-        if live.is_thorough and fallback.needs_beam(own, found.logprob / len(found.tokens)):
+        if live.is_final and fallback.needs_beam(own, found.logprob / len(found.tokens)):
             wide = yield from search.beam(options.sequences, patience=1.0)
             if wide.tokens[-1] == tokens.end and is_as_long(wide.tokens, found.tokens):
                 found = wide
@@ -73,17 +76,19 @@ def new_tokens(
     is_unsure = found.logprob / len(found.tokens) < _MIN_MEAN_LOGPROB
     if not live.committed and (not has_ended or is_unsure or not new):
         is_silence = has_ended and search.no_speech_prob > _MAX_NO_SPEECH_PROBABILITY
-        if live.is_thorough and not is_silence:
+        if live.is_final and not is_silence:
             return (yield from as_in_a_file(own, context))
         return ()
     if not has_ended:
         new = _before_the_loop(new, tokens)
-    spoken = [at for t, at in zip(new, found.focus, strict=False) if tokens.is_spoken(t)]
+    spoken = [at for t, at in zip(new, found.attention_peaks, strict=False) if tokens.is_spoken(t)]
     if fallback.vocabulary and new:
         before = opening[: len(opening) - len(live.committed)]
         new = yield from _respelled(fallback.vocabulary, lane, before, live.committed, new)
-    if live.is_thorough and network.knows_alignment_heads:
-        reached = window.start + max(spoken, default=found.focus[0]) * SECONDS_PER_TIMESTAMP
+    if live.is_final and network.knows_alignment_heads:
+        reached = (
+            window.start + max(spoken, default=found.attention_peaks[0]) * SECONDS_PER_TIMESTAMP
+        )
         if own.voice_between(reached, own.end) > _MAX_UNHEARD_SECONDS:
             first = own.frame_at(reached + _WORD_SECONDS)
             rest = own.part(own.best_cut(first, first + 10), len(own.voiced))

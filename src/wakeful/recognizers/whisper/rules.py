@@ -19,7 +19,7 @@ class Hypothesis:
     tokens: tuple[int, ...] = ()  # without the prompt; the last is the end token if it has ended
     logprob: float = 0.0
     last_timestamp: int = 0
-    focus: tuple[int, ...] = ()  # per token: the window position that the model attended to
+    attention_peaks: tuple[int, ...] = ()  # per token: the position attended to most
     logprobs: tuple[float, ...] = ()  # per token
 
 
@@ -45,12 +45,12 @@ class Rules:
         self._banned = np.array(sorted(banned), np.int32)
         self._banned_first = np.array(sorted(banned | blank), np.int32)
 
-    def extend(self, hypothesis: Hypothesis, candidate: Candidate, focus: int = 0) -> Hypothesis:
+    def extend(self, hypothesis: Hypothesis, candidate: Candidate, peak: int = 0) -> Hypothesis:
         logprob, token = candidate
         timestamp = token if token >= self.tokens.first_timestamp else hypothesis.last_timestamp
-        tokens, foci = (*hypothesis.tokens, token), (*hypothesis.focus, focus)
+        tokens, peaks = (*hypothesis.tokens, token), (*hypothesis.attention_peaks, peak)
         return Hypothesis(
-            tokens, hypothesis.logprob + logprob, timestamp, foci, (*hypothesis.logprobs, logprob)
+            tokens, hypothesis.logprob + logprob, timestamp, peaks, (*hypothesis.logprobs, logprob)
         )
 
     def is_complete(self, so_far: Hypothesis) -> bool:

@@ -28,7 +28,11 @@ def is_looping(tokens: Sequence[int]) -> bool:
 
 
 def _outcomes(outputs: Sequence[DecoderOutput]) -> list[tuple[Answer, int]]:
-    return [pair for output in outputs for pair in zip(output.answers, output.focus, strict=True)]
+    return [
+        pair
+        for output in outputs
+        for pair in zip(output.answers, output.attention_peaks, strict=True)
+    ]
 
 
 @dataclass
@@ -103,12 +107,12 @@ class Search:
                 )
             else:
                 answers = yield from self._open(queries, draft)
-            for (answer, focus), drafted in zip(answers, [*draft, None], strict=True):
-                so_far = rules.extend(so_far, rules.best(answer)[0], focus)
+            for (answer, peak), drafted in zip(answers, [*draft, None], strict=True):
+                so_far = rules.extend(so_far, rules.best(answer)[0], peak)
                 if self._is_over(so_far):
                     return so_far
                 if rules.is_complete(so_far):
-                    return rules.extend(so_far, Candidate(0.0, rules.tokens.end), focus)
+                    return rules.extend(so_far, Candidate(0.0, rules.tokens.end), peak)
                 if so_far.tokens[-1] != drafted:
                     break
 
@@ -124,9 +128,9 @@ class Search:
             self.lane.copy_sequence(0, sequence, len(self.prompt))
         finished = []
         while True:
-            for sequence, (answer, focus) in zip(list(alive), answers, strict=True):
+            for sequence, (answer, peak) in zip(list(alive), answers, strict=True):
                 drawn = self.rules.drawn(answer, random.random())
-                alive[sequence] = self.rules.extend(alive[sequence], drawn, focus)
+                alive[sequence] = self.rules.extend(alive[sequence], drawn, peak)
                 if self._is_over(alive[sequence]):
                     finished.append(alive.pop(sequence))
             if not alive:
@@ -141,13 +145,13 @@ class Search:
         finished: list[Hypothesis] = []
         while True:
             options = [
-                (so_far.logprob + candidate.logprob, sequence, candidate, focus)
-                for (sequence, so_far), (answer, focus) in zip(beams.items(), answers, strict=True)
+                (so_far.logprob + candidate.logprob, sequence, candidate, peak)
+                for (sequence, so_far), (answer, peak) in zip(beams.items(), answers, strict=True)
                 for candidate in rules.best(answer, width + 1)
             ]
             survivors: list[tuple[int, Hypothesis]] = []
-            for _, parent, candidate, focus in sorted(options, key=lambda option: -option[0]):
-                child = rules.extend(beams[parent], candidate, focus)
+            for _, parent, candidate, peak in sorted(options, key=lambda option: -option[0]):
+                child = rules.extend(beams[parent], candidate, peak)
                 if self._is_over(child):
                     finished.append(child)
                 else:

@@ -30,7 +30,7 @@ class DecoderInput:
     start: int  # the first token's position
     tokens: Sequence[int]
     queries: Sequence[tuple[int, Query]]  # each with the index of its token
-    aligned: Sequence[int] = ()  # indices of the tokens whose focus is wanted
+    aligned: Sequence[int] = ()  # indices of the tokens whose attention peak is wanted
     is_timed: bool = False  # whether all their cross-attention is wanted too
 
 
@@ -38,7 +38,7 @@ class DecoderInput:
 class DecoderOutput:
     answers: list[Answer]
     attention: Floats | None  # if timed: [aligned tokens, heads, window positions]
-    focus: list[int]  # per aligned token: the median of the positions that the heads favour
+    attention_peaks: list[int]  # per aligned token: the median of the heads' peak positions
 
 
 Steps: TypeAlias = Generator[Sequence[DecoderInput], list[DecoderOutput], T]
@@ -60,7 +60,7 @@ class WhisperSession:
             Lane(self, at, drafts.lanes[at] if drafts else None) for at in range(lanes)
         ]
         outputs = network.decoder.graph.outputs
-        self._focus_names = [value.name for value in outputs if value.axis == "aligned"]
+        self._peak_names = [value.name for value in outputs if value.axis == "aligned"]
         self._attention_names = [value.name for value in outputs if value.axis == "timed"]
         self.unencoded: dict[Lane, tuple[Floats, RowLayout]] = {}
         self._max_encoded_together = lanes
@@ -90,9 +90,9 @@ class WhisperSession:
         self.encode_waiting()
         outputs = self.network.decoder.run(self._rows_of(inputs), self.state, self.scratch)
         answers = iter(read_answers(outputs))
-        peaks = np.sort(np.concatenate([outputs[name] for name in self._focus_names], axis=1))
+        peaks = np.sort(np.concatenate([outputs[name] for name in self._peak_names], axis=1))
         heads = peaks.shape[1]
-        focus = peaks[:, heads // 2].tolist()
+        medians = peaks[:, heads // 2].tolist()
         results, next_aligned, next_timed = [], 0, 0
         for given in inputs:
             count, attention = len(given.aligned), None
@@ -100,14 +100,14 @@ class WhisperSession:
                 layers = [outputs[name][next_timed:][:count] for name in self._attention_names]
                 attention = np.hstack(layers).reshape(count, heads, -1)
                 next_timed += count
-            own_focus = focus[next_aligned : next_aligned + count]
+            own_peaks = medians[next_aligned : next_aligned + count]
             next_aligned += count
             if (sizes := given.lane.sizes) is not None:
-                own_focus = [given.lane.centres[row] for row in own_focus]
+                own_peaks = [given.lane.centres[row] for row in own_peaks]
                 if attention is not None:
                     attention = np.repeat(attention[..., : len(sizes)] / sizes, sizes, axis=2)
             own_answers = [next(answers) for _ in given.queries]
-            results.append(DecoderOutput(own_answers, attention, own_focus))
+            results.append(DecoderOutput(own_answers, attention, own_peaks))
         return results
 
     def _rows_of(self, inputs: Sequence[DecoderInput]) -> Arrays:

@@ -34,7 +34,7 @@ _CHANGED = (
     "the language changes, and each segment is in the one that was heard; "
     "give a language to keep to one"
 )
-_REVIEW_SECONDS = 6.0  # Whisper judges sound by how it begins
+_MAX_VERIFIED_SECONDS = 6.0  # Whisper judges sound by how it begins
 
 
 class WhisperWindowDecoder:
@@ -51,8 +51,8 @@ class WhisperWindowDecoder:
         self.detects_language_first = not options.detects_per_utterance
         self.is_sequential = options.condition_on_previous_text
         # Without pooling, a short window costs as much as a whole one.
-        self.review_seconds = (
-            _REVIEW_SECONDS
+        self.max_verified_seconds = (
+            _MAX_VERIFIED_SECONDS
             if pooling
             else network.config.max_source_positions * SECONDS_PER_TIMESTAMP - 1
         )
@@ -77,9 +77,9 @@ class WhisperWindowDecoder:
     def _detector(self) -> LanguageDetector:
         return LanguageDetector(self._fallback.network, self._languages, self._fallback.pooling)
 
-    def speech_chance(self, lane: Lane, window: Window) -> Steps[float]:
+    def speech_probability(self, lane: Lane, window: Window) -> Steps[float]:
         given = self._languages[0] if len(self._languages) == 1 else None
-        return self._fallback.speech_chance(lane, window, given)
+        return self._fallback.speech_probability(lane, window, given)
 
     def detect_language(self, lane: Lane, window: Window) -> Steps[dict[str, float]]:
         return self._detector.probabilities(lane, window)
@@ -111,7 +111,7 @@ class WhisperWindowDecoder:
     ) -> Steps[WindowResult]:
         """The whole window's language costs one step, but hides a sentence or two in another.
         Those come out badly, so what came out badly is checked by itself."""
-        found = yield from self._detector.probabilities(lane, window, is_thorough=False)
+        found = yield from self._detector.probabilities(lane, window, confirms=False)
         if found.get(usual, 0) >= SURE_PROBABILITY:
             result = yield from self._in_language(lane, window, usual, prompt)
             result.votes.add(found, window.voiced_seconds)
@@ -139,7 +139,7 @@ class WhisperWindowDecoder:
     def extend(self, lane: Lane, live: LivePass) -> Steps[LiveHypothesis]:
         language, is_sure = live.language, True
         if language is None:
-            found = yield from self._detector.probabilities(lane, live.window, live.is_thorough)
+            found = yield from self._detector.probabilities(lane, live.window, live.is_final)
             language = next(iter(found))
             is_sure = is_settled(found[language], live.window.voiced_seconds)
         elif len(self._languages) > 1 and not live.committed:

@@ -158,7 +158,7 @@ def time_words(
     assert output.attention is not None
     turns = clock[columns[token_starts(output.attention[:, :, columns])]]
     times = np.minimum(turns + _LEAD_SECONDS, window.end).tolist()
-    chances = [math.exp(min(0.0, answer.probed)) for answer in output.answers]
+    probabilities = [math.exp(min(0.0, answer.probed)) for answer in output.answers]
 
     written = "en" if options.task == "translate" else language
     found = []
@@ -168,7 +168,7 @@ def time_words(
             at, stop = begin + word.start, begin + word.stop
             spelled = tokens.decode(text[at:stop])
             start, finish = on_voice(window, spelled, times[at], times[stop])
-            chance = sum(chances[at:stop]) / len(word)
-            words.append(Word(spelled, round(start, 3), round(finish, 3), chance))
+            probability = sum(probabilities[at:stop]) / len(word)
+            words.append(Word(spelled, round(start, 3), round(finish, 3), probability))
         found.append(tuple(words))
     return found

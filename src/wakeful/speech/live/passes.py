@@ -22,7 +22,7 @@ class LivePass:
     language: str | None
     committed: tuple[int, ...]  # tokens that the result must begin with
     draft: tuple[int, ...]  # the last pass's tokens
-    is_thorough: bool  # it may be the last, and so must deal with speech that is left over
+    is_final: bool  # it may be the last, and so must deal with speech that is left over
     wake_phrase: str | None = None
 
     def window_with_context(self) -> Window:
