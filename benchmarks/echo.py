@@ -30,7 +30,7 @@ from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.events import AnswerStarted, Interrupted
 from wakeful.audio import pace, playback
 from wakeful.audio.pcm import Pcm
-from wakeful.speech.live.events import Finished, Started
+from wakeful.speech.live.events import Final, SpeechStarted
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.text.chat_model import Summary
 
@@ -69,7 +69,7 @@ class Outcome:
 
     @property
     def stray_turns(self) -> set[int]:
-        return {e.turn for seconds, e in self.of(Started) if self.line_at(seconds) is None}
+        return {e.turn for seconds, e in self.of(SpeechStarted) if self.line_at(seconds) is None}
 
     @property
     def self_answers(self) -> int:
@@ -80,8 +80,8 @@ class Outcome:
         return sum(self.line_at(seconds) is None for seconds, _ in self.of(Interrupted))
 
     def transcript(self, line: int) -> str:
-        turns = {e.turn for seconds, e in self.of(Started) if self.line_at(seconds) == line}
-        return " ".join(event.text for _, event in self.of(Finished) if event.turn in turns)
+        turns = {e.turn for seconds, e in self.of(SpeechStarted) if self.line_at(seconds) == line}
+        return " ".join(event.text for _, event in self.of(Final) if event.turn in turns)
 
     def seconds_to_silence(self, line: int) -> float:
         """From the line's first sound to the last of the answer that it interrupted."""

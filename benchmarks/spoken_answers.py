@@ -75,7 +75,7 @@ def ours(model: str, threads: int, files: list[Path]) -> tuple[list[Times], int]
         paused = max(at for at, kind in log.events if kind == "Paused" and at < sound[0])
         firsts = {kind: at - end for at, kind in reversed(log.events) if at >= paused}
         turns.append({stage: firsts[kind] for stage, kind in _MADE.items()})
-        turns[-1]["end detected"] = firsts["Stopped"]
+        turns[-1]["end detected"] = firsts["SpeechStopped"]
         turns[-1]["first sound"] = sound[0] - end
         in_hand = [seconds for at, seconds in log.handed if end < at < until]
         gaps += in_hand[1:].count(0) + sum(sound[0] < at < sound[-1] for at in log.underflows)

@@ -15,7 +15,7 @@ from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.api.voices import load_voice
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped
+from wakeful.speech.live.events import Final, LiveEvent, SpeechStarted, SpeechStopped
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.vad import FRAME, Mark, VoiceDetector, runs
 
@@ -60,9 +60,9 @@ def turns(
     events = live_events(model, padded(samples), language, rules)
     starts, ends = (
         {event.turn: event.seconds - _LEAD_SECONDS for event in events if isinstance(event, kind)}
-        for kind in (Started, Stopped)
+        for kind in (SpeechStarted, SpeechStopped)
     )
-    finished = [event for event in events if isinstance(event, Finished) and event.text]
+    finished = [event for event in events if isinstance(event, Final) and event.text]
     return [Turn(event.text, starts[event.turn], ends[event.turn]) for event in finished]
 
 

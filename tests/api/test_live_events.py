@@ -16,6 +16,7 @@ from support.commands import COMMAND
 from support.daemons import encoded
 from support.media import CLIPS, TEXTS
 from support.speech import SENTENCES, join
+from wakeful.speech.live.events import Final, SpeechStarted, SpeechStopped, Words
 
 SOUND = join(0.5, "command", 1.0, "thanks", 1.0, "sentence-00")
 
@@ -108,7 +109,7 @@ def test_the_words_before_a_failure_are_given_and_then_it_is_raised(tiny):
         (np.stack([SOUND] * 2), {}, "two channels"),
         ("a.wav", {}, "use stream"),
         ([b"ab"], {}, "not bytes"),
-        ([np.zeros(9, np.int16)], {}, "32768"),
+        ([np.zeros(9, np.int32)], {}, "int32"),
         ([np.zeros((9, 2))], {}, "one channel"),
         ([np.full(9, np.nan)], {}, "NaN"),
         ([], {"sample_rate": 16}, "sample_rate must be"),
@@ -175,3 +176,16 @@ def test_the_rows_of_an_array_may_be_blocks(tiny):
     samples = join("thanks", 0.1)
     blocks = samples[: len(samples) // 800 * 800].reshape(-1, 800)
     assert finals(tiny.listen(blocks, "en")) == [TEXTS["thanks"]]
+
+
+def test_int16_blocks_give_the_same_typed_events_as_floats(tiny):
+    levels = np.rint(join(0.5, "thanks", 1.0) * 32767).astype(np.int16)
+    of_levels, of_floats = (
+        [event for event in tiny.listen([block], "en") if not isinstance(event, Words)]
+        for block in (levels, levels / 32768)
+    )
+    started, stopped, final = of_levels
+    assert of_levels == of_floats and final == Final(0, TEXTS["thanks"], "en")
+    assert vars(final) == {"type": "final", "turn": 0, "text": TEXTS["thanks"], "language": "en"}
+    assert started == SpeechStarted(0, round(started.seconds, 3))
+    assert stopped == SpeechStopped(0, round(stopped.seconds, 3))

@@ -18,7 +18,7 @@ from wakeful.assistant.events import (
 )
 from wakeful.errors import ContextError, DeviceError, OptionError
 from wakeful.speech.events import Notice
-from wakeful.speech.live.events import Finished, Paused, Resumed, Started, Stopped
+from wakeful.speech.live.events import FinalWithAudio, Paused, Resumed, SpeechStarted, SpeechStopped
 from wakeful.text.chat_model import Summary
 from wakeful.text.context_window import messages_to_drop, without
 from wakeful.text.parts import CallPiece, Reasoning
@@ -75,11 +75,11 @@ class Talk:
 
     def start(self):
         self._turn += 1
-        self.conversation.hear(Started(self._turn, self.now - 100))
+        self.conversation.hear(SpeechStarted(self._turn, self.now - 100))
 
     def finish(self, text, waits=True):
-        self.conversation.hear(Stopped(self._turn, self.now - 100))
-        self.conversation.hear(Finished(self._turn, text, "en"))
+        self.conversation.hear(SpeechStopped(self._turn, self.now - 100))
+        self.conversation.hear(FinalWithAudio(self._turn, text, "en"))
         if waits:
             self.conversation.wait()
 

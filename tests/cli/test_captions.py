@@ -1,11 +1,11 @@
 from wakeful.assistant.events import AnswerDone, AnswerStarted, AnswerText
 from wakeful.cli.captions import with_whole_answers
-from wakeful.speech.live.events import Finished
+from wakeful.speech.live.events import Final
 from wakeful.text.chat_model import Summary
 
 
 def test_words_that_are_heard_during_an_answer_are_shown_after_it():
-    first, second = Finished(0, "a", "en"), Finished(1, "b", "en")
+    first, second = Final(0, "a", "en"), Final(1, "b", "en")
     answer = [AnswerStarted(0, "item"), AnswerText(0, "A"), AnswerDone(0, "A", Summary())]
     shown = with_whole_answers([first, answer[0], second, *answer[1:]])
     assert list(shown) == [first, *answer, second]

@@ -15,7 +15,7 @@ from support.speech import join
 from wakeful.cli import captions
 from wakeful.cli.compatibility import translate_arguments
 from wakeful.cli.first_utterance import FirstUtterance
-from wakeful.speech.live.events import Finished, Started, Words
+from wakeful.speech.live.events import Final, SpeechStarted, Words
 
 pytestmark = pytest.mark.whole
 
@@ -65,7 +65,7 @@ def test_a_terminal_shows_tentative_words_dim_and_redraws_one_line(monkeypatch):
     for event in (
         Words(0, "one", " two"),
         Words(0, " two three", " four five"),
-        Finished(0, "x", "en"),
+        Final(0, "x", "en"),
     ):
         display.show(event)
     lines = ["one\x1b[2m two\x1b[0m", "one two\n", "three\x1b[2m four \x1b[0m", "three\n"]
@@ -121,7 +121,7 @@ def test_once_records_before_anything_heavy_is_loaded_and_loses_no_word(daemon):
 def test_once_lets_a_microphone_go_if_nobody_speaks():
     first = FirstUtterance(is_microphone=True)
     assert len(list(first.sound(repeat([0] * 16_000)))) == 16
-    next(first.events([Started(0, 1.0)]))
+    next(first.events([SpeechStarted(0, 1.0)]))
     assert len(list(islice(first.sound(repeat([0] * 16_000)), 99))) == 99
 
 

@@ -12,7 +12,7 @@ from benchmarks.degradations import with_peak
 from benchmarks.scoring import score
 from support.speech import aligned_words, join, words
 from wakeful.recognizers import registry
-from wakeful.speech.live.events import Finished
+from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
 
 pytestmark = [pytest.mark.corpus, pytest.mark.timeout(600), pytest.mark.usefixtures("corpus")]
@@ -36,7 +36,7 @@ def live_finals(transcriber, samples, **options):
         session.catch_up(wholly=True)
     session.end_turn()
     session.catch_up(wholly=True)
-    return [event for event in events if isinstance(event, Finished)]
+    return [event for event in events if isinstance(event, Final)]
 
 
 @pytest.mark.filterwarnings("ignore::wakeful.WakefulWarning")

@@ -18,7 +18,7 @@ from support.speech import join
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.cli.app import app
 from wakeful.recognizers import registry
-from wakeful.speech.live.events import Finished
+from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
 
 LOUD = load_clip("thanks")
@@ -79,7 +79,7 @@ def test_a_live_session(toy):
     session = LocalSpeechModel(toy).listen({}, TurnRules(), events.append)
     session.feed(SOUND)
     session.catch_up(wholly=True)
-    assert [event.text for event in events if isinstance(event, Finished)] == SAID.split()
+    assert [event.text for event in events if isinstance(event, Final)] == SAID.split()
 
 
 @pytest.mark.whole

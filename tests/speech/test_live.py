@@ -12,7 +12,14 @@ from support.speech import SENTENCES, answering, deafen, errors, join, melody
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder
 from wakeful.runtime.precedence import Rank
-from wakeful.speech.live.events import Finished, Missed, Started, Stopped, Words
+from wakeful.speech.live.events import (
+    Final,
+    FinalWithAudio,
+    SpeechStarted,
+    SpeechStopped,
+    UntranscribedAudio,
+    Words,
+)
 from wakeful.speech.live.phrases import PhraseAudio, TurnRules
 from wakeful.speech.transcript import Transcript
 from wakeful.speech.vad import Mark
@@ -39,7 +46,7 @@ def listen(transcriber, samples, is_paced, **options):
 
 def test_words_are_committed_early_and_never_change(transcriber):
     events = listen(transcriber, join(0.5, "sentence-00", 1.0, "command"), is_paced=True)
-    finals = [event for event in events if isinstance(event, Finished)]
+    finals = [event for event in events if isinstance(event, Final)]
     for final, name in zip(finals, ("sentence-00", "command"), strict=True):
         words = [e for e in events if isinstance(e, Words) and e.turn == final.turn]
         assert "".join(event.committed for event in words) == final.text
@@ -53,14 +60,14 @@ def test_a_burst_of_speech_with_no_long_pause_is_heard_whole(transcriber):
     samples = join(*(part[np.abs(part) > 1e-4] for part in map(join, names)))
     events = listen(transcriber, samples, is_paced=False, language="en")
     assert len(samples) > 35 * 16_000
-    assert errors(" ".join(e.text for e in events if isinstance(e, Finished)), *names) <= 6
+    assert errors(" ".join(e.text for e in events if isinstance(e, Final)), *names) <= 6
 
 
 def test_silence_and_clicks_start_nothing_and_are_not_kept(transcriber):
     click = np.zeros(8000, np.float32)
     click[100] = 1
     events = listen(transcriber, join(20.0, click, 5.0, "thanks"), is_paced=False)
-    assert [round(event.seconds) for event in events if isinstance(event, Started)] == [25]
+    assert [round(event.seconds) for event in events if isinstance(event, SpeechStarted)] == [25]
     sound = PhraseAudio()
     for index in range(5000):
         sound.add(np.zeros(512, np.float32), Mark.VOICE * (index % 100 == 0), TurnRules())
@@ -110,8 +117,13 @@ def test_speech_that_the_detector_misses_makes_whole_turns(transcriber, monkeypa
     for is_paced in (True, False):
         events = listen(transcriber, join(1.0, "command", 2.0, "sample"), is_paced, language="en")
         kinds = [(type(e), e.turn) for e in events if not isinstance(e, Words)]
-        assert kinds == [(kind, turn) for turn in (0, 1) for kind in (Started, Stopped, Finished)]
-        first, second = (event.text for event in events if isinstance(event, Finished))
+        order = (SpeechStarted, SpeechStopped, FinalWithAudio)
+        assert kinds == [(kind, turn) for turn in (0, 1) for kind in order]
+            (kind, turn)
+            for turn in (0, 1)
+            for kind in (SpeechStarted, SpeechStopped, FinalWithAudio)
+        ]
+        first, second = (event.text for event in events if isinstance(event, Final))
         assert errors(first, "command") == 0 and errors(second, "sample") <= 2
 
 
@@ -130,7 +142,7 @@ def test_what_stays_in_doubt_is_reported(transcriber, monkeypatch):
     deafen(monkeypatch)
     monkeypatch.setattr(WhisperWindowDecoder, "speech_probability", answering(0.5))
     (missed,) = listen(transcriber, join(1.0, "command", 1.0), False)
-    assert isinstance(missed, Missed) and missed.reason == "unclear"
+    assert isinstance(missed, UntranscribedAudio) and missed.reason == "unclear"
     assert missed.start == pytest.approx(1, abs=0.3) and missed.end > 2
 
 
@@ -141,7 +153,7 @@ def test_a_change_of_languages_takes_effect(transcriber):
         session.request = transcriber.request(options)
         session.feed(join("sentence-00", 1.0))
         session.catch_up(wholly=True)
-    first, second, third = (event.language for event in events if isinstance(event, Finished))
+    first, second, third = (event.language for event in events if isinstance(event, Final))
     assert (first, second in ("de", "fr"), third) == ("en", True, "es")
 
 
@@ -157,4 +169,4 @@ def test_a_pass_that_fails_does_not_break_the_next(transcriber, monkeypatch, fai
     monkeypatch.setattr(WhisperWindowDecoder, "extend", flaky)
     events = listen(transcriber, join("sample", 1.0), is_paced=True)
     assert [str(event) for event in events if isinstance(event, Exception)] == ["once"]
-    assert errors(" ".join(e.text for e in events if isinstance(e, Finished)), "sample") <= 1
+    assert errors(" ".join(e.text for e in events if isinstance(e, Final)), "sample") <= 1

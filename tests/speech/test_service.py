@@ -7,7 +7,7 @@ import pytest
 
 from support.speech import SENTENCES, join
 from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.speech.live.events import Finished
+from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.transcript import Transcript
 
@@ -61,4 +61,4 @@ def test_a_live_session_that_is_not_urgent_runs_beside_the_long_files(model, is_
         lambda: is_urgent,
     )
     live.feed(join("thanks", 1.0))
-    assert thread_and_event(events, Finished)[0] == thread
+    assert thread_and_event(events, Final)[0] == thread

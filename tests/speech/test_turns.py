@@ -11,7 +11,14 @@ from benchmarks.scoring import score
 from support.speech import SENTENCES, deafen, errors, join
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.speech.live import session as live
-from wakeful.speech.live.events import Finished, Paused, Resumed, Started, Stopped, Words
+from wakeful.speech.live.events import (
+    FinalWithAudio,
+    Paused,
+    Resumed,
+    SpeechStarted,
+    SpeechStopped,
+    Words,
+)
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.vad import VoiceDetector
 
@@ -65,7 +72,7 @@ def test_the_text_is_ready_in_the_pause_that_ends_the_turn(tiny, monkeypatch):
     monkeypatch.setattr(live, "hear_phrase", lambda *a, live: passes.append(live) or hear(*a, live))
     command = trimmed("command")
     events, times = converse(tiny, in_a_room(join(1.0, command, 2.0)))
-    assert kinds(events) == [Started, Paused, Stopped, Finished]
+    assert kinds(events) == [SpeechStarted, Paused, SpeechStopped, FinalWithAudio]
     assert events[1].text == events[3].text and errors(events[3].text, "command") == 0
     last_word = 1 + len(command) / 16_000
     assert times[1] - last_word < 0.3 and 0.5 <= times[3] - last_word < 0.7
@@ -74,15 +81,15 @@ def test_the_text_is_ready_in_the_pause_that_ends_the_turn(tiny, monkeypatch):
 
 def test_captions_announce_no_pause(tiny):
     events, _ = converse(tiny, join(1.0, "command", 1.0), is_conversation=False)
-    assert kinds(events) == [Started, Stopped, Finished]
+    assert kinds(events) == [SpeechStarted, SpeechStopped, FinalWithAudio]
 
 
 @pytest.mark.parametrize("is_finished", [True, False])
 def test_only_an_unfinished_sentence_outlasts_a_pause(tiny, monkeypatch, is_finished):
     monkeypatch.setattr(live, "sounds_finished", lambda *_: is_finished)
     events, _ = converse(tiny, join(0.5, trimmed("command"), 1.0, trimmed("command"), 2.0))
-    between = [Stopped, Finished, Started] if is_finished else [Resumed]
-    assert kinds(events) == [Started, Paused, *between, Paused, Stopped, Finished]
+    between = [SpeechStopped, FinalWithAudio, SpeechStarted] if is_finished else [Resumed]
+    assert kinds(events) == [SpeechStarted, Paused, *between, Paused, SpeechStopped, FinalWithAudio]
 
 
 def test_a_turn_of_several_phrases_finishes_with_its_last_pauses_text(tiny):
@@ -96,7 +103,7 @@ def test_a_turn_of_several_phrases_finishes_with_its_last_pauses_text(tiny):
 @pytest.mark.parametrize("lead", [2.0, 2.1, 2.2])
 def test_a_voice_starts_a_turn_at_once_wherever_the_idle_batch_ends(tiny, lead):
     events, times = converse(tiny, in_a_room(join(lead, trimmed("command")[:8000])))
-    assert kinds(events)[0] is Started and times[0] - lead < 0.2
+    assert kinds(events)[0] is SpeechStarted and times[0] - lead < 0.2
 
 
 def test_a_quiet_room_is_judged_in_batches_and_clicks_start_nothing(tiny, monkeypatch):
@@ -112,7 +119,7 @@ def test_a_quiet_room_is_judged_in_batches_and_clicks_start_nothing(tiny, monkey
 def test_a_turn_that_the_detector_missed_is_finished(tiny, monkeypatch):
     deafen(monkeypatch)
     events, _ = converse(tiny, join(1.0, "command", 2.0))
-    assert kinds(events) == [Started, Stopped, Finished]
+    assert kinds(events) == [SpeechStarted, SpeechStopped, FinalWithAudio]
 
 
 def test_a_short_pause_is_decoded_with_as_much_silence_as_a_long_one(tiny, monkeypatch):

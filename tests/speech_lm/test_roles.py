@@ -29,7 +29,7 @@ from wakeful.assistant.events import AnswerDone, AnswerSound, Interrupted
 from wakeful.assistant.history import Item
 from wakeful.cli.app import app
 from wakeful.errors import ModelError, OptionError
-from wakeful.speech.live.events import Finished, Paused, Started
+from wakeful.speech.live.events import Final, FinalWithAudio, Paused, SpeechStarted
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.text.parts import TurnSound
 
@@ -65,7 +65,7 @@ def test_a_live_turn_has_its_text_and_its_sound(folder):
     )
     for block in np.array_split(join("command", 3.0), 40):
         session.feed(block)
-    (finished,) = (event for event in events if isinstance(event, Finished))
+    (finished,) = (event for event in events if isinstance(event, Final))
     paused = [event for event in events if isinstance(event, Paused)][-1]
     assert finished.text == paused.text != ""
     for (samples,) in (paused.phrases, finished.phrases):
@@ -108,9 +108,9 @@ class Talk:
 
     def ask(self, turn, clip):
         """The answer's events. At the pause, less of the silence had been heard."""
-        self.conversation.hear(Started(turn, 0))
+        self.conversation.hear(SpeechStarted(turn, 0))
         self.conversation.hear(Paused(turn, "A question?", (join(clip, 0.1),)))
-        self.conversation.hear(Finished(turn, "A question?", "en", (join(clip, 0.3),)))
+        self.conversation.hear(FinalWithAudio(turn, "A question?", "en", (join(clip, 0.3),)))
         self.conversation.wait()
         return [self.events.get() for _ in range(self.events.qsize())]
 

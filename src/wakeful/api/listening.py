@@ -3,7 +3,6 @@
 import os
 import queue
 from collections.abc import Generator, Iterable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.audio.source import check_samples, resampled
 from wakeful.errors import AudioError, OptionError
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.events import LiveEvent, public_fields
+from wakeful.speech.live.events import ListenEvent, LiveEvent, public_event
 from wakeful.speech.live.feeding import Feeder
 from wakeful.speech.request import SpeechRequest
 from wakeful.system.streams import next_of
@@ -38,11 +37,11 @@ def check_blocks(blocks: object) -> None:
 
 def live_events(
     model: LocalSpeechModel, request: SpeechRequest, blocks: Iterable[Any], rate: int
-) -> Generator[SimpleNamespace, None, None]:
-    events = queue.SimpleQueue[dict[str, Any] | Exception | None]()
+) -> Generator[ListenEvent, None, None]:
+    events = queue.SimpleQueue[ListenEvent | Exception | None]()
 
     def emit(event: LiveEvent) -> None:
-        if found := event if isinstance(event, Exception) else public_fields(event):
+        if found := event if isinstance(event, Exception) else public_event(event):
             events.put(found)
 
     with model.listening(request, emit) as session:
@@ -51,7 +50,7 @@ def live_events(
             while (event := next_of(events)) is not None:
                 if isinstance(event, Exception):
                     raise event
-                yield SimpleNamespace(**event)
+                yield event
                 if os.getpid() != process:
                     raise AudioError(
                         "this sound was being listened to when the process forked; "
@@ -90,7 +89,9 @@ def _unless_frames(blocks: Iterable[Floats]) -> Iterator[Floats]:
 
 def _checked(block: object) -> Floats:
     if not isinstance(block, np.ndarray):
-        raise AudioError(f"a block must be an array of float samples, not {type(block).__name__}")
+        raise AudioError(f"a block must be an array of samples, not {type(block).__name__}")
     samples = block[:, 0] if block.shape[1:] == (1,) else block  # as sounddevice gives one channel
+    if samples.dtype == np.int16:
+        samples = samples / np.float32(32768)
     check_samples(samples)
     return samples

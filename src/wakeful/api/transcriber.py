@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from wakeful.audio.source import (
 from wakeful.errors import AudioError, OptionError, warn
 from wakeful.graph.structure import Floats
 from wakeful.speech.events import Event, Notice, Progress
+from wakeful.speech.live.events import ListenEvent
 from wakeful.speech.term_lists import names_a_file, parse_terms, read_terms
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.weights.hub import Model
@@ -115,7 +115,7 @@ class Transcriber:
         language: str | None = None,
         sample_rate: int = SAMPLE_RATE,
         **options: Any,
-    ) -> Generator[SimpleNamespace, None, None]:
+    ) -> Generator[ListenEvent, None, None]:
         """The events of `wakeful listen --json`, for sound that arrives as arrays of float samples.
 
         The blocks are taken on another thread. Leaving the loop ends that, and closes a generator.

@@ -13,7 +13,7 @@ from wakeful.audio.playback import Loudspeaker
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
 from wakeful.speech.events import Notice
-from wakeful.speech.live.events import LiveEvent, Paused, Started
+from wakeful.speech.live.events import LiveEvent, Paused, SpeechStarted
 from wakeful.text.chat_model import ChatModel
 
 # The canceller garbles a person along with a loud echo, and the voice detector needs 130 ms or
@@ -67,7 +67,7 @@ class SpokenConversation:
         self._emit(event)
         if not self.is_closed:
             self.conversation.hear(event)
-            if isinstance(event, Started | Paused):
+            if isinstance(event, SpeechStarted | Paused):
                 self._try(self._loudspeaker.prepare)
 
     def wait(self) -> None:

@@ -1,7 +1,7 @@
 """Turn-taking: which of the speaker's turns are questions, and when an answer starts and stops.
 
-    listening --Paused--> guessing --Finished--> answering --the sound ends--> listening
-                  Resumed: the guess is dropped        Started: the answer is interrupted
+    listening --Paused--> guessing --Final--> answering --the sound ends--> listening
+                  Resumed: the guess is dropped        SpeechStarted: the answer is interrupted
 
 A guess is an answer that is begun during the pause, and whose events wait for the turn to end.
 """
@@ -22,7 +22,14 @@ from wakeful.assistant.history import History, Item, Message
 from wakeful.assistant.wake_phrase import after_phrase
 from wakeful.errors import ContextError, OptionError
 from wakeful.speech.events import Notice
-from wakeful.speech.live.events import Finished, LiveEvent, Paused, Resumed, Started, Stopped
+from wakeful.speech.live.events import (
+    FinalWithAudio,
+    LiveEvent,
+    Paused,
+    Resumed,
+    SpeechStarted,
+    SpeechStopped,
+)
 from wakeful.text.chat_model import ChatModel, Summary
 from wakeful.text.parts import TurnSound
 
@@ -89,15 +96,15 @@ class Conversation:
     def hear(self, event: LiveEvent) -> None:
         with self._changed:
             match event:
-                case Started():
+                case SpeechStarted():
                     self._begin_turn(event)
                 case Paused():
                     self._begin_guess(event)
                 case Resumed():
                     self._drop_guess()
-                case Stopped():
+                case SpeechStopped():
                     self._sound_offset = event.seconds - time.monotonic()
-                case Finished():
+                case FinalWithAudio():
                     self._end_turn(event)
 
     def forget_turn(self) -> None:
@@ -180,7 +187,7 @@ class Conversation:
         while self._waiting:
             self._history.add(self._waiting.popleft()[1])
 
-    def _begin_turn(self, event: Started) -> None:
+    def _begin_turn(self, event: SpeechStarted) -> None:
         answer, playing = self._answer, ""
         if self.may_hear_itself and answer and time.monotonic() < answer.sound_ends + _ECHO_SECONDS:
             playing = " ".join(clause for clause, _ in answer.item.clauses)
@@ -211,7 +218,7 @@ class Conversation:
         is_expected = self._is_awake or onset.is_follow_up or self._is_answer_owed
         return text if question is None and is_expected else question
 
-    def _item_of(self, event: Paused | Finished, question: str) -> Item:
+    def _item_of(self, event: Paused | FinalWithAudio, question: str) -> Item:
         sound = TurnSound(event.phrases) if self.settings.is_end_to_end else None
         return Item(turn_item(event.turn), {"role": "user", "content": question}, sound=sound)
 
@@ -227,7 +234,7 @@ class Conversation:
             self._guess.answer.stop("cancelled")
         self._guess = None
 
-    def _end_turn(self, event: Finished) -> None:
+    def _end_turn(self, event: FinalWithAudio) -> None:
         turn, text = event.turn, event.text
         question = self._question(turn, text)
         self._onsets.pop(turn, None)

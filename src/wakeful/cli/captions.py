@@ -18,11 +18,11 @@ from wakeful.cli.missed import describe_missed
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.speech.events import Notice
 from wakeful.speech.live.events import (
-    Finished,
+    Final,
     LiveEvent,
-    Missed,
+    UntranscribedAudio,
     Words,
-    public_fields,
+    public_event,
 )
 from wakeful.system.streams import enable_escape_codes
 
@@ -36,7 +36,7 @@ class Lines:
 
     def show(self, event: Shown) -> None:
         match event:
-            case Finished() if event.text:
+            case Final() if event.text:
                 print_text(f"{event.text}\n")
             case AnswerText():
                 print_text(self._marker + without_terminal_commands(event.text))
@@ -45,7 +45,7 @@ class Lines:
             case AnswerDone():
                 print_text("\n")
                 self._marker = Lines._marker
-            case Missed():
+            case UntranscribedAudio():
                 tell(f"warning: {describe_missed(event.reason, [(event.start, event.end)])}")
             case Notice():
                 tell(f"warning: {event.message}")
@@ -57,7 +57,7 @@ class Captions(Lines):
     _line = ""
 
     def show(self, event: Shown) -> None:
-        if isinstance(event, Finished):
+        if isinstance(event, Final):
             print_text(f"{_ERASE}{self._line}\n" if event.text else _ERASE)
             self._line = ""
         elif isinstance(event, Words):
@@ -92,7 +92,7 @@ class JsonEvents(Lines):
                 fields = {"type": "answer", "turn": event.turn, "text": event.text}
                 fields["devices"] = event.summary.devices
             case _:
-                fields = public_fields(event) or {}
+                fields = vars(public) if (public := public_event(event)) else {}
         if fields:
             print_text(json.dumps(fields, ensure_ascii=False) + "\n")
         else:
@@ -103,7 +103,7 @@ def with_whole_answers(events: Iterable[Shown]) -> Iterator[Shown]:
     """Hold back the words that are heard while an answer is written, which would break its line."""
     held: list[Shown] | None = None
     for event in events:
-        if held is not None and isinstance(event, Words | Finished):
+        if held is not None and isinstance(event, Words | Final):
             held.append(event)
             continue
         if isinstance(event, Exception):  # it ends the session

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.events import Finished, LiveEvent, Started, Stopped
+from wakeful.speech.live.events import Final, LiveEvent, SpeechStarted, SpeechStopped
 
 # A key that was pressed by mistake must not type what is said an hour later.
 _PATIENCE_SECONDS = 15
@@ -31,7 +31,7 @@ class FirstUtterance:
         """Up to the end of the first turn that has words."""
         for event in events:
             yield from self._in_turn(event)
-            if isinstance(event, Finished):
+            if isinstance(event, Final):
                 if event.text:
                     return
                 self._turn, held, self._later = None, self._later, []
@@ -40,9 +40,9 @@ class FirstUtterance:
         raise AudioError("no speech was heard")
 
     def _in_turn(self, event: LiveEvent) -> Iterator[LiveEvent]:
-        if isinstance(event, Started) and self._turn is None:
+        if isinstance(event, SpeechStarted) and self._turn is None:
             self._turn = event.turn
-        if isinstance(event, Started | Stopped) and event.turn != self._turn:
+        if isinstance(event, SpeechStarted | SpeechStopped) and event.turn != self._turn:
             self._later.append(event)
         else:
             yield event

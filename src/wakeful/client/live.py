@@ -18,13 +18,13 @@ from wakeful.client.connection import SILENCE_SECONDS, Connection, error_from
 from wakeful.errors import ServerError
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import (
-    Finished,
+    FinalWithAudio,
     LiveEvent,
-    Missed,
     Paused,
     Resumed,
-    Started,
-    Stopped,
+    SpeechStarted,
+    SpeechStopped,
+    UntranscribedAudio,
     Words,
 )
 from wakeful.speech.live.phrases import TurnRules
@@ -131,19 +131,19 @@ class RemoteLiveSession:
         self._unfinished += (kind == "committed") - (kind == "completed")
         if kind == "speech_started":
             self._started.add(turn)
-            self._emit(Started(turn, event["audio_start_ms"] / 1000))
+            self._emit(SpeechStarted(turn, event["audio_start_ms"] / 1000))
         elif kind == "untranscribed":
-            self._emit(Missed(turn, event["start"], event["end"], event["reason"]))
+            self._emit(UntranscribedAudio(turn, event["start"], event["end"], event["reason"]))
         elif kind == "speech_stopped":
             self._stops = self._stops[1], event["audio_end_ms"] / 1000
             if turn in self._started:
-                self._emit(Stopped(turn, self._stops[1]))
+                self._emit(SpeechStopped(turn, self._stops[1]))
         elif item and turn not in self._started:
             # The last commit makes a turn even of silence. A second opinion may find words in it.
             if event.get("committed"):
                 self._started.add(turn)
-                self._emit(Started(turn, self._stops[0]))
-                self._emit(Stopped(turn, self._stops[1]))
+                self._emit(SpeechStarted(turn, self._stops[0]))
+                self._emit(SpeechStopped(turn, self._stops[1]))
                 self._take(kind, event)
         elif kind == "tentative":
             self._emit(Words(turn, event["committed"], event["tentative"]))
@@ -154,6 +154,6 @@ class RemoteLiveSession:
         elif kind == "completed":
             self._started.remove(turn)
             language = next((found["code"] for found in event["languages"]), None)
-            self._emit(Finished(turn, event["transcript"], language))
+            self._emit(FinalWithAudio(turn, event["transcript"], language))
         elif "error" in event and event["error"]["code"] != "input_audio_buffer_commit_empty":
             self._emit(error_from(event["error"]))

@@ -20,7 +20,7 @@ from support.daemons import as_wav, converse, encoded
 from support.media import TEXTS, clip_path, load_clip
 from support.speech import aligned_words, errors, join, word_start_offsets, words
 from wakeful.recognizers.parakeet import LANGUAGES
-from wakeful.speech.live.events import Finished
+from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
 
 pytestmark = [pytest.mark.corpus, pytest.mark.timeout(900), pytest.mark.usefixtures("corpus")]
@@ -129,7 +129,7 @@ def test_live_text_is_within_two_points_of_the_files(parakeet):
         session.catch_up(wholly=True)
     session.end_turn()
     session.catch_up(wholly=True)
-    finals = [event for event in events if isinstance(event, Finished) and event.text]
+    finals = [event for event in events if isinstance(event, Final) and event.text]
     assert {event.language for event in finals} == {"en"}
     live = score(text, " ".join(event.text for event in finals)).percent
     assert live <= score(text, parakeet.transcribe(sound).text).percent + 2

@@ -16,13 +16,13 @@ from wakeful.server.openai.realtime_settings import RealtimeSettings
 from wakeful.server.parsing import parse_object
 from wakeful.server.refusals import RefusalError, invalid, member, refusal_for
 from wakeful.speech.live.events import (
-    Finished,
+    Final,
     LiveEvent,
-    Missed,
     Paused,
     Resumed,
-    Started,
-    Stopped,
+    SpeechStarted,
+    SpeechStopped,
+    UntranscribedAudio,
     Words,
 )
 from wakeful.speech.live.session import IDLE_SECONDS, LiveSession
@@ -276,11 +276,11 @@ class RealtimeSession:
         item = {"item_id": f"item_{self._id}_{event.turn}"}
         part = item | {"content_index": 0}
         match event:
-            case Started() if self._settings.detection:
+            case SpeechStarted() if self._settings.detection:
                 self._committed_until = max(self._committed_until, event.seconds)
                 start_ms = round(1000 * event.seconds)
                 self._post("input_audio_buffer.speech_started", audio_start_ms=start_ms, **item)
-            case Stopped():
+            case SpeechStopped():
                 if self._settings.detection:
                     end_ms = round(1000 * event.seconds)
                     self._post("input_audio_buffer.speech_stopped", audio_end_ms=end_ms, **item)
@@ -295,14 +295,14 @@ class RealtimeSession:
                 if self._shows_tentative:
                     words = {"committed": event.committed, "tentative": event.tentative}
                     self._post("wakeful.tentative", **words, **item)
-            case Missed() if self._shows_tentative:
+            case UntranscribedAudio() if self._shows_tentative:
                 span = {"start": round(event.start, 3), "end": round(event.end, 3)}
                 self._post("wakeful.untranscribed", reason=event.reason, **span, **item)
             case Paused() if self._settings.shows_pauses:
                 self._post("wakeful.paused", text=event.text, **item)
             case Resumed() if self._settings.shows_pauses:
                 self._post("wakeful.resumed", **item)
-            case Finished():
+            case Final():
                 usage = {"type": "duration", "seconds": round(self._lengths.pop(event.turn), 3)}
                 languages = [{"code": event.language}] if event.language else []
                 result = {"transcript": event.text, "usage": usage, "languages": languages}

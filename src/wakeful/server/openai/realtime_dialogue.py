@@ -27,7 +27,7 @@ from wakeful.server.refusals import RefusalError, invalid, member, refusal_for, 
 from wakeful.server.routed_chat import RoutedChat
 from wakeful.server.router import ChatRequest
 from wakeful.speech.events import Notice
-from wakeful.speech.live.events import Finished, LiveEvent, Started
+from wakeful.speech.live.events import Final, LiveEvent, SpeechStarted
 
 DEFAULT_MODEL = "gpt-realtime"
 EVENTS = (
@@ -106,11 +106,11 @@ class Dialogue:
     def hear(self, event: LiveEvent, is_from_microphone: bool) -> None:
         conversation = self._conversation
         conversation.may_hear_itself = is_from_microphone
-        if isinstance(event, Started) and not self._detection:
+        if isinstance(event, SpeechStarted) and not self._detection:
             return  # the client says when a turn is, so it is never taken for an echo
-        if isinstance(event, Started) and conversation.can_be_interrupted and self._response:
+        if isinstance(event, SpeechStarted) and conversation.can_be_interrupted and self._response:
             self._response.is_silenced = True  # sound that is still on its way to the loop
-        if not isinstance(event, Finished):
+        if not isinstance(event, Final):
             conversation.hear(event)
             return
         self._items.set_transcript(turn_item(event.turn), event.text)

@@ -22,13 +22,13 @@ import numpy as np
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.endings import EXTRA_SECONDS, sounds_finished
 from wakeful.speech.live.events import (
-    Finished,
+    FinalWithAudio,
     LiveEvent,
-    Missed,
     Paused,
     Resumed,
-    Started,
-    Stopped,
+    SpeechStarted,
+    SpeechStopped,
+    UntranscribedAudio,
     Words,
 )
 from wakeful.speech.live.onsets import OnsetWatch
@@ -263,7 +263,7 @@ class LiveSession:
     def _start_turn(self, frame: int) -> None:
         if not self.is_in_turn:
             self.is_in_turn, self._onset_frame = True, self._frames_seen
-            self._emit(Started(self.turn, frame * FRAME_SECONDS))
+            self._emit(SpeechStarted(self.turn, frame * FRAME_SECONDS))
 
     def _start_next_turn(self) -> None:
         self.turn += 1
@@ -278,7 +278,7 @@ class LiveSession:
             self._set_pause(None)  # the pass that this needs may change the text
         phrase.ends_turn, phrase.runs_on = ends_turn, not phrase.audio.has_stopped
         if ends_turn:
-            self._emit(Stopped(self.turn, self._frames_seen * FRAME_SECONDS))
+            self._emit(SpeechStopped(self.turn, self._frames_seen * FRAME_SECONDS))
             self._start_next_turn()
         self._phrases.append(_Phrase(phrase.audio.cut(max(at, 0)), self.turn))
 
@@ -386,12 +386,12 @@ class LiveSession:
             self._finished.append(FinishedPhrase(phrase.audio.window(), phrase.committed))
             self._turn_sound.add(self._finished[-1].window.samples)
         for span in hypothesis.untranscribed:
-            self._emit(Missed(phrase.turn, span.start, span.end, span.reason))
+            self._emit(UntranscribedAudio(phrase.turn, span.start, span.end, span.reason))
         if phrase.turn == self.turn and not (hypothesis.tokens and phrase.runs_on):
             self._end_turn_without_voice(phrase)
         if phrase.ends_turn:
             sound = self._turn_sound.with_last([])
-            self._emit(Finished(phrase.turn, self._text, self._text_language, sound))
+            self._emit(FinalWithAudio(phrase.turn, self._text, self._text_language, sound))
             self._text, self._turn_sound = "", TurnAudio()
 
     def _end_turn_without_voice(self, last: _Phrase) -> None:
@@ -399,7 +399,7 @@ class LiveSession:
         if self.is_in_turn and not self._has_voice and not self.rules.is_manual:
             last.ends_turn = True
             end = last.audio.first_frame + last.audio.length
-            self._emit(Stopped(self.turn, end * FRAME_SECONDS))
+            self._emit(SpeechStopped(self.turn, end * FRAME_SECONDS))
             self._start_next_turn()
             for later in self._phrases:
                 later.turn = self.turn
