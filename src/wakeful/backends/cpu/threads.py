@@ -1,10 +1,9 @@
 """How many threads to use: the performance cores, capped by affinity and the cgroup's quota."""
 
 from wakeful.arguments import number
+from wakeful.loading import MAX_THREADS
 from wakeful.system import cgroups
 from wakeful.system.cores import performance_cores
-
-MAX_THREADS = 1024
 
 
 def thread_count(asked: int | None) -> int:
