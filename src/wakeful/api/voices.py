@@ -12,7 +12,7 @@ from wakeful.graph.structure import Floats
 from wakeful.runtime.executable import devices_of
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.voice import piper
-from wakeful.voice.protocol import Voice, VoiceCard
+from wakeful.voice.protocol import Synthesizer, VoiceCard
 
 if TYPE_CHECKING:
     from wakeful.api.local_chat import LocalChatModel
@@ -27,10 +27,10 @@ def load_voice(
     precedence: Precedence | None = None,
     loaded: "LocalChatModel | None" = None,
     **placing: Any,
-) -> Voice:
+) -> Synthesizer:
     """A speech language model is placed by `placing`, unless it is the one that is `loaded`."""
     name = name or defaults.VOICE
-    voice: Voice
+    voice: Synthesizer
     if is_speech_lm_voice(name):
         from wakeful.api.speech_lm import load_for_role, locate_speech_lm
         from wakeful.speech_lm.voice import SpeechLmVoice
@@ -66,14 +66,14 @@ def voice_card(name: str) -> VoiceCard:
     return piper.card(name)
 
 
-def devices_of_voice(voice: Voice) -> list[str]:
+def devices_of_voice(voice: Synthesizer) -> list[str]:
     return devices_of(getattr(voice, "programs", ())) or ["cpu"]
 
 
 class RankedVoice:
     """It has a reply's rank while it makes a block: after live audio, and before long files."""
 
-    def __init__(self, voice: Voice, precedence: Precedence) -> None:
+    def __init__(self, voice: Synthesizer, precedence: Precedence) -> None:
         self._voice, self._precedence, self.rate = voice, precedence, voice.rate
         self.programs = getattr(voice, "programs", ())
 

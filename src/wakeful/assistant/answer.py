@@ -23,7 +23,7 @@ from wakeful.text.chat_model import Aloud, ChatModel, ChatReply, Summary
 from wakeful.text.parts import CallPiece, Part, Spoken, whole_calls
 from wakeful.threads import Worker
 from wakeful.voice.clauses import clauses
-from wakeful.voice.protocol import Voice
+from wakeful.voice.protocol import Synthesizer
 
 _SYSTEM_PROMPT = "You are a voice assistant. Answer in one or two short sentences."
 _MAX_HELD_SECONDS = 2  # of sound that is made before the turn has ended, and so may be wasted
@@ -34,7 +34,7 @@ _LETTERS_PER_SECOND = 15  # of ordinary speech
 class AnswerSettings:
     max_tokens: int | None = None
     system_prompt: str | None = None
-    voice: Voice | None = None
+    voice: Synthesizer | None = None
     speed: float = 1.0
     options: Mapping[str, object] = field(default_factory=dict)  # more for the chat, such as tools
     is_end_to_end: bool = False  # whether the voice is the language model's own
@@ -192,7 +192,7 @@ class Answer:
                     self._give(AnswerText(self.turn, part))
             yield part
 
-    def _speak(self, voice: Voice, clause: str) -> None:
+    def _speak(self, voice: Synthesizer, clause: str) -> None:
         if not self.is_done:
             self._give_sound(voice.speak(clause, self.settings.speed), voice.rate, lambda _: clause)
 

@@ -13,7 +13,7 @@ from wakeful.text.chat_model import ChatModel
 
 if TYPE_CHECKING:  # it needs NumPy, which `--server` does without
     from wakeful.speech.speech_model import SpeechModel
-    from wakeful.voice.protocol import Voice
+    from wakeful.voice.protocol import Synthesizer
 
 _LOADING = "device decode_device precision threads batch_size context_length draft_model model_dir"
 
@@ -48,7 +48,7 @@ def open_chat_model(
 
 def open_voice(
     flags: dict[str, Any], precedence: Precedence | None = None, **local: Any
-) -> "Voice":
+) -> "Synthesizer":
     if _uses_server(flags):
         from wakeful.client.voice import RemoteVoice
 

@@ -1,4 +1,4 @@
-"""A daemon's voice, as a `Voice`."""
+"""A daemon's voice, as a `Synthesizer`."""
 
 import html
 import json

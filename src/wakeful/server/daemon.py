@@ -30,7 +30,7 @@ from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.system.pages import give_back_freed_memory
 from wakeful.text.chat_model import Summary
-from wakeful.voice.protocol import Voice
+from wakeful.voice.protocol import Synthesizer
 
 _TIDY_SECONDS = 1  # after the last request came or went
 _MAX_UNTIDY_SECONDS = 5  # however many more come
@@ -47,7 +47,7 @@ class Daemon:
         self.started = int(time.time())
         self.loaded = asyncio.Event()
         self.transcriber: LocalSpeechModel | None = None
-        self.voice: Voice | None = None
+        self.voice: Synthesizer | None = None
         self._loop = asyncio.get_running_loop()
         self._precedence = Precedence()
         heavy = HeavyModel(settings.heavy_llm, settings) if settings.heavy_llm else None
@@ -171,7 +171,7 @@ class Daemon:
         assert self.transcriber
         return self.transcriber
 
-    async def voice_named(self, name: str) -> Voice:
+    async def voice_named(self, name: str) -> Synthesizer:
         if not (loaded := self.settings.voice):
             raise no_voice()
         if not means_voice(name, loaded):

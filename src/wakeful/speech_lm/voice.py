@@ -1,4 +1,4 @@
-"""The model as a `Voice`."""
+"""The model as a `Synthesizer`."""
 
 import secrets
 from collections.abc import Iterator

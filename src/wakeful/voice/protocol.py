@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from wakeful.graph.structure import Floats
 
 
-class Voice(Protocol):
+class Synthesizer(Protocol):
     """Any number of threads may use it at once."""
 
     @property

@@ -6,7 +6,7 @@ from wakeful import defaults
 from wakeful.errors import OptionError
 from wakeful.graph.structure import Floats
 from wakeful.voice.clauses import sentences
-from wakeful.voice.protocol import Voice
+from wakeful.voice.protocol import Synthesizer
 
 
 def check_length(characters: int, limit: int = defaults.MAX_SPOKEN_CHARACTERS) -> None:
@@ -20,6 +20,6 @@ def check_text(text: str, limit: int = defaults.MAX_SPOKEN_CHARACTERS) -> None:
         raise OptionError("there is nothing to say: the text has no words outside its markup")
 
 
-def spoken(voice: Voice, clauses: Iterable[str], speed: float = 1.0) -> Iterator[Floats]:
+def spoken(voice: Synthesizer, clauses: Iterable[str], speed: float = 1.0) -> Iterator[Floats]:
     for clause in clauses:
         yield from voice.speak(clause, speed)

@@ -10,7 +10,7 @@ from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid, member, one_of
 from wakeful.text.reasoning import wants_reasoning
 from wakeful.text.tools import checked_choice
-from wakeful.voice.protocol import Voice
+from wakeful.voice.protocol import Synthesizer
 
 _SPEEDS = 0.25, 1.5  # OpenAI's range
 _MAX_TOKENS = 1 << 20
@@ -109,7 +109,7 @@ class ResponseSettings:
             changes["speed"] = number("speed", output["speed"], float, *_SPEEDS)
         return changes
 
-    def for_answer(self, voice: Voice | None, is_end_to_end: bool) -> AnswerSettings:
+    def for_answer(self, voice: Synthesizer | None, is_end_to_end: bool) -> AnswerSettings:
         functions = ({n: v for n, v in tool.items() if n != "type"} for tool in self.tools)
         options = {
             "tools": [{"type": "function", "function": function} for function in functions],

@@ -12,7 +12,7 @@ from wyoming.tts import SynthesizeStopped
 from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import invalid, member
 from wakeful.voice.clauses import ClauseCutter, sentences
-from wakeful.voice.protocol import Voice
+from wakeful.voice.protocol import Synthesizer
 from wakeful.voice.reading import check_length, spoken
 
 _SAMPLE_BYTES = 2
@@ -21,7 +21,7 @@ _CHUNK_SAMPLES = 2048  # satellites have small buffers
 
 @dataclass
 class _TextStream:
-    voice: Voice
+    voice: Synthesizer
     cutter: ClauseCutter = field(default_factory=ClauseCutter)
     characters: int = 0
 
@@ -79,12 +79,12 @@ class Synthesis:
             self._count_success()
             await self._send(SynthesizeStopped().event())
 
-    async def _start(self, data: dict[str, Any]) -> Voice:
+    async def _start(self, data: dict[str, Any]) -> Synthesizer:
         voice = await self._daemon.voice_named(member(member(data, "voice", dict), "name", str))
         await self._send(AudioStart(voice.rate, _SAMPLE_BYTES, 1).event())
         return voice
 
-    async def _speak(self, voice: Voice, clauses: Iterable[str]) -> None:
+    async def _speak(self, voice: Synthesizer, clauses: Iterable[str]) -> None:
         if not clauses:
             return
         with self._daemon.admitted():

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from wakeful.errors import OptionError
 from wakeful.voice.piper.downloads import language_of, locate_voice
-from wakeful.voice.protocol import Voice, VoiceCard
+from wakeful.voice.protocol import Synthesizer, VoiceCard
 
 
 def check_installed() -> None:
@@ -13,7 +13,7 @@ def check_installed() -> None:
         raise OptionError("speaking needs the voice extra: pip install 'wakeful[voice]'")
 
 
-def load(name: str, threads: int, download_dir: str | os.PathLike[str] | None) -> Voice:
+def load(name: str, threads: int, download_dir: str | os.PathLike[str] | None) -> Synthesizer:
     check_installed()
     network = locate_voice(name, download_dir)
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when it is imported, and it may report then
@@ -23,4 +23,4 @@ def load(name: str, threads: int, download_dir: str | os.PathLike[str] | None) -
 
 
 def card(name: str) -> VoiceCard:
-    return VoiceCard(language_of(name), "Piper", "https://github.com/OHF-Voice/piper1-gpl")
+    return VoiceCard(language_of(name), "Piper", "https://github.com/OHF-Synthesizer/piper1-gpl")
