@@ -119,10 +119,6 @@ def test_speech_that_the_detector_misses_makes_whole_turns(transcriber, monkeypa
         kinds = [(type(e), e.turn) for e in events if not isinstance(e, Words)]
         order = (SpeechStarted, SpeechStopped, FinalWithAudio)
         assert kinds == [(kind, turn) for turn in (0, 1) for kind in order]
-            (kind, turn)
-            for turn in (0, 1)
-            for kind in (SpeechStarted, SpeechStopped, FinalWithAudio)
-        ]
         first, second = (event.text for event in events if isinstance(event, Final))
         assert errors(first, "command") == 0 and errors(second, "sample") <= 2
 
