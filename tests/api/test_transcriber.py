@@ -100,7 +100,7 @@ def test_a_stream_gives_segments_before_its_source_ends_and_can_be_left(tiny, tm
     [
         (np.full(9, np.nan, np.float32), "NaN"),
         (np.zeros((2, 9), np.float32), "shape"),
-        (np.zeros(9, np.int16), "int16"),
+        (np.zeros(9, np.int32), "int32"),
         ("no such file.wav", "no such file.wav"),
     ],
 )

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import wave
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ from support.media import (
     write_tracks,
 )
 from wakeful.audio.clock import Clock
-from wakeful.audio.source import open_audio
+from wakeful.audio.source import SamplesAtRate, open_audio, resampled
 from wakeful.errors import AudioError
 
 SPEECH = load_clip("sentence-00")
@@ -83,6 +84,44 @@ class TestSources:
     @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
     def test_array(self, dtype):
         assert np.array_equal(read(LONG.astype(dtype))[0][0], LONG.astype(dtype))
+
+    @pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+    def test_the_bytes_of_a_file(self, kind):
+        assert np.array_equal(read(kind(clip_path("sample").read_bytes()))[0][0], LONG)
+
+    @pytest.mark.parametrize("split", [False, True])
+    @pytest.mark.parametrize("rate", [8000, RATE, 44_100])
+    @pytest.mark.parametrize("channels", [1, 2, 6, 9])
+    def test_an_array_reads_as_its_wav_file_does(self, channels, rate, split):
+        pcm = np.random.default_rng(0).integers(-32768, 32768, (9 * rate + 7, channels), np.int16)
+        if channels == 2:  # out of phase from the middle of a block
+            pcm[5 * rate :, 1] = ~pcm[5 * rate :, 0]
+        with wave.open(file := io.BytesIO(), "wb") as writer:
+            writer.setparams((channels, 2, rate, 0, "NONE", ""))
+            writer.writeframes(pcm.tobytes())
+        expected, expected_warnings = read(file.getvalue(), split_channels=split)
+        for array in (pcm, pcm.T.copy(), pcm.astype(">i2"), pcm / 32768):
+            samples, warnings = read(SamplesAtRate(array, rate), split_channels=split)
+            assert np.array_equal(samples, expected)
+            assert warnings == expected_warnings
+
+    @pytest.mark.parametrize("shape", [(0, 2), (2, 0), (1, 0)])
+    def test_an_empty_array_with_channels(self, shape):
+        assert read(np.zeros(shape, np.int16))[0].shape == (1, 0)
+
+    def test_int16_is_converted_a_block_at_a_time(self):
+        pcm = np.ones((600 * RATE, 2), np.int16)
+        tracemalloc.start()
+        with open_audio(pcm, warn=pytest.fail) as audio:
+            assert audio.expected_seconds == 600
+            assert sum(block.shape[1] for block in audio.blocks()) == len(pcm)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < pcm.nbytes / 10
+
+    def test_a_live_stream_of_int16(self):
+        pcm = np.arange(-32768, 32768, dtype=np.int16)
+        assert np.array_equal(np.hstack(list(resampled(np.split(pcm, 8), RATE))), pcm / 32768)
 
     def test_no_samples_give_no_blocks(self):
         for source in (silence(0), io.BytesIO(wav_header(0))):

@@ -1,4 +1,4 @@
-"""A path or a file object, as the only bytes that FFmpeg gets to see."""
+"""A path, a file object or bytes in memory, as the only bytes that FFmpeg gets to see."""
 
 import io
 import os
@@ -7,17 +7,20 @@ import shutil
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from wakeful.errors import AudioError
 
 _PIPE_READ_BYTES = 1 << 15
 
+# A media file: its path, an open file, or its contents.
+Encoded: TypeAlias = str | os.PathLike[str] | BinaryIO | bytes | bytearray | memoryview
+
 
 class ByteSource:
     """Reads a file by position, counted from where it stood. A pipe is read only forwards."""
 
-    def __init__(self, source: str | os.PathLike[str] | BinaryIO, resources: ExitStack) -> None:
+    def __init__(self, source: Encoded, resources: ExitStack) -> None:
         self.name = _display_name(source)
         self.size: int | None = None  # a pipe's is known only at its end
         self._resources = resources
@@ -75,17 +78,18 @@ class ByteSource:
         self._file, self.seekable, self._start = copy, True, -self._held_from
         self._measure()
 
-    def _open(self, source: str | os.PathLike[str] | BinaryIO, resources: ExitStack) -> BinaryIO:
+    def _open(self, source: Encoded, resources: ExitStack) -> BinaryIO:
         if isinstance(source, str | os.PathLike):
             path = Path(os.fsdecode(source))
             if path.is_dir():
                 raise self.error("it is a folder")
             return resources.enter_context(path.open("rb"))
+        if isinstance(source, bytes | bytearray | memoryview):
+            return io.BytesIO(bytes(source))
         if not hasattr(source, "read"):
-            fix = "; wrap it in io.BytesIO" if isinstance(source, bytes | bytearray) else ""
             raise AudioError(
-                "audio must be a path, a binary file or a NumPy array, "
-                f"not {type(source).__name__}{fix}"
+                "audio must be a path, a binary file, bytes or a NumPy array, "
+                f"not {type(source).__name__}"
             )
         if isinstance(source, io.TextIOBase) or isinstance(source.read(0), str):
             raise self.error("it is open in text mode; open it with 'rb'")
@@ -124,7 +128,7 @@ class ByteSource:
 def _display_name(source: object) -> str:
     name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
     if not isinstance(name, str | os.PathLike):
-        return "<stream>"
+        return "<bytes>" if isinstance(source, bytes | bytearray | memoryview) else "<stream>"
     text = os.fsdecode(name)
     return text if text and text.isprintable() else repr(text)
 

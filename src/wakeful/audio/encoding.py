@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import av
-import numpy as np
 
+from wakeful.audio.resampling import float_frame
 from wakeful.graph.structure import Floats
 
 ENCODED_RATE = 24_000  # OpenAI's, which its clients assume of raw samples
@@ -31,13 +31,6 @@ FORMATS = {
 }
 _BITS_PER_SECOND = 64_000  # of the lossy ones
 _STREAM_OPTIONS = {"flush_packets": "1", "page_duration": "100000"}  # Ogg's page, in microseconds
-
-
-def mono_frame(samples: Floats, rate: int) -> av.AudioFrame:
-    rows = np.ascontiguousarray(samples, np.float32)[None]
-    frame = av.AudioFrame.from_ndarray(rows, format="flt", layout="mono")
-    frame.sample_rate = rate
-    return frame
 
 
 def write_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat, file: BinaryIO) -> None:
@@ -115,6 +108,6 @@ def _writing(
         stream.bit_rate = _BITS_PER_SECOND
         container.start_encoding()
         for block in blocks:
-            container.mux(stream.encode(mono_frame(block, rate)))
+            container.mux(stream.encode(float_frame(block, rate)))
             yield
         container.mux(stream.encode(None))

@@ -5,7 +5,7 @@ from typing import cast
 import av
 import numpy as np
 
-from wakeful.audio.encoding import mono_frame
+from wakeful.audio.resampling import float_frame
 from wakeful.audio.source import MAX_RATE, MIN_RATE, SAMPLE_RATE
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
@@ -41,7 +41,7 @@ class Pcm:
         if self._channels > 1:
             (floats,) = av.AudioResampler(format="flt").resample(frame)
             mixed = floats.to_ndarray().reshape(1, -1, self._channels).mean(axis=2)
-            frame = mono_frame(mixed[0], self._rate)
+            frame = float_frame(mixed[0], self._rate)
         return self._resampled(frame)
 
     def flush(self) -> Floats:
@@ -66,7 +66,7 @@ class PcmWriter:
     def convert(self, samples: Floats, rate: int) -> bytes:
         if not len(samples):
             return b""
-        return b"".join(map(bytes, self._encoder.encode(mono_frame(samples, rate))))
+        return b"".join(map(bytes, self._encoder.encode(float_frame(samples, rate))))
 
     def flush(self) -> bytes:
         """The last millisecond or so, which the filter holds back. Nothing can follow it."""

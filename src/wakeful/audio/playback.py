@@ -9,7 +9,7 @@ from typing import Any, Self
 import av
 import numpy as np
 
-from wakeful.audio.encoding import mono_frame
+from wakeful.audio.resampling import float_frame
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
 
@@ -66,7 +66,7 @@ class Loudspeaker:
         """Queue mono samples, and return at once."""
         if not len(samples):
             return
-        frame = mono_frame(samples, rate)
+        frame = float_frame(samples, rate)
         with self._control:
             if rate not in self._resamplers:
                 self._resamplers[rate] = av.AudioResampler(format="flt", rate=self.rate)

@@ -7,13 +7,20 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-_BLOCK_SECONDS = 4
-_MAX_SAMPLES = 1 << 21  # over all channels, before resampling
+from wakeful.audio.arrays import BLOCK_SECONDS, block_length, scaled
+from wakeful.graph.structure import Floats
 
 
-def resample(
-    frames: Iterable[tuple[float | None, av.AudioFrame]], rate: int
-) -> Iterator[NDArray[np.float32]]:
+def float_frame(samples: Floats, rate: int) -> av.AudioFrame:
+    """An interleaved frame of mono samples, or of [channels, n]."""
+    layout = "mono" if samples.ndim == 1 else f"{len(samples)} channels"
+    interleaved = np.ascontiguousarray(samples.T, np.float32).reshape(1, -1)
+    frame = av.AudioFrame.from_ndarray(interleaved, format="flt", layout=layout)
+    frame.sample_rate = rate
+    return frame
+
+
+def resample(frames: Iterable[tuple[float | None, av.AudioFrame]], rate: int) -> Iterator[Floats]:
     """Yield [channels, n]. A frame that comes with a time is put there, after silence."""
     run: _FrameQueue | None = None
     position = 0
@@ -25,7 +32,7 @@ def resample(
                 yield block
             run = _FrameQueue(frame, rate)
             while (missing := round((start or 0) * rate) - position) > 0:
-                length = min(missing, _BLOCK_SECONDS * rate)
+                length = min(missing, BLOCK_SECONDS * rate)
                 position += length
                 yield np.zeros((run.channels, length), np.float32)
         while run.queue.samples >= run.batch:
@@ -44,7 +51,7 @@ class _FrameQueue:
 
     def __init__(self, first: av.AudioFrame, rate: int) -> None:
         self.channels = first.layout.nb_channels
-        self.batch = min(_BLOCK_SECONDS * first.sample_rate, _MAX_SAMPLES // self.channels)
+        self.batch = block_length(first.sample_rate, self.channels)
         self.queue = av.AudioFifo()
         self.queue.write(first)
         # The commonest case skips FFmpeg's filter graph, which costs 6 to 15% of the reading.
@@ -60,15 +67,15 @@ class _FrameQueue:
             return False
         return True
 
-    def convert(self, frame: av.AudioFrame | None) -> Iterator[NDArray[np.float32]]:
+    def convert(self, frame: av.AudioFrame | None) -> Iterator[Floats]:
         if frame is not None and self._only_scale:
-            yield np.multiply(self._view(frame, np.int16), np.float32(1 / 32768), order="C")
+            yield scaled(self._view(frame, np.int16))
             return
         for converted in self._resampler.resample(frame):
             if converted is not None and converted.samples:
                 yield self._view(converted, np.float32).copy()
 
-    def finish(self) -> Iterator[NDArray[np.float32]]:
+    def finish(self) -> Iterator[Floats]:
         if self.queue.samples:
             yield from self.convert(self.queue.read())
         yield from self.convert(None)

@@ -1,23 +1,23 @@
 """Any source of sound, as blocks of 16 kHz float32 samples."""
 
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.audio.byte_source import ByteSource
+from wakeful.audio import arrays
+from wakeful.audio.byte_source import ByteSource, Encoded
 from wakeful.audio.channels import Downmix, Split
 from wakeful.audio.parts import Part, split
 from wakeful.errors import AudioError
+from wakeful.graph.structure import Floats
 
 SAMPLE_RATE = 16_000
 MIN_RATE, MAX_RATE = 8000, 192_000  # of raw samples
-_ARRAY_BLOCK_SECONDS = 8
-# Full scale is 1. Nothing this large is sound, and its square would swamp a spectrum.
+# Full scale is 1. Nothing this large is audio, and its square would swamp a spectrum.
 _LARGEST_SAMPLE = 1e6
 
 
@@ -27,9 +27,7 @@ class SamplesAtRate:
     rate: int
 
 
-AudioSource: TypeAlias = (
-    str | os.PathLike[str] | BinaryIO | NDArray[np.floating[Any]] | SamplesAtRate
-)
+AudioSource: TypeAlias = Encoded | NDArray[np.floating[Any]] | NDArray[np.int16] | SamplesAtRate
 
 
 class Audio:
@@ -40,7 +38,7 @@ class Audio:
         name: str,
         expected_seconds: float | None,
         channels: int,
-        blocks: Generator[NDArray[np.float32], None, None],
+        blocks: Generator[Floats, None, None],
         resources: ExitStack | None = None,
     ) -> None:
         self.name = name
@@ -49,7 +47,7 @@ class Audio:
         self._blocks = blocks
         self._resources = resources or ExitStack()
 
-    def blocks(self) -> Iterator[NDArray[np.float32]]:
+    def blocks(self) -> Iterator[Floats]:
         """[channels, n] with n at most about 8 s, unbroken from time 0 on a player's clock."""
         return self._blocks
 
@@ -72,11 +70,15 @@ def open_audio(
     split_channels: bool = False,
     warn: Callable[[str], None],
 ) -> Audio:
-    """Open a path, a binary file or 16 kHz samples. `track` counts audio tracks from 0."""
+    """Open a media file (a path, a binary file or its bytes), or an array of samples.
+
+    An array is float or int16, and at 16 kHz unless it comes as `SamplesAtRate`. It is mono, or
+    has its channels on either axis. `track` counts audio tracks from 0.
+    """
     if isinstance(source, np.ndarray):
         source = SamplesAtRate(source, SAMPLE_RATE)
     if isinstance(source, SamplesAtRate):
-        audio = _open_array(source.samples, source.rate, track)
+        audio = _open_array(source.samples, source.rate, track, split_channels, warn)
     else:
         with ExitStack() as resources:
             parts = split(ByteSource(source, resources))
@@ -103,21 +105,38 @@ def open_parts(
     return Audio(media.name, media.seconds, arrange.channels, blocks, resources.pop_all())
 
 
-def _open_array(samples: NDArray[Any], rate: int, track: int | None) -> Audio:
+def _open_array(
+    samples: NDArray[Any],
+    rate: int,
+    track: int | None,
+    split_channels: bool,
+    warn: Callable[[str], None],
+) -> Audio:
     check_samples(samples)
     if track not in (None, 0):
         raise AudioError(f"an array of samples has no audio track {track}, only track 0")
-    blocks = (block[None] for block in resampled([samples], rate))
-    return Audio("<samples>", len(samples) / rate, 1, blocks)
+    channels = arrays.channels_first(samples)
+    arrange = Split(len(channels), warn) if split_channels else Downmix(warn)
+    blocks = (arrange(block) for block in arrays.float_blocks(channels, rate, SAMPLE_RATE))
+    return Audio("<samples>", channels.shape[1] / rate, arrange.channels, blocks)
 
 
-def resampled(arrays: Iterable[NDArray[Any]], rate: int) -> Iterator[NDArray[np.float32]]:
-    """Mono floats, as copies at 16 kHz that are at most a few seconds long."""
-    size = _ARRAY_BLOCK_SECONDS * rate
+def check_samples(samples: NDArray[Any]) -> None:
+    """Refuse an array whose type or values are not those of audio."""
+    arrays.check_type(samples)
+    peak = _peak(samples)
+    if not np.isfinite(peak):
+        raise AudioError("the samples contain NaN or infinity")
+    if peak > _LARGEST_SAMPLE:
+        raise AudioError(f"the samples reach {peak:.3g}; scale them to lie from -1 to 1")
+
+
+def resampled(stream: Iterable[NDArray[Any]], rate: int) -> Iterator[Floats]:
+    """A live stream of mono arrays, as 16 kHz floats. Each is converted as soon as it arrives."""
     blocks = (
-        np.array(samples[start : start + size], np.float32)
-        for samples in arrays
-        for start in range(0, len(samples), size)
+        block[0]
+        for samples in stream
+        for block in arrays.float_blocks(_one_channel(samples), rate, rate)
     )
     if rate == SAMPLE_RATE:
         yield from blocks
@@ -129,31 +148,20 @@ def resampled(arrays: Iterable[NDArray[Any]], rate: int) -> Iterator[NDArray[np.
     yield from filter(len, [pcm.flush()])
 
 
-def check_samples(samples: NDArray[Any]) -> None:
-    if samples.dtype.kind in "iu":
-        raise AudioError(
-            f"the samples are {samples.dtype}, not floats from -1 to 1; "
-            "convert 16-bit PCM with samples.astype('float32') / 32768"
-        )
-    if samples.dtype.kind != "f":
-        raise AudioError(f"the samples are {samples.dtype}, not floats from -1 to 1")
+def _one_channel(samples: NDArray[Any]) -> NDArray[Any]:
     if samples.ndim != 1:
         raise AudioError(f"the samples have shape {samples.shape}; pass one channel, of shape (n,)")
-    peak = _peak(samples)
-    if not np.isfinite(peak):
-        raise AudioError("the samples contain NaN or infinity")
-    if peak > _LARGEST_SAMPLE:
-        raise AudioError(f"the samples reach {peak:.3g}; scale them to lie from -1 to 1")
+    return samples[None]
 
 
 def _peak(samples: NDArray[Any]) -> float:
     """The largest magnitude, or NaN if any sample is; found without a copy."""
-    return float(np.maximum(samples.max(initial=0), -samples.min(initial=0)))
+    return float(np.maximum(float(samples.max(initial=0)), -float(samples.min(initial=0))))
 
 
 def _silence_bad_samples(
-    blocks: Iterator[NDArray[np.float32]], report_damage: Callable[[float, str], None]
-) -> Iterator[NDArray[np.float32]]:
+    blocks: Iterator[Floats], report_damage: Callable[[float, str], None]
+) -> Iterator[Floats]:
     position = 0
     for block in blocks:
         if not _peak(block) <= _LARGEST_SAMPLE:

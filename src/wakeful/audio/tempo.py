@@ -9,7 +9,7 @@ from typing import cast
 import av
 import numpy as np
 
-from wakeful.audio.encoding import mono_frame
+from wakeful.audio.resampling import float_frame
 from wakeful.graph.structure import Floats
 
 
@@ -30,7 +30,7 @@ def at_speed(blocks: Iterable[Floats], rate: int, speed: float) -> Iterator[Floa
         graph.add("abuffersink"),
     ).configure()
     for block in blocks:
-        graph.push(mono_frame(block, rate))
+        graph.push(float_frame(block, rate))
         yield from _ready(graph)
     graph.push(None)
     yield from _ready(graph)
