@@ -23,4 +23,4 @@ def load(name: str, threads: int, download_dir: str | os.PathLike[str] | None) -
 
 
 def card(name: str) -> VoiceCard:
-    return VoiceCard(language_of(name), "Piper", "https://github.com/OHF-Synthesizer/piper1-gpl")
+    return VoiceCard(language_of(name), "Piper", "https://github.com/OHF-Voice/piper1-gpl")
