@@ -135,7 +135,9 @@ def simulate(
             loudspeaker = playback.Loudspeaker()
         loudspeaker.pause = partial(note_pause, loudspeaker, loudspeaker.pause)
         it = aloud.SpokenConversation(model, emit, settings, None, loudspeaker)
-        session = PacedSession(speech, {"language": "en"}, TurnRules(is_conversation=True), it.hear)
+        session = PacedSession(
+            speech, {"language": "en"}, TurnRules(is_conversation=True), it.on_event
+        )
         session.gives_early_words = False
         stack.callback(it.close)
         stack.callback(session.close)

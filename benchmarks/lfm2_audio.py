@@ -23,8 +23,8 @@ from benchmarks.workspace import BenchmarkError, build_once, progress, work_fold
 from wakeful.api.local_chat import LocalChatModel
 from wakeful.graph import ops
 from wakeful.runtime.precedence import Precedence
-from wakeful.text.chat_model import Aloud
-from wakeful.text.parts import Spoken, TurnSound
+from wakeful.text.chat_model import AudioPrompt
+from wakeful.text.parts import AudioPiece, TurnAudio
 
 _FRAMES = 2 * PUBLISHED["interleaved_n_audio"]  # after the first: two runs, and the text after each
 _TOKENS_PER_FRAME = PUBLISHED["interleaved_n_text"] / PUBLISHED["interleaved_n_audio"]
@@ -42,9 +42,9 @@ def checkpoint() -> Path:
 def frame_times(model: LocalChatModel, question: np.ndarray) -> list[float]:
     messages = [{"role": role, "content": "..."} for role in ("system", "user")]
     times, start = [], time.perf_counter()
-    reply = model.chat(messages, aloud=Aloud(None, [TurnSound((question,))]))
+    reply = model.chat(messages, aloud=AudioPrompt(None, [TurnAudio((question,))]))
     for part in reply.parts():
-        if isinstance(part, Spoken) and len(part.samples):
+        if isinstance(part, AudioPiece) and len(part.samples):
             times.append(time.perf_counter() - start)
         if len(times) > _FRAMES:
             break

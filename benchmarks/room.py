@@ -283,7 +283,7 @@ def converse(
 
 
 def _inside() -> None:
-    from wakeful.assistant.answer import Answer
+    from wakeful.assistant.answer import AnswerTask
     from wakeful.assistant.conversation import Conversation
     from wakeful.audio.playback import Loudspeaker
     from wakeful.cli import main
@@ -320,7 +320,10 @@ def _inside() -> None:
         room.log.handed.append((time.monotonic() - room.log.began, loudspeaker.queued_seconds))
         play(loudspeaker, samples, rate)
 
-    Conversation.hear, Answer._give = logged(Conversation.hear), logged(Answer._give)
+    Conversation.on_event, AnswerTask._send = (
+        logged(Conversation.on_event),
+        logged(AnswerTask._send),
+    )
     play, Loudspeaker.play = Loudspeaker.play, play_and_log
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Thread(target=run, daemon=True).start()

@@ -40,7 +40,7 @@ QUESTIONS = [
 _ASKER = "en_US-john-medium"
 _MAX_TOKENS = 30
 _WORD_LEVEL = 0.02  # of the peak, under which the last word has ended
-_MADE = {"transcript": "Paused", "first token": "AnswerText", "sound ready": "AnswerSound"}
+_MADE = {"transcript": "Paused", "first token": "AnswerText", "sound ready": "AnswerAudio"}
 _STAGES = *_MADE, "end detected", "first sound"
 
 Times = dict[str, float]  # in seconds, by stage
@@ -71,7 +71,7 @@ def ours(model: str, threads: int, files: list[Path]) -> tuple[list[Times], int]
         sound = audible[(audible > end) & (audible < until)]
         if not len(sound):
             raise BenchmarkError(f"a question got no answer:\n{done.stdout}{done.stderr}")
-        # Only the last pause's guess is played.
+        # Only the last pause's speculative answer is played.
         paused = max(at for at, kind in log.events if kind == "Paused" and at < sound[0])
         firsts = {kind: at - end for at, kind in reversed(log.events) if at >= paused}
         turns.append({stage: firsts[kind] for stage, kind in _MADE.items()})

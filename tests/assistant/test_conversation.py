@@ -10,9 +10,9 @@ from wakeful.assistant import answer, conversation
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation
 from wakeful.assistant.events import (
+    AnswerAudio,
     AnswerCall,
     AnswerDone,
-    AnswerSound,
     AnswerStarted,
     Interrupted,
 )
@@ -75,11 +75,11 @@ class Talk:
 
     def start(self):
         self._turn += 1
-        self.conversation.hear(SpeechStarted(self._turn, self.now - 100))
+        self.conversation.on_event(SpeechStarted(self._turn, self.now - 100))
 
     def finish(self, text, waits=True):
-        self.conversation.hear(SpeechStopped(self._turn, self.now - 100))
-        self.conversation.hear(FinalWithAudio(self._turn, text, "en"))
+        self.conversation.on_event(SpeechStopped(self._turn, self.now - 100))
+        self.conversation.on_event(FinalWithAudio(self._turn, text, "en"))
         if waits:
             self.conversation.wait()
 
@@ -121,23 +121,23 @@ def test_a_follow_up_counts_from_the_end_of_the_answers_sound(talk):
     assert [prompt[-1] for prompt in it.model.prompts] == ["a", "b"]
 
 
-def test_a_guess_is_silent_until_the_turn_ends_and_is_then_used(talk):
+def test_a_speculative_answer_is_silent_until_the_turn_ends_and_is_then_used(talk):
     it = talk(voice=WordASecond())
     it.start()
-    it.conversation.hear(Paused(0, "a"))
+    it.conversation.on_event(Paused(0, "a"))
     assert (it.model.was_read.wait(30), it.events) == (True, [])
     it.finish("a")
-    assert (it.model.prompts, it.answers, len(it.of(AnswerSound))) == ([["a"]], ["A"], 1)
+    assert (it.model.prompts, it.answers, len(it.of(AnswerAudio))) == ([["a"]], ["A"], 1)
 
 
 @pytest.mark.parametrize("is_resumed", [True, False])
-def test_a_wrong_guess_leaves_no_trace(is_resumed, talk):
+def test_a_wrong_speculative_answer_leaves_no_trace(is_resumed, talk):
     it = talk(voice=WordASecond())
     it.start()
-    it.conversation.hear(Paused(0, "a"))
+    it.conversation.on_event(Paused(0, "a"))
     assert it.model.was_read.wait(30)
     if is_resumed:
-        it.conversation.hear(Resumed(0))
+        it.conversation.on_event(Resumed(0))
     it.finish("a b")
     it.say("c", after=9)
     assert (it.answers, it.model.prompts[-1]) == (["A B", "C"], ["a b", "A B", "c"])
@@ -253,15 +253,15 @@ def test_an_endless_conversation_seldom_changes_the_start_of_its_prompt(talk, is
     assert len({prompt[0] for prompt in it.model.prompts}) - 1 == expected
 
 
-def test_a_guess_that_is_dropped_makes_it_forget_nothing(talk):
+def test_a_speculative_answer_that_is_dropped_makes_it_forget_nothing(talk):
     it = talk(context=4)
     it.say("a")
     before = it.conversation.messages()
     it.model.was_read.clear()
     it.start()
-    it.conversation.hear(Paused(1, "b"))
+    it.conversation.on_event(Paused(1, "b"))
     assert it.model.was_read.wait(30)
-    it.conversation.hear(Resumed(1))
+    it.conversation.on_event(Resumed(1))
     assert (it.model.prompts[-1], it.conversation.messages()) == (["b"], before)
 
 

@@ -25,13 +25,13 @@ from wakeful.api.speech_lm import can_speak
 from wakeful.api.voices import load_voice
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation
-from wakeful.assistant.events import AnswerDone, AnswerSound, Interrupted
-from wakeful.assistant.history import Item
+from wakeful.assistant.events import AnswerAudio, AnswerDone, Interrupted
+from wakeful.assistant.history import HistoryItem
 from wakeful.cli.app import app
 from wakeful.errors import ModelError, OptionError
 from wakeful.speech.live.events import Final, FinalWithAudio, Paused, SpeechStarted
 from wakeful.speech.live.phrases import TurnRules
-from wakeful.text.parts import TurnSound
+from wakeful.text.parts import TurnAudio
 
 pytestmark = [
     pytest.mark.lfm2_audio,
@@ -108,9 +108,9 @@ class Talk:
 
     def ask(self, turn, clip):
         """The answer's events. At the pause, less of the silence had been heard."""
-        self.conversation.hear(SpeechStarted(turn, 0))
-        self.conversation.hear(Paused(turn, "A question?", (join(clip, 0.1),)))
-        self.conversation.hear(FinalWithAudio(turn, "A question?", "en", (join(clip, 0.3),)))
+        self.conversation.on_event(SpeechStarted(turn, 0))
+        self.conversation.on_event(Paused(turn, "A question?", (join(clip, 0.1),)))
+        self.conversation.on_event(FinalWithAudio(turn, "A question?", "en", (join(clip, 0.3),)))
         self.conversation.wait()
         return [self.events.get() for _ in range(self.events.qsize())]
 
@@ -121,7 +121,7 @@ def test_it_hears_the_turn_itself_and_keeps_both_sides_in_the_cache(folder):
     *events, first = talk.ask(0, "command")
     frames = first.summary.generated_tokens - 9
     assert frames == 12
-    assert sum(len(e.samples) for e in events if isinstance(e, AnswerSound)) <= frames * 1920
+    assert sum(len(e.samples) for e in events if isinstance(e, AnswerAudio)) <= frames * 1920
     assert first.text != Talk(folder).ask(0, "digits")[-1].text
     second = talk.ask(1, "digits")[-1]
     used = first.summary.prompt_tokens + first.summary.generated_tokens
@@ -131,7 +131,7 @@ def test_it_hears_the_turn_itself_and_keeps_both_sides_in_the_cache(folder):
 def test_a_conversation_in_sound_outlasts_the_context(folder):
     mind = LocalChatModel(folder, context_length=512)
     said = [
-        Item(str(n), {"role": "user", "content": "a"}, sound=TurnSound(rows=[n] * 100))
+        HistoryItem(str(n), {"role": "user", "content": "a"}, audio=TurnAudio(rows=[n] * 100))
         for n in range(8)
     ]
     settings = AnswerSettings(voice=load_voice(folder, loaded=mind), is_end_to_end=True)
@@ -144,9 +144,9 @@ def test_an_interrupted_answer_is_remembered_as_the_words_that_were_heard(folder
     talk = Talk(folder)
     first = talk.ask(0, "command")[-1]
     answer = talk.conversation._answer
-    answer.sound_ends += 100  # none of it has been played
+    answer.playback_end += 100  # none of it has been played
     interrupted, *_, second = talk.ask(1, "command")
-    assert interrupted == Interrupted(0, "") and answer.item.sound is None
+    assert interrupted == Interrupted(0, "") and answer.item.audio is None
     assert second.summary.cached_tokens < first.summary.prompt_tokens
 
 
@@ -154,7 +154,7 @@ def test_with_tools_it_writes_and_then_speaks(folder):
     tool = {"type": "function", "function": {"name": "lights", "parameters": {"type": "object"}}}
     *events, done = Talk(folder, tools=[tool]).ask(0, "command")
     assert isinstance(done, AnswerDone) and done.summary.generated_tokens == 9
-    assert any(isinstance(event, AnswerSound) for event in events)
+    assert any(isinstance(event, AnswerAudio) for event in events)
 
 
 def spoken_response(daemon, model):

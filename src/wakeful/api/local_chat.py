@@ -16,10 +16,10 @@ from wakeful.errors import ContextError
 from wakeful.runtime.executable import devices_of
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.speech_lm import is_speech_lm
-from wakeful.text.chat_model import Aloud, Messages, Summary
+from wakeful.text.chat_model import AudioPrompt, Messages, Summary
 from wakeful.text.context_window import messages_to_drop, without
 from wakeful.text.messages import checked_messages
-from wakeful.text.parts import Part, TurnSound
+from wakeful.text.parts import ReplyPart, TurnAudio
 from wakeful.text.reasoning import wants_reasoning
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import LogprobRecorder
@@ -41,7 +41,7 @@ class LocalReply:
     def __iter__(self) -> Iterator[str]:
         return self._reply
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[ReplyPart]:
         return iter(self._reply._next_part, None)
 
     def summary(self) -> Summary:
@@ -70,8 +70,8 @@ class LocalChatModel(LanguageModel):
             self.engine.scratch.pause = partial(precedence.give_way, Rank.REPLY)
             # This loads the tokenizer, and brings the weights into memory.
             hello = [{"role": role, "content": "Hello"} for role in ("system", "user")]
-            hum = TurnSound((np.full(1000, 1e-3, np.float32),))
-            aloud = {"aloud": Aloud(None, [hum])} if speaks else {}
+            hum = TurnAudio((np.full(1000, 1e-3, np.float32),))
+            aloud = {"aloud": AudioPrompt(None, [hum])} if speaks else {}
             list(self.chat(hello if speaks else "Hello", max_tokens=1, **aloud))
 
     @cached_property
@@ -85,7 +85,7 @@ class LocalChatModel(LanguageModel):
 
     def chat(self, messages: Messages, **options: Any) -> LocalReply:  # type: ignore[override]
         may_drop = boolean("drop_old_turns", options.pop("drop_old_turns", False))
-        aloud: Aloud | None = options.pop("aloud", None)
+        aloud: AudioPrompt | None = options.pop("aloud", None)
         if not may_drop or isinstance(messages, str):
             return LocalReply(self._start(messages, aloud, options), [])
         checked_messages(messages)
@@ -105,7 +105,7 @@ class LocalChatModel(LanguageModel):
         return LocalReply(start_without(*dropped), dropped)
 
     def _start(
-        self, messages: Messages, aloud: Aloud | None, options: Mapping[str, Any]
+        self, messages: Messages, aloud: AudioPrompt | None, options: Mapping[str, Any]
     ) -> Reply[str]:
         if not (aloud and self.speech_lm):
             return super().chat(messages, **options)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation
-from wakeful.assistant.events import AnswerSound, AssistantEvent, Interrupted
+from wakeful.assistant.events import AnswerAudio, AssistantEvent, Interrupted
 from wakeful.audio.echo import EchoFilter, EchoRemover
 from wakeful.audio.echo_removers import Canceller, HalfDuplex
 from wakeful.audio.pace import Pace
@@ -23,9 +23,9 @@ _MAX_QUEUED_SECONDS = 120  # of answers to a recording, beyond which no more of 
 
 
 class SpokenConversation:
-    """Plays a conversation's answers, and keeps them out of the sound that it listens to.
+    """Plays a conversation's answers, and keeps them out of the microphone's audio.
 
-    `emit` gets every event but the sound, on any thread, and must not block.
+    `emit` gets every event but `AnswerAudio`, on any thread, and must not block.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class SpokenConversation:
         loudspeaker: Loudspeaker,
     ) -> None:
         self._emit, self._loudspeaker = emit, loudspeaker
-        self.conversation = Conversation(model, self._act, settings, wake_phrase)
+        self.conversation = Conversation(model, self._on_answer_event, settings, wake_phrase)
         self.is_closed = False
         self._pace = Pace()
         self._remover = self._echo_remover()
@@ -48,7 +48,7 @@ class SpokenConversation:
         self.conversation.warm_up()
 
     def without_echo(self, sound: Iterable[Floats]) -> Iterator[Floats]:
-        """What to feed the live session whose events go to `hear`."""
+        """The microphone's audio without the answers' echo, for the live session."""
         for samples in self._pace.follow(sound):
             # A recording's questions do not wait for their answers, so all are answered in turn.
             is_live = self._pace.is_live
@@ -63,20 +63,20 @@ class SpokenConversation:
             if len(cleaned):
                 yield cleaned
 
-    def hear(self, event: LiveEvent) -> None:
+    def on_event(self, event: LiveEvent) -> None:
         self._emit(event)
         if not self.is_closed:
-            self.conversation.hear(event)
+            self.conversation.on_event(event)
             if isinstance(event, SpeechStarted | Paused):
                 self._try(self._loudspeaker.prepare)
 
     def wait(self) -> None:
-        """Until every answer has been heard to its end."""
+        """Block until every answer has been played to its end."""
         self.conversation.wait()
         self._loudspeaker.wait()
 
     def close(self) -> None:
-        """Fall silent, and answer no more."""
+        """Stop the playback, and answer no more questions."""
         self.is_closed = True
         self.conversation.close()
         self._loudspeaker.close()
@@ -90,8 +90,8 @@ class SpokenConversation:
             self._emit(Notice(f"{cause}, so it does not listen while it speaks; {fix}"))
             return HalfDuplex()
 
-    def _act(self, event: AssistantEvent) -> None:
-        if isinstance(event, AnswerSound):
+    def _on_answer_event(self, event: AssistantEvent) -> None:
+        if isinstance(event, AnswerAudio):
             self._try(lambda: self._loudspeaker.play(event.samples, event.rate))
             return
         if isinstance(event, Interrupted):

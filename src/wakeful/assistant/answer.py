@@ -9,24 +9,24 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from wakeful.assistant.events import (
+    AnswerAudio,
     AnswerCall,
     AnswerDone,
-    AnswerSound,
     AnswerStarted,
     AnswerText,
     AssistantEvent,
 )
-from wakeful.assistant.history import Item, Message
+from wakeful.assistant.history import HistoryItem, Message
 from wakeful.audio.tempo import at_speed
 from wakeful.graph.structure import Floats
-from wakeful.text.chat_model import Aloud, ChatModel, ChatReply, Summary
-from wakeful.text.parts import CallPiece, Part, Spoken, whole_calls
+from wakeful.text.chat_model import AudioPrompt, ChatModel, ChatReply, Summary
+from wakeful.text.parts import AudioPiece, CallPiece, ReplyPart, whole_calls
 from wakeful.threads import Worker
 from wakeful.voice.clauses import clauses
 from wakeful.voice.protocol import Synthesizer
 
 _SYSTEM_PROMPT = "You are a voice assistant. Answer in one or two short sentences."
-_MAX_HELD_SECONDS = 2  # of sound that is made before the turn has ended, and so may be wasted
+_MAX_HELD_SECONDS = 2  # of audio made for a speculative answer, which may be discarded
 _LETTERS_PER_SECOND = 15  # of ordinary speech
 
 
@@ -40,15 +40,17 @@ class AnswerSettings:
     is_end_to_end: bool = False  # whether the voice is the language model's own
 
     @property
-    def takes_sound(self) -> bool:
-        """Whether the model is to hear and speak by itself. Calls need text, and then a voice."""
+    def is_speech_to_speech(self) -> bool:
+        """Whether the model takes and makes audio itself. It cannot also call tools."""
         may_call = self.options.get("tools") and self.options.get("tool_choice") != "none"
         return bool(self.is_end_to_end and self.voice and not may_call)
 
-    def ask(self, model: ChatModel, said: Sequence[Item], max_tokens: int | None) -> ChatReply:
+    def ask(
+        self, model: ChatModel, said: Sequence[HistoryItem], max_tokens: int | None
+    ) -> ChatReply:
         options = self.chat_options | {"max_tokens": max_tokens}
-        if self.takes_sound:
-            options["aloud"] = Aloud(self.system_prompt, [item.sound for item in said])
+        if self.is_speech_to_speech:
+            options["aloud"] = AudioPrompt(self.system_prompt, [item.audio for item in said])
         messages = [self.system_message, *(item.message for item in said)]
         return model.chat(messages, **options)
 
@@ -69,8 +71,8 @@ class AnswerSettings:
         return {"role": "system", "content": self.system_prompt or _SYSTEM_PROMPT}
 
 
-class Answer:
-    """Its events are held back until `release`, so that it can be begun on a guess.
+class AnswerTask:
+    """Generates one answer. Its events are held until `release`, so it can start speculatively.
 
     Every method is called under `changed`, which is its conversation's lock.
     """
@@ -79,15 +81,17 @@ class Answer:
         self,
         turn: int,
         settings: AnswerSettings,
-        asked: Sequence[Item],
+        prompt_items: Sequence[HistoryItem],
         changed: threading.Condition,
         emit: Callable[[AssistantEvent], None],
     ) -> None:
         self.turn, self.settings, self._changed, self._emit = turn, settings, changed, emit
-        self.asked = asked  # the prompt's messages, after the system message
-        self.item = Item(f"item_{uuid.uuid4().hex[:24]}", {"role": "assistant", "content": ""})
+        self.prompt_items = prompt_items  # they follow the system message
+        self.item = HistoryItem(
+            f"item_{uuid.uuid4().hex[:24]}", {"role": "assistant", "content": ""}
+        )
         self.is_done = False
-        self.sound_ends = self._pause_ends = 0.0  # on the monotonic clock
+        self.playback_end = self._pause_end = 0.0  # on the monotonic clock
         self._held: list[AssistantEvent] | None = [AnswerStarted(turn, self.item.id)]
         self._text = ""
         self._calls: list[CallPiece] = []
@@ -99,22 +103,22 @@ class Answer:
     def release(self) -> None:
         held, self._held = self._held or [], None
         for event in held:
-            self._give(event)
+            self._send(event)
         self._changed.notify_all()
 
     def is_usable(self, settings: AnswerSettings) -> bool:
-        """Whether a guess can stand. One that failed is made again."""
+        """Whether a speculative answer can be released: it has these settings, and no error."""
         has_failed = any(isinstance(event, Exception) for event in self._held or ())
         return settings == self.settings and not has_failed
 
     @property
     def is_playing(self) -> bool:
-        return time.monotonic() < self.sound_ends
+        return time.monotonic() < self.playback_end
 
     def note_pause(self, seconds: float) -> None:
         if self.is_playing:
-            self._pause_ends = max(self._pause_ends, time.monotonic()) + seconds
-            self.sound_ends += seconds
+            self._pause_end = max(self._pause_end, time.monotonic()) + seconds
+            self.playback_end += seconds
 
     def stop(self, reason: str) -> None:
         """End it now, and keep in its item only what has been heard."""
@@ -122,9 +126,9 @@ class Answer:
             self._reply.cancel()
         if self.settings.voice and (self.is_playing or not self.is_done):
             now = time.monotonic()
-            unheard = max(0, self.sound_ends - max(now, self._pause_ends))
+            unheard = max(0, self.playback_end - max(now, self._pause_end))
             self.item.truncate(self.item.seconds - unheard)
-            self.sound_ends = min(self.sound_ends, now)
+            self.playback_end = min(self.playback_end, now)
         self._finish(reason)
 
     def _stop_at_exit(self) -> None:
@@ -139,21 +143,23 @@ class Answer:
         summary = replace(summary, finish_reason=reason or summary.finish_reason)
         was_done, self.is_done = self.is_done, True
         if not was_done:
-            self._give(AnswerDone(self.turn, self._text, summary))
+            self._send(AnswerDone(self.turn, self._text, summary))
         self._changed.notify_all()
 
-    def _give(self, event: AssistantEvent) -> None:
+    def _send(self, event: AssistantEvent) -> None:
         if self._held is not None:
             self._held.append(event)
             return
-        if isinstance(event, AnswerSound):
-            start = max(self.sound_ends, time.monotonic())
-            self.sound_ends = start + len(event.samples) / event.rate
+        if isinstance(event, AnswerAudio):
+            start = max(self.playback_end, time.monotonic())
+            self.playback_end = start + len(event.samples) / event.rate
         self._emit(event)
 
     def _run(self, model: ChatModel) -> None:
         try:
-            with closing(self.settings.ask(model, self.asked, self.settings.max_tokens)) as reply:
+            with closing(
+                self.settings.ask(model, self.prompt_items, self.settings.max_tokens)
+            ) as reply:
                 with self._changed:
                     self._reply = reply
                     if self.is_done:
@@ -164,54 +170,55 @@ class Answer:
         except Exception as error:
             with self._changed:
                 if not self.is_done:
-                    self._give(error)
+                    self._send(error)
                     self._finish("failed")
 
-    def _read(self, parts: Iterator[Part]) -> None:
+    def _read(self, parts: Iterator[ReplyPart]) -> None:
         first = list(islice(parts, 1))
-        taken = self._taken(chain(first, parts))
-        if first and isinstance(first[0], Spoken):
-            self._play(first[0], (part.samples for part in taken if isinstance(part, Spoken)))
+        sent = self._send_text_and_calls(chain(first, parts))
+        if first and isinstance(first[0], AudioPiece):
+            self._play(first[0], (part.samples for part in sent if isinstance(part, AudioPiece)))
         elif voice := self.settings.voice:
-            for clause in clauses(part for part in taken if isinstance(part, str)):
+            for clause in clauses(part for part in sent if isinstance(part, str)):
                 self._speak(voice, clause)
         else:
-            list(taken)
+            list(sent)
 
-    def _taken(self, parts: Iterator[Part]) -> Iterator[Part]:
-        """The parts, once their text and their calls have been given."""
+    def _send_text_and_calls(self, parts: Iterator[ReplyPart]) -> Iterator[ReplyPart]:
+        """Pass the parts through, and emit an event for each piece of text or of a call."""
         for part in parts:
             with self._changed:
                 if self.is_done:
                     return
                 if isinstance(part, CallPiece):
                     self._calls.append(part)
-                    self._give(AnswerCall(self.turn, part))
+                    self._send(AnswerCall(self.turn, part))
                 elif isinstance(part, str):
                     self.item.message["content"] = self._text = self._text + part
-                    self._give(AnswerText(self.turn, part))
+                    self._send(AnswerText(self.turn, part))
             yield part
 
     def _speak(self, voice: Synthesizer, clause: str) -> None:
         if not self.is_done:
-            self._give_sound(voice.speak(clause, self.settings.speed), voice.rate, lambda _: clause)
+            self._send_audio(voice.speak(clause, self.settings.speed), voice.rate, lambda _: clause)
 
-    def _play(self, first: Spoken, blocks: Iterator[Floats]) -> None:
-        """A model's own sound. Its text runs ahead of it, by how much is known only at the end."""
+    def _play(self, first: AudioPiece, blocks: Iterator[Floats]) -> None:
+        """Send audio that the language model made. Its text runs ahead of the audio, so until
+        the end the words that have been spoken are estimated from the time."""
         speed = self.settings.speed
 
         def words_by(seconds: float) -> str:
             return self._text[: round(seconds * speed * _LETTERS_PER_SECOND)]
 
-        self._give_sound(at_speed(filter(len, blocks), first.rate, speed), first.rate, words_by)
+        self._send_audio(at_speed(filter(len, blocks), first.rate, speed), first.rate, words_by)
         with self._changed:
             if not self.is_done:
-                self.item.clauses, self.item.sound = [(self._text, self.item.seconds)], first.whole
+                self.item.clauses, self.item.audio = [(self._text, self.item.seconds)], first.whole
 
-    def _give_sound(
+    def _send_audio(
         self, blocks: Iterator[Floats], rate: int, words_by: Callable[[float], str]
     ) -> None:
-        """One clause's, of which `words_by` gives the words after so many seconds."""
+        """Send one clause's audio. `words_by(seconds)` is the text that so much of it covers."""
         spoken, seconds = list(self.item.clauses), 0.0
         for samples in blocks:
             with self._changed:
@@ -219,6 +226,6 @@ class Answer:
                     return
                 seconds += len(samples) / rate
                 self.item.clauses = [*spoken, (words_by(seconds), seconds)]
-                self._give(AnswerSound(self.turn, samples, rate))
+                self._send(AnswerAudio(self.turn, samples, rate))
                 if self.item.seconds > _MAX_HELD_SECONDS:
                     self._changed.wait_for(lambda: self._held is None or self.is_done)

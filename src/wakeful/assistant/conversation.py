@@ -1,9 +1,9 @@
 """Turn-taking: which of the speaker's turns are questions, and when an answer starts and stops.
 
-    listening --Paused--> guessing --Final--> answering --the sound ends--> listening
-                  Resumed: the guess is dropped        SpeechStarted: the answer is interrupted
+    listening --Paused--> speculating --Final--> answering --playback ends--> listening
+                  Resumed: the answer is discarded    SpeechStarted: the answer is interrupted
 
-A guess is an answer that is begun during the pause, and whose events wait for the turn to end.
+A speculative answer starts when the speaker pauses. Its events are held until the turn has ended.
 """
 
 import math
@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz, utils
 
-from wakeful.assistant.answer import Answer, AnswerSettings
+from wakeful.assistant.answer import AnswerSettings, AnswerTask
 from wakeful.assistant.events import AnswerDone, AssistantEvent, Interrupted
-from wakeful.assistant.history import History, Item, Message
+from wakeful.assistant.history import History, HistoryItem, Message
 from wakeful.assistant.wake_phrase import after_phrase
 from wakeful.errors import ContextError, OptionError
 from wakeful.speech.events import Notice
@@ -31,7 +31,7 @@ from wakeful.speech.live.events import (
     SpeechStopped,
 )
 from wakeful.text.chat_model import ChatModel, Summary
-from wakeful.text.parts import TurnSound
+from wakeful.text.parts import TurnAudio
 
 _FOLLOW_UP_SECONDS = 5  # after an answer, in which a question needs no wake phrase
 _ECHO_SECONDS = 1  # for which a room and its devices may still give back an answer's end
@@ -43,13 +43,13 @@ def turn_item(turn: int) -> str:
     return f"turn_{turn}"
 
 
-class _Guess(NamedTuple):
-    question: Item
-    answer: Answer
+class _SpeculativeAnswer(NamedTuple):
+    question: HistoryItem
+    answer: AnswerTask
 
 
-class _Onset(NamedTuple):
-    """How things stood when a turn began."""
+class _TurnStart(NamedTuple):
+    """The state of the conversation when the speaker began a turn."""
 
     is_follow_up: bool = False
     playing: str = ""  # the words that the microphone may have picked up
@@ -68,50 +68,50 @@ class Conversation:
         can_be_interrupted: bool = True,
         is_endless: bool = True,
     ) -> None:
-        """If it cannot be interrupted, questions are answered one after another. `History`
-        says what an endless one forgets."""
+        """Unless it `can_be_interrupted`, questions are answered one after another. `History`
+        explains `is_endless`."""
         self._model, self._emit, self._wake_phrase = model, emit, wake_phrase
         self.settings = settings
         self.can_be_interrupted = can_be_interrupted
-        self.may_hear_itself = True  # so words that repeat an answer as it plays are no question
+        self.may_hear_itself = True  # if so, words that repeat a playing answer are ignored
         self.answers_by_itself = True  # otherwise turns only go into the history, until `respond`
         self._changed = threading.Condition()
         self._history = History(is_endless)
-        self._answer: Answer | None = None  # the latest
-        self._guess: _Guess | None = None
-        self._waiting = deque[tuple[int, Item]]()  # questions, by their turns
-        self._onsets: dict[int, _Onset] = {}  # of the unfinished turns
+        self._answer: AnswerTask | None = None  # the latest
+        self._speculation: _SpeculativeAnswer | None = None
+        self._waiting = deque[tuple[int, HistoryItem]]()  # questions, by their turns
+        self._open_turns: dict[int, _TurnStart] = {}  # those that have started and not finished
         self._turn = 0
-        self._is_answer_owed = False  # for a question in the history
+        self._is_answer_pending = False  # the history ends with an unanswered question
         self._is_awake = False  # the last utterance was the wake phrase alone
-        self._sound_offset = 0.0  # from the monotonic clock to the seconds of the speaker's sound
+        self._clock_offset = 0.0  # seconds of the speaker's audio, less the monotonic clock
         self._answered_at = -math.inf  # on the monotonic clock
 
     def warm_up(self) -> None:
         """Put the system prompt in the prefix cache."""
-        hello = Item("", {"role": "user", "content": "Hello"})
+        hello = HistoryItem("", {"role": "user", "content": "Hello"})
         with closing(self.settings.ask(self._model, [hello], max_tokens=1)) as reply:
             list(reply)
 
-    def hear(self, event: LiveEvent) -> None:
+    def on_event(self, event: LiveEvent) -> None:
         with self._changed:
             match event:
                 case SpeechStarted():
-                    self._begin_turn(event)
+                    self._start_turn(event)
                 case Paused():
-                    self._begin_guess(event)
+                    self._speculate(event)
                 case Resumed():
-                    self._drop_guess()
+                    self._discard_speculation()
                 case SpeechStopped():
-                    self._sound_offset = event.seconds - time.monotonic()
+                    self._clock_offset = event.seconds - time.monotonic()
                 case FinalWithAudio():
                     self._end_turn(event)
 
     def forget_turn(self) -> None:
         """The turn under way has been cleared, and will not finish."""
         with self._changed:
-            self._drop_guess()
-            self._onsets.pop(max(self._onsets, default=0), None)
+            self._discard_speculation()
+            self._open_turns.pop(max(self._open_turns, default=0), None)
 
     def messages(self) -> dict[str, Message]:
         """A copy of the history, by id."""
@@ -121,18 +121,18 @@ class Conversation:
     def add(self, id: str, message: Message, before: str | None = None) -> None:
         """Put a message, such as typed text or a tool's result, in the history: by default last."""
         with self._changed:
-            self._drop_guess()
-            self._history.add(Item(id, {"content": ""} | message), before)
+            self._discard_speculation()
+            self._history.add(HistoryItem(id, {"content": ""} | message), before)
 
     def replace(self, id: str, message: Message) -> None:
         with self._changed:
-            self._drop_guess()
+            self._discard_speculation()
             item = self._history.find(id)
-            item.message, item.sound = message, None
+            item.message, item.audio = message, None
 
     def delete(self, id: str) -> None:
         with self._changed:
-            self._drop_guess()
+            self._discard_speculation()
             self._history.items.remove(self._history.find(id))
 
     def truncate(self, id: str, heard_seconds: float) -> None:
@@ -141,7 +141,7 @@ class Conversation:
             item = self._history.find(id)
             if not item.clauses or heard_seconds > item.seconds + 1e-3:
                 raise OptionError(f"that item has only {item.seconds * 1000:.0f} ms of sound")
-            self._drop_guess()
+            self._discard_speculation()
             if self._answer and self._answer.item is item:
                 self._answer.stop("cancelled")
             item.truncate(heard_seconds)
@@ -157,19 +157,19 @@ class Conversation:
         with self._changed:
             if self.is_answering:
                 raise OptionError("an answer is already under way")
-            self._drop_guess()
+            self._discard_speculation()
             self._keep_waiting_questions()
-            self._release(self._begin(self._turn, settings or self.settings))
+            self._release(self._start_answer(self._turn, settings or self.settings))
 
     def cancel(self) -> None:
         with self._changed:
             self._keep_waiting_questions()
-            self._is_answer_owed = False
+            self._is_answer_pending = False
             self._stop_answer("cancelled")
 
     def close(self) -> None:
         with self._changed:
-            self._drop_guess()
+            self._discard_speculation()
             self.cancel()
 
     @property
@@ -178,25 +178,29 @@ class Conversation:
         return bool(self._answer and not self._answer.is_done)
 
     def wait(self) -> None:
-        """Until every question so far has had its `AnswerDone`."""
+        """Block until every question so far has had its `AnswerDone`."""
         with self._changed:
             self._changed.wait_for(lambda: not self.is_answering)
 
     def _keep_waiting_questions(self) -> None:
-        """They were said, so they go into the history, though they get no answers of their own."""
+        """Move queued questions into the history, without answering each of them."""
         while self._waiting:
             self._history.add(self._waiting.popleft()[1])
 
-    def _begin_turn(self, event: SpeechStarted) -> None:
+    def _start_turn(self, event: SpeechStarted) -> None:
         answer, playing = self._answer, ""
-        if self.may_hear_itself and answer and time.monotonic() < answer.sound_ends + _ECHO_SECONDS:
+        if (
+            self.may_hear_itself
+            and answer
+            and time.monotonic() < answer.playback_end + _ECHO_SECONDS
+        ):
             playing = " ".join(clause for clause, _ in answer.item.clauses)
-        ended = max(self._answered_at, answer.sound_ends if answer else -math.inf)
-        is_soon = event.seconds < ended + self._sound_offset + _FOLLOW_UP_SECONDS
-        self._onsets[event.turn] = _Onset(is_soon or self.is_answering, playing)
+        ended = max(self._answered_at, answer.playback_end if answer else -math.inf)
+        is_soon = event.seconds < ended + self._clock_offset + _FOLLOW_UP_SECONDS
+        self._open_turns[event.turn] = _TurnStart(is_soon or self.is_answering, playing)
         self._turn = event.turn
         if self.can_be_interrupted:
-            self._drop_guess()
+            self._discard_speculation()
             self._stop_answer("interrupted")
 
     def _stop_answer(self, reason: str) -> None:
@@ -206,45 +210,49 @@ class Conversation:
         answer.stop(reason)
         heard = answer.item.message["content"]
         if reason == "interrupted" and not (heard or answer.item.message.get("tool_calls")):
-            self._is_answer_owed = self.answers_by_itself  # the noise may turn out to be no turn
+            self._is_answer_pending = self.answers_by_itself  # the noise may turn out to be no turn
         self._emit(Interrupted(answer.turn, heard))
 
     def _question(self, turn: int, text: str) -> str | None:
-        """None if the utterance is not meant for it, and empty for the wake phrase alone."""
-        onset = self._onsets.get(turn, _Onset())
-        if not text or (self.may_hear_itself and _is_echo(text, onset.playing)):
+        """The text without the wake phrase, or None if it is not addressed to the assistant."""
+        start = self._open_turns.get(turn, _TurnStart())
+        if not text or (self.may_hear_itself and _is_echo(text, start.playing)):
             return None
         question = after_phrase(text, self._wake_phrase) if self._wake_phrase else text
-        is_expected = self._is_awake or onset.is_follow_up or self._is_answer_owed
+        is_expected = self._is_awake or start.is_follow_up or self._is_answer_pending
         return text if question is None and is_expected else question
 
-    def _item_of(self, event: Paused | FinalWithAudio, question: str) -> Item:
-        sound = TurnSound(event.phrases) if self.settings.is_end_to_end else None
-        return Item(turn_item(event.turn), {"role": "user", "content": question}, sound=sound)
+    def _item_of(self, event: Paused | FinalWithAudio, question: str) -> HistoryItem:
+        audio = TurnAudio(event.phrases) if self.settings.is_end_to_end else None
+        return HistoryItem(
+            turn_item(event.turn), {"role": "user", "content": question}, audio=audio
+        )
 
-    def _begin_guess(self, event: Paused) -> None:
-        self._drop_guess()
+    def _speculate(self, event: Paused) -> None:
+        self._discard_speculation()
         question = self._question(event.turn, event.text)
         if question and self.answers_by_itself and not (self.is_answering or self._waiting):
             item = self._item_of(event, question)
-            self._guess = _Guess(item, self._begin(event.turn, self.settings, item))
+            self._speculation = _SpeculativeAnswer(
+                item, self._start_answer(event.turn, self.settings, item)
+            )
 
-    def _drop_guess(self) -> None:
-        if self._guess:
-            self._guess.answer.stop("cancelled")
-        self._guess = None
+    def _discard_speculation(self) -> None:
+        if self._speculation:
+            self._speculation.answer.stop("cancelled")
+        self._speculation = None
 
     def _end_turn(self, event: FinalWithAudio) -> None:
         turn, text = event.turn, event.text
         question = self._question(turn, text)
-        self._onsets.pop(turn, None)
+        self._open_turns.pop(turn, None)
         self._turn = max(self._turn, turn)
         if text:
             self._is_awake = question == ""
         if question:
             self._waiting.append((turn, self._item_of(event, question)))
         else:
-            self._drop_guess()
+            self._discard_speculation()
         self._answer_next()
 
     def _answer_next(self) -> None:
@@ -252,39 +260,42 @@ class Conversation:
         while self._waiting and not self.is_answering:
             turn, question = self._waiting.popleft()
             self._history.add(question)
-            self._is_answer_owed = self.answers_by_itself
-            if self._is_answer_owed and not self.can_be_interrupted:
-                self._pay(turn)
-        is_speaking = self.can_be_interrupted and self._onsets
-        if self._is_answer_owed and not (is_speaking or self.is_answering):
-            self._pay(self._turn)
+            self._is_answer_pending = self.answers_by_itself
+            if self._is_answer_pending and not self.can_be_interrupted:
+                self._start_pending_answer(turn)
+        is_speaking = self.can_be_interrupted and self._open_turns
+        if self._is_answer_pending and not (is_speaking or self.is_answering):
+            self._start_pending_answer(self._turn)
 
-    def _pay(self, turn: int) -> None:
-        """Give the answer that is owed: the guess, if it was made for this very question."""
-        guess, last = self._guess, [item.message for item in self._history.items[-1:]]
-        if guess and [guess.question.message] == last and guess.answer.is_usable(self.settings):
-            # The prefix cache holds the turn as it sounded at the pause.
-            self._guess, self._history.items[-1].sound = None, guess.question.sound
-            self._release(guess.answer)
+    def _start_pending_answer(self, turn: int) -> None:
+        """Release the speculative answer if it was made for the last question, or start another."""
+        early, last = self._speculation, [item.message for item in self._history.items[-1:]]
+        if early and [early.question.message] == last and early.answer.is_usable(self.settings):
+            # Keep the turn's audio as it was at the pause, since the prefix cache holds that.
+            self._speculation, self._history.items[-1].audio = None, early.question.audio
+            self._release(early.answer)
         else:
-            self._drop_guess()
-            self._release(self._begin(turn, self.settings))
+            self._discard_speculation()
+            self._release(self._start_answer(turn, self.settings))
 
-    def _begin(self, turn: int, settings: AnswerSettings, guessed: Item | None = None) -> Answer:
-        asked = self._history.said() + ([guessed] if guessed else [])
-        answer = Answer(turn, settings, asked, self._changed, self._pass_on)
+    def _start_answer(
+        self, turn: int, settings: AnswerSettings, question: HistoryItem | None = None
+    ) -> AnswerTask:
+        """`question` is one that is not in the history yet."""
+        items = self._history.for_prompt() + ([question] if question else [])
+        answer = AnswerTask(turn, settings, items, self._changed, self._on_answer_event)
         answer.start(self._model)
         return answer
 
-    def _release(self, answer: Answer) -> None:
+    def _release(self, answer: AnswerTask) -> None:
         if self._answer:
-            answer.sound_ends = self._answer.sound_ends  # it plays after that one
-        self._answer, self._is_answer_owed = answer, False
+            answer.playback_end = self._answer.playback_end  # it plays after that one
+        self._answer, self._is_answer_pending = answer, False
         self._history.add(answer.item)
         answer.release()
 
-    def _pass_on(self, event: AssistantEvent) -> None:
-        """Only an answer that has been released gives events, so they are the latest one's."""
+    def _on_answer_event(self, event: AssistantEvent) -> None:
+        """Only a released answer emits events, so this one is from the latest answer."""
         assert self._answer
         if isinstance(event, ContextError):
             event = self._refuse(self._answer, event)
@@ -295,14 +306,14 @@ class Conversation:
             if event.summary.finish_reason not in ("interrupted", "cancelled"):
                 self._answer_next()
 
-    def _accept(self, answer: Answer, summary: Summary) -> None:
+    def _accept(self, answer: AnswerTask, summary: Summary) -> None:
         if summary.prompt_tokens:  # otherwise it ended before the model had taken the prompt
-            ids = [item.id for item in answer.asked]
+            ids = [item.id for item in answer.prompt_items]
             # The prompt's first message is the system message, which is no item.
             self._history.accept(set(ids), {ids[at - 1] for at in summary.dropped_messages})
 
-    def _refuse(self, answer: Answer, error: ContextError) -> Notice:
-        asked = {item.id for item in answer.asked}
+    def _refuse(self, answer: AnswerTask, error: ContextError) -> Notice:
+        asked = {item.id for item in answer.prompt_items}
         if self._history.refuse(asked, answer.settings.instruction_characters):
             return Notice(f"{error}; the message that does not fit is left out")
         return Notice(f"{error}; shorten the instructions or the tools")

@@ -24,8 +24,8 @@ class AnswerText:
 
 
 @dataclass(frozen=True)
-class AnswerSound:
-    """It is taken to play at once, or as soon as the sound before it has ended."""
+class AnswerAudio:
+    """The conversation assumes that it plays at once, or straight after the audio before it."""
 
     turn: int
     samples: Floats
@@ -40,20 +40,20 @@ class AnswerCall:
 
 @dataclass(frozen=True)
 class AnswerDone:
-    """All of it has been given, though its sound may still be playing."""
+    """The answer has been generated, though its audio may still be playing."""
 
     turn: int
-    text: str  # all of it
+    text: str  # the whole answer
     summary: Summary  # its finish_reason may also be "interrupted" or "failed"
 
 
 @dataclass(frozen=True)
 class Interrupted:
-    """The answer's sound must stop now."""
+    """The answer's audio must stop now."""
 
     turn: int
     heard: str  # what the history keeps of it
 
 
-AnswerEvent = AnswerStarted | AnswerText | AnswerSound | AnswerCall | AnswerDone
+AnswerEvent = AnswerStarted | AnswerText | AnswerAudio | AnswerCall | AnswerDone
 AssistantEvent = AnswerEvent | Interrupted | Notice | Exception

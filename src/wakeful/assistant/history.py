@@ -7,7 +7,7 @@ from typing import Any
 
 from wakeful.errors import OptionError
 from wakeful.text.context_window import turns_of, without
-from wakeful.text.parts import TurnSound
+from wakeful.text.parts import TurnAudio
 
 Message = dict[str, Any]
 MAX_ITEMS = 256
@@ -15,11 +15,11 @@ MAX_SYSTEM_ITEMS = MAX_ITEMS // 2  # they are never dropped, so they must leave 
 
 
 @dataclass(eq=False)
-class Item:
+class HistoryItem:
     id: str
     message: Message
     clauses: list[tuple[str, float]] = field(default_factory=list)  # as spoken, with their seconds
-    sound: TurnSound | None = None  # for a model that hears; it stands for all of the message
+    audio: TurnAudio | None = None  # a speech-to-speech model reads this in place of the text
     is_accepted: bool = False  # whether it has been in a prompt that fitted the model's context
 
     @property
@@ -34,7 +34,7 @@ class Item:
         """Keep the words that had been spoken by then, taking a clause's to be evenly spread."""
         heard, left = [], heard_seconds
         if heard_seconds < self.seconds or not self.clauses:
-            self.sound = None
+            self.audio = None
         for clause, seconds in self.clauses:
             if left >= seconds:
                 heard.append(clause)
@@ -51,10 +51,10 @@ class History:
     def __init__(self, is_endless: bool = False) -> None:
         """After a turn is dropped the model must read all later ones again, which takes seconds.
         An endless conversation would pay that at every turn, so once full it drops half of them."""
-        self.items: list[Item] = []
+        self.items: list[HistoryItem] = []
         self._is_endless = is_endless
 
-    def add(self, item: Item, before: str | None = None) -> None:
+    def add(self, item: HistoryItem, before: str | None = None) -> None:
         """Past `MAX_ITEMS`, the oldest turn is dropped."""
         if item.is_system and sum(other.is_system for other in self.items) >= MAX_SYSTEM_ITEMS:
             raise OptionError(f"the conversation has {MAX_SYSTEM_ITEMS} system items; delete one")
@@ -64,14 +64,14 @@ class History:
             self.items = without(self.items, oldest if later else oldest[:1])
             self._make_room()
 
-    def find(self, id: str) -> Item:
+    def find(self, id: str) -> HistoryItem:
         for item in self.items:
             if item.id == id:
                 return item
         raise OptionError(f"the conversation has no item {id!r:.80}")
 
-    def said(self) -> list[Item]:
-        """Copies, without the answers of which nothing was heard."""
+    def for_prompt(self) -> list[HistoryItem]:
+        """Copies of the items, without answers that were interrupted before their first word."""
         return [
             replace(item, message=dict(m))
             for item in self.items
@@ -106,5 +106,5 @@ class History:
         return True
 
 
-def _characters(item: Item) -> int:
+def _characters(item: HistoryItem) -> int:
     return len(item.message["content"]) + len(str(item.message.get("tool_calls", "")))

@@ -77,7 +77,7 @@ def _caption(
             raise event
         display.show(event)
         if assistant and not stop.is_made:
-            assistant.hear(event)
+            assistant.on_event(event)
             while assistant.is_answering or not answers.empty():
                 if isinstance(part := next_of(answers), Exception):
                     raise part
@@ -99,7 +99,7 @@ def _converse(
     with Loudspeaker() as loudspeaker:
         speech, llm, settings = _open_all(flags, precedence)
         assistant = SpokenConversation(llm, events.put, settings, flags["wake_phrase"], loudspeaker)
-        session = speech.listen(options, rules, assistant.hear)
+        session = speech.listen(options, rules, assistant.on_event)
         assistant.warm_up()
 
         def end(error: Exception | None) -> None:

@@ -17,7 +17,7 @@ from wakeful.errors import AudioError
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
 from wakeful.text.chat_model import Messages, Summary
-from wakeful.text.parts import Part
+from wakeful.text.parts import ReplyPart
 
 if TYPE_CHECKING:  # they need NumPy, which files and chat do without
     from wakeful.speech.live.phrases import TurnRules
@@ -85,7 +85,7 @@ class RemoteReply:
     def __iter__(self) -> Iterator[str]:
         return (part for part in self.parts() if isinstance(part, str))
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[ReplyPart]:
         for event in self._connection.events(self._response):
             if event["type"] != "summary":
                 yield wire.decode_part(event)

@@ -9,7 +9,7 @@ from typing import Any
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.transcript import Segment, Transcript, Untranscribed, Word
 from wakeful.text.chat_model import Summary
-from wakeful.text.parts import CallPiece, Part, Reasoning
+from wakeful.text.parts import CallPiece, Reasoning, ReplyPart
 
 OPENAI_VOICE_ALIAS = "tts-1"
 OPENAI_SPEECH_ALIAS = "whisper-1"  # a daemon takes it to mean whichever speech model it holds
@@ -63,7 +63,7 @@ def encode_part(part: Reasoning | CallPiece) -> dict[str, Any]:
     return {"type": "reasoning" if isinstance(part, Reasoning) else "call", **part._asdict()}
 
 
-def decode_part(fields: dict[str, Any]) -> Part:
+def decode_part(fields: dict[str, Any]) -> ReplyPart:
     kind = fields.pop("type")
     if kind == "text":
         return str(fields["text"])

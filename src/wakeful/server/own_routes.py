@@ -20,7 +20,7 @@ from wakeful.speech.languages import language_name
 from wakeful.speech.output.writers import SubtitleStyle, Writer, make_writer, rendered
 from wakeful.speech.transcript import Transcript
 from wakeful.text.chat_model import CHAT_OPTIONS, Summary
-from wakeful.text.parts import Spoken
+from wakeful.text.parts import AudioPiece
 
 
 def _options(form: Form) -> dict[str, Any]:
@@ -99,5 +99,5 @@ async def chat(exchange: Exchange) -> None:
                 await exchange.emit({"type": "text", "text": event})
             elif isinstance(event, Summary):
                 await exchange.emit(wire.encode(event))
-            elif not isinstance(event, Spoken):
+            elif not isinstance(event, AudioPiece):
                 await exchange.emit(wire.encode_part(event))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from wakeful.runtime.precedence import Rank
 from wakeful.server.router import ChatRequest, ModelRouter
 from wakeful.text.chat_model import ChatReply, Messages, Summary
-from wakeful.text.parts import Part
+from wakeful.text.parts import ReplyPart
 
 _MAX_OPEN_REPLIES = 2
 
@@ -98,7 +98,7 @@ class RoutedReply:
     def __iter__(self) -> Iterator[str]:
         return (part for part in self.parts() if isinstance(part, str))
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[ReplyPart]:
         if not self._reply:
             self._start(self._router.choose(self._request).model)
         parts = self._reply.parts() if self._reply else iter(())

@@ -13,7 +13,7 @@ from wakeful.server.heavy import HeavyModel
 from wakeful.server.refusals import member
 from wakeful.text.chat_model import ChatModel, ChatReply, Summary
 from wakeful.text.messages import checked_messages
-from wakeful.text.parts import Part
+from wakeful.text.parts import ReplyPart
 
 _MAX_SMALL_PROMPT_TOKENS = 1000
 _MIN_SMALL_CONFIDENCE = 0.5
@@ -45,7 +45,7 @@ class Choice:
     reason: str
 
 
-ChatEvent = Choice | Part | Summary
+ChatEvent = Choice | ReplyPart | Summary
 """The choice comes once the request has been accepted, then the reply's parts, then a summary."""
 
 

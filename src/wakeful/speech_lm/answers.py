@@ -15,8 +15,8 @@ from wakeful.speech_lm.generation import Interleaved, SpokenGeneration
 from wakeful.speech_lm.network import SpeechLm
 from wakeful.speech_lm.prompts import CONVERSE, Turn
 from wakeful.speech_lm.sound import SoundStream
-from wakeful.text.chat_model import Aloud
-from wakeful.text.parts import Spoken, TurnSound
+from wakeful.text.chat_model import AudioPrompt
+from wakeful.text.parts import AudioPiece, TurnAudio
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import Sampler
 
@@ -25,7 +25,10 @@ _DEFAULT_MAX_TOKENS = 256  # over a minute of speech
 
 
 def answer(
-    model: SpeechLm, messages: Sequence[Mapping[str, Any]], aloud: Aloud, max_tokens: int | None
+    model: SpeechLm,
+    messages: Sequence[Mapping[str, Any]],
+    aloud: AudioPrompt,
+    max_tokens: int | None,
 ) -> Reply[str]:
     scratch, context = model.new_scratch(), model.batcher.engine.model.context
     turns: list[Turn] = []
@@ -47,9 +50,9 @@ def answer(
     return Reply[str](model.batcher, job, partial(_parts, model))
 
 
-def _parts(model: SpeechLm, rows: Iterator[int]) -> Iterator[str | Spoken]:
+def _parts(model: SpeechLm, rows: Iterator[int]) -> Iterator[str | AudioPiece]:
     text, sound = model.prompts.codec.text_stream(), SoundStream(model.sound, model.new_scratch())
-    spoken = partial(Spoken, rate=SAMPLE_RATE, whole=(whole := TurnSound()))
+    spoken = partial(AudioPiece, rate=SAMPLE_RATE, whole=(whole := TurnAudio()))
     yield spoken(np.zeros(0, np.float32))
     for row in rows:
         whole.rows.append(row)

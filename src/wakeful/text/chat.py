@@ -8,7 +8,7 @@ from typing import Any
 from wakeful.errors import OptionError
 from wakeful.text.jobs import Constraint
 from wakeful.text.messages import checked_tools
-from wakeful.text.parts import Part, Reasoning
+from wakeful.text.parts import Reasoning, ReplyPart
 from wakeful.text.reasoning import END_THINK, THINK, Thinking, split_reasoning, wants_reasoning
 from wakeful.text.reply_grammar import reply_grammar
 from wakeful.text.schemas import checked_schema
@@ -63,7 +63,7 @@ class ChatTurn:
         literals = json.dumps([self._schema, self._choice.tools], ensure_ascii=False)
         return compiler.compile(reply_grammar(*given, compiler.special_token), literals)
 
-    def parts(self, tokens: Iterable[int]) -> Generator[Part, None, bool]:
+    def parts(self, tokens: Iterable[int]) -> Generator[ReplyPart, None, bool]:
         """Returns whether a stop string ended the reply."""
         markers = [] if self._thinking_in_reply is Thinking.NONE else [THINK, END_THINK]
         markers += [self._format.opener, self._format.closer] if self._choice.tools else []
@@ -75,7 +75,7 @@ class ChatTurn:
             yield first
         return False
 
-    def _answer(self, pieces: Iterator[str]) -> Generator[Part, None, bool]:
+    def _answer(self, pieces: Iterator[str]) -> Generator[ReplyPart, None, bool]:
         if not self._choice.tools:
             return (yield from until_stop(pieces, self._stops))
         names = [tool.name for tool in self._choice.tools]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from wakeful.text.parts import Part, TurnSound
+from wakeful.text.parts import ReplyPart, TurnAudio
 
 Messages = str | Sequence[Mapping[str, object]]
 _PENALTIES = "repetition_penalty", "frequency_penalty", "presence_penalty"
@@ -31,19 +31,19 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Aloud:
+class AudioPrompt:
     """The option `aloud`, for a model that hears and speaks by itself. Its system prompt is its
     own, and takes the place of the first message."""
 
     instructions: str | None
-    sounds: Sequence[TurnSound | None]  # of each later message
+    sounds: Sequence[TurnAudio | None]  # of each later message
 
 
 class ChatReply(Protocol):
     """A reply's text, in pieces. Its reader closes it, and any thread may cancel it."""
 
     def __iter__(self) -> Iterator[str]: ...
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[ReplyPart]:
         """Instead of the text alone: the reasoning and the calls too, as they come."""
 
     def summary(self) -> Summary: ...

@@ -13,7 +13,7 @@ from wakeful.models.language.decoder import CHUNK, Description
 from wakeful.runtime.executable import Executable, allocate_cache
 from wakeful.text import steps
 from wakeful.text.sequences import PrefixCache, Slot
-from wakeful.text.steps import Scores, Span
+from wakeful.text.steps import Scores, TokenSpan
 
 # Enough for the scheduler to find work for the NPU, and few enough to bound their memory.
 _CHUNKS_IN_FLIGHT = 8
@@ -21,7 +21,7 @@ _CHUNKS_IN_FLIGHT = 8
 
 @dataclass(eq=False, slots=True)
 class StepInput:
-    """Tokens that go on from where a slot ends. `Span` explains the counts."""
+    """Tokens that go on from where a slot ends. `TokenSpan` explains the counts."""
 
     slot: Slot
     tokens: Sequence[int]
@@ -30,7 +30,7 @@ class StepInput:
     is_prompt: bool = True
     banned: Sequence[NDArray[np.int32]] = ()
 
-    def spans(self, length: int, can_ban: bool) -> list[Span]:
+    def spans(self, length: int, can_ban: bool) -> list[TokenSpan]:
         """A program that cannot ban tokens gives all the logits instead."""
         candidates = self.candidates if can_ban or not self.banned else 0
         slot, start = self.slot, len(self.slot.tokens)
@@ -42,7 +42,7 @@ class StepInput:
             answered = min(len(tokens), max(0, self.answered - after))
             banned = self.banned[-answered:] if answered else ()
             spans.append(
-                Span(slot.index, start + first, tokens, answered, candidates, history, banned)
+                TokenSpan(slot.index, start + first, tokens, answered, candidates, history, banned)
             )
         return spans
 

@@ -1,4 +1,4 @@
-"""What a reply is made of: words, reasoning, tool calls and sound."""
+"""What a reply is made of: words, reasoning, tool calls and audio."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -33,25 +33,25 @@ class CallPiece(NamedTuple):
 
 
 @dataclass(eq=False)
-class TurnSound:
-    """A turn as a model that hears it takes it: as samples, until it has them in its own rows."""
+class TurnAudio:
+    """A turn's audio for a speech-to-speech model: samples, replaced by embeddings once encoded."""
 
     phrases: "tuple[Floats, ...]" = ()
     rows: list[int] = field(default_factory=list)
 
 
-class Spoken(NamedTuple):
-    """More of a reply's own sound. A reply that has any begins with such a part."""
+class AudioPiece(NamedTuple):
+    """More of a speech-to-speech model's audio. A reply that has any begins with such a part."""
 
     samples: "Floats"
     rate: int
-    whole: TurnSound  # all of the reply so far, for later turns
+    whole: TurnAudio  # all of the reply so far, for later turns
 
 
-Part = str | Reasoning | CallPiece | Spoken
+ReplyPart = str | Reasoning | CallPiece | AudioPiece
 
 
-def whole_calls(parts: Iterable[Part]) -> list[ToolCall]:
+def whole_calls(parts: Iterable[ReplyPart]) -> list[ToolCall]:
     """The calls that were not cut off."""
     calls, arguments = [], ""
     for piece in (part for part in parts if isinstance(part, CallPiece)):
@@ -62,5 +62,5 @@ def whole_calls(parts: Iterable[Part]) -> list[ToolCall]:
     return calls
 
 
-def whole_reasoning(parts: Iterable[Part]) -> str:
+def whole_reasoning(parts: Iterable[ReplyPart]) -> str:
     return "".join(part.text for part in parts if isinstance(part, Reasoning))

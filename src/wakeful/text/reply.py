@@ -6,14 +6,21 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from wakeful.errors import warn
-from wakeful.text.parts import CallPiece, Reasoning, Spoken, ToolCall, whole_calls, whole_reasoning
+from wakeful.text.parts import (
+    AudioPiece,
+    CallPiece,
+    Reasoning,
+    ToolCall,
+    whole_calls,
+    whole_reasoning,
+)
 
 if TYPE_CHECKING:
     from wakeful.text.batcher import Batcher
     from wakeful.text.jobs import FinishReason, Generation
 
 Piece = TypeVar("Piece", str, int)
-Aside = Reasoning | CallPiece | Spoken
+Aside = Reasoning | CallPiece | AudioPiece
 
 
 class _Progress:

@@ -16,7 +16,7 @@ from wakeful.text.sequences import snapshot_lengths
 HIDDEN = -1  # as a number of candidates: the hidden row is wanted, and no token
 
 
-class Span(NamedTuple):
+class TokenSpan(NamedTuple):
     slot: int
     start: int  # the first token's position
     tokens: Sequence[int]
@@ -41,7 +41,7 @@ def carried(model: Description) -> dict[str, str]:
     return {f"history.{layer}": f"kept.{layer}" for layer in range(model.history[0])}
 
 
-def inputs(model: Description, spans: Sequence[Span]) -> Arrays:
+def inputs(model: Description, spans: Sequence[TokenSpan]) -> Arrays:
     rows: list[tuple[int, int, int]] = []
     wanted: list[int] = []
     counts: list[int] = []  # of candidates, per wanted row
@@ -70,7 +70,7 @@ def inputs(model: Description, spans: Sequence[Span]) -> Arrays:
     }
 
 
-def _embedding_inputs(model: Description, spans: Sequence[Span], counts: list[int]) -> Arrays:
+def _embedding_inputs(model: Description, spans: Sequence[TokenSpan], counts: list[int]) -> Arrays:
     tokens = [token for span in spans for token in span.tokens]
     embeddings = np.zeros((len(tokens), model.width), np.float32)
     for at, token in enumerate(tokens):
@@ -80,7 +80,7 @@ def _embedding_inputs(model: Description, spans: Sequence[Span], counts: list[in
     return {"embeddings": embeddings, "shown": np.array(shown, np.int32)}
 
 
-def _queries(span: Span, size: int) -> list[Query]:
+def _queries(span: TokenSpan, size: int) -> list[Query]:
     bounds = 0, size, size, size
     if not span.banned:
         return [Query(bounds, span.candidates)] * span.answered
@@ -88,7 +88,7 @@ def _queries(span: Span, size: int) -> list[Query]:
     return [Query(bounds, min(span.candidates, size - len(own)), own) for own in span.banned]
 
 
-def _convolution_inputs(model: Description, spans: Sequence[Span]) -> Arrays:
+def _convolution_inputs(model: Description, spans: Sequence[TokenSpan]) -> Arrays:
     depth, earlier, kept = model.history[1], [], []
     firsts = accumulate((len(span.tokens) for span in spans), initial=depth * len(spans))
     for number, (span, first) in enumerate(zip(spans, firsts, strict=False)):
@@ -104,7 +104,7 @@ def _convolution_inputs(model: Description, spans: Sequence[Span]) -> Arrays:
     return indices | dict(zip(carried(model), history, strict=True))
 
 
-def scores(spans: Sequence[Span], outputs: Mapping[str, NDArray[Any]]) -> list[list[Scores]]:
+def scores(spans: Sequence[TokenSpan], outputs: Mapping[str, NDArray[Any]]) -> list[list[Scores]]:
     picked = zip(outputs["ids"], outputs["logprobs"], strict=True)
     scored, shown = iter(outputs["logits"]), iter(outputs.get("hidden", ()))
 
@@ -119,7 +119,7 @@ def scores(spans: Sequence[Span], outputs: Mapping[str, NDArray[Any]]) -> list[l
 
 
 def snapshots(
-    model: Description, spans: Sequence[Span], outputs: Mapping[str, NDArray[Any]]
+    model: Description, spans: Sequence[TokenSpan], outputs: Mapping[str, NDArray[Any]]
 ) -> list[dict[int, Floats]]:
     """Per span, the convolution state by the length that it follows."""
     if not model.history[0]:

@@ -14,7 +14,14 @@ from wakeful.server.refusals import RefusalError, invalid, member
 from wakeful.server.router import ChatRequest, Choice
 from wakeful.text.chat_model import SAMPLING, Summary
 from wakeful.text.messages import ROLES
-from wakeful.text.parts import CallPiece, Part, Reasoning, ToolCall, whole_calls, whole_reasoning
+from wakeful.text.parts import (
+    CallPiece,
+    Reasoning,
+    ReplyPart,
+    ToolCall,
+    whole_calls,
+    whole_reasoning,
+)
 
 # Known fields, and the only values of them that can be honoured.
 _SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
@@ -99,7 +106,7 @@ def _request(body: dict[str, Any]) -> ChatRequest:
     return ChatRequest(member(body, "model", str, is_required=True), messages, options)
 
 
-def _delta(part: Part, calls: int) -> dict[str, Any]:
+def _delta(part: ReplyPart, calls: int) -> dict[str, Any]:
     """`calls` is the number that are whole so far."""
     if isinstance(part, str):
         return {"content": part}
@@ -111,7 +118,7 @@ def _delta(part: Part, calls: int) -> dict[str, Any]:
     return {"tool_calls": [{"index": calls, **ToolCall(part.name, "", part.id).as_json()}]}
 
 
-def _whole_message(parts: list[Part]) -> dict[str, Any]:
+def _whole_message(parts: list[ReplyPart]) -> dict[str, Any]:
     text = "".join(part for part in parts if isinstance(part, str))
     message: dict[str, Any] = {"role": "assistant", "content": text}
     if calls := whole_calls(parts):
@@ -140,7 +147,7 @@ async def complete_chat(exchange: Exchange) -> Response | None:
     request = await exchange.daemon.workers.run_sized(exchange.body_bytes, _request, body)
     wants_usage = member(member(body, "stream_options", dict), "include_usage", bool)
     head: dict[str, Any] = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
-    parts: list[Part] = []
+    parts: list[ReplyPart] = []
     calls = 0
 
     async def send(choices: list[Any], usage: object = None, **more: Any) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation, turn_item
 from wakeful.assistant.events import (
+    AnswerAudio,
     AnswerCall,
     AnswerDone,
-    AnswerSound,
     AnswerStarted,
     AnswerText,
     AssistantEvent,
@@ -111,12 +111,12 @@ class Dialogue:
         if isinstance(event, SpeechStarted) and conversation.can_be_interrupted and self._response:
             self._response.is_silenced = True  # sound that is still on its way to the loop
         if not isinstance(event, Final):
-            conversation.hear(event)
+            conversation.on_event(event)
             return
         self._items.set_transcript(turn_item(event.turn), event.text)
         answers = conversation.answers_by_itself
         conversation.answers_by_itself = answers and event.turn not in self._committed
-        conversation.hear(event)
+        conversation.on_event(event)
         conversation.answers_by_itself = answers
         self._committed.discard(event.turn)
 
@@ -187,7 +187,7 @@ class Dialogue:
         match event:
             case AnswerText():
                 response.add_text(event.text)
-            case AnswerSound() if not response.is_silenced:
+            case AnswerAudio() if not response.is_silenced:
                 response.add_sound(event)
             case AnswerCall():
                 response.add_call(event.piece)
@@ -206,7 +206,7 @@ class Dialogue:
         """Put the instructions and the tools in the prefix cache, before the first question."""
         self._stop_warming()
         if self._chat.is_resident and not (
-            self._response or self._conversation.settings.takes_sound
+            self._response or self._conversation.settings.is_speech_to_speech
         ):
             settings, router = self._conversation.settings, self._daemon.router
             messages = [settings.system_message, {"role": "user", "content": "Hello"}]

@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from wakeful.assistant.events import AnswerSound
+from wakeful.assistant.events import AnswerAudio
 from wakeful.audio.pcm import PcmWriter
 from wakeful.server.openai.realtime_items import Item, Items, Post, new_id
 from wakeful.server.openai.realtime_response_settings import ResponseSettings
@@ -58,7 +58,7 @@ class Response:
             message["content"][0][self._words] += text
             self._post(f"response.{self._stream}.delta", delta=text, **self._place(message))
 
-    def add_sound(self, sound: AnswerSound) -> None:
+    def add_sound(self, sound: AnswerAudio) -> None:
         settings = self._settings
         if not self._writer:
             self._writer = PcmWriter(ENCODINGS[settings.format], settings.rate)
