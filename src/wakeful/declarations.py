@@ -87,14 +87,9 @@ def option(*args: Any, is_private: bool = False, **details: Any) -> Any:
     )
 
 
-@cache
-def declarations(options: type) -> dict[str, Declaration]:
-    """Those of a dataclass, by name. A field that `option` did not make has none."""
-    return {
-        own.name: replace(own.metadata[Declaration], name=own.name, annotation=own.type)
-        for own in fields(options)
-        if Declaration in own.metadata
-    }
+def same_as(options: "type[Declared]", name: str, **changes: Any) -> Any:
+    """A field that is declared as another class's is."""
+    return option(**vars(options.declarations()[name]) | changes)
 
 
 def check_names(given: Iterable[str], known: Mapping[str, Declaration]) -> None:
@@ -106,20 +101,30 @@ def check_names(given: Iterable[str], known: Mapping[str, Declaration]) -> None:
 class Declared:
     """The base of a frozen dataclass of options. Making one checks each of its values."""
 
+    @classmethod
+    @cache
+    def declarations(cls) -> dict[str, Declaration]:
+        """By name. A field that `option` did not make has none."""
+        return {
+            own.name: replace(own.metadata[Declaration], name=own.name, annotation=own.type)
+            for own in fields(cls)  # type: ignore[arg-type]
+            if Declaration in own.metadata
+        }
+
     def __post_init__(self) -> None:
-        for name, declaration in declarations(type(self)).items():
+        for name, declaration in self.declarations().items():
             if (value := getattr(self, name)) is not declaration.default:
                 object.__setattr__(self, name, declaration.checked(value))
 
     @classmethod
     def from_json(cls, given: Mapping[str, Any]) -> Self:
-        check_names(given, declarations(cls))
+        check_names(given, cls.declarations())
         return cls(**given)
 
     def to_json(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
         return {
             name: value
-            for name, declaration in declarations(type(self)).items()
+            for name, declaration in self.declarations().items()
             if (value := getattr(self, name)) != declaration.default
         }
