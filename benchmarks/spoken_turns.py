@@ -17,7 +17,7 @@ from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import Final, LiveEvent, SpeechStarted, SpeechStopped
 from wakeful.speech.live.phrases import TurnRules
-from wakeful.speech.vad import FRAME, Mark, VoiceDetector, runs
+from wakeful.speech.vad import FRAME, FrameLabel, VoiceDetector, runs
 
 VOICES = "en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"
 _LEAD_SECONDS, _TAIL_SECONDS = 0.5, 3
@@ -39,8 +39,8 @@ def live_events(
     model: LocalSpeechModel, samples: Floats, language: str, rules: TurnRules
 ) -> list[LiveEvent]:
     frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
-    marks = VoiceDetector(model.vad, Scratch()).marks(frames, rules.threshold)
-    pauses = runs(marks != Mark.VOICE)
+    labels = VoiceDetector(model.vad, Scratch()).labels(frames, rules.threshold)
+    pauses = runs(labels != FrameLabel.VOICE)
     edges = [at * FRAME for start, end in pauses for at in range(start + _SHORT_PAUSE_FRAMES, end)]
     events: list[LiveEvent] = []
     session = PacedSession(model, {"language": language}, rules, events.append)

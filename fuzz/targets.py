@@ -31,7 +31,7 @@ from wakeful.server.openai.realtime import RealtimeSession
 from wakeful.server.refusals import unknown_model
 from wakeful.speech.live.passes import LiveHypothesis
 from wakeful.speech.live.session import LiveSession
-from wakeful.speech.vad import Mark
+from wakeful.speech.vad import FrameLabel
 from wakeful.text import call_formats
 from wakeful.text.parts import whole_calls
 from wakeful.text.tool_calls import read_calls
@@ -256,9 +256,9 @@ class _Daemon:
         return SimpleNamespace(options=options, language=None, languages=["en"], decoder=decoder)
 
     def listen(self, options, rules, emit, _):
-        marks = np.int8([Mark.QUIET, Mark.SOUND, Mark.VOICE])
+        labels = np.int8([FrameLabel.QUIET, FrameLabel.SOUND, FrameLabel.VOICE])
         vad = SimpleNamespace(
-            marks=lambda frames, _: marks[np.digitize(np.abs(frames).max(axis=1), [0.01, 0.1])]
+            labels=lambda frames, _: labels[np.digitize(np.abs(frames).max(axis=1), [0.01, 0.1])]
         )
         self.live = LiveSession(self, vad, self.request(options), rules, emit)
         self.live.catch_up = self.hear_all

@@ -11,7 +11,7 @@ from wakeful.speech.cutter import WindowCutter
 from wakeful.speech.pauses import Shortened, kept_frames
 from wakeful.speech.recording import Channel
 from wakeful.speech.transcript import Segment, Word
-from wakeful.speech.vad import FRAME, Mark
+from wakeful.speech.vad import FRAME, FrameLabel
 
 WINDOW = 480_000
 # Stretches of speech and of pause, in frames.
@@ -29,7 +29,7 @@ def sound(lead, pairs, short_by=0):
 
 def cutter(first_sample=0):
     return WindowCutter(
-        lambda frames: np.int8((frames.max(axis=1) > 0.5) * Mark.VOICE), WINDOW, first_sample
+        lambda frames: np.int8((frames.max(axis=1) > 0.5) * FrameLabel.VOICE), WINDOW, first_sample
     )
 
 
@@ -44,7 +44,7 @@ def cut(samples, block, source=None):
 
 
 def shortened(window):
-    return Shortened(window, kept_frames(window.marks))
+    return Shortened(window, kept_frames(window.labels))
 
 
 def spans(windows):
@@ -133,6 +133,6 @@ def test_clip_ranges_are_kept_to_and_covered(bounds, block):
     np.testing.assert_array_equal(coverage(windows, len(samples)), wanted)
 
 
-@pytest.mark.parametrize("between", [[Mark.QUIET] * 31, [Mark.SOUND] * 200])
+@pytest.mark.parametrize("between", [[FrameLabel.QUIET] * 31, [FrameLabel.SOUND] * 200])
 def test_a_short_pause_and_other_sound_are_kept(between):
-    assert kept_frames(np.int8([Mark.VOICE, *between, Mark.VOICE])).all()
+    assert kept_frames(np.int8([FrameLabel.VOICE, *between, FrameLabel.VOICE])).all()

@@ -22,7 +22,7 @@ from wakeful.speech.live.events import (
 )
 from wakeful.speech.live.phrases import PhraseAudio, TurnRules
 from wakeful.speech.transcript import Transcript
-from wakeful.speech.vad import Mark
+from wakeful.speech.vad import FrameLabel
 
 pytestmark = pytest.mark.whole
 
@@ -70,7 +70,7 @@ def test_silence_and_clicks_start_nothing_and_are_not_kept(transcriber):
     assert [round(event.seconds) for event in events if isinstance(event, SpeechStarted)] == [25]
     sound = PhraseAudio()
     for index in range(5000):
-        sound.add(np.zeros(512, np.float32), Mark.VOICE * (index % 100 == 0), TurnRules())
+        sound.add(np.zeros(512, np.float32), FrameLabel.VOICE * (index % 100 == 0), TurnRules())
     assert (len(sound.frames), sound.first_frame, sound.is_speech) == (9, 4991, False)
 
 

@@ -107,8 +107,8 @@ def test_a_voice_starts_a_turn_at_once_wherever_the_idle_batch_ends(tiny, lead):
 
 
 def test_a_quiet_room_is_judged_in_batches_and_clicks_start_nothing(tiny, monkeypatch):
-    calls, marks = [], VoiceDetector.marks
-    monkeypatch.setattr(VoiceDetector, "marks", lambda *a: calls.append(1) or marks(*a))
+    calls, labels = [], VoiceDetector.labels
+    monkeypatch.setattr(VoiceDetector, "labels", lambda *a: calls.append(1) or labels(*a))
     assert converse(tiny, in_a_room(join(20.0)))[0] == []
     assert len(calls) < 1.1 * 20 / 0.288
     knock = np.random.default_rng(1).normal(0, 0.3, 800) * np.exp(-np.arange(800) / 150)

@@ -6,7 +6,7 @@ from support.speech import join
 from wakeful import ModelError
 from wakeful.graph.protocols import Scratch
 from wakeful.models import silero
-from wakeful.speech.vad import FRAME, Mark, VoiceDetector
+from wakeful.speech.vad import FRAME, FrameLabel, VoiceDetector
 
 
 def frames(samples):
@@ -33,15 +33,15 @@ def test_a_missing_network_is_named(monkeypatch):
 
 def test_the_result_does_not_depend_on_the_blocks(tiny):
     chunks = frames(join("command", 2, load_clip("command") / 100))
-    whole = VoiceDetector(tiny._model.vad, Scratch()).marks(chunks, 0.5)
+    whole = VoiceDetector(tiny._model.vad, Scratch()).labels(chunks, 0.5)
     detector = VoiceDetector(tiny._model.vad, Scratch())
-    parts = [detector.marks(part, 0.5) for part in np.split(chunks, [1, 2, 60, 170])]
+    parts = [detector.labels(part, 0.5) for part in np.split(chunks, [1, 2, 60, 170])]
     np.testing.assert_array_equal(np.concatenate(parts), whole)
-    assert {Mark.QUIET, Mark.HINT, Mark.VOICE} <= set(whole)
+    assert {FrameLabel.QUIET, FrameLabel.HINT, FrameLabel.VOICE} <= set(whole)
 
 
-def marks_of(transcriber, samples):
-    return VoiceDetector(transcriber._model.vad, Scratch()).marks(frames(np.float32(samples)), 0.5)
+def labels_of(transcriber, samples):
+    return VoiceDetector(transcriber._model.vad, Scratch()).labels(frames(np.float32(samples)), 0.5)
 
 
 @pytest.mark.parametrize(
@@ -57,17 +57,17 @@ def marks_of(transcriber, samples):
 )
 def test_a_voice_is_found_through_damage(tiny, damage):
     samples = join(0.5, "sample", 0.5)
-    clean, damaged = (marks_of(tiny, x) == Mark.VOICE for x in (samples, damage(samples)))
+    clean, damaged = (labels_of(tiny, x) == FrameLabel.VOICE for x in (samples, damage(samples)))
     assert damaged[clean].mean() > 0.93
 
 
 def test_steady_noise_after_a_voice_is_quiet_even_as_the_gain_rises(tiny):
     samples = join("command", 8.0)
     samples += np.random.default_rng(0).normal(0, 3e-4, len(samples)).astype(np.float32)
-    assert np.count_nonzero(marks_of(tiny, samples)[-230:]) < 4
+    assert np.count_nonzero(labels_of(tiny, samples)[-230:]) < 4
 
 
 def test_sound_that_changes_is_not_quiet(tiny):
     beeps = join(*[tone(0.3), 0.3] * 8)
-    marks = marks_of(tiny, beeps)
-    assert np.mean(marks > Mark.QUIET) > 0.4 and Mark.VOICE not in marks
+    labels = labels_of(tiny, beeps)
+    assert np.mean(labels > FrameLabel.QUIET) > 0.4 and FrameLabel.VOICE not in labels

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.scoring import score, split_units
 from support.media import TEXTS, load_clip, silence
-from wakeful.speech.vad import Mark, VoiceDetector
+from wakeful.speech.vad import FrameLabel, VoiceDetector
 
 # Whisper tiny mishears a word in each of the last two.
 SENTENCES = [f"sentence-{index:02}" for index in (0, 3, 4, 5, 1, 2)]
@@ -65,9 +65,11 @@ def melody(seconds):
 
 def deafen(monkeypatch):
     """Makes the detector take every voice for other sound."""
-    marks = VoiceDetector.marks
+    labels = VoiceDetector.labels
     monkeypatch.setattr(
-        VoiceDetector, "marks", lambda *a, **k: np.minimum(marks(*a, **k), np.int8(Mark.SOUND))
+        VoiceDetector,
+        "labels",
+        lambda *a, **k: np.minimum(labels(*a, **k), np.int8(FrameLabel.SOUND)),
     )
 
 

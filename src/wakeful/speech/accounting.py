@@ -8,7 +8,7 @@ import numpy as np
 
 from wakeful.speech.languages import LanguageVotes
 from wakeful.speech.transcript import Segment, Untranscribed, Word
-from wakeful.speech.vad import FRAME_SECONDS, Mark, runs
+from wakeful.speech.vad import FRAME_SECONDS, FrameLabel, runs
 from wakeful.speech.windows import Window
 
 SLACK_FRAMES = 10  # a model's times are this loose, so voice this near its text counts as covered
@@ -70,7 +70,7 @@ def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[
 
 def unclear_spans(window: Window, result: WindowResult) -> list[Untranscribed]:
     """The sound that the second opinion left in doubt, and that the result says nothing of."""
-    unclear = window.marks == Mark.UNCLEAR
+    unclear = window.labels == FrameLabel.UNCLEAR
     covered: list[Segment | Untranscribed] = [*result.segments, *result.untranscribed]
     for span in covered:
         unclear[window.frame_at(span.start) : window.frame_at(span.end)] = False

@@ -11,7 +11,7 @@ import numpy as np
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.pauses import LONG_PAUSE_FRAMES, kept_frames
-from wakeful.speech.vad import FRAME, Mark, Marks, runs
+from wakeful.speech.vad import FRAME, FrameLabel, FrameLabels, runs
 from wakeful.speech.windows import MARGIN_FRAMES, Window
 
 _MAX_EDGE_FRAMES = MARGIN_FRAMES + 16  # a remainder this short is kept whole
@@ -24,9 +24,9 @@ _LATENESS = 2.0
 
 class WindowCutter:
     def __init__(
-        self, marks_of: Callable[[Floats], Marks], window_samples: int, first_sample: int = 0
+        self, labels_of: Callable[[Floats], FrameLabels], window_samples: int, first_sample: int = 0
     ) -> None:
-        self._marks_of, self._max_frames = marks_of, window_samples // FRAME
+        self._labels_of, self._max_frames = labels_of, window_samples // FRAME
         self._held = Window(first_sample, np.zeros(0, np.float32), np.zeros(0, np.int8))
         self._samples_given = 0
         self._at_boundary = True  # whether what is held starts where the last window ended
@@ -51,23 +51,23 @@ class WindowCutter:
         return self._cut(final=True)
 
     def _take(self, samples: Floats, final: bool) -> None:
-        samples, marks = np.concatenate([self._held.samples, samples]), self._held.marks
-        fresh = samples[len(marks) * FRAME :]
+        samples, labels = np.concatenate([self._held.samples, samples]), self._held.labels
+        fresh = samples[len(labels) * FRAME :]
         if final and len(fresh):
             fresh = np.pad(fresh, (0, -len(fresh) % FRAME), mode="edge")
         fresh = fresh[: len(fresh) // FRAME * FRAME]
         if len(fresh):
-            marks = np.concatenate([marks, self._marks_of(fresh.reshape(-1, FRAME))])
-        self._held = Window(self._held.first_sample, samples, marks)
+            labels = np.concatenate([labels, self._labels_of(fresh.reshape(-1, FRAME))])
+        self._held = Window(self._held.first_sample, samples, labels)
 
     def _drop(self, frames: int, at_boundary: bool) -> None:
         if frames > 0:
-            self._held = self._held.part(frames, len(self._held.marks) + 1)
+            self._held = self._held.part(frames, len(self._held.labels) + 1)
             self._at_boundary = at_boundary
 
     def _cut(self, final: bool) -> Iterator[Window]:
         while True:
-            sounding = self._held.marks > Mark.QUIET
+            sounding = self._held.labels > FrameLabel.QUIET
             first = int(sounding.argmax()) if sounding.any() else len(sounding)
             if not (self._at_boundary and first <= _MAX_EDGE_FRAMES):
                 self._drop(first - MARGIN_FRAMES, at_boundary=False)
@@ -79,25 +79,25 @@ class WindowCutter:
 
     def _end(self, final: bool) -> int | None:
         """Where the window that starts at the first held frame ends, if that is known yet."""
-        marks, room = self._held.marks, self._max_frames
-        # The mark that is added makes a pause at the end count as it will if sound follows.
-        filled = kept_frames(np.append(marks, np.int8(Mark.SOUND)))[:-1].cumsum()
+        labels, room = self._held.labels, self._max_frames
+        # The label that is added makes a pause at the end count as it will if sound follows.
+        filled = kept_frames(np.append(labels, np.int8(FrameLabel.SOUND)))[:-1].cumsum()
         most = min(int(np.searchsorted(filled, room, "right")), _MAX_SPAN_WINDOWS * room)
-        pauses = [run for run in runs(marks == Mark.QUIET) if 0 < run[0] <= most]
-        is_known = final or len(marks) >= most + _LOOKAHEAD_FRAMES
+        pauses = [run for run in runs(labels == FrameLabel.QUIET) if 0 < run[0] <= most]
+        is_known = final or len(labels) >= most + _LOOKAHEAD_FRAMES
 
         def after_margin(start: int) -> int:
             """A little way into the pause that begins here, as far as there is room."""
             return start + min(MARGIN_FRAMES, room - int(filled[start - 1]))
 
         for start, end in pauses:
-            is_last = final and end == len(marks) and end - start > _MAX_EDGE_FRAMES
+            is_last = final and end == len(labels) and end - start > _MAX_EDGE_FRAMES
             is_full = is_known and end > most and end - start >= LONG_PAUSE_FRAMES
             if is_last or is_full or end - start >= _ENDING_PAUSE_FRAMES:
-                return min(after_margin(start), len(marks))
+                return min(after_margin(start), len(labels))
         if not is_known:
             return None
-        if final and (most == len(marks) or not marks[most:].any()):
+        if final and (most == len(labels) or not labels[most:].any()):
             return most
         ahead = self._held.part(0, most + _LOOKAHEAD_FRAMES)
         earliest = min(int(np.searchsorted(filled, room // 2)), most * 2 // 3)

@@ -11,7 +11,7 @@ import numpy as np
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.transcript import Segment, Word
-from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, Mark, Marks, runs
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, FrameLabel, FrameLabels, runs
 from wakeful.speech.windows import Window
 
 LONG_PAUSE_FRAMES = 32
@@ -23,11 +23,11 @@ _FADE = np.linspace(0, 1, FRAME, dtype=np.float32)
 Timed = TypeVar("Timed", Segment, Word)
 
 
-def kept_frames(marks: Marks) -> Flags:
+def kept_frames(labels: FrameLabels) -> Flags:
     """All but the middle of each long pause that has sound on both sides."""
-    kept = np.ones(len(marks), bool)
-    for start, end in runs(marks == Mark.QUIET):
-        if start > 0 and end < len(marks) and end - start >= LONG_PAUSE_FRAMES:
+    kept = np.ones(len(labels), bool)
+    for start, end in runs(labels == FrameLabel.QUIET):
+        if start > 0 and end < len(labels) and end - start >= LONG_PAUSE_FRAMES:
             kept[start + _KEPT_FRAMES : end - _KEPT_FRAMES] = False
     return kept
 
@@ -45,7 +45,7 @@ class Shortened:
         if removed:
             breaks = tuple(self._splices[counts >= _BREAK_FRAMES].tolist())
             samples = _spliced(original.samples, removed)
-            self.window = Window(original.first_sample, samples, original.marks[kept], breaks)
+            self.window = Window(original.first_sample, samples, original.labels[kept], breaks)
 
     def time_of(self, time: float, is_end: bool = False) -> float:
         """A time at a splice is before the pause if it ends something, and else after."""

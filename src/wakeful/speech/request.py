@@ -10,7 +10,7 @@ from wakeful.speech.cutter import WindowCutter
 from wakeful.speech.languages import language_code
 from wakeful.speech.options import Options
 from wakeful.speech.recognizer import Recognizer
-from wakeful.speech.vad import Marks, VoiceDetector, all_but_silence
+from wakeful.speech.vad import FrameLabels, VoiceDetector, all_but_silence
 
 
 class SpeechRequest:
@@ -32,8 +32,8 @@ class SpeechRequest:
 
     def cutter(self, scratch: Scratch, first_sample: int) -> WindowCutter:
         options, window_samples = self.options, self._recognizer.traits.window_samples
-        marks_of: Callable[[Floats], Marks] = all_but_silence
+        labels_of: Callable[[Floats], FrameLabels] = all_but_silence
         if options.vad:
             detector = VoiceDetector(self._vad, scratch)
-            marks_of = partial(detector.marks, threshold=options.vad_threshold)
-        return WindowCutter(marks_of, window_samples, first_sample)
+            labels_of = partial(detector.labels, threshold=options.vad_threshold)
+        return WindowCutter(labels_of, window_samples, first_sample)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from wakeful.speech.recognizer import WindowDecoder, Work
-from wakeful.speech.vad import FRAME_SECONDS, Flags, Mark, Marks, runs, widened
+from wakeful.speech.vad import FRAME_SECONDS, Flags, FrameLabel, FrameLabels, runs, widened
 from wakeful.speech.windows import MARGIN_FRAMES, Window
 
 _MIN_VOICE_FRAMES = 5  # less, by itself, may be a click
@@ -26,48 +26,52 @@ _MIN_UNCLEAR_HINTS = 16
 SURE_SPEECH_PROBABILITY, MIN_SPEECH_PROBABILITY = 0.75, 0.4
 
 
-def is_worth_hearing(marks: Marks) -> bool:
+def is_worth_hearing(labels: FrameLabels) -> bool:
     """Whether there is more sound than a click's."""
-    is_hinted = bool((marks >= Mark.HINT).any())
+    is_hinted = bool((labels >= FrameLabel.HINT).any())
     least = _MIN_HINTED_SOUND_FRAMES if is_hinted else _MIN_SOUND_FRAMES
-    return bool(np.count_nonzero(marks) >= least)
+    return bool(np.count_nonzero(labels) >= least)
 
 
 def verify_speech(
     decoder: WindowDecoder, lane: Any, window: Window, follows_speech: bool = False
 ) -> Work[Window]:
     """The window with its doubtful sound marked as confirmed, unclear or quiet."""
-    marks = window.marks.copy()
-    for start, end in runs(marks == Mark.VOICE, _MAX_GAP_FRAMES):
+    labels = window.labels.copy()
+    for start, end in runs(labels == FrameLabel.VOICE, _MAX_GAP_FRAMES):
         if np.count_nonzero(window.voiced[start:end]) < _MIN_VOICE_FRAMES:
-            np.minimum(marks[start:end], Mark.HINT, out=marks[start:end])
-    near_voice = widened(marks == Mark.VOICE, MARGIN_FRAMES)
+            np.minimum(labels[start:end], FrameLabel.HINT, out=labels[start:end])
+    near_voice = widened(labels == FrameLabel.VOICE, MARGIN_FRAMES)
 
-    for start, end in _stretches(marks, near_voice):
-        if not is_worth_hearing(marks[start:end]):
-            marks[start:end] = Mark.QUIET
+    for start, end in _stretches(labels, near_voice):
+        if not is_worth_hearing(labels[start:end]):
+            labels[start:end] = FrameLabel.QUIET
             continue
         is_joined = near_voice[max(0, start - 1) : end + 1].any()
-        least = Mark.SOUND if is_joined and end - start <= _MAX_JOINED_FRAMES else Mark.QUIET
+        least = (
+            FrameLabel.SOUND
+            if is_joined and end - start <= _MAX_JOINED_FRAMES
+            else FrameLabel.QUIET
+        )
         for first, last in _pieces(start, end, decoder.max_verified_seconds):
             piece = window.part(max(0, first - _CONTEXT_FRAMES), last + _CONTEXT_FRAMES)
             probability = yield from decoder.speech_probability(lane, piece)
-            own = marks[first:last]
+            own = labels[first:last]
             verdict = _verdict(probability, piece, follows_speech)
-            own[own > Mark.QUIET] = max(least, verdict)
-            follows_speech = verdict == Mark.CONFIRMED
+            own[own > FrameLabel.QUIET] = max(least, verdict)
+            follows_speech = verdict == FrameLabel.CONFIRMED
         follows_speech = False
-    return replace(window, marks=marks)
+    return replace(window, labels=labels)
 
 
-def _stretches(marks: Marks, near_voice: Flags) -> Iterator[tuple[int, int]]:
+def _stretches(labels: FrameLabels, near_voice: Flags) -> Iterator[tuple[int, int]]:
     """The stretches of sound that need a verdict."""
     for low, high in runs(~near_voice):
-        for start, end in runs(marks[low:high] > Mark.QUIET, _MAX_GAP_FRAMES):
+        for start, end in runs(labels[low:high] > FrameLabel.QUIET, _MAX_GAP_FRAMES):
             start, end = low + start, low + end
             around = near_voice[max(0, start - _MAX_GAP_FRAMES) : end + _MAX_GAP_FRAMES]
-            hints = np.count_nonzero(marks[start:end] == Mark.HINT)
-            is_breath = np.count_nonzero(marks[start:end]) <= _MAX_BREATH_FRAMES
+            hints = np.count_nonzero(labels[start:end] == FrameLabel.HINT)
+            is_breath = np.count_nonzero(labels[start:end]) <= _MAX_BREATH_FRAMES
             if not (around.any() and is_breath and hints <= _MAX_BREATH_HINTS):
                 yield start, end
 
@@ -77,14 +81,14 @@ def _pieces(start: int, end: int, seconds: float) -> Iterator[tuple[int, int]]:
     return pairwise(np.linspace(start, end, count + 1).astype(int).tolist())
 
 
-def _verdict(probability: float, piece: Window, follows_speech: bool) -> Mark:
+def _verdict(probability: float, piece: Window, follows_speech: bool) -> FrameLabel:
     if probability >= (
         MIN_SPEECH_PROBABILITY if piece.is_voice_like or follows_speech else SURE_SPEECH_PROBABILITY
     ):
-        return Mark.CONFIRMED
-    is_long = np.count_nonzero(piece.marks == Mark.HINT) >= _MIN_UNCLEAR_HINTS
+        return FrameLabel.CONFIRMED
+    is_long = np.count_nonzero(piece.labels == FrameLabel.HINT) >= _MIN_UNCLEAR_HINTS
     return (
-        Mark.UNCLEAR
+        FrameLabel.UNCLEAR
         if probability >= MIN_SPEECH_PROBABILITY or (piece.is_voice_like and is_long)
-        else Mark.QUIET
+        else FrameLabel.QUIET
     )

@@ -1,4 +1,4 @@
-"""Voice activity: marks each 32 ms frame as voice, as other sound, or as quiet."""
+"""Voice activity: labels each 32 ms frame as voice, as other sound, or as quiet."""
 
 from enum import IntEnum
 from functools import cache
@@ -27,7 +27,7 @@ _MIN_RISE, _MIN_RISEN_BANDS = 2.5, 2
 _LOWEST_FLOOR = 2e-4  # about the magnitude of 16-bit dither
 
 
-class Mark(IntEnum):
+class FrameLabel(IntEnum):
     QUIET = 0  # silence or steady noise; or sound in which the recogniser heard no speech
     SOUND = 1
     HINT = 2  # the detector found it a little like a voice
@@ -37,7 +37,7 @@ class Mark(IntEnum):
 
 
 Flags = NDArray[np.bool_]
-Marks = NDArray[np.int8]
+FrameLabels = NDArray[np.int8]
 
 
 @cache
@@ -72,8 +72,8 @@ class VoiceDetector:
         self._state = np.zeros((1, silero.STATE_WIDTH), np.float32)
         self._is_voiced = False
 
-    def marks(self, frames: Floats, threshold: float) -> Marks:
-        """The mark of each frame of `[n, FRAME]`, with n above zero."""
+    def labels(self, frames: Floats, threshold: float) -> FrameLabels:
+        """The label of each frame of `[n, FRAME]`, with n above zero."""
         if self._context is None:  # mirrored, since zeros would turn an offset into a click
             self._context = frames[:1, silero.CONTEXT : 0 : -1]
         contexts = np.concatenate([self._context, frames[:, -silero.CONTEXT :]])
@@ -90,11 +90,11 @@ class VoiceDetector:
         probabilities[self._has_jumped(gains[:, 0]) & ~has_risen] = 0
         voiced = decide(probabilities, threshold, self._is_voiced)
         self._is_voiced = bool(voiced[-1])
-        marks = np.zeros(len(frames), np.int8)
-        marks[has_risen] = Mark.SOUND
-        marks[probabilities >= _HINT_SHARE * threshold] = Mark.HINT
-        marks[voiced] = Mark.VOICE
-        return marks
+        labels = np.zeros(len(frames), np.int8)
+        labels[has_risen] = FrameLabel.SOUND
+        labels[probabilities >= _HINT_SHARE * threshold] = FrameLabel.HINT
+        labels[voiced] = FrameLabel.VOICE
+        return labels
 
     def _gains(self, chunks: Floats) -> Floats:
         own = np.sqrt(np.vecdot(chunks, chunks) / np.float32(chunks.shape[1]))
@@ -124,9 +124,9 @@ def decide(probabilities: Floats, threshold: float, was_voiced: bool) -> Flags:
     return voiced
 
 
-def all_but_silence(frames: Floats) -> Marks:
+def all_but_silence(frames: Floats) -> FrameLabels:
     """Stands in for the detector when that is off: all but digital silence may be speech."""
-    return np.where(frames.any(axis=1), Mark.VOICE, Mark.QUIET).astype(np.int8)
+    return np.where(frames.any(axis=1), FrameLabel.VOICE, FrameLabel.QUIET).astype(np.int8)
 
 
 def runs(flags: Flags, max_gap: int = 0) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from wakeful.speech.pauses import Shortened, kept_frames
 from wakeful.speech.recognizer import WindowDecoder, Work
 from wakeful.speech.second_opinion import verify_speech
 from wakeful.speech.transcript import Untranscribed
-from wakeful.speech.vad import Mark
+from wakeful.speech.vad import FrameLabel
 from wakeful.speech.windows import Window
 
 
@@ -51,9 +51,11 @@ class WindowTask:
     def _prepared(self, lane: Any) -> Work[Shortened]:
         if self._shortened is None:
             window = yield from verify_speech(self._decoder, lane, self._window)
-            if not np.array_equal(window.marks > Mark.QUIET, self._window.marks > Mark.QUIET):
-                window = window.trimmed(Mark.SOUND)
-            self._shortened = Shortened(window, kept_frames(window.marks))
+            if not np.array_equal(
+                window.labels > FrameLabel.QUIET, self._window.labels > FrameLabel.QUIET
+            ):
+                window = window.trimmed(FrameLabel.SOUND)
+            self._shortened = Shortened(window, kept_frames(window.labels))
         return self._shortened
 
 

@@ -1,4 +1,4 @@
-"""A part of a recording that a model can take at once, with the mark of each of its frames."""
+"""A part of a recording that a model can take at once, with the label of each of its frames."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
-from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, Mark, Marks, runs
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, FrameLabel, FrameLabels, runs
 
 MARGIN_FRAMES = 12  # kept on both sides of speech, for the soft sounds that the detector misses
 _VOICE_LIKE_SHARE = 0.3
@@ -34,12 +34,12 @@ class Window:
 
     first_sample: int
     samples: Floats
-    marks: Marks  # per frame; the last frame may be short
+    labels: FrameLabels  # per frame; the last frame may be short
     breaks: tuple[float, ...] = ()  # where a long pause was left out; no segment may span one
 
     @cached_property
     def voiced(self) -> Flags:
-        return self.marks >= Mark.CONFIRMED
+        return self.labels >= FrameLabel.CONFIRMED
 
     @property
     def start(self) -> float:
@@ -65,12 +65,12 @@ class Window:
     @property
     def is_sure_voice(self) -> bool:
         """Whether most of its voice is the detector's finding, and not a second opinion."""
-        return bool(2 * np.sum(self.marks == Mark.VOICE) >= self.voiced.sum() > 0)
+        return bool(2 * np.sum(self.labels == FrameLabel.VOICE) >= self.voiced.sum() > 0)
 
     @property
     def is_voice_like(self) -> bool:
         """Whether the detector found much of it at least a little like a voice."""
-        return bool(np.mean(self.marks >= Mark.HINT) >= _VOICE_LIKE_SHARE)
+        return bool(np.mean(self.labels >= FrameLabel.HINT) >= _VOICE_LIKE_SHARE)
 
     @cached_property
     def normalized_samples(self) -> Floats:
@@ -87,19 +87,19 @@ class Window:
 
     def _with_faint_voice_raised(self, samples: Floats) -> Floats:
         """A model passes over a voice that is far quieter than another in its window."""
-        if len(self.marks) < 2 * _MIN_FAINT_FRAMES:
+        if len(self.labels) < 2 * _MIN_FAINT_FRAMES:
             return samples
         # A closing: it fills the dips between syllables, and keeps a step where it is.
         envelope = _nearby(_nearby(self.energy).max(axis=1)).min(axis=1)
         gains = np.ones(len(envelope), np.float32)
         for start, end in runs(envelope < _FAINT_SHARE * envelope.max()):
-            marks, level = self.marks[start:end], envelope[start:end].max()
-            voice = marks >= Mark.UNCLEAR
+            labels, level = self.labels[start:end], envelope[start:end].max()
+            voice = labels >= FrameLabel.UNCLEAR
             has_voice = (
                 voice.sum() >= _MIN_FAINT_FRAMES
                 or voice[_SYLLABLE_FRAMES * 2 : -_SYLLABLE_FRAMES].any()
             )
-            if has_voice and np.count_nonzero(marks) >= _MIN_FAINT_FRAMES and level:
+            if has_voice and np.count_nonzero(labels) >= _MIN_FAINT_FRAMES and level:
                 gains[start:end] = np.sqrt(_RAISED_SHARE * envelope.max() / level)
         if gains.max() == 1:
             return samples
@@ -118,7 +118,9 @@ class Window:
 
     def speech_until(self, voiced_seconds: float) -> float:
         """The last offset that still has this much sure voice after it."""
-        frames = np.flatnonzero(self.marks == Mark.VOICE)[: -round(voiced_seconds / FRAME_SECONDS)]
+        frames = np.flatnonzero(self.labels == FrameLabel.VOICE)[
+            : -round(voiced_seconds / FRAME_SECONDS)
+        ]
         return int(frames.max(initial=0)) * FRAME_SECONDS
 
     def frame_at(self, time: float) -> int:
@@ -133,12 +135,12 @@ class Window:
             self,
             first_sample=self.first_sample + first * FRAME,
             samples=self.samples[first * FRAME : end * FRAME],
-            marks=self.marks[first:end],
+            labels=self.labels[first:end],
         )
 
-    def trimmed(self, least: Mark = Mark.CONFIRMED) -> "Window":
-        """From its first frame with at least this mark to its last, and a margin."""
-        voiced = np.flatnonzero(self.marks >= least).tolist() or [0, len(self.voiced)]
+    def trimmed(self, least: FrameLabel = FrameLabel.CONFIRMED) -> "Window":
+        """From its first frame with at least this label to its last, and a margin."""
+        voiced = np.flatnonzero(self.labels >= least).tolist() or [0, len(self.voiced)]
         return self.part(max(0, voiced[0] - MARGIN_FRAMES), voiced[-1] + 1 + MARGIN_FRAMES)
 
     @cached_property

@@ -8,7 +8,7 @@ from support.speech import join
 from wakeful.recognizers.parakeet import LANGUAGES, brief
 from wakeful.recognizers.parakeet.languages import TextLanguages
 from wakeful.recognizers.parakeet.words import DecodedWord, sentences_of
-from wakeful.speech.vad import FRAME, Mark
+from wakeful.speech.vad import FRAME, FrameLabel
 from wakeful.speech.windows import Window
 
 PIECES = ["", " the", " der", " да", " και", ".", " 7"]
@@ -16,7 +16,9 @@ PIECES = ["", " the", " der", " да", " και", ".", " 7"]
 
 def window_of(samples, start=10):
     frames = np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME)
-    return Window(start * 16_000, samples, np.int8(Mark.VOICE * (np.abs(frames).max(axis=1) > 0.2)))
+    return Window(
+        start * 16_000, samples, np.int8(FrameLabel.VOICE * (np.abs(frames).max(axis=1) > 0.2))
+    )
 
 
 def test_a_brief_sound_is_cut_out_where_it_lies():

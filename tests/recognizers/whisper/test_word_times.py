@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from wakeful.recognizers.whisper.word_times import on_voice
-from wakeful.speech.vad import FRAME_SECONDS, Mark
+from wakeful.speech.vad import FRAME_SECONDS, FrameLabel
 from wakeful.speech.windows import Window
 
 
@@ -20,7 +20,7 @@ from wakeful.speech.windows import Window
     ],
 )
 def test_a_pause_lies_before_a_bare_word_and_after_punctuation(word, frames, expected):
-    marks = np.array([Mark.VOICE if frame == "#" else 0 for frame in frames], np.uint8)
-    window = Window(0, np.zeros(round(len(frames) * FRAME_SECONDS * 16_000), np.float32), marks)
+    labels = np.array([FrameLabel.VOICE if frame == "#" else 0 for frame in frames], np.uint8)
+    window = Window(0, np.zeros(round(len(frames) * FRAME_SECONDS * 16_000), np.float32), labels)
     times = on_voice(window, word, 0.0, window.end)
     assert times == pytest.approx([frame * FRAME_SECONDS for frame in expected])

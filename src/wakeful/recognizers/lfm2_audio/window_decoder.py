@@ -50,7 +50,7 @@ class Lfm2AudioWindowDecoder:
         self, lane: int, window: Window, language: str | None, previous: WindowResult | None
     ) -> Steps[WindowResult]:
         result = WindowResult()
-        for first, end in pairwise([0, *map(window.frame_at, window.breaks), len(window.marks)]):
+        for first, end in pairwise([0, *map(window.frame_at, window.breaks), len(window.labels)]):
             if (part := window.part(first, end)).voiced.any():
                 result.append((yield from self._result(part.trimmed())))
         return result

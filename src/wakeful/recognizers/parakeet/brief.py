@@ -29,7 +29,7 @@ def sound_alone(window: Window) -> Window:
 def said_twice(window: Window) -> tuple[Window, Window]:
     """The sound with a short gap on both sides, and that twice over."""
     once = _cut(window, _GAP_STEPS)
-    return once, replace(once, samples=np.tile(once.samples, 2), marks=np.tile(once.marks, 2))
+    return once, replace(once, samples=np.tile(once.samples, 2), labels=np.tile(once.labels, 2))
 
 
 def _cut(window: Window, margin: int) -> Window:
@@ -37,5 +37,5 @@ def _cut(window: Window, margin: int) -> Window:
     energy = steps.var(axis=1, dtype=np.float64)
     loud = np.flatnonzero(energy >= _QUIET_SHARE * energy.max()).tolist()
     first, end = max(0, loud[0] - margin) * _STEP, (loud[-1] + 1 + margin) * _STEP
-    marks = window.marks[first // FRAME : -(-end // FRAME)]
-    return Window(window.first_sample + first, window.samples[first:end], marks)
+    labels = window.labels[first // FRAME : -(-end // FRAME)]
+    return Window(window.first_sample + first, window.samples[first:end], labels)

@@ -28,7 +28,7 @@ from wakeful.speech.live.passes import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.pauses import Shortened
 from wakeful.speech.transcript import Segment
-from wakeful.speech.vad import Mark
+from wakeful.speech.vad import FrameLabel
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 
@@ -71,7 +71,7 @@ class ParakeetWindowDecoder:
     def speech_probability(self, lane: int, window: Window) -> Passes[float]:
         """The model has no cheaper pass than a whole one, so of sound that is nothing like a
         voice, it hears just the part that is most like one."""
-        hints = window.marks >= Mark.HINT
+        hints = window.labels >= FrameLabel.HINT
         if hints.mean() < _MIN_HINT_SHARE and len(hints) > _EXCERPT_FRAMES:
             first = int(np.convolve(hints, np.hanning(_EXCERPT_FRAMES), "valid").argmax())
             window = window.part(first, first + _EXCERPT_FRAMES)

@@ -12,7 +12,7 @@ from wakeful.recognizers.whisper.features import Pooling
 from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
 from wakeful.speech.languages import SURE_PROBABILITY, LanguageVotes
-from wakeful.speech.vad import Mark
+from wakeful.speech.vad import FrameLabel
 from wakeful.speech.windows import Window
 
 _UTTERANCE_PAUSE_FRAMES = 6
@@ -90,5 +90,5 @@ class LanguageDetector:
         parts = []
         for code, run in groupby(zip(languages, spans, strict=True), key=lambda pair: pair[0]):
             bounds = [bound for _, span in run for bound in span]
-            parts.append((str(code), window.part(bounds[0], bounds[-1]).trimmed(Mark.SOUND)))
+            parts.append((str(code), window.part(bounds[0], bounds[-1]).trimmed(FrameLabel.SOUND)))
         return parts if len(parts) > 1 else [(parts[0][0], window)]

@@ -31,7 +31,7 @@ class LivePass:
         parts = [*(phrase.window for phrase in self.context), self.window]
         samples = np.concatenate([part.samples for part in parts])
         first_sample = self.window.first_sample + len(self.window.samples) - len(samples)
-        return Window(first_sample, samples, np.concatenate([part.marks for part in parts]))
+        return Window(first_sample, samples, np.concatenate([part.labels for part in parts]))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.second_opinion import is_worth_hearing
-from wakeful.speech.vad import FRAME, FRAME_SECONDS, Mark
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, FrameLabel
 from wakeful.speech.windows import Window
 
 MIN_VOICED_FRAMES = 4  # less is a click
@@ -48,15 +48,15 @@ class TurnAudio:
         return (*self._phrases, *open_phrases) if self._room >= 0 else ()
 
 
-def _trailing(marks: list[int], below: Mark) -> int:
-    return next((at for at, mark in enumerate(reversed(marks)) if mark >= below), len(marks))
+def _trailing(labels: list[int], below: FrameLabel) -> int:
+    return next((at for at, label in enumerate(reversed(labels)) if label >= below), len(labels))
 
 
 @dataclass(eq=False)
 class PhraseAudio:
     first_frame: int = 0
     frames: list[Floats] = field(default_factory=list)
-    marks: list[int] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
     is_speech: bool = False  # by the detector
     is_closed: bool = False
     settling_frames: int = _SETTLING_FRAMES
@@ -70,7 +70,7 @@ class PhraseAudio:
     def _quiet_frames(self) -> int:
         if self.is_closed:
             return 0
-        return _trailing(self.marks, Mark.VOICE if self.is_speech else Mark.SOUND)
+        return _trailing(self.labels, FrameLabel.VOICE if self.is_speech else FrameLabel.SOUND)
 
     @property
     def is_settled(self) -> bool:
@@ -79,47 +79,47 @@ class PhraseAudio:
     @property
     def is_doubtful(self) -> bool:
         """Whether it has no voice, but enough other sound for a second opinion."""
-        return not self.is_speech and is_worth_hearing(np.array(self.marks, np.int8))
+        return not self.is_speech and is_worth_hearing(np.array(self.labels, np.int8))
 
     @property
     def has_stopped(self) -> bool:
-        return _trailing(self.marks, Mark.SOUND) >= _SETTLING_FRAMES
+        return _trailing(self.labels, FrameLabel.SOUND) >= _SETTLING_FRAMES
 
     def window(self) -> Window:
         samples = np.concatenate(self.frames[: self.length])
         return Window(
-            self.first_frame * FRAME, samples, np.array(self.marks[: self.length], np.int8)
+            self.first_frame * FRAME, samples, np.array(self.labels[: self.length], np.int8)
         )
 
     def window_to_decode(self) -> Window:
         """Silence makes up for a short pause: Whisper may give no text for sound cut short."""
         window = self.window()
-        quiet = _trailing(self.marks[: self.length], Mark.VOICE)
+        quiet = _trailing(self.labels[: self.length], FrameLabel.VOICE)
         if not self.settling_frames <= quiet < _SETTLING_FRAMES:
             return window
         missing = _SETTLING_FRAMES - quiet
         samples = np.pad(window.samples, (0, missing * FRAME))
-        return Window(window.first_sample, samples, np.pad(window.marks, (0, missing)))
+        return Window(window.first_sample, samples, np.pad(window.labels, (0, missing)))
 
-    def add(self, frame: Floats, mark: int, rules: TurnRules) -> None:
+    def add(self, frame: Floats, label: int, rules: TurnRules) -> None:
         self.frames.append(frame)
-        self.marks.append(mark)
+        self.labels.append(label)
         if self.is_speech:
             return
-        self.is_speech = self.marks.count(Mark.VOICE) >= MIN_VOICED_FRAMES
+        self.is_speech = self.labels.count(FrameLabel.VOICE) >= MIN_VOICED_FRAMES
         if self.is_speech and rules.is_conversation:
             self.settling_frames = PAUSE_FRAMES
-        quiet = _trailing(self.marks, Mark.SOUND)
-        if quiet == len(self.marks) or (quiet >= _SOUND_ENDING_FRAMES and not self.is_doubtful):
+        quiet = _trailing(self.labels, FrameLabel.SOUND)
+        if quiet == len(self.labels) or (quiet >= _SOUND_ENDING_FRAMES and not self.is_doubtful):
             extra = max(0, len(self.frames) - round(rules.padding_seconds / FRAME_SECONDS))
             self.first_frame += extra
-            del self.frames[:extra], self.marks[:extra]
+            del self.frames[:extra], self.labels[:extra]
 
     def end_of_lead(self) -> int | None:
         """When a voice has just begun, the frame that ends a long, unlike sound before it."""
         onset = len(self.frames) - MIN_VOICED_FRAMES
         lead = self.window().part(0, onset)
-        if onset <= _MAX_LEAD_FRAMES or lead.is_voice_like or not is_worth_hearing(lead.marks):
+        if onset <= _MAX_LEAD_FRAMES or lead.is_voice_like or not is_worth_hearing(lead.labels):
             return None
         return self.window().best_cut(onset - _MAX_LEAD_FRAMES // 2, onset - _SETTLING_FRAMES)
 
@@ -139,13 +139,13 @@ class PhraseAudio:
 
     def cut(self, at: int) -> "PhraseAudio":
         """Keep the frames before `at`, and return the rest."""
-        frames, marks = self.frames[at:], self.marks[at:]
-        del self.frames[at:], self.marks[at:]
+        frames, labels = self.frames[at:], self.labels[at:]
+        del self.frames[at:], self.labels[at:]
         rest = PhraseAudio(
-            self.first_frame + at, frames, marks, self.is_speech and Mark.VOICE in marks
+            self.first_frame + at, frames, labels, self.is_speech and FrameLabel.VOICE in labels
         )
         if rest.is_speech:
             rest.settling_frames = self.settling_frames
-        self.is_speech = self.is_speech and Mark.VOICE in self.marks
+        self.is_speech = self.is_speech and FrameLabel.VOICE in self.labels
         self.is_closed = True
         return rest

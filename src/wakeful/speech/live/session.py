@@ -42,7 +42,7 @@ from wakeful.speech.live.phrases import (
 )
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.service import JobRunner, Ticket
-from wakeful.speech.vad import FRAME, FRAME_SECONDS, Mark, VoiceDetector
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, FrameLabel, VoiceDetector
 from wakeful.speech.window_task import hear_phrase
 from wakeful.speech.windows import Window
 
@@ -193,20 +193,20 @@ class LiveSession:
     def _judge(self, count: int) -> None:
         frames, self._unjudged = np.split(self._unjudged, [count * FRAME])
         frames = frames.reshape(count, FRAME)
-        marks = self._vad.marks(frames, self.rules.threshold)
+        labels = self._vad.labels(frames, self.rules.threshold)
         if self.rules.is_conversation:
-            self._onsets.learn(frames, marks)
+            self._onsets.learn(frames, labels)
         with self._changed:
             if self._is_closed:
                 return
-            for frame, mark in zip(frames, marks.tolist(), strict=True):
-                self._add(frame.copy(), mark)
+            for frame, label in zip(frames, labels.tolist(), strict=True):
+                self._add(frame.copy(), label)
             self._schedule()
 
-    def _add(self, frame: Floats, mark: int) -> None:
+    def _add(self, frame: Floats, label: int) -> None:
         audio, rules = self._phrases[-1].audio, self.rules
         was_speech = audio.is_speech
-        audio.add(frame, mark, rules)
+        audio.add(frame, label, rules)
         self._frames_seen += 1
         if audio.is_speech and not was_speech:
             self._has_voice = True
@@ -214,7 +214,7 @@ class LiveSession:
                 self._close(at, ends_turn=False)
                 audio = self._phrases[-1].audio
             self._start_turn(audio.first_frame)
-        is_heard = mark >= (Mark.VOICE if self._has_voice else Mark.SOUND)
+        is_heard = label >= (FrameLabel.VOICE if self._has_voice else FrameLabel.SOUND)
         self._quiet_frames = 0 if is_heard else self._quiet_frames + 1
         is_silent = not is_heard and self._quiet_frames * FRAME_SECONDS >= rules.silence_seconds
         if is_heard:
