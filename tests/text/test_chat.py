@@ -78,17 +78,19 @@ def test_chat_samples_as_the_checkpoint_advises(folder, tmp_path):
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\ufffd"), max_size=20))
-def test_streaming_never_splits_a_character(tokenizer, text):
-    tokens = tokenizer._codec.encode(text).ids
+def test_streaming_never_splits_a_character(folder, tokenizer, text):
+    codec = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokens = codec.encode(text).ids
     assert list(tokenizer.decode(tokens)) == list(text)
-    assert "".join(tokenizer.decode(tokens + tokenizer._codec.encode("語").ids[:2])) == text
+    assert "".join(tokenizer.decode(tokens + codec.encode("語").ids[:2])) == text
 
 
-def test_streaming_survives_invalid_bytes_and_flushes_a_reply_cut_short(folder):
-    tokenizer = Tokenizer(Checkpoint(folder))
+def test_streaming_survives_invalid_bytes_and_flushes_a_reply_cut_short(tmp_path):
     vocabulary = {"<0x0A>": 0, "<0x80>": 1, "a": 2, "b\ufffd": 3}
-    tokenizer._codec = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
-    tokenizer._codec.decoder = tokenizers.decoders.ByteFallback()
+    codec = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+    codec.decoder = tokenizers.decoders.ByteFallback()
+    codec.save(str(write_model(tmp_path) / "tokenizer.json"))
+    tokenizer = Tokenizer(Checkpoint(tmp_path))
     assert list(tokenizer.decode([0, 1, 2, 3])) == ["\n", "\ufffda", "b"]
 
 

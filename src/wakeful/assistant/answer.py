@@ -16,10 +16,11 @@ from wakeful.assistant.events import (
     AnswerText,
     AssistantEvent,
 )
-from wakeful.assistant.history import HistoryItem, Message
+from wakeful.assistant.history import HistoryItem
 from wakeful.audio.tempo import at_speed
 from wakeful.graph.structure import Floats
 from wakeful.text.chat_model import AudioPrompt, ChatModel, ChatReply, Summary
+from wakeful.text.messages import Message
 from wakeful.text.parts import AudioPiece, CallPiece, ReplyPart, whole_calls
 from wakeful.threads import Worker
 from wakeful.voice.clauses import clauses

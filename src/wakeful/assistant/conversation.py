@@ -18,7 +18,7 @@ from rapidfuzz import fuzz, utils
 
 from wakeful.assistant.answer import AnswerSettings, AnswerTask
 from wakeful.assistant.events import AnswerDone, AssistantEvent, Interrupted
-from wakeful.assistant.history import History, HistoryItem, Message
+from wakeful.assistant.history import History, HistoryItem
 from wakeful.assistant.wake_phrase import after_phrase
 from wakeful.errors import ContextError, OptionError
 from wakeful.speech.events import Notice
@@ -31,6 +31,7 @@ from wakeful.speech.live.events import (
     SpeechStopped,
 )
 from wakeful.text.chat_model import ChatModel, Summary
+from wakeful.text.messages import Message
 from wakeful.text.parts import TurnAudio
 
 _FOLLOW_UP_SECONDS = 5  # after an answer, in which a question needs no wake phrase
@@ -308,13 +309,11 @@ class Conversation:
 
     def _accept(self, answer: AnswerTask, summary: Summary) -> None:
         if summary.prompt_tokens:  # otherwise it ended before the model had taken the prompt
-            ids = [item.id for item in answer.prompt_items]
             # The prompt's first message is the system message, which is no item.
-            self._history.accept(set(ids), {ids[at - 1] for at in summary.dropped_messages})
+            self._history.accept(answer.prompt_items, [at - 1 for at in summary.dropped_messages])
 
     def _refuse(self, answer: AnswerTask, error: ContextError) -> Notice:
-        asked = {item.id for item in answer.prompt_items}
-        if self._history.refuse(asked, answer.settings.instruction_characters):
+        if self._history.refuse(answer.prompt_items, answer.settings.instruction_characters):
             return Notice(f"{error}; the message that does not fit is left out")
         return Notice(f"{error}; shorten the instructions or the tools")
 

@@ -1,15 +1,13 @@
 """What has been said in a conversation, and how much of each answer was heard."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import Any
 
 from wakeful.errors import OptionError
-from wakeful.text.context_window import turns_of, without
+from wakeful.text.context_window import older_half, oldest_turn, oversized_message, without
+from wakeful.text.messages import Message
 from wakeful.text.parts import TurnAudio
 
-Message = dict[str, Any]
 MAX_ITEMS = 256
 MAX_SYSTEM_ITEMS = MAX_ITEMS // 2  # they are never dropped, so they must leave room for turns
 
@@ -20,7 +18,7 @@ class HistoryItem:
     message: Message
     clauses: list[tuple[str, float]] = field(default_factory=list)  # as spoken, with their seconds
     audio: TurnAudio | None = None  # a speech-to-speech model reads this in place of the text
-    is_accepted: bool = False  # whether it has been in a prompt that fitted the model's context
+    has_fitted: bool = False  # whether it has been in a prompt that fitted the model's context
 
     @property
     def is_system(self) -> bool:
@@ -49,8 +47,7 @@ class HistoryItem:
 
 class History:
     def __init__(self, is_endless: bool = False) -> None:
-        """After a turn is dropped the model must read all later ones again, which takes seconds.
-        An endless conversation would pay that at every turn, so once full it drops half of them."""
+        """When an endless conversation is full, it drops half of its turns at once."""
         self.items: list[HistoryItem] = []
         self._is_endless = is_endless
 
@@ -60,9 +57,7 @@ class History:
             raise OptionError(f"the conversation has {MAX_SYSTEM_ITEMS} system items; delete one")
         self.items.insert(self.items.index(self.find(before)) if before else len(self.items), item)
         if len(self.items) > MAX_ITEMS:
-            oldest, *later = turns_of([item.message for item in self.items])
-            self.items = without(self.items, oldest if later else oldest[:1])
-            self._make_room()
+            self._drop(oldest_turn(_messages(self.items)))
 
     def find(self, id: str) -> HistoryItem:
         for item in self.items:
@@ -78,33 +73,29 @@ class History:
             if (m := item.message)["content"] or m["role"] == "tool" or m.get("tool_calls")
         ]
 
-    def accept(self, asked: Collection[str], dropped: Collection[str]) -> None:
-        """The model took a prompt of the items with these ids, less those that it had to drop."""
-        self.items = [item for item in self.items if item.id not in dropped]
+    def accept(self, prompt: Sequence[HistoryItem], dropped: Collection[int]) -> None:
+        """The model took a prompt of these items, without those at the `dropped` indexes."""
+        ids = [item.id for item in prompt]
         for item in self.items:
-            item.is_accepted |= item.id in asked
-        if dropped:
-            self._make_room()
+            item.has_fitted |= item.id in ids
+        if gone := {ids[at] for at in dropped}:
+            self._drop([at for at, item in enumerate(self.items) if item.id in gone])
 
-    def _make_room(self) -> None:
+    def refuse(self, prompt: Sequence[HistoryItem], instruction_characters: int) -> bool:
+        """The model refused a prompt as too long. Remove the item to blame, if there is one."""
+        ids = {item.id for item in prompt}
+        items = [item for item in self.items if item.id in ids]
+        have_fitted = [at for at, item in enumerate(items) if item.has_fitted]
+        index = oversized_message(_messages(items), have_fitted, instruction_characters)
+        if index is not None:
+            self.items.remove(items[index])
+        return index is not None
+
+    def _drop(self, indexes: Collection[int]) -> None:
+        self.items = without(self.items, indexes)
         if self._is_endless:
-            turns = turns_of([item.message for item in self.items])
-            self.items = without(self.items, list(chain(*turns[: len(turns) // 2])))
-
-    def refuse(self, asked: Collection[str], instruction_characters: int) -> bool:
-        """A prompt was too long even without its old turns. Remove the item to blame: the longest
-        new one that could not be dropped. None is to blame if the instructions are longer.
-
-        Returns whether one was removed."""
-        items = [item for item in self.items if item.id in asked]
-        droppable = [at for turn in turns_of([i.message for i in items])[:-1] for at in turn]
-        new = [item for item in without(items, droppable) if not item.is_accepted]
-        longest = max(new, key=_characters, default=None)
-        if not longest or _characters(longest) < instruction_characters:
-            return False
-        self.items.remove(longest)
-        return True
+            self.items = without(self.items, older_half(_messages(self.items)))
 
 
-def _characters(item: HistoryItem) -> int:
-    return len(item.message["content"]) + len(str(item.message.get("tool_calls", "")))
+def _messages(items: Sequence[HistoryItem]) -> list[Message]:
+    return [item.message for item in items]

@@ -25,14 +25,14 @@ class Batcher:
         self._jobs: list[TextJob[Any]] = []
         _batchers.add(self)
 
-    def forget_other_threads(self) -> None:
+    def reset_after_fork(self) -> None:
         """Reset in a forked child, where a step that was under way will never end."""
         self._changed = threading.Condition()
         if self._is_stepping:
             for job in self._jobs:
                 job.error, job.is_over = DeviceError("the process forked during this reply"), True
             self._jobs, self._is_stepping = [], False
-            self.engine.start_afresh()
+            self.engine.reset()
 
     def results(self, job: TextJob[Result]) -> Generator[Result, None, None]:
         with self._changed:
@@ -43,10 +43,10 @@ class Batcher:
             if job.error:
                 raise job.error
         finally:
-            job.is_over = True  # the collector may run this anywhere, so it takes no lock
+            job.is_over = True  # without the lock, since garbage collection can run this anywhere
 
     def step_once(self, jobs: list[TextJob[Any]]) -> None:
-        """Instead of `results`, for one thread that drives all the jobs. One left out is over."""
+        """Run one step, for a caller that drives all the jobs. Any job not listed is dropped."""
         self._release([job for job in self._jobs if job not in jobs])
         self._jobs = jobs
         for job in jobs:
@@ -67,7 +67,7 @@ class Batcher:
                 self._release(over)
                 self._step(jobs)
             except BaseException:
-                self._release(jobs)  # each finds what its slot really holds when it resumes
+                self._release(jobs)  # the step may be half done, so each job resumes from the cache
                 raise
             finally:
                 with self._changed:
@@ -107,14 +107,14 @@ class Batcher:
             scores, devices = answers[step_input]
             job.devices |= dict.fromkeys(devices)
             try:
-                job.absorb(step_input, scores)
+                job.accept_scores(step_input, scores)
             except WakefulError as error:
                 job.error, job.is_over = error, True
 
 
 def _after_fork() -> None:
     for batcher in _batchers:
-        batcher.forget_other_threads()
+        batcher.reset_after_fork()
 
 
 _batchers = WeakSet[Batcher]()

@@ -34,7 +34,7 @@ class Calibration:
 
 def run_passage(program: Executable, model: Description, tokens: NDArray[np.int64]) -> Arrays:
     state = {spec.name: allocate_cache(spec, 1, [program]) for spec in model.graph.caches}
-    span = steps.TokenSpan(slot=0, start=0, tokens=tokens.tolist(), answered=len(tokens))
+    span = steps.TokenSpan(slot=0, start=0, tokens=tokens.tolist(), scored_rows=len(tokens))
     return program.run(steps.inputs(model, [span]), state, Scratch())
 
 

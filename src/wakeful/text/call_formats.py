@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wakeful.errors import OptionError
+from wakeful.text.messages import Message
 from wakeful.text.tools import function_of
-
-Message = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class CallFormat:
-    opener: str  # without one, a call is the whole reply
+    opener: str  # the marker before a call; if it is empty, a call is the whole reply
     closer: str
-    keys: tuple[str, ...]  # for the arguments in JSON; with none, calls are a Python list
-    is_native: bool = True  # whether the template knows tools
+    keys: tuple[str, ...]  # the JSON keys that may hold the arguments; none for Python syntax
+    is_native: bool = True  # whether the chat template renders tools itself
 
     def write(self, calls: list[tuple[str, Any]]) -> str:
         if not self.keys:

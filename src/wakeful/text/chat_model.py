@@ -26,7 +26,7 @@ class Summary:
     prefill_rate: float | None = None
     decode_rate: float | None = None
     devices: list[str] = field(default_factory=list)
-    model: str = ""  # the one that answered, where a daemon chose it
+    model: str = ""  # the one that scored_rows, where a daemon chose it
     dropped_messages: list[int] = field(default_factory=list)  # indexes; see `ChatModel.chat`
 
 

@@ -1,25 +1,28 @@
-"""Which messages of a conversation are dropped when it outgrows the model's context."""
+"""Which messages of a conversation are dropped when it outgrows the model's context.
+
+Every such rule is here. Each gives indexes of messages, which whoever keeps the history removes.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from wakeful.errors import ContextError
 from wakeful.text.messages import SYSTEM_ROLES
 
 T = TypeVar("T")
-Turn = list[int]  # the indexes of messages that stay or go together
+TurnIndexes = list[int]  # of the messages that stay or go together
 
 _DEFAULT_REPLY_TOKENS = 512
 _MAX_OVERSIZED_TURNS = 16  # each costs a search; whatever is older than this many is dropped
 
 
-def turns_of(messages: Sequence[Mapping[str, object]]) -> list[Turn]:
+def turns_of(messages: Sequence[Mapping[str, Any]]) -> list[TurnIndexes]:
     """Each user message with its answer, tool calls and results. A second answer is a turn of its
     own, and system messages are in none."""
-    turns: list[Turn] = []
+    turns: list[TurnIndexes] = []
     is_answered = True
     for index, message in enumerate(messages):
         if (role := message["role"]) in SYSTEM_ROLES:
@@ -32,7 +35,7 @@ def turns_of(messages: Sequence[Mapping[str, object]]) -> list[Turn]:
 
 
 def messages_to_drop(
-    messages: Sequence[Mapping[str, object]],
+    messages: Sequence[Mapping[str, Any]],
     count_tokens: Callable[[list[int]], int],
     context: int,
     max_tokens: int | None,
@@ -51,18 +54,18 @@ def messages_to_drop(
     older = turns_of(messages)[:-1]
     droppable = set(chain(*older))
 
-    def all_but(turns: Iterable[Turn]) -> list[int]:
+    def all_but(turns: Iterable[TurnIndexes]) -> list[int]:
         return sorted(droppable.difference(*turns))
 
     spare = context - count_tokens(all_but([]))
     reserved = min(max_tokens, spare // 2) if max_tokens else min(_DEFAULT_REPLY_TOKENS, spare // 4)
 
-    def fits(turns: list[Turn]) -> bool:
+    def fits(turns: list[TurnIndexes]) -> bool:
         with suppress(ContextError):
             return count_tokens(all_but(turns)) + reserved <= context
         return False
 
-    kept: list[Turn] = []
+    kept: list[TurnIndexes] = []
     for _ in range(_MAX_OVERSIZED_TURNS):
         first = bisect_left(range(len(older)), True, key=lambda at: fits(older[at:] + kept))
         kept += older[first:]
@@ -70,6 +73,40 @@ def messages_to_drop(
             break
         del older[first - 1 :]
     return all_but(kept)
+
+
+def oldest_turn(messages: Sequence[Mapping[str, Any]]) -> list[int]:
+    """What goes from a history with too many messages. An only turn loses just its first."""
+    oldest, *later = turns_of(messages)
+    return oldest if later else oldest[:1]
+
+
+def older_half(messages: Sequence[Mapping[str, Any]]) -> list[int]:
+    """What goes from an endless conversation once it is full.
+
+    After a turn is dropped, all later ones miss the prefix cache and are prefilled again, which
+    takes seconds. Dropping half at once spares most answers that wait.
+    """
+    turns = turns_of(messages)
+    return list(chain(*turns[: len(turns) // 2]))
+
+
+def oversized_message(
+    messages: Sequence[Mapping[str, Any]], have_fitted: Collection[int], instruction_characters: int
+) -> int | None:
+    """The message to blame for a prompt that was too long even without its old turns.
+
+    It is the longest that could not be dropped and is not known to `have_fitted` before. None is
+    to blame if the instructions are longer.
+    """
+    cleared = {*have_fitted, *chain(*turns_of(messages)[:-1])}
+    sizes = {
+        index: len(message["content"]) + len(str(message.get("tool_calls", "")))
+        for index, message in enumerate(messages)
+        if index not in cleared
+    }
+    longest = max(sizes, key=sizes.__getitem__, default=None)
+    return None if longest is None or sizes[longest] < instruction_characters else longest
 
 
 def without(values: Iterable[T], indexes: Collection[int]) -> list[T]:

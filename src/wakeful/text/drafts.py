@@ -1,4 +1,4 @@
-"""Guesses at the next tokens. One step checks them all, so a wrong guess costs only time."""
+"""Drafts for speculative decoding. One step verifies a draft, so a wrong one costs only time."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""A row of embeddings, where a token would be."""
+"""An embedding that takes a token's place in a prompt, as a frame of audio does."""
 
 from typing import Self
 
@@ -8,7 +8,7 @@ from wakeful.graph.structure import Floats
 
 
 class Embedded(int):
-    """Its value is a negative hash of its row, by which the prefix cache knows it again."""
+    """Its value is a negative hash of its row, so the prefix cache can match it like a token."""
 
     row: Floats
 

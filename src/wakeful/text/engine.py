@@ -12,7 +12,7 @@ from wakeful.graph.structure import Floats
 from wakeful.models.language.decoder import CHUNK, Description
 from wakeful.runtime.executable import Executable, allocate_cache
 from wakeful.text import steps
-from wakeful.text.sequences import PrefixCache, Slot
+from wakeful.text.prefix_cache import PrefixCache, Slot
 from wakeful.text.steps import Scores, TokenSpan
 
 # Enough for the scheduler to find work for the NPU, and few enough to bound their memory.
@@ -21,11 +21,11 @@ _CHUNKS_IN_FLIGHT = 8
 
 @dataclass(eq=False, slots=True)
 class StepInput:
-    """Tokens that go on from where a slot ends. `TokenSpan` explains the counts."""
+    """Tokens that follow those in a slot. `TokenSpan` explains the counts."""
 
     slot: Slot
     tokens: Sequence[int]
-    answered: int
+    scored_rows: int
     candidates: int
     is_prompt: bool = True
     banned: Sequence[NDArray[np.int32]] = ()
@@ -39,10 +39,12 @@ class StepInput:
         for first in range(0, len(self.tokens), length):
             tokens = self.tokens[first : first + length]
             after = len(self.tokens) - first - len(tokens)
-            answered = min(len(tokens), max(0, self.answered - after))
-            banned = self.banned[-answered:] if answered else ()
+            scored_rows = min(len(tokens), max(0, self.scored_rows - after))
+            banned = self.banned[-scored_rows:] if scored_rows else ()
             spans.append(
-                TokenSpan(slot.index, start + first, tokens, answered, candidates, history, banned)
+                TokenSpan(
+                    slot.index, start + first, tokens, scored_rows, candidates, history, banned
+                )
             )
         return spans
 
@@ -51,7 +53,7 @@ class Prefill(NamedTuple):
     """A program for prompts on an accelerator. It shares the host's cache."""
 
     program: Executable
-    min_tokens: int  # fewer are quicker on the host
+    min_tokens: int  # a shorter prompt is quicker on the host
 
 
 class TextEngine:
@@ -62,13 +64,13 @@ class TextEngine:
     ) -> None:
         self.model, self.program, self.prefill, self._slots = model, program, prefill, slots
         self._state = {s.name: allocate_cache(s, slots, [program]) for s in model.graph.caches}
-        self.start_afresh()
+        self.reset()
 
     @property
     def rows_per_step(self) -> int:
         return CHUNK * (_CHUNKS_IN_FLIGHT if self.prefill else 1)
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
         self.scratch = Scratch()
         self.prefixes = PrefixCache(self._slots, self._state, self.model.history)
 

@@ -1,4 +1,4 @@
-"""What a caller has asked of the model, and how far it has come."""
+"""A request to the model and its progress: the tokens so far, and the results not yet read."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from wakeful.errors import WakefulError
 from wakeful.graph.structure import Floats
 from wakeful.text.engine import StepInput
+from wakeful.text.prefix_cache import Slot
 from wakeful.text.sampling import Sampler
-from wakeful.text.sequences import Slot
 from wakeful.text.steps import Scores
 
-DRAFT_LENGTH = 5  # with the token before them, one tile of rows
+DRAFT_LENGTH = 5  # with the token before them, they fill one tile of the matmul kernel
 
 Drafter = Callable[[Sequence[int], int], list[int]]
 FinishReason = Literal["stop", "length", "cancelled"]
@@ -44,7 +44,7 @@ class TextJob(ABC, Generic[Result]):
     def __init__(self, tokens: Sequence[int]) -> None:
         self.tokens = list(tokens)
         self.slot: Slot | None = None
-        self.cached_tokens: int | None = None  # as found when it first got a slot
+        self.cached_tokens: int | None = None  # found in the cache when the job first got a slot
         self.devices: dict[str, None] = {}  # an ordered set
         self.unread: deque[Result] = deque()
         self.error: WakefulError | None = None
@@ -53,13 +53,13 @@ class TextJob(ABC, Generic[Result]):
     @property
     @abstractmethod
     def reusable(self) -> int:
-        """How many of the tokens need not be computed again if a slot holds them."""
+        """How many of the first tokens may come from the prefix cache."""
 
     @abstractmethod
     def next_input(self, slot: Slot, room: int) -> StepInput: ...
 
     @abstractmethod
-    def absorb(self, step_input: StepInput, scores: list[Scores]) -> None: ...
+    def accept_scores(self, step_input: StepInput, scores: list[Scores]) -> None: ...
 
 
 class Scoring(TextJob[Floats]):
@@ -78,7 +78,7 @@ class Scoring(TextJob[Floats]):
         tokens = self.tokens[start : start + room]
         return StepInput(slot, tokens, max(0, start + len(tokens) - self._scored), candidates=0)
 
-    def absorb(self, step_input: StepInput, scores: list[Scores]) -> None:
+    def accept_scores(self, step_input: StepInput, scores: list[Scores]) -> None:
         self._scored += len(scores)
         self.unread.extend(score.logits for score in scores)
         self.is_over |= self._scored == len(self.tokens)
@@ -103,13 +103,12 @@ class Generation(TextJob[int]):
         self.has_ended = False  # by the model's own choice, or the constraint's
         self.forced_tokens = 0
         self._delivered = len(prompt)
-        self._extend([])  # tokens that are forced at once are read with the prompt
+        self._extend([])  # tokens that the grammar forces first are prefilled with the prompt
         if self.is_over:
             self._deliver()
 
     @property
     def finish_reason(self) -> FinishReason:
-        """Why it is over."""
         if self.has_ended:
             return "stop"
         return "length" if len(self.tokens) == self.limit else "cancelled"
@@ -122,7 +121,7 @@ class Generation(TextJob[int]):
         start = len(slot.tokens)
         tokens = self.tokens[start : start + room]
         if start + room < len(self.tokens):
-            return StepInput(slot, tokens, answered=0, candidates=0)
+            return StepInput(slot, tokens, scored_rows=0, candidates=0)
         count = min(DRAFT_LENGTH, room - 1, self.limit - len(self.tokens) - 1)
         is_decoding = start >= self.prompt_length and len(tokens) == 1 and count > 0
         draft = self._drafter(self.tokens, count) if self._drafter and is_decoding else []
@@ -132,7 +131,8 @@ class Generation(TextJob[int]):
         return StepInput(slot, tokens + draft, 1 + len(draft), candidates, is_prompt, banned)
 
     def _bans(self, draft: list[int]) -> list[NDArray[np.int32]]:
-        """For the next token, and after each of the draft's for as long as a choice follows it."""
+        """The banned tokens at the next position, and then after each drafted token, up to the
+        first that is banned, ends the reply or forces another."""
         if not self._constraint:
             return []
         bans = [self._constraint.banned()]
@@ -145,24 +145,24 @@ class Generation(TextJob[int]):
             bans.append(ahead.banned())
         return bans
 
-    def absorb(self, step_input: StepInput, scores: list[Scores]) -> None:
-        draft = step_input.tokens[len(step_input.tokens) - step_input.answered + 1 :]
+    def accept_scores(self, step_input: StepInput, scores: list[Scores]) -> None:
+        draft = step_input.tokens[len(step_input.tokens) - step_input.scored_rows + 1 :]
         for index, score in enumerate(scores):
             if step_input.banned and score.ids is None:
                 score.logits[step_input.banned[index]] = -np.inf
             token = self._sampler.choose(score, self.tokens, self.prompt_length)
-            read = len(self.tokens)  # of the slot's tokens, so many are right
+            valid = len(self.tokens)  # how many of the slot's tokens are not a wrong draft's
             if token in self._end_tokens:
                 self.has_ended = self.is_over = True
-                read -= 1
+                valid -= 1
                 break
             self._extend([token])
-            if self.is_over or index == len(draft) or self.tokens[read:] != [draft[index]]:
+            if self.is_over or index == len(draft) or self.tokens[valid:] != [draft[index]]:
                 break
         if scores:
             self._deliver()
         if draft:
-            step_input.slot.rewind(read)
+            step_input.slot.rewind(valid)
 
     def _extend(self, chosen: list[int]) -> None:
         """Add a token, and those that it forces. They all go through the next step together."""

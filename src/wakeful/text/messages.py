@@ -6,12 +6,14 @@ from typing import Any
 from wakeful.errors import OptionError
 from wakeful.text.parts import ToolCall
 
+Message = dict[str, Any]  # in OpenAI's form
+
 SYSTEM_ROLES = "system", "developer"  # the second is OpenAI's newer name for the first
 ROLES = *SYSTEM_ROLES, "user", "assistant", "tool"
 _MAX_DEPTH = 64
 
 
-def plain(
+def json_copy(
     value: object,
     change_text: Callable[[str], str],
     name: str = "a message or tool",
@@ -26,16 +28,17 @@ def plain(
         value = value.as_json()
     if isinstance(value, Mapping):
         return {
-            change_text(str(k)): plain(v, change_text, name, depth + 1) for k, v in value.items()
+            change_text(str(k)): json_copy(v, change_text, name, depth + 1)
+            for k, v in value.items()
         }
     if isinstance(value, list | tuple):
-        return [plain(item, change_text, name, depth + 1) for item in value]
+        return [json_copy(item, change_text, name, depth + 1) for item in value]
     if value is None or type(value) in (bool, int, float):
         return value
     raise OptionError(f"{name} holds only JSON's types, not {type(value).__name__}")
 
 
-def checked_messages(messages: object) -> list[dict[str, Any]]:
+def checked_messages(messages: object) -> list[Message]:
     if isinstance(messages, str):
         return [{"role": "user", "content": messages}]
     if not isinstance(messages, list | tuple) or not messages:
@@ -51,7 +54,7 @@ def _is_empty_turn(message: object) -> bool:
     return message.get("content") is None and not message.get("tool_calls")
 
 
-def _checked_message(message: object, number: int) -> dict[str, Any]:
+def _checked_message(message: object, number: int) -> Message:
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         raise OptionError(f'message {number} must be like {{"role": "user", "content": "..."}}')
     if (role := message["role"]) not in ROLES:

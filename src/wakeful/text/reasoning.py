@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from wakeful.errors import OptionError
 from wakeful.text.parts import Reasoning
-from wakeful.text.stops import before_any_beginning
+from wakeful.text.stops import length_before_partial_marker
 
 THINK, END_THINK = "<think>", "</think>"
 _OFF = "none", "minimal"
@@ -14,7 +14,7 @@ _EFFORTS = *_OFF, "low", "medium", "high", "xhigh"
 
 
 class Thinking(Enum):
-    """Where a prompt leaves the model."""
+    """Whether the reply to a prompt starts with reasoning."""
 
     NONE = auto()
     POSSIBLE = auto()  # it may open its reply with the tag
@@ -29,7 +29,8 @@ def wants_reasoning(effort: object) -> bool | None:
 
 
 def thinking_after(prompt: str, has_tags: bool, must_end: bool) -> tuple[str, Thinking]:
-    """Where the prompt leaves the model. A template with no switch gets an empty block."""
+    """The prompt, and whether reasoning follows it. `must_end` adds an empty block of reasoning,
+    which switches it off even if the template has no switch."""
     ending = prompt.rstrip()
     if ending.endswith(THINK):
         return (
@@ -60,8 +61,9 @@ def split_reasoning(pieces: Iterable[str], thinking: Thinking) -> Iterator[str |
     for piece in chain([""], pieces):
         held = held + piece if has_begun else (held + piece).lstrip()
         thought, tag, answer = held.partition(END_THINK)
-        thought = (thought if tag else held[: before_any_beginning(held, [END_THINK])]).rstrip()
-        if thought:
+        if not tag:
+            thought = held[: length_before_partial_marker(held, [END_THINK])]
+        if thought := thought.rstrip():
             has_begun = True
             yield Reasoning(thought)
         if tag:

@@ -24,7 +24,7 @@ def _literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-class _Rules:
+class _GrammarRules:
     def __init__(self, special_token: Callable[[str], int | None]) -> None:
         self._special_token = special_token
         self.lines: list[str] = []
@@ -54,7 +54,7 @@ def reply_grammar(
     thinking: Thinking,
     special_token: Callable[[str], int | None],
 ) -> str:
-    rules = _Rules(special_token)
+    rules = _GrammarRules(special_token)
     # A first text that spelt the tag would be taken for reasoning, with an answer still to come.
     may_think = thinking is Thinking.POSSIBLE
     first_text = f"TEXT & ~(SPACE? {_literal(THINK)} TEXT)" if may_think else "TEXT"
@@ -71,7 +71,7 @@ def reply_grammar(
     return "\n".join([*head, *rules.lines]) + _TERMINALS
 
 
-def _reasoning(rules: _Rules, format: CallFormat, thinking: Thinking) -> str:
+def _reasoning(rules: _GrammarRules, format: CallFormat, thinking: Thinking) -> str:
     if thinking is Thinking.NONE:
         return ""
     mentions = " | ".join(filter(None, map(rules.token, (format.opener, format.closer, THINK))))
@@ -79,7 +79,7 @@ def _reasoning(rules: _Rules, format: CallFormat, thinking: Thinking) -> str:
     return rest if thinking is Thinking.BEGUN else f"({rules.marker(THINK)} {rest})?"
 
 
-def _calls(rules: _Rules, choice: ToolChoice, format: CallFormat, text: str | None) -> str:
+def _calls(rules: _GrammarRules, choice: ToolChoice, format: CallFormat, text: str | None) -> str:
     """One or more calls. `text` is the terminal that may come before them."""
     write = _json_call if format.keys else _python_call
     call = rules.add(" | ".join(write(rules, tool, format) for tool in choice.tools))
@@ -100,13 +100,13 @@ def _calls(rules: _Rules, choice: ToolChoice, format: CallFormat, text: str | No
     return f"{first} {body} {others}"
 
 
-def _json_call(rules: _Rules, tool: Tool, format: CallFormat) -> str:
+def _json_call(rules: _GrammarRules, tool: Tool, format: CallFormat) -> str:
     name = _literal(tool.name)
     heads = " | ".join(_literal(f'{{"name": {name}, "{key}": ') for key in format.keys)
     return f'({heads}) {rules.add(schemas.rule(tool.parameters, tool.is_lenient))} "}}"'
 
 
-def _python_call(rules: _Rules, tool: Tool, _: CallFormat) -> str:
+def _python_call(rules: _GrammarRules, tool: Tool, _: CallFormat) -> str:
     """name(key=value, ...), with the keys in the schema's order."""
     schema = tool.parameters
     required = schema.get("required", [])
@@ -124,7 +124,7 @@ def _python_call(rules: _Rules, tool: Tool, _: CallFormat) -> str:
     return f"{_literal(f'{tool.name}(')} {first}"
 
 
-def _python_value(rules: _Rules, tool: Tool, name: str | None) -> str:
+def _python_value(rules: _GrammarRules, tool: Tool, name: str | None) -> str:
     """JSON, or for the simplest schemas Python's own spelling too."""
     given = tool.parameters.get("properties", {}).get(name)
     schema: dict[str, Any] = given if isinstance(given, dict) else {}

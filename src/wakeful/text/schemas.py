@@ -8,7 +8,7 @@ from typing import Any
 from llguidance import LLMatcher, LLParserLimits
 
 from wakeful.errors import OptionError
-from wakeful.text.messages import plain
+from wakeful.text.messages import json_copy
 
 MAX_SCHEMA_CHARACTERS = 1 << 18
 # The compiler recurses along both, and would overflow its stack.
@@ -29,7 +29,7 @@ Schema = dict[str, Any]
 
 
 def _children(schema: Schema) -> Iterator[tuple[str, Any, Any]]:
-    """Each subschema's path from here, with what holds it and its key there."""
+    """For each direct subschema: its relative path, its container, and its key or index."""
     for keyword, value in schema.items():
         if keyword in _NAMED and isinstance(value, dict):
             yield from ((f"{keyword}/{name}", value, name) for name in value)
@@ -51,7 +51,7 @@ def rule(schema: Schema, is_lenient: bool = False) -> str:
     return "%json " + json.dumps(schema | {"x-guidance": _LAYOUT | {"lenient": is_lenient}})
 
 
-def copied(schema: object, name: str) -> Schema:
+def closed_copy(schema: object, name: str) -> Schema:
     """The schema as plain data, whose objects have only the properties that they list."""
     if not isinstance(schema, Mapping):
         raise OptionError(f"{name} must be a JSON schema, which is an object")
@@ -67,7 +67,7 @@ def copied(schema: object, name: str) -> Schema:
             raise too_large
         return text
 
-    copy: Schema = plain(schema, counted, name)
+    copy: Schema = json_copy(schema, counted, name)
     try:
         size = len(json.dumps(copy, allow_nan=False, ensure_ascii=False).encode().decode())
     except ValueError as error:
@@ -110,7 +110,7 @@ def _without_children(schema: Schema) -> Schema:
 
 
 def _heights(value: object, place: str, found: dict[str, int], targets: set[str]) -> int:
-    """How deep the JSON is. Notes that for each place in it, and the target of each $ref."""
+    """The JSON's depth. Fills `found` with the depth at each place, and `targets` with $refs."""
     if not isinstance(value, dict | list):
         return 0
     if isinstance(value, dict) and isinstance(value.get("$ref"), str):
@@ -125,7 +125,7 @@ def _heights(value: object, place: str, found: dict[str, int], targets: set[str]
 
 
 def _depth_with_references(schema: Schema) -> int:
-    """At most, since the compiler enters each target once."""
+    """An upper bound on the compiler's recursion, since it enters each $ref's target once."""
     heights: dict[str, int] = {}
     targets: set[str] = set()
     whole = _heights(schema, "#", heights, targets)
@@ -156,8 +156,8 @@ def _would_be_rounded(schema: Schema) -> bool:
     return _has_large_integer([schema.get("const"), schema.get("enum"), bounds])
 
 
-def fault(schema: Schema, is_lenient: bool = False) -> str | None:
-    """Why the schema cannot be enforced, and where."""
+def find_problem(schema: Schema, is_lenient: bool = False) -> str | None:
+    """Where and why the schema cannot be enforced, or None if it can."""
     parts = list(subschemas(schema))
     for place, part in parts:
         if not str(part.get("$ref", "#")).startswith("#"):
@@ -190,7 +190,7 @@ def fault(schema: Schema, is_lenient: bool = False) -> str | None:
 
 
 def checked_schema(schema: object, name: str) -> Schema:
-    copy = copied(schema, name)
-    if cause := fault(copy):
+    copy = closed_copy(schema, name)
+    if cause := find_problem(copy):
         raise OptionError(f"{name} cannot be enforced {cause}")
     return copy

@@ -1,4 +1,4 @@
-"""Runs of tokens as a step's inputs, and its outputs as scores and snapshots."""
+"""Builds the input arrays of a step from runs of tokens, and splits its outputs among them."""
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
@@ -11,7 +11,7 @@ from wakeful.graph.selection import Query, query_inputs
 from wakeful.graph.structure import Arrays, Floats
 from wakeful.models.language.decoder import Description, rope_table
 from wakeful.text.embedded import Embedded
-from wakeful.text.sequences import snapshot_lengths
+from wakeful.text.prefix_cache import snapshot_lengths
 
 HIDDEN = -1  # as a number of candidates: the hidden row is wanted, and no token
 
@@ -20,10 +20,10 @@ class TokenSpan(NamedTuple):
     slot: int
     start: int  # the first token's position
     tokens: Sequence[int]
-    answered: int  # how many of the last tokens are to have what follows them scored
+    scored_rows: int  # how many of the last tokens need logits for the token after them
     candidates: int = 0  # how many of the best tokens are scored; 0 stands for all
     history: Floats | None = None  # the convolution state before the first token
-    banned: Sequence[NDArray[np.int32]] = ()  # per answered row, in order; only with candidates
+    banned: Sequence[NDArray[np.int32]] = ()  # sorted ids per scored row; only with candidates
 
 
 class Scores(NamedTuple):
@@ -37,7 +37,7 @@ class Scores(NamedTuple):
 
 
 def carried(model: Description) -> dict[str, str]:
-    """Per input that is a span's history, the output of the span before that it comes from."""
+    """Each input of convolution state, and the previous chunk's output that feeds it."""
     return {f"history.{layer}": f"kept.{layer}" for layer in range(model.history[0])}
 
 
@@ -50,8 +50,8 @@ def inputs(model: Description, spans: Sequence[TokenSpan]) -> Arrays:
         rows += [
             (max(token, -1), at, span.slot) for at, token in enumerate(span.tokens, span.start)
         ]
-        wanted += range(len(rows) - span.answered, len(rows))
-        counts += [span.candidates] * span.answered
+        wanted += range(len(rows) - span.scored_rows, len(rows))
+        counts += [span.candidates] * span.scored_rows
         if span.candidates > 0:
             queries += _queries(span, size)
     tokens, positions, slots = np.array(rows, np.int32).T
@@ -83,8 +83,8 @@ def _embedding_inputs(model: Description, spans: Sequence[TokenSpan], counts: li
 def _queries(span: TokenSpan, size: int) -> list[Query]:
     bounds = 0, size, size, size
     if not span.banned:
-        return [Query(bounds, span.candidates)] * span.answered
-    # Asked for more tokens than are left, a screen could rule none out.
+        return [Query(bounds, span.candidates)] * span.scored_rows
+    # Cap top-k at the number of allowed tokens; otherwise the 4-bit screen can prune nothing.
     return [Query(bounds, min(span.candidates, size - len(own)), own) for own in span.banned]
 
 
@@ -115,13 +115,13 @@ def scores(spans: Sequence[TokenSpan], outputs: Mapping[str, NDArray[Any]]) -> l
         count = np.count_nonzero(ids[:candidates] >= 0) or 1  # none only if they overflowed
         return Scores(ids[:count], logprobs[:count])
 
-    return [[one(span.candidates) for _ in range(span.answered)] for span in spans]
+    return [[one(span.candidates) for _ in range(span.scored_rows)] for span in spans]
 
 
 def snapshots(
     model: Description, spans: Sequence[TokenSpan], outputs: Mapping[str, NDArray[Any]]
 ) -> list[dict[int, Floats]]:
-    """Per span, the convolution state by the length that it follows."""
+    """For each span, the convolution states to keep, by the number of tokens before each."""
     if not model.history[0]:
         return [{} for _ in spans]
     kept = [outputs[name].reshape(-1, *model.history[1:]) for name in carried(model).values()]

@@ -17,9 +17,9 @@ def checked_stops(stop: Any) -> Sequence[str]:
     return stops
 
 
-def before_any_beginning(text: str, marks: Sequence[str]) -> int:
-    """The length of the text, less an ending with which one of the marks begins."""
-    starts = (at for at in range(len(text)) if any(mark.startswith(text[at:]) for mark in marks))
+def length_before_partial_marker(text: str, markers: Sequence[str]) -> int:
+    """The length of the text without any ending that could be the start of a marker."""
+    starts = (at for at in range(len(text)) if any(m.startswith(text[at:]) for m in markers))
     return next(starts, len(text))
 
 
@@ -30,7 +30,7 @@ def until_stop(pieces: Iterable[str], stops: Sequence[str]) -> Generator[str, No
         held += piece
         # The stop string that ends first counts, and of those the longest.
         found = [(held.index(stop) + len(stop), held.index(stop)) for stop in stops if stop in held]
-        safe = min(found)[1] if found else before_any_beginning(held, stops)
+        safe = min(found)[1] if found else length_before_partial_marker(held, stops)
         if safe:
             yield held[:safe]
         if found:

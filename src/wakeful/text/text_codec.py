@@ -34,7 +34,7 @@ class TextCodec:
         return [token for piece in pieces for token in piece.ids]
 
     def encode_text(self, text: str) -> list[int]:
-        """A control token's name in it is only text."""
+        """Encode plain text: the name of a control token in it does not become that token."""
         return self._encode(self._as_text(text.encode(errors="replace").decode()))
 
     def text_stream(self, markers: Collection[str] = ()) -> "TextStream":
@@ -50,7 +50,7 @@ class TextCodec:
 
 
 class TextStream:
-    """Tokens' text, as they come. A character's first bytes wait for the rest.
+    """Decodes tokens one at a time, holding back a character until all its bytes have come.
 
     `tokenizers.decoders.DecodeStream` cannot be flushed when a reply is cut short, and raises
     when a model with byte tokens writes invalid UTF-8.

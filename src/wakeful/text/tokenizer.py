@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wakeful.errors import ContextError, OptionError
 from wakeful.text.call_formats import CallFormat, format_of, with_earlier_calls
 from wakeful.text.constraint import GrammarCompiler
-from wakeful.text.messages import checked_messages, checked_tools, plain
+from wakeful.text.messages import checked_messages, checked_tools, json_copy
 from wakeful.text.reasoning import END_THINK, THINK, Thinking, thinking_after
 from wakeful.text.template import ChatTemplate
 from wakeful.text.text_codec import TextCodec
@@ -65,7 +65,7 @@ class Tokenizer(TextCodec):
         context: int,
         reasons: bool | None = None,
     ) -> ChatPrompt:
-        """What is far too long is refused before the slow steps, which hold the GIL."""
+        """A prompt that is far too long is refused before rendering and encoding hold the GIL."""
         if isinstance(messages, list | tuple) and len(messages) > context:
             raise _far_too_long(f"{len(messages):,} messages", context)
         characters = 0
@@ -78,7 +78,7 @@ class Tokenizer(TextCodec):
             return self._as_text(text)
 
         given = checked_messages(messages), checked_tools(tools), variables
-        turns, offered, settings = (plain(part, counted_text) for part in given)
+        turns, offered, settings = (json_copy(part, counted_text) for part in given)
         source, reads = self._template.source(bool(offered))
         format = format_of(source, "tools" in reads)
         turns = with_earlier_calls(turns, format, source)

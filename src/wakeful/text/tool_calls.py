@@ -3,20 +3,20 @@
 import ast
 import json
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 from wakeful.text.call_formats import CallFormat
 from wakeful.text.parts import CallPiece
-from wakeful.text.stops import before_any_beginning
+from wakeful.text.stops import length_before_partial_marker
 
 
 class _EndOfReplyError(Exception):
     pass
 
 
-class _Text:
-    """A stream of text, of which `held` has arrived and is unread."""
+class _TextReader:
+    """A stream of text, whose `held` part has arrived but has not been read."""
 
     def __init__(self, pieces: Iterable[str]) -> None:
         self._pieces, self.held = iter(pieces), ""
@@ -37,11 +37,11 @@ class _Text:
             self.pull()
         return self.held[0]
 
-    def through(self, mark: str) -> str:
-        """What comes before the mark, which is read too."""
-        while mark not in self.held:
+    def read_until(self, marker: str) -> str:
+        """Read past the marker, and return what came before it."""
+        while marker not in self.held:
             self.pull()
-        before, _, self.held = self.held.partition(mark)
+        before, _, self.held = self.held.partition(marker)
         return before
 
     def value(self, ends: str) -> Iterator[str]:
@@ -69,15 +69,15 @@ def _call(name: str, arguments: Iterable[str]) -> Iterator[CallPiece]:
     yield CallPiece(id, name, "", is_last=True)
 
 
-def _json_call(text: _Text) -> Iterator[CallPiece]:
-    text.through('"name": ')
+def _json_call(text: _TextReader) -> Iterator[CallPiece]:
+    text.read_until('"name": ')
     name = json.loads("".join(text.value(",")))
-    text.through(": ")
+    text.read_until(": ")
     yield from _call(name, text.value("}"))
     text.take(1)
 
 
-def _keywords(text: _Text) -> Iterator[str]:
+def _keywords(text: _TextReader) -> Iterator[str]:
     """Python's keyword arguments, as a JSON object."""
     yield "{"
     separator = ""
@@ -96,12 +96,12 @@ def _keywords(text: _Text) -> Iterator[str]:
     yield "}"
 
 
-def _python_calls(text: _Text) -> Iterator[CallPiece]:
+def _python_calls(text: _TextReader) -> Iterator[CallPiece]:
     while text.take(1) != "]":  # the opening bracket, or a comma
-        yield from _call(text.through("(").strip(), _keywords(text))
+        yield from _call(text.read_until("(").strip(), _keywords(text))
 
 
-def _begins_with_any(text: _Text, heads: list[str]) -> bool:
+def _begins_with_any(text: _TextReader, heads: list[str]) -> bool:
     with suppress(_EndOfReplyError):
         while any(head.startswith(text.held) for head in heads):
             text.pull()
@@ -113,8 +113,8 @@ def read_calls(
 ) -> Iterator[str | CallPiece]:
     """The reply's own words, and its calls. A JSON answer can hold the opener in a string, so
     beside a schema calls are looked for `only_at_start`."""
-    text, has_called = _Text(pieces), False
-    read: Callable[[_Text], Iterator[CallPiece]] = _json_call if format.keys else _python_calls
+    text, has_called = _TextReader(pieces), False
+    read = _json_call if format.keys else _python_calls
     heads = (
         [format.opener]
         if format.opener
@@ -134,7 +134,7 @@ def read_calls(
         while True:
             words, opener, rest = text.held.partition(heads[0]) if heads else (text.held, "", "")
             if not opener:
-                words = words[: before_any_beginning(words, heads)]
+                words = words[: length_before_partial_marker(words, heads)]
             if words.strip() or (words and not has_called):  # not the space between calls
                 yield text.take(len(words))
                 has_called = False
@@ -143,7 +143,7 @@ def read_calls(
                 continue
             text.held, is_in_call = rest, True
             yield from read(text)
-            text.through(format.closer)
+            text.read_until(format.closer)
             is_in_call, has_called = False, True
     if text.held and not (is_in_call or has_called):
         yield text.held

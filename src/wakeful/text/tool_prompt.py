@@ -4,7 +4,8 @@ import json
 from itertools import groupby
 from typing import Any
 
-from wakeful.text.call_formats import DESCRIBED, Message
+from wakeful.text.call_formats import DESCRIBED
+from wakeful.text.messages import Message
 from wakeful.text.tools import function_of
 
 # A small model is sensitive to every word here: benchmarks/home_commands.py measures a change.
@@ -42,9 +43,9 @@ _EXAMPLES = (
 
 
 def with_tools(messages: list[Message], tools: list[Any]) -> list[Message]:
-    """The tools come first: they stay cached when the rest of the system prompt changes.
+    """Put the tools before the system prompt, so that they stay cached when it changes.
 
-    The examples are then read again, since they have no effect unless they follow it."""
+    The examples go after it, since they have no effect anywhere else."""
     listed = "\n".join(json.dumps(dict(function_of(tool)), ensure_ascii=False) for tool in tools)
     system = _INSTRUCTIONS.format(tools=listed)
     if messages[0]["role"] == "system":
@@ -56,7 +57,7 @@ def with_tools(messages: list[Message], tools: list[Any]) -> list[Message]:
 
 
 def with_results(messages: list[Message]) -> list[Message]:
-    """A run of results becomes one turn of the user's."""
+    """Turn each run of tool results into one user message."""
     turns: list[Message] = []
     for is_result, run in groupby(messages, lambda message: message["role"] == "tool"):
         if is_result:

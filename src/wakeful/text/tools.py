@@ -42,14 +42,14 @@ def _tool(function: Mapping[str, Any]) -> Tool:
     strict = function.get("strict")
     is_strict = strict is not None and boolean(f"strict, in the tool {name:.80},", strict)
     label = f"the schema of the tool {name:.80}"
-    schema = schemas.copied(function.get("parameters") or _NO_ARGUMENTS, label)
+    schema = schemas.closed_copy(function.get("parameters") or _NO_ARGUMENTS, label)
     schema.setdefault("type", "object")
     if schema["type"] != "object":
         cause = invalid = "at #: its type must be object"
-    elif not (cause := schemas.fault(schema) or ""):
+    elif not (cause := schemas.find_problem(schema) or ""):
         return Tool(name, schema, is_lenient=False)
     else:
-        invalid = schemas.fault(schema, is_lenient=True) or ""
+        invalid = schemas.find_problem(schema, is_lenient=True) or ""
     if is_strict or invalid:
         raise OptionError(f"{label} cannot be enforced {invalid or cause}")
     warn(f"{label} is enforced only in part, {cause}")

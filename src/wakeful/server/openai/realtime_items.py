@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from wakeful.assistant.conversation import Conversation
-from wakeful.assistant.history import MAX_ITEMS, Message
+from wakeful.assistant.history import MAX_ITEMS
 from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid, member
+from wakeful.text.messages import Message
 from wakeful.text.parts import ToolCall
 
 Item = dict[str, Any]

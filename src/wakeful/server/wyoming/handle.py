@@ -7,13 +7,13 @@ from wyoming.event import Event
 from wyoming.handle import Handled
 
 from wakeful.assistant.answer import AnswerSettings
-from wakeful.assistant.history import Message
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import invalid, member
 from wakeful.server.router import ChatRequest
 from wakeful.text.chat_model import Summary
 from wakeful.text.context_window import without
+from wakeful.text.messages import Message
 
 _SETTINGS = AnswerSettings(max_tokens=200)
 

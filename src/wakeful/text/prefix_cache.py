@@ -1,4 +1,4 @@
-"""The prefix cache: slots that remember which tokens their keys and values stand for."""
+"""The prefix cache: slots of the KV cache, each with the tokens that it holds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -31,11 +31,11 @@ class Slot:
     def extend(self, tokens: Sequence[int], snapshots: dict[int, Floats]) -> None:
         if self.snapshots is not None:
             self.snapshots |= snapshots
-        self.tokens += map(int, tokens)  # without the rows of those that are embedded
+        self.tokens += map(int, tokens)  # `int` drops the row that an `Embedded` carries
         self.rewind(len(self.tokens))
 
     def resumable(self, length: int) -> int:
-        """The greatest length, up to this one, that the slot can go on from."""
+        """The greatest length, up to this one, from which decoding can resume."""
         return length if self.snapshots is None else max(n for n in self.snapshots if n <= length)
 
     def rewind(self, length: int) -> None:
