@@ -23,13 +23,13 @@ from benchmarks.audio import read_pcm16
 from benchmarks.paced import PacedSession
 from benchmarks.room import AUDIBLE, Acoustics, Line, Room
 from benchmarks.scoring import score
-from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.api.voices import load_voice
+from wakeful.api.loader import Loader
 from wakeful.assistant import aloud, answer, conversation
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.events import AnswerStarted, Interrupted
 from wakeful.audio import pace, playback
 from wakeful.audio.pcm import Pcm
+from wakeful.loading import Placement
 from wakeful.speech.live.events import Final, SpeechStarted
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.text.chat_model import Summary
@@ -241,8 +241,8 @@ def main() -> None:
     flags = parser.parse_args()
     if flags.no_canceller:
         sys.modules["livekit"] = None
-    speech = LocalSpeechModel(flags.model, threads=flags.threads)
-    voice, people = remembering(load_voice(threads=flags.threads)), _people()
+    speech = Loader().speech(flags.model, Placement(threads=flags.threads))
+    voice, people = remembering(Loader().voice(None, Placement(threads=flags.threads))), _people()
     print(f"Simulated. The person is at {PERSON_DB} dBFS, in {len(people)} recordings.")
     for name, measure in (("echo", _left_alone), ("interruption", _talked_over)):
         for level in flags.levels if flags.only in (None, name) else ():

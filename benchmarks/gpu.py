@@ -16,8 +16,9 @@ import numpy as np
 import wakeful
 from benchmarks import command_line
 from benchmarks.shapes import random_checkpoint
-from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.loader import Loader
 from wakeful.graph.selection import Query
+from wakeful.loading import Placement
 from wakeful.recognizers import registry
 from wakeful.recognizers.whisper.session import DecoderInput
 from wakeful.weights.hub import locate
@@ -40,7 +41,8 @@ def sounds() -> list[np.ndarray]:
 
 
 def our_whisper(folder: Path, tokens: int, device: str, threads: int | None = None) -> Work:
-    session = LocalSpeechModel(folder, device, threads=threads, batch_size=_WINDOWS).new_session(1)
+    model = Loader().speech(folder, Placement(device, threads=threads), batch_size=_WINDOWS)
+    session = model.new_session(1)
     lanes, windows = session.lanes, sounds()
     engine = session.network
     query = Query((0, engine.tokens.end, engine.tokens.size, engine.tokens.size))

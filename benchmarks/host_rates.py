@@ -17,8 +17,7 @@ import numpy as np
 from benchmarks import command_line, handing_over, report
 from benchmarks.workspace import BenchmarkError, progress
 from wakeful import bench
-from wakeful.api.local_chat import LocalChatModel
-from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.loader import Loader
 from wakeful.api.placement import assign_roles
 from wakeful.api.plans import find_model
 from wakeful.audio.source import SAMPLE_RATE, open_audio
@@ -33,6 +32,7 @@ from wakeful.graph import ops
 from wakeful.graph.cost import PROMPT_TOKENS
 from wakeful.graph.protocols import Observer, Scratch
 from wakeful.graph.structure import Graph, Packed, Step, window_slices
+from wakeful.loading import Placement
 from wakeful.models.conformer import encoder_input
 from wakeful.models.language.decoder import CHUNK
 from wakeful.recognizers.parakeet.network import ParakeetPlans
@@ -117,14 +117,14 @@ def speech_samples() -> np.ndarray:
 
 
 def transcribing(name: str, threads: int) -> tuple[Job, CpuBackend]:
-    model, samples = LocalSpeechModel(name, "cpu", threads=threads), speech_samples()
+    model, samples = Loader().speech(name, Placement("cpu", threads=threads)), speech_samples()
     return lambda observer: list(model.events([samples], {}, observer)), model.roles.host
 
 
 def prompting(
     tokens: int, new: int = 1, device: str = "cpu", precision: str = "int8", threads: int = 1
 ) -> tuple[Job, CpuBackend]:
-    model = LocalChatModel(SMOL, device=device, precision=precision, threads=threads)
+    model = Loader().chat(SMOL, Placement(device, precision=precision, threads=threads))
     text = np.array(load_codec(find_model(SMOL)[0]).encode(SAMPLE.read_text("utf-8")).ids)
     starts = count()
 
@@ -140,7 +140,9 @@ def passes(array: handing_over.IdleArray, precision: str, threads: int) -> tuple
     """One step of Parakeet's first layers, beside an array that does nothing."""
     cpu = CpuBackend("int8", threads, on_disk=False)
     npu = XdnaBackend("xdna", NPU2, array, precision, cpu)
-    roles = assign_roles("xdna", precision, threads, open_named=lambda *_: npu)
+    roles = assign_roles(
+        Placement("xdna", precision=precision, threads=threads), open_named=lambda *_: npu
+    )
     plans = ParakeetPlans(find_model("parakeet")[0], roles)
     npu.host, config, graph = cpu, plans.config.encoder, plans.conformer.encoder.graph
     graph = graph.cut(range(len(graph.nodes) * PASS_LAYERS // config.layers), "passes")

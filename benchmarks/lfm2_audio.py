@@ -20,9 +20,10 @@ from benchmarks.lfm2_audio_files import PUBLISHED, run_peer, write_small_files
 from benchmarks.room import resampled
 from benchmarks.serving import RunningDaemon, append, send
 from benchmarks.workspace import BenchmarkError, build_once, progress, work_folder
+from wakeful.api.loader import Loader
 from wakeful.api.local_chat import LocalChatModel
 from wakeful.graph import ops
-from wakeful.runtime.precedence import Precedence
+from wakeful.loading import Placement
 from wakeful.text.chat_model import AudioPrompt
 from wakeful.text.parts import AudioPiece, TurnAudio
 
@@ -58,7 +59,8 @@ def frames_at_the_limit(model: LocalChatModel) -> float:
     by_op = [(node.op, cpu.techniques.bytes_read(node.op)) for node in backbone.nodes]
     layers = sum(size for op, size in by_op if not isinstance(op, ops.TopTokens | ops.Logits))
     vocabulary = sum(size for op, size in by_op if isinstance(op, ops.TopTokens))
-    sound = sum(cpu.footprint(program.graph) for program in model.speech_lm.speaking_programs)
+    network = model.loaded.speech_language_model.network
+    sound = sum(cpu.footprint(program.graph) for program in network.speaking_programs)
     per_frame = layers + sound + _TOKENS_PER_FRAME * (layers + vocabulary)
     return cpu.measure_peaks().bytes_read / per_frame
 
@@ -97,8 +99,8 @@ def main() -> None:
     question = read_samples(REPOSITORY / "samples/sample.flac")[: 3 * SAMPLE_RATE]
     print(f"A turn through Realtime: {spoken_turn(folder, question, options.threads)}", flush=True)
     for precision in ("int8", "int4"):
-        placing = {"precision": precision, "threads": options.threads}
-        model = LocalChatModel(folder, precedence=Precedence(), speaks=True, **placing)
+        placement = Placement(precision=precision, threads=options.threads)
+        model = Loader(concurrent=True).chat(folder, placement, speaks=True)
         # Each question differs, so that the prefix cache holds only the system prompt.
         runs = [frame_times(model, np.roll(question, run)) for run in range(options.runs)]
         rows.append(row(f"Wakeful, {precision}", runs, frames_at_the_limit(model)))

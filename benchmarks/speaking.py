@@ -13,8 +13,9 @@ import numpy as np
 import wakeful
 from benchmarks import corpus
 from benchmarks.scoring import score, total
-from wakeful.api.voices import load_voice
+from wakeful.api.loader import Loader
 from wakeful.audio.encoding import FORMATS, write_sound
+from wakeful.loading import Placement
 from wakeful.voice.clauses import clauses, sentences
 from wakeful.voice.reading import spoken
 
@@ -47,7 +48,7 @@ def main() -> None:
         recordings = corpus.transcribed("english")
         chosen = np.random.default_rng(0).choice(len(recordings), given.corpus, replace=False)
         texts = [f"{recordings[index].text.capitalize()}." for index in chosen]
-    voice = load_voice(given.voice, given.threads)
+    voice = Loader().voice(given.voice, Placement(threads=given.threads))
     transcriber = wakeful.Transcriber(given.model, threads=given.threads)
     scores, delays, work_seconds, sound_seconds = {"whole": [], "streamed": []}, [], 0.0, 0.0
     for text in texts:

@@ -19,8 +19,8 @@ from benchmarks.engines import ENGINES, LANGUAGE_ENGINES
 from benchmarks.room import AUDIBLE, Acoustics, Line, converse, resampled
 from benchmarks.workspace import BenchmarkError, build_once, progress, work_folder
 from wakeful import defaults
+from wakeful.api.loader import Loader
 from wakeful.api.plans import find_model
-from wakeful.api.voices import load_voice
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.voice.piper.downloads import locate_voice
 
@@ -48,7 +48,7 @@ Times = dict[str, float]  # in seconds, by stage
 
 def question_file(text: str) -> Path:
     def write(path: Path) -> None:
-        voice = load_voice(_ASKER)
+        voice = Loader().voice(_ASKER)
         samples = resampled(np.concatenate(list(voice.speak(text))), voice.rate, SAMPLE_RATE)
         end = np.flatnonzero(np.abs(samples) > _WORD_LEVEL * np.abs(samples).max())[-1]
         with path.open("wb") as file:

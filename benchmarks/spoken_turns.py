@@ -11,10 +11,11 @@ import numpy as np
 from benchmarks.audio import SAMPLE_RATE, read_samples, write_flac
 from benchmarks.paced import PacedSession
 from benchmarks.workspace import build_once, work_folder
+from wakeful.api.loader import Loader
 from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.api.voices import load_voice
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
+from wakeful.loading import Placement
 from wakeful.speech.live.events import Final, LiveEvent, SpeechStarted, SpeechStopped
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.vad import FRAME, FrameLabel, VoiceDetector, runs
@@ -66,7 +67,7 @@ def turns(
     return [Turn(event.text, starts[event.turn], ends[event.turn]) for event in finished]
 
 
-_voice = cache(lambda name: load_voice(name, threads=1))
+_voice = cache(lambda name: Loader().voice(name, Placement(threads=1)))
 
 
 def spoken(text: str, voice: str) -> Floats:

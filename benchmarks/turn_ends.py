@@ -13,7 +13,9 @@ from benchmarks.scoring import split_units
 from benchmarks.sentence_ends import SENTENCE_ENDS
 from benchmarks.spoken_turns import VOICES, spoken, turns
 from benchmarks.workspace import progress
+from wakeful.api.loader import Loader
 from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.loading import Placement
 
 _AUDIBLE = 0.02  # of the peak: the last sample above this ends the last word
 
@@ -63,7 +65,7 @@ def main() -> None:
     parser.add_argument("--model", default="base")
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
-    model = LocalSpeechModel(options.model, threads=options.threads)
+    model = Loader().speech(options.model, Placement(threads=options.threads))
     if options.part == "english":
         early = [end for file in corpus.transcribed("english") for end in early_ends(model, file)]
         print(f"{sum(early)} of {len(early)} turns ended inside a sentence ({np.mean(early):.1%})")

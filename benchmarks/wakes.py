@@ -8,8 +8,10 @@ from benchmarks.audio import read_samples
 from benchmarks.report import markdown_table
 from benchmarks.spoken_turns import VOICES, spoken, turns
 from benchmarks.workspace import progress
+from wakeful.api.loader import Loader
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.assistant.wake_phrase import after_phrase
+from wakeful.loading import Placement
 
 # The matcher and the prompt were written with only the first half's transcripts in view.
 PHRASES = {
@@ -107,7 +109,7 @@ def main() -> None:
     parser.add_argument("--phrase", default="hey computer", help="for false wakes")
     parser.add_argument("--folders", nargs="+", default=["english", "longform"])
     options = parser.parse_args()
-    model = LocalSpeechModel(options.model, threads=options.threads)
+    model = Loader().speech(options.model, Placement(threads=options.threads))
     if options.part == "false":
         count, wakes = false_wakes(model, options.phrase, entries_of(*options.folders))
         print(f"{len(wakes)} false wakes in {count} turns", *wakes, sep="\n")

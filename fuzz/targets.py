@@ -24,7 +24,7 @@ from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
 from wakeful.models import conformer, language, parakeet, whisper
 from wakeful.models.config import ModelConfig
-from wakeful.models.lfm2_audio import depth, detokenizer, encoder
+from wakeful.models.lfm2_audio import backbone, depth, detokenizer, encoder
 from wakeful.models.lfm2_audio.config import Lfm2AudioConfig
 from wakeful.recognizers import registry
 from wakeful.server.openai.realtime import RealtimeSession
@@ -127,7 +127,8 @@ def checkpoint_config(data):
     config = edited(_CONFIGS[which], data[1:])
     with suppress(WakefulError), warnings.catch_warnings(action="error"):
         if which:
-            assert np.isfinite(language.describe(ModelConfig(config, "")).frequencies).all()
+            describe = backbone.describe if config.get("lfm") else language.describe
+            assert np.isfinite(describe(ModelConfig(config, "")).frequencies).all()
         else:
             whisper.decoder(whisper.WhisperConfig.from_json(config, ""), 1, ())
 

@@ -9,7 +9,7 @@ import wakeful
 from benchmarks.serving import RunningDaemon
 from support import laptop
 from support.language_checkpoints import SMOL, write_scripted
-from wakeful.api.voices import load_voice
+from wakeful.api.loader import Loader
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -69,7 +69,7 @@ def parakeet(load):
 @pytest.fixture(scope="session")
 def voice():
     """The default voice. A test that uses it has the marker `voice`."""
-    return load_voice()
+    return Loader().voice()
 
 
 @pytest.fixture(scope="session")

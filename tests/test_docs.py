@@ -13,7 +13,7 @@ from support.examples import ROOT
 from support.language_checkpoints import SMOL
 from support.media import load_clip, write_audio
 from wakeful import defaults
-from wakeful.api import language_model
+from wakeful.api import loader
 from wakeful.cli.app import app
 from wakeful.cli.compatibility import translate_arguments
 
@@ -31,9 +31,9 @@ NOT_RUN = re.compile(
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """With the files that the examples name, and a smaller language model for the default."""
-    locate = language_model.locate
+    locate = loader.locate
     monkeypatch.setattr(
-        language_model,
+        loader,
         "locate",
         lambda name, *more, **named: locate(
             SMOL if name == defaults.LANGUAGE_MODEL else name, *more, **named

@@ -125,8 +125,8 @@ next(segments := model.stream(path, "en", clip_timestamps=(0, 90)))
 
 def test_exit_while_one_speech_service_works_and_the_other_sleeps(talk):
     program = """
-from wakeful.api.local_speech import LocalSpeechModel
-model, has_begun = LocalSpeechModel("tiny"), threading.Event()
+from wakeful.api.loader import Loader
+model, has_begun = Loader().speech("tiny"), threading.Event()
 model.services().bulk.transcribe(path, model.request({}), lambda _: has_begun.set())
 has_begun.wait()
 """

@@ -10,7 +10,7 @@ from rapidfuzz import fuzz
 from benchmarks.echo import simulate, spoken_line
 from benchmarks.room import Acoustics, Line
 from support.media import TEXTS, load_clip
-from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.loader import Loader
 from wakeful.assistant.events import AnswerStarted, Interrupted
 from wakeful.audio import echo_removers
 from wakeful.speech.events import Notice
@@ -23,7 +23,7 @@ RECORDED = SimpleNamespace(
 
 @pytest.fixture(scope="module")
 def talk():
-    speech = LocalSpeechModel("tiny")
+    speech = Loader().speech("tiny")
     return lambda room, *lines: simulate(speech, RECORDED, room, lines, ["Well."])
 
 

@@ -34,6 +34,7 @@ from wakeful.cli.app import app
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.selection import Query, query_inputs
+from wakeful.loading import Placement
 from wakeful.weights.checkpoint import ArrayWeights
 
 CASES = ["linear-1-64-64-none", "linear-9-96-129-gelu", "linear-2-64-2100-none", "multi_linear-3"]
@@ -237,7 +238,7 @@ def test_the_plan_counts_each_stages_traffic():
 def test_the_planner_chooses_by_the_model_and_then_by_real_timings(
     cpu_seconds, slowness, measured, decodes, monkeypatch
 ):
-    roles, graph = assign_roles("xdna-sim", None, 1), block("gelu", 64, 64)
+    roles, graph = assign_roles(Placement("xdna-sim", threads=1)), block("gelu", 64, 64)
     roles.accelerator.is_simulator = False
     monkeypatch.setattr(CpuBackend, "estimate", lambda *_: cpu_seconds)
     monkeypatch.setattr("wakeful.backends.self_test.check_decoder", lambda _: slowness)
@@ -249,11 +250,11 @@ def test_the_planner_chooses_by_the_model_and_then_by_real_timings(
 
 
 def test_the_cpu_runs_the_layer_that_the_decoder_is_timed_against():
-    assert time_decoder(assign_roles("cpu", None, 1).host) > 0
+    assert time_decoder(assign_roles(Placement("cpu", threads=1)).host) > 0
 
 
 def test_a_decoder_that_fails_its_check_is_passed_over_with_a_warning(monkeypatch):
-    roles = assign_roles("xdna-sim", None, 1)
+    roles = assign_roles(Placement("xdna-sim", threads=1))
     roles.accelerator.is_simulator = False
     monkeypatch.setattr(CpuBackend, "estimate", lambda *_: 1)
     monkeypatch.setattr(simulator, "run", lambda *_: None)

@@ -15,7 +15,7 @@ from support import toy_recognizer
 from support.daemons import as_wav, converse, encoded
 from support.media import load_clip, write_audio
 from support.speech import join
-from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.loader import Loader
 from wakeful.cli.app import app
 from wakeful.recognizers import registry
 from wakeful.speech.live.events import Final
@@ -55,8 +55,10 @@ def test_its_traits_are_honoured(toy, tiny):
 
 def test_recordings_share_its_steps(toy):
     rows = []
-    events = LocalSpeechModel(toy).events(
-        [SOUND] * 4, {}, lambda graph, step, _: rows.append(len(step.get("peaks", ())))
+    events = (
+        Loader()
+        .speech(toy)
+        .events([SOUND] * 4, {}, lambda graph, step, _: rows.append(len(step.get("peaks", ()))))
     )
     assert [e.text for e in events if isinstance(e, wakeful.Transcript)] == [SAID] * 4
     assert sum(rows) == 12
@@ -76,7 +78,7 @@ def test_the_commands_take_it(toy, tmp_path):
 
 def test_a_live_session(toy):
     events = []
-    session = LocalSpeechModel(toy).listen({}, TurnRules(), events.append)
+    session = Loader().speech(toy).listen({}, TurnRules(), events.append)
     session.feed(SOUND)
     session.catch_up(wholly=True)
     assert [event.text for event in events if isinstance(event, Final)] == SAID.split()

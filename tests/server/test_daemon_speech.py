@@ -160,13 +160,13 @@ def test_a_daemon_without_a_voice_says_so(daemon):
 @pytest.mark.whole
 def test_a_failure_after_the_first_sound_is_not_taken_for_the_end():
     setup = """
-import numpy, wakeful.server.daemon
+import numpy, wakeful.voice.piper
 class Failing:
     rate = 24000
     def speak(self, clause, speed):
         yield numpy.zeros(24000, "f4")
         raise MemoryError
-wakeful.server.daemon.load_voice = lambda *_, **__: Failing()
+wakeful.voice.piper.load = lambda *_, **__: Failing()
 """
     with RunningDaemon("--model", "none", "--voice", "a.onnx", setup=setup) as failing:
         with pytest.raises(httpx.RemoteProtocolError):

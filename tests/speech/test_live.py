@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.paced import PacedSession
 from support.speech import SENTENCES, answering, deafen, errors, join, melody
+from wakeful.api.loader import Loader
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder
 from wakeful.runtime.precedence import Rank
@@ -29,7 +30,7 @@ pytestmark = pytest.mark.whole
 
 @pytest.fixture(scope="module")
 def transcriber():
-    return LocalSpeechModel("tiny")
+    return Loader().speech("tiny")
 
 
 def listen(transcriber, samples, is_paced, **options):

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from support.speech import SENTENCES, join
-from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.loader import Loader
 from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.transcript import Transcript
@@ -14,7 +14,7 @@ from wakeful.speech.transcript import Transcript
 
 @pytest.fixture(scope="module")
 def model():
-    return LocalSpeechModel("tiny")
+    return Loader().speech("tiny")
 
 
 def thread_and_event(events, kind):

@@ -9,7 +9,7 @@ from benchmarks.audio import read_samples
 from benchmarks.paced import PacedSession
 from benchmarks.scoring import score
 from support.speech import SENTENCES, deafen, errors, join
-from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.loader import Loader
 from wakeful.speech.live import session as live
 from wakeful.speech.live.events import (
     FinalWithAudio,
@@ -28,12 +28,12 @@ BLOCK = 320  # 20 ms
 
 @pytest.fixture(scope="module")
 def tiny():
-    return LocalSpeechModel("tiny")
+    return Loader().speech("tiny")
 
 
 @pytest.fixture(scope="module")
 def base():
-    return LocalSpeechModel("base")
+    return Loader().speech("base")
 
 
 def converse(model, samples, is_conversation=True):

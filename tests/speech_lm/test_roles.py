@@ -19,16 +19,14 @@ from support.language_checkpoints import write_scripted
 from support.media import TEXTS, load_clip
 from support.speech import errors, join
 from wakeful import Transcriber
-from wakeful.api.local_chat import LocalChatModel
-from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.api.speech_lm import can_speak
-from wakeful.api.voices import load_voice
+from wakeful.api.loader import Loader
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation
 from wakeful.assistant.events import AnswerAudio, AnswerDone, Interrupted
 from wakeful.assistant.history import HistoryItem
 from wakeful.cli.app import app
 from wakeful.errors import ModelError, OptionError
+from wakeful.loading import Placement
 from wakeful.speech.live.events import Final, FinalWithAudio, Paused, SpeechStarted
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.text.parts import TurnAudio
@@ -61,7 +59,7 @@ def test_what_it_cannot_do_is_refused(options, folder):
 def test_a_live_turn_has_its_text_and_its_sound(folder):
     events = []
     session = PacedSession(
-        LocalSpeechModel(folder), {}, TurnRules(is_conversation=True), events.append
+        Loader().speech(folder), {}, TurnRules(is_conversation=True), events.append
     )
     for block in np.array_split(join("command", 3.0), 40):
         session.feed(block)
@@ -81,27 +79,29 @@ def test_say_writes_its_sound(folder, tmp_path):
 
 def test_a_voice_that_cannot_be_had_says_why(folder, tmp_path):
     with pytest.raises(OptionError, match="us-female, us-male, uk-female, uk-male"):
-        load_voice(f"{folder}:alloy")
+        Loader().voice(f"{folder}:alloy")
     with pytest.raises(ModelError, match="is no model that speaks"):
-        load_voice(str(write_scripted(tmp_path / "llama", "Hi")))
+        Loader().voice(str(write_scripted(tmp_path / "llama", "Hi")))
     mute = str(shutil.copytree(folder, tmp_path / "mute", ignore=lambda *_: ["audio_detokenizer"]))
     with pytest.raises(ModelError, match="has no audio_detokenizer"):
-        load_voice(mute)
-    assert can_speak(folder, None) and not can_speak(mute, None)
+        Loader().voice(mute)
+    assert Loader().can_speak(folder) and not Loader().can_speak(mute)
 
 
 def test_the_roles_share_one_loaded_model(folder):
-    mind = LocalChatModel(folder, precision="int4")
+    loader = Loader()
+    mind = loader.chat(folder, Placement(precision="int4"))
     backbone = mind.engine.program
-    assert backbone in LocalSpeechModel(folder, loaded=mind).recognizer.programs
-    assert backbone in load_voice(folder, loaded=mind).programs
-    assert backbone not in LocalSpeechModel(folder, "cpu", "int8", loaded=mind).recognizer.programs
+    assert backbone in loader.speech(folder).recognizer.programs
+    assert backbone in loader.voice(folder).programs
+    assert backbone not in loader.speech(folder, Placement(precision="int8")).recognizer.programs
 
 
 class Talk:
     def __init__(self, folder, **options):
-        mind, self.events = LocalChatModel(folder), queue.SimpleQueue()
-        voice = load_voice(folder, loaded=mind)
+        loader = Loader()
+        mind, self.events = loader.chat(folder), queue.SimpleQueue()
+        voice = loader.voice(folder)
         settings = AnswerSettings(9, None, voice, options=options, is_end_to_end=True)
         self.conversation = Conversation(mind, self.events.put, settings)
         self.conversation.may_hear_itself = False
@@ -129,12 +129,13 @@ def test_it_hears_the_turn_itself_and_keeps_both_sides_in_the_cache(folder):
 
 
 def test_a_conversation_in_sound_outlasts_the_context(folder):
-    mind = LocalChatModel(folder, context_length=512)
+    loader = Loader()
+    mind = loader.chat(folder, context_length=512)
     said = [
         HistoryItem(str(n), {"role": "user", "content": "a"}, audio=TurnAudio(rows=[n] * 100))
         for n in range(8)
     ]
-    settings = AnswerSettings(voice=load_voice(folder, loaded=mind), is_end_to_end=True)
+    settings = AnswerSettings(voice=loader.voice(folder), is_end_to_end=True)
     summary = settings.ask(mind, said, max_tokens=9).summary()
     assert summary.dropped_messages == list(range(1, len(summary.dropped_messages) + 1))
     assert 512 - 9 - 120 < summary.prompt_tokens <= 512 - 9
@@ -197,6 +198,6 @@ def test_the_real_weights_understand_and_are_understood(base):
     if not (name := os.environ.get("WAKEFUL_LFM2_AUDIO")):
         pytest.skip("WAKEFUL_LFM2_AUDIO does not name the real model, such as lfm2.5-audio")
     assert errors(Transcriber(name).transcribe(load_clip("command")).text, "command") <= 1
-    voice = load_voice(name)
+    voice = Loader().voice(name)
     samples = resampled(np.concatenate(list(voice.speak(TEXTS["command"]))), voice.rate, 16_000)
     assert errors(base.transcribe(samples, language="en").text, "command") <= 1

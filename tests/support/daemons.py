@@ -15,13 +15,13 @@ ASK = [{"role": "user", "content": "What is the capital of France?"}]
 # A daemon's set-up that gives it a stand-in for a voice: a tone of 440 Hz, for a second a word.
 TONE = """
 import numpy as np
-from wakeful.server import daemon
+from wakeful.voice import piper
 class Tone:
     rate = 22050
     def speak(self, clause, speed=1.0):
         time = np.arange(round(self.rate * len(clause.split()) / speed)) / self.rate
         yield np.float32(0.5 * np.sin(2 * np.pi * 440 * time))
-daemon.load_voice = lambda *_, **__: Tone()
+piper.load = lambda *_, **__: Tone()
 """
 
 

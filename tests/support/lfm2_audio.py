@@ -11,10 +11,11 @@ import numpy as np
 from benchmarks.lfm2_audio_files import PUBLISHED, changed, write_small_files
 from support import op_table
 from support.whisper_checkpoints import save_weights
-from wakeful.api.local_chat import LocalChatModel
-from wakeful.models import conformer, language
+from wakeful.api.loader import Loader
+from wakeful.loading import Placement
+from wakeful.models import conformer
 from wakeful.models.config import ModelConfig
-from wakeful.models.lfm2_audio import depth, detokenizer, encoder
+from wakeful.models.lfm2_audio import backbone, depth, detokenizer, encoder
 from wakeful.models.lfm2_audio.config import Lfm2AudioConfig
 from wakeful.speech_lm.frames import FrameSampler, SoundSampling
 from wakeful.speech_lm.generation import Interleaved, Sequential, SpokenGeneration
@@ -97,7 +98,7 @@ def write_checkpoint(folder, **changes):
     _read_all(hearing, subsampler, encoder.encoder(config, hearing, 8))
     rest = FoldedWeights(main, 0)
     graphs = depth.depth(config, rest), depth.frame_embedding(config)
-    _read_all(rest, language.describe(settings).graph, *graphs)
+    _read_all(rest, backbone.describe(settings).graph, *graphs)
     main.arrays["depth_embeddings.0.embedding.weight"][-1] = 0  # so that no sound ends by chance
     save_weights(folder, main.arrays)
     sound = FoldedWeights(own, 0)
@@ -108,7 +109,8 @@ def write_checkpoint(folder, **changes):
 
 
 def load(folder, device="cpu", precision="f32", **options):
-    return LocalChatModel(folder, device, precision, **options).speech_lm
+    loaded = Loader().language_model(folder, Placement(device, precision=precision), **options)
+    return loaded.speech_language_model.network
 
 
 def generate(model, prompt, steps, mode="interleaved", sampling=None):

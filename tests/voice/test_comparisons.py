@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from wakeful import defaults
-from wakeful.api.voices import load_voice
+from wakeful.api.loader import Loader
 from wakeful.errors import WakefulWarning
 from wakeful.voice.clauses import sentences
 from wakeful.voice.comparisons import with_comparisons_in_words
@@ -38,7 +38,7 @@ def test_a_german_voice_says_them_in_german(tmp_path):
     path.write_bytes(english.read_bytes())
     settings = json.loads(settings_file(english).read_bytes()) | {"espeak": {"voice": "de"}}
     settings_file(path).write_text(json.dumps(settings))
-    voice = load_voice(str(path))
+    voice = Loader().voice(str(path))
     assert np.array_equal(sound(voice, "Es sind <20%"), sound(voice, "Es sind weniger als 20%"))
 
 

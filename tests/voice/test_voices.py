@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from wakeful import defaults
-from wakeful.api.voices import RankedVoice, load_voice, voice_card
+from wakeful.api.loader import Loader, voice_card
 from wakeful.errors import ModelError
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.voice.piper.downloads import locate_voice, settings_file
+from wakeful.voice.ranked import RankedVoice
 
 
 def test_a_long_file_waits_while_a_block_is_made_and_not_between_blocks():
@@ -93,9 +94,9 @@ def test_threads_may_share_it_and_odd_text_is_harmless(voice):
 def test_a_damaged_voice_is_named(tmp_path):
     path = tmp_path / "broken.onnx"
     with pytest.raises(ModelError, match=r"broken\.onnx.*No such file"):
-        load_voice(str(path))
+        Loader().voice(str(path))
     settings_file(path).write_bytes(settings_file(locate_voice(defaults.VOICE)).read_bytes())
     for content in b"", b"not a network":
         path.write_bytes(content)
         with pytest.raises(ModelError, match=r"cannot load the voice .*broken\.onnx"):
-            load_voice(str(path))
+            Loader().voice(str(path))

@@ -75,9 +75,8 @@ def test_with_the_hub_down_what_is_missing_is_named(hub):
 
 @pytest.mark.parametrize("has_chatted", [False, True])
 def test_a_model_that_can_speak_gets_its_detokenizer(tmp_path, has_chatted):
-    speaks = f"""from wakeful.api.speech_lm import can_speak
-from wakeful.api.voices import load_voice
-assert can_speak({NAME!r}, None) and list(load_voice({NAME!r}).speak("Hi."))"""
+    speaks = f"""from wakeful.api.loader import Loader
+assert Loader().can_speak({NAME!r}) and list(Loader().voice({NAME!r}).speak("Hi."))"""
     with serving(lfm2_audio.write_checkpoint(tmp_path / "model"), tmp_path / "hub") as hub:
         assert not has_chatted or python(hub, CHAT).returncode == 0
         assert not any("resolve" in path and "detokenizer" in path for path in hub.requests)

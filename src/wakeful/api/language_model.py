@@ -1,41 +1,28 @@
 """Text to text."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wakeful import defaults, speech_lm
-from wakeful.api.placement import assign_roles
-from wakeful.api.prefill import load_prefill
+from wakeful import defaults
+from wakeful.api.text_engines import LoadedLanguageModel
 from wakeful.arguments import boolean, number
-from wakeful.errors import ContextError, DeviceError, ModelError, OptionError
+from wakeful.errors import ContextError, DeviceError, OptionError
 from wakeful.graph.structure import Floats
-from wakeful.models import language
-from wakeful.models.config import ModelConfig
-from wakeful.models.language.decoder import Description
-from wakeful.runtime.executable import Executable
-from wakeful.runtime.memory import describe_size, free_memory, reserve_memory, with_as_many_as_fit
-from wakeful.text.batcher import Batcher
+from wakeful.loading import Placement
+from wakeful.runtime.memory import describe_size, free_memory
 from wakeful.text.drafts import PromptLookup, model_drafter
-from wakeful.text.engine import TextEngine
 from wakeful.text.jobs import Constraint, Generation, Scoring
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import Sampler
-from wakeful.weights.checkpoint import Checkpoint, read_json
-from wakeful.weights.hub import Model, locate
+from wakeful.weights.hub import Model
 
 if TYPE_CHECKING:
     from wakeful.text.tokenizer import Tokenizer
-
-_DEFAULT_CONVERSATIONS = 4
-_MAX_CONVERSATIONS = 64
-_MAX_CONTEXT = 1 << 20
 
 
 class LanguageModel:
@@ -59,45 +46,28 @@ class LanguageModel:
         draft_model: Model | None = None,
         download_dir: Model | None = None,
     ) -> None:
-        if context_length is not None:
-            context_length = number("context_length", context_length, int, 2, _MAX_CONTEXT)
-        if conversations is not None:
-            conversations = number("conversations", conversations, int, 1, _MAX_CONVERSATIONS)
-        self._roles = assign_roles(device, precision, threads, decode_device, for_text=True)
-        self._free = free_memory()
+        from wakeful.api.loader import Loader
 
-        def load(name: Model, is_main: bool) -> tuple[Checkpoint, Batcher]:
-            context = context_length if is_main else None
+        self._loader = Loader(download_dir)
+        loaded = self._loader.language_model(
+            model,
+            Placement(
+                device=device, decode_device=decode_device, precision=precision, threads=threads
+            ),
+            context_length=context_length,
+            conversations=conversations,
+            draft_model=draft_model,
+        )
+        self._use(loaded)
 
-            def describe(folder: Path) -> tuple[Description, int]:
-                path = folder / "config.json"
-                model = language.describe(ModelConfig(read_json(path), str(path)), context)
-                return model, self._slots_that_fit(os.fspath(name), model, conversations)
-
-            folder = locate(name, speech_lm.SHORT_NAMES, download_dir, describe, for_chat=True)
-            model, count = describe(folder)
-            checkpoint = Checkpoint(folder)
-            checkpoint.require(model.graph.tensors)
-            roles = self._roles.with_decoder_for(model.one_token)
-            program = Executable(roles.for_decoding(model.one_token), checkpoint)
-            self._free -= self._roles.host.footprint(model.graph)
-            prefill = load_prefill(roles, checkpoint, model, threads) if is_main else None
-            engine = with_as_many_as_fit(
-                lambda slots: TextEngine(model, program, slots, prefill), count, "conversations"
-            )
-            if not self._roles.decodes_on_gpu:
-                weights, slot = self._footprint(model)
-                reserve_memory(engine, weights + (conversations or 1) * slot)
-            return checkpoint, Batcher(engine)
-
-        self._checkpoint, self._batcher = load(model, is_main=True)
-        self._model = self._batcher.engine.model
-        self._generation = self._checkpoint.optional_json("generation_config.json")
-        self._draft: Batcher | None = None
-        if draft_model is not None:
-            checkpoint, self._draft = load(draft_model, is_main=False)
-            if not _share_tokens(checkpoint, self._checkpoint):
-                raise ModelError(f"{draft_model} cannot draft for {model}: their tokens differ")
+    def _use(self, loaded: LoadedLanguageModel) -> None:
+        self._checkpoint, self._batcher, self._draft = (
+            loaded.checkpoint,
+            loaded.batcher,
+            loaded.draft,
+        )
+        self._model = loaded.batcher.engine.model
+        self._generation, self._end_tokens = loaded.generation_config, loaded.end_tokens
 
     @property
     def context_length(self) -> int:
@@ -202,31 +172,6 @@ class LanguageModel:
 
         return Tokenizer(self._checkpoint)
 
-    @cached_property
-    def _end_tokens(self) -> set[int]:
-        config = language.text_settings(ModelConfig(self._checkpoint.config, ""))
-        named = config.get("eos_token_id"), self._generation.get("eos_token_id")
-        listed = (token for ids in named for token in (ids if isinstance(ids, list) else [ids]))
-        return {token for token in listed if isinstance(token, int)}
-
-    def _footprint(self, model: Description) -> tuple[int, int]:
-        """The bytes of the weights, and of one conversation's full context."""
-        host = self._roles.host
-        return host.footprint(model.graph), sum(map(host.footprint, model.graph.caches))
-
-    def _slots_that_fit(self, name: str, model: Description, asked: int | None) -> int:
-        if self._roles.decodes_on_gpu:  # which says so itself if they do not
-            return asked or _DEFAULT_CONVERSATIONS
-        weights, slot = self._footprint(model)
-        if weights + (asked or 1) * slot > self._free:
-            raise DeviceError(
-                f"{name} will not fit in memory: its weights take {describe_size(weights)} and "
-                f"{asked or 1} x {model.context:,} tokens of context "
-                f"{describe_size((asked or 1) * slot)}, but {describe_size(self._free)} is free; "
-                "try int4, a shorter context or a smaller model"
-            )
-        return asked or min(_DEFAULT_CONVERSATIONS, (self._free - weights) // max(slot, 1) or 1)
-
     def _checked(self, token_ids: Any, room: int) -> list[int]:
         if isinstance(token_ids, str | bytes) or not isinstance(token_ids, Iterable):
             raise OptionError(f"token_ids must be a list of ids, not {type(token_ids).__name__}")
@@ -268,12 +213,3 @@ class LanguageModel:
         drafter = model_drafter(self._draft, self._model.vocabulary) if self._draft else None
         drafter = PromptLookup() if lookup else drafter
         return Generation(tokens, limit, sampler, ends, drafter, constraint)
-
-
-def _share_tokens(first: Checkpoint, second: Checkpoint) -> bool:
-    if not all((checkpoint.folder / "tokenizer.json").exists() for checkpoint in (first, second)):
-        return first.config.get("vocab_size") == second.config.get("vocab_size")
-    from wakeful.weights.codec import load_codec
-
-    ours, theirs = (load_codec(c).get_vocab(with_added_tokens=False) for c in (first, second))
-    return bool(ours == theirs)

@@ -3,19 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
-from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from wakeful import defaults
 from wakeful.api.language_model import LanguageModel
-from wakeful.api.speech_lm import locate_speech_lm
+from wakeful.api.text_engines import LoadedLanguageModel
 from wakeful.arguments import boolean, number
 from wakeful.errors import ContextError
 from wakeful.runtime.executable import devices_of
-from wakeful.runtime.precedence import Precedence, Rank
-from wakeful.speech_lm import is_speech_lm
 from wakeful.text.chat_model import AudioPrompt, Messages, Summary
 from wakeful.text.context_window import messages_to_drop, without
 from wakeful.text.messages import checked_messages
@@ -23,10 +20,6 @@ from wakeful.text.parts import ReplyPart, TurnAudio
 from wakeful.text.reasoning import wants_reasoning
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import LogprobRecorder
-from wakeful.weights.hub import Model
-
-if TYPE_CHECKING:
-    from wakeful.speech_lm.network import SpeechLm
 
 _JUDGED_TOKENS = 8
 
@@ -51,37 +44,16 @@ class LocalReply:
 
 
 class LocalChatModel(LanguageModel):
-    def __init__(
-        self,
-        model: Model = defaults.LANGUAGE_MODEL,
-        *arguments: Any,
-        precedence: Precedence | None = None,
-        speaks: bool = False,
-        **options: Any,
-    ) -> None:
-        """With a `precedence`, it stays ready beside a speech model, and gives way to it. If it
-        `speaks`, it must be a speech language model."""
-        if speaks:
-            model = locate_speech_lm(model, options.get("download_dir"), speaks)
-        super().__init__(model, *arguments, **options)
-        self.engine, self.roles = self._batcher.engine, self._roles
-        self.precision = options.get("precision")
-        if precedence:
-            self.engine.scratch.pause = partial(precedence.give_way, Rank.REPLY)
-            # This loads the tokenizer, and brings the weights into memory.
-            hello = [{"role": role, "content": "Hello"} for role in ("system", "user")]
-            hum = TurnAudio((np.full(1000, 1e-3, np.float32),))
-            aloud = {"aloud": AudioPrompt(None, [hum])} if speaks else {}
-            list(self.chat(hello if speaks else "Hello", max_tokens=1, **aloud))
+    def __init__(self, loaded: LoadedLanguageModel) -> None:
+        self._use(loaded)
+        self.loaded, self.engine, self.roles = loaded, loaded.batcher.engine, loaded.roles
 
-    @cached_property
-    def speech_lm(self) -> "SpeechLm | None":
-        """The whole model, if this is the backbone of one that hears and speaks."""
-        if not is_speech_lm(self._checkpoint.config):
-            return None
-        from wakeful.speech_lm.network import SpeechLm
-
-        return SpeechLm(self._checkpoint, self._batcher, self.roles)
+    def warm_up(self, aloud: bool) -> None:
+        """Load the tokenizer and page the weights in: with `aloud`, those for audio too."""
+        hello = [{"role": role, "content": "Hello"} for role in ("system", "user")]
+        hum = TurnAudio((np.full(1000, 1e-3, np.float32),))
+        options = {"aloud": AudioPrompt(None, [hum])} if aloud else {}
+        list(self.chat(hello if aloud else "Hello", max_tokens=1, **options))
 
     def chat(self, messages: Messages, **options: Any) -> LocalReply:  # type: ignore[override]
         may_drop = boolean("drop_old_turns", options.pop("drop_old_turns", False))
@@ -107,13 +79,11 @@ class LocalChatModel(LanguageModel):
     def _start(
         self, messages: Messages, aloud: AudioPrompt | None, options: Mapping[str, Any]
     ) -> Reply[str]:
-        if not (aloud and self.speech_lm):
+        if not (aloud and (speaker := self.loaded.speech_language_model)):
             return super().chat(messages, **options)
-        from wakeful.speech_lm.answers import answer
-
         if (most := options.get("max_tokens")) is not None:
             most = number("max_tokens", most, int, 0, math.inf)
-        return answer(self.speech_lm, checked_messages(messages), aloud, most)
+        return speaker.answer(checked_messages(messages), aloud, most)
 
     @property
     def devices(self) -> list[str]:

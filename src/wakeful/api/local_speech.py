@@ -5,20 +5,15 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache, cached_property, partial
-from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from wakeful import defaults
-from wakeful.api.placement import assign_roles
-from wakeful.arguments import number
+from wakeful.api.placement import DeviceRoles
 from wakeful.audio.source import SAMPLE_RATE, AudioSource
-from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.devices import open_host
-from wakeful.errors import ModelError, OptionError
+from wakeful.errors import OptionError
 from wakeful.graph.protocols import Observer, Scratch
 from wakeful.models import silero
 from wakeful.recognizers import registry
@@ -37,75 +32,27 @@ from wakeful.speech.recognizer import Recognizer, Session
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.service import Services, SpeechService
 from wakeful.speech.vad import VoiceDetector
-from wakeful.speech_lm import is_speech_lm
-from wakeful.weights.checkpoint import Checkpoint, read_json
-from wakeful.weights.hub import Model, locate
 
-if TYPE_CHECKING:
-    from wakeful.api.local_chat import LocalChatModel
-
-_MAX_BATCH_SIZE = 64
 # A command's time on the urgent thread: so long, or with a slow model so many of its passes.
 _COMMAND_ALLOWANCE_SECONDS = 2.0
 _COMMAND_ALLOWANCE_PASSES = 10
 
 
 class LocalSpeechModel:
-    """`Transcriber` describes the arguments. `precedence` is shared with a language model,
-    and so are the weights of `loaded`, if it is the same model."""
+    """`Loader.speech` makes one. `precedence` is shared with the loader's other models."""
 
     def __init__(
         self,
-        model: Model = defaults.SPEECH_MODEL,
-        device: str = "auto",
-        precision: str | None = None,
-        threads: int | None = None,
-        decode_device: str | None = None,
-        batch_size: int | None = None,
-        draft_model: Model | None = None,
-        download_dir: Model | None = None,
-        precedence: Precedence | None = None,
-        loaded: "LocalChatModel | None" = None,
+        family: Family,
+        recognizer: Recognizer,
+        draft: Recognizer | None,
+        vad: Executable,
+        roles: DeviceRoles,
+        batch_size: int,
+        precedence: Precedence,
     ) -> None:
-        asked = defaults.BATCH_SIZE if batch_size is None else batch_size
-        self._batch_size = number("batch_size", asked, int, 1, _MAX_BATCH_SIZE)
-        self._precedence = precedence or Precedence()
-        roles = cache(partial(assign_roles, device, precision, threads, decode_device))
-        self.language_model: LocalChatModel | None = None
-
-        def vet(folder: Path) -> None:
-            if not is_speech_lm(_checked_config(folder)):
-                roles()  # a device that cannot be had is refused before a download
-
-        def load(name: Model) -> tuple[Family, Recognizer]:
-            folder = locate(name, registry.short_names(), download_dir, vet)
-            checkpoint = Checkpoint(folder)
-            family = registry.family_of(checkpoint.config, str(folder / "config.json"))
-            if not is_speech_lm(checkpoint.config):
-                return family, family.recognizer_class(checkpoint, roles())
-            from wakeful.api.speech_lm import load_for_role
-
-            _checked_config(folder)
-            placing = {"device": device, "precision": precision, "decode_device": decode_device}
-            self.language_model = load_for_role(folder, loaded, threads=threads, **placing)
-            return family, resolve_name(family.recognizer)(self.language_model.speech_lm)
-
-        self.family, self.recognizer = load(model)
-        self.roles = self.language_model.roles if self.language_model else roles()
-        if (
-            batch_size is None
-            and self.devices == ["cpu"]
-            and thread_count(threads) <= defaults.FEW_THREADS
-        ):
-            self._batch_size = defaults.BATCH_SIZE_ON_FEW_THREADS
-        self._draft = None
-        if draft_model is not None:
-            self._draft = load(draft_model)[1]
-            if not self.recognizer.accepts_draft(self._draft):
-                reason = "a draft needs the same tokens, and a model that decodes one at a time"
-                raise ModelError(f"{draft_model} cannot draft for {model}: {reason}")
-        graph, weights = silero.network()
-        self.vad = Executable(self.roles.for_vad(graph), weights)
+        self.family, self.recognizer, self.vad, self.roles = family, recognizer, vad, roles
+        self._draft, self._batch_size, self._precedence = draft, batch_size, precedence
         self.standing_terms: tuple[str, ...] = ()  # added to every request's vocabulary
         self._services: Services | None = None
         self._idle_sessions: list[Session] = []  # one, so that a short clip finds its memory ready
@@ -113,6 +60,14 @@ class LocalSpeechModel:
     @property
     def devices(self) -> list[str]:
         return devices_of(self.recognizer.programs)
+
+    def close(self) -> None:
+        """End the threads, and drop the caches."""
+        if services := self._services:
+            self._services = None
+            services.urgent.close()
+            services.bulk.close()
+        self._idle_sessions.clear()
 
     def request(self, given: Mapping[str, Any]) -> SpeechRequest:
         options = registry.parse_options(self.recognizer.traits.options, given)
@@ -208,10 +163,3 @@ class LocalSpeechModel:
             if (idle := self._idle_sessions.pop()).width >= width:
                 return idle
         return self.new_session(width)
-
-
-def _checked_config(folder: Path) -> dict[str, Any]:
-    path = folder / "config.json"
-    config = read_json(path)
-    registry.family_of(config, str(path)).recognizer_class.check_config(config, str(path))
-    return config

@@ -7,6 +7,7 @@ from wakeful.errors import DeviceError, OptionError, warn
 from wakeful.graph import ops
 from wakeful.graph.protocols import Assisted, Backend
 from wakeful.graph.structure import Graph, Node
+from wakeful.loading import Placement
 from wakeful.runtime.planner import Plan, plan
 
 # Signal processing needs a design of its own and rounds differently there, so a tie is no reason.
@@ -126,15 +127,14 @@ class DeviceRoles:
 
 
 def assign_roles(
-    device: str,
-    precision: str | None,
-    threads: int | None,
-    decode_device: str | None = None,
+    placement: Placement,
     for_text: bool = False,
     open_named: devices.Opener | None = None,
 ) -> DeviceRoles:
     """`open_named` stands in for `devices.open_accelerator`, for a device that is only modelled."""
     open_named = open_named or devices.open_accelerator
+    device, decode_device = placement.device, placement.decode_device
+    precision, threads = placement.precision, placement.threads
     names = [name for name in (device, decode_device) if name is not None]
     for name in names:
         devices.check_name(name)

@@ -5,24 +5,21 @@ from dataclasses import dataclass, field, replace
 
 from wakeful.api.placement import DeviceRoles, assign_roles
 from wakeful.api.prefill import plan_prefill, stored_scales
+from wakeful.api.text_engines import read_spec
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.backends import devices
 from wakeful.backends.cpu.threads import thread_count
 from wakeful.backends.measured import host_rates
 from wakeful.errors import DeviceError, ModelError, OptionError
 from wakeful.graph.cost import PROMPT_TOKENS
+from wakeful.loading import Placement
 from wakeful.models import language, silero
-from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import CHUNK
-from wakeful.models.lfm2_audio import detokenizer
 from wakeful.recognizers import registry
-from wakeful.recognizers.family import Family
+from wakeful.recognizers.family import Family, ModelRole
 from wakeful.runtime.planner import Plan
 from wakeful.runtime.timeline import HOST_BUSY, WORKER_BUSY, Timeline, timeline
-from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS
 from wakeful.speech.recognizer import Forecast
-from wakeful.speech_lm import is_speech_lm
-from wakeful.speech_lm.network import SpeechLmPlans
 from wakeful.system.cores import performance_cores
 from wakeful.text.steps import carried
 from wakeful.weights.checkpoint import Checkpoint
@@ -85,7 +82,9 @@ def find_model(name: str) -> tuple[Checkpoint, Family | None]:
     model_type = str(checkpoint.config.get("model_type"))
     if model_type in registry.FAMILIES:
         return checkpoint, registry.FAMILIES[model_type]
-    if model_type in language.FAMILIES or checkpoint.config.get("lfm"):
+    if model_type in language.FAMILIES or registry.speech_language_family(
+        checkpoint.config, ModelRole.CHAT
+    ):
         return checkpoint, None
     known = ", ".join([*registry.FAMILIES, *language.FAMILIES])
     raise ModelError(f"{checkpoint.folder}: model_type is {model_type!r}; choose from: {known}")
@@ -103,9 +102,10 @@ def outlook(
         raise OptionError("a chip can be named only for the device xdna")
     checkpoint, family = find_model(model)
     chips, threads = _Chips(chip), thread_count(threads)
+    placement = Placement(device, decode_device, precision, threads)
 
     def roles_with(opener: devices.Opener) -> DeviceRoles:
-        roles = assign_roles(device, precision, threads, decode_device, family is None, opener)
+        roles = assign_roles(placement, family is None, opener)
         if device == "xdna" and chips.why_absent and roles.may_choose_decoder:
             reason = "xdna decodes only where it has been timed, and is quicker"
             return replace(roles, may_choose_decoder=False, why_host_decodes=reason)
@@ -120,8 +120,8 @@ def outlook(
             if family
             else _forecast_text(checkpoint, roles)
         )
-        if is_speech_lm(checkpoint.config):
-            plans, figures = _with_sound(checkpoint, roles, plans, figures)
+        if whole := registry.speech_language_family(checkpoint.config, ModelRole.TRANSCRIBE):
+            plans, figures = whole.model_class.forecast(checkpoint, roles, (plans, figures))
         if HOST_BUSY in figures:
             busy = (threads * figures.pop(HOST_BUSY) + figures.pop(WORKER_BUSY)) / 100
             figures["cores left free"] = max(0, cores - busy)
@@ -133,7 +133,9 @@ def outlook(
         pessimistic = forecast(roles_with(chips.open_pessimistic))[1]
     if roles.accelerator or roles.cache_filler:
         cpu_precision = precision if precision == "int4" else None
-        cpu_alone = forecast(assign_roles("cpu", cpu_precision, threads, None, family is None))[1]
+        cpu_alone = forecast(
+            assign_roles(Placement("cpu", precision=cpu_precision, threads=threads), family is None)
+        )[1]
     chip = next(iter(chips.opened.values()), None)
     return Outlook(plans, figures, pessimistic, cpu_alone, threads, cores, chip, chips.why_absent)
 
@@ -152,7 +154,7 @@ def _forecast_speech(checkpoint: Checkpoint, family: Family, roles: DeviceRoles)
 
 
 def _forecast_text(checkpoint: Checkpoint, roles: DeviceRoles) -> Forecast:
-    model = language.describe(ModelConfig(checkpoint.config, str(checkpoint.folder)))
+    model = read_spec(checkpoint.folder)
     roles = roles.with_decoder_for(model.one_token)
     decode = roles.for_decoding(replace(model.one_token, name="decode"))
     scales = stored_scales(checkpoint, model.graph) if roles.accelerator else None
@@ -164,20 +166,3 @@ def _forecast_text(checkpoint: Checkpoint, roles: DeviceRoles) -> Forecast:
         "ms per token": 1e3 * decode.seconds(),
         **prompt.figures("prompt tokens a second", chunks * CHUNK),
     }
-
-
-def _with_sound(
-    checkpoint: Checkpoint, roles: DeviceRoles, backbone: list[Plan], figures: Figures
-) -> Forecast:
-    """A speech language model's parts, around the forecast of its backbone."""
-    parts = SpeechLmPlans(checkpoint, roles)
-    hearing = MAX_ROWS * ROW_SECONDS / parts.conformer.timeline(1).seconds
-    plans = [*parts.conformer.in_order, *backbone]
-    figures = figures | {"encoder, times real time": hearing}
-    if (checkpoint.folder / detokenizer.FOLDER).is_dir():
-        speaking = [parts.frames()[0], parts.sound()[0]]
-        step, config = backbone[-1].seconds(), parts.config
-        frame = step * (1 + config.text_run / config.frame_run) + sum(p.seconds() for p in speaking)
-        plans += speaking
-        figures["an answer, times real time"] = detokenizer.FRAME_SECONDS / frame
-    return plans, figures

@@ -11,7 +11,7 @@ from wakeful.api.placement import DeviceRoles
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.errors import DeviceError, OptionError, StorageError, warn
 from wakeful.graph.structure import Graph
-from wakeful.models.language.decoder import CHUNK, Description
+from wakeful.models.language.decoder import CHUNK, LanguageModelSpec
 from wakeful.runtime import shadow
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.memory import describe_size, free_memory
@@ -29,7 +29,9 @@ _BYTES_PER_WEIGHT = 8  # while calibrating: int8, the NPU's part in f32, and the
 logger = logging.getLogger(__name__)
 
 
-def _passages(checkpoint: Checkpoint, model: Description, text: str | None) -> calibrating.Passages:
+def _passages(
+    checkpoint: Checkpoint, model: LanguageModelSpec, text: str | None
+) -> calibrating.Passages:
     length = min(CHUNK, model.context)
     if text is None and not (checkpoint.folder / "tokenizer.json").exists():
         message = f"{checkpoint.folder} has no tokenizer.json, so it is calibrated on random tokens"
@@ -58,7 +60,7 @@ def host_compiler(checkpoint: Checkpoint, threads: int | None) -> calibrating.Co
 
 def calibrate(
     checkpoint: Checkpoint,
-    model: Description,
+    model: LanguageModelSpec,
     threads: int | None,
     text: str | None = None,
     budget: float = defaults.PRUNING_BUDGET,
@@ -89,7 +91,7 @@ def plan_prefill(roles: DeviceRoles, graph: Graph, scales: dict[str, Scale] | No
 
 
 def load_prefill(
-    roles: DeviceRoles, checkpoint: Checkpoint, model: Description, threads: int | None
+    roles: DeviceRoles, checkpoint: Checkpoint, model: LanguageModelSpec, threads: int | None
 ) -> Prefill | None:
     if not (found := plan_prefill(roles, model.graph, None)):
         return None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wakeful import defaults
-from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.loader import Loader
 from wakeful.arguments import number
 from wakeful.audio.source import (
     MAX_RATE,
@@ -22,6 +22,7 @@ from wakeful.audio.source import (
 )
 from wakeful.errors import AudioError, OptionError, warn
 from wakeful.graph.structure import Floats
+from wakeful.loading import Placement
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.live.events import ListenEvent
 from wakeful.speech.term_lists import names_a_file, parse_terms, read_terms
@@ -52,8 +53,12 @@ class Transcriber:
         draft_model: Model | None = None,
         download_dir: Model | None = None,
     ) -> None:
-        self._model = LocalSpeechModel(
-            model, device, precision, threads, decode_device, batch_size, draft_model, download_dir
+        placement = Placement(
+            device=device, decode_device=decode_device, precision=precision, threads=threads
+        )
+        self._loader = Loader(download_dir)
+        self._model = self._loader.speech(
+            model, placement, batch_size=batch_size, draft_model=draft_model
         )
 
     def transcribe(

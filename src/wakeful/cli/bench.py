@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from wakeful import defaults
-from wakeful.api.local_chat import LocalChatModel
-from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.loader import Loader
 from wakeful.api.plans import find_model
 from wakeful.bench import language as language_bench
 from wakeful.bench import speech as speech_bench
 from wakeful.bench.profile import Report
 from wakeful.cli.outputs import print_text
 from wakeful.errors import OptionError
+from wakeful.loading import Placement
 from wakeful.recognizers import registry
 
 
 def run(model: str, recording: Path | None, as_json: bool, **flags: Any) -> None:
-    loading = {"device": "cpu", "precision": flags["precision"], "threads": flags["threads"]}
+    placement = Placement("cpu", precision=flags["precision"], threads=flags["threads"])
     options = {"language": flags["language"], "beam_size": flags["beam_size"]}
     if recording and str(recording) in registry.short_names() and not recording.is_file():
         if model not in (defaults.SPEECH_MODEL, str(recording)):
@@ -26,12 +26,12 @@ def run(model: str, recording: Path | None, as_json: bool, **flags: Any) -> None
         model, recording = str(recording), None
     _, family = find_model(model)
     if family:
-        transcriber = LocalSpeechModel(model, batch_size=flags["batch_size"], **loading)
+        transcriber = Loader().speech(model, placement, batch_size=flags["batch_size"])
         report = speech_bench.measure(transcriber, recording, **options)
     elif any(given is not None for given in (recording, flags["batch_size"], *options.values())):
         raise OptionError("a language model takes no recording, language, batch size or beam size")
     else:
-        report = language_bench.measure(LocalChatModel(model, **loading))
+        report = language_bench.measure(Loader().chat(model, placement))
     fields = {"model": model, **asdict(report)}
     fields |= fields.pop("results")
     print_text(json.dumps(fields, indent=2) + "\n" if as_json else _table(model, report))

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from wakeful.api.prefill import calibrate
+from wakeful.api.text_engines import read_spec
 from wakeful.arguments import number
 from wakeful.cli.outputs import print_text
-from wakeful.models import language
-from wakeful.models.config import ModelConfig
 from wakeful.text_files import read_text
 from wakeful.weights import calibration
 from wakeful.weights.checkpoint import Checkpoint
@@ -19,7 +18,7 @@ def run(model: str, text: Path | None, budget: float, threads: int | None) -> No
     budget = number("budget", budget, float, 0, 100)
     sample = read_text(text, str(text), _MAX_TEXT_BYTES) if text else None
     checkpoint = Checkpoint(locate(model, {}))
-    described = language.describe(ModelConfig(checkpoint.config, str(checkpoint.folder)))
+    described = read_spec(checkpoint.folder)
     checkpoint.require(described.graph.tensors)
     found = calibrate(checkpoint, described, threads, sample, budget)
     calibration.save(checkpoint, found.scales)

@@ -6,8 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from wakeful import defaults
-from wakeful.api.speech_lm import can_speak, is_same_model
-from wakeful.api.voices import is_speech_lm_voice
+from wakeful.api.loader import Loader, is_same_model
 from wakeful.assistant.aloud import SpokenConversation
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation
@@ -16,10 +15,15 @@ from wakeful.assistant.wake_phrase import check_phrase
 from wakeful.audio.playback import Loudspeaker
 from wakeful.cli.captions import Shown, open_display, with_whole_answers
 from wakeful.cli.first_utterance import FirstUtterance
-from wakeful.cli.opening import open_chat_model, open_speech_model, open_voice
+from wakeful.cli.opening import (
+    new_loader,
+    open_chat_model,
+    open_speech_model,
+    open_voice,
+    placement_of,
+)
 from wakeful.cli.stop_request import StopRequest
 from wakeful.graph.structure import Floats
-from wakeful.runtime.precedence import Precedence
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.feeding import Feeder
 from wakeful.speech.live.phrases import TurnRules
@@ -58,12 +62,12 @@ def _caption(
     first: FirstUtterance | None,
 ) -> None:
     events = queue.SimpleQueue[LiveEvent | None]()
-    precedence = Precedence()
-    session = open_speech_model(flags, precedence).listen(options, rules, events.put)
+    loader = new_loader(flags, concurrent=True)
+    session = open_speech_model(flags, loader).listen(options, rules, events.put)
     display = open_display(flags["as_json"])
     assistant, answers = None, queue.SimpleQueue[AssistantEvent | StopRequest]()
     if flags["answer"]:
-        model = _open_llm(flags, precedence)
+        model = _open_llm(flags, loader)
         settings = AnswerSettings(flags["max_tokens"], flags["system"])
         assistant = Conversation(
             model, answers.put, settings, flags["wake_phrase"], can_be_interrupted=False
@@ -95,9 +99,9 @@ def _converse(
     rules: TurnRules,
     stop: StopRequest,
 ) -> None:
-    events, precedence = queue.SimpleQueue[Shown | StopRequest | None](), Precedence()
+    events = queue.SimpleQueue[Shown | StopRequest | None]()
     with Loudspeaker() as loudspeaker:
-        speech, llm, settings = _open_all(flags, precedence)
+        speech, llm, settings = _open_all(flags, new_loader(flags, concurrent=True))
         assistant = SpokenConversation(llm, events.put, settings, flags["wake_phrase"], loudspeaker)
         session = speech.listen(options, rules, assistant.on_event)
         assistant.warm_up()
@@ -128,29 +132,33 @@ def _converse(
 
 
 def _open_all(
-    flags: dict[str, Any], precedence: Precedence
+    flags: dict[str, Any], loader: Loader
 ) -> tuple[SpeechModel, ChatModel, AnswerSettings]:
-    """One model that has several of the roles is loaded once."""
-    name, is_local = flags["llm"], flags["server"] is None
-    if is_local and name and not flags["voice"] and can_speak(name, flags["model_dir"]):
-        flags = flags | {"voice": name}
-    is_end_to_end = is_local and is_same_model(flags["voice"], name)
-    may_be_shared = is_local and is_speech_lm_voice(flags["voice"] or defaults.VOICE)
-    voice = None if may_be_shared else open_voice(flags, precedence)  # it may lack its extra
-    llm = _open_llm(flags, precedence, speaks=is_end_to_end)
-    speech = open_speech_model(flags, precedence, loaded=llm)
-    if not voice:
-        loaded = getattr(speech, "language_model", None) or llm
-        placing = {name: flags[name] for name in ("device", "decode_device")}
-        voice = open_voice(flags, precedence, loaded=loaded, **placing)
-    settings = AnswerSettings(
-        flags["max_tokens"], flags["system"], voice, is_end_to_end=is_end_to_end
+    if flags["server"] is not None:
+        settings = AnswerSettings(flags["max_tokens"], flags["system"], open_voice(flags))
+        return open_speech_model(flags), _open_llm(flags, loader), settings
+    llm, voice = flags["llm"], flags["voice"]
+    if llm and not voice and loader.can_speak(llm):
+        voice = llm
+    models = loader.conversation(
+        placement_of(flags),
+        speech=flags["model"] or defaults.SPEECH_MODEL,
+        llm=llm or defaults.LANGUAGE_MODEL,
+        voice=voice or defaults.VOICE,
+        llm_precision=_llm_precision(flags),
     )
-    return speech, llm, settings
+    assert models.speech and models.chat
+    settings = AnswerSettings(
+        flags["max_tokens"], flags["system"], models.voice, is_end_to_end=is_same_model(voice, llm)
+    )
+    return models.speech, models.chat, settings
 
 
-def _open_llm(flags: dict[str, Any], precedence: Precedence, speaks: bool = False) -> ChatModel:
-    # --model is the speech model's, and so is --precision, unless they are one model.
-    precision = flags["precision"] if is_same_model(flags["model"], flags["llm"]) else None
-    own = {"model": flags["llm"], "precision": precision}
-    return open_chat_model(flags | own, precedence, speaks=speaks)
+def _open_llm(flags: dict[str, Any], loader: Loader) -> ChatModel:
+    own = {"model": flags["llm"], "precision": _llm_precision(flags)}
+    return open_chat_model(flags | own, loader)
+
+
+def _llm_precision(flags: dict[str, Any]) -> str | None:
+    """--precision is the speech model's, unless the two are one model."""
+    return flags["precision"] if is_same_model(flags["model"], flags["llm"]) else None

@@ -1,62 +1,65 @@
-"""Opens the model that a command's flags name: in this process, or on the daemon at `--server`.
-
-`local` holds more arguments for a model in this process.
-"""
+"""Opens the model that a command's flags name: in this process, or on the daemon at `--server`."""
 
 from typing import TYPE_CHECKING, Any
 
 from wakeful import defaults
 from wakeful.cli.interrupts import importing
 from wakeful.errors import OptionError
-from wakeful.runtime.precedence import Precedence
+from wakeful.loading import Placement
 from wakeful.text.chat_model import ChatModel
 
 if TYPE_CHECKING:  # it needs NumPy, which `--server` does without
+    from wakeful.api.loader import Loader
     from wakeful.speech.speech_model import SpeechModel
     from wakeful.voice.protocol import Synthesizer
 
 _LOADING = "device decode_device precision threads batch_size context_length draft_model model_dir"
 
 
-def open_speech_model(
-    flags: dict[str, Any], precedence: Precedence | None = None, **local: Any
-) -> "SpeechModel":
+def open_speech_model(flags: dict[str, Any], loader: "Loader | None" = None) -> "SpeechModel":
     if _uses_server(flags):
         from wakeful.client.models import RemoteSpeechModel
 
         return RemoteSpeechModel(flags["server"], flags["model"])
-    with importing():
-        from wakeful.api.local_speech import LocalSpeechModel
+    return (loader or new_loader(flags)).speech(
+        flags["model"] or defaults.SPEECH_MODEL,
+        placement_of(flags),
+        batch_size=flags.get("batch_size"),
+        draft_model=flags.get("draft_model"),
+    )
 
-    arguments = loading_arguments(flags, defaults.SPEECH_MODEL)
-    return LocalSpeechModel(**arguments, precedence=precedence, **local)
 
-
-def open_chat_model(
-    flags: dict[str, Any], precedence: Precedence | None = None, **local: Any
-) -> ChatModel:
+def open_chat_model(flags: dict[str, Any], loader: "Loader | None" = None) -> ChatModel:
     if _uses_server(flags):
         from wakeful.client.models import RemoteChatModel
 
         return RemoteChatModel(flags["server"], flags["model"])
-    with importing():
-        from wakeful.api.local_chat import LocalChatModel
+    return (loader or new_loader(flags)).chat(
+        flags["model"] or defaults.LANGUAGE_MODEL,
+        placement_of(flags),
+        context_length=flags.get("context_length"),
+        draft_model=flags.get("draft_model"),
+    )
 
-    arguments = loading_arguments(flags, defaults.LANGUAGE_MODEL)
-    return LocalChatModel(**arguments, precedence=precedence, **local)
 
-
-def open_voice(
-    flags: dict[str, Any], precedence: Precedence | None = None, **local: Any
-) -> "Synthesizer":
+def open_voice(flags: dict[str, Any], loader: "Loader | None" = None) -> "Synthesizer":
     if _uses_server(flags):
         from wakeful.client.voice import RemoteVoice
 
         return RemoteVoice(flags["server"], flags["voice"])
-    with importing():
-        from wakeful.api.voices import load_voice
+    return (loader or new_loader(flags)).voice(flags["voice"], placement_of(flags))
 
-    return load_voice(flags["voice"], flags["threads"], flags["model_dir"], precedence, **local)
+
+def new_loader(flags: dict[str, Any], concurrent: bool = False) -> "Loader":
+    with importing():
+        from wakeful.api.loader import Loader
+
+    return Loader(flags["model_dir"], concurrent=concurrent)
+
+
+def placement_of(flags: dict[str, Any]) -> Placement:
+    names = "device", "decode_device", "precision", "threads"
+    return Placement(**{name: flags[name] for name in names if name in flags})
 
 
 def loading_arguments(flags: dict[str, Any], default_model: str) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from wakeful.speech.options import Options
 
 if TYPE_CHECKING:
+    from wakeful.recognizers.speech_language import SpeechLanguageModel
     from wakeful.speech.recognizer import Recognizer
 
 
@@ -29,4 +31,25 @@ class Family:
     @property
     def recognizer_class(self) -> "type[Recognizer]":
         found: type[Recognizer] = resolve_name(self.recognizer)
+        return found
+
+
+class ModelRole(Enum):
+    TRANSCRIBE = auto()
+    CHAT = auto()
+    SPEAK = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeechLanguageFamily(Family):
+    """Language models that also hear and speak, so that one checkpoint can fill several roles."""
+
+    model: str  # its `SpeechLanguageModel`, as "module:class"
+    roles: Callable[[Mapping[str, object]], set[ModelRole]]  # of a checkpoint, from its config
+    speakers: Sequence[str]  # the first is the default
+    voice_folder: str  # within a checkpoint. Only speaking needs it, so it is fetched on demand.
+
+    @property
+    def model_class(self) -> "type[SpeechLanguageModel]":
+        found: type[SpeechLanguageModel] = resolve_name(self.model)
         return found

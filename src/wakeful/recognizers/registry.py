@@ -6,16 +6,16 @@ from typing import Any
 
 from wakeful.errors import ModelError, OptionError
 from wakeful.recognizers import lfm2_audio, parakeet, whisper
-from wakeful.recognizers.family import Family
+from wakeful.recognizers.family import Family, ModelRole, SpeechLanguageFamily
 from wakeful.speech.options import Options
-from wakeful.speech_lm import is_speech_lm
 
 FAMILIES: dict[str, Family] = {"whisper": whisper.FAMILY, "parakeet_tdt": parakeet.FAMILY}
+SPEECH_LANGUAGE_FAMILIES: list[SpeechLanguageFamily] = [lfm2_audio.FAMILY]
 _DEFAULT_TYPE = next(iter(FAMILIES))
 
 
 def _all_families() -> list[Family]:
-    return [*FAMILIES.values(), lfm2_audio.FAMILY]
+    return [*FAMILIES.values(), *SPEECH_LANGUAGE_FAMILIES]
 
 
 def short_names() -> dict[str, str]:
@@ -35,9 +35,28 @@ def likely_family(model: str) -> Family:
     return FAMILIES[_DEFAULT_TYPE]
 
 
+def speech_language_names() -> dict[str, str]:
+    """The short names that also stand for a language model or a voice."""
+    return {name: id for f in SPEECH_LANGUAGE_FAMILIES for name, id in f.short_names.items()}
+
+
+def likely_speaking_family(model: object) -> SpeechLanguageFamily:
+    """The speech language family that lists this name or id, or else the first."""
+    family = likely_family(str(model))
+    return family if isinstance(family, SpeechLanguageFamily) else SPEECH_LANGUAGE_FAMILIES[0]
+
+
+def speech_language_family(
+    config: Mapping[str, Any], role: ModelRole
+) -> SpeechLanguageFamily | None:
+    """The family of a speech language model's checkpoint, if that can fill the role."""
+    return next((f for f in SPEECH_LANGUAGE_FAMILIES if role in f.roles(config)), None)
+
+
 def family_of(config: Mapping[str, Any], source: str) -> Family:
-    if is_speech_lm(config):
-        return lfm2_audio.FAMILY
+    """The family of a checkpoint that is to transcribe."""
+    if family := speech_language_family(config, ModelRole.TRANSCRIBE):
+        return family
     model_type = config.get("model_type", _DEFAULT_TYPE)
     if not isinstance(model_type, str) or model_type not in FAMILIES:
         known = " or ".join(map(repr, FAMILIES))

@@ -10,13 +10,12 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 import wakeful.audio.media  # noqa: F401  (so that the first request need not load FFmpeg)
-from wakeful.api.local_chat import LocalChatModel
+from wakeful.api.loader import Loader, is_same_model
 from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.api.speech_lm import can_speak, is_same_model
-from wakeful.api.voices import devices_of_voice, is_speech_lm_voice, load_voice
 from wakeful.audio.source import SAMPLE_RATE, Audio, open_audio
 from wakeful.errors import AudioError
-from wakeful.runtime.precedence import Precedence
+from wakeful.loading import Placement
+from wakeful.runtime.executable import devices_of
 from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
 from wakeful.server.metrics import Metrics
@@ -39,7 +38,8 @@ _MAX_COMMAND_PREPARATION_SECONDS = 0.5  # of processor time
 
 class Daemon:
     def __init__(self, settings: DaemonSettings, stop: Callable[[], None]) -> None:
-        if settings.llm and not settings.voice and can_speak(settings.llm, settings.model_dir):
+        self._loader = Loader(settings.model_dir, concurrent=True)
+        if settings.llm and not settings.voice and self._loader.can_speak(settings.llm):
             settings = replace(settings, voice=settings.llm)
         self.settings, self._stop = settings, stop
         self.is_end_to_end = is_same_model(settings.voice, settings.llm)
@@ -49,11 +49,10 @@ class Daemon:
         self.transcriber: LocalSpeechModel | None = None
         self.voice: Synthesizer | None = None
         self._loop = asyncio.get_running_loop()
-        self._precedence = Precedence()
         heavy = HeavyModel(settings.heavy_llm, settings) if settings.heavy_llm else None
-        self.router = ModelRouter(self._precedence, settings.llm, heavy)
+        self.router = ModelRouter(self._loader.precedence, settings.llm, heavy)
         self.metrics.heavy.set_function(lambda: bool(heavy and heavy.devices))
-        self.workers = Workers(settings.queue_size, self._precedence)
+        self.workers = Workers(settings.queue_size, self._loader.precedence)
         self.held_bytes = 0  # of large requests, in memory
         self._in_flight = Counter[str]()
         self._exit_timer: asyncio.TimerHandle | None = None
@@ -62,35 +61,20 @@ class Daemon:
 
     def load(self) -> None:
         given = self.settings
-        shared: dict[str, Any] = {
-            "precedence": self._precedence,
-            "device": given.device,
-            "decode_device": given.decode_device,
-            "threads": given.threads,
-            "download_dir": given.model_dir,
-        }
-        if given.voice and not is_speech_lm_voice(given.voice):  # first, as it may lack its extra
-            self.voice = load_voice(given.voice, **shared)
-        if given.llm:
-            self.router.small = LocalChatModel(
-                given.llm,
-                precision=given.llm_precision,
-                context_length=given.context_length,
-                speaks=self.is_end_to_end,
-                **shared,
-            )
-        loaded = self.router.small
-        if given.model:
-            transcriber = LocalSpeechModel(
-                given.model, precision=given.precision, loaded=loaded, **shared
-            )
-            transcriber.standing_terms = given.vocabulary
-            transcriber.services()
-            self.transcriber, loaded = transcriber, transcriber.language_model or loaded
-        if given.voice and not self.voice:
-            self.voice = load_voice(given.voice, loaded=loaded, **shared)
+        models = self._loader.conversation(
+            Placement(given.device, given.decode_device, given.precision, given.threads),
+            speech=given.model,
+            llm=given.llm,
+            voice=given.voice,
+            llm_precision=given.llm_precision,
+            context_length=given.context_length,
+        )
+        if models.speech:
+            models.speech.standing_terms = given.vocabulary
+            models.speech.services()
+        self.transcriber, self.router.small, self.voice = models.speech, models.chat, models.voice
         if self.router.heavy:
-            self.router.heavy.fetch()
+            self.router.heavy.fetch(self._loader)
         gc.collect()
         gc.freeze()  # so that later collections, which hold the GIL, are brief
 
@@ -107,7 +91,8 @@ class Daemon:
             if name
         ]
         if given.voice:
-            devices = devices_of_voice(self.voice) if self.voice else []
+            programs = getattr(self.voice, "programs", ())  # Piper has none, and runs on the CPU
+            devices = (devices_of(programs) or ["cpu"]) if self.voice else []
             listed.append({"id": given.voice, "role": "voice", "devices": devices})
         return listed
 

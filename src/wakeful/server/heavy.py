@@ -12,25 +12,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from wakeful.api.loader import Loader
 from wakeful.backends.devices import check_name
 from wakeful.client.connection import NoAnswerError
 from wakeful.client.models import RemoteChatModel
 from wakeful.errors import ServerError
-from wakeful.models import language
-from wakeful.models.config import ModelConfig
-from wakeful.models.language.decoder import Description
 from wakeful.server import limits
 from wakeful.server.settings import DaemonSettings
 from wakeful.system.streams import HAS_UNIX_SOCKETS
-from wakeful.weights.checkpoint import Checkpoint, read_json
-from wakeful.weights.hub import locate
 
 _EXIT_SECONDS = 10
-
-
-def _describe(folder: Path) -> Description:
-    path = folder / "config.json"
-    return language.describe(ModelConfig(read_json(path), str(path)))
 
 
 def _timer(seconds: float, action: Callable[..., None], *arguments: object) -> threading.Timer:
@@ -120,11 +111,9 @@ class HeavyModel:
         child = self._child
         return child.devices if child and not child.is_lost else []
 
-    def fetch(self) -> None:
+    def fetch(self, loader: Loader) -> None:
         """Download and check the model, so that no request waits for that or finds a fault."""
-        folder = locate(self.name, {}, self._settings.model_dir, _describe, for_chat=True)
-        self._folder = folder.absolute()
-        Checkpoint(self._folder).require(_describe(self._folder).graph.tensors)
+        self._folder = loader.fetch_language_model(self.name)
 
     @contextmanager
     def in_use(self, on_wait: Callable[[Callable[[], None]], None]) -> Iterator[RemoteChatModel]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Arrays, Floats, Graph
-from wakeful.models.language.decoder import Description
+from wakeful.models.language.decoder import LanguageModelSpec
 from wakeful.runtime import shadow
 from wakeful.runtime.executable import Executable, allocate_cache
 from wakeful.text import steps
@@ -32,14 +32,14 @@ class Calibration:
     divergence: float
 
 
-def run_passage(program: Executable, model: Description, tokens: NDArray[np.int64]) -> Arrays:
+def run_passage(program: Executable, model: LanguageModelSpec, tokens: NDArray[np.int64]) -> Arrays:
     state = {spec.name: allocate_cache(spec, 1, [program]) for spec in model.graph.caches}
     span = steps.TokenSpan(slot=0, start=0, tokens=tokens.tolist(), scored_rows=len(tokens))
     return program.run(steps.inputs(model, [span]), state, Scratch())
 
 
 def product_inputs(
-    model: Description, compile: Compiler
+    model: LanguageModelSpec, compile: Compiler
 ) -> Callable[[NDArray[np.int64]], dict[str, Floats]]:
     """A function from a passage to what each matmul is given."""
     taps = {name: n.inputs[0] for name, n in shadow.products(model.graph).items() if n.inputs[0]}
@@ -52,7 +52,7 @@ def product_inputs(
     return run
 
 
-def profile(model: Description, compile: Compiler, passages: Passages) -> dict[str, Scale]:
+def profile(model: LanguageModelSpec, compile: Compiler, passages: Passages) -> dict[str, Scale]:
     clips: dict[str, list[float]] = {}
     peaks: dict[str, float] = {}
     counts: dict[str, NDArray[np.int64]] = {}
@@ -78,7 +78,7 @@ def pruned(scales: Mapping[str, Scale], count: int) -> dict[str, Scale]:
     return {name: replace(scale, shadowed=name not in dropped) for name, scale in scales.items()}
 
 
-def log_probabilities(program: Executable, model: Description, passages: Passages) -> Floats:
+def log_probabilities(program: Executable, model: LanguageModelSpec, passages: Passages) -> Floats:
     logits = np.concatenate([run_passage(program, model, p)["logits"] for p in passages])
     logits -= logits.max(axis=1, keepdims=True)
     logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
@@ -86,7 +86,7 @@ def log_probabilities(program: Executable, model: Description, passages: Passage
 
 
 def calibrate(
-    model: Description, compile: Compiler, passages: Passages, budget: float
+    model: LanguageModelSpec, compile: Compiler, passages: Passages, budget: float
 ) -> Calibration:
     """Find the scales, and drop shadows while that adds at most `budget` nats of KL divergence."""
     held_out = np.arange(len(passages)) % 3 == 1

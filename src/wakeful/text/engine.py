@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.models.language.decoder import CHUNK, Description
+from wakeful.models.language.decoder import CHUNK, LanguageModelSpec
 from wakeful.runtime.executable import Executable, allocate_cache
 from wakeful.text import steps
 from wakeful.text.prefix_cache import PrefixCache, Slot
@@ -60,7 +60,11 @@ class TextEngine:
     """Steps a model. It owns the KV cache, so one thread at a time may use it."""
 
     def __init__(
-        self, model: Description, program: Executable, slots: int, prefill: Prefill | None = None
+        self,
+        model: LanguageModelSpec,
+        program: Executable,
+        slots: int,
+        prefill: Prefill | None = None,
     ) -> None:
         self.model, self.program, self.prefill, self._slots = model, program, prefill, slots
         self._state = {s.name: allocate_cache(s, slots, [program]) for s in model.graph.caches}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wakeful.graph.selection import Query, query_inputs
 from wakeful.graph.structure import Arrays, Floats
-from wakeful.models.language.decoder import Description, rope_table
+from wakeful.models.language.decoder import LanguageModelSpec, rope_table
 from wakeful.text.embedded import Embedded
 from wakeful.text.prefix_cache import snapshot_lengths
 
@@ -36,12 +36,12 @@ class Scores(NamedTuple):
     logits: Floats
 
 
-def carried(model: Description) -> dict[str, str]:
+def carried(model: LanguageModelSpec) -> dict[str, str]:
     """Each input of convolution state, and the previous chunk's output that feeds it."""
     return {f"history.{layer}": f"kept.{layer}" for layer in range(model.history[0])}
 
 
-def inputs(model: Description, spans: Sequence[TokenSpan]) -> Arrays:
+def inputs(model: LanguageModelSpec, spans: Sequence[TokenSpan]) -> Arrays:
     rows: list[tuple[int, int, int]] = []
     wanted: list[int] = []
     counts: list[int] = []  # of candidates, per wanted row
@@ -70,7 +70,9 @@ def inputs(model: Description, spans: Sequence[TokenSpan]) -> Arrays:
     }
 
 
-def _embedding_inputs(model: Description, spans: Sequence[TokenSpan], counts: list[int]) -> Arrays:
+def _embedding_inputs(
+    model: LanguageModelSpec, spans: Sequence[TokenSpan], counts: list[int]
+) -> Arrays:
     tokens = [token for span in spans for token in span.tokens]
     embeddings = np.zeros((len(tokens), model.width), np.float32)
     for at, token in enumerate(tokens):
@@ -88,7 +90,7 @@ def _queries(span: TokenSpan, size: int) -> list[Query]:
     return [Query(bounds, min(span.candidates, size - len(own)), own) for own in span.banned]
 
 
-def _convolution_inputs(model: Description, spans: Sequence[TokenSpan]) -> Arrays:
+def _convolution_inputs(model: LanguageModelSpec, spans: Sequence[TokenSpan]) -> Arrays:
     depth, earlier, kept = model.history[1], [], []
     firsts = accumulate((len(span.tokens) for span in spans), initial=depth * len(spans))
     for number, (span, first) in enumerate(zip(spans, firsts, strict=False)):
@@ -119,7 +121,7 @@ def scores(spans: Sequence[TokenSpan], outputs: Mapping[str, NDArray[Any]]) -> l
 
 
 def snapshots(
-    model: Description, spans: Sequence[TokenSpan], outputs: Mapping[str, NDArray[Any]]
+    model: LanguageModelSpec, spans: Sequence[TokenSpan], outputs: Mapping[str, NDArray[Any]]
 ) -> list[dict[int, Floats]]:
     """For each span, the convolution states to keep, by the number of tokens before each."""
     if not model.history[0]:

@@ -108,7 +108,7 @@ def test_realtime_keywords_are_its_vocabulary(model):
 def test_bench_takes_a_models_name_and_shows_each_stage(folder, monkeypatch):
     monkeypatch.setattr("wakeful.bench.speech._REPEATS", 1)
     monkeypatch.setattr("wakeful.api.plans.locate", lambda *_: folder)
-    monkeypatch.setattr("wakeful.api.local_speech.locate", lambda *_: folder)
+    monkeypatch.setattr("wakeful.api.loader.locate", lambda *_: folder)
     report = json.loads(CliRunner().invoke(app, ["bench", "parakeet", "--json"]).stdout)
     shares = {stage["name"]: stage["share_of_limit"] for stage in report["stages"]}
     stages = "mel", "subsampling", "linear layers", "attention", "convolution", "decoder"

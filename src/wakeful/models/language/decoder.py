@@ -20,7 +20,7 @@ DEFAULT_CONTEXT = 8192
 
 
 @dataclass(frozen=True)
-class Description:
+class LanguageModelSpec:
     """The graph is one step over any rows: chunks of prompts, new tokens and drafts.
 
     Only the rows in `wanted` go through the last feed-forward block. Of those, the ones in
@@ -35,6 +35,7 @@ class Description:
     frequencies: Floats
     history: tuple[int, int, int]  # a sequence's convolution state: layers, rows and channels
     takes_embeddings: bool = False
+    end_tokens: frozenset[int] = frozenset()  # those that config.json names
 
     @property
     def width(self) -> int:
@@ -161,6 +162,7 @@ class Decoder(Layers):
         )
         self._frequencies = settings.rope_frequencies(heads.size, theta)
         self._takes_embeddings = takes_embeddings
+        self._end_tokens = token_ids(settings.get("eos_token_id"))
         self._embedding = Tensor(f"{prefix}.embed_tokens.weight", (self._vocabulary, width))
         graph = Builder(
             "language",
@@ -184,7 +186,7 @@ class Decoder(Layers):
     def before_last_feed_forward(self) -> None:
         self.x = self.graph.take_rows(self.x, self.graph.ints("wanted", "wanted"))
 
-    def finish(self, norm: str, tied: bool, history: tuple[int, int] = (0, 0)) -> Description:
+    def finish(self, norm: str, tied: bool, history: tuple[int, int] = (0, 0)) -> LanguageModelSpec:
         graph = self.graph
         graph.part = "vocabulary"
         table = self._embedding if tied else Tensor("lm_head.weight", self._embedding.shape)
@@ -195,14 +197,21 @@ class Decoder(Layers):
         graph.output("logits", graph.logits(scored, table))
         picked = graph.take_rows(normed, graph.ints("picked", "picked"))
         graph.top_tokens(picked, table, MAX_CANDIDATES, self._vocabulary, needs_mass=False)
-        return Description(
+        return LanguageModelSpec(
             graph=graph.finish(),
             vocabulary=self._vocabulary,
             context=self.context,
             frequencies=self._frequencies,
             history=(*history, self.width),
             takes_embeddings=self._takes_embeddings,
+            end_tokens=self._end_tokens,
         )
+
+
+def token_ids(setting: object) -> frozenset[int]:
+    """The ids in a setting such as `eos_token_id`, which may hold one, several or none."""
+    listed = setting if isinstance(setting, list) else [setting]
+    return frozenset(token for token in listed if isinstance(token, int))
 
 
 def rope_table(positions: NDArray[np.integer], frequencies: Floats) -> Floats:

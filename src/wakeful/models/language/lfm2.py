@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from wakeful.graph.builder import dense
 from wakeful.models.config import ModelConfig
-from wakeful.models.language.decoder import Decoder, Description, Layers
+from wakeful.models.language.decoder import Decoder, LanguageModelSpec, Layers
 
 THETA = 1e6
 HEAD_NORMS = "q_layernorm", "k_layernorm"
@@ -99,7 +99,7 @@ def describe(
     context: int | None,
     prefix: str = "model",
     takes_embeddings: bool = False,
-) -> Description:
+) -> LanguageModelSpec:
     settings.allow("sliding_window")
     blocks = Blocks.read(settings)
     decoder = Decoder(

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from wakeful.models.config import ModelConfig
-from wakeful.models.language.decoder import Decoder, Description
+from wakeful.models.language.decoder import Decoder, LanguageModelSpec
 
 
-def describe(settings: ModelConfig, context: int | None) -> Description:
+def describe(settings: ModelConfig, context: int | None) -> LanguageModelSpec:
     settings.allow("sliding_window")
     biased = "qkvo" if settings.flag("attention_bias", False) else ""
     return stack(settings, context, biased, mlp_bias=settings.flag("mlp_bias", False))
@@ -19,7 +19,7 @@ def stack(
     mlp_bias: bool = False,
     norms: Sequence[str] = (),
     head_size: int | None = None,
-) -> Description:
+) -> LanguageModelSpec:
     layers, inner = (
         settings.size("num_hidden_layers", limit=256),
         settings.size("intermediate_size"),

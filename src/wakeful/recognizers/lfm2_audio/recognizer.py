@@ -7,8 +7,8 @@ from wakeful.audio.source import SAMPLE_RATE
 from wakeful.errors import OptionError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.models import language
 from wakeful.models.config import ModelConfig
+from wakeful.models.lfm2_audio import backbone
 from wakeful.models.lfm2_audio.config import Lfm2AudioConfig
 from wakeful.recognizers.lfm2_audio import LANGUAGES
 from wakeful.recognizers.lfm2_audio.session import Lfm2AudioSession
@@ -31,7 +31,7 @@ class Lfm2AudioRecognizer:
     @staticmethod
     def check_config(config: Mapping[str, Any], source: str) -> object:
         settings = ModelConfig(config, source)
-        return Lfm2AudioConfig.read(settings), language.describe(settings)
+        return Lfm2AudioConfig.read(settings), backbone.describe(settings)
 
     def encode(self, samples: Floats) -> Floats:
         return self._model.conformer.encode_all([samples], Scratch())[0]

@@ -6,7 +6,7 @@ from wyoming import info
 from wyoming.event import Event
 
 import wakeful
-from wakeful.api.voices import voice_card
+from wakeful.api.loader import voice_card
 from wakeful.recognizers import registry
 from wakeful.server.daemon import Daemon
 
