@@ -17,8 +17,8 @@ from wakeful.models import conformer
 from wakeful.models.config import ModelConfig
 from wakeful.models.lfm2_audio import backbone, depth, detokenizer, encoder
 from wakeful.models.lfm2_audio.config import Lfm2AudioConfig
-from wakeful.speech_lm.frames import FrameSampler, SoundSampling
-from wakeful.speech_lm.generation import Interleaved, Sequential, SpokenGeneration
+from wakeful.recognizers.lfm2_audio.frames import FrameSampler, FrameSampling
+from wakeful.recognizers.lfm2_audio.generation import Interleaved, Sequential, SpokenGeneration
 from wakeful.text.sampling import Sampler
 from wakeful.weights.folded import FoldedWeights
 
@@ -116,7 +116,7 @@ def load(folder, device="cpu", precision="f32", **options):
 def generate(model, prompt, steps, mode="interleaved", sampling=None):
     """The finished job, whose tokens go on from the prompt."""
     order = Sequential(prompt) if mode == "sequential" else Interleaved(model.config)
-    frames = FrameSampler(model.frames, sampling or SoundSampling(), model.new_scratch())
+    frames = FrameSampler(model.frames, sampling or FrameSampling(), model.new_scratch())
     job = SpokenGeneration(prompt, len(prompt) + steps, order, Sampler(), frames)
     list(model.batcher.results(job))
     return job

@@ -9,6 +9,7 @@ from wakeful.cli.outputs import print_text
 from wakeful.errors import ModelError, OptionError
 from wakeful.models.language import FAMILIES
 from wakeful.recognizers import registry
+from wakeful.recognizers.family import ModelRole
 from wakeful.runtime.memory import describe_size
 from wakeful.weights import stored
 from wakeful.weights.packed import cache_folder
@@ -31,7 +32,10 @@ def run(
     kinds = [*registry.FAMILIES, *FAMILIES]
     everything = stored.stored_models(model_dir)
     models = {
-        m.name: m for m in everything if m.config.get("model_type") in kinds or m.config.get("lfm")
+        m.name: m
+        for m in everything
+        if m.config.get("model_type") in kinds
+        or registry.speech_language_family(m.config, ModelRole.CHAT)
     }
     names = list(dict.fromkeys(registry.short_names().get(name, name) for name in remove or ()))
     if unknown := [name for name in names if name not in models]:

@@ -40,5 +40,4 @@ def _remedy(model: str | None, task: str, language: str | None) -> str:
         return "--beam-size 5" if is_large else "--model large-v3"
     if is_large:
         return "--beam-size 5, and --vocabulary for names"
-    knows = language in registry.likely_family("parakeet").likely_languages("parakeet")
-    return "--model parakeet" if knows and name != "parakeet" else "--model turbo"
+    return f"--model {registry.more_accurate_than(name, language)}"

@@ -23,6 +23,7 @@ class Family:
     likely_languages: Callable[[str], Sequence[str]]  # of a model, from its name alone
     recognizer: str  # its `Recognizer`, as "module:class"
     poor_logprob: float = -0.55  # a transcript with a lower mean has many errors
+    accurate_model: str | None = None  # the short name to suggest when another model does badly
 
     @property
     def example(self) -> str:

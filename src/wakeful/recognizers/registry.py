@@ -35,6 +35,16 @@ def likely_family(model: str) -> Family:
     return FAMILIES[_DEFAULT_TYPE]
 
 
+def more_accurate_than(model: str, language: str | None) -> str | None:
+    """A model to suggest: another family's if it knows the language, or else the default's."""
+    default, *others = FAMILIES.values()
+    for family in others:
+        name = family.accurate_model
+        if name and name != short_name(model) and language in family.likely_languages(name):
+            return name
+    return default.accurate_model
+
+
 def speech_language_names() -> dict[str, str]:
     """The short names that also stand for a language model or a voice."""
     return {name: id for f in SPEECH_LANGUAGE_FAMILIES for name, id in f.short_names.items()}

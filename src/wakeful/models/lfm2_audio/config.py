@@ -9,7 +9,7 @@ from wakeful.models.conformer import SUBSAMPLING, ConformerConfig
 FOLDING_VERSION = 2
 END_OF_TURN, AUDIO_START, TEXT_END = 7, 128, 130
 TOKEN_NAMES = {END_OF_TURN: "<|im_end|>", AUDIO_START: "<|audio_start|>", TEXT_END: "<|text_end|>"}
-CODES = 2048  # in a codebook. One more, which has this number, ends the sound.
+CODES = 2048  # in a codebook. The extra code with this number ends the audio.
 DEPTH_HEADS, DEPTH_KEY_HEADS = 32, 8  # whatever the width
 
 _FEATURES = {
@@ -44,7 +44,8 @@ class Lfm2AudioConfig:
     depth_width: int
     depth_layers: int
     has_tied_depth_embeddings: bool
-    text_run: int  # so many tokens, and then so many frames, take turns in an answer
+    # An answer alternates between runs of this many text tokens and this many audio frames.
+    text_run: int
     frame_run: int
 
     @classmethod

@@ -1,6 +1,6 @@
-"""The depth transformer: one of the backbone's hidden rows to a frame, which is a code per book.
+"""The depth transformer: a hidden state of the backbone to a frame, or a code per codebook.
 
-Its steps are laid end to end in one graph, where they share their weights. So a frame is one call.
+Its steps are unrolled into one graph, in which they share weights, so a frame takes one call.
 """
 
 from functools import partial
@@ -98,7 +98,7 @@ def _unfuse_attention(weights: FoldedWeights, name: str, heads: Heads) -> None:
 
 
 def frame_embedding(config: Lfm2AudioConfig) -> Graph:
-    """Each book's code, counted on from the book before, to rows whose sum stands for a frame."""
+    """Codes, each offset to its codebook's part of one table, to rows that sum to a frame's."""
     graph, rows = Builder("frame_embedding", rows=config.codebooks), config.codebooks * (CODES + 1)
     table = Tensor("audio_embedding.embedding.weight", (rows, config.width))
     graph.output("rows", graph.embed(graph.ints("codes", "rows"), table))

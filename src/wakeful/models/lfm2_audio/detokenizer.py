@@ -22,9 +22,10 @@ WINDOW = Tensor("istft.window", (FFT_SIZE,))
 
 @dataclass(frozen=True)
 class Detokenizer:
-    """A row of "spectra" is log-magnitudes, then phases. "codes" count on from book to book, and
-    "sources" names each row's codes. The caller keeps "entries.N" and "kept.N" as the next step's
-    "past.N" and "history.N"."""
+    """The graph's inputs are "codes", each offset to its codebook's part of one table, and
+    "sources", which lists the codes that each row averages. A row of its output "spectra" holds
+    log-magnitudes, then phases. The caller feeds the outputs "entries.N" (keys and values) and
+    "kept.N" (convolution state) to the next step, as "past.N" and "history.N"."""
 
     graph: Graph
     blocks: Blocks
@@ -50,7 +51,7 @@ def describe(settings: ModelConfig, weights: FoldedWeights) -> Detokenizer:
     width, window = settings.size("hidden_size"), settings.size("sliding_window", 30, limit=4096)
     history = blocks.taps - 1
     rows = {"rows": ROWS_PER_FRAME, "past": window - 1, "history": history, "kept": history}
-    # It is exact because no real checkpoint has been listened to with rounded phases.
+    # It stays in f32, since how quantised phases sound on the real checkpoint is untested.
     graph = Builder("detokenizer", exact=True, codes=CODEBOOKS, **rows)
     table = Tensor("emb.emb.weight", (CODEBOOKS * CODES, width))
     codes = graph.embed(graph.ints("codes", "codes"), table)

@@ -1,4 +1,4 @@
-"""Sound to rows of the backbone's embeddings: a FastConformer, and an adapter."""
+"""Audio to embeddings for the backbone: a FastConformer, and an adapter."""
 
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.structure import Graph

@@ -11,22 +11,22 @@ from wakeful.models.config import ModelConfig
 from wakeful.models.lfm2_audio import backbone
 from wakeful.models.lfm2_audio.config import Lfm2AudioConfig
 from wakeful.recognizers.lfm2_audio import LANGUAGES
+from wakeful.recognizers.lfm2_audio.network import Lfm2AudioNetwork
 from wakeful.recognizers.lfm2_audio.session import Lfm2AudioSession
 from wakeful.recognizers.lfm2_audio.window_decoder import Lfm2AudioWindowDecoder
 from wakeful.speech.options import Options
 from wakeful.speech.recognizer import Recognizer, Traits
-from wakeful.speech_lm.network import SpeechLm
 
-_WINDOW_SECONDS = 20  # it gives no times, so a window is a segment
+_WINDOW_SECONDS = 20  # the model gives no times, so each window becomes one segment
 
 
 class Lfm2AudioRecognizer:
-    """It is made from the loaded model, which other roles may share."""
+    """It is made from the loaded network, which the voice and the chat model may share."""
 
     traits = Traits(LANGUAGES, _WINDOW_SECONDS * SAMPLE_RATE, Options)
 
-    def __init__(self, model: SpeechLm) -> None:
-        self._model, self.programs = model, model.hearing_programs
+    def __init__(self, model: Lfm2AudioNetwork) -> None:
+        self._model, self.programs = model, model.transcribing_programs
 
     @staticmethod
     def check_config(config: Mapping[str, Any], source: str) -> object:

@@ -5,13 +5,13 @@ from typing import Any
 
 from wakeful.models.lfm2_audio import backbone, detokenizer
 from wakeful.recognizers.lfm2_audio import SPEAKERS
+from wakeful.recognizers.lfm2_audio.answers import answer
+from wakeful.recognizers.lfm2_audio.network import Lfm2AudioNetwork, Lfm2AudioPlans
 from wakeful.recognizers.lfm2_audio.recognizer import Lfm2AudioRecognizer
+from wakeful.recognizers.lfm2_audio.voice import Lfm2AudioVoice
 from wakeful.recognizers.speech_language import FramePlanner
 from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS
 from wakeful.speech.recognizer import Forecast
-from wakeful.speech_lm.answers import answer
-from wakeful.speech_lm.network import SpeechLm, SpeechLmPlans
-from wakeful.speech_lm.voice import SpeechLmVoice
 from wakeful.text.batcher import Batcher
 from wakeful.text.chat_model import AudioPrompt
 from wakeful.text.reply import Reply
@@ -22,16 +22,16 @@ class Lfm2Audio:
     describe_backbone = staticmethod(backbone.describe)
 
     def __init__(self, checkpoint: Checkpoint, backbone: Batcher, planner: FramePlanner) -> None:
-        self.network = SpeechLm(checkpoint, backbone, planner)
+        self.network = Lfm2AudioNetwork(checkpoint, backbone, planner)
 
     @staticmethod
     def forecast(checkpoint: Checkpoint, planner: FramePlanner, backbone: Forecast) -> Forecast:
-        parts, (text_plans, figures) = SpeechLmPlans(checkpoint, planner), backbone
+        parts, (text_plans, figures) = Lfm2AudioPlans(checkpoint, planner), backbone
         plans = [*parts.conformer.in_order, *text_plans]
         encoding_speed = MAX_ROWS * ROW_SECONDS / parts.conformer.timeline(1).seconds
         figures = figures | {"encoder, times real time": encoding_speed}
         if (checkpoint.folder / detokenizer.FOLDER).is_dir():
-            speaking = [parts.frames()[0], parts.sound()[0]]
+            speaking = [parts.frames()[0], parts.waveform()[0]]
             steps_per_frame = 1 + parts.config.text_run / parts.config.frame_run
             frame_seconds = text_plans[-1].seconds() * steps_per_frame
             frame_seconds += sum(plan.seconds() for plan in speaking)
@@ -42,8 +42,8 @@ class Lfm2Audio:
     def recognizer(self) -> Lfm2AudioRecognizer:
         return Lfm2AudioRecognizer(self.network)
 
-    def voice(self, speaker: str) -> SpeechLmVoice:
-        return SpeechLmVoice(self.network, SPEAKERS[speaker])
+    def voice(self, speaker: str) -> Lfm2AudioVoice:
+        return Lfm2AudioVoice(self.network, SPEAKERS[speaker])
 
     def answer(
         self, messages: Sequence[Mapping[str, Any]], aloud: AudioPrompt, max_tokens: int | None

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from wakeful.recognizers.lfm2_audio import LANGUAGES
-from wakeful.recognizers.lfm2_audio.session import Begin
+from wakeful.recognizers.lfm2_audio.session import EncodeWindow
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.live.passes import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
@@ -17,7 +17,7 @@ from wakeful.text.jobs import Generation
 from wakeful.text.sampling import LogprobRecorder
 from wakeful.text.text_codec import TextCodec
 
-Steps: TypeAlias = Generator[Begin | Generation, Any, T]
+Steps: TypeAlias = Generator[EncodeWindow | Generation, Any, T]
 
 _CUT_OFF = "the model did not come to the end of some speech, so its text there may be wrong"
 
@@ -74,7 +74,7 @@ class Lfm2AudioWindowDecoder:
         self, window: Window, committed: Sequence[int] = (), draft: Sequence[int] = ()
     ) -> Steps[_Heard]:
         recorder = LogprobRecorder()
-        job = yield Begin(window.normalized_samples, recorder, committed, draft)
+        job = yield EncodeWindow(window.normalized_samples, recorder, committed, draft)
         while not job.is_over:
             yield job
         if job.error:

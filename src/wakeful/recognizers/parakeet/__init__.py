@@ -15,4 +15,5 @@ FAMILY = Family(
     likely_languages=lambda _: LANGUAGES,
     recognizer="wakeful.recognizers.parakeet.recognizer:ParakeetRecognizer",
     poor_logprob=-0.15,
+    accurate_model="parakeet",
 )

@@ -30,4 +30,5 @@ FAMILY = Family(
     options=WhisperOptions,
     likely_languages=lambda name: ["en"] if _ENGLISH_ONLY.search(name) else ALL_CODES,
     recognizer="wakeful.recognizers.whisper.recognizer:WhisperRecognizer",
+    accurate_model="turbo",
 )

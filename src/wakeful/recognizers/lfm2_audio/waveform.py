@@ -1,4 +1,4 @@
-"""Frames to samples, as they come. However they are grouped, the samples are the same."""
+"""Turns frames into samples as they come. How the frames are grouped changes no sample."""
 
 from collections.abc import Sequence
 
@@ -20,11 +20,11 @@ from wakeful.models.lfm2_audio.detokenizer import (
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import Plan
 
-_OVERLAP = FFT_SIZE - HOP  # half of it is cut from each end of the sound
+_OVERLAP = FFT_SIZE - HOP  # half of it is cut from each end of the audio
 _MAX_LOG_MAGNITUDE = 20  # far beyond full scale; it keeps the samples finite
 
 
-class SoundNetwork:
+class WaveformNetwork:
     def __init__(self, plan: Plan, model: Detokenizer, weights: Weights) -> None:
         self.model, self.program = model, Executable(plan, weights)
         self.window = weights.read(WINDOW)
@@ -33,21 +33,23 @@ class SoundNetwork:
 class InverseStft:
     def __init__(self, window: Floats) -> None:
         self._window = window
-        self._open = np.zeros((2, _OVERLAP))  # the sums of samples, and of the window's squares
+        self._overlap = np.zeros(
+            (2, _OVERLAP)
+        )  # unfinished sums: of samples, and of window squared
         self._to_cut = _OVERLAP // 2
 
     def add(self, spectra: Floats) -> Floats:
-        """The samples that no later spectrum reaches."""
+        """Overlap-add the spectra, and return the samples that no later spectrum can change."""
         logs, phases = np.hsplit(spectra.astype(np.float64), 2)
         pieces = np.fft.irfft(np.exp(np.minimum(logs, _MAX_LOG_MAGNITUDE) + 1j * phases))
-        sums = np.pad(self._open, ((0, 0), (0, HOP * len(pieces))))
+        sums = np.pad(self._overlap, ((0, 0), (0, HOP * len(pieces))))
         for at, piece in enumerate(pieces):
             sums[:, HOP * at : HOP * at + FFT_SIZE] += piece * self._window, self._window**2
-        whole, self._open = np.hsplit(sums, [HOP * len(pieces)])
+        whole, self._overlap = np.hsplit(sums, [HOP * len(pieces)])
         return self._samples(whole)
 
     def flush(self) -> Floats:
-        return self._samples(self._open[:, : _OVERLAP // 2])
+        return self._samples(self._overlap[:, : _OVERLAP // 2])
 
     def _samples(self, sums: NDArray[np.float64]) -> Floats:
         samples, squares = sums[:, self._to_cut :]
@@ -55,8 +57,8 @@ class InverseStft:
         return np.asarray(samples / squares, np.float32)
 
 
-class SoundStream:
-    def __init__(self, network: SoundNetwork, scratch: Scratch) -> None:
+class WaveformStream:
+    def __init__(self, network: WaveformNetwork, scratch: Scratch) -> None:
         self._model, self._program, self._scratch = network.model, network.program, scratch
         self._inverse, self._rows = InverseStft(network.window), 0
         self._depth = self._model.blocks.taps - 1
@@ -68,7 +70,7 @@ class SoundStream:
         }
 
     def add(self, frames: Sequence[NDArray[np.int32]]) -> Floats:
-        """A frame with the closing code in any book has no sound."""
+        """A frame with the end-of-audio code in any codebook gives no samples."""
         codes = np.array([own for own in frames if CODES not in own], np.int32)
         if not len(codes):
             return np.zeros(0, np.float32)

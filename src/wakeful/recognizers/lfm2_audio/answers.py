@@ -10,11 +10,11 @@ import numpy as np
 from wakeful.errors import ContextError
 from wakeful.models.lfm2_audio.config import TOKEN_NAMES
 from wakeful.models.lfm2_audio.detokenizer import SAMPLE_RATE
-from wakeful.speech_lm.frames import Frame, FrameSampler, SoundSampling
-from wakeful.speech_lm.generation import Interleaved, SpokenGeneration
-from wakeful.speech_lm.network import SpeechLm
-from wakeful.speech_lm.prompts import CONVERSE, Turn
-from wakeful.speech_lm.sound import SoundStream
+from wakeful.recognizers.lfm2_audio.frames import Frame, FrameSampler, FrameSampling
+from wakeful.recognizers.lfm2_audio.generation import Interleaved, SpokenGeneration
+from wakeful.recognizers.lfm2_audio.network import Lfm2AudioNetwork
+from wakeful.recognizers.lfm2_audio.prompts import CONVERSE, Turn
+from wakeful.recognizers.lfm2_audio.waveform import WaveformStream
 from wakeful.text.chat_model import AudioPrompt
 from wakeful.text.parts import AudioPiece, TurnAudio
 from wakeful.text.reply import Reply
@@ -25,7 +25,7 @@ _DEFAULT_MAX_TOKENS = 256  # over a minute of speech
 
 
 def answer(
-    model: SpeechLm,
+    model: Lfm2AudioNetwork,
     messages: Sequence[Mapping[str, Any]],
     aloud: AudioPrompt,
     max_tokens: int | None,
@@ -34,7 +34,7 @@ def answer(
     turns: list[Turn] = []
     for message, sound in zip(messages[1:], aloud.sounds, strict=True):
         if sound and sound.phrases:
-            sound.rows, sound.phrases = model.heard(sound.phrases, scratch), ()
+            sound.rows, sound.phrases = model.encode_audio(sound.phrases, scratch), ()
         if content := (sound and sound.rows) or message["content"]:
             turns.append((message["role"], content))
     system = " ".join(filter(None, [CONVERSE, aloud.instructions]))
@@ -43,15 +43,18 @@ def answer(
             f"the conversation has {len(prompt):,} rows of text and sound, "
             f"but the context length is {context:,}, with the reply"
         )
-    sampling = SoundSampling(_TEMPERATURE, _TOP_K, secrets.randbits(64))
+    sampling = FrameSampling(_TEMPERATURE, _TOP_K, secrets.randbits(64))
     frames = FrameSampler(model.frames, sampling, scratch)
     most = _DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
     job = SpokenGeneration(prompt, context, Interleaved(model.config), Sampler(), frames, most)
     return Reply[str](model.batcher, job, partial(_parts, model))
 
 
-def _parts(model: SpeechLm, rows: Iterator[int]) -> Iterator[str | AudioPiece]:
-    text, sound = model.prompts.codec.text_stream(), SoundStream(model.sound, model.new_scratch())
+def _parts(model: Lfm2AudioNetwork, rows: Iterator[int]) -> Iterator[str | AudioPiece]:
+    text, sound = (
+        model.prompts.codec.text_stream(),
+        WaveformStream(model.waveform, model.new_scratch()),
+    )
     spoken = partial(AudioPiece, rate=SAMPLE_RATE, whole=(whole := TurnAudio()))
     yield spoken(np.zeros(0, np.float32))
     for row in rows:

@@ -1,4 +1,4 @@
-"""Turns of text and sound, as the model was trained on them. A system prompt sets its task."""
+"""Turns of text and audio, as the model was trained on them. A system prompt sets its task."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +8,7 @@ from wakeful.text.text_codec import TextCodec
 from wakeful.weights.checkpoint import Checkpoint
 
 Turn = tuple[str, str | Sequence[int]]
-"""A role, and its text or its rows."""
+"""A role, and its text or the embeddings of its audio."""
 
 TRANSCRIBE = "Perform ASR."
 CONVERSE = "Respond with interleaved text and audio."
@@ -16,11 +16,8 @@ CONVERSE = "Respond with interleaved text and audio."
 
 class Prompts:
     def __init__(self, checkpoint: Checkpoint, vocabulary: int) -> None:
-        self.codec, self._folder, self._vocabulary = (
-            TextCodec(checkpoint),
-            checkpoint.folder,
-            vocabulary,
-        )
+        self.codec = TextCodec(checkpoint)
+        self._folder, self._vocabulary = checkpoint.folder, vocabulary
         for token, name in TOKEN_NAMES.items():
             if (found := self.codec.token_named(name)) not in (token, None):
                 raise ModelError(f"{self._folder}: the tokenizer's {name} is {found}, not {token}")
@@ -32,7 +29,7 @@ class Prompts:
         return token
 
     def rows(self, system: str, turns: Iterable[Turn]) -> list[int]:
-        """Up to where the assistant's answer begins."""
+        """The prompt's tokens and embeddings, up to where the assistant's answer begins."""
         encode, rows = self.codec.encode_text, [self._start]
         for role, content in ("system", system), *turns:
             rows += self._turn_start, *encode(f"{role}\n")

@@ -19,16 +19,16 @@ from wakeful.api.plans import outlook
 from wakeful.backends.cpu.techniques import Format
 from wakeful.errors import ModelError
 from wakeful.graph.protocols import Scratch
-from wakeful.speech_lm.frames import SoundSampling
-from wakeful.speech_lm.prompts import CONVERSE
-from wakeful.speech_lm.sound import SoundStream
+from wakeful.recognizers.lfm2_audio.frames import FrameSampling
+from wakeful.recognizers.lfm2_audio.prompts import CONVERSE
+from wakeful.recognizers.lfm2_audio.waveform import WaveformStream
 from wakeful.text.jobs import Scoring
 
 pytestmark = pytest.mark.lfm2_audio
 
 
 def asked(model, *clips, earlier=()):
-    heard = model.heard([load_clip(clip) for clip in clips], Scratch())
+    heard = model.encode_audio([load_clip(clip) for clip in clips], Scratch())
     return model.prompts.rows(CONVERSE, [*earlier, ("user", heard)]), heard
 
 
@@ -37,7 +37,7 @@ def logits_of(model, prompt):
 
 
 def sound_of(model, codes, sizes):
-    stream = SoundStream(model.sound, Scratch())
+    stream = WaveformStream(model.waveform, Scratch())
     blocks = [stream.add(part) for part in np.split(codes, np.cumsum(sizes))]
     return np.concatenate([*blocks, stream.flush()])
 
@@ -49,7 +49,7 @@ def test_a_back_end_gives_the_references_rows_codes_and_sound(device, folder):
     found, expected = load(folder, device), load(folder, "reference")
     (prompt, _), (wanted, _) = asked(found, "command"), asked(expected, "command")
     assert relative_error(logits_of(found, prompt), logits_of(expected, wanted)) < 1e-3
-    sampling = SoundSampling(0.8, 64, seed=3)
+    sampling = FrameSampling(0.8, 64, seed=3)
     steps = as_steps(made(generate(found, prompt, 10, sampling=sampling)))
     assert steps == as_steps(made(generate(expected, wanted, 10, sampling=sampling)))
     assert [step[1] >= 0 for step in steps] == [False] * 6 + [True] * 4
@@ -73,7 +73,7 @@ def test_a_frame_is_one_call_and_its_draws_follow_the_seed(folder):
     prompt = model.prompts.to_read_aloud("Hello.", "US male")
     first, again, other, greedy = (
         as_steps(made(generate(model, prompt, 3, "sequential", sampling)))
-        for sampling in (*(SoundSampling(1, 0, seed) for seed in (1, 1, 2)), None)
+        for sampling in (*(FrameSampling(1, 0, seed) for seed in (1, 1, 2)), None)
     )
     assert first == again and other != first != greedy
     assert len(model.frames.depth.segments) == 1
@@ -90,7 +90,7 @@ def test_a_new_turn_reads_only_what_is_new(folder):
     assert as_steps(made(fresh)) == as_steps(made(second))
 
     # Other sound of the same length is not taken for it.
-    backwards = model.heard([load_clip("command")[::-1].copy()], Scratch())
+    backwards = model.encode_audio([load_clip("command")[::-1].copy()], Scratch())
     other = generate(model, model.prompts.rows(CONVERSE, [("user", backwards)]), 1)
     assert other.cached_tokens <= prompt.index(heard[0])
 
@@ -107,7 +107,7 @@ def test_sound_is_read_alike_in_chunks_and_row_by_row(folder):
 
 def test_int4_is_for_the_backbone_alone(folder):
     model = load(folder, precision="int4")
-    programs = *model.hearing_programs, *model.speaking_programs
+    programs = *model.transcribing_programs, *model.speaking_programs
     formats = {p.graph.name: p.plan.host.techniques_for(p.graph).layers for p in programs}
     assert [name for name, format in formats.items() if format is Format.INT4] == ["language"]
 
@@ -149,7 +149,7 @@ def test_the_plan_shows_what_an_npu_takes(folder):
 def speak(folder):
     model = load(folder)
     generate(model, asked(model, "thanks")[0], 8)
-    return model.sound
+    return model.waveform
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -13,29 +12,25 @@ from wakeful.graph.structure import Floats, Graph
 from wakeful.models.config import ModelConfig
 from wakeful.models.lfm2_audio import depth, detokenizer, encoder
 from wakeful.models.lfm2_audio.config import FOLDING_VERSION, Lfm2AudioConfig
+from wakeful.recognizers.lfm2_audio.frames import FrameNetwork
+from wakeful.recognizers.lfm2_audio.prompts import Prompts
+from wakeful.recognizers.lfm2_audio.waveform import WaveformNetwork
+from wakeful.recognizers.speech_language import FramePlanner
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import Plan
 from wakeful.speech.conformer_encoder import MAX_ROWS, ConformerEncoder, ConformerPlans
-from wakeful.speech.recognizer import Planner
-from wakeful.speech_lm.frames import FrameNetwork
-from wakeful.speech_lm.prompts import Prompts
-from wakeful.speech_lm.sound import SoundNetwork
 from wakeful.text.batcher import Batcher
 from wakeful.text.embedded import Embedded
 from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.folded import FoldedWeights
 
 
-class SpeechLmPlanner(Planner, Protocol):
-    def for_frames(self, graph: Graph) -> Plan: ...
-
-
-class SpeechLmPlans:
+class Lfm2AudioPlans:
     """Where the parts around the backbone would run."""
 
-    def __init__(self, checkpoint: Checkpoint, planner: SpeechLmPlanner) -> None:
+    def __init__(self, checkpoint: Checkpoint, planner: FramePlanner) -> None:
         self.checkpoint, self._planner = checkpoint, planner
-        self.config = config = Lfm2AudioConfig.read(settings_of(checkpoint))
+        self.config = config = Lfm2AudioConfig.read(_config_of(checkpoint))
         counts = {
             "conformer.layers": config.encoder.layers,
             "depthformer.layers": config.depth_layers,
@@ -50,7 +45,7 @@ class SpeechLmPlans:
         return ConformerPlans(self.config.encoder, weights, encoder.PREFIX, graph, self._planner)
 
     def frames(self) -> tuple[Plan, Plan, FoldedWeights]:
-        """The depth transformer, and the embedding of a frame."""
+        """The plans of the depth transformer and of a frame's embedding, and their weights."""
 
         def stored_name(name: str) -> str:
             """Tied tensors are saved under either one of their names."""
@@ -63,7 +58,7 @@ class SpeechLmPlans:
         graphs = depth.depth(self.config, weights), depth.frame_embedding(self.config)
         return self._planner.for_frames(graphs[0]), self._planner.for_frames(graphs[1]), weights
 
-    def sound(self) -> tuple[Plan, detokenizer.Detokenizer, FoldedWeights]:
+    def waveform(self) -> tuple[Plan, detokenizer.Detokenizer, FoldedWeights]:
         if not (folder := self.checkpoint.folder / detokenizer.FOLDER).is_dir():
             raise ModelError(
                 f"{self.checkpoint.folder} has no {detokenizer.FOLDER} folder, so it cannot speak; "
@@ -71,19 +66,19 @@ class SpeechLmPlans:
             )
         if self.config.codebooks != detokenizer.CODEBOOKS:
             reason = f"but the detokenizer takes {detokenizer.CODEBOOKS}"
-            raise settings_of(self.checkpoint).refuse("codebooks", reason)
+            raise _config_of(self.checkpoint).refuse("codebooks", reason)
         own = Checkpoint(folder)
         weights = FoldedWeights(own, FOLDING_VERSION)
-        model = detokenizer.describe(settings_of(own), weights)
+        model = detokenizer.describe(_config_of(own), weights)
         _refuse_unread_layers(own, model.graph)
         return self._planner.for_frames(model.graph), model, weights
 
 
-class SpeechLm:
-    def __init__(self, checkpoint: Checkpoint, batcher: Batcher, planner: SpeechLmPlanner) -> None:
+class Lfm2AudioNetwork:
+    def __init__(self, checkpoint: Checkpoint, batcher: Batcher, planner: FramePlanner) -> None:
         """`batcher` runs the backbone."""
         self.checkpoint, self.batcher = checkpoint, batcher
-        self._plans = SpeechLmPlans(checkpoint, planner)
+        self._plans = Lfm2AudioPlans(checkpoint, planner)
         self.config = self._plans.config
         _refuse_unread_layers(checkpoint, batcher.engine.model.graph)
 
@@ -101,34 +96,35 @@ class SpeechLm:
         return FrameNetwork(self.config, *self._plans.frames())
 
     @cached_property
-    def sound(self) -> SoundNetwork:
-        return SoundNetwork(*self._plans.sound())
+    def waveform(self) -> WaveformNetwork:
+        return WaveformNetwork(*self._plans.waveform())
 
     @property
-    def hearing_programs(self) -> list[Executable]:
+    def transcribing_programs(self) -> list[Executable]:
         own, prefill = self.conformer, self.batcher.engine.prefill
         backbone = [*([prefill.program] if prefill else []), self.batcher.engine.program]
         return [own.spectrogram, own.subsampler, own.encoder, *backbone]
 
     @property
     def speaking_programs(self) -> list[Executable]:
-        return [self.sound.program, self.frames.depth]
+        return [self.waveform.program, self.frames.depth]
 
     def new_scratch(self) -> Scratch:
-        """It gives way to what the backbone gives way to."""
+        """Working memory for one caller, who pauses for urgent work as the backbone does."""
         return Scratch(pause=self.batcher.engine.scratch.pause)
 
-    def heard(self, windows: Sequence[Floats], scratch: Scratch) -> list[int]:
-        """The windows' rows, one after another, as the backbone takes them."""
+    def encode_audio(self, windows: Sequence[Floats], scratch: Scratch) -> list[int]:
+        """The windows' embeddings, one after another, as tokens for the backbone."""
         encoded = (self.conformer.encode_all([samples], scratch)[0] for samples in windows)
         return [Embedded(np.array(row)) for rows in encoded for row in rows]
 
 
-def settings_of(checkpoint: Checkpoint) -> ModelConfig:
+def _config_of(checkpoint: Checkpoint) -> ModelConfig:
     return ModelConfig(checkpoint.config, str(checkpoint.folder / "config.json"))
 
 
 def _is_beyond(name: str, counts: dict[str, int]) -> bool:
+    """Whether a tensor belongs to a later layer or codebook than the config has."""
     numbered = re.match(r"(.+?)\.(\d+)\.", name)
     return bool(numbered and int(numbered[2]) >= counts.get(numbered[1], np.inf))
 

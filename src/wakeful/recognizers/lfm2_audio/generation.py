@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wakeful.models.lfm2_audio.config import AUDIO_START, END_OF_TURN, TEXT_END, Lfm2AudioConfig
-from wakeful.speech_lm.frames import Frame, FrameSampler
+from wakeful.recognizers.lfm2_audio.frames import Frame, FrameSampler
 from wakeful.text.engine import StepInput
 from wakeful.text.jobs import Generation
 from wakeful.text.prefix_cache import Slot
@@ -21,7 +21,7 @@ class Sequential:
         self.wants_audio = prompt[-1] == AUDIO_START
 
     def advance(self, row: int) -> None:
-        self.wants_audio = not row.ends_sound if isinstance(row, Frame) else row == AUDIO_START
+        self.wants_audio = not row.ends_audio if isinstance(row, Frame) else row == AUDIO_START
 
 
 class Interleaved:
@@ -39,7 +39,7 @@ class Interleaved:
                 self.wants_audio, self._left = True, self._config.frame_run
         elif self._left == 0 and not self._has_text_ended:
             self.wants_audio, self._left = False, self._config.text_run
-        elif row.ends_sound:
+        elif row.ends_audio:
             self.wants_audio = False
 
 

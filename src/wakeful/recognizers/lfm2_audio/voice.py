@@ -1,4 +1,4 @@
-"""The model as a `Synthesizer`."""
+"""LFM2.5-Audio, as a `Synthesizer`."""
 
 import secrets
 from collections.abc import Iterator
@@ -8,20 +8,20 @@ from wakeful.audio.tempo import at_speed
 from wakeful.errors import ContextError, warn
 from wakeful.graph.structure import Floats
 from wakeful.models.lfm2_audio.detokenizer import SAMPLE_RATE
-from wakeful.speech_lm.frames import Frame, FrameSampler, SoundSampling
-from wakeful.speech_lm.generation import Sequential, SpokenGeneration, max_frames
-from wakeful.speech_lm.network import SpeechLm
-from wakeful.speech_lm.sound import SoundStream
+from wakeful.recognizers.lfm2_audio.frames import Frame, FrameSampler, FrameSampling
+from wakeful.recognizers.lfm2_audio.generation import Sequential, SpokenGeneration, max_frames
+from wakeful.recognizers.lfm2_audio.network import Lfm2AudioNetwork
+from wakeful.recognizers.lfm2_audio.waveform import WaveformStream
 from wakeful.text.sampling import Sampler
 from wakeful.voice.comparisons import with_comparisons_in_words
 
 _TEMPERATURE, _TOP_K = 0.8, 64  # its authors' advice
 
 
-class SpeechLmVoice:
+class Lfm2AudioVoice:
     rate = SAMPLE_RATE
 
-    def __init__(self, model: SpeechLm, speaker: str) -> None:
+    def __init__(self, model: Lfm2AudioNetwork, speaker: str) -> None:
         self._model, self._speaker, self._prompts = model, speaker, model.prompts
         self.programs = [*model.speaking_programs, model.batcher.engine.program]
 
@@ -35,16 +35,14 @@ class SpeechLmVoice:
         if len(prompt) >= (context := model.batcher.engine.model.context):
             raise ContextError(f"a clause does not fit the voice's context of {context:,} tokens")
         most = max_frames(len(self._prompts.codec.encode_text(clause)))
-        sampling = SoundSampling(_TEMPERATURE, _TOP_K, secrets.randbits(64))
-        frames, stream = (
-            FrameSampler(model.frames, sampling, scratch),
-            SoundStream(model.sound, scratch),
-        )
+        sampling = FrameSampling(_TEMPERATURE, _TOP_K, secrets.randbits(64))
+        frames = FrameSampler(model.frames, sampling, scratch)
+        stream = WaveformStream(model.waveform, scratch)
         limit = min(context, len(prompt) + most)
         job = SpokenGeneration(prompt, limit, Sequential(prompt), Sampler(), frames)
         with closing(model.batcher.results(job)) as rows:
             for row in rows:
-                if not isinstance(row, Frame) or row.ends_sound:
+                if not isinstance(row, Frame) or row.ends_audio:
                     break
                 yield stream.add([row.codes])
             else:

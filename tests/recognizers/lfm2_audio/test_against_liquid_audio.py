@@ -12,9 +12,9 @@ from support.media import load_clip
 from support.op_table import relative_error
 from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch
+from wakeful.recognizers.lfm2_audio.prompts import CONVERSE
+from wakeful.recognizers.lfm2_audio.waveform import WaveformStream
 from wakeful.runtime.executable import Executable, allocate_cache
-from wakeful.speech_lm.prompts import CONVERSE
-from wakeful.speech_lm.sound import SoundStream
 from wakeful.text.jobs import Scoring
 
 pytestmark = [pytest.mark.lfm2_audio, pytest.mark.comparison]
@@ -73,14 +73,14 @@ def errors_of(model, folder, mode):
     """Each stage's, over two turns in which it is made to say what the package said."""
     turns, found, wanted, scratch = [], {}, {}, Scratch()
     for turn, question in enumerate(questions()):
-        expected, heard = expected_of(folder, mode, turn), model.heard([question], scratch)
+        expected, heard = expected_of(folder, mode, turn), model.encode_audio([question], scratch)
         steps = expected["steps"]
         is_frame = steps[:, 1] >= 0
         rows = [model.frames.frame(s, scratch) if s[1] >= 0 else int(s[0]) for s in steps]
         prompt = model.prompts.rows(CONVERSE, [*turns, ("user", heard)])
         turns += ("user", heard), ("assistant", rows)
         logits = np.array(list(model.batcher.results(Scoring(prompt + rows))))[len(prompt) - 1 :]
-        stream = SoundStream(model.sound, scratch)
+        stream = WaveformStream(model.waveform, scratch)
         own = {"encoded": [row.row for row in heard], "logits": logits[: len(expected["logits"])]}
         expected["encoded"] = expected["encoded"][-len(heard) :]
         if is_frame.any():
@@ -121,7 +121,7 @@ def test_the_errors_of_int8(variant, written):
 def test_greedy_text_and_codes_are_the_same_over_two_turns(variant, mode, written):
     model, turns = load(written / variant), []
     for turn, question in enumerate(questions()):
-        turns.append(("user", model.heard([question], Scratch())))
+        turns.append(("user", model.encode_audio([question], Scratch())))
         rows = made(generate(model, model.prompts.rows(CONVERSE, turns), STEPS, mode))
         assert as_steps(rows) == expected_of(written / variant, mode, turn)["steps"].tolist()
         turns.append(("assistant", rows))

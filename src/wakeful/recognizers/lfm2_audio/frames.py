@@ -1,4 +1,4 @@
-"""Draws frames of sound, each from one of the backbone's hidden rows."""
+"""Samples frames of audio, each from one of the backbone's hidden states."""
 
 from dataclasses import dataclass
 
@@ -15,17 +15,17 @@ from wakeful.text.embedded import Embedded
 
 
 class Frame(Embedded):
-    """80 ms of sound."""
+    """80 ms of audio: a code from each codebook, and their summed embedding."""
 
     codes: NDArray[np.int32]
 
     @property
-    def ends_sound(self) -> bool:
+    def ends_audio(self) -> bool:
         return bool(self.codes[0] == CODES)
 
 
 @dataclass(frozen=True)
-class SoundSampling:
+class FrameSampling:
     temperature: float = 0.0
     top_k: int = 0
     seed: int = 0
@@ -49,7 +49,7 @@ class FrameNetwork:
 class FrameSampler:
     """For one reply. A draw depends on the seed and the position alone."""
 
-    def __init__(self, network: FrameNetwork, sampling: SoundSampling, scratch: Scratch) -> None:
+    def __init__(self, network: FrameNetwork, sampling: FrameSampling, scratch: Scratch) -> None:
         self._network, self._sampling, self._scratch = network, sampling, scratch
         program = network.depth
         self._state = {s.name: allocate_cache(s, 1, [program]) for s in program.graph.caches}

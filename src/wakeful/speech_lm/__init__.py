@@ -1,1 +1,0 @@
-"""LFM2.5-Audio's prompts, frames and audio."""
