@@ -10,8 +10,9 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from wakeful.client import wire
 from wakeful.server import limits
 from wakeful.server.exchange import Exchange
-from wakeful.server.refusals import RefusalError, invalid, parse_boolean
+from wakeful.server.refusals import RefusalError, invalid
 from wakeful.server.spool import Spool, spooled
+from wakeful.server.validation import parse_boolean
 
 _MAX_HEADER_BYTES = 8 << 10  # of one part
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any, BinaryIO
 
+from msgspec import Struct
 from starlette.responses import PlainTextResponse, Response
 
 from wakeful.client import wire
@@ -14,8 +15,9 @@ from wakeful.server.forms import Form, read_form
 from wakeful.server.openai.chat import choice_header
 from wakeful.server.openai.transcriptions import model_of
 from wakeful.server.parsing import check_field_size, parse_object
-from wakeful.server.refusals import invalid, member
+from wakeful.server.refusals import invalid
 from wakeful.server.router import ChatRequest, Choice
+from wakeful.server.validation import JsonObject, validated
 from wakeful.speech.languages import language_name
 from wakeful.speech.output.writers import SubtitleStyle, Writer, make_writer, rendered
 from wakeful.speech.transcript import Transcript
@@ -85,13 +87,17 @@ def _rendered(file: BinaryIO, writer: Writer) -> str:
     raise invalid("file", "the file is not a transcript's events")
 
 
+class _OwnChatBody(Struct):
+    model: str
+    messages: Any = None
+    options: JsonObject = {}
+
+
 async def chat(exchange: Exchange) -> None:
-    body = await exchange.json()
-    options = member(body, "options", dict)
-    if unknown := set(options).difference(CHAT_OPTIONS):
+    body = validated(await exchange.json(), _OwnChatBody)
+    if unknown := set(body.options).difference(CHAT_OPTIONS):
         raise invalid("options", f"unknown option {min(unknown)!r}")
-    model = member(body, "model", str, is_required=True)
-    async with exchange.daemon.chat(ChatRequest(model, body.get("messages"), options)) as events:
+    async with exchange.daemon.chat(ChatRequest(body.model, body.messages, body.options)) as events:
         async for event in events:
             if isinstance(event, Choice):
                 await exchange.start_stream(choice_header(event))

@@ -1,9 +1,7 @@
-"""Any failure as a refusal that each protocol can word, and checks of what clients send."""
+"""Any failure as a refusal that each protocol can put in its own format."""
 
 import logging
 import traceback
-from collections.abc import Collection, Mapping
-from typing import Any
 
 from starlette.exceptions import HTTPException
 
@@ -62,32 +60,3 @@ def _worded(error: BaseException) -> RefusalError:
     place = "".join(traceback.format_tb(error.__traceback__))
     logger.error("%s at\n%s", type(error).__name__, place)
     return RefusalError(500, "internal_error", "the daemon failed; its log says where")
-
-
-_NOUNS = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
-_TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
-
-
-def parse_boolean(name: str, text: str, default: bool = False) -> bool:
-    """A field of a form or a query. An empty one has the default."""
-    if text.lower() not in ("", *_TRUE, *_FALSE):
-        raise invalid(name, f"{name} must be true or false, not {text!r:.80}")
-    return text.lower() in _TRUE if text else default
-
-
-def one_of(fields: Mapping[str, Any], name: str, choices: Collection[str]) -> str:
-    """A field that names one of the choices, or an empty text if it is absent, null or empty."""
-    if (value := fields.get(name)) in (None, ""):
-        return ""
-    if not isinstance(value, str) or value not in choices:
-        raise invalid(name, f"{name} must be one of {', '.join(choices)}, not {value!r:.80}")
-    return value
-
-
-def member(fields: dict[str, Any], name: str, kind: type, is_required: bool = False) -> Any:
-    """A JSON object's member of the given type, or an empty value if it is absent or null."""
-    if (value := fields.get(name)) is None and not is_required:
-        return kind()
-    if not isinstance(value, kind):
-        raise invalid(name, f"{name} must be {_NOUNS[kind]}")
-    return value

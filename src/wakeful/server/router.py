@@ -10,7 +10,6 @@ from wakeful.client.connection import NoAnswerError
 from wakeful.errors import OptionError
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.server.heavy import HeavyModel
-from wakeful.server.refusals import member
 from wakeful.text.chat_model import ChatModel, ChatReply, Summary
 from wakeful.text.messages import checked_messages
 from wakeful.text.parts import ReplyPart
@@ -102,7 +101,7 @@ class ModelRouter:
         tools = (
             request.options.get("tools") if request.options.get("tool_choice") != "none" else None
         )
-        variables = member(request.options, "template_variables", dict)
+        variables = request.options.get("template_variables") or {}
         effort = request.options.get("reasoning_effort")
         # A standing prompt is cached after its first use, however long it is.
         turns = [message for message in messages if message["role"] != "system"] or messages

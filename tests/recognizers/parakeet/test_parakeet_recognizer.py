@@ -11,7 +11,7 @@ from support.media import clip_path, load_clip, silence
 from support.parakeet_checkpoints import write_checkpoint
 from support.speech import SENTENCES, join
 from wakeful.cli.app import app
-from wakeful.server.openai.realtime_settings import RealtimeSettings
+from wakeful.server.openai.realtime_settings import InputTranscription
 
 pytestmark = pytest.mark.filterwarnings("ignore:some speech is unclear")
 
@@ -99,7 +99,7 @@ def test_it_takes_no_draft(folder):
 
 
 def test_realtime_keywords_are_its_vocabulary(model):
-    settings = RealtimeSettings(transcription={"keywords": ["Zorvex", "Kwilly"]})
+    settings = InputTranscription(keywords=["Zorvex", "Kwilly"])
     request = model._model.request(settings.options(takes_prompt=False))
     assert request.options.vocabulary == ("Zorvex", "Kwilly")
     assert settings.options(takes_prompt=True)["initial_prompt"] == "Zorvex, Kwilly"

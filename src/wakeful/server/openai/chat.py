@@ -1,17 +1,18 @@
 """OpenAI's chat completions."""
 
-import json
 import time
 import uuid
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any, Literal
 
+from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.parsing import check_value_count, parse_json
-from wakeful.server.refusals import RefusalError, invalid, member
+from wakeful.server.refusals import RefusalError, invalid
 from wakeful.server.router import ChatRequest, Choice
+from wakeful.server.validation import JsonObject, refuse_unsupported, validated
 from wakeful.text.chat_model import SAMPLING, Summary
 from wakeful.text.messages import ROLES
 from wakeful.text.parts import (
@@ -23,7 +24,6 @@ from wakeful.text.parts import (
     whole_reasoning,
 )
 
-# Known fields, and the only values of them that can be honoured.
 _SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
     "n": (1,),
     "logprobs": (False,),
@@ -37,47 +37,71 @@ _SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
 _ANY_OBJECT = {"type": "object"}
 
 
-def _function(tool_or_call: object) -> Any:
-    fields = tool_or_call if isinstance(tool_or_call, dict) else {}
-    return member(fields, "function", dict, is_required=True)
+class Function(Struct):
+    name: str
+    arguments: str = ""  # of a call
 
 
-def _message(message: object) -> dict[str, Any]:
-    """Check a message, and give it the shape that chat templates expect."""
-    if not isinstance(message, dict) or message.get("role") not in ROLES:
+class _ToolOrCall(Struct):
+    function: Function
+
+
+class _MessageCalls(Struct):
+    tool_calls: list[JsonObject] = []
+
+
+class _ResponseFormat(Struct, frozen=True):
+    type: Annotated[
+        Literal["text", "json_object", "json_schema"], Meta(title="response_format")
+    ] = "text"
+    json_schema: JsonObject | None = None
+    schema: Any = None  # llama.cpp's server takes one with json_object
+
+
+class _StreamOptions(Struct, frozen=True):
+    include_usage: bool = False
+
+
+class _ChatBody(Struct):
+    """The model checks the other options, and the messages' content."""
+
+    model: str
+    messages: list[JsonObject]
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    stop: str | list[Any] = []
+    tools: list[Any] = []
+    response_format: _ResponseFormat = _ResponseFormat()
+    chat_template_kwargs: JsonObject = {}
+
+
+def _messages(given: list[JsonObject]) -> list[JsonObject]:
+    """Check the messages, and give them the shape that chat templates expect."""
+    if any(message.get("role") not in ROLES for message in given):
         raise invalid("messages", f"a message needs one of the roles {', '.join(ROLES)}")
-    message = {name: value for name, value in message.items() if value is not None}
-    for call in member(message, "tool_calls", list):
-        member(_function(call), "name", str, is_required=True)
-    return message
-
-
-def _parse_arguments(messages: list[dict[str, Any]]) -> None:
-    """Templates expect a call's arguments as an object. Text that is not JSON stays text."""
-    calls = (call for message in messages for call in message.get("tool_calls", ()))
-    functions = list(map(_function, calls))
-    texts = [member(function, "arguments", str) or "{}" for function in functions]
+    calls = [call for message in given for call in validated(message, _MessageCalls).tool_calls]
+    # Templates expect a call's arguments as an object. Text that is not JSON stays text.
+    texts = [validated(call, _ToolOrCall).function.arguments or "{}" for call in calls]
     check_value_count(*texts)
-    for function, text in zip(functions, texts, strict=True):
+    for call, text in zip(calls, texts, strict=True):
         with suppress(RefusalError):
-            function["arguments"] = parse_json(text)
+            call["function"]["arguments"] = parse_json(text)
+    return [{name: value for name, value in m.items() if value is not None} for m in given]
 
 
-def _schema(body: dict[str, Any]) -> object:
-    format = member(body, "response_format", dict)
-    kind = format.get("type", "text")
-    if kind == "json_schema":
-        return member(format, "json_schema", dict, is_required=True).get("schema", _ANY_OBJECT)
-    if kind not in ("text", "json_object"):
-        raise invalid("response_format", "its type must be text, json_object or json_schema")
-    return format.get("schema", _ANY_OBJECT) if kind == "json_object" else None
+def _schema(format: _ResponseFormat) -> object:
+    if format.type == "json_object":
+        return _ANY_OBJECT if format.schema is None else format.schema
+    if format.type == "text":
+        return None
+    if format.json_schema is None:
+        raise invalid("json_schema", "json_schema must be an object")
+    return format.json_schema.get("schema", _ANY_OBJECT)
 
 
-def _request(body: dict[str, Any]) -> ChatRequest:
-    for name, values in _SUPPORTED_VALUES.items():
-        if body.get(name) not in (None, *values):
-            allowed = " or ".join(map(json.dumps, values)) or "null"
-            raise invalid(name, f"{name} is supported only as {allowed}")
+def _parse(body: JsonObject) -> tuple[_ChatBody, ChatRequest]:
+    refuse_unsupported(body, _SUPPORTED_VALUES)
+    fields = validated(body, _ChatBody)
     options = {
         name: body.get(name) for name in (*SAMPLING, "stop", "max_tokens", "reasoning_effort")
     }
@@ -88,22 +112,19 @@ def _request(body: dict[str, Any]) -> ChatRequest:
     # Other servers take -1 for no limit, and pass over an empty stop.
     options["max_tokens"] = None if options["max_tokens"] == -1 else options["max_tokens"]
     options["top_k"] = 0 if options["top_k"] == -1 else options["top_k"]
-    stops = options["stop"] if isinstance(options["stop"], list) else [member(body, "stop", str)]
-    tools = member(body, "tools", list)
-    for tool in tools if body.get("tool_choice") != "none" else ():
-        member(_function(tool), "name", str, is_required=True)
+    stops = [fields.stop] if isinstance(fields.stop, str) else fields.stop
+    for tool in fields.tools if body.get("tool_choice") != "none" else ():
+        validated(tool if isinstance(tool, dict) else {}, _ToolOrCall)
     parallel = body.get("parallel_tool_calls")
     options |= {
         "stop": [stop for stop in stops if stop != ""],
-        "tools": tools,
+        "tools": fields.tools,
         "tool_choice": None if body.get("tool_choice") == "" else body.get("tool_choice"),
         "parallel_tool_calls": True if parallel is None else parallel,
-        "json_schema": _schema(body),
-        "template_variables": member(body, "chat_template_kwargs", dict),
+        "json_schema": _schema(fields.response_format),
+        "template_variables": fields.chat_template_kwargs,
     }
-    messages = list(map(_message, member(body, "messages", list, is_required=True)))
-    _parse_arguments(messages)
-    return ChatRequest(member(body, "model", str, is_required=True), messages, options)
+    return fields, ChatRequest(fields.model, _messages(fields.messages), options)
 
 
 def _delta(part: ReplyPart, calls: int) -> dict[str, Any]:
@@ -143,9 +164,8 @@ def choice_header(choice: Choice) -> dict[str, str]:
 
 async def complete_chat(exchange: Exchange) -> Response | None:
     body = await exchange.json()
-    is_streamed = member(body, "stream", bool)
-    request = await exchange.daemon.workers.run_sized(exchange.body_bytes, _request, body)
-    wants_usage = member(member(body, "stream_options", dict), "include_usage", bool)
+    fields, request = await exchange.daemon.workers.run_sized(exchange.body_bytes, _parse, body)
+    is_streamed, wants_usage = fields.stream, fields.stream_options.include_usage
     head: dict[str, Any] = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time())}
     parts: list[ReplyPart] = []
     calls = 0

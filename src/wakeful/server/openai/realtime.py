@@ -1,20 +1,22 @@
 """OpenAI's Realtime: what each event of a session does. `realtime_dialogue.py` adds answers."""
 
 import asyncio
-import binascii
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
 
 from wakeful.audio.pcm import Pcm
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.openai.errors import error_fields
 from wakeful.server.openai.realtime_dialogue import DEFAULT_MODEL, EVENTS, Dialogue
-from wakeful.server.openai.realtime_settings import RealtimeSettings
+from wakeful.server.openai.realtime_settings import SessionSettings
 from wakeful.server.parsing import parse_object
-from wakeful.server.refusals import RefusalError, invalid, member, refusal_for
+from wakeful.server.refusals import RefusalError, invalid, refusal_for
+from wakeful.server.validation import JsonObject, validated
 from wakeful.speech.live.events import (
     Final,
     LiveEvent,
@@ -44,13 +46,17 @@ def _event_id(event: dict[str, Any]) -> str | None:
     return given
 
 
-def _take_audio(event: dict[str, Any]) -> bytes:
+class _SessionUpdate(Struct):
+    session: JsonObject
+
+
+class _AudioAppend(Struct):
+    audio: Annotated[bytes, Meta(description="base64")]
+
+
+def _take_audio(event: JsonObject) -> bytes:
     """Decode an event's audio, and remove its text, which may be large."""
-    member(event, "audio", str, is_required=True)
-    try:
-        return binascii.a2b_base64(event.pop("audio"), strict_mode=True)
-    except ValueError:
-        raise invalid("audio", "the audio is not base64") from None
+    return validated({"audio": event.pop("audio", None)}, _AudioAppend).audio
 
 
 class _Lead:
@@ -86,10 +92,10 @@ class RealtimeSession:
         """With a language `model`, it begins as a session of the type `realtime`."""
         self._daemon, self._workers, self._send = daemon, daemon.workers, post
         self._id = uuid.uuid4().hex[:16]
-        self._settings = RealtimeSettings(is_beta=is_beta, shows_pauses=shows_pauses)
+        self._settings = SessionSettings(is_beta=is_beta, shows_pauses=shows_pauses)
         self._shows_tentative = shows_tentative
         self._lead = _Lead()
-        self._pcm = Pcm(self._settings.encoding, self._settings.rate)
+        self._pcm = Pcm(self._settings.format.encoding, self._settings.format.sample_rate)
         self._live: LiveSession | None = None
         self._options: dict[str, Any] = {}  # those that the live session has
         self._unfed = b""
@@ -127,9 +133,9 @@ class RealtimeSession:
         session: dict[str, Any]
         session = {"id": f"sess_{self._id}", "object": "realtime.transcription_session"}
         noun = "transcription_session" if self._settings.is_beta else "session"
-        session |= self._settings.described()
+        session |= self._settings.to_json()
         if self._dialogue:
-            more = self._dialogue.described()
+            more = self._dialogue.to_json()
             session |= more | {
                 "object": "realtime.session",
                 "audio": session["audio"] | more["audio"],
@@ -153,7 +159,7 @@ class RealtimeSession:
                 case "input_audio_buffer.clear":
                     await self._clear()
                 case "session.update" | "transcription_session.update" as kind:
-                    given = member(event, "session", dict, is_required=True)
+                    given = validated(event, _SessionUpdate).session
                     await self._update(given, is_beta=kind != "session.update")
                     self._describe("updated")
                 case kind if self._dialogue and kind in EVENTS:
@@ -176,18 +182,20 @@ class RealtimeSession:
             await self._apply(settings)
         if dialogue:
             await self._daemon.wait_until_loaded()
-            dialogue.apply(*answering, settings.detection)
+            dialogue.apply(answering, settings.detection)
         elif self._dialogue:
             self._dialogue.close()
         self._settings, self._dialogue, self._is_applied = settings, dialogue, True
 
-    async def _apply(self, settings: RealtimeSettings) -> LiveSession:
+    async def _apply(self, settings: SessionSettings) -> LiveSession:
         transcriber = await self._daemon.speech_model(settings.model)
         if self._live:
             await self._feed(self._live)
-        is_same = (settings.format, settings.rate) == (self._settings.format, self._settings.rate)
-        pcm = self._pcm if is_same else Pcm(settings.encoding, settings.rate)
-        options = settings.options(hasattr(transcriber.family.options, "initial_prompt"))
+        format = settings.format
+        is_same = format.to_json() == self._settings.format.to_json()
+        pcm = self._pcm if is_same else Pcm(format.encoding, format.sample_rate)
+        takes_prompt = hasattr(transcriber.family.options, "initial_prompt")
+        options = settings.transcription.options(takes_prompt)
         if live := self._live:
             if options != self._options:
                 live.request = await self._workers.run(transcriber.request, options)
@@ -196,7 +204,7 @@ class RealtimeSession:
             emit = self._workers.from_threads(self._post_live_event)
             given = options, settings.rules, emit, self._lead.is_live
             live = await self._workers.run(transcriber.listen, *given)
-        live.gives_early_words = self._shows_tentative or bool(settings.transcription.get("delay"))
+        live.gives_early_words = self._shows_tentative or bool(settings.transcription.delay)
         self._live, self._settings, self._options, self._pcm = live, settings, options, pcm
         return live
 

@@ -6,6 +6,8 @@
 import asyncio
 from typing import Any
 
+from msgspec import Struct
+
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation, turn_item
 from wakeful.assistant.events import (
@@ -22,10 +24,11 @@ from wakeful.server.names import dialogue_model_meant, means_voice
 from wakeful.server.openai.errors import error_fields
 from wakeful.server.openai.realtime_items import Item, Items, Post
 from wakeful.server.openai.realtime_response import Response
-from wakeful.server.openai.realtime_response_settings import ResponseSettings
-from wakeful.server.refusals import RefusalError, invalid, member, refusal_for, unknown_model
+from wakeful.server.openai.realtime_settings import ResponseSettings, TurnDetection
+from wakeful.server.refusals import RefusalError, invalid, refusal_for, unknown_model
 from wakeful.server.routed_chat import RoutedChat
 from wakeful.server.router import ChatRequest
+from wakeful.server.validation import JsonObject, validated
 from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Final, LiveEvent, SpeechStarted
 
@@ -37,6 +40,11 @@ EVENTS = (
 )
 
 
+class _ResponseEvent(Struct):
+    response: JsonObject = {}
+    response_id: str = ""
+
+
 class Dialogue:
     """All but `_emit` runs on the event loop."""
 
@@ -44,9 +52,9 @@ class Dialogue:
         if not daemon.router.names:
             message = "a realtime session needs a language model: start the daemon with --llm"
             raise invalid("session.type", message)
-        self._daemon, self._post, self._model = daemon, post, model
+        self._daemon, self._post = daemon, post
         self._chat = RoutedChat(daemon.router, self._meant(model))
-        self._settings = ResponseSettings("audio" if daemon.settings.voice else "text")
+        self._settings = ResponseSettings(model, "audio" if daemon.settings.voice else "text")
         self._overridden: ResponseSettings | None = None  # for the response that is being created
         self._to_loop = daemon.workers.from_threads(lambda pair: self._take(*pair))
         settings = self._for_answer(self._settings)
@@ -54,7 +62,7 @@ class Dialogue:
         self._items = Items(self._conversation, post)
         self._response: Response | None = None
         self._warming: ChatRequest | None = None
-        self._detection: dict[str, Any] | None = None
+        self._detection: TurnDetection | None = None
         self._committed: set[int] = set()  # the unfinished turns that the client ended itself
         self.hold_up = self._chat.hold_up
 
@@ -62,29 +70,27 @@ class Dialogue:
         self._stop_warming()
         self._conversation.close()
 
-    def checked(self, session: dict[str, Any]) -> tuple[str, ResponseSettings]:
-        """The model and the settings that an update asks for."""
-        model = member(session, "model", str) or self._model
-        self._meant(model)
-        return model, self._updated(session)
+    def checked(self, session: JsonObject) -> ResponseSettings:
+        """The settings that an update asks for."""
+        settings = self._updated(session)
+        self._meant(settings.model)
+        return settings
 
-    def apply(
-        self, model: str, settings: ResponseSettings, detection: dict[str, Any] | None
-    ) -> None:
+    def apply(self, settings: ResponseSettings, detection: TurnDetection | None) -> None:
         """Put settings into force, once the daemon's models have loaded."""
         conversation, before = self._conversation, self._conversation.settings
-        self._model, self._chat.name = model, self._meant(model)
+        self._chat.name = self._meant(settings.model)
         self._settings, self._detection = settings, detection
         now = conversation.settings = self._for_answer(settings)
-        conversation.answers_by_itself = bool(detection and detection["create_response"])
-        conversation.can_be_interrupted = bool(detection and detection["interrupt_response"])
+        conversation.answers_by_itself = bool(detection and detection.create_response)
+        conversation.can_be_interrupted = bool(detection and detection.interrupt_response)
         if (now.system_message, now.options) != (before.system_message, before.options):
             self._start_warming()
 
-    def described(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         given = self._settings
-        session = {"model": self._model, "instructions": given.instructions, "tools": given.tools}
-        found: dict[str, Any] = given.described() | session | {"tool_choice": given.tool_choice}
+        session = {"model": given.model, "instructions": given.instructions, "tools": given.tools}
+        found: dict[str, Any] = given.to_json() | session | {"tool_choice": given.tool_choice}
         found["audio"]["output"]["speed"] = given.speed
         return found
 
@@ -127,9 +133,9 @@ class Dialogue:
             case "response.create":
                 if self._chat.is_crowded and not self._conversation.is_answering:
                     await self._daemon.workers.run(self._chat.wait_until_uncrowded)
-                self._respond(self._updated(member(event, "response", dict)))
+                self._respond(self._updated(validated(event, _ResponseEvent).response))
             case "response.cancel":
-                self._cancel(member(event, "response_id", str))
+                self._cancel(validated(event, _ResponseEvent).response_id)
             case "conversation.item.create":
                 self._items.create(event)
             case "conversation.item.delete":
@@ -152,10 +158,8 @@ class Dialogue:
         if settings.modality == "audio" and not loaded:
             message = "this daemon has no voice: ask for text, or start it with --voice"
             raise RefusalError(400, "voice_not_loaded", message, "output_modalities")
-        if not means_voice(settings.voice, loaded or ""):
-            raise invalid(
-                "voice", f"no voice {settings.voice!r:.80} here; {loaded or 'none'} is loaded"
-            )
+        if not means_voice(voice := settings.voice_name, loaded or ""):
+            raise invalid("voice", f"no voice {voice!r:.80} here; {loaded or 'none'} is loaded")
         return settings
 
     def _respond(self, settings: ResponseSettings) -> None:

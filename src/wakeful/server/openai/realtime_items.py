@@ -3,65 +3,98 @@
 import json
 import uuid
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+
+from msgspec import Meta, Struct
 
 from wakeful.assistant.conversation import Conversation
 from wakeful.assistant.history import MAX_ITEMS
 from wakeful.server.parsing import check_field_size
-from wakeful.server.refusals import invalid, member
+from wakeful.server.refusals import invalid
+from wakeful.server.validation import validated
 from wakeful.text.messages import Message
 from wakeful.text.parts import ToolCall
 
 Item = dict[str, Any]
 Post = Callable[..., None]  # an event's type, and its fields by name
 
-_TEXT_TYPES = {"user": "input_text", "system": "input_text", "assistant": "output_text"}
+
+class _ItemCreate(Struct):
+    item: Item
+    previous_item_id: str = ""
+
+
+class _ItemReference(Struct):
+    item_id: str
+
+
+class _ItemTruncate(_ItemReference):
+    audio_end_ms: Annotated[int, Meta(ge=0, lt=1 << 53, description="a whole number, from 0")]
+
+
+class _NewItem(Struct):
+    type: Annotated[
+        Literal["message", "function_call", "function_call_output"], Meta(title="item.type")
+    ]
+    id: str = ""
+
+
+class _MessageItem(Struct):
+    role: Annotated[Literal["user", "system", "assistant"], Meta(title="item.role")]
+    content: list[Any]
+
+
+class _CallItem(Struct):
+    name: str
+    arguments: str
+    call_id: str = ""
+
+
+class _OutputItem(Struct):
+    call_id: str
+    output: str
 
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{uuid.uuid4().hex[:24]}"
 
 
-def _text(fields: dict[str, Any], name: str) -> str:
-    return str(member(fields, name, str, is_required=True))
-
-
 def _part_text(part: object) -> str:
     if isinstance(part, dict):
         for name in ("text", "transcript"):
             if isinstance(part.get(name), str):
-                return _text(part, name)
+                return str(part[name])
     message = "an item holds only text; send sound with input_audio_buffer.append"
     raise invalid("item.content", message)
 
 
 def _parsed(given: Item) -> tuple[Item, Message]:
     """A client's item as it is shown, and as the model reads it."""
-    match kind := given.get("type"):
+    new = validated(given, _NewItem)
+    match new.type:
         case "message":
-            if (role := _text(given, "role")) not in _TEXT_TYPES:
-                raise invalid("item.role", f"the role must be one of {', '.join(_TEXT_TYPES)}")
-            texts = list(map(_part_text, member(given, "content", list, is_required=True)))
-            content = [{"type": _TEXT_TYPES[role], "text": text} for text in texts]
-            shown: Item = {"role": role, "content": content}
-            message: Message = {"role": role, "content": "\n".join(texts)}
+            said = validated(given, _MessageItem)
+            texts = list(map(_part_text, said.content))
+            kind = "output_text" if said.role == "assistant" else "input_text"
+            shown: Item = {"role": said.role, "content": [{"type": kind, "text": t} for t in texts]}
+            message: Message = {"role": said.role, "content": "\n".join(texts)}
         case "function_call":
-            id = member(given, "call_id", str) or new_id("call")
-            call = ToolCall(_text(given, "name"), _text(given, "arguments"), id)
-            shown = {"name": call.name, "arguments": call.arguments, "call_id": id}
+            asked = validated(given, _CallItem)
+            call = ToolCall(asked.name, asked.arguments, asked.call_id or new_id("call"))
+            shown = {"name": call.name, "arguments": call.arguments, "call_id": call.id}
             message = {"role": "assistant", "tool_calls": [call.as_json()]}
         case "function_call_output":
-            shown = {"call_id": _text(given, "call_id"), "output": _text(given, "output")}
-            message = {"role": "tool", "tool_call_id": shown["call_id"], "content": shown["output"]}
-        case _:
-            kinds = "message, function_call or function_call_output"
-            raise invalid("item.type", f"an item's type must be {kinds}")
+            result = validated(given, _OutputItem)
+            shown = {"call_id": result.call_id, "output": result.output}
+            message = {"role": "tool", "tool_call_id": result.call_id, "content": result.output}
+    shown |= {"id": new.id or new_id("item"), "type": new.type}
+    shown |= {"object": "realtime.item", "status": "completed"}
     check_field_size("item", shown)
     try:
         json.dumps(message, ensure_ascii=False).encode()
     except UnicodeEncodeError as error:  # in the history, it would fail every response
         raise invalid("item", f"the item is not valid Unicode: {error.reason}") from None
-    return {"type": kind, "object": "realtime.item", "status": "completed", **shown}, message
+    return shown, message
 
 
 class _Entry(NamedTuple):
@@ -98,17 +131,15 @@ class Items:
                 entry.item["content"][0]["transcript"] = text
 
     def create(self, event: dict[str, Any]) -> None:
-        given = member(event, "item", dict, is_required=True)
-        item, message = _parsed(given)
-        item["id"] = member(given, "id", str) or new_id("item")
-        check_field_size("item", item)
+        given = validated(event, _ItemCreate)
+        item, message = _parsed(given.item)
         if any(entry.item["id"] == item["id"] for entry in self._entries):
             raise invalid("item.id", "the conversation already has an item with that id")
         calls = (e.item["call_id"] for e in self._entries if e.item["type"] == "function_call")
         if message["role"] == "tool" and item["call_id"] not in calls:
             raise invalid("item.call_id", f"the conversation has no call {item['call_id']!r:.80}")
         at = len(self._entries)
-        if previous := member(event, "previous_item_id", str):
+        if previous := given.previous_item_id:
             at = 0 if previous == "root" else self._entries.index(self._find(previous)) + 1
         held = self._conversation.messages()
         before = next((entry.key for entry in self._entries[at:] if entry.key in held), None)
@@ -118,7 +149,7 @@ class Items:
         self.post("done", item)
 
     def delete(self, event: dict[str, Any]) -> None:
-        entry = self._find(_text(event, "item_id"))
+        entry = self._find(validated(event, _ItemReference).item_id)
         item, key = entry
         if item["status"] == "in_progress":
             raise invalid("item_id", "that item is still being written; cancel its response first")
@@ -134,9 +165,8 @@ class Items:
         self._post("conversation.item.deleted", item_id=item["id"])
 
     def truncate(self, event: dict[str, Any]) -> None:
-        item, key = self._find(_text(event, "item_id"))
-        if type(end_ms := event.get("audio_end_ms")) is not int or not 0 <= end_ms < 1 << 53:
-            raise invalid("audio_end_ms", "audio_end_ms must be a whole number, from 0")
+        asked = validated(event, _ItemTruncate)
+        (item, key), end_ms = self._find(asked.item_id), asked.audio_end_ms
         if event.get("content_index") not in (None, 0) or not _is_spoken(item):
             raise invalid("item_id", "only the audio of an answer, at index 0, can be truncated")
         if key in self._conversation.messages():
@@ -145,7 +175,7 @@ class Items:
         self._post("conversation.item.truncated", **done)
 
     def retrieve(self, event: dict[str, Any]) -> None:
-        item, key = self._find(_text(event, "item_id"))
+        item, key = self._find(validated(event, _ItemReference).item_id)
         if _is_spoken(item) and (message := self._conversation.messages().get(key)):
             item = item | {"content": [{"type": "output_audio", "transcript": message["content"]}]}
         self._post("conversation.item.retrieved", item=item)

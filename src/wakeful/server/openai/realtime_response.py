@@ -6,8 +6,7 @@ from typing import Any
 from wakeful.assistant.events import AnswerAudio
 from wakeful.audio.pcm import PcmWriter
 from wakeful.server.openai.realtime_items import Item, Items, Post, new_id
-from wakeful.server.openai.realtime_response_settings import ResponseSettings
-from wakeful.server.openai.realtime_settings import ENCODINGS
+from wakeful.server.openai.realtime_settings import ResponseSettings
 from wakeful.text.chat_model import Summary
 from wakeful.text.parts import CallPiece
 
@@ -59,9 +58,9 @@ class Response:
             self._post(f"response.{self._stream}.delta", delta=text, **self._place(message))
 
     def add_sound(self, sound: AnswerAudio) -> None:
-        settings = self._settings
+        format = self._settings.format
         if not self._writer:
-            self._writer = PcmWriter(ENCODINGS[settings.format], settings.rate)
+            self._writer = PcmWriter(format.encoding, format.default_rate)
         self._post_sound(self._writer.convert(sound.samples, sound.rate))
 
     def add_call(self, piece: CallPiece) -> None:
@@ -104,7 +103,7 @@ class Response:
     def _described(self, status: str) -> dict[str, Any]:
         head = {"id": self.id, "object": "realtime.response", "status": status}
         rest = {"status_details": None, "usage": None, "metadata": self._settings.metadata}
-        return head | {"output": self._output} | rest | self._settings.described()
+        return head | {"output": self._output} | rest | self._settings.to_json()
 
     def _place(self, item: Item) -> dict[str, Any]:
         place = {"response_id": self.id, "item_id": item["id"]}

@@ -17,8 +17,9 @@ from wakeful.server.names import dialogue_model_meant
 from wakeful.server.openai.errors import error_response
 from wakeful.server.openai.realtime import RealtimeSession
 from wakeful.server.openai.realtime_response import AUDIO_DELTA
-from wakeful.server.refusals import RefusalError, one_of, parse_boolean, refusal_for
+from wakeful.server.refusals import RefusalError, refusal_for
 from wakeful.server.spool import MessageQueue, spooled
+from wakeful.server.validation import parse_boolean, parse_choice
 
 _POLICY_VIOLATION, _INTERNAL_ERROR = 1008, 1011
 _INTENTS = "transcription", "conversation", "realtime"  # the last two leave the type to `model`
@@ -50,7 +51,8 @@ class _Link:
         self.closing: tuple[int, str] | None = None  # the code and the reason, if we close it
         is_beta = "realtime=v1" in socket.headers.get("openai-beta", "")
         query = socket.query_params
-        model, intent = query.get("model", ""), one_of(query, "intent", _INTENTS)
+        model = query.get("model", "")
+        intent = parse_choice("intent", query.get("intent", ""), _INTENTS)
         transcribes = is_beta or intent == "transcription"
         answers = not transcribes and dialogue_model_meant(model, daemon.router.names)
         self._session = RealtimeSession(

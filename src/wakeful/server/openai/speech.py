@@ -1,56 +1,50 @@
 """`POST /v1/audio/speech`."""
 
 import base64
-from typing import Any
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 
 from wakeful import defaults
-from wakeful.arguments import number
 from wakeful.audio.encoding import FORMATS, stream_sound
 from wakeful.errors import OptionError
 from wakeful.server import limits
 from wakeful.server.exchange import Exchange
 from wakeful.server.names import means_voice_model
-from wakeful.server.refusals import invalid, member, unknown_model
+from wakeful.server.refusals import invalid, unknown_model
+from wakeful.server.validation import parse_choice, validated
 from wakeful.voice.clauses import sentences
 from wakeful.voice.reading import check_text, spoken
 
 _USAGE = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}  # a voice has no tokens
 
 
-def _choice(body: dict[str, Any], name: str, choices: list[str], default: str) -> str:
-    if (chosen := member(body, name, str) or default) not in choices:
-        raise invalid(name, f"{name} must be one of {', '.join(choices)}")
-    return str(chosen)
+class _CustomVoice(Struct, frozen=True):
+    id: str = ""
 
 
-def _speed(body: dict[str, Any]) -> float:
-    given = 1 if body.get("speed") is None else body["speed"]
-    try:
-        return float(number("speed", given, float, defaults.MIN_SPEED, defaults.MAX_SPEED))
-    except OptionError as error:
-        raise invalid("speed", str(error)) from None
-
-
-def _voice_name(body: dict[str, Any]) -> str:
-    given = body.get("voice")
-    return str(member(given, "id", str) if isinstance(given, dict) else member(body, "voice", str))
+class _SpeechBody(Struct):
+    model: str
+    input: str
+    voice: str | _CustomVoice = ""
+    speed: Annotated[float, Meta(ge=defaults.MIN_SPEED, le=defaults.MAX_SPEED)] = 1.0
+    response_format: str = ""
+    stream_format: Literal["audio", "sse"] = "audio"
 
 
 async def speak(exchange: Exchange) -> None:
-    daemon, body = exchange.daemon, await exchange.json()
-    model, loaded = member(body, "model", str, is_required=True), daemon.settings.voice
-    if loaded and not means_voice_model(model, loaded):
-        raise unknown_model(model, [loaded])
-    text, speed = member(body, "input", str, is_required=True), _speed(body)
-    kind = FORMATS[_choice(body, "response_format", list(FORMATS), "mp3")]
-    is_events = _choice(body, "stream_format", ["audio", "sse"], "audio") == "sse"
+    daemon, body = exchange.daemon, validated(await exchange.json(), _SpeechBody)
+    if (loaded := daemon.settings.voice) and not means_voice_model(body.model, loaded):
+        raise unknown_model(body.model, [loaded])
+    kind = FORMATS[parse_choice("response_format", body.response_format, FORMATS, "mp3")]
+    is_events = body.stream_format == "sse"
     try:
-        await daemon.workers.run(check_text, text, limits.SPEECH_CHARACTERS)
+        await daemon.workers.run(check_text, body.input, limits.SPEECH_CHARACTERS)
     except OptionError as error:
         raise invalid("input", str(error)) from None
-    voice = await daemon.voice_named(_voice_name(body))
+    voice = await daemon.voice_named(body.voice if isinstance(body.voice, str) else body.voice.id)
 
-    encoded = stream_sound(spoken(voice, sentences(text), speed), voice.rate, kind)
+    encoded = stream_sound(spoken(voice, sentences(body.input), body.speed), voice.rate, kind)
     if is_events:
         await exchange.start_stream()
     async for data in daemon.workers.pulled(encoded):

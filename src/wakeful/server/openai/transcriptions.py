@@ -11,6 +11,7 @@ from wakeful.defaults import TEMPERATURES
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
 from wakeful.server.refusals import invalid
+from wakeful.server.validation import parse_choice
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
 from wakeful.speech.output.writers import make_writer, rendered
 from wakeful.speech.transcript import Segment, Transcript
@@ -79,12 +80,10 @@ def _bare(word: str) -> str:
 async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response | None:
     async with read_form(exchange) as form:
         model = model_of(form)
-        format = form.text("response_format") or "json"
         granularities = form.texts("timestamp_granularities")
         is_streamed = form.boolean("stream")
         offered = _FORMATS[:2] if is_streamed else _FORMATS
-        if format not in offered:
-            raise invalid("response_format", f"response_format must be one of {', '.join(offered)}")
+        format = parse_choice("response_format", form.text("response_format"), offered, "json")
         if granularities and (format != "verbose_json" or set(granularities) - {"word", "segment"}):
             raise invalid("timestamp_granularities", "word and segment need verbose_json")
         options = _options(form, task) | {"word_timestamps": "word" in granularities}

@@ -5,33 +5,32 @@ The library's own reader takes any length that is declared, and takes bad JSON f
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from wakeful.server import limits
 from wakeful.server.parsing import parse_object
-from wakeful.server.refusals import RefusalError, invalid, member
+from wakeful.server.refusals import RefusalError
+from wakeful.server.validation import JsonObject, validated
 from wakeful.server.workers import Workers
 
 _PIECE_BYTES = 16 << 10
+_Length = Annotated[int, Meta(ge=0, description="a number of bytes")]
 
 
-@dataclass(frozen=True)
-class EventHead:
+class EventHead(Struct):
     """An event whose payload has not been read yet."""
 
     type: str
-    data: dict[str, Any]
-    payload_length: int
+    data: JsonObject = {}
+    data_length: _Length = 0
+    payload_length: _Length = 0
 
 
-def _length(header: dict[str, Any], name: str, limit: int) -> int:
-    length = header.get(name) or 0
-    if type(length) is not int or length < 0:
-        raise invalid(name, f"{name} must be a number of bytes")
+def _check_length(name: str, length: int, limit: int) -> None:
     if length > limit:
         raise RefusalError(413, "too_large", f"{name} is over {limit >> 10:,} KiB")
-    return length
 
 
 async def read_line(reader: asyncio.StreamReader) -> bytes:
@@ -46,14 +45,14 @@ async def read_line(reader: asyncio.StreamReader) -> bytes:
 async def read_head(line: bytes, reader: asyncio.StreamReader, workers: Workers) -> EventHead:
     """The event that begins with that line."""
     try:
-        header = await workers.run_sized(len(line), parse_object, line)
-        kind, data = member(header, "type", str, is_required=True), member(header, "data", dict)
-        payload_length = _length(header, "payload_length", limits.WYOMING_EVENT_BYTES)
-        if length := _length(header, "data_length", limits.WYOMING_DATA_BYTES):
-            data |= await workers.run_sized(length, parse_object, await reader.readexactly(length))
+        head = validated(await workers.run_sized(len(line), parse_object, line), EventHead)
+        _check_length("payload_length", head.payload_length, limits.WYOMING_EVENT_BYTES)
+        _check_length("data_length", head.data_length, limits.WYOMING_DATA_BYTES)
+        if data := await reader.readexactly(head.data_length):
+            head.data |= await workers.run_sized(len(data), parse_object, data)
     except RefusalError as error:
         raise RefusalError(error.status, error.code, f"the event is malformed: {error}") from None
-    return EventHead(kind, data, payload_length)
+    return head
 
 
 async def read_payload(reader: asyncio.StreamReader, head: EventHead) -> AsyncIterator[bytes]:

@@ -3,19 +3,30 @@
 import time
 from typing import Any
 
+from msgspec import Struct
 from wyoming.event import Event
 from wyoming.handle import Handled
 
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
-from wakeful.server.refusals import invalid, member
+from wakeful.server.refusals import invalid
 from wakeful.server.router import ChatRequest
+from wakeful.server.validation import JsonObject, validated
 from wakeful.text.chat_model import Summary
 from wakeful.text.context_window import without
 from wakeful.text.messages import Message
 
 _SETTINGS = AnswerSettings(max_tokens=200)
+
+
+class _Question(Struct):
+    text: str = ""
+    context: JsonObject = {}
+
+
+class _QuestionContext(Struct):
+    conversation_id: str = ""
 
 
 class Agent:
@@ -26,12 +37,12 @@ class Agent:
         self._conversations: dict[str, tuple[float, list[Message]]] = {}  # the latest used is last
 
     async def answer(self, data: dict[str, Any]) -> Event:
-        question, context = member(data, "text", str), member(data, "context", dict)
-        if not question.strip():
+        question = validated(data, _Question)
+        if not question.text.strip():
             raise invalid("text", "there is no text to answer")
-        id = member(context, "conversation_id", str)
+        id = validated(question.context, _QuestionContext).conversation_id
         # A new list, so that a turn which fails leaves no trace.
-        messages = [*self._recall(id), {"role": "user", "content": question}]
+        messages = [*self._recall(id), {"role": "user", "content": question.text}]
         request = ChatRequest("auto", messages, _SETTINGS.chat_options)
         with self._daemon.admitted():
             async with self._daemon.chat(request) as events:
@@ -42,7 +53,7 @@ class Agent:
             kept = without(messages, summary.dropped_messages)
             self._remember(id, [*kept, {"role": "assistant", "content": text}] if text else kept)
         self._daemon.metrics.requests.labels("wyoming", 200).inc()
-        return Handled(text, context or None).event()
+        return Handled(text, question.context or None).event()
 
     def _recall(self, id: str) -> list[Message]:
         oldest = time.monotonic() - limits.WYOMING_CONVERSATION_SECONDS

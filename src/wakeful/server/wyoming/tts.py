@@ -5,18 +5,32 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.event import Event
 from wyoming.tts import SynthesizeStopped
 
 from wakeful.server.daemon import Daemon
-from wakeful.server.refusals import invalid, member
+from wakeful.server.refusals import invalid
+from wakeful.server.validation import validated
 from wakeful.voice.clauses import ClauseCutter, sentences
 from wakeful.voice.protocol import Synthesizer
 from wakeful.voice.reading import check_length, spoken
 
 _SAMPLE_BYTES = 2
 _CHUNK_SAMPLES = 2048  # satellites have small buffers
+
+
+class _TextEvent(Struct):
+    text: str
+
+
+class _NamedVoice(Struct, frozen=True):
+    name: str = ""
+
+
+class _VoiceEvent(Struct):
+    voice: _NamedVoice = _NamedVoice()
 
 
 @dataclass
@@ -57,7 +71,7 @@ class Synthesis:
     async def take(self, kind: str, data: dict[str, Any]) -> None:
         if kind == "synthesize":
             if not self._stream:  # a stream's whole text is sent again, for older servers
-                text = member(data, "text", str, is_required=True)
+                text = validated(data, _TextEvent).text
                 check_length(len(text))
                 voice = await self._start(data)
                 await self._speak(voice, sentences(text))
@@ -70,7 +84,7 @@ class Synthesis:
         elif not (stream := self._stream):
             raise invalid(None, f"{kind} must follow synthesize-start")
         elif kind == "synthesize-chunk":
-            text = member(data, "text", str, is_required=True)
+            text = validated(data, _TextEvent).text
             stream.characters += len(text)
             check_length(stream.characters)
             await self._speak(stream.voice, await self._daemon.workers.run(stream.cutter.add, text))
@@ -80,7 +94,7 @@ class Synthesis:
             await self._send(SynthesizeStopped().event())
 
     async def _start(self, data: dict[str, Any]) -> Synthesizer:
-        voice = await self._daemon.voice_named(member(member(data, "voice", dict), "name", str))
+        voice = await self._daemon.voice_named(validated(data, _VoiceEvent).voice.name)
         await self._send(AudioStart(voice.rate, _SAMPLE_BYTES, 1).event())
         return voice
 
