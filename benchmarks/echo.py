@@ -32,7 +32,7 @@ from wakeful.audio.pcm import Pcm
 from wakeful.loading import Placement
 from wakeful.speech.live.events import Final, SpeechStarted
 from wakeful.speech.live.phrases import TurnRules
-from wakeful.text.chat_model import Summary
+from wakeful.text.reply import Reply
 
 ANSWERS = [
     "The capital of France is Paris. It lies on the Seine, "
@@ -114,9 +114,9 @@ def simulate(
     room.patience_seconds = 5
     outcome = Outcome(room)
 
-    def chat(messages, **_):
+    def chat(messages, *_):
         parts = [answers[(acoustics.seed + len(messages) // 2) % len(answers)]]
-        return SimpleNamespace(parts=lambda: parts, summary=Summary, close=list, cancel=list)
+        return Reply(parts)
 
     def emit(event) -> None:
         outcome.events.append((room.seconds, event))

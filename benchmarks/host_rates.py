@@ -40,6 +40,7 @@ from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import plan
 from wakeful.speech.conformer_encoder import MAX_ROWS
 from wakeful.text import calibrate
+from wakeful.text.options import ChatOptions
 from wakeful.weights.codec import load_codec
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -131,7 +132,7 @@ def prompting(
     def job(observer: Observer) -> None:
         model.engine.scratch.observer = observer
         prompt = np.roll(text, -next(starts))[:tokens]  # so that none of it is cached
-        list(model.generate(prompt, new, ignore_eos=True))
+        list(model.generate(prompt, ChatOptions(max_tokens=new), ignore_eos=True))
 
     return job, model.roles.host
 

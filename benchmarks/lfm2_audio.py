@@ -25,6 +25,7 @@ from wakeful.api.local_chat import LocalChatModel
 from wakeful.graph import ops
 from wakeful.loading import Placement
 from wakeful.text.chat_model import AudioPrompt
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import AudioPiece, TurnAudio
 
 _FRAMES = 2 * PUBLISHED["interleaved_n_audio"]  # after the first: two runs, and the text after each
@@ -43,7 +44,7 @@ def checkpoint() -> Path:
 def frame_times(model: LocalChatModel, question: np.ndarray) -> list[float]:
     messages = [{"role": role, "content": "..."} for role in ("system", "user")]
     times, start = [], time.perf_counter()
-    reply = model.chat(messages, aloud=AudioPrompt(None, [TurnAudio((question,))]))
+    reply = model.chat(messages, ChatOptions(), AudioPrompt(None, [TurnAudio((question,))]))
     for part in reply.parts():
         if isinstance(part, AudioPiece) and len(part.samples):
             times.append(time.perf_counter() - start)

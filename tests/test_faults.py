@@ -172,7 +172,7 @@ def test_both_models_work_in_a_child_forked_while_many_threads_use_them(tiny, tm
     expected, children = work(), []
     with ThreadPoolExecutor(16) as threads:
         results = threads.map(work, range(16))
-        eventually(lambda: mind._batcher._is_stepping)
+        eventually(lambda: mind._model.loaded.batcher._is_stepping)
         for _ in range(2):
             if not (pid := os.fork()):
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)

@@ -103,7 +103,7 @@ def test_bad_tokens(tokens, cause, folder):
         ({"stop": [""]}, "stop"),
         ({"tools": [print]}, "JSON schemas"),
         ({"template_variables": {"enable_thinking": False}}, "no place for 'enable_thinking'"),
-        ({"prompt_lookup": "no"}, "prompt_lookup must be true or false"),
+        ({"prompt_lookup": "no"}, "prompt_lookup must be True or False"),
         ({"messages": [{"role": "usr", "content": "a"}]}, "role of message 1 .* not 'usr'"),
         ({"messages": []}, "at least one"),
         ({"messages": ["hello"]}, "message 1"),

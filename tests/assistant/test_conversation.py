@@ -19,9 +19,9 @@ from wakeful.assistant.events import (
 from wakeful.errors import ContextError, DeviceError, OptionError
 from wakeful.speech.events import Notice
 from wakeful.speech.live.events import FinalWithAudio, Paused, Resumed, SpeechStarted, SpeechStopped
-from wakeful.text.chat_model import Summary
 from wakeful.text.context_window import messages_to_drop, without
 from wakeful.text.parts import CallPiece, Reasoning
+from wakeful.text.reply import Reply, Summary
 
 STORY = "One two three four. Five six seven eight."
 
@@ -34,7 +34,9 @@ class Model:
         self.may_answer, self.was_read = threading.Event(), threading.Event()
         self.may_answer.set()
 
-    def chat(self, messages, drop_old_turns, **options):
+    def chat(self, messages, options, audio):
+        assert options.drop_old_turns
+
         def count_tokens(dropped):
             kept = [message["content"] for message in without(messages, dropped)]
             if len(kept) >= self._context or "overflow" * 10 in kept:
@@ -51,7 +53,7 @@ class Model:
             self.was_read.set()
 
         summary = Summary("stop", len(messages), devices=["cpu"], dropped_messages=dropped)
-        return SimpleNamespace(parts=parts, summary=lambda: summary, close=list, cancel=list)
+        return Reply(parts(), lambda: summary)
 
 
 class WordASecond:

@@ -28,6 +28,7 @@ from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch
 from wakeful.runtime.executable import Executable, allocate_cache
 from wakeful.runtime.planner import plan
+from wakeful.text.options import ChatOptions
 
 pytestmark = pytest.mark.npu
 
@@ -373,7 +374,7 @@ def test_smollm2_on_the_simulator(smol, tmp_path, monkeypatch):
             "content": "What is the capital of France, and which river runs through it?",
         }
     ]
-    prompt = smol._tokenizer.encode_chat(ask, None, {}, 999)
+    prompt = smol._model.tokenizer.chat_prompt(ask, ChatOptions(), 999).tokens
     prompt += smol.generate(prompt, 5)
     found, expected = LanguageModel(SMOL, "qnn-sim").logits(prompt), smol.logits(prompt)
     agreed = (found.argmax(axis=1) == expected.argmax(axis=1)).mean()

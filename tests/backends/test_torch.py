@@ -255,7 +255,7 @@ def test_beside_an_npu_it_takes_the_cpus_role(device, tmp_path):
     mind = LanguageModel(folder, "xdna-sim:npu1", decode_device=device)
     placed = {
         (on.name, type(node.op))
-        for on, part in mind._batcher.engine.prefill.program.segments
+        for on, part in mind._model.engine.prefill.program.segments
         for node in part.nodes
     }
     assert {name for name, _ in placed} == {"xdna-sim:npu1", "cpu", device}

@@ -196,7 +196,7 @@ def test_a_small_lfm2_prefills_and_decodes_through_it(tmp_path):
         LanguageModel(folder, device, decode_device=device),
         LanguageModel(folder, "cpu", "f32"),
     )
-    engine = mind._batcher.engine
+    engine = mind._model.engine
     for program in (engine.prefill.program, engine.program):
         on_array = {
             type(n.op) for on, part in program.segments for n in part.nodes if on.name == device

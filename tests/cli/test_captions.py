@@ -1,7 +1,7 @@
 from wakeful.assistant.events import AnswerDone, AnswerStarted, AnswerText
 from wakeful.cli.captions import with_whole_answers
 from wakeful.speech.live.events import Final
-from wakeful.text.chat_model import Summary
+from wakeful.text.reply import Summary
 
 
 def test_words_that_are_heard_during_an_answer_are_shown_after_it():

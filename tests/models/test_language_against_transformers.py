@@ -7,6 +7,7 @@ from benchmarks import divergence
 from support.language_checkpoints import FAMILIES, SMOL, random_tokens, write_model
 from support.op_table import relative_error
 from wakeful import LanguageModel, ModelError
+from wakeful.text.options import ChatOptions
 from wakeful.weights.hub import locate
 
 pytestmark = [pytest.mark.comparison, pytest.mark.timeout(600)]
@@ -71,7 +72,7 @@ def test_real_weights(name):
     tokenizer = AutoTokenizer.from_pretrained(folder)
     text = tokenizer.apply_chat_template(CONVERSATION, add_generation_prompt=True, tokenize=False)
     prompt = tokenizer.encode(text, add_special_tokens=False)
-    assert ours._tokenizer.encode_chat(CONVERSATION, None, {}, 999) == prompt
+    assert ours._model.tokenizer.chat_prompt(CONVERSATION, ChatOptions(), 999).tokens == prompt
     error = relative_error(ours.logits(prompt * 6), their_logits(theirs, prompt * 6))
     print(f"{name}: f32 logits are off by {error:.1e}")
     assert error < 1e-3

@@ -2,14 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
-from types import SimpleNamespace
 
 import pytest
 
 from wakeful.runtime.precedence import Precedence
 from wakeful.server.routed_chat import RoutedChat
 from wakeful.server.router import ModelRouter
-from wakeful.text.chat_model import Summary
+from wakeful.text.options import ChatOptions
+from wakeful.text.reply import Reply
 
 
 class Model:
@@ -25,8 +25,8 @@ class Model:
         self.devices = ["cpu"]
         yield self
 
-    def chat(self, messages, **options):
-        return SimpleNamespace(parts=lambda: iter("ab"), summary=Summary, close=list, cancel=list)
+    def chat(self, messages, options, audio):
+        return Reply("ab")
 
 
 @pytest.mark.parametrize("is_cancelled", [True, False])
@@ -35,7 +35,7 @@ def test_a_reply_waits_until_it_is_wanted_and_has_room_or_is_cancelled(name, is_
     router = ModelRouter(Precedence(), "small", heavy := Model())
     router.small, chat = Model(), RoutedChat(router, name)
     chat.hold_up(name == "small")
-    with ThreadPoolExecutor(1) as pool, closing(chat.chat("Hello")) as reply:
+    with ThreadPoolExecutor(1) as pool, closing(chat.chat("Hello", ChatOptions())) as reply:
         reading = pool.submit(list, reply)
         assert wait([reading], 0.1).not_done and not heavy.devices
         if is_cancelled:

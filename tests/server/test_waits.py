@@ -16,6 +16,7 @@ from wakeful.client import connection, live
 from wakeful.client.models import RemoteChatModel, RemoteSpeechModel
 from wakeful.errors import ServerError
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.text.options import ChatOptions
 
 pytestmark = pytest.mark.whole
 # While the file exists, the heavy model's process never starts to load.
@@ -98,7 +99,7 @@ def test_a_client_gives_up_on_an_answer_that_falls_silent(monkeypatch):
     monkeypatch.setattr(connection, "SILENCE_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=answer_and_hang, daemon=True).start()
-        reply = RemoteChatModel(str(server.getsockname()[1]), None).chat(ASK)
+        reply = RemoteChatModel(str(server.getsockname()[1]), None).chat(ASK, ChatOptions())
         with pytest.raises(ServerError, match="timed out"):
             list(reply)
 

@@ -12,6 +12,7 @@ from support.chat_templates import write_family
 from support.language_checkpoints import write_model
 from wakeful import LanguageModel, OptionError, WakefulWarning
 from wakeful.cli.app import app
+from wakeful.text.engine import TextEngine
 from wakeful.text.sampling import Sampler
 from wakeful.text.steps import Scores
 
@@ -92,9 +93,8 @@ def test_the_reference_device_gives_the_same_reply(folder):
 
 
 def test_forced_tokens_share_a_step(mind, monkeypatch):
-    steps, engine = [], mind._batcher.engine
-    step = engine.step
-    monkeypatch.setattr(engine, "step", lambda inputs: steps.append(1) or step(inputs))
+    steps, step = [], TextEngine.step
+    monkeypatch.setattr(TextEngine, "step", lambda *given: steps.append(1) or step(*given))
     schema = record(first_long_name={"type": "boolean"}, second_long_name={"type": "boolean"})
     reply = mind.chat("a", json_schema=schema)
     text = "".join(reply)

@@ -12,10 +12,13 @@ from support.chat_templates import FAMILIES, write_family
 from support.language_checkpoints import write_scripted
 from wakeful import LanguageModel, OptionError, WakefulWarning
 from wakeful.text import call_formats
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import Reasoning, whole_calls, whole_reasoning
 from wakeful.text.reasoning import Thinking, split_reasoning
+from wakeful.text.tokenizer import Tokenizer
 from wakeful.text.tool_calls import read_calls
 from wakeful.text.tool_prompt import with_tools
+from wakeful.weights.checkpoint import Checkpoint
 
 WORD = {"type": "string", "maxLength": 8}
 SCHEMAS = {
@@ -35,8 +38,18 @@ TOOLS = [{"type": "function", "function": {"name": n, "parameters": s}} for n, s
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
-def mind(request, tmp_path_factory):
-    return LanguageModel(write_family(tmp_path_factory.mktemp("model"), request.param))
+def folder(request, tmp_path_factory):
+    return write_family(tmp_path_factory.mktemp("model"), request.param)
+
+
+@pytest.fixture(scope="module")
+def mind(folder):
+    return LanguageModel(folder)
+
+
+@pytest.fixture(scope="module")
+def tokenizer(folder):
+    return Tokenizer(Checkpoint(folder))
 
 
 def read(reply):
@@ -44,9 +57,8 @@ def read(reply):
     return text, [(call.name, json.loads(call.arguments)) for call in reply.tool_calls]
 
 
-def prompt_of(mind, messages, tools=TOOLS):
-    tokenizer = mind._tokenizer
-    tokens = tokenizer.encode_chat(messages, tools, {}, 4096)
+def prompt_of(tokenizer, messages, tools=TOOLS):
+    tokens = tokenizer.chat_prompt(messages, ChatOptions(tools=tools), 4096).tokens
     return "".join(tokenizer.decode(tokens, tokenizer.control_tokens)), tokens
 
 
@@ -103,7 +115,7 @@ def test_a_call_that_is_cut_off_is_no_call(mind):
     assert reply.finish_reason == "length"
 
 
-def test_calls_and_their_results_go_back_in_order(mind):
+def test_calls_and_their_results_go_back_in_order(tokenizer):
     calls = [
         {"id": id, "function": {"name": "set-light", "arguments": json.dumps({"from": room})}}
         for id, room in (("1", "attic<|end|>"), ("2", "barn"))
@@ -114,19 +126,19 @@ def test_calls_and_their_results_go_back_in_order(mind):
         {"role": "tool", "tool_call_id": "1", "content": "first result"},
         {"role": "tool", "tool_call_id": "2", "content": "second result"},
     ]
-    text, tokens = prompt_of(mind, messages)
+    text, tokens = prompt_of(tokenizer, messages)
     assert text.index("attic") < text.index("first result") < text.index("second result")
     assert text.index("attic") < text.index("barn") < text.index("second result")
     assert '\\"from' not in text
-    assert tokens.count(mind._tokenizer.control_tokens["<|end|>"]) == text.count("<|end|>") - 1
-    if marker := mind._tokenizer.control_tokens.get("<|tool_call_start|>"):
+    assert tokens.count(tokenizer.control_tokens["<|end|>"]) == text.count("<|end|>") - 1
+    if marker := tokenizer.control_tokens.get("<|tool_call_start|>"):
         assert (marker in tokens, 'set-light(from="barn")]' in text) == (True, True)
 
 
-def test_a_replys_own_calls_can_be_given_back(mind):
+def test_a_replys_own_calls_can_be_given_back(mind, tokenizer):
     reply = mind.chat("a", tools=TOOLS, tool_choice=TOOLS[1], reasoning_effort="none")
     turn = {"role": "assistant", "content": "".join(reply), "tool_calls": reply.tool_calls}
-    assert "clock" in prompt_of(mind, [{"role": "user", "content": "a"}, turn], None)[0]
+    assert "clock" in prompt_of(tokenizer, [{"role": "user", "content": "a"}, turn], None)[0]
 
 
 def test_the_tools_stay_cached_when_the_state_changes(mind, request):
@@ -251,9 +263,9 @@ def test_bad_tools_are_refused_though_no_call_is_required(tools, cause, mind):
         mind.chat("a", tools=tools)
 
 
-def test_a_developer_message_is_a_system_message(mind):
+def test_a_developer_message_is_a_system_message(tokenizer):
     system, developer = ([{"role": role, "content": "a"}] for role in ("system", "developer"))
-    assert prompt_of(mind, developer) == prompt_of(mind, system)
+    assert prompt_of(tokenizer, developer) == prompt_of(tokenizer, system)
 
 
 def test_a_keyword_that_cannot_be_enforced_in_a_tool_is_named(mind):
@@ -286,8 +298,9 @@ def test_reasoning_that_the_template_begins(options, tmp_path):
 
 @pytest.mark.parametrize("template", [chat_templates.QWEN3, chat_templates.ALWAYS_THINKS])
 def test_reasoning_is_switched_off(template, tmp_path):
-    tokenizer = scripted(tmp_path, template, "Paris")._tokenizer
-    off, on = (tokenizer.chat_prompt("a", None, {}, 99, reasons) for reasons in (False, True))
+    tokenizer = Tokenizer(Checkpoint(write_scripted(tmp_path, "Paris", template=template)))
+    efforts = (ChatOptions(reasoning_effort=effort) for effort in ("none", "low"))
+    off, on = (tokenizer.chat_prompt("a", options, 99) for options in efforts)
     assert "".join(tokenizer.decode(off.tokens)).endswith("assistant\n<think>\n\n</think>\n\n")
     assert (off.thinking is Thinking.NONE, on.thinking is Thinking.NONE) == (True, False)
 

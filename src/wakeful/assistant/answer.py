@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -19,9 +19,11 @@ from wakeful.assistant.events import (
 from wakeful.assistant.history import HistoryItem
 from wakeful.audio.tempo import at_speed
 from wakeful.graph.structure import Floats
-from wakeful.text.chat_model import AudioPrompt, ChatModel, ChatReply, Summary
+from wakeful.text.chat_model import AudioPrompt, ChatModel
 from wakeful.text.messages import Message
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import AudioPiece, CallPiece, ReplyPart, whole_calls
+from wakeful.text.reply import Reply, Summary
 from wakeful.threads import Worker
 from wakeful.voice.clauses import clauses
 from wakeful.voice.protocol import Synthesizer
@@ -33,39 +35,39 @@ _LETTERS_PER_SECOND = 15  # of ordinary speech
 
 @dataclass(frozen=True)
 class AnswerSettings:
-    max_tokens: int | None = None
+    options: ChatOptions = field(default_factory=ChatOptions)
     system_prompt: str | None = None
     voice: Synthesizer | None = None
     speed: float = 1.0
-    options: Mapping[str, object] = field(default_factory=dict)  # more for the chat, such as tools
     is_end_to_end: bool = False  # whether the voice is the language model's own
 
     @property
     def is_speech_to_speech(self) -> bool:
         """Whether the model takes and makes audio itself. It cannot also call tools."""
-        may_call = self.options.get("tools") and self.options.get("tool_choice") != "none"
-        return bool(self.is_end_to_end and self.voice and not may_call)
+        return bool(self.is_end_to_end and self.voice and not self.options.offered_tools)
 
-    def ask(
-        self, model: ChatModel, said: Sequence[HistoryItem], max_tokens: int | None
-    ) -> ChatReply:
-        options = self.chat_options | {"max_tokens": max_tokens}
-        if self.is_speech_to_speech:
-            options["aloud"] = AudioPrompt(self.system_prompt, [item.audio for item in said])
-        messages = [self.system_message, *(item.message for item in said)]
-        return model.chat(messages, **options)
+    def ask(self, model: ChatModel, items: Sequence[HistoryItem]) -> Reply[str]:
+        messages = [self.system_message, *(item.message for item in items)]
+        audio = AudioPrompt(self.system_prompt, [item.audio for item in items])
+        return model.chat(messages, self.chat_options, audio if self.is_speech_to_speech else None)
 
     @property
-    def chat_options(self) -> dict[str, object]:
+    def chat_options(self) -> ChatOptions:
         """Reasoning is off unless `options` asks for it: it would be seconds of silence, and could
         use all of `max_tokens`."""
-        defaults = {"reasoning_effort": "none", "drop_old_turns": True}
-        return {**defaults, "max_tokens": self.max_tokens, **self.options}
+        effort = self.options.reasoning_effort or "none"
+        return replace(self.options, reasoning_effort=effort, drop_old_turns=True)
+
+    @property
+    def warm_up_options(self) -> ChatOptions:
+        """For a reply that only fills the prefix cache. A required call needs more tokens."""
+        choice = "auto" if self.options.offered_tools else "none"
+        return replace(self.chat_options, max_tokens=1, tool_choice=choice)
 
     @property
     def instruction_characters(self) -> int:
         """The size of what the settings add to every prompt."""
-        return len(self.system_message["content"]) + len(str(self.options.get("tools") or ""))
+        return len(self.system_message["content"]) + len(str(self.options.tools or ""))
 
     @property
     def system_message(self) -> Message:
@@ -96,7 +98,7 @@ class AnswerTask:
         self._held: list[AssistantEvent] | None = [AnswerStarted(turn, self.item.id)]
         self._text = ""
         self._calls: list[CallPiece] = []
-        self._reply: ChatReply | None = None
+        self._reply: Reply[str] | None = None
 
     def start(self, model: ChatModel) -> None:
         Worker("answer", lambda: self._run(model), self._stop_at_exit).start()
@@ -158,14 +160,12 @@ class AnswerTask:
 
     def _run(self, model: ChatModel) -> None:
         try:
-            with closing(
-                self.settings.ask(model, self.prompt_items, self.settings.max_tokens)
-            ) as reply:
+            with closing(self.settings.ask(model, self.prompt_items)) as reply:
                 with self._changed:
                     self._reply = reply
                     if self.is_done:
                         return
-                self._read(iter(reply.parts()))
+                self._read(reply.parts())
             with self._changed:
                 self._finish(None)
         except Exception as error:

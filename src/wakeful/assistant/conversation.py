@@ -12,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, utils
@@ -30,9 +31,10 @@ from wakeful.speech.live.events import (
     SpeechStarted,
     SpeechStopped,
 )
-from wakeful.text.chat_model import ChatModel, Summary
+from wakeful.text.chat_model import ChatModel
 from wakeful.text.messages import Message
 from wakeful.text.parts import TurnAudio
+from wakeful.text.reply import Summary
 
 _FOLLOW_UP_SECONDS = 5  # after an answer, in which a question needs no wake phrase
 _ECHO_SECONDS = 1  # for which a room and its devices may still give back an answer's end
@@ -91,7 +93,8 @@ class Conversation:
     def warm_up(self) -> None:
         """Put the system prompt in the prefix cache."""
         hello = HistoryItem("", {"role": "user", "content": "Hello"})
-        with closing(self.settings.ask(self._model, [hello], max_tokens=1)) as reply:
+        settings = replace(self.settings, options=self.settings.warm_up_options)
+        with closing(settings.ask(self._model, [hello])) as reply:
             list(reply)
 
     def on_event(self, event: LiveEvent) -> None:
@@ -190,13 +193,10 @@ class Conversation:
 
     def _start_turn(self, event: SpeechStarted) -> None:
         answer, playing = self._answer, ""
-        if (
-            self.may_hear_itself
-            and answer
-            and time.monotonic() < answer.playback_end + _ECHO_SECONDS
-        ):
+        playback_end = answer.playback_end if answer else -math.inf
+        if self.may_hear_itself and answer and time.monotonic() < playback_end + _ECHO_SECONDS:
             playing = " ".join(clause for clause, _ in answer.item.clauses)
-        ended = max(self._answered_at, answer.playback_end if answer else -math.inf)
+        ended = max(self._answered_at, playback_end)
         is_soon = event.seconds < ended + self._clock_offset + _FOLLOW_UP_SECONDS
         self._open_turns[event.turn] = _TurnStart(is_soon or self.is_answering, playing)
         self._turn = event.turn

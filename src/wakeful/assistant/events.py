@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.events import Notice
-from wakeful.text.chat_model import Summary
 from wakeful.text.parts import CallPiece
+from wakeful.text.reply import Summary
 
 
 @dataclass(frozen=True)

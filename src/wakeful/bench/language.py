@@ -8,6 +8,7 @@ from wakeful.api.local_chat import LocalChatModel
 from wakeful.bench.profile import Profile, Report
 from wakeful.graph import ops
 from wakeful.graph.structure import Node
+from wakeful.text.options import ChatOptions
 
 _PROMPT_TOKENS, _NEW_TOKENS = 512, 64
 _STAGES = ("prefill layers", "prefill attention", "decode layers", "decode attention", "vocabulary")
@@ -26,11 +27,12 @@ def measure(model: LocalChatModel) -> Report:
     new = min(_NEW_TOKENS, model.context_length - count - 1)
     prompt = np.random.default_rng(0).integers(engine.model.vocabulary, size=count)
     # This brings the weights into memory, and leaves nothing of the prompt in the prefix cache.
-    list(model.generate((prompt[:64] + 1) % engine.model.vocabulary, 2, ignore_eos=True))
+    other = (prompt[:64] + 1) % engine.model.vocabulary
+    list(model.generate(other, ChatOptions(max_tokens=2), ignore_eos=True))
     profile = Profile(model.roles.host)
     engine.scratch.observer = profile.observe
     with profile.timing():
-        list(reply := model.generate(prompt, new, ignore_eos=True))
+        list(reply := model.generate(prompt, ChatOptions(max_tokens=new), ignore_eos=True))
     engine.scratch.observer = None
     results = {
         "prompt_tokens": count,

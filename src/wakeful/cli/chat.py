@@ -13,8 +13,9 @@ from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.cli.piped_text import piped_text
 from wakeful.errors import OptionError
 from wakeful.system.streams import END_OF_INPUT_KEY
-from wakeful.text.chat_model import CHAT_OPTIONS, Summary
 from wakeful.text.context_window import without
+from wakeful.text.options import ChatOptions
+from wakeful.text.reply import Summary
 from wakeful.text_files import read_text
 
 _MAX_SCHEMA_BYTES = 1 << 20
@@ -51,14 +52,15 @@ def _read_schema(path: Path) -> object:
 class _Chat:
     def __init__(self, flags: dict[str, Any]) -> None:
         self._model = open_chat_model(flags)
-        self._options = {name: value for name, value in flags.items() if name in CHAT_OPTIONS}
+        given = {name: flags[name] for name in ChatOptions.declarations() if name in flags}
+        self._options = ChatOptions(**given, drop_old_turns=True)
         self._shows_statistics = flags["stats"]
         self._opening = [{"role": "system", "content": flags["system"]}] if flags["system"] else []
         self._messages = list(self._opening)
 
     def answer(self, question: str) -> None:
         asked = {"role": "user", "content": question}
-        reply = self._model.chat([*self._messages, asked], drop_old_turns=True, **self._options)
+        reply = self._model.chat([*self._messages, asked], self._options)
         answer = {"role": "assistant", "content": ""}
         self._messages += [asked, answer]
         with closing(reply):
@@ -71,13 +73,13 @@ class _Chat:
             tell(f"the context is full, so {len(dropped)} earlier messages are forgotten")
         if self._shows_statistics:
             tell(_statistics(reply.summary()))
-        if self._options["json_schema"] is not None and reply.summary().finish_reason == "length":
+        if self._options.json_schema is not None and reply.summary().finish_reason == "length":
             raise OptionError("the JSON was cut off by --max-tokens or by the context length")
 
     def converse(self) -> None:
         with suppress(ImportError):
             import readline  # noqa: F401  (gives input() editing and history)
-        self._model.chat("Hello", **self._options).close()  # refuses a bad option before any typing
+        self._model.chat("Hello", self._options).close()  # refuses a bad option before any typing
         die_on_termination()  # here Ctrl-C only stops an answer
         tell(
             f"/clear starts again, Ctrl-C stops an answer, and /exit or {END_OF_INPUT_KEY} leaves."

@@ -31,6 +31,7 @@ from wakeful.speech.speech_model import SpeechModel
 from wakeful.speech.term_lists import read_terms
 from wakeful.system.streams import next_of
 from wakeful.text.chat_model import ChatModel
+from wakeful.text.options import ChatOptions
 
 
 def run(
@@ -68,7 +69,7 @@ def _caption(
     assistant, answers = None, queue.SimpleQueue[AssistantEvent | StopRequest]()
     if flags["answer"]:
         model = _open_llm(flags, loader)
-        settings = AnswerSettings(flags["max_tokens"], flags["system"])
+        settings = AnswerSettings(ChatOptions(max_tokens=flags["max_tokens"]), flags["system"])
         assistant = Conversation(
             model, answers.put, settings, flags["wake_phrase"], can_be_interrupted=False
         )
@@ -135,7 +136,9 @@ def _open_all(
     flags: dict[str, Any], loader: Loader
 ) -> tuple[SpeechModel, ChatModel, AnswerSettings]:
     if flags["server"] is not None:
-        settings = AnswerSettings(flags["max_tokens"], flags["system"], open_voice(flags))
+        settings = AnswerSettings(
+            ChatOptions(max_tokens=flags["max_tokens"]), flags["system"], open_voice(flags)
+        )
         return open_speech_model(flags), _open_llm(flags, loader), settings
     llm, voice = flags["llm"], flags["voice"]
     if llm and not voice and loader.can_speak(llm):
@@ -149,7 +152,10 @@ def _open_all(
     )
     assert models.speech and models.chat
     settings = AnswerSettings(
-        flags["max_tokens"], flags["system"], models.voice, is_end_to_end=is_same_model(voice, llm)
+        ChatOptions(max_tokens=flags["max_tokens"]),
+        flags["system"],
+        models.voice,
+        is_end_to_end=is_same_model(voice, llm),
     )
     return models.speech, models.chat, settings
 

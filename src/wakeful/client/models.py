@@ -9,15 +9,15 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-import httpx
-
 from wakeful.client import wire
 from wakeful.client.connection import PATIENCE_SECONDS, Connection
 from wakeful.errors import AudioError
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
-from wakeful.text.chat_model import Messages, Summary
+from wakeful.text.chat_model import AudioPrompt, Messages
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import ReplyPart
+from wakeful.text.reply import Reply, Summary
 
 if TYPE_CHECKING:  # they need NumPy, which files and chat do without
     from wakeful.speech.live.phrases import TurnRules
@@ -76,32 +76,6 @@ class RemoteSpeechModel:
         yield from wire.decode(self._connection.events(response))
 
 
-class RemoteReply:
-    def __init__(self, connection: Connection, response: httpx.Response) -> None:
-        self._connection, self._response = connection, response
-        self._summary = Summary()  # until the text has been read
-        self.close = response.close
-
-    def __iter__(self) -> Iterator[str]:
-        return (part for part in self.parts() if isinstance(part, str))
-
-    def parts(self) -> Iterator[ReplyPart]:
-        for event in self._connection.events(self._response):
-            if event["type"] != "summary":
-                yield wire.decode_part(event)
-            else:
-                self._summary = Summary(**{n: event[n] for n in vars(self._summary) if n in event})
-
-    def summary(self) -> Summary:
-        return self._summary
-
-    def cancel(self) -> None:
-        """Break the connection, from any thread. The daemon then gives the work up."""
-        with suppress(OSError):
-            stream = self._response.extensions["network_stream"]
-            stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
-
-
 class RemoteChatModel:
     def __init__(
         self,
@@ -113,7 +87,25 @@ class RemoteChatModel:
         self._connection = Connection(address, patience_seconds, key)
         self._model = model or "auto"
 
-    def chat(self, messages: Messages, **options: object) -> RemoteReply:
-        given = {name: value for name, value in options.items() if value is not None}
-        body = _as_json({"model": self._model, "messages": messages, "options": given})
-        return RemoteReply(self._connection, self._connection.post("/wakeful/chat", content=body))
+    def chat(
+        self, messages: Messages, options: ChatOptions, audio: AudioPrompt | None = None
+    ) -> Reply[str]:
+        body = _as_json({"model": self._model, "messages": messages, "options": options.to_json()})
+        response = self._connection.post("/wakeful/chat", content=body)
+        summary = Summary()  # until the reply has been read
+
+        def parts() -> Iterator[ReplyPart]:
+            nonlocal summary
+            for event in self._connection.events(response):
+                if event["type"] == "summary":
+                    summary = Summary(**{n: event[n] for n in vars(summary) if n in event})
+                else:
+                    yield wire.decode_part(event)
+
+        def disconnect() -> None:
+            """From any thread. The daemon then gives the work up."""
+            with suppress(OSError):
+                stream = response.extensions["network_stream"]
+                stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+
+        return Reply(parts(), lambda: summary, disconnect, response.close)

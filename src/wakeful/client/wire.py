@@ -8,8 +8,8 @@ from typing import Any
 
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.transcript import Segment, Transcript, Untranscribed, Word
-from wakeful.text.chat_model import Summary
 from wakeful.text.parts import CallPiece, Reasoning, ReplyPart
+from wakeful.text.reply import Summary
 
 OPENAI_VOICE_ALIAS = "tts-1"
 OPENAI_SPEECH_ALIAS = "whisper-1"  # a daemon takes it to mean whichever speech model it holds

@@ -37,6 +37,6 @@ class SpeechLanguageModel(Protocol):
     def recognizer(self) -> Recognizer: ...
     def voice(self, speaker: str) -> Synthesizer: ...
     def answer(
-        self, messages: Sequence[Mapping[str, Any]], aloud: AudioPrompt, max_tokens: int | None
+        self, messages: Sequence[Mapping[str, Any]], audio: AudioPrompt, max_tokens: int | None
     ) -> Reply[str]:
         """Hear the turns' own audio, and reply in text and audio together."""

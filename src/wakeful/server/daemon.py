@@ -28,7 +28,7 @@ from wakeful.speech.events import Notice, Progress
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.system.pages import give_back_freed_memory
-from wakeful.text.chat_model import Summary
+from wakeful.text.reply import Summary
 from wakeful.voice.protocol import Synthesizer
 
 _TIDY_SECONDS = 1  # after the last request came or went

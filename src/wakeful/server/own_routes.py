@@ -21,8 +21,9 @@ from wakeful.server.validation import JsonObject, validated
 from wakeful.speech.languages import language_name
 from wakeful.speech.output.writers import SubtitleStyle, Writer, make_writer, rendered
 from wakeful.speech.transcript import Transcript
-from wakeful.text.chat_model import CHAT_OPTIONS, Summary
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import AudioPiece
+from wakeful.text.reply import Summary
 
 
 def _options(form: Form) -> dict[str, Any]:
@@ -95,9 +96,9 @@ class _OwnChatBody(Struct):
 
 async def chat(exchange: Exchange) -> None:
     body = validated(await exchange.json(), _OwnChatBody)
-    if unknown := set(body.options).difference(CHAT_OPTIONS):
-        raise invalid("options", f"unknown option {min(unknown)!r}")
-    async with exchange.daemon.chat(ChatRequest(body.model, body.messages, body.options)) as events:
+    workers = exchange.daemon.workers
+    options = await workers.run_sized(exchange.body_bytes, ChatOptions.from_json, body.options)
+    async with exchange.daemon.chat(ChatRequest(body.model, body.messages, options)) as events:
         async for event in events:
             if isinstance(event, Choice):
                 await exchange.start_stream(choice_header(event))

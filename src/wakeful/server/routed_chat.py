@@ -7,8 +7,10 @@ from dataclasses import replace
 
 from wakeful.runtime.precedence import Rank
 from wakeful.server.router import ChatRequest, ModelRouter
-from wakeful.text.chat_model import ChatReply, Messages, Summary
+from wakeful.text.chat_model import AudioPrompt, Messages
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import ReplyPart
+from wakeful.text.reply import Reply, Summary
 
 _MAX_OPEN_REPLIES = 2
 
@@ -23,13 +25,16 @@ class RoutedChat:
         self._is_held_up = False
         self._open = 0  # replies that have not been closed
 
-    def chat(self, messages: Messages, **options: object) -> "RoutedReply":
-        with ExitStack() as resources:
+    def chat(
+        self, messages: Messages, options: ChatOptions, audio: AudioPrompt | None = None
+    ) -> Reply[str]:
+        request = ChatRequest(self.name, messages, options, audio)
+        with ExitStack() as on_failure:
             self._count(1)
-            resources.callback(self._count, -1)
-            reply = RoutedReply(self, ChatRequest(self.name, messages, options))
-            reply.resources.push(resources.pop_all())
-            return reply
+            on_failure.callback(self._count, -1)
+            routing = _Routing(self, request)
+            routing.resources.push(on_failure.pop_all())
+        return Reply(routing.parts(), routing.summary, request.cancel, routing.resources.close)
 
     @property
     def is_crowded(self) -> bool:
@@ -83,20 +88,18 @@ class RoutedChat:
         return not request.is_cancelled
 
 
-class RoutedReply:
+class _Routing:
+    """Takes one request to the model that is to answer it."""
+
     def __init__(self, chat: RoutedChat, request: ChatRequest) -> None:
         self._chat, self._router, self._request = chat, chat.router, request
         self.resources = ExitStack()
-        self._reply: ChatReply | None = None
+        self._reply: Reply[str] | None = None
         self._name = ""
-        self.close, self.cancel = self.resources.close, request.cancel
         request.on_cancel(chat.wake)
         # Anything slower is left to `parts`, by when the reader has the means to cancel it.
         if chat.is_resident:
             self._start(self._router.names[0])
-
-    def __iter__(self) -> Iterator[str]:
-        return (part for part in self.parts() if isinstance(part, str))
 
     def parts(self) -> Iterator[ReplyPart]:
         if not self._reply:
@@ -121,7 +124,7 @@ class RoutedReply:
     def _start(self, name: str) -> None:
         self._name, request, router = name, self._request, self._router
         if router.small and self._is_small:
-            reply = router.small.chat(request.messages, **request.options)
+            reply = router.small.chat(request.messages, request.options, request.audio)
             self._reply = self.resources.enter_context(closing(reply))
         elif (router.heavy and router.heavy.devices) or self._chat.wait_until_wanted(request):
             self._reply = router.start(request, name, self.resources)

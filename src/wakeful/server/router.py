@@ -10,9 +10,11 @@ from wakeful.client.connection import NoAnswerError
 from wakeful.errors import OptionError
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.server.heavy import HeavyModel
-from wakeful.text.chat_model import ChatModel, ChatReply, Summary
+from wakeful.text.chat_model import AudioPrompt, ChatModel
 from wakeful.text.messages import checked_messages
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import ReplyPart
+from wakeful.text.reply import Reply, Summary
 
 _MAX_SMALL_PROMPT_TOKENS = 1000
 _MIN_SMALL_CONFIDENCE = 0.5
@@ -22,7 +24,8 @@ _MIN_SMALL_CONFIDENCE = 0.5
 class ChatRequest:
     model: str
     messages: Any  # as the client sent them; the model checks them
-    options: dict[str, Any]
+    options: ChatOptions
+    audio: AudioPrompt | None = None
     is_cancelled: bool = False
     _cancellers: list[Callable[[], None]] = field(default_factory=list)
 
@@ -69,7 +72,7 @@ class ModelRouter:
         except Exception as error:
             deliver(error)
 
-    def start(self, request: ChatRequest, name: str, resources: ExitStack) -> ChatReply:
+    def start(self, request: ChatRequest, name: str, resources: ExitStack) -> Reply[str]:
         try:
             return resources.enter_context(self._reply(request, name))
         except NoAnswerError:  # the heavy model's process had only just died, or it hung
@@ -78,18 +81,16 @@ class ModelRouter:
         return resources.enter_context(self._reply(request, name))
 
     @contextmanager
-    def _reply(self, request: ChatRequest, name: str) -> Iterator[ChatReply]:
+    def _reply(self, request: ChatRequest, name: str) -> Iterator[Reply[str]]:
         with ExitStack() as resources:
             model: ChatModel
-            options = dict(request.options)
             if self.heavy and name != self._small_name:
                 model = resources.enter_context(self.heavy.in_use(request.on_cancel))
-                options.pop("aloud", None)  # it reads the transcripts, and a voice speaks for it
             else:
                 assert self.small
                 model = self.small
                 resources.enter_context(self.precedence.holding(Rank.REPLY))
-            with closing(model.chat(request.messages, **options)) as reply:
+            with closing(model.chat(request.messages, request.options, request.audio)) as reply:
                 yield reply
 
     def choose(self, request: ChatRequest) -> Choice:
@@ -98,20 +99,13 @@ class ModelRouter:
         if not (self.small and self.heavy):
             return Choice(self.names[0], "the only model")
         messages = checked_messages(request.messages)
-        tools = (
-            request.options.get("tools") if request.options.get("tool_choice") != "none" else None
-        )
-        variables = request.options.get("template_variables") or {}
-        effort = request.options.get("reasoning_effort")
         # A standing prompt is cached after its first use, however long it is.
         turns = [message for message in messages if message["role"] != "system"] or messages
         try:
             if self.small.count_tokens(turns) > _MAX_SMALL_PROMPT_TOKENS:
                 return Choice(self.heavy.name, "a long prompt")
             with self.precedence.holding(Rank.REPLY):
-                confidence = self.small.confidence(
-                    messages, tools, variables, effort, request.on_cancel
-                )
+                confidence = self.small.confidence(messages, request.options, request.on_cancel)
         except OptionError:
             return Choice(self.heavy.name, "the small model cannot take it")
         name = self.heavy.name if confidence < _MIN_SMALL_CONFIDENCE else self.names[0]

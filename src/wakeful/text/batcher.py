@@ -43,7 +43,7 @@ class Batcher:
             if job.error:
                 raise job.error
         finally:
-            job.is_over = True  # without the lock, since garbage collection can run this anywhere
+            job.cancel()  # without the lock, since garbage collection can run this anywhere
 
     def step_once(self, jobs: list[TextJob[Any]]) -> None:
         """Run one step, for a caller that drives all the jobs. Any job not listed is dropped."""

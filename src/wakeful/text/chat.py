@@ -1,54 +1,37 @@
 """A chat request as a prompt, a constraint, and a way to read the reply."""
 
 import json
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any
 
-from wakeful.errors import OptionError
-from wakeful.text.jobs import Constraint
-from wakeful.text.messages import checked_tools
+from wakeful.text.constraint import Constraint
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import Reasoning, ReplyPart
-from wakeful.text.reasoning import END_THINK, THINK, Thinking, split_reasoning, wants_reasoning
+from wakeful.text.reasoning import END_THINK, THINK, Thinking, split_reasoning
 from wakeful.text.reply_grammar import reply_grammar
 from wakeful.text.schemas import checked_schema
-from wakeful.text.stops import checked_stops, until_stop
+from wakeful.text.stops import until_stop
 from wakeful.text.tokenizer import Tokenizer
 from wakeful.text.tool_calls import read_calls
 from wakeful.text.tools import checked_choice
 
 
 class ChatTurn:
-    """`LanguageModel.chat` describes the arguments."""
-
     def __init__(
-        self,
-        tokenizer: Tokenizer,
-        context: int,
-        messages: object,
-        *,
-        stop: object,
-        tools: object,
-        tool_choice: object,
-        parallel_tool_calls: object,
-        json_schema: object,
-        reasoning_effort: object,
-        template_variables: object,
+        self, tokenizer: Tokenizer, context: int, messages: object, options: ChatOptions
     ) -> None:
-        if not isinstance(template_variables, Mapping | None):
-            raise OptionError("template_variables must map names to values")
-        self._tokenizer, self._stops = tokenizer, checked_stops(stop)
-        self._schema = None if json_schema is None else checked_schema(json_schema, "json_schema")
-        if self._schema is not None and self._stops:
-            raise OptionError("stop could cut the JSON short, so it cannot go with a json_schema")
-        offered = None if tool_choice == "none" else checked_tools(tools)
-        reasons = wants_reasoning(reasoning_effort)
+        self._tokenizer, self._stops, schema = tokenizer, options.stop, options.json_schema
+        self._schema = None if schema is None else checked_schema(schema, "json_schema")
         self.prompt, self._format, self._thinking = tokenizer.chat_prompt(
-            messages, offered, template_variables or {}, context, reasons
+            messages, options, context
         )
         # A model may open a thought though reasoning is off. That is still no part of its answer.
-        self._thinking_in_reply = Thinking.POSSIBLE if reasons is False else self._thinking
-        self._choice = checked_choice(offered or [], tool_choice, parallel_tool_calls)
+        is_off = options.wants_reasoning is False
+        self._thinking_in_reply = Thinking.POSSIBLE if is_off else self._thinking
+        self._choice = checked_choice(
+            options.offered_tools or [], options.tool_choice, options.parallel_tool_calls
+        )
 
     @property
     def must_finish(self) -> bool:

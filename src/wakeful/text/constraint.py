@@ -27,7 +27,7 @@ class GrammarCompiler:
         tokens = self._trie.tokenize_str(text, parse_special=True)
         return tokens[0] if len(tokens) == 1 and self._trie.is_special_token(tokens[0]) else None
 
-    def compile(self, grammar: str, literals: str) -> "GrammarConstraint":
+    def compile(self, grammar: str, literals: str) -> "Constraint":
         """Forced text goes through the tokenizer. If that would change the `literals`, by finding
         a control token in them or by normalising them, each token is chosen under its mask."""
         tokens = self._trie.tokenize_str(literals)
@@ -35,13 +35,13 @@ class GrammarCompiler:
         if is_changed or any(map(self._trie.is_special_token, tokens)):
             grammar = '%llguidance {"no_forcing": true}\n' + grammar
         matcher = LLMatcher(self._trie, grammar, log_level=0, limits=LIMITS)
-        constraint = GrammarConstraint(matcher, self._vocabulary)
+        constraint = Constraint(matcher, self._vocabulary)
         constraint.banned()  # so that a grammar which allows nothing is refused before any work
         return constraint
 
 
-class GrammarConstraint:
-    """A `Constraint`."""
+class Constraint:
+    """Says which tokens may come next."""
 
     def __init__(self, matcher: LLMatcher, vocabulary: int) -> None:
         self._matcher, self._vocabulary = matcher, vocabulary
@@ -55,15 +55,18 @@ class GrammarConstraint:
 
     @property
     def is_complete(self) -> bool:
+        """Whether only the end can follow."""
         return self._matcher.is_stopped()
 
     def banned(self) -> NDArray[np.int32]:
+        """The sorted ids of the tokens that may not come next."""
         allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: self._vocabulary]
         self._check()
         padding = np.arange(len(allowed), self._vocabulary)  # rows that no token has
         return np.concatenate([np.flatnonzero(allowed == 0), padding], dtype=np.int32)
 
     def advance(self, tokens: Sequence[int]) -> list[int]:
+        """Take these tokens, and then any that have to follow them, which are returned."""
         self._matcher.consume_tokens(list(tokens))
         forced = self._matcher.compute_ff_tokens()
         if forced:
@@ -71,5 +74,5 @@ class GrammarConstraint:
         self._check()
         return forced
 
-    def copy(self) -> "GrammarConstraint":
-        return GrammarConstraint(self._matcher.deep_copy(), self._vocabulary)
+    def copy(self) -> "Constraint":
+        return Constraint(self._matcher.deep_copy(), self._vocabulary)

@@ -1,16 +1,19 @@
 """Which messages of a conversation are dropped when it outgrows the model's context.
 
-Every such rule is here. Each gives indexes of messages, which whoever keeps the history removes.
+Every such rule is here. Whoever keeps the history only removes the messages that they name.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeVar
 
 from wakeful.errors import ContextError
 from wakeful.text.messages import SYSTEM_ROLES
+from wakeful.text.reply import Reply, Summary
 
 T = TypeVar("T")
 TurnIndexes = list[int]  # of the messages that stay or go together
@@ -32,6 +35,26 @@ def turns_of(messages: Sequence[Mapping[str, Any]]) -> list[TurnIndexes]:
         turns[-1].append(index)
         is_answered = role == "assistant" and not message.get("tool_calls")
     return turns
+
+
+def start_within_context(
+    messages: Sequence[Mapping[str, Any]],
+    start_without: Callable[[Collection[int]], Reply[str]],
+    context: int,
+    max_tokens: int | None,
+) -> Reply[str]:
+    """Start a reply without the `messages_to_drop`, which its summary then lists."""
+    # A reply does no work until it is read, so starting one measures its prompt.
+    start = lru_cache(1)(start_without)
+    dropped = messages_to_drop(
+        messages, lambda indexes: start(tuple(indexes)).prompt_tokens, context, max_tokens
+    )
+    reply = start(tuple(dropped))
+
+    def summary() -> Summary:
+        return replace(reply.summary(), dropped_messages=dropped)
+
+    return Reply(reply.parts(), summary, reply.cancel, reply.close)
 
 
 def messages_to_drop(

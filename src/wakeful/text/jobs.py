@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,27 +15,13 @@ from wakeful.text.prefix_cache import Slot
 from wakeful.text.sampling import Sampler
 from wakeful.text.steps import Scores
 
+if TYPE_CHECKING:  # it imports llguidance, which only chat needs
+    from wakeful.text.constraint import Constraint
+
 DRAFT_LENGTH = 5  # with the token before them, they fill one tile of the matmul kernel
 
 Drafter = Callable[[Sequence[int], int], list[int]]
-FinishReason = Literal["stop", "length", "cancelled"]
 Result = TypeVar("Result")
-
-
-class Constraint(Protocol):
-    """Says which tokens may come next."""
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether only the end can follow."""
-
-    def banned(self) -> NDArray[np.int32]:
-        """The tokens that may not come next, in order."""
-
-    def advance(self, tokens: Sequence[int]) -> list[int]:
-        """Take these tokens, and then any that have to follow them, which are returned."""
-
-    def copy(self) -> "Constraint": ...
 
 
 class TextJob(ABC, Generic[Result]):
@@ -49,6 +35,10 @@ class TextJob(ABC, Generic[Result]):
         self.unread: deque[Result] = deque()
         self.error: WakefulError | None = None
         self.is_over = False
+
+    def cancel(self) -> None:
+        """Any thread may call this, without a lock."""
+        self.is_over = True
 
     @property
     @abstractmethod
@@ -94,7 +84,7 @@ class Generation(TextJob[int]):
         sampler: Sampler,
         end_tokens: Collection[int],
         drafter: Drafter | None = None,
-        constraint: Constraint | None = None,
+        constraint: "Constraint | None" = None,
     ) -> None:
         super().__init__(prompt)
         self.prompt_length, self.limit = len(prompt), limit
@@ -108,7 +98,7 @@ class Generation(TextJob[int]):
             self._deliver()
 
     @property
-    def finish_reason(self) -> FinishReason:
+    def finish_reason(self) -> str:
         if self.has_ended:
             return "stop"
         return "length" if len(self.tokens) == self.limit else "cancelled"

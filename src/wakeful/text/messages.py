@@ -73,11 +73,3 @@ def _checked_message(message: object, number: int) -> Message:
 
 def _is_text_part(part: object) -> bool:
     return isinstance(part, Mapping) and isinstance(part.get("text"), str)
-
-
-def checked_tools(tools: object) -> list[object] | None:
-    if tools is None:
-        return None
-    if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
-        raise OptionError("tools must be a list of JSON schemas")
-    return list(tools) or None

@@ -9,7 +9,7 @@ from wakeful.errors import OptionError
 
 _MAX_STOPS, _MAX_STOP_CHARACTERS = 64, 256
 _NO_REASONING = "none", "minimal"
-REASONING_EFFORTS = *_NO_REASONING, "low", "medium", "high", "xhigh"
+_EFFORTS = *_NO_REASONING, "low", "medium", "high", "xhigh"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class ChatOptions(Declared):
         (), "End the answer before this text; may be repeated.", is_repeated=True
     )
     reasoning_effort: str | None = option(
-        None, "For a model that reasons first; none switches that off.", choices=REASONING_EFFORTS
+        None, "For a model that reasons first; none switches that off.", choices=_EFFORTS
     )
     prompt_lookup: bool = option(
         False, "Draft from the prompt. Quick when answers quote it.", flags=["--prompt-lookup"]
@@ -54,7 +54,7 @@ class ChatOptions(Declared):
     drop_old_turns: bool = option(False, "When the context is full, leave out the oldest turns.")
 
     def __post_init__(self) -> None:
-        """Schemas and tools are checked later, by the model, since that needs llguidance."""
+        """The model checks the schemas, since that needs llguidance."""
         super().__post_init__()
         if len(self.stop) > _MAX_STOPS or any(len(s) > _MAX_STOP_CHARACTERS for s in self.stop):
             raise OptionError(f"stop takes {_MAX_STOPS} texts of {_MAX_STOP_CHARACTERS} characters")
@@ -64,6 +64,9 @@ class ChatOptions(Declared):
             raise OptionError("stop could cut the JSON short, so it cannot go with a json_schema")
         if not isinstance(self.template_variables, Mapping | None):
             raise OptionError("template_variables must map names to values")
+        tools = [] if self.offered_tools is None else self.offered_tools
+        if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
+            raise OptionError("tools must be a list of JSON schemas")
 
     @property
     def offered_tools(self) -> Sequence[Mapping[str, Any]] | None:

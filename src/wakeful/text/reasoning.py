@@ -4,13 +4,10 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import chain, islice
 
-from wakeful.errors import OptionError
 from wakeful.text.parts import Reasoning
 from wakeful.text.stops import length_before_partial_marker
 
 THINK, END_THINK = "<think>", "</think>"
-_OFF = "none", "minimal"
-_EFFORTS = *_OFF, "low", "medium", "high", "xhigh"
 
 
 class Thinking(Enum):
@@ -19,13 +16,6 @@ class Thinking(Enum):
     NONE = auto()
     POSSIBLE = auto()  # it may open its reply with the tag
     BEGUN = auto()  # the template has written the tag
-
-
-def wants_reasoning(effort: object) -> bool | None:
-    """None leaves it to the model's template."""
-    if effort is not None and effort not in _EFFORTS:
-        raise OptionError(f"reasoning_effort must be one of {', '.join(_EFFORTS)}")
-    return None if effort is None else effort not in _OFF
 
 
 def thinking_after(prompt: str, has_tags: bool, must_end: bool) -> tuple[str, Thinking]:

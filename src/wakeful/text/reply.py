@@ -1,11 +1,9 @@
-"""What `chat` and `generate` return."""
+"""A reply, as any model gives it: one in this process, one in a daemon, or the daemon's router."""
 
-import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
-from typing import TYPE_CHECKING, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
-from wakeful.errors import warn
 from wakeful.text.parts import (
     AudioPiece,
     CallPiece,
@@ -15,43 +13,29 @@ from wakeful.text.parts import (
     whole_reasoning,
 )
 
-if TYPE_CHECKING:
-    from wakeful.text.batcher import Batcher
-    from wakeful.text.jobs import FinishReason, Generation
-
 Piece = TypeVar("Piece", str, int)
-Aside = Reasoning | CallPiece | AudioPiece
+Aside = Reasoning | CallPiece | AudioPiece  # the parts that iterating over a reply skips
 
 
-class _Progress:
-    """A reply's counters, kept apart so that dropping it ends its job with no cycle to collect."""
+@dataclass(frozen=True)
+class Summary:
+    """A reply's figures so far. `Reply` describes those that it also has."""
 
-    def __init__(self) -> None:
-        self.tokens = 0
-        self.first_token_seconds: float | None = None
-        self.decode_seconds = 0.0
-        self.finish_reason: FinishReason | None = None
+    finish_reason: str | None = None
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    generated_tokens: int = 0
+    forced_tokens: int = 0
+    first_token_seconds: float | None = None
+    prefill_rate: float | None = None
+    decode_rate: float | None = None
+    devices: list[str] = field(default_factory=list)
+    model: str = ""  # the one that answered, where a daemon chose it
+    dropped_messages: list[int] = field(default_factory=list)  # indexes, with `drop_old_turns`
 
-    def follow(
-        self, batcher: "Batcher", job: "Generation", must_finish: bool
-    ) -> Generator[int, None, None]:
-        with closing(batcher.results(job)) as tokens:
-            while True:
-                start = time.perf_counter()
-                token = next(tokens, None)
-                if self.first_token_seconds is None:
-                    self.first_token_seconds = time.perf_counter() - start
-                elif token is not None:
-                    self.decode_seconds += time.perf_counter() - start
-                if token is None:
-                    break
-                self.tokens += 1
-                yield token
-        self.finish_reason = job.finish_reason
-        if not job.has_ended and len(job.tokens) == batcher.engine.model.context:
-            warn(f"the reply ends here because it fills the context of {job.limit:,} tokens")
-        elif self.finish_reason == "length" and must_finish:
-            warn(f"the reply ends here, unfinished, at its limit of {self.tokens:,} tokens")
+
+def _do_nothing() -> None:
+    pass
 
 
 class Reply(Generic[Piece]):
@@ -59,97 +43,92 @@ class Reply(Generic[Piece]):
 
     def __init__(
         self,
-        batcher: "Batcher",
-        job: "Generation",
-        convert: Callable[[Iterator[int]], Iterator[Piece | Aside]],
-        must_finish: bool = False,
+        parts: Iterable[Piece | Aside],
+        summary: Callable[[], Summary] = Summary,
+        cancel: Callable[[], None] = _do_nothing,
+        close: Callable[[], None] = _do_nothing,
     ) -> None:
-        self._job, self._progress = job, _Progress()
-        self._tokens = self._progress.follow(batcher, job, must_finish)
-        self._pieces: Iterator[Piece | Aside] = convert(self._tokens)
-        self._aside: list[Reasoning | CallPiece] = []
+        self._parts: Iterator[Piece | Aside] = iter(parts)
+        self._summary, self._cancel, self._close = summary, cancel, close
+        self._reasoning_and_calls: list[Reasoning | CallPiece] = []
 
     def __iter__(self) -> "Reply[Piece]":
         return self
 
     def __next__(self) -> Piece:
-        while isinstance(part := self._next_part(), Aside):
-            pass
-        if part is None:
-            raise StopIteration
-        return part
+        return next(part for part in self.parts() if not isinstance(part, Aside))
 
-    def _next_part(self) -> Piece | Aside | None:
-        try:
-            part = next(self._pieces)
-        except StopIteration as end:
-            self.close()
-            if end.value:  # from until_stop
-                self._progress.finish_reason = "stop"
-            return None
-        if isinstance(part, Reasoning | CallPiece):
-            self._aside.append(part)
-        return part
+    def parts(self) -> Iterator[Piece | Aside]:
+        """The text, and also the reasoning, tool calls and audio, as they come."""
+        while (part := next(self._parts, None)) is not None:
+            if isinstance(part, Reasoning | CallPiece):
+                self._reasoning_and_calls.append(part)
+            yield part
+        self.close()
 
-    def close(self) -> None:
-        """Give up the rest of the reply."""
-        self._tokens.close()
-        self._pieces = iter(())
+    def summary(self) -> Summary:
+        """All of the reply's figures, as they are now."""
+        return self._summary()
 
     def cancel(self) -> None:
         """End the reply from any thread: its reader gets no more than has been made."""
-        self._job.is_over = True
+        self._cancel()
+
+    def close(self) -> None:
+        """Give up the rest of the reply. It then no longer keeps its model in memory."""
+        self._close()
+        summary = self._summary()
+        self._parts, self._summary = iter(()), lambda: summary
+        self._cancel = self._close = _do_nothing
 
     @property
     def tool_calls(self) -> list[ToolCall]:
         """The whole calls in what has been read: each has `name`, `arguments` (JSON) and `id`."""
-        return whole_calls(self._aside)
+        return whole_calls(self._reasoning_and_calls)
 
     @property
     def reasoning(self) -> str:
         """What the model has thought so far. None of it is in the reply's text."""
-        return whole_reasoning(self._aside)
+        return whole_reasoning(self._reasoning_and_calls)
 
     @property
-    def forced_tokens(self) -> int:
-        """How many of the generated tokens a schema left no choice for."""
-        return self._job.forced_tokens
-
-    @property
-    def devices(self) -> list[str]:
-        """The devices that have run ops for this reply."""
-        return list(self._job.devices)
-
-    @property
-    def finish_reason(self) -> "FinishReason | None":
-        """None until the reply has been read to its end."""
-        return self._progress.finish_reason
+    def finish_reason(self) -> str | None:
+        """None until the reply has been read to its end; then "stop", "length" or "cancelled"."""
+        return self.summary().finish_reason
 
     @property
     def prompt_tokens(self) -> int:
-        return self._job.prompt_length
+        return self.summary().prompt_tokens
 
     @property
     def cached_tokens(self) -> int:
         """How many of the prompt's tokens the prefix cache held."""
-        return min(self._job.cached_tokens or 0, self.prompt_tokens)
+        return self.summary().cached_tokens
 
     @property
     def generated_tokens(self) -> int:
-        return self._progress.tokens
+        return self.summary().generated_tokens
+
+    @property
+    def forced_tokens(self) -> int:
+        """How many of the generated tokens a schema left no choice for."""
+        return self.summary().forced_tokens
 
     @property
     def first_token_seconds(self) -> float | None:
-        return self._progress.first_token_seconds
+        return self.summary().first_token_seconds
 
     @property
     def prefill_rate(self) -> float | None:
         """Prompt tokens a second, not counting those that were cached."""
-        seconds = self.first_token_seconds
-        return (self.prompt_tokens - self.cached_tokens) / seconds if seconds else None
+        return self.summary().prefill_rate
 
     @property
     def decode_rate(self) -> float | None:
         """Tokens a second after the first, not counting the reader's own time."""
-        seconds = self._progress.decode_seconds
-        return (self.generated_tokens - 1) / seconds if seconds else None
+        return self.summary().decode_rate
+
+    @property
+    def devices(self) -> list[str]:
+        """The devices that have run ops for this reply."""
+        return self.summary().devices

@@ -1,16 +1,18 @@
 """How the next token is chosen from its scores."""
 
-import math
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
-from wakeful.arguments import number
 from wakeful.errors import ModelError
 from wakeful.models.language.decoder import MAX_CANDIDATES
+from wakeful.text.options import ChatOptions
 from wakeful.text.steps import Scores
+
+_RECOMMENDABLE = "temperature", "top_k", "top_p", "min_p", "repetition_penalty"
 
 
 @dataclass(frozen=True)
@@ -27,19 +29,17 @@ class Sampler:
     seed: int = 0
 
     @classmethod
-    def checked(cls, **given: float | None) -> "Sampler":
-        """Make a sampler from checked options. None is the default, or a random seed."""
-        limits = {
-            "repetition_penalty": (float, 0.01, 100),
-            "frequency_penalty": (float, -2, 2),
-            "presence_penalty": (float, -2, 2),
-            "temperature": (float, 0, 100),
-            "top_k": (int, 0, math.inf),
-            "top_p": (float, 0, 1),
-            "min_p": (float, 0, 1),
-            "seed": (int, 0, math.inf),
+    def from_options(cls, options: ChatOptions, generation_config: Mapping[str, Any]) -> "Sampler":
+        """An option that is None takes the checkpoint's recommendation, or else its default."""
+        config = {"temperature": 1, **generation_config}
+        if not config.get("do_sample"):
+            config["temperature"] = 0
+        advice: dict[str, Any] = {
+            name: config.get(name) for name in _RECOMMENDABLE if getattr(options, name) is None
         }
-        chosen = {n: number(n, v, *limits[n]) for n, v in given.items() if v is not None}
+        options = replace(options, **advice)  # which checks it
+        values = {own.name: getattr(options, own.name) for own in fields(cls)}
+        chosen = {name: value for name, value in values.items() if value is not None}
         return cls(**{"seed": secrets.randbits(64), **chosen})
 
     @property

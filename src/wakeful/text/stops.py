@@ -1,20 +1,6 @@
 """Ends a stream of text before a stop string, which may arrive in pieces."""
 
 from collections.abc import Generator, Iterable, Sequence
-from typing import Any
-
-from wakeful.errors import OptionError
-
-_MAX_STOPS, _MAX_STOP_CHARACTERS = 64, 256
-
-
-def checked_stops(stop: Any) -> Sequence[str]:
-    stops = [] if stop is None else [stop] if isinstance(stop, str) else stop
-    if not isinstance(stops, list | tuple) or not all(isinstance(s, str) and s for s in stops):
-        raise OptionError(f"stop must be a text or a list of texts, none empty, not {stop!r}")
-    if len(stops) > _MAX_STOPS or any(len(s) > _MAX_STOP_CHARACTERS for s in stops):
-        raise OptionError(f"stop takes {_MAX_STOPS} texts of {_MAX_STOP_CHARACTERS} characters")
-    return stops
 
 
 def length_before_partial_marker(text: str, markers: Sequence[str]) -> int:

@@ -1,6 +1,6 @@
 """Conversations to tokens."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import cached_property
 from itertools import accumulate
 from threading import Lock
@@ -9,7 +9,8 @@ from typing import NamedTuple
 from wakeful.errors import ContextError, OptionError
 from wakeful.text.call_formats import CallFormat, format_of, with_earlier_calls
 from wakeful.text.constraint import GrammarCompiler
-from wakeful.text.messages import checked_messages, checked_tools, json_copy
+from wakeful.text.messages import checked_messages, json_copy
+from wakeful.text.options import ChatOptions
 from wakeful.text.reasoning import END_THINK, THINK, Thinking, thinking_after
 from wakeful.text.template import ChatTemplate
 from wakeful.text.text_codec import TextCodec
@@ -52,19 +53,7 @@ class Tokenizer(TextCodec):
     def _longest_token(self) -> int:
         return max(map(len, self._codec.get_vocab()))
 
-    def encode_chat(
-        self, messages: object, tools: object, variables: Mapping[str, object], context: int
-    ) -> list[int]:
-        return self.chat_prompt(messages, tools, variables, context).tokens
-
-    def chat_prompt(
-        self,
-        messages: object,
-        tools: object,
-        variables: Mapping[str, object],
-        context: int,
-        reasons: bool | None = None,
-    ) -> ChatPrompt:
+    def chat_prompt(self, messages: object, options: ChatOptions, context: int) -> ChatPrompt:
         """A prompt that is far too long is refused before rendering and encoding hold the GIL."""
         if isinstance(messages, list | tuple) and len(messages) > context:
             raise _far_too_long(f"{len(messages):,} messages", context)
@@ -77,8 +66,13 @@ class Tokenizer(TextCodec):
                 raise _far_too_long(f"at least {characters:,} characters", context)
             return self._as_text(text)
 
-        given = checked_messages(messages), checked_tools(tools), variables
-        turns, offered, settings = (json_copy(part, counted_text) for part in given)
+        given = (
+            checked_messages(messages),
+            options.offered_tools or None,
+            options.template_variables,
+        )
+        turns, offered, variables = (json_copy(part, counted_text) for part in given)
+        variables, reasons = variables or {}, options.wants_reasoning
         source, reads = self._template.source(bool(offered))
         format = format_of(source, "tools" in reads)
         turns = with_earlier_calls(turns, format, source)
@@ -86,8 +80,8 @@ class Tokenizer(TextCodec):
             turns = with_results(with_tools(turns, offered) if offered else turns)
             offered = None
         if reasons is not None and _THINKING_SWITCH in reads:
-            settings = {_THINKING_SWITCH: reasons} | settings
-        prompt = self._template.render(turns, offered, settings)
+            variables = {_THINKING_SWITCH: reasons} | variables
+        prompt = self._template.render(turns, offered, variables)
         has_tags = END_THINK in source or self._codec.token_to_id(THINK) is not None
         prompt, thinking = thinking_after(prompt, has_tags, must_end=reasons is False)
         try:

@@ -1,6 +1,6 @@
 """Checks the tools that a caller offers, and which of them may be called."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -56,10 +56,9 @@ def _tool(function: Mapping[str, Any]) -> Tool:
     return Tool(name, schema, is_lenient=True)
 
 
-def checked_choice(tools: list[Any], choice: object, is_parallel: object) -> ToolChoice:
+def checked_choice(tools: Sequence[Any], choice: object, is_parallel: bool) -> ToolChoice:
     functions = list(map(function_of, tools))
     is_required = choice not in (None, "auto", "none")
-    is_parallel = boolean("parallel_tool_calls", is_parallel)
     for number, function in enumerate(functions, 1):
         if not _is_name(function.get("name")):
             raise OptionError(

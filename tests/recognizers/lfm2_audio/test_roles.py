@@ -29,6 +29,7 @@ from wakeful.errors import ModelError, OptionError
 from wakeful.loading import Placement
 from wakeful.speech.live.events import Final, FinalWithAudio, Paused, SpeechStarted
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import TurnAudio
 
 pytestmark = [
@@ -102,7 +103,9 @@ class Talk:
         loader = Loader()
         mind, self.events = loader.chat(folder), queue.SimpleQueue()
         voice = loader.voice(folder)
-        settings = AnswerSettings(9, None, voice, options=options, is_end_to_end=True)
+        settings = AnswerSettings(
+            ChatOptions(max_tokens=9, **options), None, voice, is_end_to_end=True
+        )
         self.conversation = Conversation(mind, self.events.put, settings)
         self.conversation.may_hear_itself = False
 
@@ -135,8 +138,10 @@ def test_a_conversation_in_sound_outlasts_the_context(folder):
         HistoryItem(str(n), {"role": "user", "content": "a"}, audio=TurnAudio(rows=[n] * 100))
         for n in range(8)
     ]
-    settings = AnswerSettings(voice=loader.voice(folder), is_end_to_end=True)
-    summary = settings.ask(mind, said, max_tokens=9).summary()
+    settings = AnswerSettings(
+        ChatOptions(max_tokens=9), voice=loader.voice(folder), is_end_to_end=True
+    )
+    summary = settings.ask(mind, said).summary()
     assert summary.dropped_messages == list(range(1, len(summary.dropped_messages) + 1))
     assert 512 - 9 - 120 < summary.prompt_tokens <= 512 - 9
 

@@ -1,7 +1,7 @@
-"""The model as a whole assistant: it hears the turns themselves, and speaks as it writes."""
+"""Speech to speech: the model reads the turns' audio, and answers in text and audio together."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from wakeful.text.chat_model import AudioPrompt
 from wakeful.text.parts import AudioPiece, TurnAudio
 from wakeful.text.reply import Reply
 from wakeful.text.sampling import Sampler
+from wakeful.text.streaming import stream_reply
 
 _TEMPERATURE, _TOP_K = 1.0, 4  # of sound, as its authors advise. Text is greedy.
 _DEFAULT_MAX_TOKENS = 256  # over a minute of speech
@@ -27,17 +28,17 @@ _DEFAULT_MAX_TOKENS = 256  # over a minute of speech
 def answer(
     model: Lfm2AudioNetwork,
     messages: Sequence[Mapping[str, Any]],
-    aloud: AudioPrompt,
+    audio: AudioPrompt,
     max_tokens: int | None,
 ) -> Reply[str]:
     scratch, context = model.new_scratch(), model.batcher.engine.model.context
     turns: list[Turn] = []
-    for message, sound in zip(messages[1:], aloud.sounds, strict=True):
-        if sound and sound.phrases:
-            sound.rows, sound.phrases = model.encode_audio(sound.phrases, scratch), ()
-        if content := (sound and sound.rows) or message["content"]:
+    for message, turn in zip(messages[1:], audio.turns, strict=True):
+        if turn and turn.phrases:
+            turn.rows, turn.phrases = model.encode_audio(turn.phrases, scratch), ()
+        if content := (turn and turn.rows) or message["content"]:
             turns.append((message["role"], content))
-    system = " ".join(filter(None, [CONVERSE, aloud.instructions]))
+    system = " ".join(filter(None, [CONVERSE, audio.instructions]))
     if len(prompt := model.prompts.rows(system, turns)) >= context:
         raise ContextError(
             f"the conversation has {len(prompt):,} rows of text and sound, "
@@ -47,14 +48,12 @@ def answer(
     frames = FrameSampler(model.frames, sampling, scratch)
     most = _DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
     job = SpokenGeneration(prompt, context, Interleaved(model.config), Sampler(), frames, most)
-    return Reply[str](model.batcher, job, partial(_parts, model))
+    return stream_reply(model.batcher, job, partial(_parts, model))
 
 
-def _parts(model: Lfm2AudioNetwork, rows: Iterator[int]) -> Iterator[str | AudioPiece]:
-    text, sound = (
-        model.prompts.codec.text_stream(),
-        WaveformStream(model.waveform, model.new_scratch()),
-    )
+def _parts(model: Lfm2AudioNetwork, rows: Iterator[int]) -> Generator[str | AudioPiece, None, None]:
+    text = model.prompts.codec.text_stream()
+    sound = WaveformStream(model.waveform, model.new_scratch())
     spoken = partial(AudioPiece, rate=SAMPLE_RATE, whole=(whole := TurnAudio()))
     yield spoken(np.zeros(0, np.float32))
     for row in rows:

@@ -46,6 +46,6 @@ class Lfm2Audio:
         return Lfm2AudioVoice(self.network, SPEAKERS[speaker])
 
     def answer(
-        self, messages: Sequence[Mapping[str, Any]], aloud: AudioPrompt, max_tokens: int | None
+        self, messages: Sequence[Mapping[str, Any]], audio: AudioPrompt, max_tokens: int | None
     ) -> Reply[str]:
-        return answer(self.network, messages, aloud, max_tokens)
+        return answer(self.network, messages, audio, max_tokens)

@@ -13,8 +13,8 @@ from wakeful.server.parsing import check_value_count, parse_json
 from wakeful.server.refusals import RefusalError, invalid
 from wakeful.server.router import ChatRequest, Choice
 from wakeful.server.validation import JsonObject, refuse_unsupported, validated
-from wakeful.text.chat_model import SAMPLING, Summary
 from wakeful.text.messages import ROLES
+from wakeful.text.options import ChatOptions
 from wakeful.text.parts import (
     CallPiece,
     Reasoning,
@@ -23,6 +23,7 @@ from wakeful.text.parts import (
     whole_calls,
     whole_reasoning,
 )
+from wakeful.text.reply import Summary
 
 _SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
     "n": (1,),
@@ -34,6 +35,8 @@ _SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
     "functions": ([],),
     "audio": (),
 }
+_PENALTIES = "repetition_penalty", "frequency_penalty", "presence_penalty"
+_SAMPLING = "temperature", "top_k", "top_p", "min_p", *_PENALTIES, "seed"
 _ANY_OBJECT = {"type": "object"}
 
 
@@ -103,7 +106,7 @@ def _parse(body: JsonObject) -> tuple[_ChatBody, ChatRequest]:
     refuse_unsupported(body, _SUPPORTED_VALUES)
     fields = validated(body, _ChatBody)
     options = {
-        name: body.get(name) for name in (*SAMPLING, "stop", "max_tokens", "reasoning_effort")
+        name: body.get(name) for name in (*_SAMPLING, "stop", "max_tokens", "reasoning_effort")
     }
     if body.get("max_completion_tokens") is not None:
         options["max_tokens"] = body["max_completion_tokens"]
@@ -115,16 +118,17 @@ def _parse(body: JsonObject) -> tuple[_ChatBody, ChatRequest]:
     stops = [fields.stop] if isinstance(fields.stop, str) else fields.stop
     for tool in fields.tools if body.get("tool_choice") != "none" else ():
         validated(tool if isinstance(tool, dict) else {}, _ToolOrCall)
-    parallel = body.get("parallel_tool_calls")
     options |= {
         "stop": [stop for stop in stops if stop != ""],
         "tools": fields.tools,
         "tool_choice": None if body.get("tool_choice") == "" else body.get("tool_choice"),
-        "parallel_tool_calls": True if parallel is None else parallel,
+        "parallel_tool_calls": body.get("parallel_tool_calls"),
         "json_schema": _schema(fields.response_format),
         "template_variables": fields.chat_template_kwargs,
     }
-    return fields, ChatRequest(fields.model, _messages(fields.messages), options)
+    return fields, ChatRequest(
+        fields.model, _messages(fields.messages), ChatOptions.from_json(options)
+    )
 
 
 def _delta(part: ReplyPart, calls: int) -> dict[str, Any]:

@@ -84,7 +84,10 @@ class Dialogue:
         now = conversation.settings = self._for_answer(settings)
         conversation.answers_by_itself = bool(detection and detection.create_response)
         conversation.can_be_interrupted = bool(detection and detection.interrupt_response)
-        if (now.system_message, now.options) != (before.system_message, before.options):
+        if (
+            now.system_message != before.system_message
+            or now.warm_up_options != before.warm_up_options
+        ):
             self._start_warming()
 
     def to_json(self) -> dict[str, Any]:
@@ -214,10 +217,7 @@ class Dialogue:
         ):
             settings, router = self._conversation.settings, self._daemon.router
             messages = [settings.system_message, {"role": "user", "content": "Hello"}]
-            options = settings.chat_options | {"max_tokens": 1}
-            if options["tool_choice"] != "none":
-                options["tool_choice"] = "auto"  # a required call would not fit in one token
-            self._warming = ChatRequest(router.names[0], messages, options)
+            self._warming = ChatRequest(router.names[0], messages, settings.warm_up_options)
             self._daemon.workers.run_reply(router.answer, self._warming, lambda _: None)
 
     def _stop_warming(self) -> None:

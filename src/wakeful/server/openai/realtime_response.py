@@ -7,8 +7,8 @@ from wakeful.assistant.events import AnswerAudio
 from wakeful.audio.pcm import PcmWriter
 from wakeful.server.openai.realtime_items import Item, Items, Post, new_id
 from wakeful.server.openai.realtime_settings import ResponseSettings
-from wakeful.text.chat_model import Summary
 from wakeful.text.parts import CallPiece
+from wakeful.text.reply import Summary
 
 AUDIO_DELTA = "response.output_audio.delta"
 _DELTA_BYTES = 24_000  # half a second of PCM

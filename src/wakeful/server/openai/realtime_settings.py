@@ -12,7 +12,7 @@ from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid
 from wakeful.server.validation import JsonObject, refuse_unsupported, validated, with_fields
 from wakeful.speech.live.phrases import TurnRules
-from wakeful.text.reasoning import wants_reasoning
+from wakeful.text.options import ChatOptions
 from wakeful.text.tools import checked_choice
 from wakeful.voice.protocol import Synthesizer
 
@@ -254,7 +254,7 @@ class ResponseSettings(Struct, frozen=True):
             check_field_size(name, getattr(new, name))
         if (format := new.format).sample_rate != format.default_rate:
             raise invalid("format", f"{format.type} is given only at {format.default_rate} Hz")
-        wants_reasoning(new.effort)
+        ChatOptions(reasoning_effort=new.effort)  # checks it
         if given.get("tools") is not None or given.get("tool_choice") is not None:
             for tool in new.tools:
                 if tool.get("type", "function") != "function":
@@ -269,17 +269,15 @@ class ResponseSettings(Struct, frozen=True):
 
     def for_answer(self, voice: Synthesizer | None, is_end_to_end: bool) -> AnswerSettings:
         functions = ({n: v for n, v in tool.items() if n != "type"} for tool in self.tools)
-        options = {
-            "tools": [{"type": "function", "function": function} for function in functions],
-            "tool_choice": self.tool_choice,
-            "parallel_tool_calls": self.parallel_tool_calls,
-            "reasoning_effort": self.effort,
-        }
-        voice = voice if self.modality == "audio" else None
-        max_tokens = None if self.max_output_tokens == "inf" else self.max_output_tokens
-        return AnswerSettings(
-            max_tokens, self.instructions, voice, self.speed, options, is_end_to_end
+        options = ChatOptions(
+            max_tokens=None if self.max_output_tokens == "inf" else self.max_output_tokens,
+            tools=[{"type": "function", "function": function} for function in functions],
+            tool_choice=self.tool_choice,
+            parallel_tool_calls=self.parallel_tool_calls,
+            reasoning_effort=self.effort,
         )
+        voice = voice if self.modality == "audio" else None
+        return AnswerSettings(options, self.instructions, voice, self.speed, is_end_to_end)
 
     def to_json(self) -> JsonObject:
         """The fields that a session and a response share."""

@@ -13,11 +13,12 @@ from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import invalid
 from wakeful.server.router import ChatRequest
 from wakeful.server.validation import JsonObject, validated
-from wakeful.text.chat_model import Summary
 from wakeful.text.context_window import without
 from wakeful.text.messages import Message
+from wakeful.text.options import ChatOptions
+from wakeful.text.reply import Summary
 
-_SETTINGS = AnswerSettings(max_tokens=200)
+_SETTINGS = AnswerSettings(ChatOptions(max_tokens=200))
 
 
 class _Question(Struct):
