@@ -115,6 +115,16 @@ def test_large_requests_share_a_bound_that_small_ones_ignore(observed):
     eventually(lambda: status_of_a_large_one() == 400)
 
 
+def test_the_fields_of_a_form_count_towards_that_bound(observed):
+    fields = {"padding": ["x" * 60_000] * 10}
+    with socket.create_connection(("127.0.0.1", observed.port), 20) as client:
+        head = f"POST {CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {4 << 20}\r\n\r\n"
+        client.sendall(head.encode() + bytes(2 << 20))
+        eventually(lambda: observed.transcribe(b"", **fields).status_code == 429, 2)
+        assert observed.transcribe(bytes(1 << 20)).status_code == 400  # a file is on disk
+    eventually(lambda: observed.transcribe(b"", **fields).status_code == 400)
+
+
 def test_a_prompt_has_the_same_limit_on_every_route(daemon, tmp_path):
     (path := tmp_path / "a.wav").write_bytes(as_wav(silence(0.1)))
     for prompt, fits in (("я" * (32 << 10), True), ("я" * (32 << 10) + "!", False)):
@@ -156,12 +166,15 @@ FILE = PART % (b"file", b'; filename="a"', b"data")
     [
         (FILE, "ends before its last boundary"),
         (FILE * 2 + b"--b--", "one file"),
-        (PART % (b"a", b"", b"") * 1025 + b"--b--", "over 1,024 fields"),
+        (PART % (b"a", b"", b"") * 1025 + b"--b--", "number of fields is 1024"),
         (PART % (b"prompt", b"", b"\xff") + b"--b--", "not UTF-8"),
-        (b"--b\r\na: b\r\n\r\n\r\n--b--", "has no name"),
+        (b"--b\r\na: b\r\n\r\n\r\n--b--", '"name" must be provided'),
         (b"--b?", "malformed"),
+        (PART % (b"prompt", b"", bytes(65 << 10)) + b"--b--", "'prompt' is over 64 KiB"),
+        (PART % (b"a" * 9000, b"", b"") + b"--b--", "header size"),
+        (b"--b\r\n" + b"a: b\r\n" * 9000, "header count"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_bad_form_is_refused_with_its_fault(daemon, body, cause):
     headers = {"content-type": "multipart/form-data; boundary=b"}

@@ -2,10 +2,13 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import BinaryIO, cast
 
 from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from python_multipart.multipart import parse_options_header
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from wakeful.client import wire
 from wakeful.server import limits
@@ -13,28 +16,13 @@ from wakeful.server.exchange import Exchange
 from wakeful.server.refusals import RefusalError, invalid
 from wakeful.server.spool import Spool, spooled
 from wakeful.server.validation import parse_boolean
-
-_MAX_HEADER_BYTES = 8 << 10  # of one part
-
-
-def _malformed(message: str) -> RefusalError:
-    return RefusalError(400, "invalid_request", message)
+from wakeful.server.workers import Workers
 
 
+@dataclass
 class Form:
-    """Starlette's own has one limit for every field, and parses on the event loop."""
-
-    def __init__(self, spool: Spool, field_limits: Mapping[str, int]) -> None:
-        self._spool, self._field_limits = spool, field_limits
-        self.fields: dict[str, list[str]] = {}
-        self.held_bytes = 0  # all but the file
-        self.has_file = self.is_whole = False
-        self._parts = 0
-        self._begin_part()
-
-    @property
-    def file(self) -> BinaryIO:
-        return cast(BinaryIO, self._spool)
+    file: BinaryIO
+    fields: dict[str, list[str]]
 
     def text(self, name: str) -> str:
         return "".join(self.texts(name)[-1:])
@@ -45,78 +33,78 @@ class Form:
     def texts(self, name: str) -> list[str]:
         return self.fields.get(name, []) + self.fields.get(f"{name}[]", [])
 
-    def parser(self, boundary: bytes) -> MultipartParser:
-        return MultipartParser(
-            boundary,
-            {
-                "on_part_begin": self._begin_part,
-                "on_header_field": self._add_header_name,
-                "on_header_value": self._add_header_value,
-                "on_header_end": self._end_header,
-                "on_headers_finished": self._begin_data,
-                "on_part_data": self._add_data,
-                "on_part_end": self._end_part,
-                "on_end": self._end,
-            },
-        )
 
-    def _begin_part(self) -> None:
-        self._header_name = self._header_value = self._disposition = b""
-        self._header_bytes = 0
-        self._name, self._is_file, self._data = "", False, bytearray()
+def _malformed(cause: str) -> RefusalError:
+    return RefusalError(400, "invalid_request", f"the form is malformed: {cause}")
 
-    def _count_header(self, size: int) -> None:
-        self.held_bytes += size
-        self._header_bytes += size
-        if self._header_bytes > _MAX_HEADER_BYTES:
-            raise _malformed(f"a part's headers are over {_MAX_HEADER_BYTES >> 10} KiB")
 
-    def _add_header_name(self, data: bytes, start: int, end: int) -> None:
-        self._count_header(end - start)
-        self._header_name += data[start:end]
+class _SpooledUpload(UploadFile):
+    """Writes on the daemon's threads. Starlette would start a pool of its own, which is slow."""
 
-    def _add_header_value(self, data: bytes, start: int, end: int) -> None:
-        self._count_header(end - start)
-        self._header_value += data[start:end]
+    def __init__(self, file: BinaryIO, workers: Workers) -> None:
+        super().__init__(file)
+        self._workers = workers
 
-    def _end_header(self) -> None:
-        if self._header_name.lower() == b"content-disposition":
-            self._disposition = self._header_value
-        self._header_name = self._header_value = b""
+    async def write(self, data: bytes) -> None:
+        await self._workers.run_sized(len(data), self.file.write, data)
 
-    def _begin_data(self) -> None:
-        _, parameters = parse_options_header(self._disposition)
-        if b"name" not in parameters:
-            raise _malformed("a part of the form has no name")
-        self._name = parameters[b"name"].decode(errors="replace")
-        self._is_file = b"filename" in parameters
-        if not self._is_file:
-            self._parts += 1
-            if self._parts > limits.FORM_FIELDS:
-                raise _malformed(f"the form has over {limits.FORM_FIELDS:,} fields")
-        elif self.has_file or self._name != "file":
-            raise invalid("file", "the form may have one file, as the part `file`")
-        else:
-            self.has_file = True
-            self._spool.name = wire.upload_name(parameters[b"filename"].decode(errors="replace"))
 
-    def _add_data(self, data: bytes, start: int, end: int) -> None:
-        if self._is_file:
-            self._spool.write(data[start:end])
-            return
-        limit = self._field_limits.get(self._name, limits.FIELD_BYTES)
-        if len(self._data) + end - start > limit:
-            raise _malformed(f"the field {self._name[:100]!r} is over {limit >> 10:,} KiB")
-        self._data += data[start:end]
-        self.held_bytes += end - start
+class _FormParser(MultiPartParser):
+    """Adds a limit for each field, a count of the bytes in memory, and our spool for the file."""
 
-    def _end_part(self) -> None:
-        if not self._is_file:
-            self.fields.setdefault(self._name, []).append(self._data.decode())
-            self._data = bytearray()
+    def __init__(self, exchange: Exchange, spool: Spool, field_limits: Mapping[str, int]) -> None:
+        request = exchange.request
+        super().__init__(request.headers, request.stream(), max_fields=limits.FORM_FIELDS)
+        self.max_part_size = limits.UPLOAD_BYTES  # `on_part_data` has the real limits
+        self._exchange, self._spool, self._field_limits = exchange, spool, field_limits
+        self._form = Form(cast(BinaryIO, spool), {})
+        self._held_bytes = 0
+        self._has_file = self._is_whole = False
 
-    def _end(self) -> None:
-        self.is_whole = True
+    async def read(self) -> Form:
+        try:
+            await self.parse()
+        except (MultiPartException, FormParserError) as error:
+            raise _malformed(str(error.__cause__ or error)) from None
+        except UnicodeDecodeError:
+            raise _malformed("a field is not UTF-8") from None
+        if not self._is_whole:
+            raise _malformed("it ends before its last boundary")
+        if not self._has_file:
+            raise invalid("file", "the audio must be uploaded as the multipart part `file`")
+        self._spool.seek(0)
+        return self._form
+
+    def on_headers_finished(self) -> None:
+        super().on_headers_finished()
+        part = self._current_part
+        self._hold(len(part.field_name))
+        if upload := part.file:
+            if self._has_file or part.field_name != "file":
+                raise invalid("file", "the form may have one file, as the part `file`")
+            upload.file.close()
+            part.file = _SpooledUpload(self._form.file, self._exchange.daemon.workers)
+            self._has_file = True
+            self._spool.name = wire.upload_name(upload.filename or "")
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if not (part := self._current_part).file:
+            limit = self._field_limits.get(part.field_name, limits.FIELD_BYTES)
+            if len(part.data) + end - start > limit:
+                raise _malformed(f"the field {part.field_name!r:.100} is over {limit >> 10:,} KiB")
+            self._hold(end - start)
+        super().on_part_data(data, start, end)
+
+    def on_part_end(self) -> None:
+        if not (part := self._current_part).file:  # Starlette would read bad UTF-8 as Latin-1
+            self._form.fields.setdefault(part.field_name, []).append(part.data.decode())
+
+    def on_end(self) -> None:
+        self._is_whole = True
+
+    def _hold(self, size: int) -> None:
+        self._held_bytes += size
+        self._exchange.hold(self._held_bytes)
 
 
 @asynccontextmanager
@@ -126,19 +114,4 @@ async def read_form(exchange: Exchange, **field_limits: int) -> AsyncIterator[Fo
     if kind != b"multipart/form-data" or not parameters.get(b"boundary"):
         raise invalid(None, "the body must be multipart/form-data, with a boundary")
     with spooled(exchange.daemon.workers) as spool:
-        form = Form(spool, field_limits)
-        try:
-            parser = form.parser(parameters[b"boundary"])
-            async for chunk in exchange.request.stream():
-                await exchange.daemon.workers.run_sized(len(chunk), parser.write, chunk)
-                exchange.hold(form.held_bytes)
-        except FormParserError:
-            raise _malformed("the multipart body is malformed") from None
-        except UnicodeDecodeError:
-            raise _malformed("a field of the form is not UTF-8") from None
-        if not form.is_whole:
-            raise _malformed("the multipart body ends before its last boundary")
-        if not form.has_file:
-            raise invalid("file", "the audio must be uploaded as the multipart part `file`")
-        spool.seek(0)
-        yield form
+        yield await _FormParser(exchange, spool, field_limits).read()

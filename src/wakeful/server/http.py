@@ -1,4 +1,8 @@
-"""uvicorn, with no ticking while it is idle, and with limits on connections and slow clients."""
+"""uvicorn, with no timer while it is idle, and with limits on connections and slow clients.
+
+uvicorn has no settings for these, so this file extends its private classes, and `pyproject.toml`
+bounds its version. No other file touches them.
+"""
 
 import asyncio
 import socket
@@ -19,7 +23,7 @@ from wakeful.server.refusals import RefusalError
 _FULL = error_json(RefusalError(429, "queue_full", "too many connections"))
 
 
-class _Connection(H11Protocol):
+class _HttpProtocol(H11Protocol):
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Any) -> None:
@@ -30,22 +34,22 @@ class _Connection(H11Protocol):
             head = f"HTTP/1.1 429 Too Many Requests\r\ncontent-length: {len(_FULL)}\r\n"
             transport.write(f"{head}connection: close\r\n\r\n{_FULL}".encode())
             transport.close()
-        self._allow_a_stall()
+        self._restart_deadline()
 
     def on_response_complete(self) -> None:
-        self._allow_a_stall()
+        self._restart_deadline()
         super().on_response_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._allow_a_stall()
+        self._restart_deadline()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         if self._deadline:
             self._deadline.cancel()
 
-    def _allow_a_stall(self) -> None:
+    def _restart_deadline(self) -> None:
         if self._deadline:
             self._deadline.cancel()
         self._deadline = self.loop.call_later(limits.STALL_SECONDS, self._drop_if_stalled)
@@ -56,7 +60,7 @@ class _Connection(H11Protocol):
             self.transport.abort()
 
 
-class _WebSocket(WebSocketsSansIOProtocol):
+class _WebSocketProtocol(WebSocketsSansIOProtocol):
     _deadline: asyncio.TimerHandle | None = None
     _fragments = 0  # of the message that is arriving
 
@@ -76,7 +80,7 @@ class _WebSocket(WebSocketsSansIOProtocol):
         super().handle_cont(event)
 
     def keepalive_timeout(self) -> None:
-        if self.read_paused:  # the answer may be among what we have not read
+        if self.read_paused:  # the pong may be among the bytes that are not read yet
             self.pong_timer = self.loop.call_later(limits.STALL_SECONDS, self.keepalive_timeout)
         else:
             super().keepalive_timeout()
@@ -100,8 +104,8 @@ class HttpServer(uvicorn.Server):
     def __init__(self, app: ASGIApp, stopping: asyncio.Event) -> None:
         config = uvicorn.Config(
             app,
-            http=_Connection,
-            ws=_WebSocket,
+            http=_HttpProtocol,
+            ws=_WebSocketProtocol,
             ws_max_size=limits.FRAME_BYTES,
             ws_per_message_deflate=False,
             ws_ping_interval=limits.STALL_SECONDS / 3,
@@ -113,11 +117,15 @@ class HttpServer(uvicorn.Server):
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            date_header=False,  # keeping it current is what uvicorn wakes for
+            date_header=False,  # uvicorn would need a timer to keep it current
             timeout_graceful_shutdown=round(limits.GRACE_SECONDS),
         )
         super().__init__(config)
         self._stopping = stopping
+
+    def cancel_requests(self) -> None:
+        for task in list(self.server_state.tasks):
+            task.cancel()
 
     async def main_loop(self) -> None:
         await self._stopping.wait()

@@ -43,7 +43,7 @@ async def transcribe(exchange: Exchange) -> None:
     daemon = exchange.daemon
     async with read_form(exchange, options=limits.OPTIONS_BYTES) as form:
         model, wants_advice = model_of(form), form.boolean("advice")
-        options = await daemon.workers.run_sized(form.held_bytes, _options, form)
+        options = await daemon.workers.run_sized(len(form.text("options")), _options, form)
         async with daemon.transcribe(model, form.file, options) as events:
             await exchange.start_stream()
             async for event in events:

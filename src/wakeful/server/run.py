@@ -24,8 +24,8 @@ from wakeful.system.signals import heeded_terminations
 
 logger = logging.getLogger(__name__)
 
-# A command takes the GIL back hundreds of times. Beside a thread that is busy in Python, each would
-# wait for the default 5 ms. Nothing is timed unless a thread is waiting.
+# Transcribing a short clip takes the GIL hundreds of times. Beside a thread that is busy in Python,
+# each would wait for the default 5 ms. The interval costs nothing unless a thread is waiting.
 _SWITCH_SECONDS = 0.0001
 
 
@@ -92,8 +92,7 @@ async def _serve(
         listener.close()
     loading.cancel()
     await daemon.drain(limits.GRACE_SECONDS - 1 if daemon.loaded.is_set() else 0)
-    for task in list(server.server_state.tasks):
-        task.cancel()
+    server.cancel_requests()
     await serving
     if daemon.router.heavy:
         daemon.router.heavy.release()
