@@ -18,7 +18,7 @@ from wakeful.speech.transcript import Transcript
 _MAX_TRIES = 3
 _DEFAULT_THREADS = 4  # of a worker: more workers scale better than more threads
 _BYTES_PER_SECOND = 16_000  # guessed, of a file that does not say how long it is
-_PATIENCE_SECONDS = 60
+_WARNING_SECONDS = 60  # between warnings that no worker has started
 
 
 class _RayWorker:
@@ -124,7 +124,7 @@ def transcribe_on_cluster(
         for _ in range(min(room, len(paths))):
             start_worker()
         while waiting or is_transcribing():
-            finished, _ = ray.wait(list(running), timeout=_PATIENCE_SECONDS)
+            finished, _ = ray.wait(list(running), timeout=_WARNING_SECONDS)
             if not finished:
                 if not is_transcribing():
                     warn("still waiting for a worker to start")

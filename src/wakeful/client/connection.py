@@ -15,7 +15,7 @@ from wakeful.errors import AudioError, ContextError, OptionError, ServerError, W
 from wakeful.system.streams import HAS_UNIX_SOCKETS
 
 _CONNECT_SECONDS = 10
-PATIENCE_SECONDS = 1260.0  # for an answer to begin: its daemon and its model may each load for 600
+TIMEOUT_SECONDS = 1260.0  # for an answer to begin: the daemon and its model may each load for 600
 SILENCE_SECONDS = 60.0  # within an answer, which has a keep-alive every 15
 _ERRORS: dict[object, type[WakefulError]] = {
     "invalid_audio": AudioError,
@@ -34,13 +34,13 @@ def error_from(fields: dict[str, Any]) -> WakefulError:
 
 class Connection:
     def __init__(
-        self, address: str, patience_seconds: float = PATIENCE_SECONDS, key: str | None = None
+        self, address: str, timeout_seconds: float = TIMEOUT_SECONDS, key: str | None = None
     ) -> None:
         """`address` is a URL, HOST:PORT, a port, or the path of a Unix socket."""
         address = address or str(defaults.PORT)
         address = f"127.0.0.1:{address}" if address.isdigit() else address
         self.address = re.sub(r"^(\w+://)?[^/]*@", r"\1", address)  # for messages: no password
-        self._silence_seconds = min(patience_seconds, SILENCE_SECONDS)
+        self._silence_seconds = min(timeout_seconds, SILENCE_SECONDS)
         is_url = address.startswith(("http://", "https://"))
         has_port = address.rpartition(":")[2].isdigit() and "/" not in address
         path = address.removeprefix("unix://").removeprefix("unix:")
@@ -58,7 +58,7 @@ class Connection:
                 base_url=self.url,
                 headers=self.headers,
                 timeout=httpx.Timeout(
-                    self._silence_seconds, connect=_CONNECT_SECONDS, read=patience_seconds
+                    self._silence_seconds, connect=_CONNECT_SECONDS, read=timeout_seconds
                 ),
                 transport=httpx.HTTPTransport(
                     uds=self.socket_path,

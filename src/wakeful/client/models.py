@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from wakeful.client import wire
-from wakeful.client.connection import PATIENCE_SECONDS, Connection
+from wakeful.client.connection import TIMEOUT_SECONDS, Connection
 from wakeful.errors import AudioError
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
@@ -81,10 +81,10 @@ class RemoteChatModel:
         self,
         address: str,
         model: str | None,
-        patience_seconds: float = PATIENCE_SECONDS,
+        timeout_seconds: float = TIMEOUT_SECONDS,
         key: str | None = None,
     ) -> None:
-        self._connection = Connection(address, patience_seconds, key)
+        self._connection = Connection(address, timeout_seconds, key)
         self._model = model or "auto"
 
     def chat(

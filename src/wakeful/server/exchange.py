@@ -16,7 +16,6 @@ from wakeful.server.parsing import parse_object
 from wakeful.server.refusals import RefusalError
 
 _KEEP_ALIVE_SECONDS = 15
-_STREAM_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-store"}
 
 
 def json_response(body: object, headers: dict[str, str] | None = None) -> Response:
@@ -34,7 +33,7 @@ class Exchange:
         self._receive, self._send, self._max_bytes = receive, send, max_bytes
         self.body_bytes = self._held_bytes = 0
         self._task = asyncio.current_task()
-        self._helpers: list[asyncio.Task[None]] = []
+        self._background: list[asyncio.Task[None]] = []
 
     async def json(self) -> dict[str, Any]:
         body = bytearray()
@@ -53,62 +52,64 @@ class Exchange:
         self.daemon.held_bytes, self._held_bytes = others + counted, counted
 
     async def start_stream(self, headers: dict[str, str] | None = None) -> None:
-        listed = Headers((headers or {}) | _STREAM_HEADERS).raw
-        await self._send({"type": "http.response.start", "status": 200, "headers": listed})
+        """Begin a response of server-sent events."""
+        await self._send_headers("text/event-stream", headers or {})
         self.is_streaming = True
-        self._helpers.append(asyncio.create_task(self._keep_alive()))
+        self._background.append(asyncio.create_task(self._keep_alive()))
 
     async def emit(self, event: object) -> None:
-        await self._write(f"data: {json.dumps(event, allow_nan=False)}\n\n")
+        await self._send_body(f"data: {json.dumps(event, allow_nan=False)}\n\n".encode())
 
     async def end_stream(self, data: str) -> None:
-        await self._write(f"data: {data}\n\n", is_last=True)
+        await self._send_body(f"data: {data}\n\n".encode(), is_last=True)
 
     async def send_bytes(self, data: bytes, media_type: str, is_last: bool = False) -> None:
         """The next part of a body whose length is not known. A failure cuts its connection."""
         if not self.is_sending_bytes:
-            listed = Headers({"content-type": media_type, "cache-control": "no-store"}).raw
-            await self._send({"type": "http.response.start", "status": 200, "headers": listed})
+            await self._send_headers(media_type, {})
             self.is_sending_bytes = True
         if is_last:
-            self.release()  # or the end of the response would be taken for the client's leaving
-        await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
+            self.release()  # or the end of the response would look like a disconnection
+        await self._send_body(data, is_last)
 
     def release(self) -> None:
         self.hold(0)
-        for helper in self._helpers:
-            helper.cancel()
+        for task in self._background:
+            task.cancel()
 
-    async def _write(self, text: str, is_last: bool = False) -> None:
-        body = {"body": text.encode(), "more_body": not is_last}
-        await self._send({"type": "http.response.body", **body})
+    async def _send_headers(self, media_type: str, more: dict[str, str]) -> None:
+        headers = Headers(more | {"content-type": media_type, "cache-control": "no-store"})
+        await self._send({"type": "http.response.start", "status": 200, "headers": headers.raw})
+
+    async def _send_body(self, data: bytes, is_last: bool = False) -> None:
+        await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
     async def _keep_alive(self) -> None:
         while True:
             await asyncio.sleep(_KEEP_ALIVE_SECONDS)
-            await self._write(":\n\n")
+            await self._send_body(b":\n\n")
 
     async def _receive_body(self) -> Message:
         self._check_size(int(self.request.headers.get("content-length", 0)))
         due = self.began + self.body_bytes / limits.MIN_UPLOAD_BYTES_PER_SECOND
-        earned = due - time.monotonic()
+        ahead_seconds = due - time.monotonic()
         try:
-            async with asyncio.timeout(limits.STALL_SECONDS + min(0, earned)):
+            async with asyncio.timeout(limits.STALL_SECONDS + min(0, ahead_seconds)):
                 message = await self._receive()
         except TimeoutError:
             raise RefusalError(408, "timeout", "the request's body came too slowly") from None
         self.body_bytes += len(message.get("body", b""))
         self._check_size(self.body_bytes)
         if not message.get("more_body"):
-            self._helpers.append(asyncio.create_task(self._watch()))
+            self._background.append(asyncio.create_task(self._cancel_on_disconnect()))
         return message
 
     def _check_size(self, size: int) -> None:
         if size > self._max_bytes:
             raise RefusalError(413, "too_large", f"the body is over {self._max_bytes >> 20} MiB")
 
-    async def _watch(self) -> None:
-        await self._receive()  # all that can follow the body is the client's leaving
+    async def _cancel_on_disconnect(self) -> None:
+        await self._receive()  # after the body, the only message is http.disconnect
         self.has_left = True
         if self._task:
             self._task.cancel()

@@ -49,7 +49,7 @@ class Guard:
                 name = urlsplit(f"//{host}").hostname or ""
             except ValueError:
                 name = ""
-            # Another name that leads here is a page that has rebound its own.
+            # Any other name that resolves to this machine may be DNS rebinding by a web page.
             refusal = RefusalError(403, "foreign_host", "without a key, the host must be localhost")
             return None if is_loopback(name) else refusal
         scheme, _, bearer = headers.get("authorization", "").partition(" ")

@@ -1,4 +1,7 @@
-"""JSON from clients. It is measured before it is parsed, since the parser holds the GIL."""
+"""JSON from clients. Its size is checked before it is parsed, since a parser holds the GIL.
+
+The parser is the standard library's, since msgspec's refuses a text with a lone surrogate.
+"""
 
 import json
 from collections.abc import Iterator
@@ -56,8 +59,8 @@ def parse_json(text: str | bytes | bytearray) -> Any:
         raise invalid(None, f"the JSON is malformed: {error}") from None
     level: list[Any] = [[parsed]]
     for _ in range(limits.JSON_DEPTH + 1):
-        members = (m for held in level for m in (held.values() if isinstance(held, dict) else held))
-        level = [member for member in members if isinstance(member, dict | list)]
+        values = (v for held in level for v in (held.values() if isinstance(held, dict) else held))
+        level = [value for value in values if isinstance(value, dict | list)]
         if not level:
             return parsed
     raise invalid(None, too_deep)
@@ -80,7 +83,7 @@ def check_field_size(name: str, value: object) -> None:
 
 
 def _size_of(value: object) -> int:
-    """Its texts' characters, and one for each value."""
+    """The characters of its strings, plus one for each value."""
     if isinstance(value, dict):
         value = [*value, *value.values()]
     if isinstance(value, list):

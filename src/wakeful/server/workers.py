@@ -48,18 +48,18 @@ class Workers:
         return await self.run_large(work, *arguments)
 
     async def pulled(self, items: Iterator[T]) -> AsyncIterator[T]:
-        """Each item is made on a thread, and only once it is wanted: a slow reader slows it."""
+        """Make each item on a thread, when it is asked for, so a slow reader slows the work."""
         while made := await self.run(lambda: list(islice(items, 1))):
             yield made[0]
 
-    def from_threads(self, take: Callable[[Any], None]) -> Callable[[Any], None]:
-        """A function that any thread may call, to have `take` called on the loop."""
+    def from_threads(self, callback: Callable[[Any], None]) -> Callable[[Any], None]:
+        """A function that any thread may call, to have `callback` called on the loop."""
 
-        def give(item: Any) -> None:
+        def call_on_loop(item: Any) -> None:
             with suppress(RuntimeError):  # the loop has ended
-                self._loop.call_soon_threadsafe(take, item)
+                self._loop.call_soon_threadsafe(callback, item)
 
-        return give
+        return call_on_loop
 
     def _give_way_then(self, work: Callable[..., T], *arguments: Any) -> T:
         self._precedence.give_way(Rank.BULK)

@@ -31,7 +31,7 @@ def _timed_out(awaited: str, seconds: float) -> RefusalError:
     return RefusalError(408, "timeout", f"{awaited} did not come within {seconds:g} s")
 
 
-class _Client:
+class _WyomingConnection:
     def __init__(
         self,
         daemon: Daemon,
@@ -42,12 +42,12 @@ class _Client:
         self._daemon, self._reader, self._writer = daemon, reader, writer
         self._agent, self._synthesis = agent, Synthesis(daemon, self.send)
         self._asked: dict[str, Any] = {}
-        self._is_listening = self._has_sound = False  # of an utterance that has not ended
-        self._lost = asyncio.create_task(self._wait_until_lost())
+        self._is_listening = self._has_audio = False  # of an utterance that has not ended
+        self._disconnected = asyncio.create_task(self._wait_for_disconnect())
         writer.transport.set_write_buffer_limits(0)  # so that sending waits for its last byte
 
-    async def _wait_until_lost(self) -> None:
-        """The end of what it sends is not its leaving: it may be waiting for the answer."""
+    async def _wait_for_disconnect(self) -> None:
+        """A client that has only closed its sending side may still be waiting for the answer."""
         with suppress(OSError):
             await self._writer.wait_closed()
 
@@ -61,15 +61,15 @@ class _Client:
             utterance = Utterance(spool)
             try:
                 while event := await self._next(utterance):
-                    await self._take(event, utterance)
-                    await asyncio.sleep(0)  # events that have already arrived never make it wait
+                    await self._handle(event, utterance)
+                    await asyncio.sleep(0)  # or a backlog of events would starve other clients
             except (RefusalError, WakefulError):
-                await self._unless_lost(self._synthesis.end_stream())
-                if self._has_sound:
+                await self._unless_disconnected(self._synthesis.end_stream())
+                if self._has_audio:
                     await self._answer(utterance)
                 raise
 
-    async def _take(self, event: EventHead, utterance: Utterance) -> None:
+    async def _handle(self, event: EventHead, utterance: Utterance) -> None:
         if event.type == "describe":
             await self.send(described(self._daemon))
         elif event.type == "ping":
@@ -78,13 +78,13 @@ class _Client:
             self._asked = event.data
         elif event.type == "audio-start":
             utterance.clear()
-            self._is_listening, self._has_sound = True, False
+            self._is_listening, self._has_audio = True, False
         elif event.type == "audio-stop":
             await self._answer(utterance)
         elif event.type == "transcript":
-            await self.send(await self._unless_lost(self._agent.answer(event.data)))
+            await self.send(await self._unless_disconnected(self._agent.answer(event.data)))
         elif event.type in _SYNTHESIS_EVENTS:
-            await self._unless_lost(self._synthesis.take(event.type, event.data))
+            await self._unless_disconnected(self._synthesis.handle(event.type, event.data))
 
     async def discard_the_rest(self) -> None:
         """Closing on unread bytes would reset the connection, and lose what was sent last."""
@@ -101,7 +101,7 @@ class _Client:
         return "audio-stop" if self._is_listening else None
 
     async def _next(self, utterance: Utterance) -> EventHead | None:
-        """Read an event. Its payload goes to the utterance if it is sound, and else nowhere."""
+        """Read an event. Its payload goes to the utterance if it is audio, or is discarded."""
         if not (line := await self._next_line()):
             if self._awaited_event:
                 raise invalid(None, f"the events ended before {self._awaited_event}")
@@ -109,12 +109,12 @@ class _Client:
         try:
             async with asyncio.timeout(limits.STALL_SECONDS):
                 event = await read_head(line, self._reader, self._daemon.workers)
-                if is_sound := event.type == "audio-chunk":
+                if is_audio := event.type == "audio-chunk":
                     utterance.begin_chunk(event.data, event.payload_length)
                 async for piece in read_payload(self._reader, event):
-                    if is_sound:
+                    if is_audio:
                         utterance.add(piece)
-                        self._is_listening = self._has_sound = True
+                        self._is_listening = self._has_audio = True
         except asyncio.IncompleteReadError:
             raise invalid(None, "the event is cut short") from None
         except TimeoutError:
@@ -122,12 +122,12 @@ class _Client:
         return event
 
     async def _next_line(self) -> bytes:
-        """It is empty if the client has no more events, or is idle with nothing under way."""
+        """The next event's line. It is empty at the end, or if a client with no stream is idle."""
         if pause := self._synthesis.flush_after_seconds:
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     return await read_line(self._reader)
-            await self._unless_lost(self._synthesis.flush())
+            await self._unless_disconnected(self._synthesis.flush())
         # The writer of a text may be waiting for a tool, or for a model to load.
         seconds = limits.WYOMING_SECONDS if self._synthesis.is_streaming else limits.STALL_SECONDS
         with suppress(TimeoutError):
@@ -137,10 +137,10 @@ class _Client:
             raise _timed_out(f"the next chunk or {self._awaited_event}", seconds)
         return b""
 
-    async def _unless_lost(self, job: Coroutine[Any, Any, T]) -> T:
+    async def _unless_disconnected(self, job: Coroutine[Any, Any, T]) -> T:
         work = asyncio.create_task(job)
         try:
-            await asyncio.wait([work, self._lost], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([work, self._disconnected], return_when=asyncio.FIRST_COMPLETED)
             if not work.done():
                 raise ConnectionResetError
         finally:
@@ -149,16 +149,18 @@ class _Client:
 
     async def _answer(self, utterance: Utterance) -> None:
         asked, self._asked = self._asked, {}
-        self._is_listening = self._has_sound = False
-        sound = utterance.as_file()
-        result = await self._unless_lost(self._transcribe(sound, asked.get("language") or None))
+        self._is_listening = self._has_audio = False
+        audio = utterance.as_file()
+        result = await self._unless_disconnected(
+            self._transcribe(audio, asked.get("language") or None)
+        )
         await self.send(TranscriptEvent(result.text, asked.get("context"), result.language).event())
         utterance.clear()
 
-    async def _transcribe(self, sound: BinaryIO, language: object) -> Transcript:
+    async def _transcribe(self, audio: BinaryIO, language: object) -> Transcript:
         with self._daemon.admitted():
             model = self._daemon.settings.model or ""
-            async with self._daemon.transcribe(model, sound, {"language": language}) as events:
+            async with self._daemon.transcribe(model, audio, {"language": language}) as events:
                 (result,) = [event async for event in events if isinstance(event, Transcript)]
         self._daemon.metrics.requests.labels("wyoming", 200).inc()
         return result
@@ -168,7 +170,7 @@ async def serve_client(
     daemon: Daemon, agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     """Serve one connection. An error closes it, or Home Assistant would wait for ever."""
-    client = _Client(daemon, agent, reader, writer)
+    connection = _WyomingConnection(daemon, agent, reader, writer)
     with suppress(OSError, asyncio.CancelledError), ExitStack() as resources:
         # Nothing is left unsent by then, unless the client has stopped reading.
         resources.callback(writer.transport.abort)
@@ -176,12 +178,12 @@ async def serve_client(
         try:
             resources.enter_context(daemon.admitted("wyoming"))
             is_admitted = True
-            await client.run()
+            await connection.run()
         except (ConnectionError, TimeoutError):
             raise
         except Exception as error:
             refusal = refusal_for(error)
             daemon.metrics.requests.labels("wyoming", refusal.status).inc()
-            await client.send(Error(str(refusal), refusal.code).event())
+            await connection.send(Error(str(refusal), refusal.code).event())
             if is_admitted:
-                await client.discard_the_rest()
+                await connection.discard_the_rest()

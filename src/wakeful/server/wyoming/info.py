@@ -1,4 +1,4 @@
-"""Describes the services. That is wanted within a second, and so cannot wait for the models."""
+"""Answers `describe`. Home Assistant allows a second for that, so it waits for no model."""
 
 from typing import Any
 

@@ -41,7 +41,7 @@ class _TextStream:
 
 
 class Synthesis:
-    """One connection's. A text's sound lies between one `audio-start` and one `audio-stop`."""
+    """Speaks for one connection. Each text gets one `audio-start` and one `audio-stop`."""
 
     def __init__(self, daemon: Daemon, send: Callable[[Event], Awaitable[None]]) -> None:
         self._daemon, self._send = daemon, send
@@ -62,13 +62,13 @@ class Synthesis:
             await self._speak(stream.voice, stream.cutter.flush())
 
     async def end_stream(self) -> None:
-        """Speak all that is left of a streamed text, if one is open, and end its sound."""
+        """Speak all that is left of a streamed text, if one is open, and end its audio."""
         stream, self._stream = self._stream, None
         if stream:
             await self._speak(stream.voice, await self._daemon.workers.run(stream.cutter.finish))
             await self._send(AudioStop().event())
 
-    async def take(self, kind: str, data: dict[str, Any]) -> None:
+    async def handle(self, kind: str, data: dict[str, Any]) -> None:
         if kind == "synthesize":
             if not self._stream:  # a stream's whole text is sent again, for older servers
                 text = validated(data, _TextEvent).text

@@ -1,4 +1,4 @@
-"""An utterance's sound, gathered as a WAV file so that a long one waits on disk."""
+"""An utterance's audio, gathered as a WAV file so that a long one waits on disk."""
 
 import struct
 from typing import Any, BinaryIO, cast
