@@ -19,13 +19,13 @@ from wakeful.speech.languages import script_of
 @pytest.fixture
 def decodings(monkeypatch):
     """The window and the context of each decoding."""
-    seen, decode = [], FallbackDecoder._decode
+    seen, decode = [], FallbackDecoder.decode
 
-    def watched(decoder, lane, window, context, *rest):
-        seen.append((window, context))
-        return decode(decoder, lane, window, context, *rest)
+    def watched(decoder, attempt, *rest, **keywords):
+        seen.append((attempt.window, attempt.context))
+        return decode(decoder, attempt, *rest, **keywords)
 
-    monkeypatch.setattr(FallbackDecoder, "_decode", watched)
+    monkeypatch.setattr(FallbackDecoder, "decode", watched)
     return seen
 
 

@@ -29,14 +29,14 @@ def sabotage(monkeypatch):
     """Passes each decoding through `change(hypothesis, window)`, and lists the windows."""
 
     def install(change):
-        windows, decode = [], FallbackDecoder._decode
+        windows, decode = [], FallbackDecoder.decode
 
-        def sabotaged(decoder, lane, window, *rest):
-            attempt = yield from decode(decoder, lane, window, *rest)
-            windows.append(window)
-            return replace(attempt, hypothesis=change(attempt.hypothesis, window))
+        def sabotaged(*arguments, **keywords):
+            attempt = yield from decode(*arguments, **keywords)
+            windows.append(attempt.window)
+            return replace(attempt, hypothesis=change(attempt.hypothesis, attempt.window))
 
-        monkeypatch.setattr(FallbackDecoder, "_decode", sabotaged)
+        monkeypatch.setattr(FallbackDecoder, "decode", sabotaged)
         return windows
 
     return install

@@ -100,7 +100,7 @@ def test_a_hypothesis_that_changed_caches_has_its_own_likelihood(tiny, options, 
             for token in found.tokens:
                 queries.append(rules.query(so_far, 17))
                 so_far = rules.extend(so_far, (0.0, token))
-            answers = yield from search._open(queries, found.tokens[:-1])
+            answers = yield from search.prefill(queries, found.tokens[:-1])
             ranked = [{t: p for p, t in rules.best(answer, 17)} for answer, _ in answers]
             total = sum(chances[token] for chances, token in zip(ranked, found.tokens, strict=True))
             checked.append((total, found.logprob))

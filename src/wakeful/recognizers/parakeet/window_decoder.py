@@ -10,6 +10,13 @@ from rapidfuzz.distance import Levenshtein
 
 from wakeful.errors import warn
 from wakeful.recognizers.parakeet import brief
+from wakeful.recognizers.parakeet.attempts import (
+    MIN_FOREIGN_SECONDS,
+    NOISE_LOGPROB,
+    ParakeetAttempt,
+    diagnose,
+    sounds_foreign,
+)
 from wakeful.recognizers.parakeet.languages import TextLanguages
 from wakeful.recognizers.parakeet.pauses import kept_frames
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
@@ -22,24 +29,19 @@ from wakeful.recognizers.parakeet.words import (
     sentences_of,
     words_of,
 )
-from wakeful.speech.accounting import WindowResult, voiced_gaps
+from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live.passes import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.pauses import Shortened
-from wakeful.speech.transcript import Segment
+from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches
+from wakeful.speech.transcript import Segment, Untranscribed
 from wakeful.speech.vad import FrameLabel
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 
 _MAX_DEPTH = 2  # of retries within retries
 _MIN_SPLIT_SECONDS = 4.0
-_MIN_MEAN_LOGPROB = -0.3  # of words that are trusted
-# Clear speech in its languages has a mean above -0.1, and speech in others mostly below -0.4.
-_MIN_KNOWN_LOGPROB, _MIN_SENTENCE_LOGPROB, _MIN_BRIEF_LOGPROB = -0.22, -0.45, -0.8
-_MIN_FOREIGN_SECONDS = 1.5  # of voice; less is often unsure in any language
-_MIN_SENTENCE_SECONDS = 2.5  # to be judged apart from its window; less may be little but names
-_MIN_TWICE_LOGPROB = -0.6  # so that a cough said twice does not become a word
 _EARLY_SECONDS = 0.12  # by which a word's first token may come before the word
 _MIN_HINT_SHARE, _EXCERPT_FRAMES = 0.1, 110
 _FOREIGN = (
@@ -67,6 +69,18 @@ class ParakeetWindowDecoder:
         self._vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
         self.text_of, self.whole_words = tokens.text_of, tokens.whole_words
         self.warnings: list[str] = []
+        self.switches = RepairSwitches()
+        repairs = [
+            Repair("said twice", Problem.POOR, self._retry_said_twice, _is_likelier),
+            Repair("capitals", Problem.CAPITALS, self._retry_capitals, _has_no_capitals),
+        ]
+        if options.vad:
+            repairs += [
+                Repair("halves", Problem.NO_TEXT, self._retry_in_halves, divides=True),
+                Repair("gaps", Problem.GAP, self._retry_gaps, divides=True),
+            ]
+        self._ladder = Ladder(diagnose, repairs, self.switches, _MAX_DEPTH)
+        self._quick_ladder = replace(self._ladder, repairs=repairs[:1])
 
     def speech_probability(self, lane: int, window: Window) -> Passes[float]:
         """The model has no cheaper pass than a whole one, so of sound that is nothing like a
@@ -86,8 +100,8 @@ class ParakeetWindowDecoder:
     def transcribe(
         self, lane: int, window: Window, language: str | None, previous: WindowResult | None
     ) -> Passes[WindowResult]:
-        result = WindowResult()
-        words = yield from self._with_retries(window, result)
+        words, untranscribed = yield from self._with_retries(window)
+        result = WindowResult(untranscribed=untranscribed)
         if self._is_foreign(window, words):
             result.warnings.append(_FOREIGN)
         if words and not language:
@@ -101,9 +115,9 @@ class ParakeetWindowDecoder:
     def extend(self, lane: int, live: LivePass) -> Passes[LiveHypothesis]:
         """The phrase is decoded freely, and what follows the committed words is kept."""
         own, window = live.window, live.window_with_context()
-        result = WindowResult()
+        untranscribed: list[Untranscribed] = []
         if live.is_final:
-            heard = yield from self._with_retries(window, result)
+            heard, untranscribed = yield from self._with_retries(window)
         else:
             heard = yield from self._decode(window)
         words = [word for word in heard if (word.start + word.end) / 2 >= own.start]
@@ -117,23 +131,17 @@ class ParakeetWindowDecoder:
         is_sure = len(self._allowed) == 1 or is_settled(probability, window.voiced_seconds)
         if live.language and not is_sure:
             language, is_sure = live.language, True
-        missed = [span for span in result.untranscribed if span.start >= own.start]
+        missed = [span for span in untranscribed if span.start >= own.start]
         return LiveHypothesis(live.committed + new, language, is_sure, missed)
 
+    def _first_attempt(self, window: Window, depth: int = 0) -> Passes[ParakeetAttempt]:
+        is_cut = brief.is_brief(window) and self.switches.use("sound alone")
+        words = yield from self._one_pass(brief.sound_alone(window) if is_cut else window)
+        return ParakeetAttempt(window, words, depth)
+
     def _decode(self, window: Window) -> Passes[list[DecodedWord]]:
-        if not brief.is_brief(window):
-            return (yield from self._one_pass(window))
-        words = yield from self._one_pass(brief.sound_alone(window))
-        if mean_logprob(words) >= _MIN_MEAN_LOGPROB:
-            return words
-        once, twice = brief.said_twice(window)
-        again = [
-            replace(word, end=min(word.end, round(once.end, 3)))
-            for word in (yield from self._one_pass(twice))
-            if word.start < once.end - _EARLY_SECONDS
-        ]
-        is_better = mean_logprob(again) > max(mean_logprob(words), _MIN_TWICE_LOGPROB)
-        return again if is_better else words
+        attempt = yield from self._first_attempt(window)
+        return (yield from self._quick_ladder.repair(attempt)).words
 
     def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
         sound = Shortened(window, kept_frames(window, self._is_exact))
@@ -148,41 +156,55 @@ class ParakeetWindowDecoder:
         return words
 
     def _with_retries(
-        self, window: Window, result: WindowResult, depth: int = 0
-    ) -> Passes[list[DecodedWord]]:
-        """The window's words. Speech that gives none is noted in `result`."""
-        words = yield from self._decode(window)
-        if window.seconds >= _MIN_SPLIT_SECONDS and lapses_into_capitals(words):
-            again = []
-            for half in window.halves():
-                again += yield from self._decode(half)
-            words = words if lapses_into_capitals(again) else again
-        if not self._options.vad:
-            return words
-        if depth and mean_logprob(words) < _MIN_MEAN_LOGPROB:
-            words = []
-        if words:
-            gaps = voiced_gaps(window, [(word.start, word.end) for word in words])
-        elif window.seconds >= _MIN_SPLIT_SECONDS:
-            gaps = [half for half in window.halves() if half.voiced.any()]
-        else:
-            gaps, depth = [window], _MAX_DEPTH
-        for gap in gaps:
-            if depth == _MAX_DEPTH:
-                result.append(WindowResult.unheard(gap))
-            else:
-                words = _merged(words, (yield from self._with_retries(gap, result, depth + 1)))
-        return words
+        self, window: Window, depth: int = 0
+    ) -> Passes[tuple[list[DecodedWord], list[Untranscribed]]]:
+        attempt = yield from self._ladder.repair((yield from self._first_attempt(window, depth)))
+        words = attempt.trusted_words
+        if attempt.untranscribed is not None or not self._options.vad:
+            return words, attempt.untranscribed or []
+        gaps = attempt.gaps if words else _halves(window) or [window]
+        return words, [span for gap in gaps for span in WindowResult.unheard(gap).untranscribed]
+
+    def _retry_said_twice(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt | None]:
+        if not brief.is_brief(attempt.window):
+            return None
+        once, twice = brief.said_twice(attempt.window)
+        words = [
+            replace(word, end=min(word.end, round(once.end, 3)))
+            for word in (yield from self._one_pass(twice))
+            if word.start < once.end - _EARLY_SECONDS
+        ]
+        return replace(attempt, words=words) if mean_logprob(words) > NOISE_LOGPROB else attempt
+
+    def _retry_capitals(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt | None]:
+        if attempt.window.seconds < _MIN_SPLIT_SECONDS:
+            return None
+        words = []
+        for half in attempt.window.halves():
+            words += yield from self._decode(half)
+        return replace(attempt, words=words)
+
+    def _retry_in_halves(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt | None]:
+        halves = _halves(attempt.window)
+        return (yield from self._retry_parts(attempt, halves)) if halves else None
+
+    def _retry_gaps(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt]:
+        return self._retry_parts(attempt, attempt.gaps)
+
+    def _retry_parts(
+        self, attempt: ParakeetAttempt, parts: list[Window]
+    ) -> Passes[ParakeetAttempt]:
+        words, untranscribed = attempt.trusted_words, []
+        for part in parts:
+            found, missed = yield from self._with_retries(part, attempt.depth + 1)
+            words = _merged(words, found)
+            untranscribed += missed
+        return replace(attempt, words=words, untranscribed=untranscribed)
 
     def _is_foreign(self, window: Window, words: Sequence[DecodedWord]) -> bool:
-        is_long = window.voiced_seconds >= _MIN_FOREIGN_SECONDS
-        if not words:
-            return is_long and self._options.vad
-        return mean_logprob(words) < (_MIN_KNOWN_LOGPROB if is_long else _MIN_BRIEF_LOGPROB) or any(
-            sentence[-1].end - sentence[0].start >= _MIN_SENTENCE_SECONDS
-            and mean_logprob(sentence) < _MIN_SENTENCE_LOGPROB
-            for sentence in sentences_of(words)
-        )
+        if words:
+            return sounds_foreign(window, words)
+        return self._options.vad and window.voiced_seconds >= MIN_FOREIGN_SECONDS
 
     def _language_of(self, words: Sequence[DecodedWord]) -> dict[str, float]:
         return self._languages.probabilities("".join(word.text for word in words), self._allowed)
@@ -203,6 +225,20 @@ class ParakeetWindowDecoder:
             window_start=round(window.start, 3),
             avg_logprob=mean_logprob(words),
         )
+
+
+def _halves(window: Window) -> list[Window]:
+    """Those that have voice, or none if the window is too short to divide."""
+    is_long = window.seconds >= _MIN_SPLIT_SECONDS
+    return [half for half in window.halves() if half.voiced.any()] if is_long else []
+
+
+def _is_likelier(again: ParakeetAttempt, first: ParakeetAttempt) -> bool:
+    return mean_logprob(again.words) > mean_logprob(first.words)
+
+
+def _has_no_capitals(again: ParakeetAttempt, first: ParakeetAttempt) -> bool:
+    return not lapses_into_capitals(again.words)
 
 
 def _merged(known: list[DecodedWord], found: list[DecodedWord]) -> list[DecodedWord]:

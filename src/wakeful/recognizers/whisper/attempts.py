@@ -1,63 +1,73 @@
-"""One decoding of a window, read as timed pieces of text, with the speech that it left out."""
+"""One decoding of a window, and the diagnosis of what is wrong with it."""
 
+import re
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
 
+from wakeful.recognizers.whisper import cutoffs
+from wakeful.recognizers.whisper.features import RowLayout
+from wakeful.recognizers.whisper.options import WhisperOptions
+from wakeful.recognizers.whisper.pieces import read_pieces
 from wakeful.recognizers.whisper.rules import Hypothesis
+from wakeful.recognizers.whisper.search import Search
+from wakeful.recognizers.whisper.session import Lane
+from wakeful.recognizers.whisper.skips import Coverage
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
-from wakeful.speech.accounting import SLACK_FRAMES, voiced_gaps
-from wakeful.speech.vad import FRAME_SECONDS
+from wakeful.speech.accounting import WindowResult
+from wakeful.speech.pitch import pitch_hertz
+from wakeful.speech.repair import Problem
 from wakeful.speech.windows import Window
 
-# Voice between two tokens' places of attention is a skip if it is this many times the mean,
-# within these bounds in seconds.
-_SKIP_RATIO, _MIN_SKIP, _SURE_SKIP = 7.0, 1.5, 3.0
-# Ordinary speech has about 17 bytes of text per voiced second, and slow speech 8.
-_SPARSE_BYTES_PER_SECOND = 6.0
-_MIN_SPARSE_SECONDS = 4.0
-_RUN_TOKENS, _MIN_RUN_LOGPROB = 10, -1.0
-_MIN_WORD_SECONDS = 0.15
-MAX_TOKENS_PER_SECOND = 25  # more than speech in any script needs
-_ATTENTION_LEAD = 0.3  # seconds before a break: it turns to the next word as the pause begins
+MIN_HARD_SECONDS = 2.5  # of voice; with less, a low log-probability is common in right text
+_BRIEF_SECONDS = 1.5
+_NARROW_MARGIN = 1.4  # times no_speech_threshold, up to which a verified sound may yet be a word
+_HIGH_HERTZ = 290
+_RUN_TOKENS = 10
+_PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
+_LONGEST_UNPUNCTUATED_WORDS = 35
 
 
 @dataclass(frozen=True)
-class TimedTokens:
-    start: float
-    end: float
-    tokens: tuple[int, ...]  # text alone
-    attended: tuple[float, ...]  # per token: the time that the model attended to
+class DecodingContext:
+    """What a window's parts inherit from it."""
 
-    def count_before(self, time: float) -> int:
-        """The cut that most tokens agree with. Now and then one looks far away, and has no say."""
-        votes = [
-            (1 if at < time else -1) if self.start - 1 <= at <= self.end + 1 else 0
-            for at in self.attended
-        ]
-        return int(np.cumsum([0, *votes]).argmax())
-
-    def echoes(self, earlier: "TimedTokens") -> bool:
-        """Whether it gives some of the earlier text again, in less time than that takes to say."""
-        count, said = len(self.tokens), earlier.tokens
-        is_too_fast = count > MAX_TOKENS_PER_SECOND * (self.end - self.start + _MIN_WORD_SECONDS)
-        return is_too_fast and any(said[at : at + count] == self.tokens for at in range(len(said)))
+    language: str
+    prompt: tuple[int, ...] = ()
+    banned: tuple[int, ...] = ()
+    depth: int = 0
+    is_retry: bool = False  # the model has skipped this audio once already
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """How a window is to be decoded and, once it has been, what was found."""
+
     window: Window
-    hypothesis: Hypothesis
-    tokens: WhisperTokens
-    temperature: float
-    no_speech_prob: float
-    trusts_attention: bool
-    sure_language: str | None = None
+    context: DecodingContext
+    options: WhisperOptions
+    layout: RowLayout
+    search: Search
+    hypothesis: Hypothesis = Hypothesis()  # noqa: RUF009
+    temperature: float = 0.0
+    is_verified: bool = False  # whether a second opinion has found speech in it
+    result: WindowResult | None = None  # set by a repair that leaves nothing more to do
+
+    @property
+    def depth(self) -> int:
+        return self.context.depth
+
+    @property
+    def tokens(self) -> WhisperTokens:
+        return self.search.rules.tokens
+
+    def encoded_lane(self) -> Lane:
+        """Its lane, with the window encoded again if a retry has used the lane since."""
+        self.search.lane.hold(self.window.normalized_samples, self.layout)
+        return self.search.lane
 
     @property
     def ended(self) -> bool:
@@ -82,139 +92,78 @@ class Attempt:
         data = self.text.encode()
         return len(data) / len(zlib.compress(data))
 
-    @cached_property
-    def _covering(self) -> list[TimedTokens]:
-        """What lies between timestamps, less echoes and what is placed where there is no voice."""
-        pieces: list[TimedTokens] = []
-        for piece in self._between_timestamps():
-            if self._is_real(piece) and not any(map(piece.echoes, pieces)):
-                pieces.append(piece)
-        if not self.trusts_attention:
-            return pieces
-        return [part for piece in pieces for part in self._without_skips(piece)]
+    @property
+    def loops(self) -> bool:
+        most = self.options.compression_ratio_threshold
+        return not self.ended or (most is not None and self.compression_ratio > most)
+
+    @property
+    def is_improbable(self) -> bool:
+        least = self.options.logprob_threshold
+        return least is not None and self.avg_logprob < least
+
+    @property
+    def has_trusted_text(self) -> bool:
+        return bool(self.coverage.pieces) and not (self.context.is_retry and self.is_improbable)
 
     @cached_property
-    def pieces(self) -> list[TimedTokens]:
-        pieces = self._covering
-        for time in self.window.breaks:
-            pieces = [part for piece in pieces for part in self._split_at(piece, time)]
-        return pieces
-
-    def _split_at(self, piece: TimedTokens, time: float) -> Iterator[TimedTokens]:
-        if not piece.start < time < piece.end:
-            yield piece
-            return
-        count = self._next_word_start(piece, self._tokens_before(piece, time))
-        before = TimedTokens(piece.start, time, piece.tokens[:count], piece.attended[:count])
-        after = TimedTokens(time, piece.end, piece.tokens[count:], piece.attended[count:])
-        if all(any(map(self.tokens.is_spoken, part.tokens)) for part in (before, after)):
-            yield from (before, after)
-        else:
-            part = before if 2 * count > len(piece.tokens) else after
-            yield replace(piece, start=part.start, end=part.end)
-
-    def _next_word_start(self, piece: TimedTokens, at: int) -> int:
-        """The first index from `at` on where a cut splits no word."""
-        while 0 < at < len(piece.tokens) and not self.tokens.starts_word(piece.tokens[at]):
-            at += 1
-        return at
-
-    def _tokens_before(self, piece: TimedTokens, time: float) -> int:
-        """Attention cannot place a token that is close to a break, so voice and punctuation do."""
-        if self.window.voice_between(time, piece.end) < _MIN_WORD_SECONDS:
-            return len(piece.tokens)
-        if self.window.voice_between(piece.start, time) < _MIN_WORD_SECONDS:
-            return 0
-        least, most = (
-            piece.count_before(time - _ATTENTION_LEAD),
-            piece.count_before(time + _MIN_WORD_SECONDS),
-        )
-        marks = (at for at in range(least, most) if not self.tokens.is_spoken(piece.tokens[at]))
-        if least and not self.tokens.is_spoken(piece.tokens[least - 1]):
-            return least
-        return next(marks, least - 1) + 1
-
-    def _between_timestamps(self) -> Iterator[TimedTokens]:
-        window, start = self.window, self.window.start
-        text: list[int] = []
-        attended: list[float] = []
-        for token, peak in zip(
-            self.hypothesis.tokens, self.hypothesis.attention_peaks, strict=True
-        ):
-            if token < self.tokens.end:
-                text.append(token)
-                looks_ahead = attended and not self.tokens.is_spoken(token)
-                time = window.start + peak * SECONDS_PER_TIMESTAMP
-                attended.append(attended[-1] if looks_ahead else time)
-                continue
-            offset = (token - self.tokens.first_timestamp) * SECONDS_PER_TIMESTAMP
-            end = window.end if token == self.tokens.end else min(window.start + offset, window.end)
-            yield TimedTokens(start, end, tuple(text), tuple(attended))
-            start, text, attended = end, [], []
-
-    def _is_real(self, piece: TimedTokens) -> bool:
-        first, last = self.window.frame_at(piece.start), self.window.frame_at(piece.end)
-        near = self.window.voiced[max(0, first - SLACK_FRAMES) : last + SLACK_FRAMES]
-        has_text = bool(self.tokens.decode(piece.tokens).strip())
-        return has_text and piece.end > piece.start and bool(near.any())
-
-    def _without_skips(self, piece: TimedTokens) -> Iterator[TimedTokens]:
-        """Cut a piece back to what it says. When Whisper skips a sentence, it stretches a
-        neighbour's timestamps over it, but its attention does not go there."""
-        inside = sorted(min(max(time, piece.start), piece.end) for time in piece.attended)
-        intervals = list(pairwise([piece.start, *inside, piece.end]))
-        voices = [self.window.voice_between(start, end) for start, end in intervals]
-        longest = max(voices)
-        mean = (sum(voices) - longest) / len(piece.tokens)
-        if longest < min(max(_MIN_SKIP, _SKIP_RATIO * mean), _SURE_SKIP):
-            yield piece
-            return
-        count = voices.index(longest)  # the tokens before the skip
-        start, end = intervals[count]
-        count = self._next_word_start(piece, count)
-        slack = SLACK_FRAMES * FRAME_SECONDS
-        before = TimedTokens(
-            piece.start, start + slack, piece.tokens[:count], piece.attended[:count]
-        )
-        after = TimedTokens(end - slack, piece.end, piece.tokens[count:], piece.attended[count:])
-        for part in (before, after):
-            if any(map(self.tokens.is_spoken, part.tokens)):
-                yield from self._without_skips(part)
-
-    @cached_property
-    def gaps(self) -> list[Window]:
-        """The voiced parts that no piece covers, each from one pause to another."""
-        if not self.pieces:
-            return [self.window]
-        return voiced_gaps(self.window, [(piece.start, piece.end) for piece in self._covering])
+    def coverage(self) -> Coverage:
+        has_heads = self.search.lane.session.network.knows_alignment_heads
+        by_attention = self.options.vad and has_heads and self.options.task == "transcribe"
+        pieces = read_pieces(self.hypothesis, self.window, self.tokens)
+        return Coverage(self.window, pieces, self.tokens, by_attention)
 
     @property
     def least_likely_span(self) -> tuple[float, float] | None:
         """The times of a run of tokens that are too improbable for speech that was understood."""
-        found = zip(
-            self.hypothesis.tokens,
-            self.hypothesis.attention_peaks,
-            self.hypothesis.logprobs,
-            strict=False,
-        )
-        text = [(peak, logprob) for token, peak, logprob in found if token < self.tokens.end]
+        found = self.hypothesis
+        each = zip(found.tokens, found.attention_peaks, found.logprobs, strict=False)
+        text = [(peak, logprob) for token, peak, logprob in each if token < self.tokens.end]
         if len(text) < _RUN_TOKENS:
             return None
         peaks, logprobs = np.array(text).T
         means = np.convolve(logprobs, np.ones(_RUN_TOKENS) / _RUN_TOKENS, "valid")
-        if means.min() >= _MIN_RUN_LOGPROB:
+        if means.min() >= cutoffs.IMPROBABLE_LOGPROB:
             return None
         times = self.window.start + peaks[means.argmin() :][:_RUN_TOKENS] * SECONDS_PER_TIMESTAMP
         return float(times.min()), float(times.max())
 
-    @property
-    def is_sparse(self) -> bool:
-        """Far too little text for the voice: the sign of a skip where attention cannot show it."""
-        return not self.trusts_attention and any(
-            self.window.voice_between(piece.start, piece.end)
-            > max(
-                _MIN_SPARSE_SECONDS,
-                len(self.tokens.to_bytes(piece.tokens)) / _SPARSE_BYTES_PER_SECOND,
-            )
-            for piece in self.pieces
-        )
+
+def diagnose(attempt: Attempt) -> Problem:
+    if attempt.result:
+        return Problem.NONE
+    window, coverage, has_text = attempt.window, attempt.coverage, attempt.has_trusted_text
+    is_long = window.voiced_seconds >= MIN_HARD_SECONDS
+    is_unclear = is_long and attempt.text_logprob < cutoffs.CLEAR_LOGPROB
+    may_be_prompted = has_text and not attempt.context.prompt
+    return _silence_problems(attempt) | Problem.among(
+        (Problem.NO_TEXT, not has_text),
+        (Problem.LOOP, attempt.loops),
+        (Problem.GAP, has_text and bool(coverage.gaps)),
+        (Problem.SPARSE, coverage.is_sparse),
+        (Problem.HARD, is_long and attempt.text_logprob < cutoffs.HARD_LOGPROB),
+        (Problem.POOR, attempt.avg_logprob < cutoffs.POOR_LOGPROB),
+        (Problem.IMPROBABLE, attempt.is_improbable),
+        (Problem.HIGH_PITCH, is_unclear and (pitch_hertz(window) or 0) >= _HIGH_HERTZ),
+        (Problem.UNPUNCTUATED, may_be_prompted and is_unpunctuated(attempt.text)),
+    )
+
+
+def _silence_problems(attempt: Attempt) -> Problem:
+    """Whisper's no-speech test. Confident text overrules it, except in a retry. It is often wrong
+    both ways about a brief sound, which therefore gets a second opinion."""
+    options, is_retry = attempt.options, attempt.context.is_retry
+    if (threshold := options.no_speech_threshold) is None:
+        return Problem.NONE
+    if attempt.is_verified and not is_retry:
+        threshold *= _NARROW_MARGIN
+    is_silent = attempt.search.no_speech_prob > threshold and (
+        is_retry or options.logprob_threshold is None or attempt.is_improbable
+    )
+    is_brief = options.vad and attempt.window.voiced_seconds < _BRIEF_SECONDS
+    is_odd = is_silent or attempt.avg_logprob < cutoffs.POOR_BRIEF_LOGPROB
+    return Problem.among((Problem.NO_SPEECH, is_silent), (Problem.MAYBE_NOISE, is_brief and is_odd))
+
+
+def is_unpunctuated(text: str) -> bool:
+    return len(text.split()) > _LONGEST_UNPUNCTUATED_WORDS and not _PUNCTUATION.search(text)

@@ -1,22 +1,23 @@
 """One pass over a live phrase, which must go on from the words already committed."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from wakeful.recognizers.whisper.drafts import EarlierHypothesis
-from wakeful.recognizers.whisper.fallback import Context, FallbackDecoder, is_as_long, max_tokens
+from wakeful.recognizers.whisper import cutoffs
+from wakeful.recognizers.whisper.attempts import MIN_HARD_SECONDS, Attempt, DecodingContext
+from wakeful.recognizers.whisper.fallback import MAX_DEPTH, FallbackDecoder, max_tokens
 from wakeful.recognizers.whisper.rules import Hypothesis, Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.recognizers.whisper.skips import MIN_SKIP_SECONDS
 from wakeful.recognizers.whisper.terms import respell
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
-from wakeful.speech.live.passes import LivePass
-from wakeful.speech.transcript import Untranscribed
+from wakeful.speech.accounting import WindowResult
+from wakeful.speech.live.passes import LiveHypothesis, LivePass
+from wakeful.speech.repair import Ladder, Problem, Repair, is_as_long
 from wakeful.speech.vocabulary import Vocabulary
-from wakeful.speech.windows import Window
 
-_MAX_UNHEARD_SECONDS = 1.5  # of voice, after the last place that the model attended to
 _WORD_SECONDS = 0.3
-_MAX_NO_SPEECH_PROBABILITY, _MIN_MEAN_LOGPROB = 0.6, -1.0  # Whisper's own test of silence
+_MAX_NO_SPEECH_PROBABILITY = 0.6  # as in OpenAI's Whisper
 
 
 def wake_prompt(tokens: WhisperTokens, phrase: str) -> tuple[int, ...]:
@@ -30,90 +31,111 @@ def wake_prompt(tokens: WhisperTokens, phrase: str) -> tuple[int, ...]:
     return tuple(tokens.encode(f" {phrase}, hello. Thank you."))
 
 
-def new_tokens(
-    fallback: FallbackDecoder,
-    lane: Lane,
-    live: LivePass,
-    window: Window,
-    context: Context,
-    missed: list[Untranscribed],
-) -> Steps[tuple[int, ...]]:
-    """The text tokens after the committed ones. `window` is the phrase's, with its context.
+@dataclass(frozen=True)
+class LiveAttempt(Attempt):
+    """Its window includes the phrases before. Its `result` follows its own `new_tokens`."""
 
-    Speech that gave no text is added to `missed`.
-    """
-    network, tokens, own = fallback.network, fallback.network.tokens, live.window
+    live: LivePass = field(kw_only=True)
 
-    def as_in_a_file(part: Window, context: Context) -> Steps[tuple[int, ...]]:
-        result = yield from fallback.transcribe(lane, part, context)
-        missed.extend(result.untranscribed)
-        return tuple(token for segment in result.segments for token in segment.tokens)
+    @property
+    def has_trusted_text(self) -> bool:
+        is_probable = self.avg_logprob >= cutoffs.IMPROBABLE_LOGPROB
+        has_text = len(self.hypothesis.tokens) > 1
+        return bool(self.live.committed) or (self.ended and is_probable and has_text)
 
-    given = [*(token for phrase in live.context for token in phrase.tokens), *live.committed]
-    options = replace(fallback.options, without_timestamps=True, suppress_blank=not given)
-    rules, room = Rules(tokens, options, 0.0, context.banned), network.config.max_target_positions
-    opening = [*tokens.opening(context.language, options.task, timestamps=False), *given]
-    earlier = context.prompt[max(0, len(context.prompt) + len(opening) - room // 2) :]
-    prompt = [tokens.previous, *earlier, *opening] if earlier else opening
-    limit = min(room - len(prompt) - 1, max_tokens(own) - len(live.committed))
+    @property
+    def new_tokens(self) -> tuple[int, ...]:
+        """Those after the committed ones. A loop is cut where three tokens first come again."""
+        new = tuple(self.tokens.text_only(self.hypothesis.tokens)) if self.has_trusted_text else ()
+        if self.ended:
+            return new
+        triples = list(zip(new, new[1:], new[2:], strict=False))
+        end = next((at for at, triple in enumerate(triples) if triple in triples[:at]), len(new))
+        return new[: self.tokens.whole_words(new, end)]
 
-    lane.hold(
-        window.normalized_samples,
-        network.layout(window.normalized_samples, fallback.pooling).for_text(),
+    @property
+    def last_attended(self) -> float:
+        peaks = self.hypothesis.attention_peaks
+        each = zip(self.new_tokens, peaks, strict=False)
+        spoken = [peak for token, peak in each if self.tokens.is_spoken(token)]
+        return self.window.start + max(spoken, default=peaks[0]) * SECONDS_PER_TIMESTAMP
+
+
+def diagnose_live(attempt: LiveAttempt) -> Problem:
+    phrase, has_text = attempt.live.window, attempt.has_trusted_text
+    is_long = phrase.voiced_seconds >= MIN_HARD_SECONDS
+    is_silent = attempt.ended and attempt.search.no_speech_prob > _MAX_NO_SPEECH_PROBABILITY
+    left_over = phrase.voice_between(attempt.last_attended, phrase.end)
+    return Problem.among(
+        (Problem.HARD, is_long and attempt.avg_logprob < cutoffs.HARD_LOGPROB),
+        (Problem.NO_TEXT, not has_text and not is_silent),
+        (Problem.GAP, has_text and left_over > MIN_SKIP_SECONDS),
     )
-    search = Search(lane, rules, prompt, limit, stops_loops=True)
-    found = Hypothesis((tokens.end,), attention_peaks=(0,))
-    if limit > 0:
-        draft = live.draft[len(live.committed) :]
-        found = yield from search.greedy(EarlierHypothesis(rules, draft))
-        if live.is_final and fallback.needs_beam(own, found.logprob / len(found.tokens)):
-            wide = yield from search.beam(options.sequences, patience=1.0)
-            if wide.tokens[-1] == tokens.end and is_as_long(wide.tokens, found.tokens):
-                found = wide
-    has_ended = found.tokens[-1] == tokens.end
-    new = tuple(tokens.text_only(found.tokens))
 
-    is_unsure = found.logprob / len(found.tokens) < _MIN_MEAN_LOGPROB
-    if not live.committed and (not has_ended or is_unsure or not new):
-        is_silence = has_ended and search.no_speech_prob > _MAX_NO_SPEECH_PROBABILITY
-        if live.is_final and not is_silence:
-            return (yield from as_in_a_file(own, context))
-        return ()
-    if not has_ended:
-        new = _before_the_loop(new, tokens)
-    spoken = [at for t, at in zip(new, found.attention_peaks, strict=False) if tokens.is_spoken(t)]
-    if fallback.vocabulary and new:
-        before = opening[: len(opening) - len(live.committed)]
-        new = yield from _respelled(fallback.vocabulary, lane, before, live.committed, new)
-    if live.is_final and network.knows_alignment_heads:
-        reached = (
-            window.start + max(spoken, default=found.attention_peaks[0]) * SECONDS_PER_TIMESTAMP
-        )
-        if own.voice_between(reached, own.end) > _MAX_UNHEARD_SECONDS:
-            first = own.frame_at(reached + _WORD_SECONDS)
-            rest = own.part(own.best_cut(first, first + 10), len(own.voiced))
-            new += yield from as_in_a_file(rest, replace(context, is_retry=True))
-    return new
+
+class LiveDecoder:
+    def __init__(self, fallback: FallbackDecoder) -> None:
+        self._fallback = fallback
+        repairs: list[Repair[LiveAttempt]] = []
+        if fallback.retries_hard_speech:
+            repairs.append(Repair("live beam", Problem.HARD, fallback.retry_with_beam, _is_whole))
+        repairs.append(Repair("live as a file", Problem.NO_TEXT, self._retry_as_file))
+        if fallback.network.knows_alignment_heads:
+            repairs.append(Repair("live ending", Problem.GAP, self._retry_ending))
+        self._ladder = Ladder(diagnose_live, repairs, fallback.switches, MAX_DEPTH)
+
+    def extend(self, lane: Lane, live: LivePass, context: DecodingContext) -> Steps[LiveHypothesis]:
+        fallback, window = self._fallback, live.window_with_context()
+        network, tokens = fallback.network, fallback.network.tokens
+        given = [*(token for phrase in live.context for token in phrase.tokens), *live.committed]
+        options = replace(fallback.options, without_timestamps=True, suppress_blank=not given)
+        room = network.config.max_target_positions
+        opening = [*tokens.opening(context.language, options.task, timestamps=False), *given]
+        earlier = context.prompt[max(0, len(context.prompt) + len(opening) - room // 2) :]
+        prompt = [tokens.previous, *earlier, *opening] if earlier else opening
+        limit = min(room - len(prompt) - 1, max_tokens(live.window) - len(live.committed))
+        rules = Rules(tokens, options, also_banned=context.banned)
+        search = Search(lane, rules, prompt, limit, stops_loops=True)
+        layout = network.layout(window.samples, fallback.pooling).for_text()
+        nothing = Hypothesis((tokens.end,), attention_peaks=(0,))
+        attempt = LiveAttempt(window, context, options, layout, search, nothing, live=live)
+
+        if limit > 0:
+            draft = live.draft[len(live.committed) :]
+            attempt = yield from fallback.decode(attempt, beams=1, draft=draft)
+        if live.is_final:
+            attempt = yield from self._ladder.repair(attempt)
+        new, retried = attempt.new_tokens, attempt.result or WindowResult()
+        if fallback.vocabulary and new:
+            before = opening[: len(opening) - len(live.committed)]
+            new = yield from _respelled(fallback.vocabulary, attempt, before)
+        new += tuple(token for segment in retried.segments for token in segment.tokens)
+        return LiveHypothesis(live.committed + new, untranscribed=retried.untranscribed)
+
+    def _retry_as_file(self, attempt: LiveAttempt) -> Steps[LiveAttempt]:
+        lane, phrase = attempt.search.lane, attempt.live.window
+        result = yield from self._fallback.transcribe(lane, phrase, attempt.context)
+        return replace(attempt, result=result)
+
+    def _retry_ending(self, attempt: LiveAttempt) -> Steps[LiveAttempt]:
+        phrase, context = attempt.live.window, replace(attempt.context, is_retry=True)
+        first = phrase.frame_at(attempt.last_attended + _WORD_SECONDS)
+        rest = phrase.part(phrase.best_cut(first, first + 10), len(phrase.voiced))
+        result = yield from self._fallback.transcribe(attempt.search.lane, rest, context)
+        return replace(attempt, result=result)
+
+
+def _is_whole(again: LiveAttempt, first: LiveAttempt) -> bool:
+    return again.ended and is_as_long(again.hypothesis.tokens, first.hypothesis.tokens)
 
 
 def _respelled(
-    vocabulary: Vocabulary,
-    lane: Lane,
-    opening: list[int],
-    committed: tuple[int, ...],
-    new: tuple[int, ...],
+    vocabulary: Vocabulary, attempt: LiveAttempt, opening: list[int]
 ) -> Steps[tuple[int, ...]]:
-    """`new` with the vocabulary's spellings, unless they would change a committed word."""
-    tokens, heard = lane.session.network.tokens, (*committed, *new)
-    (mended,) = yield from respell(vocabulary, lane, opening, [heard])
+    """The new tokens with the vocabulary's spellings, unless those change a committed word."""
+    tokens, committed, new = attempt.tokens, attempt.live.committed, attempt.new_tokens
+    (mended,) = yield from respell(vocabulary, attempt.encoded_lane(), opening, [committed + new])
     text, fixed = tokens.decode(mended), tokens.decode(committed)
-    if mended == heard or not text.startswith(fixed):
+    if mended == committed + new or not text.startswith(fixed):
         return new
     return tuple(tokens.encode(text.removeprefix(fixed)))
-
-
-def _before_the_loop(new: tuple[int, ...], tokens: WhisperTokens) -> tuple[int, ...]:
-    """The whole words before the first three tokens in a row that have come before."""
-    triples = list(zip(new, new[1:], new[2:], strict=False))
-    end = next((at for at, triple in enumerate(triples) if triple in triples[:at]), len(new))
-    return new[: tokens.whole_words(new, end)]

@@ -84,9 +84,8 @@ class WhisperNetwork:
         self.spectrogram = Executable(plans.spectrogram, plans.mel_weights)
         self.encoder = Executable(plans.encoder, checkpoint)
         # The two share their packed weights.
-        self.merging_encoder = plans.merging_encoder and Executable(
-            plans.merging_encoder, checkpoint
-        )
+        merging = plans.merging_encoder
+        self.merging_encoder = Executable(merging, checkpoint) if merging else None
         self.decoder = Executable(plans.decoder, checkpoint)
         self.cross_keys = Executable(plans.cross_keys, checkpoint)
 

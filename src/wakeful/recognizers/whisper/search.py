@@ -57,7 +57,7 @@ class Search:
             or (self.stops_loops and len(tokens) >= _LOOP_TOKENS and is_looping(tokens))
         )
 
-    def _open(
+    def prefill(
         self, queries: list[Query], draft: Sequence[int] = ()
     ) -> Steps[list[tuple[Answer, int]]]:
         """Feed the prompt. With a draft, the queries go with successive rows; else with one."""
@@ -106,7 +106,7 @@ class Search:
                     (yield [DecoderInput(self.lane, 0, start, fed, asked, range(len(fed)))])
                 )
             else:
-                answers = yield from self._open(queries, draft)
+                answers = yield from self.prefill(queries, draft)
             for (answer, peak), drafted in zip(answers, [*draft, None], strict=True):
                 so_far = rules.extend(so_far, rules.best(answer)[0], peak)
                 if self._is_over(so_far):
@@ -123,7 +123,7 @@ class Search:
             return self.rules.query(hypothesis, 1, temperature, random.random(dtype=np.float32))
 
         alive = dict.fromkeys(range(count), Hypothesis())
-        answers = yield from self._open([query(hypothesis) for hypothesis in alive.values()])
+        answers = yield from self.prefill([query(hypothesis) for hypothesis in alive.values()])
         for sequence in range(1, count):
             self.lane.copy_sequence(0, sequence, len(self.prompt))
         finished = []
@@ -141,7 +141,7 @@ class Search:
     def beam(self, width: int, patience: float) -> Steps[Hypothesis]:
         rules, enough = self.rules, max(1, round(width * patience))
         beams = {0: Hypothesis()}
-        answers = yield from self._open([rules.query(Hypothesis(), width + 1)])
+        answers = yield from self.prefill([rules.query(Hypothesis(), width + 1)])
         finished: list[Hypothesis] = []
         while True:
             options = [

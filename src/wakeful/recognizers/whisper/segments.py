@@ -1,4 +1,4 @@
-"""From an accepted attempt to the segments that the user sees."""
+"""From an accepted attempt to the segments and warnings that the user sees."""
 
 import math
 from collections.abc import Sequence
@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from wakeful.recognizers.whisper.attempts import Attempt, TimedTokens
-from wakeful.recognizers.whisper.options import WhisperOptions
-from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.recognizers.whisper.attempts import Attempt
+from wakeful.recognizers.whisper.pieces import TimedTokens
+from wakeful.recognizers.whisper.session import Steps
 from wakeful.recognizers.whisper.terms import respell
-from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
+from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP
 from wakeful.recognizers.whisper.word_times import time_words
-from wakeful.speech.accounting import clamp_words
+from wakeful.speech.accounting import WindowResult, clamp_words
+from wakeful.speech.languages import language_name
 from wakeful.speech.transcript import Segment, Word
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
@@ -20,48 +21,65 @@ from wakeful.speech.windows import Window
 _LINGER_SECONDS = 0.2  # after the voice, for a soft last sound
 _IMPLAUSIBLE_PROBABILITY = 0.15
 _PLAUSIBLE_WORD_SECONDS = (0.04, 2.0)
+_MIN_LANGUAGE_SECONDS = 5.0  # of voice, to say that it is not in the language given
+# Translation copies English out fluently, so nothing else would show that the language is wrong.
+_MIN_COPIED_SECONDS = 1.5
 
 
-class SegmentMaker:
-    def __init__(self, tokens: WhisperTokens, options: WhisperOptions) -> None:
-        self._tokens, self._options = tokens, options
-        self.vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
+def result_of(attempt: Attempt, vocabulary: Vocabulary | None) -> Steps[WindowResult]:
+    """What the attempt says. Its gaps are left for the caller to retry or to list."""
+    doubtful = [(gap.start, gap.end) for gap in attempt.coverage.gaps]
+    return WindowResult(
+        (yield from _segments(attempt, vocabulary)),
+        untranscribed=list(attempt.coverage.brief_skips(attempt.text)),
+        warnings=_language_warnings(attempt),
+        doubtful=[*doubtful, *filter(None, [attempt.least_likely_span])],
+    )
 
-    def segments(self, lane: Lane, attempt: Attempt, language: str) -> Steps[list[Segment]]:
-        """`lane` must still hold the attempt's window."""
-        options, window = self._options, attempt.window
-        texts: Sequence[Sequence[int]] = [piece.tokens for piece in attempt.pieces]
-        if self.vocabulary:
-            opening = self._tokens.opening(language, options.task, timestamps=False)
-            texts = yield from respell(self.vocabulary, lane, opening, texts)
-        segments = [
-            Segment(
-                *_span(window, piece),
-                text=self._tokens.decode(text),
-                language=language,
-                tokens=tuple(text),
-                window_start=round(window.start, 3),
-                temperature=attempt.temperature,
-                avg_logprob=attempt.avg_logprob,
-                compression_ratio=attempt.compression_ratio,
-                no_speech_prob=attempt.no_speech_prob,
-            )
-            for piece, text in zip(attempt.pieces, texts, strict=True)
-        ]
-        if not options.word_timestamps:
-            return segments
-        words = yield from time_words(lane, window, attempt.gaps, texts, language, options)
-        words = [
-            _clear_of(attempt, piece, found)
-            for piece, found in zip(attempt.pieces, words, strict=True)
-        ]
-        segments = [
-            replace(segment, start=found[0].start, end=found[-1].end, words=found)
-            for segment, found in zip(segments, words, strict=True)
-        ]
-        if options.hallucination_silence_threshold is None:
-            return segments
-        return without_hallucinations(segments, options.hallucination_silence_threshold)
+
+def _language_warnings(attempt: Attempt) -> list[str]:
+    heard, given = attempt.search.sure_language, attempt.context.language
+    is_copied = attempt.options.task == "translate" and heard == "en"
+    least_seconds = _MIN_COPIED_SECONDS if is_copied else _MIN_LANGUAGE_SECONDS
+    is_enough = attempt.window.voiced_seconds >= least_seconds
+    if not (attempt.options.language and is_enough and heard and heard != given):
+        return []
+    heard, given = language_name(heard).title(), language_name(given).title()
+    return [f"some speech sounds like {heard}; it was taken as {given}, which was asked for"]
+
+
+def _segments(attempt: Attempt, vocabulary: Vocabulary | None) -> Steps[list[Segment]]:
+    options, window, language = attempt.options, attempt.window, attempt.context.language
+    pieces, gaps = attempt.coverage.pieces, attempt.coverage.gaps
+    texts: Sequence[Sequence[int]] = [piece.tokens for piece in pieces]
+    if vocabulary:
+        opening = attempt.tokens.opening(language, options.task, timestamps=False)
+        texts = yield from respell(vocabulary, attempt.encoded_lane(), opening, texts)
+    segments = [
+        Segment(
+            *_span(window, piece),
+            text=attempt.tokens.decode(text),
+            language=language,
+            tokens=tuple(text),
+            window_start=round(window.start, 3),
+            temperature=attempt.temperature,
+            avg_logprob=attempt.avg_logprob,
+            compression_ratio=attempt.compression_ratio,
+            no_speech_prob=attempt.search.no_speech_prob,
+        )
+        for piece, text in zip(pieces, texts, strict=True)
+    ]
+    if not options.word_timestamps:
+        return segments
+    words = yield from time_words(attempt.encoded_lane(), window, gaps, texts, language, options)
+    words = [_clear_of(attempt, piece, found) for piece, found in zip(pieces, words, strict=True)]
+    segments = [
+        replace(segment, start=found[0].start, end=found[-1].end, words=found)
+        for segment, found in zip(segments, words, strict=True)
+    ]
+    if options.hallucination_silence_threshold is None:
+        return segments
+    return without_hallucinations(segments, options.hallucination_silence_threshold)
 
 
 def _span(window: Window, piece: TimedTokens) -> tuple[float, float]:
@@ -75,7 +93,7 @@ def _span(window: Window, piece: TimedTokens) -> tuple[float, float]:
 
 def _clear_of(attempt: Attempt, piece: TimedTokens, words: tuple[Word, ...]) -> tuple[Word, ...]:
     """A piece's words stay on its side of each break, and of each gap, which a retry may fill."""
-    gaps, breaks = attempt.gaps, attempt.window.breaks
+    gaps, breaks = attempt.coverage.gaps, attempt.window.breaks
     middle = (piece.start + piece.end) / 2
     start = max((min(gap.end, piece.start) for gap in gaps if gap.start < middle), default=0.0)
     end = min((max(gap.start, piece.end) for gap in gaps if gap.start >= middle), default=math.inf)

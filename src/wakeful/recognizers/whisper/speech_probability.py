@@ -9,6 +9,7 @@ import math
 
 from wakeful.graph.selection import Query
 from wakeful.models.whisper import MAX_CANDIDATES
+from wakeful.recognizers.whisper.cutoffs import NOISE_LOGPROB
 from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
@@ -18,7 +19,7 @@ from wakeful.speech.second_opinion import MIN_SPEECH_PROBABILITY, SURE_SPEECH_PR
 from wakeful.speech.windows import Window
 
 _MAX_SMALL_WIDTH, _MIN_SECONDS = 768, 2.0  # the first token is enough for these, on this much
-_TRIED_TOKENS, _POOR_LOGPROB = 7, -1.2
+_TRIED_TOKENS = 7
 _MIN_LANGUAGE_PROBABILITY, _MIN_EXPECTED_PROBABILITY = 0.4, 0.2
 _NOISE_LANGUAGE = "nn"  # which Whisper names for most music
 _OPENING_MARKS = {'"', "-", ">>", "¿", "¡", "«", "「"}
@@ -61,7 +62,7 @@ def _probability_in(lane: Lane, window: Window, language: str) -> Steps[float]:
     found = yield from Search(lane, rules, opening, _TRIED_TOKENS, stops_loops=False).greedy()
     if len(found.tokens) < _TRIED_TOKENS:
         return probability * math.exp(found.logprob)
-    return probability * min(1, math.exp(found.logprob / _TRIED_TOKENS - _POOR_LOGPROB))
+    return probability * min(1, math.exp(found.logprob / _TRIED_TOKENS - NOISE_LOGPROB))
 
 
 def _opens_speech(tokens: WhisperTokens, token: int) -> bool:

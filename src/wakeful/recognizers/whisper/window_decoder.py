@@ -6,10 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
 
-from wakeful.recognizers.whisper import live as live_decoding
+from wakeful.recognizers.whisper import cutoffs
+from wakeful.recognizers.whisper.attempts import DecodingContext, is_unpunctuated
 from wakeful.recognizers.whisper.detection import LanguageDetector
-from wakeful.recognizers.whisper.fallback import Context, FallbackDecoder, is_unpunctuated
+from wakeful.recognizers.whisper.fallback import FallbackDecoder
 from wakeful.recognizers.whisper.features import Pooling
+from wakeful.recognizers.whisper.live import LiveDecoder, wake_prompt
 from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.scripts import Script, script_for
@@ -24,11 +26,10 @@ from wakeful.speech.languages import (
     script_of,
 )
 from wakeful.speech.live.passes import LiveHypothesis, LivePass
-from wakeful.speech.transcript import Segment, Untranscribed
+from wakeful.speech.transcript import Segment
 from wakeful.speech.windows import Window
 
 _MAX_TRUSTED_TEMPERATURE = 0.5
-_MIN_CHANGED_LOGPROB = -0.75
 _REACH = 0.4  # seconds around the places that some tokens attended to
 _CHANGED = (
     "the language changes, and each segment is in the one that was heard; "
@@ -47,6 +48,7 @@ class WhisperWindowDecoder:
     ) -> None:
         self._options, self._languages = options, languages
         self._fallback = FallbackDecoder(network, options, pooling)
+        self._live, self.switches = LiveDecoder(self._fallback), self._fallback.switches
         self.text_of, self.whole_words = network.tokens.decode, network.tokens.whole_words
         self.detects_language_first = not options.detects_per_utterance
         self.is_sequential = options.condition_on_previous_text
@@ -128,7 +130,8 @@ class WhisperWindowDecoder:
         for code, part in parts:
             heard = yield from self._in_language(lane, part, code, prompt)
             # A strong accent can be detected as another language, in which it reads badly.
-            if code != usual and _confidence(heard) < _MIN_CHANGED_LOGPROB:
+            is_poor = _confidence(heard) < cutoffs.POOR_CHANGED_LOGPROB
+            if code != usual and is_poor and self.switches.use("usual language"):
                 as_usual = yield from self._in_language(lane, part, usual, prompt)
                 heard = max(heard, as_usual, key=_confidence)
             result.append(heard)
@@ -148,17 +151,15 @@ class WhisperWindowDecoder:
                 language, live = changed, replace(live, context=(), draft=())
         prompt = self._initial_prompt
         if live.wake_phrase and language == "en":  # it would translate any other language
-            prompt += live_decoding.wake_prompt(self._fallback.network.tokens, live.wake_phrase)
-        context, window = self._context(language, prompt), live.window_with_context()
-        missed: list[Untranscribed] = []
-        new = yield from live_decoding.new_tokens(
-            self._fallback, lane, live, window, context, missed
-        )
-        return LiveHypothesis(live.committed + new, language, is_sure, missed)
+            prompt += wake_prompt(self._fallback.network.tokens, live.wake_phrase)
+        hypothesis = yield from self._live.extend(lane, live, self._context(language, prompt))
+        return replace(hypothesis, language=language, is_language_sure=is_sure)
 
-    def _context(self, language: str, prompt: tuple[int, ...]) -> Context:
+    def _context(self, language: str, prompt: tuple[int, ...]) -> DecodingContext:
         script = self._scripts.get(language, Script())
-        return Context(language, (script.prompt + prompt)[-self._prompt_room :], script.banned)
+        return DecodingContext(
+            language, (script.prompt + prompt)[-self._prompt_room :], script.banned
+        )
 
     def _prompt(self, previous: WindowResult | None) -> tuple[int, ...]:
         if previous is None or not previous.history:
