@@ -19,7 +19,6 @@ import xxhash
 
 from benchmarks.lfm2_audio_files import PUBLISHED, changed
 from benchmarks.shapes import SHAPES
-from fuzz.tiles import unshuffle
 from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
 from wakeful.models import conformer, language, parakeet, whisper
@@ -174,9 +173,6 @@ def bfp16_buffer(data):
     with suppress(ValueError), warnings.catch_warnings(action="error"):
         error = np.abs(bfp16.rounded(floats).astype(np.float64) - floats).max(initial=0)
         assert error <= np.abs(floats).max(initial=0) / 64 + 2.0**-133
-    with suppress(ValueError):
-        tile, tiled = (8 * (len(data) % 4), 32 * (len(data) % 5)), np.resize(blocks, (16, 16, 9))
-        assert (unshuffle(bfp16.shuffle(tiled, *tile), tile[1]) == tiled).all()
 
 
 def tool_call(data):

@@ -11,6 +11,7 @@ from benchmarks import corpus as recordings
 from benchmarks.audio import read_samples
 from benchmarks.scoring import score, total
 from support import op_table, parakeet_checkpoints
+from support.caches import read_cache
 from support.language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, write_untokenized
 from support.laptop import DEVICES
 from support.media import load_clip
@@ -258,7 +259,8 @@ def test_whispers_waiting_windows_are_in_flight_together(corpus, monkeypatch):
         for lane, samples in zip(lanes, windows, strict=True):
             session.lanes[lane].hold(samples, layout)
         session.encode_waiting()
-    other, together, alone = (session.state["cross"].read(at, 3, layout.rows) for at in range(3))
+    cross, (spec,) = session.state["cross"], network.cross_keys.graph.caches
+    other, together, alone = (read_cache(cross, spec, at, 3, layout.rows) for at in range(3))
     np.testing.assert_equal(together, alone)
     assert counts == [2, 1] and not np.array_equal(other[0], alone[0])
 

@@ -106,14 +106,14 @@ def test_blocks_are_fused_and_counted_as_they_run(decoder, shape, monkeypatch):
     monkeypatch.setattr(simulator, "run", lambda *given: (runs.append(given[1]), run(*given)))
     x = 3 * op_table.normal(np.random.default_rng(0), 5, shape[1])
     compare(decoder, graph, random_weights(graph), [{"x": x}], op_table.INT8)
-    stages = decoder.stages(graph)
-    assert [stage.dispatches for stage in stages] == [2] * (1 + (shape[0] == "deep"))
+    dispatches, cost = [count for _, count in decoder.stages(graph)], decoder.cost(graph)
+    assert dispatches == [2] * (1 + (shape[0] == "deep"))
     weights = sum(np.prod(tensor.shape) for tensor in graph.tensors if len(tensor.shape) == 2)
-    assert sum(stage.operations for stage in stages) >= 2 * len(x) * weights
+    assert cost.operations >= 2 * len(x) * weights
     if runs:  # on the simulator
-        assert sum(stage.dispatches for stage in stages) == len(runs)
+        assert sum(dispatches) == len(runs)
         moved = sum(len(buffer) for buffers in runs for buffer in buffers)
-        assert sum(stage.moved_bytes for stage in stages) == moved
+        assert cost.bytes_moved == moved
 
 
 def test_more_rows_than_one_chain_holds(decoder):

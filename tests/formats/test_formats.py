@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fuzz.tiles import unshuffle
 from support import op_table
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.devices import open_accelerator
 from wakeful.formats import bf16, bfp16
+from wakeful.formats.operands import OperandLayout
 from wakeful.graph.builder import dense
 from wakeful.weights.checkpoint import ArrayWeights
 
@@ -46,21 +46,27 @@ def test_bfp16_has_upstreams_layout(values, expected):
     assert ours.tobytes() == bytes([theirs[0], *np.where(theirs[1:] == 0x80, 0x81, theirs[1:])])
 
 
+def shuffle(blocks, width):
+    """MLIR-AIE's order: within each tile, the 8 x 8 sub-tiles of BFP16 blocks lie end to end."""
+    across = blocks.shape[1] * 8 // width
+    # [band of 8 rows, row, tile, block] -> [band, tile, block, row], and back into the rectangle.
+    bands = blocks.reshape(-1, 8, across, width // 8, 9).transpose(0, 2, 3, 1, 4)
+    return bands.reshape(-1, across, 8, width // 8, 9).swapaxes(1, 2).reshape(blocks.shape)
+
+
 def test_the_shuffle_gives_upstreams_order():
     numbered = np.repeat(np.arange(256, dtype=np.uint8), 9).reshape(16, 16, 9)
-    shuffled = bfp16.shuffle(numbered, 16, 64)[..., 0]
+    shuffled = shuffle(numbered, 64)[..., 0]
     first = np.array([0, 16, 32, 48, 64, 80, 96, 112, 8, 24, 40, 56, 72, 88, 104, 120])
     np.testing.assert_array_equal(shuffled[[0, 1, 8, 15]], [first + n for n in (0, 1, 128, 135)])
 
 
-@given(st.integers(1, 3), st.integers(1, 3), st.integers(1, 3), st.integers(1, 3))
-def test_unshuffling_undoes_shuffling(bands, widths, down, across):
-    shape = 8 * bands * down, 8 * widths * across, 9
-    blocks, tile = (
-        np.random.default_rng(0).integers(256, size=shape, dtype="u1"),
-        (8 * bands, 64 * widths),
-    )
-    np.testing.assert_array_equal(unshuffle(bfp16.shuffle(blocks, *tile), tile[1]), blocks)
+@given(st.integers(1, 3), st.integers(1, 3))
+def test_a_bfp16_operand_is_its_shuffled_tiles_in_order(down, across):
+    x = np.random.default_rng(0).standard_normal((64 * down, 64 * across), np.float32)
+    tiles = x.reshape(down, 64, across, 64).swapaxes(1, 2).reshape(-1, 64)
+    found = OperandLayout("bfp16", 64 * across, 1, 8).encode(x)
+    np.testing.assert_array_equal(found.ravel(), shuffle(bfp16.encode(tiles), 64).ravel())
 
 
 @given(matrices)

@@ -3,6 +3,7 @@ import pytest
 
 import wakeful
 from support import op_table
+from support.caches import read_cache
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.graph import ops
@@ -66,7 +67,8 @@ def test_a_cache_stays_on_one_device(cpu):
     assert {placement.backend.name for placement in split.placements} == {"cpu"}
     assert split.placements[0].reason == "the self cache is on cpu"
     users = [Executable(plan(graph, [backend]), weights) for backend in (cpu, Picky(()))]
-    assert np.all(allocate_cache(graph.caches[0], 1, users[:1]).read(0, 0, 1)[0] == 0)
+    (spec,) = graph.caches
+    assert np.all(read_cache(allocate_cache(spec, 1, users[:1]), spec, 0, 0, 1)[0] == 0)
     with pytest.raises(wakeful.DeviceError, match="one device"):
         allocate_cache(graph.caches[0], 1, users)
 

@@ -9,6 +9,7 @@ import zlib
 import numpy as np
 
 from support import operand_cases, window_cases  # noqa: F401 (they register their cases)
+from support.caches import read_cache
 from support.op_case import CASES, F32, INT8, Case, case, normal, single
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.formats import int4, int8
@@ -402,7 +403,7 @@ def run(backend, segment, weights, steps):
     results = [program.run(step, state, scratch) for step in steps]
     for spec in segment.caches:
         state[spec.name].copy_slot(2, 1, spec.capacity)
-        entries = state[spec.name].read(1, 1, spec.capacity)
+        entries = read_cache(state[spec.name], spec, 1, 1, spec.capacity)
         results.append(dict(zip(("keys", "values", "biases"), entries, strict=True)))
     return results
 

@@ -266,10 +266,6 @@ class ReferenceCache:
         self.values = np.zeros(self.keys.shape, np.float32)
         self.biases = np.zeros(shape, np.float32)
 
-    def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
-        at = slot, layer, slice(count)
-        return self.keys[at], self.values[at], self.biases[at]
-
     def copy_slot(self, source: int, target: int, count: int) -> None:
         for array in (self.keys, self.values, self.biases):
             array[target, :, :count] = array[source, :, :count]
@@ -285,7 +281,8 @@ def use_cache(op: ops.CacheOp, buffer: Buffer, *inputs: Any) -> list[Array]:
         return []
     rows = []
     for query, (slot,), (count,) in zip(*inputs, strict=True):
-        keys, values, bias = buffer.read(slot, op.layer, count)
+        seen = slot, op.layer, slice(count)
+        keys, values, bias = buffer.keys[seen], buffer.values[seen], buffer.biases[seen]
         if isinstance(op, ops.AttentionWeights):
             weights = softmax_weights(query[None], keys, bias, op.cache.heads)[list(op.heads), 0]
             rows.append(np.pad(weights, ((0, 0), (0, op.cache.capacity - count))))

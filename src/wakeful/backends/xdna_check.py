@@ -7,28 +7,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
-from numpy.typing import NDArray
-
 from wakeful.backends import devices
 from wakeful.backends.self_test import check_decoder, self_test
 from wakeful.backends.xdna import catalogue, system
 from wakeful.backends.xdna.backend import XdnaBackend
 from wakeful.backends.xdna.cost import product_cost
-from wakeful.backends.xdna.design import AieArray, Job
+from wakeful.backends.xdna.design import AieArray
 from wakeful.backends.xdna.host import Host
 from wakeful.backends.xdna.matmul import Matmul
+from wakeful.backends.xdna.trial import MatmulShape, Trial
 from wakeful.backends.xdna.worker_process import round_trip_seconds
-from wakeful.errors import DeviceError, WakefulError
+from wakeful.errors import WakefulError
 
-Shape = tuple[int, int, int]  # rows, depth, outputs
 # One that is all dispatch, a middling one, and a feed-forward block's. No two are equally deep.
-SHAPES: tuple[Shape, ...] = ((256, 64, 512), (768, 1024, 1024), (1536, 1280, 5120))
+SHAPES: tuple[MatmulShape, ...] = ((256, 64, 512), (768, 1024, 1024), (1536, 1280, 5120))
 REPEATS = 11
 _CHAIN_JOBS = 9
-_LEVELS = 32  # every format holds integers up to this exactly, so any error is a fault
-_EXACT_TOLERANCE = 1e-3  # the array's float addition is not IEEE's
-_ROUNDED_TOLERANCE = 0.03  # bfp16 gives 1% if it rounds to nearest, and 1.5% if down
 
 
 @dataclass
@@ -40,50 +34,7 @@ class CheckResult:
     warnings: list[str] = field(default_factory=list)
 
 
-class _Trial:
-    """A product of random operands in device buffers, and the CPU's result."""
-
-    def __init__(
-        self, array: AieArray, matmul: Matmul, shape: Shape, is_exact: bool = True
-    ) -> None:
-        self._matmul, self._rng, self._is_exact = matmul, np.random.default_rng(0), is_exact
-        self._rows, self._depth, self._outputs = shape
-        stream = matmul.stream(*shape)
-        a, b, c = (block.bytes for block in stream.buffers)
-        buffers = array.allocate(a), array.allocate(b), array.allocate(c, is_result=True)
-        self.job = Job(stream, buffers)
-        self._weights = self._random(self._outputs)
-        buffers[1].bytes[:] = matmul.encode_weights(self._weights)
-        buffers[1].changed()
-        self.new_input()
-
-    def _random(self, rows: int) -> NDArray[np.float32]:
-        if self._is_exact:
-            return self._rng.integers(-_LEVELS, _LEVELS, (rows, self._depth)).astype(np.float32)
-        return self._rng.standard_normal((rows, self._depth), np.float32)
-
-    def new_input(self) -> None:
-        self._input = self._random(self._rows)
-        self._encoded = self._matmul.encode_input(self._input)
-        self.write_input()
-
-    def write_input(self) -> None:
-        self.job.buffers[0].bytes[:] = self._encoded
-        self.job.buffers[0].changed()
-
-    def checked_error(self) -> float:
-        """Return the result's relative error. Raises DeviceError if that is too much."""
-        found = self._matmul.decode_result(self.job.buffers[-1].bytes, self._rows, self._outputs)
-        expected = (self._input @ self._weights.T).astype(np.float64)
-        with np.errstate(all="ignore"):
-            error = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
-        tolerance = _EXACT_TOLERANCE if self._is_exact else _ROUNDED_TOLERANCE
-        if not error <= (0 if self._matmul.format == "int8" else tolerance):
-            raise DeviceError(f"{self.job.stream.name} is off by {error:.2g} of the CPU's result")
-        return error
-
-
-def _median_seconds(array: AieArray, trials: Sequence[_Trial]) -> float:
+def _median_seconds(array: AieArray, trials: Sequence[Trial]) -> float:
     """Time one `run` of these, with inputs that the CPU has just written, as in real work."""
     seconds = []
     for _ in range(1 + REPEATS):
@@ -115,7 +66,7 @@ def _self_test(array: AieArray, matmul: Matmul, result: CheckResult) -> None:
 
     New inputs each time show a stale cache line, and each change of depth a stale parameter.
     """
-    trials, errors = [_Trial(array, matmul, shape) for shape in SHAPES], []
+    trials, errors = [Trial(array, matmul, shape) for shape in SHAPES], []
     for chain in (*([trial] for trial in trials), trials[::-1], trials[::-1]):
         for trial in chain:
             trial.new_input()
@@ -124,7 +75,7 @@ def _self_test(array: AieArray, matmul: Matmul, result: CheckResult) -> None:
     result.figures["integer_error"] = max(errors)
     result.detail = f"the error is {max(errors):.2g} on integers"
     if matmul.format != "int8":
-        trial = _Trial(array, matmul, SHAPES[1], is_exact=False)
+        trial = Trial(array, matmul, SHAPES[1], is_exact=False)
         array.run([trial.job])
         result.figures["normal_error"] = error = trial.checked_error()
         result.detail += f", and {error:.2%} on normal values"
@@ -138,7 +89,7 @@ def _self_test_with_copies(python: str, matmul: Matmul, result: CheckResult) -> 
 def _time_products(array: AieArray, matmul: Matmul, result: CheckResult) -> None:
     times = {}
     for shape in SHAPES:
-        measured = _median_seconds(array, [_Trial(array, matmul, shape)])
+        measured = _median_seconds(array, [Trial(array, matmul, shape)])
         times["x".join(map(str, shape))] = measured, product_cost(matmul, *shape).seconds
     _compare(result, times)
 
@@ -146,7 +97,7 @@ def _time_products(array: AieArray, matmul: Matmul, result: CheckResult) -> None
 def _time_overheads(array: AieArray, matmuls: Sequence[Matmul], result: CheckResult) -> None:
     """Time what one more job adds to a chain, and what a change of design adds to a job."""
     chip = matmuls[0].chip
-    first, *others = (_Trial(array, matmul, SHAPES[0]) for matmul in matmuls[:2])
+    first, *others = (Trial(array, matmul, SHAPES[0]) for matmul in matmuls[:2])
     alone = _median_seconds(array, [first])
     chained = (_median_seconds(array, [first] * _CHAIN_JOBS) - alone) / (_CHAIN_JOBS - 1)
     cost = product_cost(matmuls[0], *SHAPES[0])

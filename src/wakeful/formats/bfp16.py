@@ -52,21 +52,3 @@ def decode(blocks: NDArray[np.uint8]) -> NDArray[np.float32]:
     except FloatingPointError:
         raise ValueError("a BFP16 block holds more than a float32 can") from None
     return values.reshape(len(blocks), blocks.shape[1] * BLOCK)
-
-
-def shuffle(blocks: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]:
-    """Within each tile of `height` rows by `width` values, lay the 8 x 8 sub-tiles end to end.
-
-    A DMA moves four-byte words, and so cannot do this to nine-byte blocks.
-    """
-    is_tile = height > 0 and width > 0 and not (height % 8 or width % 64)
-    if not is_tile or len(blocks) % height or blocks.shape[1] * BLOCK % width:
-        raise ValueError(f"tiles of {height} x {width} do not fill the matrix in whole sub-tiles")
-    across = blocks.shape[1] * BLOCK // width
-    # [band of 8 rows, row, tile, block] -> [band, tile, block, row], and back into the rectangle.
-    bands = blocks.reshape(-1, 8, across, width // BLOCK, BLOCK_BYTES).transpose(0, 2, 3, 1, 4)
-    return (
-        bands.reshape(-1, across, 8, width // BLOCK, BLOCK_BYTES)
-        .swapaxes(1, 2)
-        .reshape(blocks.shape)
-    )

@@ -4,7 +4,7 @@ A row is its terms end to end, each padded to whole tiles. With two terms, what 
 rounding is multiplied too. With three, so is what the weights lose.
 
 The buffer is tiles of 64 x 64 in row-major order. A tile is sub-tiles of `sub_rows` x 8 in
-row-major order, and a sub-tile is its rows. For BFP16 that is `bfp16.shuffle`.
+row-major order, and a sub-tile is its rows.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from wakeful.formats import bf16, bfp16
 
-TILE = 64
+TILE = 64  # the rows, depth and columns that a core takes at once
 GROUP = 8  # values of one row in a sub-tile
 GROUP_BYTES = {"bf16": 16, "bfp16": 9, "int8": 8}  # in the order of `native/kernels/kernels.h`
 

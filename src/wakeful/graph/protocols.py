@@ -24,9 +24,6 @@ class Weights(Protocol):
 class Buffer(Protocol):
     """A cache's memory. Its layout and number format are the back end's own."""
 
-    def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
-        """The first keys `[count, width]`, values `[count, width]` and key biases `[count]`."""
-
     def copy_slot(self, source: int, target: int, count: int) -> None:
         """Copy at least the first `count` entries of every layer."""
 

@@ -12,9 +12,8 @@ from torch.nn.attention.bias import causal_lower_right
 
 from wakeful.backends.torch.attention import fused_attention
 from wakeful.graph.ops import CacheSpec
-from wakeful.graph.structure import Floats
 
-_FIRST_LENGTH = 2048
+FIRST_LENGTH = 2048
 
 
 class Seating(NamedTuple):
@@ -57,30 +56,21 @@ class TorchCache:
         self, spec: CacheSpec, slots: int, device: torch.device, dtype: torch.dtype
     ) -> None:
         self._spec, self.dtype, self.has_biases = spec, dtype, False
-        self.length = min(spec.capacity, _FIRST_LENGTH)  # the positions that have memory so far
+        self.length = min(spec.capacity, FIRST_LENGTH)  # the positions that have memory so far
         shape = spec.layers, slots, spec.heads, self.length, spec.head_size
-        self._keys, self._values = (torch.zeros(shape, device=device, dtype=dtype) for _ in "kv")
-        self._biases = torch.zeros((*shape[:2], self.length), device=device, dtype=dtype)
+        self.keys, self.values = (torch.zeros(shape, device=device, dtype=dtype) for _ in "kv")
+        self.biases = torch.zeros((*shape[:2], self.length), device=device, dtype=dtype)
 
     def reserve(self, count: int) -> None:
         """Grow by doubling, until there are so many positions. That moves the entries."""
         length = min(self._spec.capacity, 1 << (count - 1).bit_length())
         if (added := length - self.length) > 0:
-            grown = [functional.pad(a, (0, 0, 0, added)) for a in (self._keys, self._values)]
-            self._biases = functional.pad(self._biases, (0, added))
-            (self._keys, self._values), self.length = grown, length
-
-    def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
-        entries = (
-            a[layer, slot, :, :count].transpose(0, 1).flatten(1) for a in (self._keys, self._values)
-        )
-        keys, values, biases = (
-            t.float().cpu().numpy() for t in (*entries, self._biases[layer, slot, :count])
-        )
-        return keys, values, biases
+            grown = [functional.pad(a, (0, 0, 0, added)) for a in (self.keys, self.values)]
+            self.biases = functional.pad(self.biases, (0, added))
+            (self.keys, self.values), self.length = grown, length
 
     def copy_slot(self, source: int, target: int, count: int) -> None:
-        for array in (self._keys, self._values, self._biases[:, :, None]):
+        for array in (self.keys, self.values, self.biases[:, :, None]):
             array[:, target, :, :count] = array[:, source, :, :count]
 
     def write(
@@ -93,13 +83,13 @@ class TorchCache:
         bias: Tensor | None,
     ) -> None:
         slots, positions = slots[:, 0], positions[:, 0]
-        for array, new in ((self._keys, k), (self._values, v)):
+        for array, new in ((self.keys, k), (self.values, v)):
             by_head = new.unflatten(1, (self._spec.heads, -1))
             array[layer][slots, :, positions] = by_head.to(self.dtype)
         self.has_biases |= bias is not None
         if self.has_biases:
             biases = torch.zeros_like(slots) if bias is None else bias[:, 0]
-            self._biases[layer][slots, positions] = biases.to(self.dtype)
+            self.biases[layer][slots, positions] = biases.to(self.dtype)
 
     def _operands(self, layer: int, q: Tensor, seated: Seated) -> list[Tensor]:
         """Queries `[slots, heads, seats * group, size]`, keys, values and the mask."""
@@ -108,9 +98,9 @@ class TorchCache:
         q = q.reshape(slots, seats, self._spec.heads, -1, self._spec.head_size)
         used, mask = (layer, slice(first, first + slots)), seated.mask
         if self.has_biases:
-            mask = mask + self._biases[used][:, None, None, :keys]
+            mask = mask + self.biases[used][:, None, None, :keys]
         mask = mask[:, :, :, None].expand(-1, -1, -1, q.shape[3], -1).flatten(2, 3)
-        held = (array[used][:, :, :keys] for array in (self._keys, self._values))
+        held = (array[used][:, :, :keys] for array in (self.keys, self.values))
         return [q.transpose(1, 2).flatten(2, 3), *held, mask]
 
     def attend(self, layer: int, q: Tensor, seated: Seated) -> Tensor:
@@ -125,12 +115,8 @@ class TorchCache:
         """With no mask to read, PyTorch may choose FlashAttention."""
         queries = q.to(self.dtype).unflatten(1, (-1, self._spec.head_size)).transpose(0, 1)
         group = len(queries) // self._spec.heads
-        keys, values = (
-            array[layer, seating.first_slot, :, : seating.keys].repeat_interleave(group, dim=0)[
-                None
-            ]
-            for array in (self._keys, self._values)
-        )
+        held = (a[layer, seating.first_slot, :, : seating.keys] for a in (self.keys, self.values))
+        keys, values = (array.repeat_interleave(group, dim=0)[None] for array in held)
         causal = causal_lower_right(len(q), seating.keys)
         mixed = fused_attention(queries[None], keys, values, causal)
         return mixed[0].transpose(0, 1).flatten(1)

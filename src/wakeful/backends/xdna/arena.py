@@ -7,28 +7,16 @@ from collections import deque
 
 import numpy as np
 
-from wakeful.backends.xdna.design import Bytes
-from wakeful.errors import DeviceError, DeviceMemoryError
+from wakeful.backends.xdna.design import Bytes, DeviceBuffer
+from wakeful.errors import DeviceMemoryError
 
 
-class SharedBuffer:
-    """A `DeviceBuffer` in the arena."""
+class SharedBuffer(DeviceBuffer):
+    """A buffer in the arena, which the worker knows by its offset."""
 
     def __init__(self, offset: int, data: Bytes) -> None:
-        self.offset, self.bytes = offset, data
-        self.is_result = not data.flags.writeable
-        self._changes: set[tuple[int, int]] = set()
-
-    def changed(self, start: int = 0, stop: int | None = None) -> None:
-        if self.is_result:
-            raise DeviceError("a result is read-only")
-        start, stop, _ = slice(start, stop).indices(len(self.bytes))
-        if start < stop:
-            self._changes.add((start, stop))
-
-    def take_changes(self) -> list[tuple[int, int]]:
-        """Remove and return the spans that are to be synced. Another thread may be adding some."""
-        return [self._changes.pop() for _ in range(len(self._changes))]
+        super().__init__(data)
+        self.offset = offset
 
 
 class Arena:

@@ -15,8 +15,9 @@ from wakeful.backends.xdna.cost import product_cost, with_python
 from wakeful.backends.xdna.decoder.backend import XdnaDecoder
 from wakeful.backends.xdna.design import AieArray
 from wakeful.backends.xdna.matmul import MAX_DEPTH, MAX_ROWS, Matmul
-from wakeful.backends.xdna.multiply import Multiplier, Workspaces, verify
+from wakeful.backends.xdna.multiply import Multiplier, Workspaces
 from wakeful.backends.xdna.simulator import SimulatedArray
+from wakeful.backends.xdna.trial import verify
 from wakeful.errors import DeviceError, OptionError
 from wakeful.formats import bfp16, static
 from wakeful.formats.operands import OperandLayout

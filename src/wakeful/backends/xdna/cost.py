@@ -1,11 +1,15 @@
 """The modelled time of work on the array, from published measurements of each chip."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 
 from wakeful.backends.measured import host_rates
 from wakeful.backends.xdna.chips import CORE_ROWS, Chip
-from wakeful.backends.xdna.decoder.stage import StageWork
+from wakeful.backends.xdna.decoder.design import Extent, decoder_stream
+from wakeful.backends.xdna.decoder.pages import LANES, PAYLOAD, CoreProgram
+from wakeful.backends.xdna.decoder.stage import MAX_CHAIN
+from wakeful.backends.xdna.design import InstructionStream
 from wakeful.backends.xdna.matmul import Matmul
 from wakeful.graph.cost import Cost, total
 
@@ -15,23 +19,16 @@ def array_seconds(chip: Chip, kernel: str, operations: float, moved_bytes: float
     return max(operations / chip.operations_per_second[kernel], moved_bytes / chip.bytes_per_second)
 
 
-def chain_cost(
-    chip: Chip,
-    kernel: str,
-    *,
-    runs: int,
-    operations: float,
-    moved_bytes: float,
-    written_bytes: float,
-    result_bytes: float,
-    copies: int = 0,
+def _chain_cost(
+    stream: InstructionStream, kernel: str, operations: float, runs: int = 1, copies: int = 0
 ) -> Cost:
-    """The cost of one `AieArray.run`. The sizes are of all its runs together, with their padding.
+    """The cost of one `AieArray.run` that has `runs` jobs of a stream, and `operations` in all.
 
     The worker flushes what the CPU has written, and the results, from the CPU's caches. Where
     the driver cannot share them with the CPU, it also makes `copies` of them.
     """
-    host = host_rates()
+    host, chip, moved_bytes = host_rates(), stream.design.chip, runs * stream.moved_bytes
+    written_bytes, result_bytes = runs * stream.buffers[0].bytes, runs * stream.buffers[-1].bytes
     written_rate, result_rate = host.flushed_bytes_per_second
     overhead = host.round_trip_seconds + written_bytes / written_rate + result_bytes / result_rate
     overhead += copies * (written_bytes + result_bytes) / host.copied_bytes_per_second
@@ -42,17 +39,9 @@ def chain_cost(
 
 def product_cost(matmul: Matmul, rows: int, depth: int, outputs: int, copies: int = 0) -> Cost:
     """The cost of one stream of a matmul, whose weights are on the device."""
-    stream = matmul.stream(rows, depth, outputs)
-    return chain_cost(
-        matmul.chip,
-        "bf16 through bfp16" if matmul.through_bfp16 else matmul.format,
-        runs=1,
-        operations=2.0 * prod(matmul.padded(rows, depth, outputs)),
-        moved_bytes=stream.moved_bytes,
-        written_bytes=stream.buffers[0].bytes,
-        result_bytes=stream.buffers[-1].bytes,
-        copies=copies,
-    )
+    kernel = "bf16 through bfp16" if matmul.through_bfp16 else matmul.format
+    operations = 2.0 * prod(matmul.padded(rows, depth, outputs))
+    return _chain_cost(matmul.stream(rows, depth, outputs), kernel, operations, copies=copies)
 
 
 def with_python(cost: Cost) -> Cost:
@@ -61,15 +50,14 @@ def with_python(cost: Cost) -> Cost:
     return total([cost, Cost(seconds=seconds, overhead_seconds=seconds)])
 
 
-def stage_cost(chip: Chip, work: StageWork) -> Cost:
-    """The cost of a decoder's stage, which works on one row of cores while the others wait."""
-    cost = chain_cost(
-        chip,
-        "decoder",
-        runs=work.dispatches,
-        operations=work.operations * len(CORE_ROWS),
-        moved_bytes=work.moved_bytes,
-        written_bytes=work.written_bytes,
-        result_bytes=work.result_bytes,
-    )
-    return with_python(replace(cost, operations=work.operations))
+def stage_costs(chip: Chip, extent: Extent, dispatches: int) -> Iterator[Cost]:
+    """The cost of each chain of a decoder stage's dispatches, with their padding."""
+    page_weights = PAYLOAD * (2 if extent.program == CoreProgram.TOP_K else 1)
+    for start in range(0, dispatches, MAX_CHAIN):
+        runs = min(MAX_CHAIN, dispatches - start)
+        operations = 2 * runs * chip.columns * extent.pages * page_weights * LANES
+        # One row of cores works while the others wait, so it takes as long as work for them all.
+        cost = _chain_cost(
+            decoder_stream(chip, extent), "decoder", operations * len(CORE_ROWS), runs
+        )
+        yield with_python(replace(cost, operations=operations))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -211,20 +211,41 @@ class InstructionStream:
             raise DeviceError(f"{self.name} takes buffers of {sizes} bytes")
 
 
-class DeviceBuffer(Protocol):
+class DeviceBuffer:
     """Memory that both the CPU and the array reach. It is freed when it is collected."""
 
-    @property
-    def bytes(self) -> Bytes:
-        """The CPU's view. An input starts as zeros, and a result is read-only."""
+    def __init__(self, data: Bytes) -> None:
+        """`data` is the CPU's view. An input starts as zeros, and a result is read-only."""
+        self.bytes, self.is_result = data, not data.flags.writeable
+        self._changes: set[tuple[int, int]] = set()
 
     def changed(self, start: int = 0, stop: int | None = None) -> None:
         """Say that the CPU wrote these bytes. They are synced before a job next reads them."""
+        if self.is_result:
+            raise DeviceError("a result is read-only")
+        start, stop, _ = slice(start, stop).indices(len(self.bytes))
+        if start < stop:
+            self._changes.add((start, stop))
+
+    def take_changes(self) -> list[tuple[int, int]]:
+        """Remove and return the spans that are to be synced. Another thread may be adding some."""
+        return [self._changes.pop() for _ in range(len(self._changes))]
+
+
+OwnBuffer = TypeVar("OwnBuffer", bound=DeviceBuffer)
 
 
 class Job(NamedTuple):
     stream: InstructionStream
     buffers: tuple[DeviceBuffer, ...]  # inputs first, the result last; each may be longer
+
+    def checked_buffers(self, kind: type[OwnBuffer]) -> list[OwnBuffer]:
+        """The buffers, which must suit the stream, and be of the kind that the array allocates."""
+        buffers = [buffer for buffer in self.buffers if isinstance(buffer, kind)]
+        self.stream.check_buffers([buffer.bytes for buffer in buffers])
+        if not buffers[-1].is_result:
+            raise DeviceError(f"the last buffer of {self.stream.name} must be a result")
+        return buffers
 
 
 class AieArray(Protocol):

@@ -32,11 +32,6 @@ MEMLOCK_FIX = (
 )
 
 
-class _Compiled(NamedTuple):
-    xclbin: Bytes
-    instructions: Bytes
-
-
 class _HeapEntry(NamedTuple):
     design: str
     size: int
@@ -45,15 +40,6 @@ class _HeapEntry(NamedTuple):
 class _SharedJob(NamedTuple):
     stream: InstructionStream
     buffers: list[SharedBuffer]
-
-
-def _checked(job: Job) -> _SharedJob:
-    stream = job.stream
-    buffers = [buffer for buffer in job.buffers if isinstance(buffer, SharedBuffer)]
-    stream.check_buffers([buffer.bytes for buffer in buffers])
-    if not buffers[-1].is_result:
-        raise DeviceError(f"the last buffer of {stream.name} must be a result")
-    return _SharedJob(stream, buffers)
 
 
 class _Connection:
@@ -144,7 +130,7 @@ class Host:
         self._python, self._memlock_bytes, self._lock = python, memlock_bytes, Lock()
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self._arena = Arena(memory)
-        self._compiled: dict[str, _Compiled] = {}
+        self._compiled: dict[str, toolchain.CompiledStream] = {}
         self._connection: _Connection | None = None
         self.copies = 0 if share else 1
         self._attempt(lambda _: None)
@@ -186,7 +172,7 @@ class Host:
 
     def prepare(self, stream: InstructionStream) -> None:
         if stream.name not in self._compiled:
-            self._compiled[stream.name] = _Compiled(*toolchain.compiled(stream))
+            self._compiled[stream.name] = toolchain.compiled(stream)
 
     def allocate(self, size: int, *, is_result: bool = False) -> DeviceBuffer:
         if size < 1:
@@ -202,7 +188,7 @@ class Host:
             return self._arena.allocate(size, is_result)
 
     def run(self, jobs: Sequence[Job]) -> None:
-        checked = [_checked(job) for job in jobs]
+        checked = [_SharedJob(job.stream, job.checked_buffers(SharedBuffer)) for job in jobs]
         for job in checked:
             self.prepare(job.stream)
 

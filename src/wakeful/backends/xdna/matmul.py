@@ -4,8 +4,7 @@ Each row of cores shares a stream of A's tiles and each column one of B's. A cor
 C while the depth goes by. The number of steps in the depth is a parameter, and the cores need know
 nothing else of the shape.
 
-A (`[rows, depth]`) is tiles of 64 x 64 in row-major order. A tile is sub-tiles of `sub_rows` x 8 in
-row-major order, and a sub-tile is its rows of 8 values: 8 bytes in int8, 9 in bfp16 and 16 in bf16.
+A (`[rows, depth]`) is tiles of 64 x 64, as `formats/operands.py` lays them out.
 B (`[outputs, depth]`) is tiled alike, with each column of cores' tiles together. So the shims read
 nothing but consecutive bytes. C (`[rows, outputs]`) is row-major. All three have padded sizes.
 """
@@ -42,9 +41,8 @@ from wakeful.backends.xdna.design import (
 )
 from wakeful.errors import DeviceError
 from wakeful.formats import bf16, bfp16
+from wakeful.formats.operands import GROUP, TILE, OperandLayout
 
-TILE = 64  # a core's rows, depth and columns
-GROUP = 8  # values along the depth in a sub-tile, and in a block of bfp16
 BAND = len(CORE_ROWS) * TILE  # the rows of A that the array takes at once
 MAX_ROWS = 3072
 MAX_DEPTH = 1 << 16  # under which int8's sums cannot overflow
@@ -128,14 +126,9 @@ class Matmul:
 
     def _tiled(self, matrix: NDArray[Any], row_step: int, sub_rows: int) -> Bytes:
         """`[strips of 64 rows, bytes]`."""
-        matrix = np.pad(matrix, ((0, -len(matrix) % row_step), (0, -matrix.shape[1] % TILE)))
-        strips, steps = len(matrix) // TILE, matrix.shape[1] // TILE
-        tiles = matrix.reshape(strips, TILE, steps, TILE).swapaxes(1, 2).reshape(-1, TILE)
-        if self.format == "bfp16":
-            return bfp16.shuffle(bfp16.encode(tiles), TILE, TILE).reshape(strips, -1)
-        values = tiles.astype(np.int8) if self.format == "int8" else bf16.encode(tiles)
-        sub_tiles = values.reshape(-1, sub_rows, TILE // GROUP, GROUP).swapaxes(1, 2)
-        return sub_tiles.reshape(strips, -1).view(np.uint8)
+        padded = np.pad(matrix, ((0, -len(matrix) % row_step), (0, 0)))
+        layout = OperandLayout(self.format, matrix.shape[1], 1, sub_rows)
+        return layout.encode(padded).reshape(len(padded) // TILE, -1)
 
 
 def _operand(matmul: Matmul, count: int) -> Block:

@@ -7,13 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.xdna.design import AieArray, Bytes, DeviceBuffer, Job, uploaded
-from wakeful.backends.xdna.matmul import BAND, TILE, Matmul
-from wakeful.errors import DeviceError
+from wakeful.backends.xdna.matmul import Matmul
+from wakeful.formats.operands import TILE
 
 _SUM_BYTES = 4
-# Operands that every format holds exactly make any error a fault, and not rounding.
-_CHECKED_LEVELS = 32
-_TOLERANCE = 1e-3
 
 
 class _Workspace(NamedTuple):
@@ -87,22 +84,3 @@ class Multiplier:
         result = sums.view(np.float32).reshape(rows, self._outputs)
         self._workspaces.take_back_after(result, workspace)
         return result
-
-
-def verify(array: AieArray, matmul: Matmul) -> None:
-    """Refuse a design that does not give the CPU's result. A second depth shows whether the cores
-    follow their parameter."""
-    rng, levels = np.random.default_rng(0), (-_CHECKED_LEVELS, _CHECKED_LEVELS)
-    for rows, depth, outputs in ((2 * BAND, 3 * TILE, 2 * matmul.sweep), (BAND, TILE, TILE)):
-        x, weights = (rng.integers(*levels, (n, depth)).astype("f4") for n in (rows, outputs))
-        stream = matmul.stream(rows, depth, outputs)
-        array.prepare(stream)
-        inputs = matmul.encode_input(x), matmul.encode_weights(weights)
-        result = array.allocate(stream.buffers[-1].bytes, is_result=True)
-        array.run([Job(stream, (*(uploaded(array, data) for data in inputs), result))])
-        found = matmul.decode_result(result.bytes, rows, outputs)
-        expected = (x @ weights.T).astype(np.float64)
-        with np.errstate(all="ignore"):
-            error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-        if not error <= (0 if matmul.format == "int8" else _TOLERANCE):
-            raise DeviceError(f"{matmul.design.name} is off by {error:.2g} of the CPU's result")

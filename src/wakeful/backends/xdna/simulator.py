@@ -22,7 +22,6 @@ from wakeful.backends.xdna.design import (
     Tile,
     Walk,
 )
-from wakeful.errors import DeviceError
 
 _UNWRITTEN = 0x7F  # memory is not cleared for a core, and this shows in every format
 
@@ -145,25 +144,18 @@ def run(stream: InstructionStream, buffers: Sequence[Bytes], memories: Memories)
         as_strided(result[transfer.offset :], shape, strides)[...] = data.reshape(shape)
 
 
-class _SimulatedBuffer:
+class _SimulatedBuffer(DeviceBuffer):
     """An input has a copy for each side, so that a change which was not declared shows."""
 
     def __init__(self, size: int, is_result: bool) -> None:
-        self.is_result = is_result
         self.device = np.full(size, _UNWRITTEN, np.uint8) if is_result else np.zeros(size, np.uint8)
-        self.bytes = self.device.view() if is_result else np.zeros(size, np.uint8)
-        self.bytes.flags.writeable = not is_result
-        self._stale: set[tuple[int, int | None]] = set()
-
-    def changed(self, start: int = 0, stop: int | None = None) -> None:
-        if self.is_result:
-            raise DeviceError("a result is read-only")
-        self._stale.add((start, stop))
+        view = self.device.view() if is_result else np.zeros(size, np.uint8)
+        view.flags.writeable = not is_result
+        super().__init__(view)
 
     def synced(self) -> Bytes:
-        while self._stale:
-            span = slice(*self._stale.pop())
-            self.device[span] = self.bytes[span]
+        for start, stop in self.take_changes():
+            self.device[start:stop] = self.bytes[start:stop]
         return self.device
 
 
@@ -182,10 +174,8 @@ class SimulatedArray:
     def run(self, jobs: Sequence[Job]) -> None:
         design, memories = None, Memories()
         with self._lock:
-            for stream, given in jobs:
-                buffers = [buffer for buffer in given if isinstance(buffer, _SimulatedBuffer)]
-                if not buffers[-1].is_result:
-                    raise DeviceError(f"the last buffer of {stream.name} must be a result")
+            for job in jobs:
+                stream, buffers = job.stream, job.checked_buffers(_SimulatedBuffer)
                 if stream.design is not design:
                     design, memories = stream.design, Memories()
                 run(stream, [buffer.synced() for buffer in buffers], memories)

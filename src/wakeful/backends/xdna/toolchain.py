@@ -10,6 +10,7 @@ import tempfile
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,11 @@ _COMPILE_SECONDS = 1800
 _RECORD_FRAMES = {"CCC_OVERRIDE_OPTIONS": "#+-fstack-size-section"}
 
 logger = logging.getLogger(__name__)
+
+
+class CompiledStream(NamedTuple):
+    xclbin: Bytes  # the design's, which all of its streams share
+    instructions: Bytes
 
 
 def installed_versions() -> dict[str, str | None]:
@@ -100,8 +106,8 @@ def _build(stream: InstructionStream, output: str) -> Group:
         return [np.fromfile(Path(folder, output), np.uint8)]
 
 
-def compiled(stream: InstructionStream) -> tuple[Bytes, Bytes]:
-    """The design's xclbin, which all of its streams share, and this stream's instructions."""
+def compiled(stream: InstructionStream) -> CompiledStream:
+    """From the cache of packed weights, where each part is put when it is first compiled."""
     check()
     design = stream.design
     kernels = [(k.symbol, k.source, k.constants, k.flags) for k in design.kernels.values()]
@@ -115,4 +121,4 @@ def compiled(stream: InstructionStream) -> tuple[Bytes, Bytes]:
         key=f"{key} {stream.buffers} {stream.instructions}",
         pack=lambda: [_build(stream, iron.INSTRUCTIONS)],
     )
-    return xclbin, instructions
+    return CompiledStream(xclbin, instructions)

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from wakeful.backends.interpreter import Interpreter, NodeCall, NodeRunner
 from wakeful.backends.xdna.chips import Chip
-from wakeful.backends.xdna.cost import stage_cost
+from wakeful.backends.xdna.cost import stage_costs
 from wakeful.backends.xdna.decoder.blocks import FeedForward, Projection, ceiling
 from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache, attention_extent
 from wakeful.backends.xdna.decoder.design import Extent
 from wakeful.backends.xdna.decoder.pages import LANES, MAX_OUTPUTS, MAX_WIDTH, PAGE
-from wakeful.backends.xdna.decoder.stage import Dispatcher, StageWork, stage_work
+from wakeful.backends.xdna.decoder.stage import Dispatcher
 from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
 from wakeful.backends.xdna.design import AieArray
 from wakeful.graph import ops
@@ -76,9 +76,8 @@ class XdnaDecoder:
             else:
                 yield [node], Projection(op, self._columns)
 
-    def stages(self, segment: Graph) -> list[StageWork]:
-        """The work of one run on the segment's typical rows."""
-        stages: list[StageWork] = []
+    def stages(self, segment: Graph) -> Iterator[tuple[Extent, int]]:
+        """Each stage of one run on the segment's typical rows, with its number of dispatches."""
         for nodes, block in self._blocks(segment):
             x = nodes[0].inputs[0]
             assert x is not None
@@ -89,14 +88,12 @@ class XdnaDecoder:
                 spec, extent = block.cache, _extent_of(block)
                 sheets = CacheLayout(spec, self._columns).sheets(typical_keys(spec))
                 orders = ceiling(x.width, spec.width * LANES)
-                stages += stage_work(self._chip, extent, orders * sheets) * rows
+                yield from [(extent, orders * sheets)] * rows
             else:
-                for extent in block.extents():
-                    stages += stage_work(self._chip, extent, ceiling(rows, LANES))
-        return stages
+                yield from ((extent, ceiling(rows, LANES)) for extent in block.extents())
 
     def cost(self, segment: Graph) -> Cost:
-        return total(stage_cost(self._chip, work) for work in self.stages(segment))
+        return total(c for stage in self.stages(segment) for c in stage_costs(self._chip, *stage))
 
     def estimate(self, segment: Graph) -> float:
         return self.cost(segment).seconds * self.slowness

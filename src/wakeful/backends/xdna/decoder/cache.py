@@ -92,19 +92,19 @@ class CacheLayout:
 class PagedCache:
     def __init__(self, dispatcher: Dispatcher, spec: CacheSpec) -> None:
         self._dispatcher, self._spec = dispatcher, spec
-        self._layout = CacheLayout(spec, dispatcher.chip.columns)
+        self.layout = CacheLayout(spec, dispatcher.chip.columns)
         self._sheets: dict[tuple[int, int], list[DeviceBuffer]] = {}  # by slot and layer
 
     def _covering(self, slot: int, layer: int, count: int) -> list[DeviceBuffer]:
-        sheets, needed = self._sheets.setdefault((slot, layer), []), self._layout.sheets(count)
+        sheets, needed = self._sheets.setdefault((slot, layer), []), self.layout.sheets(count)
         for index in range(len(sheets), needed):
-            sheets.append(self._dispatcher.upload(self._layout.empty_sheet(index)))
+            sheets.append(self._dispatcher.upload(self.layout.empty_sheet(index)))
         return sheets[:needed]
 
-    def _entries(self, slot: int, layer: int, positions: Ints) -> Iterator[tuple[Any, ...]]:
+    def entries(self, slot: int, layer: int, positions: Ints) -> Iterator[tuple[Any, ...]]:
         """Per sheet: its buffer, which `[positions, heads]` lie in it, the pages that they lie
         in, and views with indices of their keys, values, key scales, value scales and biases."""
-        layout, heads = self._layout, self._spec.heads
+        layout, heads = self.layout, self._spec.heads
         chunks, places = np.divmod(positions.repeat(heads).reshape(-1, heads), layout.keys)
         stretches, pages = np.divmod(chunks, _UNIT_PAGES)
         homes, units = np.divmod(stretches * heads + np.arange(heads), layout.sheet_units)
@@ -122,7 +122,7 @@ class PagedCache:
             yield buffer, here, np.unique(page[0] * _UNIT_PAGES + page[1]), fields
 
     def _rotated(self, rows: Floats) -> Floats:
-        return rows.reshape(len(rows), -1, self._spec.head_size) @ self._layout.rotation
+        return rows.reshape(len(rows), -1, self._spec.head_size) @ self.layout.rotation
 
     def write(
         self, layer: int, k: Floats, v: Floats, slots: Ints, positions: Ints, bias: Floats | None
@@ -133,22 +133,11 @@ class PagedCache:
         entries: tuple[NDArray[Any], ...] = keys, values, key_scales, value_scales, biases
         for slot in np.unique(slots):
             own = slots[:, 0] == slot
-            for buffer, here, pages, fields in self._entries(slot, layer, positions[own, 0]):
+            for buffer, here, pages, fields in self.entries(slot, layer, positions[own, 0]):
                 for (field, at), new in zip(fields, entries, strict=True):
                     field[at] = new[own][here]
                 for start in (pages * PAGE.itemsize).tolist():
                     buffer.changed(start, start + PAGE.itemsize)
-
-    def read(self, slot: int, layer: int, count: int) -> tuple[Floats, Floats, Floats]:
-        shape = count, self._spec.heads, self._layout.size
-        keys, values = np.zeros((2, *shape), np.float32)
-        biases = np.zeros(shape[:2], np.float32)
-        for _, here, _, fields in self._entries(slot, layer, np.arange(count)):
-            k, v, key_scales, value_scales, biases[here] = (field[at] for field, at in fields)
-            keys[here] = k * key_scales[:, None]
-            values[here] = v.reshape(k.shape) * value_scales[:, None]
-        back = self._layout.rotation.T
-        return (keys @ back).reshape(count, -1), (values @ back).reshape(count, -1), biases[:, 0]
 
     def copy_slot(self, source: int, target: int, count: int) -> None:
         for layer in range(self._spec.layers):
@@ -162,7 +151,7 @@ class PagedCache:
     ) -> Iterator[tuple[Ints, Records]]:
         """Per slot: which rows read it, and `[orders, stretches, heads, pages]` of results. A lane
         is a row and a member of each head's group of queries."""
-        layout, heads = self._layout, self._spec.heads
+        layout, heads = self.layout, self._spec.heads
         scaled = self._rotated(q) * np.float32(self._spec.head_size**-0.5)
         members = scaled.reshape(len(q), heads, -1, layout.size).swapaxes(1, 2)
         for slot in np.unique(slots):
@@ -178,7 +167,7 @@ class PagedCache:
             yield own, units.reshape(len(orders), -1, heads, units.shape[2])
 
     def attend(self, layer: int, q: Floats, slots: Ints, counts: Ints) -> Floats:
-        spec, size = self._spec, self._layout.size
+        spec, size = self._spec, self.layout.size
         mixed = np.empty((len(q), spec.heads, q.shape[1] // spec.width, size), np.float32)
         for own, results in self._run(layer, q, slots, counts, wants_scores=False):
             peaks, totals = (results[..., 0][name][..., :1] for name in ("peak", "total"))
@@ -187,14 +176,14 @@ class PagedCache:
             lanes = (sums / np.maximum((totals * shares).sum(axis=1), 1e-30)).swapaxes(1, 2)
             rows = lanes.reshape(-1, spec.heads, size)[: own.sum() * mixed.shape[2]]
             mixed[own] = rows.reshape(own.sum(), -1, spec.heads, size).swapaxes(1, 2)
-        return (mixed @ self._layout.rotation.T).reshape(q.shape)
+        return (mixed @ self.layout.rotation.T).reshape(q.shape)
 
     def weights(self, layer: int, q: Floats, slots: Ints, counts: Ints) -> Floats:
         """The attention weights, as `[rows, heads, capacity]`."""
         spec = self._spec
         weights = np.zeros((len(q), spec.heads, spec.capacity), np.float32)
         for own, results in self._run(layer, q, slots, counts, wants_scores=True):
-            scores = rows_of(results, self._layout.keys).transpose(0, 4, 2, 1, 3, 5)
+            scores = rows_of(results, self.layout.keys).transpose(0, 4, 2, 1, 3, 5)
             scores = scores.reshape(len(results) * LANES, spec.heads, -1)[: own.sum()]
             found = np.exp(scores - scores.max(axis=2, keepdims=True))[..., : spec.capacity]
             weights[own, :, : found.shape[2]] = found / found.sum(axis=2, keepdims=True)

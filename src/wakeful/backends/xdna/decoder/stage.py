@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from itertools import product
 from threading import Lock
-from typing import NamedTuple
 
 import numpy as np
 
 from wakeful.backends.xdna.chips import CORE_ROWS, Chip
 from wakeful.backends.xdna.decoder.design import Extent, decoder_stream
-from wakeful.backends.xdna.decoder.pages import LANES, ORDER, PAYLOAD, RESULT, CoreProgram, Records
+from wakeful.backends.xdna.decoder.pages import ORDER, RESULT, Records
 from wakeful.backends.xdna.design import (
     AieArray,
     Bytes,
@@ -23,32 +22,6 @@ from wakeful.errors import DeviceError
 MAX_CHAIN = 24  # jobs, which bounds the buffers for orders and results
 
 Stage = Callable[[Records], Records]  # from orders to `[orders, results]`
-
-
-class StageWork(NamedTuple):
-    """One chain of a stage's dispatches, for the cost model. Padding is included."""
-
-    dispatches: int
-    operations: int  # int8, counting a multiply and an add
-    moved_bytes: int  # by the shims
-    written_bytes: int  # by the CPU
-    result_bytes: int
-
-
-def stage_work(chip: Chip, extent: Extent, dispatches: int) -> list[StageWork]:
-    stream = decoder_stream(chip, extent)
-    page_weights = PAYLOAD * (2 if extent.program == CoreProgram.TOP_K else 1)
-    chains = (min(MAX_CHAIN, dispatches - start) for start in range(0, dispatches, MAX_CHAIN))
-    return [
-        StageWork(
-            dispatches=count,
-            operations=count * chip.columns * extent.pages * page_weights * LANES * 2,
-            moved_bytes=count * stream.moved_bytes,
-            written_bytes=count * stream.buffers[0].bytes,
-            result_bytes=count * stream.buffers[-1].bytes,
-        )
-        for count in chains
-    ]
 
 
 def deal(units: Records, columns: int) -> Records:
