@@ -12,7 +12,7 @@ from statistics import median
 
 import numpy as np
 
-from wakeful.backends.xdna.design import DeviceBuffer, Job
+from wakeful.backends.xdna.design import ArrayJob, DeviceBuffer
 from wakeful.backends.xdna.simulator import SimulatedArray
 
 _COPIED_BYTES = 128 << 20
@@ -53,7 +53,7 @@ class IdleArray(SimulatedArray):
         np.random.default_rng(0).standard_normal(out=buffer.bytes.view("f4"), dtype="f4")
         return buffer
 
-    def run(self, jobs: Sequence[Job]) -> None:
+    def run(self, jobs: Sequence[ArrayJob]) -> None:
         if not self.is_idle:
             super().run(jobs)
             return

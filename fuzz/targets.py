@@ -78,7 +78,7 @@ def packed_weights(data):
         bytes(128) + index.encode() + struct.pack("<Q", len(index)) if data[:1] < b"\x80" else data
     )
     (path := _folder()[1] / "packed").write_bytes(body + xxhash.xxh3_128_digest(body))
-    for group in packed._load(path, "k", [1]) or ():
+    for group in packed.load_groups(path, "k", [1]) or ():
         assert all(array.nbytes <= len(body) for array in group)
 
 
@@ -90,7 +90,7 @@ def calibration_file(data):
         "version": 2,
         "digest": "",
         "fingerprint": "",
-        "seal": calibration._seal(2, "", plain),
+        "seal": calibration.seal(2, "", plain),
     }
     content = json.dumps(sealed | {"scales": plain}).encode()
     assert os.environ["WAKEFUL_CACHE"]

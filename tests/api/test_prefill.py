@@ -33,7 +33,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*calibrated on random tokens")
 class Mock(ReferenceBackend):
     """Stands in for `qnn`. `after_run` is given each segment's name and outputs."""
 
-    name, patience, is_simulator = "qnn", 60, False
+    name, timeout_seconds, is_simulator = "qnn", 60, False
     decoder = exact = None
 
     def __init__(self):
@@ -153,7 +153,7 @@ def test_a_failure_is_an_error_or_under_auto_a_reported_move(fault, folders, npu
 
     if fault == "compiling":
         npu.compile = lambda segment, weights: fail(segment.name) or compile(segment, weights)
-    npu.after_run, npu.patience = fail, 0.5
+    npu.after_run, npu.timeout_seconds = fail, 0.5
     cause = "no answer in 0.5 s" if fault == "hanging" else "error 1002"
     with pytest.raises(DeviceError, match=f"qnn .* {victim}: .*{cause}; .*--device cpu"):
         LanguageModel(folders["lfm2"], "qnn").logits(tokens)

@@ -141,7 +141,7 @@ PLAYLISTS = {
 def test_a_playlist_opens_nothing(tmp_path, monkeypatch, listener, name, guard):
     monkeypatch.chdir(tmp_path)
     if guard == "protocol list alone":
-        monkeypatch.setattr(container, "_allowed_formats", lambda: ",".join(av.formats_available))
+        monkeypatch.setattr(container, "ALLOWED_FORMATS", ",".join(av.formats_available))
     local = write_audio(tmp_path / "private.ts", SPEECH)
     for target in (local.name, local, f"http://{listener}/a.ts"):
         text = PLAYLISTS[name].format(target=target, port=listener.split(":")[1])

@@ -92,7 +92,7 @@ def test_an_unplugged_loudspeaker_is_an_error(room):
 
 
 def test_a_loudspeaker_that_takes_no_sound_is_not_waited_for(room, monkeypatch):
-    monkeypatch.setattr(playback, "_STALL_SECONDS", 0.01)
+    monkeypatch.setattr(playback, "STALL_SECONDS", 0.01)
     loudspeaker = Loudspeaker()
     loudspeaker.play(TONE, RATE)
     with pytest.raises(AudioError, match="unplugged"):

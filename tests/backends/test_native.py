@@ -153,8 +153,8 @@ def test_a_tier_that_the_processor_lacks_is_refused(monkeypatch):
 @pytest.mark.skipif(len(_native.tiers()) < 2, reason="this processor has only the portable tier")
 def test_a_tier_that_fails_its_self_test_is_passed_over_aloud(monkeypatch):
     *_, second, best = _native.tiers()
-    honest = tiers._sample_result
+    honest = tiers.sample_result
     monkeypatch.delenv("WAKEFUL_ISA", raising=False)
-    monkeypatch.setattr(tiers, "_sample_result", lambda t: honest(t) * (1.05 if t == best else 1))
+    monkeypatch.setattr(tiers, "sample_result", lambda t: honest(t) * (1.05 if t == best else 1))
     with pytest.warns(wakeful.WakefulWarning, match=f"{best} kernels failed"):
         assert tiers.choose_tier() == second

@@ -8,7 +8,7 @@ import pytest
 
 from wakeful.backends.cpu.cache import CpuCache
 from wakeful.graph.ops import CacheSpec
-from wakeful.weights.packed import let_go, load_or_pack
+from wakeful.weights.packed import load_or_pack, release_pages
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems may keep the pages")
 
@@ -22,7 +22,7 @@ def test_pages_that_are_let_go_leave_memory_and_read_the_same(tmp_path, monkeypa
         return sum(m.rss for m in psutil.Process().memory_maps() if str(tmp_path) in m.path)
 
     assert np.array_equal(group[0], table) and resident() >= table.nbytes
-    let_go([group, [table]])  # one that is not mapped is left alone
+    release_pages([group, [table]])  # one that is not mapped is left alone
     assert resident() < table.nbytes / 4
     assert np.array_equal(group[0], table)
 

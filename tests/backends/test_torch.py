@@ -131,14 +131,17 @@ def test_a_cache_grows_as_it_fills_and_a_prompt_needs_no_mask(device, tmp_path, 
     from wakeful.backends.torch import cache
 
     folder, prompt, lengths = write_model(tmp_path, "qwen3"), random_tokens(500), []
-    attend = cache.TorchCache._attend_causally
+    attend, causal, unmasked = cache.TorchCache.attend, cache.causal_lower_right, []
 
     def noting(self, *arguments):
-        lengths.append(self.length)
-        return attend(self, *arguments)
+        unmasked.clear()
+        mixed = attend(self, *arguments)
+        lengths.extend(self.length for _ in unmasked)
+        return mixed
 
-    monkeypatch.setattr(cache, "_FIRST_LENGTH", 64)
-    monkeypatch.setattr(cache.TorchCache, "_attend_causally", noting)
+    monkeypatch.setattr(cache, "FIRST_LENGTH", 64)
+    monkeypatch.setattr(cache.TorchCache, "attend", noting)
+    monkeypatch.setattr(cache, "causal_lower_right", lambda *s: unmasked.append(s) or causal(*s))
     found, expected = (
         list(LanguageModel(folder, on, "f32").generate(prompt, 20, ignore_eos=True))
         for on in (device, "cpu")
@@ -200,10 +203,13 @@ def test_a_replayed_step_has_fixed_shapes_and_buffers_and_reads_nothing_back(
 
     expected, start, run, traces, steps = outcome(), Replay.__init__, Replay.run, [], []
 
-    def traced(self, *arguments):
-        start(self, *arguments)
-        traces.append(make_fx(lambda: self.work())())
-        self._launch = traces[-1]
+    class Tracer:
+        def captured(self, work):
+            traces.append(make_fx(lambda: work())())
+            return traces[-1]
+
+    def traced(self, device, example, compute, _capturer):
+        start(self, device, example, compute, Tracer())
 
     monkeypatch.setattr(Replay, "__init__", traced)
     monkeypatch.setattr(Replay, "run", lambda self, arrays: steps.append(1) or run(self, arrays))
@@ -268,7 +274,7 @@ def test_beside_an_npu_it_takes_the_cpus_role(device, tmp_path):
 def test_running_out_of_memory_lowers_the_batch_size_or_is_a_clear_error(monkeypatch, tiny):
     import torch
 
-    from wakeful.backends.torch import backend, program
+    from wakeful.backends.torch import backend, lowering, program
 
     def limited(function, fits):
         def call(*arguments, **named):
@@ -281,10 +287,16 @@ def test_running_out_of_memory_lowers_the_batch_size_or_is_a_clear_error(monkeyp
     monkeypatch.setattr(
         backend, "TorchCache", limited(backend.TorchCache, lambda _, slots, *__: slots <= 20)
     )
-    compute = limited(
-        program.TorchProgram._compute, lambda *given: len(given) < 5 or len(given[4]["rows"]) < 2
-    )
-    monkeypatch.setattr(program.TorchProgram, "_compute", compute)
+    run_batch, attention = program.TorchProgram.run_batch, lowering.fused_attention
+
+    def run_limited(self, steps, state):
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                lowering, "fused_attention", limited(attention, lambda *_: len(steps) < 2)
+            )
+            return run_batch(self, steps, state)
+
+    monkeypatch.setattr(program.TorchProgram, "run_batch", run_limited)
     samples = join("command", 16.0, "thanks", 16.0, "command")
     with pytest.warns(WakefulWarning) as warned:
         assert (

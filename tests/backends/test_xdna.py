@@ -235,12 +235,19 @@ def test_parakeet_takes_under_250_dispatches_a_step(device, corpus):
 
 @pytest.mark.corpus
 @pytest.mark.parametrize(("device", "precision"), FORMATS)
-def test_whisper_tiny_hears_the_cpus_words(device, precision, tiny, corpus):
+def test_whisper_tiny_hears_the_cpus_words(device, precision, tiny, corpus, monkeypatch):
+    designs, run = set(), SimulatedArray.run
+
+    def noting(array, jobs):
+        designs.update(job.stream.design.name for job in jobs)
+        run(array, jobs)
+
+    monkeypatch.setattr(SimulatedArray, "run", noting)
     clip = min(recordings.short_clips(), key=lambda recording: recording.seconds)
     transcriber = Transcriber("tiny", device, precision)
     found, expected = (model.transcribe(clip.path, "en") for model in (transcriber, tiny))
     assert (score(expected.text, found.text).errors, found.devices) == (0, ["cpu", device])
-    assert len(transcriber._model.roles.accelerator._trusted) == 1  # so the array is never switched
+    assert len(designs) == 1  # so the array is never switched
 
 
 @pytest.mark.corpus

@@ -1,4 +1,4 @@
-"""`Host` and its worker, against the stand-in for pyxrt. Products in int8 must be exact."""
+"""`XrtArray` and its worker, against the stand-in for pyxrt. Products in int8 must be exact."""
 
 import gc
 import mmap
@@ -13,7 +13,7 @@ from wakeful import DeviceError, WakefulWarning
 from wakeful.backends.xdna import host, system, worker, worker_process
 from wakeful.backends.xdna.arena import Arena
 from wakeful.backends.xdna.chips import NPU1, NPU2
-from wakeful.backends.xdna.design import Job
+from wakeful.backends.xdna.design import ArrayJob
 from wakeful.backends.xdna.matmul import Matmul
 from wakeful.errors import DeviceMemoryError
 
@@ -29,7 +29,7 @@ class Product:
         stream = matmul.stream(5, depth, 7)
         a, b, c = (block.bytes for block in stream.buffers)
         buffers = array.allocate(a), array.allocate(b), array.allocate(c, is_result=True)
-        self.job = Job(stream, buffers)
+        self.job = ArrayJob(stream, buffers)
         self.weights = self.rng.integers(-9, 9, (7, depth)).astype(np.float32)
         buffers[1].bytes[:] = matmul.encode_weights(self.weights)
         buffers[1].changed()
@@ -175,7 +175,7 @@ def test_a_chain_may_be_longer_than_the_drivers(array, npu1):
 
 
 def test_designs_take_turns_in_a_few_contexts(array, npu1, monkeypatch):
-    monkeypatch.setattr(host, "_MAX_DESIGNS", 1)
+    monkeypatch.setattr(host, "MAX_DESIGNS", 1)
     integers, floats = Product(array), Product(array, BF16)
     assert run(array, integers, floats, integers)
     assert (npu1.counts()["contexts 1"], npu1.counts()["contexts 2"]) == (3, 0)
@@ -186,7 +186,7 @@ def test_npu1_unloads_every_design_to_make_room_and_npu2_only_one(
     name, loads_beside_another, machine, monkeypatch
 ):
     monkeypatch.setenv("STAND_IN_NAME", name)
-    monkeypatch.setattr(host, "_MAX_DESIGNS", 2)
+    monkeypatch.setattr(host, "MAX_DESIGNS", 2)
     _, array = system.open_array()
     # npu1 has only two matmuls, and the stand-in runs either chip's.
     products = [Product(array, matmul) for matmul in (INT8, BF16, Matmul(NPU2, "int8"))]
@@ -203,13 +203,16 @@ def test_a_full_npu_is_named(npu1, monkeypatch):
         run(array, Product(array))
 
 
-def test_streams_take_turns_in_the_heap(array, npu1):
-    products = [Product(array, depth=depth) for depth in (64, 128, 192, 256)]
-    for product in products:  # 20 MiB each, of which the heap holds three
-        array.prepare(stream := product.job.stream)
-        xclbin, instructions = array._compiled[stream.name]
+def test_streams_take_turns_in_the_heap(array, npu1, monkeypatch):
+    compiled = host.toolchain.compiled
+
+    def enlarged(stream):  # to 20 MiB, of which the heap holds three
+        xclbin, instructions = compiled(stream)
         padded = np.pad(instructions, (0, (20 << 20) - len(instructions)))
-        array._compiled[stream.name] = host._Compiled(xclbin, padded)
+        return host.toolchain.CompiledStream(xclbin, padded)
+
+    monkeypatch.setattr(host.toolchain, "compiled", enlarged)
+    products = [Product(array, depth=depth) for depth in (64, 128, 192, 256)]
     assert all(run(array, product) for product in products)
     assert run(array, products[0], products[2])
     assert npu1.counts()["heap bo"] == 5
@@ -273,7 +276,7 @@ def test_a_job_that_would_leave_its_buffers_is_refused(array, npu1):
         ((a, b, array.allocate(len(c.bytes))), "must be a result"),
     ]:
         with pytest.raises(DeviceError, match=cause):
-            array.run([Job(stream, buffers)])
+            array.run([ArrayJob(stream, buffers)])
     with pytest.raises(DeviceError, match="cannot have 0 bytes"):
         array.allocate(0)
     assert npu1.counts()["start"] == 0

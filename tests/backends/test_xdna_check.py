@@ -18,7 +18,7 @@ def run_check(machine, monkeypatch):
     """A function that runs the command, and returns its outcome, its report and the steps."""
     monkeypatch.setattr(check, "SHAPES", ((256, 64, 256), (256, 192, 256)))
     monkeypatch.setattr(check, "REPEATS", 1)
-    monkeypatch.setattr(check, "_CHAIN_JOBS", 2)
+    monkeypatch.setattr(check, "CHAIN_JOBS", 2)
     monkeypatch.setenv("STAND_IN_NAME", "NPU Phoenix")
 
     def run():

@@ -24,7 +24,7 @@ from wakeful.api.placement import assign_roles
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.reference import ReferenceBackend
-from wakeful.backends.self_test import _decoder_layer, check_decoder, time_decoder
+from wakeful.backends.self_test import check_decoder, decoder_layer, time_decoder
 from wakeful.backends.xdna import host_build, limits, simulator
 from wakeful.backends.xdna.chips import CHIPS, CORE
 from wakeful.backends.xdna.decoder.design import decoder_design, kernel
@@ -162,13 +162,13 @@ def test_each_core_holds_one_program_and_an_eighth_of_its_memory_is_free(chip):
 
 def test_the_aie_version_of_the_vectors_gives_the_hosts_results(monkeypatch):
     """It is built against a stand-in, which has only the calls that link on both chips."""
-    decoder, (graph, step) = devices.open_accelerator("xdna-sim:npu1").decoder, _decoder_layer()
+    decoder, (graph, step) = devices.open_accelerator("xdna-sim:npu1").decoder, decoder_layer()
     weights = random_weights(graph)
     expected = op_table.run(decoder, graph, weights, [step])
     flags = "-std=c++20", "-O1", "-shared", "-fPIC", f"-I{STAND_INS}"
     key = (STAND_INS / "aie_api/aie.hpp").read_text()
-    monkeypatch.setattr(host_build, "_FLAGS", flags)
-    monkeypatch.setattr(host_build, "_function", cache(host_build._function.__wrapped__))
+    monkeypatch.setattr(host_build, "FLAGS", flags)
+    monkeypatch.setattr(host_build, "built_function", cache(host_build.built_function.__wrapped__))
     monkeypatch.setattr(host_build, "kernel_sources", lambda: [key, *kernel_sources()])
     found = op_table.run(decoder, graph, weights, [step])
     np.testing.assert_equal(found, expected)
@@ -178,7 +178,7 @@ def test_the_aie_version_of_the_vectors_gives_the_hosts_results(monkeypatch):
 def test_a_program_builds_without_a_warning(program):
     made = kernel(program)
     defines = [f"-D{name}={value}" for name, value in made.constants.items()]
-    checks = ["-Wall", "-Wextra", "-Werror", "-fsyntax-only", *host_build._FLAGS, *defines]
+    checks = ["-Wall", "-Wextra", "-Werror", "-fsyntax-only", *host_build.FLAGS, *defines]
     subprocess.run(["c++", *checks, KERNELS / made.source], check=True)
 
 

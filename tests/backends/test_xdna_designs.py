@@ -10,9 +10,9 @@ from wakeful import DeviceError
 from wakeful.backends.xdna import catalogue, limits
 from wakeful.backends.xdna.chips import CHIPS, NPU1, NPU2
 from wakeful.backends.xdna.design import (
+    ArrayJob,
     Block,
     FinishGroup,
-    Job,
     Parameter,
     Repeat,
     Tile,
@@ -43,7 +43,7 @@ def multiply(matmul, x, weights, stream=None, is_declared=True):
     a.bytes[:], b.bytes[:] = matmul.encode_input(x), matmul.encode_weights(weights)
     a.changed(0, None if is_declared else 0)
     b.changed()
-    array.run([Job(stream, (a, b, c))])
+    array.run([ArrayJob(stream, (a, b, c))])
     return matmul.decode_result(c.bytes, len(x), len(weights))
 
 
@@ -108,9 +108,9 @@ def test_a_result_is_read_only_and_a_short_buffer_is_refused():
     given, result = array.allocate(64), array.allocate(64, is_result=True)
     assert not result.bytes.flags.writeable
     with pytest.raises(DeviceError, match="takes buffers of"):
-        array.run([Job(STREAM, (given, given, result))])
+        array.run([ArrayJob(STREAM, (given, given, result))])
     with pytest.raises(DeviceError, match="must be a result"):
-        array.run([Job(STREAM, (given, given, given))])
+        array.run([ArrayJob(STREAM, (given, given, given))])
 
 
 def with_fifo(name, **fields):

@@ -76,7 +76,7 @@ def test_a_decoder_is_checked_and_timed_before_it_is_trusted(machine):
 
 
 def test_designs_take_turns_in_a_few_contexts(machine, monkeypatch):
-    monkeypatch.setattr(host, "_MAX_DESIGNS", 1)
+    monkeypatch.setattr(host, "MAX_DESIGNS", 1)
     backend = devices.open_accelerator("xdna")
     assert max(self_test(backend), self_test(backend)) < 0.01
     assert (machine.counts()["contexts 1"], machine.counts()["contexts 2"]) == (4, 0)
@@ -91,7 +91,7 @@ def test_a_design_that_gives_garbage_is_not_trusted(machine):
 def test_one_command_compiles_every_design_once(machine, monkeypatch):
     first = CliRunner().invoke(app, ["devices", "--compile"])
     assert (first.exit_code, len(first.stdout.splitlines())) == (0, 8)
-    monkeypatch.setattr(toolchain, "_build", None)
+    monkeypatch.setattr(toolchain, "subprocess", None)
     assert CliRunner().invoke(app, ["devices", "--compile"]).stdout == first.stdout
 
 

@@ -1,5 +1,6 @@
 """The IRON generator and the checks of what it builds, against the toolchain's stand-in."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -52,8 +53,13 @@ def test_the_generator_gives_iron_every_design_whole(stream, tmp_path):
 
 
 def test_one_xclbin_is_built_and_serves_another_shape(monkeypatch):
-    built, build = [], toolchain._build
-    monkeypatch.setattr(toolchain, "_build", lambda *given: built.append(given[1]) or build(*given))
+    built, run = [], subprocess.run
+
+    def noting(command, **options):
+        built.append(command[-1])
+        return run(command, **options)
+
+    monkeypatch.setattr(subprocess, "run", noting)
     xclbin, _ = toolchain.compiled(INT8.stream(1, 1, 1))
     stream = INT8.stream(300, 200, 300)
     _, instructions = toolchain.compiled(stream)

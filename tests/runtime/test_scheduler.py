@@ -20,8 +20,8 @@ def random_tasks(seed, count):
     return [Task(rng.choice(DEVICES), rng.choice([0, 1e-4, 3e-4]), own) for own in needs]
 
 
-def run(tasks, perform, patience=60):
-    run_tasks(tasks, perform, "cpu", dict.fromkeys(DEVICES[1:], patience))
+def run(tasks, perform, timeout_seconds=60):
+    run_tasks(tasks, perform, "cpu", dict.fromkeys(DEVICES[1:], timeout_seconds))
 
 
 @given(st.integers(), st.integers(1, 40))

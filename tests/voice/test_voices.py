@@ -46,27 +46,43 @@ def test_a_voice_states_its_language_before_it_loads(tmp_path):
     assert voice_card(str(tmp_path / "mine.onnx")).language == "fr"
 
 
+@pytest.fixture(scope="module")
+def network():
+    from wakeful.voice.piper.network import VitsNetwork
+
+    return VitsNetwork(locate_voice(defaults.VOICE), threads=1)
+
+
+def phoneme_ids(sentence):
+    import piper
+
+    settings = json.loads(settings_file(locate_voice(defaults.VOICE)).read_bytes())
+    phonemizer = piper.PiperVoice(None, piper.PiperConfig.from_dict(settings))
+    (phonemes,) = phonemizer.phonemize(sentence)
+    return phonemizer.phonemes_to_ids(phonemes)
+
+
 @pytest.mark.voice
-def test_the_blocks_join_into_what_the_whole_network_gives(voice):
+def test_the_blocks_join_into_what_the_whole_network_gives(network):
     import onnxruntime
 
-    ids = voice._phonemizer.phonemes_to_ids(next(voice._runs("The blocks must join exactly.")))
+    ids = phoneme_ids("The blocks must join exactly.")
     scales = np.float32([0, 1, 0])  # no noise
     given = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": scales}
     whole = onnxruntime.InferenceSession(locate_voice(defaults.VOICE)).run(None, given)[0].ravel()
-    blocks = [b for b, _ in voice._network.decode(voice._network.encode(ids, scales, 0), 0)]
+    blocks = [b for b, _ in network.decode(network.encode(ids, scales, 0), 0)]
     assert len(blocks) > 2
     assert np.abs(np.concatenate(blocks) - whole).max() < 1e-4 * np.abs(whole).max()
 
 
 @pytest.mark.voice
-def test_the_same_text_gives_the_same_sound_and_the_noise_still_counts(voice):
+def test_the_same_text_gives_the_same_sound_and_the_noise_still_counts(voice, network):
     first, _, again = (
         np.concatenate(list(voice.speak(t))) for t in ("Good day.", "No.", "Good day.")
     )
     assert np.array_equal(first, again)
-    ids = voice._phonemizer.phonemes_to_ids(next(voice._runs("Good day.")))
-    plain, noisy = (voice._network.encode(ids, (scale, 1, 0), 0) for scale in (0, 0.667))
+    ids = phoneme_ids("Good day.")
+    plain, noisy = (network.encode(ids, (scale, 1, 0), 0) for scale in (0, 0.667))
     assert (noisy - plain).std() > 0.1 * plain.std()
 
 

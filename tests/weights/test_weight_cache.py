@@ -22,7 +22,7 @@ print(wakeful.Transcriber(sys.argv[1]).encode(numpy.ones(999, "f4")).sum())
 """
 DIE_WHILE_PACKING = """
 import os, signal, wakeful.backends.cpu.packing as packing
-packing._levelled = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+packing.vocabulary = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
@@ -48,7 +48,7 @@ def start(script, folder):
 
 def test_a_second_load_packs_nothing(cache, folder, monkeypatch):
     expected = output(folder)
-    monkeypatch.setattr(packed, "_write", None)
+    monkeypatch.setattr(packed, "atomic_write", None)
     np.testing.assert_array_equal(output(folder), expected)
 
 
@@ -97,7 +97,7 @@ def test_another_version_is_rebuilt(cache, folder, monkeypatch):
     output(folder)
     (path,) = cache.glob("encoder*.bin")
     before = path.read_bytes()
-    monkeypatch.setattr(packed, "_VERSION", packed._VERSION + 1)
+    monkeypatch.setattr(packed, "VERSION", packed.VERSION + 1)
     output(folder)
     assert path.read_bytes() != before
 

@@ -1,4 +1,4 @@
-"""Sound as it arrives, from standard input."""
+"""Reads audio from a pipe, such as standard input, as it arrives."""
 
 import io
 import os
@@ -9,7 +9,7 @@ from itertools import chain
 from typing import BinaryIO
 
 from wakeful.audio.byte_source import ByteSource
-from wakeful.audio.parts import Part, split
+from wakeful.audio.parts import FilePart, split
 from wakeful.audio.pcm import BY_WIDTH, Pcm
 from wakeful.audio.probing import is_media
 from wakeful.audio.source import SAMPLE_RATE, open_parts
@@ -54,7 +54,7 @@ def _plain_wav(head: bytes) -> tuple[Pcm, int] | None:
     return pcm, file.tell()
 
 
-def _samples_of(part: Part, pcm: Pcm, header_bytes: int) -> Iterator[Floats]:
+def _samples_of(part: FilePart, pcm: Pcm, header_bytes: int) -> Iterator[Floats]:
     part.seek(header_bytes, os.SEEK_SET)
     while data := part.read(_READ_BYTES):
         yield pcm.convert(data)

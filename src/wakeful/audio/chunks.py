@@ -70,7 +70,7 @@ _UNKNOWN_64 = (1 << 60).to_bytes(8, "little")  # RF64 and Wave64 have no such va
 
 @dataclass(frozen=True)
 class SoundChunk:
-    """Positions are the source's."""
+    """Where a file's samples lie. Positions count from the start of the whole source."""
 
     start: int
     declared_end: int
@@ -87,7 +87,7 @@ class SoundChunk:
         room = source.size - self.declared_end if source.seekable and source.size else math.inf
         return not any(
             begins_file(data)
-            or any(mark.pattern.match(data) for mark in TRAILERS)
+            or any(signature.pattern.match(data) for signature in TRAILERS)
             or 0 < (self._trailer_bytes(data) or 0) <= room + HEAD_BYTES
             for data in self._unpadded(after)
         )

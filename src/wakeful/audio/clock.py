@@ -17,7 +17,7 @@ def format_time(seconds: float) -> str:
 
 
 class Clock:
-    """Sound is never dropped or overlapped: a timestamp can only ask for silence before it."""
+    """Audio is never dropped or overlapped: a later timestamp can only insert silence."""
 
     def __init__(
         self, origin: float, end: float | None, longest_gap: float, warn: Callable[[str], None]

@@ -1,7 +1,6 @@
-"""Opening a container, confined to its own bytes, and choosing its audio track."""
+"""Opens a media container, which may open no other file or URL, and chooses its audio track."""
 
 import re
-from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +9,7 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Disposition
 
-from wakeful.audio.parts import Part
+from wakeful.audio.parts import FilePart
 from wakeful.audio.signatures import is_mp4, is_playlist
 
 # Demuxers whose job is to open other files or addresses, and those that take any text for video.
@@ -19,6 +18,7 @@ _REFUSED_FORMATS = frozenset(
     | {"vapoursynth", "vobsub", "webm_dash_manifest"}
     | {"bin", "tty"}
 )
+ALLOWED_FORMATS = ",".join(sorted(av.formats_available - _REFUSED_FORMATS))
 # PyAV 18 refuses tags that are not UTF-8 unless told otherwise. Later ones have no such argument.
 LENIENT_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
@@ -28,7 +28,7 @@ _PLAYLIST = "it is a playlist, and the files or URLs that it names are never ope
 _NOT_MEDIA = "it is not an audio or video file, or its header is damaged"
 
 
-def open_container(source: Part) -> InputContainer:
+def open_container(source: FilePart) -> InputContainer:
     # FFmpeg parses a name for protocols and patterns, so it gets only the extension, which is
     # all that identifies some headerless formats. It says nothing of a file that is joined on.
     extension = re.search(r"\.[A-Za-z0-9]{1,8}$", source.name) if source.is_first else None
@@ -37,7 +37,7 @@ def open_container(source: Part) -> InputContainer:
         file.seek, file.tell = source.seek, source.tell
     options = {
         # Checked before the demuxer reads its header.
-        "format_whitelist": _allowed_formats(),
+        "format_whitelist": ALLOWED_FORMATS,
         # Checked before anything is opened, `file:` included. No protocol has this name.
         "protocol_whitelist": "none",
     }
@@ -51,7 +51,7 @@ def open_container(source: Part) -> InputContainer:
         raise source.error(_why_unreadable(source, error)) from error
 
 
-def choose_track(container: InputContainer, track: int | None, source: Part) -> AudioStream:
+def choose_track(container: InputContainer, track: int | None, source: FilePart) -> AudioStream:
     """The given track, else the one marked as default, else the first that can be decoded."""
     tracks = container.streams.audio
     if not tracks:
@@ -78,11 +78,6 @@ def has_picture(container: InputContainer) -> bool:
     return any(not s.disposition & Disposition.attached_pic for s in container.streams.video)
 
 
-@cache
-def _allowed_formats() -> str:
-    return ",".join(sorted(av.formats_available - _REFUSED_FORMATS))
-
-
 def _is_default(stream: AudioStream) -> bool:
     return bool(stream.disposition & Disposition.default)
 
@@ -95,7 +90,7 @@ def _describe(stream: AudioStream) -> str:
     return ", ".join(facts)
 
 
-def _why_unreadable(source: Part, error: av.FFmpegError) -> str:
+def _why_unreadable(source: FilePart, error: av.FFmpegError) -> str:
     if is_playlist(source.head):
         return _PLAYLIST
     if isinstance(error, av.error.PatchWelcomeError):

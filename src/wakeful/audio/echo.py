@@ -1,4 +1,4 @@
-"""Takes what the loudspeaker plays out of what the microphone hears."""
+"""Aligns the loudspeaker's audio with the microphone's, so that its echo can be removed."""
 
 from collections import deque
 from typing import Protocol
@@ -17,28 +17,29 @@ _DRIFT_BLOCKS = 20
 
 
 class EchoRemover(Protocol):
-    def remove(self, heard: Floats, played: Floats | None) -> list[Floats]:
+    def remove(self, captured: Floats, played: Floats | None) -> list[Floats]:
         """Take a frame, and give those that are ready.
 
         `played` is ahead of its echo, and None if the loudspeaker is off.
         """
 
     def realign(self) -> None:
-        """The delay between the two has changed."""
+        """The delay between the loudspeaker and the microphone has changed."""
 
     @property
-    def is_talked_over(self) -> bool: ...
+    def is_talked_over(self) -> bool:
+        """Whether a person is speaking while the loudspeaker plays."""
 
 
 class EchoFilter:
-    """Lines up the two sounds. `note_played` may be called on another thread than `clean`."""
+    """Aligns the two streams. `note_played` may be called on another thread than `clean`."""
 
     def __init__(self, remover: EchoRemover, pace: Pace, played_rate: int) -> None:
         self._remover, self._pace = remover, pace
         self._pcm = Pcm("s16le", played_rate)
         self._noted = deque[tuple[Floats, float]](maxlen=3000)  # 30 s, should the input stall
-        self._position = 0  # in the microphone's sound, at which the next two both begin
-        self._heard = self._played = np.zeros(0, np.float32)
+        self._position = 0  # the microphone's sample at which `_captured` and `_played` begin
+        self._captured = self._played = np.zeros(0, np.float32)
         self._played_end = -_MAX_GAP
         self._lateness = deque[int](maxlen=_DRIFT_BLOCKS)
 
@@ -46,26 +47,26 @@ class EchoFilter:
         self._noted.append((samples, monotonic))
 
     def clean(self, samples: Floats) -> Floats:
-        """The next of the sound that `pace` follows. It may hold a few frames back."""
-        heard = np.concatenate([self._heard, samples])
+        """Remove the echo from the microphone's next block. A few frames may be held back."""
+        captured = np.concatenate([self._captured, samples])
         if not self._pace.is_live:  # a recording has no echo of what is played now
             self._noted.clear()
-            self._advance(heard, len(heard))
-            return heard
+            self._advance(captured, len(captured))
+            return captured
         while self._noted:
             self._place(*self._noted.popleft())
-        is_playing = self._position + len(heard) < self._played_end + _MAX_GAP
-        count = min(len(heard), len(self._played)) if is_playing else len(heard)
+        is_playing = self._position + len(captured) < self._played_end + _MAX_GAP
+        count = min(len(captured), len(self._played)) if is_playing else len(captured)
         count -= count % ECHO_FRAME
-        frames = [heard[:0]]
+        frames = [captured[:0]]
         for end in range(ECHO_FRAME, count + 1, ECHO_FRAME):
             played = self._played[end - ECHO_FRAME : end] if end <= len(self._played) else None
-            frames += self._remover.remove(heard[end - ECHO_FRAME : end], played)
-        self._advance(heard, count)
+            frames += self._remover.remove(captured[end - ECHO_FRAME : end], played)
+        self._advance(captured, count)
         return np.concatenate(frames)
 
-    def _advance(self, heard: Floats, count: int) -> None:
-        self._heard, self._played = heard[count:], self._played[count:]
+    def _advance(self, captured: Floats, count: int) -> None:
+        self._captured, self._played = captured[count:], self._played[count:]
         self._position += count
 
     def _place(self, samples: Floats, monotonic: float) -> None:

@@ -1,4 +1,4 @@
-"""Two ways to keep a loudspeaker from being heard: cancel its echo, or do not listen."""
+"""Two ways to remove a loudspeaker's echo: cancel it, or mute the microphone meanwhile."""
 
 import math
 from collections import deque
@@ -10,7 +10,7 @@ from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
 
 _SILENT_POWER = 1e-7  # of a played frame
-_ECHO_FRAMES = 70  # for which the devices and the room may give a sound back
+_ECHO_FRAMES = 70  # of 10 ms: the longest time from playing audio to the end of its echo
 _BACKGROUND_FRAMES, _RECENT_FRAMES = 20, 300
 # An echo may be at its full power for this long after its sound, and then loses 0.5 dB a frame.
 _DELAY_FRAMES, _DECAY = 30, 10**-0.05
@@ -18,7 +18,7 @@ _COUPLING_FRAMES = 500  # over which the echo's level is compared with the louds
 # The loudest residue, against the echo's peaks, after so much sound at a new delay. In simulated
 # rooms, AEC3 let bursts of +4 dB through in the first second, and little above -15 dB after two.
 _LEARNT_FRAMES, _RESIDUE_DB = (100, 250), (6, -15)
-_MIN_RISE = 8  # of power, by which a sound stands clear of another
+_MIN_RISE = 8  # the ratio of powers at which one signal counts as clearly louder than another
 _PITCH_FRAMES, _MIN_PERIODICITY = 4, 0.6
 _PITCH_LAGS = np.arange(SAMPLE_RATE // 400, SAMPLE_RATE // 70)
 _OPENING_FRAMES, _LEAD_FRAMES, _HOLD_FRAMES = 3, 10, 40
@@ -29,7 +29,7 @@ def _power(frame: Floats) -> float:
 
 
 def _has_pitch(samples: Floats) -> bool:
-    """Whether it repeats as a vowel does, and a click or a clatter does not."""
+    """Whether the samples are periodic, as a vowel is and a click or a clatter is not."""
     products = np.correlate(samples, samples, "full")[len(samples) - 1 :]
     overlaps = 1 - _PITCH_LAGS / len(samples)
     return bool((products[_PITCH_LAGS] / overlaps).max() > _MIN_PERIODICITY * products[0])
@@ -50,16 +50,16 @@ class _Background:
         self._loop.clear()
 
     def next(self) -> Floats:
-        self._choose()
+        self._find_quietest()
         self._loop.rotate(-1)
         return self._loop[-1]
 
     @property
     def power(self) -> float:
-        self._choose()
+        self._find_quietest()
         return self._power
 
-    def _choose(self) -> None:
+    def _find_quietest(self) -> None:
         if not self._loop:
             frames = np.array(self._recent)
             count = min(_BACKGROUND_FRAMES, len(frames))
@@ -70,7 +70,7 @@ class _Background:
 
 
 class HalfDuplex:
-    """Hears nothing while the loudspeaker, or its echo, may be sounding."""
+    """Replaces the microphone's audio by room noise while the loudspeaker or its echo may sound."""
 
     is_talked_over = False
 
@@ -81,13 +81,13 @@ class HalfDuplex:
     def realign(self) -> None:
         """The delay does not matter to it."""
 
-    def remove(self, heard: Floats, played: Floats | None) -> list[Floats]:
+    def remove(self, captured: Floats, played: Floats | None) -> list[Floats]:
         is_silent = played is None or _power(played) < _SILENT_POWER
         self._silent_frames = self._silent_frames + 1 if is_silent else 0
         if self._silent_frames < _ECHO_FRAMES:
             return [self._background.next()]
-        self._background.note(heard)
-        return [heard]
+        self._background.note(captured)
+        return [captured]
 
 
 class Canceller:
@@ -104,18 +104,19 @@ class Canceller:
     def realign(self) -> None:
         self._gate.relearn()
 
-    def remove(self, heard: Floats, played: Floats | None) -> list[Floats]:
+    def remove(self, captured: Floats, played: Floats | None) -> list[Floats]:
         power = 0 if played is None else _power(played)
         self._is_on = played is not None and (self._is_on or power >= _SILENT_POWER)
         if played is None or not self._is_on:
-            return self._gate.admit(heard, heard, power)
+            return self._gate.admit(captured, captured, power)
         far, near = (
             self._rtc.AudioFrame(bytearray(to_int16(x)), SAMPLE_RATE, 1, ECHO_FRAME)
-            for x in (played, heard)
+            for x in (played, captured)
         )
         self._module.process_reverse_stream(far)  # it finds the delay by itself
         self._module.process_stream(near)
-        return self._gate.admit(np.asarray(near.data, np.float32) / np.float32(32768), heard, power)
+        cancelled = np.asarray(near.data, np.float32) / np.float32(32768)
+        return self._gate.admit(cancelled, captured, power)
 
     @property
     def is_talked_over(self) -> bool:
@@ -125,13 +126,13 @@ class Canceller:
 class ResidueGate:
     """Mutes cancelled sound that is no louder than the canceller's residue may be.
 
-    The voice detector raises quiet sound, so it takes even a faint residue for speech.
+    The VAD amplifies quiet audio, so it would take even a faint residual echo for speech.
     """
 
     def __init__(self) -> None:
-        self.has_voice = False  # over the loudspeaker, since the gate last opened
+        self.has_voice = False  # whether a person has spoken over the echo since the gate opened
         self._background = _Background()
-        self._levels = deque[tuple[float, float]](maxlen=_COUPLING_FRAMES)  # heard, and played
+        self._levels = deque[tuple[float, float]](maxlen=_COUPLING_FRAMES)  # captured, and played
         self._held, self._latest = deque[Floats](), deque[Floats](maxlen=_PITCH_FRAMES)
         self._learnt_frames = self._loud_frames = self._open_frames = 0
         self._silent_frames = _ECHO_FRAMES
@@ -139,7 +140,7 @@ class ResidueGate:
     def relearn(self) -> None:
         self._learnt_frames = 0
 
-    def admit(self, cancelled: Floats, heard: Floats, played_power: float) -> list[Floats]:
+    def admit(self, cancelled: Floats, captured: Floats, played_power: float) -> list[Floats]:
         """The frames to pass on. A shut gate keeps the last few, in case a word begins in them."""
         self._silent_frames = self._silent_frames + 1 if played_power < _SILENT_POWER else 0
         self._learnt_frames += not self._silent_frames
@@ -148,9 +149,9 @@ class ResidueGate:
             self._background.note(cancelled)
             self._held.append(cancelled)
             return self._release()
-        self._judge(cancelled, heard)
+        self._update_gate(cancelled, captured)
         if not (self._open_frames and self._silent_frames):
-            self._levels.append((_power(heard), played_power))
+            self._levels.append((_power(captured), played_power))
         if self._open_frames:
             return self._release()
         if len(self._held) <= _LEAD_FRAMES:
@@ -163,12 +164,12 @@ class ResidueGate:
         self._held.clear()
         return frames
 
-    def _judge(self, frame: Floats, heard: Floats) -> None:
+    def _update_gate(self, frame: Floats, captured: Floats) -> None:
         echo, floor = self._loudest_echo(), _MIN_RISE * self._background.power
         # The canceller mutes much of a person even where there is little echo, as with headphones.
-        is_clear = self._learnt_frames >= _ECHO_FRAMES and _power(heard) > _MIN_RISE * echo
-        if is_clear and _power(heard) > max(floor, _MIN_RISE * _power(frame)):
-            frame = heard - heard.mean()
+        is_clear = self._learnt_frames >= _ECHO_FRAMES and _power(captured) > _MIN_RISE * echo
+        if is_clear and _power(captured) > max(floor, _MIN_RISE * _power(frame)):
+            frame = captured - captured.mean()
         self._held.append(frame)
         self._latest.append(frame)
         residue = echo * 10 ** (np.interp(self._learnt_frames, _LEARNT_FRAMES, _RESIDUE_DB) / 10)
@@ -185,6 +186,6 @@ class ResidueGate:
         if len(self._levels) < _ECHO_FRAMES:  # the first echo may not have come yet
             return math.inf
         levels = np.array(self._levels)
-        heard, played = np.quantile(levels, 0.9, axis=0)  # which a brief other sound does not move
-        peak = heard / (played + _SILENT_POWER) * levels[:, 1].max()
+        captured, played = np.quantile(levels, 0.9, axis=0)  # a brief noise does not move these
+        peak = captured / (played + _SILENT_POWER) * levels[:, 1].max()
         return float(peak * _DECAY ** max(0, self._silent_frames - _DELAY_FRAMES))

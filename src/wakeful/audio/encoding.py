@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import av
@@ -43,30 +44,17 @@ def write_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat, file: Bi
 def stream_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat) -> Iterator[bytes]:
     """The bytes that each block adds, which may be none. A WAV's header states no length."""
     if kind.can_stream:
-        pipe = _Pipe()
+        written: list[bytes] = []
+        pipe = SimpleNamespace(write=written.append)  # with no `seek`, so the muxer streams
         for _ in _writing(blocks, rate, kind, pipe, _STREAM_OPTIONS):
-            yield pipe.take()
-        yield pipe.take()
+            yield b"".join(written)
+            written.clear()
+        yield b"".join(written)
     else:
         whole = io.BytesIO()
         for _ in _writing(blocks, rate, kind, whole, {}):
             yield b""
         yield whole.getvalue()
-
-
-class _Pipe:
-    """A file that cannot seek."""
-
-    def __init__(self) -> None:
-        self._parts: list[bytes] = []
-
-    def write(self, data: bytes) -> int:
-        self._parts.append(bytes(data))
-        return len(data)
-
-    def take(self) -> bytes:
-        parts, self._parts = self._parts, []
-        return b"".join(parts)
 
 
 class _PendingWrites:
@@ -100,7 +88,7 @@ class _PendingWrites:
 def _writing(
     blocks: Iterable[Floats], rate: int, kind: SoundFormat, file: Any, options: dict[str, str]
 ) -> Iterator[None]:
-    """It pauses after each block."""
+    """Encode the blocks into `file`, and yield after each so that its bytes can be taken."""
     options = options | {"fflags": "+bitexact"}  # no tags, so a WAV's header is the usual 44 bytes
     with av.open(file, "w", format=kind.container, container_options=options) as container:
         added = container.add_stream(kind.codec, rate=ENCODED_RATE, layout="mono")

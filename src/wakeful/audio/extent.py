@@ -16,7 +16,7 @@ _MIN_PADDING_BYTES = 16
 
 
 class Extent:
-    """How far the file at `origin` is known to reach. Positions are the source's.
+    """How far the file at `origin` is known to reach, counted from the source's start.
 
     It stops at the end of the source, at the start of another file, or at bytes that it does not
     know. Those may be damage, past which only the demuxer finds its way.

@@ -6,7 +6,7 @@ from functools import cache
 from wakeful.audio.framing import Framing, begins_file
 from wakeful.audio.signatures import HEAD_BYTES, tag_bytes
 
-_SYNC_CODES = _FIXED_BLOCKS, _VARIABLE_BLOCKS = b"\xff\xf8", b"\xff\xf9"
+_FIXED_BLOCKS, _VARIABLE_BLOCKS = b"\xff\xf8", b"\xff\xf9"  # a frame's sync code
 _MAX_BLOCK_SAMPLES = 65_535
 _HEADER_BYTES = 11  # of a frame, up to the end of the longest number
 _CRC_POLYNOMIAL = 0x18005
@@ -30,7 +30,7 @@ class _FlacUnits:
         if self._is_in_metadata:
             self._is_in_metadata = data[at] < 0x80
             return 4 + int.from_bytes(data[at + 1 : at + 4])
-        if not data.startswith(_SYNC_CODES, at):
+        if not data.startswith((_FIXED_BLOCKS, _VARIABLE_BLOCKS), at):
             return 0
         return (self._next_frame(data, at) or self._end_of_last_frame(data, at)) - at
 

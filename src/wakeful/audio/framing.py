@@ -13,6 +13,7 @@ from wakeful.audio.signatures import (
     HEAD_BYTES,
     PLACEHOLDER_SIZE,
     declared_bytes,
+    ebml_size,
     file_start,
     is_mp4,
 )
@@ -187,12 +188,10 @@ def _matroska_element(data: bytes, at: int) -> int:
 
 def _ebml_body(data: bytes, at: int) -> int:
     """The length of a size and its body. A body of unknown size is entered: its children follow."""
-    if not (first := int.from_bytes(data[at : at + 1])):
+    if not any(data[at : at + 1]):
         return 0
-    width = 9 - first.bit_length()
-    unknown = (1 << 7 * width) - 1
-    size = int.from_bytes(data[at : at + width]) & unknown
-    return width if size == unknown else width + size
+    width, size = ebml_size(data, at)
+    return width + (size or 0)
 
 
 # Text and other formats' headers can spell a name too, so one that is not standard must be small.

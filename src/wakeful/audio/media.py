@@ -1,4 +1,4 @@
-"""Decoding one audio track, through damage, on a player's clock."""
+"""Decodes one audio track, skipping damage, with the timing that a media player would give it."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wakeful.audio.clock import JITTER, LONGEST_GAP, Clock, format_time
 from wakeful.audio.container import choose_track, has_picture, open_container
-from wakeful.audio.parts import Part
+from wakeful.audio.parts import FilePart
 from wakeful.audio.resampling import resample
 from wakeful.audio.signatures import HEAD_BYTES, declared_bytes
 from wakeful.errors import AudioError
@@ -39,7 +39,7 @@ class Media:
 
     def __init__(
         self,
-        parts: Iterator[Part],
+        parts: Iterator[FilePart],
         track: int | None,
         warn: Callable[[str], None],
         resources: ExitStack,
@@ -66,7 +66,7 @@ class Media:
         if (unlisted := self._faults.count - _MAX_WARNINGS) > 0:
             self._warn(f"the audio has {unlisted} more faults, not listed")
 
-    def _joined_frames(self, later_parts: Iterator[Part]) -> _TimedFrames:
+    def _joined_frames(self, later_parts: Iterator[FilePart]) -> _TimedFrames:
         yield from self._frames_of(self._first_part)
         failures = 0
         for part in later_parts:
@@ -81,7 +81,7 @@ class Media:
                 at = format_time(self._clock.now)
                 self._faults.report(f"skipped what is joined to the file at {at}: {cause}")
 
-    def _frames_of(self, part: Part) -> _TimedFrames:
+    def _frames_of(self, part: FilePart) -> _TimedFrames:
         with closing(part), open_container(part) as container:
             part.raise_failure()
             decoder = _PartDecoder(part, container, self._track, self._clock, self._faults)
@@ -93,7 +93,7 @@ class Media:
 
 
 class _Faults:
-    """Warns of the first few."""
+    """Counts a recording's faults, and warns of the first few and of each that `is_vital`."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self.count = 0
@@ -114,7 +114,7 @@ class _Faults:
 class _PartDecoder:
     def __init__(
         self,
-        source: Part,
+        source: FilePart,
         container: InputContainer,
         track: int | None,
         clock: Clock,
@@ -142,7 +142,7 @@ class _PartDecoder:
             self._faults.report_damage(self._clock.now)
 
     def length_warnings(self) -> Iterator[str]:
-        """What there is to say, once the frames are read, of where the file ends."""
+        """Warnings that the file is shorter or longer than it declares. Call it after `frames`."""
         end, is_cut_short = format_time(self._clock.now), self._is_cut_short()
         unread = self._source.unread_bytes
         if is_cut_short:

@@ -14,7 +14,7 @@ _BLOCK_SECONDS = 0.032
 
 
 class Microphone:
-    """It records from the moment that it is made, until it is closed or its blocks are left."""
+    """Records from construction until `close`, or until the iterator from `blocks` is closed."""
 
     def __init__(self, name: str | None) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Tells sound that is being made now from a recording, and when each sample was heard."""
+"""Detects whether audio arrives in real time, and if so maps clock times to its samples."""
 
 import math
 import time
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
 
-# Sound is live once the wait for it exceeds half its length by this much.
+# Audio counts as live once the time spent waiting for it exceeds half its length by this much.
 _EVIDENCE_SECONDS = 0.25
 _MAX_EARLY_SECONDS = 1  # no microphone is this far ahead of its own clock
 _RECENT_BLOCKS = 30
@@ -17,10 +17,11 @@ _RECENT_BLOCKS = 30
 class Pace:
     def __init__(self) -> None:
         self.is_live = False
-        self._origins = deque[float](maxlen=_RECENT_BLOCKS)  # by blocks that were waited for
+        # The clock time of sample 0, as estimated from each recent block that was waited for.
+        self._origins = deque[float](maxlen=_RECENT_BLOCKS)
 
     def position(self, monotonic: float) -> int:
-        """The sample of live sound that could arrive at that time. A block is late, never early."""
+        """The sample captured at that time. Blocks only come late, so the earliest origin wins."""
         return round((monotonic - min(self._origins)) * SAMPLE_RATE)
 
     def follow(self, sound: Iterable[Floats]) -> Iterator[Floats]:

@@ -14,8 +14,8 @@ from wakeful.audio.extent import Extent, filler_bytes
 from wakeful.audio.framing import begins_file, next_bare_audio
 from wakeful.audio.signatures import (
     HEAD_BYTES,
-    MARK_BYTES,
     PLACEHOLDER_SIZE,
+    SIGNATURE_BYTES,
     TRAILERS,
     file_start,
     is_mp4,
@@ -32,14 +32,14 @@ _STRAY_BYTES = 64  # by which some writers miscount
 _OWN_TAIL_BYTES = 1 << 17
 
 
-def split(source: ByteSource) -> Iterator["Part"]:
+def split(source: ByteSource) -> Iterator["FilePart"]:
     """Each part in turn. One must be done with before the next is asked for."""
     source.refuse_if_empty()
     origin = 0
     while head := source.read_at(origin, HEAD_BYTES):
         if needs_seeking(head) and not source.seekable:
             source.spool()
-        yield (part := Part(source, origin, head))
+        yield (part := FilePart(source, origin, head))
         origin += part.finish()
         source.release(origin)
         while size := filler_bytes(source, origin):
@@ -47,8 +47,8 @@ def split(source: ByteSource) -> Iterator["Part"]:
             source.release(origin)
 
 
-class Part:
-    """A file for FFmpeg, which keeps its errors out of FFmpeg's callbacks.
+class FilePart:
+    """One of the joined files, as a file object for FFmpeg whose callbacks never raise.
 
     PyAV prints and drops some exceptions raised there, Ctrl-C among them. So a failed read
     looks like the end of the file, and `raise_failure` raises the cause once FFmpeg has returned.
@@ -59,18 +59,18 @@ class Part:
         self.head, self.is_first = head, origin == 0
         self._source = source
         self._failure: BaseException | None = None
-        # Positions are the source's.
+        # Positions count from the start of the whole source.
         self._origin = self._position = origin
         self._end: int | None = None  # until it is found
         self._size: int | None = None
-        # The part ends at the first of these marks from `_search_from` on.
-        self._marks = [mark] if (mark := file_start(head)) else []
+        # The part ends at the first of these signatures from `_search_from` on.
+        self._signatures = [signature] if (signature := file_start(head)) else []
         self._search_from = origin + own_bytes(head)
         self._sound: SoundChunk | None = None  # set if FFmpeg is not told the sound's length
         self._is_end_checked = False
         # The position, in the part, and the size of the last packet to give sound.
         self.last_packet: tuple[int, int] | None = None
-        self.has_other_streams = False  # whose packets may follow that one
+        self.has_other_streams = False  # whose packets may follow `last_packet`
         self.unread_bytes = 0  # at its end; known after `finish`
         self._is_measured = False  # whether its chunks or boxes have given its end
         self._extent: Extent | None = None
@@ -95,7 +95,7 @@ class Part:
         # A program that writes to a pipe cannot know the length, and some put 0.
         length = sound.declared_end - sound.start
         is_stated = length < PLACEHOLDER_SIZE and (length > 0 or self.seekable)
-        return is_stated and self._end > sound.declared_end + MARK_BYTES
+        return is_stated and self._end > sound.declared_end + SIGNATURE_BYTES
 
     @property
     def ends_inside_ogg_page(self) -> bool:
@@ -148,11 +148,11 @@ class Part:
             return
         # A pipe shows whether its header is right only when it gets there.
         self._sound = sound
-        self._marks += TRAILERS
+        self._signatures += TRAILERS
         self._search_from = sound.declared_end if is_stated else sound.start
 
     def _measured(self, end: int | None) -> None:
-        self._end, self._marks, self._is_measured = end, [], True
+        self._end, self._signatures, self._is_measured = end, [], True
 
     def _advance(self, extent: Extent, until: int) -> None:
         extent.advance(min(until, self._end or until))
@@ -200,11 +200,11 @@ class Part:
                     self._end_at(sound.declared_end)
         if self._end is not None and position >= self._end:
             return b""
-        # Reading a little further finds a mark that lies across two reads.
-        ahead = MARK_BYTES if self._marks and position + size > self._search_from else 0
+        # Reading a little further finds a signature that lies across two reads.
+        ahead = SIGNATURE_BYTES if self._signatures and position + size > self._search_from else 0
         data = source.read_at(position, size + ahead, at_least=1 + ahead)
-        for mark in self._marks if ahead else ():
-            if (found := mark.find(data, max(self._search_from - position, 0))) is not None:
+        for signature in self._signatures if ahead else ():
+            if (found := signature.find(data, max(self._search_from - position, 0))) is not None:
                 self._end_at(position + found)
         if not data:
             self._end_at(min(position, source.size or position))

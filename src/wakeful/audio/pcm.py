@@ -1,4 +1,4 @@
-"""Raw samples that arrive in pieces of any size, as 16 kHz mono, and the way back."""
+"""Converts raw PCM that arrives in pieces of any size to 16 kHz mono floats, and back."""
 
 from typing import cast
 

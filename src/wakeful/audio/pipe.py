@@ -1,4 +1,4 @@
-"""A pipe that can be made to end, so that Ctrl-C loses none of the sound that it has given."""
+"""A pipe that Ctrl-C can end without losing the audio that has already arrived."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""Sound out of the default loudspeaker."""
+"""Plays audio on the default output device."""
 
 import threading
 import time
@@ -17,7 +17,7 @@ _BLOCK_SECONDS = 0.01
 _LATENCY_SECONDS = 0.04  # the callback is Python, and may have to wait some turns for the GIL
 # A conversation keeps one stream, because an echo canceller must learn the delay of each anew.
 _LINGER_SECONDS = 10
-_STALL_SECONDS = 5
+STALL_SECONDS = 5
 _UNPLUGGED = "the loudspeaker has stopped; was it unplugged?"
 
 
@@ -104,7 +104,7 @@ class Loudspeaker:
             self._changed.notify_all()
 
     def wait(self) -> None:
-        """Until all of it has been heard."""
+        """Block until all the queued audio has been played."""
         with self._control:
             while self._resamplers:  # each holds back a millisecond or so
                 self._queue(self._resamplers.popitem()[1].resample(None))
@@ -114,7 +114,7 @@ class Loudspeaker:
         with self._changed:
             while self._queued and not self._has_failed:
                 callbacks = self._callbacks
-                if not self._changed.wait(_STALL_SECONDS) and callbacks == self._callbacks:
+                if not self._changed.wait(STALL_SECONDS) and callbacks == self._callbacks:
                     self._has_failed = True
             if self._has_failed:
                 raise AudioError(_UNPLUGGED)

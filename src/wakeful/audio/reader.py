@@ -37,7 +37,7 @@ class Reader:
         self._filled, self._room = SimpleQueue[None](), SimpleQueue[None]()
         for _ in range(_BLOCKS_AHEAD):
             self._room.put(None)
-        self._process: int | None = None  # the one that has the thread
+        self._process: int | None = None  # the id of the process that started the thread
         self._stopped = False
 
     @property
@@ -54,7 +54,7 @@ class Reader:
             raise item
         if not isinstance(item, np.ndarray):
             return item
-        # Those that are already waiting come with it, since each costs its taker a fixed time.
+        # Join the blocks that are already waiting, since the caller pays a fixed cost per block.
         blocks = [item]
         while len(blocks) < _MAX_JOINED and self._is_block_waiting():
             blocks.append(cast(Floats, self._next()))
@@ -69,7 +69,7 @@ class Reader:
         self._room.put(None)
 
     def _stop_at_exit(self) -> None:
-        """A daemon thread may still be taking. It ends too, quietly, when it comes to this."""
+        """A daemon thread may still be calling `take`. The SystemExit ends that one quietly too."""
         self._end_thread()
         self._items.append(SystemExit())
         self._filled.put(None)

@@ -1,4 +1,4 @@
-"""What a media file's first bytes tell, where FFmpeg does not."""
+"""Signatures, tags and declared sizes in a media file's first bytes, which FFmpeg hides."""
 
 import re
 from typing import NamedTuple
@@ -17,75 +17,76 @@ _MP3_COUNTS = re.compile(rb"\0{7}(?:Xing|Info)\0{3}[\x03\x07\x0b\x0f].{4}(.{4})"
 PLACEHOLDER_SIZE = 0x7F00_0000
 
 
-class Mark(NamedTuple):
-    """Bytes too particular to occur in sound. Each begins with a literal, to be found quickly."""
+class Signature(NamedTuple):
+    """Magic bytes, too specific to occur in audio. A literal comes first, for a fast search."""
 
     pattern: re.Pattern[bytes]
-    offset: int = 0  # of the pattern, in what it marks
+    offset: int = 0  # of the pattern, from the start of the file or chunk
 
     def find(self, data: bytes, start: int = 0) -> int | None:
         found = self.pattern.search(data, start + self.offset)
         return found.start() - self.offset if found else None
 
 
-def _mark(pattern: bytes, offset: int = 0) -> Mark:
-    return Mark(re.compile(pattern, re.DOTALL), offset)
+def _signature(pattern: bytes, offset: int = 0) -> Signature:
+    return Signature(re.compile(pattern, re.DOTALL), offset)
 
 
-MARK_BYTES = 32  # none is longer
-_OGG_START = _mark(rb"OggS\0\x02\0{8}")
+SIGNATURE_BYTES = 32  # none is longer
+_OGG_START = _signature(rb"OggS\0\x02\0{8}")
 _BYTES_WITH_BIT_3 = re.escape(bytes(byte for byte in range(256) if byte & 8))
 _FILE_STARTS = (
-    _mark(rb"RIFF.{4}(WAVE|AVI )"),
-    _mark(rb"RIFX.{4}WAVE"),
-    _mark(rb"RF64.{4}WAVE"),
-    _mark(rb"BW64.{4}WAVE"),
-    _mark(rb"riff\x2e\x91\xcf\x11\xa5\xd6"),  # Wave64
-    _mark(rb"FORM.{4}AIF[FC]"),
-    _mark(rb"caff\0\x01\0\0desc"),
-    _mark(rb"\.snd\0\0.{6}\0\0\0[\x01-\x1b]"),
+    _signature(rb"RIFF.{4}(WAVE|AVI )"),
+    _signature(rb"RIFX.{4}WAVE"),
+    _signature(rb"RF64.{4}WAVE"),
+    _signature(rb"BW64.{4}WAVE"),
+    _signature(rb"riff\x2e\x91\xcf\x11\xa5\xd6"),  # Wave64
+    _signature(rb"FORM.{4}AIF[FC]"),
+    _signature(rb"caff\0\x01\0\0desc"),
+    _signature(rb"\.snd\0\0.{6}\0\0\0[\x01-\x1b]"),
     _OGG_START,
-    _mark(rb"fLaC[\0\x80]\0\0\x22"),
-    _mark(_MATROSKA + rb".{1,8}\x42\x86\x81"),
-    _mark(rb"ftyp(?<=\0\0\0.ftyp)[ -~]{4}", offset=4),
-    _mark(rb"FLV\x01.\0\0\0\x09"),
-    _mark(rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11\xa6\xd9"),  # ASF
-    _mark(rb"#!AMR(-WB)?\n"),
+    _signature(rb"fLaC[\0\x80]\0\0\x22"),
+    _signature(_MATROSKA + rb".{1,8}\x42\x86\x81"),
+    _signature(rb"ftyp(?<=\0\0\0.ftyp)[ -~]{4}", offset=4),
+    _signature(rb"FLV\x01.\0\0\0\x09"),
+    _signature(rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11\xa6\xd9"),  # ASF
+    _signature(rb"#!AMR(-WB)?\n"),
     # WavPack's block that has the first samples of the first channel.
-    _mark(rb"wvpk.{4}[\x02-\x10]\x04\0.{5}\0{4}(?!\0{4}).{5}[%b]" % _BYTES_WITH_BIT_3),
-    _mark(rb"MAC .[\x0e\x0f].{2}\x34\0\0\0"),  # Monkey's Audio
-    _mark(rb"TTA1[\x01\x02]\0.\0[\x08\x10\x18]\0"),
-    _mark(rb"nut/multimedia container\0"),
-    _mark(rb"\.RMF\0\0\0\x12\0"),
+    _signature(rb"wvpk.{4}[\x02-\x10]\x04\0.{5}\0{4}(?!\0{4}).{5}[%b]" % _BYTES_WITH_BIT_3),
+    _signature(rb"MAC .[\x0e\x0f].{2}\x34\0\0\0"),  # Monkey's Audio
+    _signature(rb"TTA1[\x01\x02]\0.\0[\x08\x10\x18]\0"),
+    _signature(rb"nut/multimedia container\0"),
+    _signature(rb"\.RMF\0\0\0\x12\0"),
 )
-_ID3 = _mark(rb"ID3[\x02-\x04]\0[\0\x40\x80][\0-\x07][\0-\x7f]{3}[A-Z]{3}")
+_ID3 = _signature(rb"ID3[\x02-\x04]\0[\0\x40\x80][\0-\x07][\0-\x7f]{3}[A-Z]{3}")
 # The chunks that editors and taggers put after the sound of a WAV or AIFF file.
 TRAILERS = (
-    _mark(rb"LIST.{4}(INFO|adtl)"),
-    _mark(rb"id3 .{4}ID3"),
-    _mark(rb"ID3 .{4}ID3"),
+    _signature(rb"LIST.{4}(INFO|adtl)"),
+    _signature(rb"id3 .{4}ID3"),
+    _signature(rb"ID3 .{4}ID3"),
     _ID3,
 )
 
 
-def file_start(head: bytes) -> Mark | None:
-    """The mark with which this file begins, as would another of its format that is joined to it."""
-    return next((mark for mark in _FILE_STARTS if mark.pattern.match(head, mark.offset)), None)
+def file_start(head: bytes) -> Signature | None:
+    """The signature that begins this file, and would begin another of its format joined to it."""
+    return next((each for each in _FILE_STARTS if each.pattern.match(head, each.offset)), None)
 
 
 def next_file(data: bytes) -> int | None:
     """Where in `data` a file with a header begins. It is too slow to run over all of a source."""
-    return min((at for mark in _FILE_STARTS if (at := mark.find(data)) is not None), default=None)
+    found = (signature.find(data) for signature in _FILE_STARTS)
+    return min((at for at in found if at is not None), default=None)
 
 
 def own_bytes(head: bytes) -> int:
-    """How many bytes are surely this file's own, even if they hold the mark of a file's start."""
+    """How many bytes are surely this file's own, even if they hold another's signature."""
     if file_start(head) is _OGG_START:  # each of its streams has such a page, before any other
         later_page = re.search(rb"OggS\0[^\x02]", head)
         return later_page.start() if later_page else len(head)
     if head.startswith(_MATROSKA):  # it may have files attached
-        return max(declared_bytes(head) or 0, MARK_BYTES)
-    return MARK_BYTES
+        return max(declared_bytes(head) or 0, SIGNATURE_BYTES)
+    return SIGNATURE_BYTES
 
 
 def tag_bytes(data: bytes) -> int | None:
@@ -130,18 +131,23 @@ def needs_seeking(head: bytes) -> bool:
     return (is_mp4(head) and b"mvex" not in head) or head.startswith(b"caff")
 
 
+def ebml_size(data: bytes, at: int) -> tuple[int, int | None]:
+    """The width of the Matroska size field at `at`, and its value, or None for "unknown"."""
+    width = 9 - data[at].bit_length()  # by its leading zero bits
+    unknown = (1 << 7 * width) - 1
+    size = int.from_bytes(data[at : at + width]) & unknown
+    return width, None if size == unknown else size
+
+
 def declared_bytes(head: bytes) -> int | None:
     """The size that a WAV, AVI, AIFF, Matroska or MP3 file claims to have."""
     if head[:4] in (b"RIFF", b"RIFX", b"FORM"):
         size = int.from_bytes(head[4:8], "little" if head[:4] == b"RIFF" else "big")
         return size + 8 if size < PLACEHOLDER_SIZE else None
     if head.startswith(_MATROSKA) and 0 < (found := head.find(_MATROSKA_SEGMENT)) < len(head) - 12:
-        # The size's leading zero bits give its width, and all ones mean that it is unknown.
         start = found + len(_MATROSKA_SEGMENT)
-        width = 9 - head[start].bit_length()
-        unknown = (1 << 7 * width) - 1
-        size = int.from_bytes(head[start : start + width], "big") & unknown
-        return None if size == unknown else start + width + size
+        width, length = ebml_size(head, start)
+        return None if length is None else start + width + length
     if head.startswith((b"ID3", b"\xff")) and (header := _MP3_COUNTS.search(head)):
         return int.from_bytes(header[1], "big")
     return None

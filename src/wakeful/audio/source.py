@@ -1,8 +1,8 @@
-"""Any source of sound, as blocks of 16 kHz float32 samples."""
+"""Any source of audio, as blocks of 16 kHz float32 samples."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wakeful.audio import arrays
 from wakeful.audio.byte_source import ByteSource, Encoded
 from wakeful.audio.channels import Downmix, Split
-from wakeful.audio.parts import Part, split
+from wakeful.audio.parts import FilePart, split
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
 
@@ -30,25 +30,18 @@ class SamplesAtRate:
 AudioSource: TypeAlias = Encoded | NDArray[np.floating[Any]] | NDArray[np.int16] | SamplesAtRate
 
 
+@dataclass(eq=False)
 class Audio:
     """An opened recording, to be read once."""
 
-    def __init__(
-        self,
-        name: str,
-        expected_seconds: float | None,
-        channels: int,
-        blocks: Generator[Floats, None, None],
-        resources: ExitStack | None = None,
-    ) -> None:
-        self.name = name
-        self.expected_seconds = expected_seconds  # an estimate, good only for showing progress
-        self.channels = channels
-        self._blocks = blocks
-        self._resources = resources or ExitStack()
+    name: str
+    expected_seconds: float | None  # an estimate, good only for showing progress
+    channels: int
+    _blocks: Generator[Floats, None, None]
+    _resources: ExitStack = field(default_factory=ExitStack)
 
     def blocks(self) -> Iterator[Floats]:
-        """[channels, n] with n at most about 8 s, unbroken from time 0 on a player's clock."""
+        """[channels, n] of a few seconds each, without gaps from time 0, as a player times them."""
         return self._blocks
 
     def close(self) -> None:
@@ -89,7 +82,7 @@ def open_audio(
 
 
 def open_parts(
-    parts: Iterator[Part],
+    parts: Iterator[FilePart],
     resources: ExitStack,
     track: int | None,
     split_channels: bool,

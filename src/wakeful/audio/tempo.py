@@ -1,4 +1,4 @@
-"""Makes sound quicker or slower, at the same pitch."""
+"""Speeds audio up or slows it down, at the same pitch."""
 
 import math
 from collections.abc import Iterable, Iterator

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 class Timed(Backend, Protocol):
-    slowness: float  # its measured time over its modelled time, by which its estimates are scaled
+    slowness: float  # measured time divided by modelled time; its estimates are multiplied by it
 
 
 class Npu(Timed, Protocol):
@@ -26,11 +26,11 @@ class Npu(Timed, Protocol):
 
     @property
     def decoder(self) -> Timed | None:
-        """The same device as one that keeps caches, or None if they go in with every call."""
+        """A back end on this device that keeps KV caches there, or None if it has none."""
 
     @property
     def exact(self) -> Backend | None:
-        """The same device with matmuls as good as f32's, if it has any."""
+        """A back end on this device whose matmuls are as accurate as f32's, or None."""
 
 
 Opener = Callable[[str, str | None], Npu]  # from the device's name and the precision
@@ -69,8 +69,8 @@ def _open_vitis_ai(name: str, precision: str | None) -> Npu:
 
 
 def _first_host() -> Backend:
-    """The CPU of an assisted back end until a model's own takes its place. In f32, it adds nothing
-    to the error of the device's self-test."""
+    """The CPU back end that xdna works with until a model supplies its own. It is in f32, so that
+    it adds no error to the device's self-test."""
     return open_host("cpu", "f32", threads=1)
 
 

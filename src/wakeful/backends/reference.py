@@ -364,7 +364,7 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
 
 class ReferenceBackend:
     name = "reference"
-    patience = np.inf
+    timeout_seconds = np.inf
     _OPERATIONS_PER_SECOND = 2e10
 
     def declines(self, node: Node) -> str | None:

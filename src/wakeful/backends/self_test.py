@@ -33,7 +33,7 @@ def _integer_matmul() -> Graph:
     return Graph("self-test-integers", (Node(op, (x,), (y,), "self-test"),), (y,), {"rows": _ROWS})
 
 
-def _decoder_layer() -> tuple[Graph, Step]:
+def decoder_layer() -> tuple[Graph, Step]:
     """Attention, both kinds of feed-forward block and the vocabulary, over several runs each."""
     rows, width, inner, size = 4, 512, 2048, 8192
     graph = Builder("self-test-decoder", rows=rows, biases=0)
@@ -75,11 +75,11 @@ def _run(
         except BaseException as error:
             outcome.set_exception(error)
 
-    worker, patience = Worker("self-test", work), min(backend.patience, 120)
+    worker, timeout_seconds = Worker("self-test", work), min(backend.timeout_seconds, 120)
     worker.start()
-    worker.join(patience)
+    worker.join(timeout_seconds)
     if not outcome.done():
-        raise DeviceError(f"its self-test gave no answer in {patience:g} s")
+        raise DeviceError(f"its self-test gave no answer in {timeout_seconds:g} s")
     return outcome.result()
 
 
@@ -112,13 +112,13 @@ def measure_slowness(backend: Backend) -> float:
 
 def time_decoder(backend: Backend) -> float:
     """The measured seconds of one decoder layer."""
-    graph, step = _decoder_layer()
+    graph, step = decoder_layer()
     return _run(backend, graph, times=3, step=step)[1]
 
 
 def check_decoder(backend: Backend) -> float:
     """Raises DeviceError if it decodes wrongly. Returns its measured time over its estimate."""
-    graph, step = _decoder_layer()
+    graph, step = decoder_layer()
     found, seconds = _run(backend, graph, times=2, step=step)
     expected, _ = _run(ReferenceBackend(), graph, step=step)
     _checked_error(found["y"], expected["y"])

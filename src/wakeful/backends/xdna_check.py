@@ -13,7 +13,7 @@ from wakeful.backends.xdna import catalogue, system
 from wakeful.backends.xdna.backend import XdnaBackend
 from wakeful.backends.xdna.cost import product_cost
 from wakeful.backends.xdna.design import AieArray
-from wakeful.backends.xdna.host import Host
+from wakeful.backends.xdna.host import XrtArray
 from wakeful.backends.xdna.matmul import Matmul
 from wakeful.backends.xdna.trial import MatmulShape, Trial
 from wakeful.backends.xdna.worker_process import round_trip_seconds
@@ -22,7 +22,7 @@ from wakeful.errors import WakefulError
 # One that is all dispatch, a middling one, and a feed-forward block's. No two are equally deep.
 SHAPES: tuple[MatmulShape, ...] = ((256, 64, 512), (768, 1024, 1024), (1536, 1280, 5120))
 REPEATS = 11
-_CHAIN_JOBS = 9
+CHAIN_JOBS = 9
 
 
 @dataclass
@@ -82,7 +82,7 @@ def _self_test(array: AieArray, matmul: Matmul, result: CheckResult) -> None:
 
 
 def _self_test_with_copies(python: str, matmul: Matmul, result: CheckResult) -> None:
-    _self_test(Host(python, system.memlock_limit(), share=False), matmul, result)
+    _self_test(XrtArray(python, system.memlock_limit(), share=False), matmul, result)
     result.detail = "it is right when data is copied; set WAKEFUL_XDNA_COPY=1"
 
 
@@ -99,7 +99,7 @@ def _time_overheads(array: AieArray, matmuls: Sequence[Matmul], result: CheckRes
     chip = matmuls[0].chip
     first, *others = (Trial(array, matmul, SHAPES[0]) for matmul in matmuls[:2])
     alone = _median_seconds(array, [first])
-    chained = (_median_seconds(array, [first] * _CHAIN_JOBS) - alone) / (_CHAIN_JOBS - 1)
+    chained = (_median_seconds(array, [first] * CHAIN_JOBS) - alone) / (CHAIN_JOBS - 1)
     cost = product_cost(matmuls[0], *SHAPES[0])
     modelled = chip.chained_seconds + cost.seconds - cost.overhead_seconds
     times = {"a chained job": (chained, modelled)}

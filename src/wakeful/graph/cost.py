@@ -7,7 +7,7 @@ from math import prod
 from wakeful.graph import ops
 from wakeful.graph.structure import Node
 
-_TOKENS_PER_ROW = 0.4  # that a transducer emits, assumed: five for a second of speech
+_TOKENS_PER_ROW = 0.4  # emitted by a transducer, assuming five per second of speech
 PROMPT_TOKENS = 1024  # of the prompt, or the conversation, that estimates are for
 
 

@@ -40,8 +40,8 @@ class CacheSpec:
     heads: int
     head_size: int
     capacity: int
-    least_bits: int = 8  # more where a few channels of the keys dwarf the others
-    has_outlying_keys: bool = False  # whether they do so by more than a rotation can mend
+    least_bits: int = 8  # per entry; more where a few channels of the keys dwarf the others
+    has_outlying_keys: bool = False  # whether int8 fails even after a Hadamard rotation
 
     @property
     def width(self) -> int:
@@ -87,7 +87,7 @@ class MergeRows:
 
 @dataclass(frozen=True)
 class Peaks:
-    """x -> where each of a row's equal runs of channels first has its largest value."""
+    """x -> the argmax within each of a row's `groups` equal runs of channels."""
 
     groups: int
 
@@ -337,12 +337,12 @@ class Join:
 
 
 ProductOp = Linear | GatedLinear | Conv1d | StaticLinear
-"""The ops that are one product and what follows from its sums."""
+"""The ops that are one matmul and its epilogue: a bias, an activation, a gate or a residual."""
 
 
 @dataclass(frozen=True)
 class Operand:
-    """x -> the left side of the product of `of`, as `formats/operands.py` lays it out.
+    """x -> the left operand of the matmul in the op `of`, as `formats/operands.py` lays it out.
 
     A convolution's taps lie side by side, and BFP16 takes channels in their `channel_order`. Only a
     back end that leaves the rest of a product to the CPU makes this op and the next.
@@ -356,7 +356,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Epilogue:
-    """Sums, then the residuals of `of` -> its outputs.
+    """The raw matmul results of the op `of`, then its residuals -> that op's outputs.
 
     The sums of its parts lie side by side, before any padding. A `StaticLinear`'s are the bits of
     int32.

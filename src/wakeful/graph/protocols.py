@@ -59,7 +59,7 @@ class Program(Protocol):
 
 class Backend(Protocol):
     name: str
-    patience: float  # the seconds after which a segment that has not come back counts as hung
+    timeout_seconds: float  # a segment that runs for longer counts as hung
 
     def declines(self, node: Node) -> str | None:
         """Why it cannot run the node, or None if it can."""
@@ -77,18 +77,18 @@ class Backend(Protocol):
 
 @runtime_checkable
 class Modelled(Protocol):
-    """A back end that can say where its time goes. Those of one name take turns on one device."""
+    """A back end with a detailed cost model. Back ends with the same name share one device."""
 
-    switch_seconds: float
-    overlap_speed: float  # its own and the host's while both work, since they share the memory
+    switch_seconds: float  # to load another program onto the device
+    overlap_speed: float  # its and the CPU's relative speed while both work and share the memory
 
     def cost(self, segment: Graph) -> Cost: ...
 
 
 @runtime_checkable
 class Assisted(Protocol):
-    """A back end that claims whole runs of ops, and does only their products on its device. What
-    lies between two products is one pass of `host`, on memory that the two share."""
+    """A back end that accepts whole runs of ops, but does only their matmuls on its device. The
+    ops between two matmuls run on `host`, the CPU, in memory that the two share."""
 
     host: Backend
 

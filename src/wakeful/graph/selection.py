@@ -1,4 +1,4 @@
-"""What a row asks of `TopTokens`, what it gets back, and their layout as arrays."""
+"""The inputs and outputs of `TopTokens` for one row of logits, and their layout as arrays."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,6 +47,7 @@ class Answer:
         return Candidate(self.logprobs[at], self.ids[at])
 
     def mass(self, part: int) -> float:
+        """The log of the total probability of a range's tokens."""
         return self.summary[part]
 
     def tempered_mass(self, part: int) -> float:

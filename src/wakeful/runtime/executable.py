@@ -45,7 +45,7 @@ def tasks_of(
 
 
 @dataclass(frozen=True)
-class _Compiled:
+class _CompiledPlan:
     """All that depends on a plan. A failure replaces it whole, so a step reads it just once."""
 
     plan: Plan
@@ -58,7 +58,7 @@ class _Compiled:
         return [(backend, segment) for backend, segment, _ in self.programs]
 
 
-def _compile(plan: Plan, weights: Weights) -> _Compiled:
+def _compile(plan: Plan, weights: Weights) -> _CompiledPlan:
     programs = []
     for backend, segment in plan.segments():
         try:
@@ -67,10 +67,11 @@ def _compile(plan: Plan, weights: Weights) -> _Compiled:
             failure = f"cannot compile {segment.name}"
             _raise_unless_movable(plan, backend, failure, error)
             return _move_to_host(plan, weights, backend, f"{failure}: {error}")
-    return _Compiled(plan, programs)
+    return _CompiledPlan(plan, programs)
 
 
 def _raise_unless_movable(plan: Plan, backend: Backend, failure: str, cause: BaseException) -> None:
+    """Raise, unless the failed back end's work can move to the host."""
     is_ours = isinstance(cause, WakefulError) and not isinstance(cause, DeviceError)
     is_fatal = isinstance(cause, MemoryError | KeyboardInterrupt | DeviceMemoryError)
     is_assisting = all(placement.backend is not backend for placement in plan.placements)
@@ -83,7 +84,7 @@ def _raise_unless_movable(plan: Plan, backend: Backend, failure: str, cause: Bas
         raise DeviceError(f"{backend.name} {failure}: {cause}; {fix}") from cause
 
 
-def _move_to_host(plan: Plan, weights: Weights, backend: Backend, reason: str) -> _Compiled:
+def _move_to_host(plan: Plan, weights: Weights, backend: Backend, reason: str) -> _CompiledPlan:
     warn(f"{backend.name} {reason}; its work moves to {plan.host.name}")
     return _compile(plan.without(backend, reason), weights)
 
@@ -93,13 +94,13 @@ class Executable:
 
     def __init__(self, plan: Plan, weights: Weights) -> None:
         self.graph = plan.graph
-        # They are read again only if work moves to the host, and some are arrays in memory.
+        # Weights may be arrays in memory, so they are kept only if work could move to the host.
         self._weights = None if plan.is_on_host else weights
         self._compiled = _compile(plan, weights)
         self._recovering = Lock()
 
     def _recover(
-        self, failed: _Compiled, backend: Backend, segment: Graph, cause: BaseException
+        self, failed: _CompiledPlan, backend: Backend, segment: Graph, cause: BaseException
     ) -> None:
         failure = f"failed in {segment.name}"
         _raise_unless_movable(failed.plan, backend, failure, cause)
@@ -134,7 +135,8 @@ class Executable:
     def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
         compiled = self._compiled
         backend, segment, program = compiled.programs[0]
-        if len(compiled.programs) > 1 or backend.patience < math.inf:  # a hang needs watching for
+        # Only the scheduler can notice a timeout.
+        if len(compiled.programs) > 1 or backend.timeout_seconds < math.inf:
             return self.run_chunks([step], state, scratch, {})[0]
         try:
             return _traced(backend, segment, program, 0, step, state, scratch)
@@ -163,13 +165,13 @@ class Executable:
             compiled = self._compiled
             chunks = _Chunks(self.graph, compiled.programs, steps, carried, state, scratch)
             segments = compiled.segments
-            patience = {backend.name: backend.patience for backend, _ in segments}
+            timeouts = {backend.name: backend.timeout_seconds for backend, _ in segments}
             key = len(steps), *carried
             tasks = compiled.tasks.get(key)
             if tasks is None:
                 tasks = compiled.tasks[key] = tasks_of(segments, len(steps), carried)
             try:
-                run_tasks(tasks, chunks.perform, compiled.plan.host.name, patience)
+                run_tasks(tasks, chunks.perform, compiled.plan.host.name, timeouts)
                 return chunks.outputs()
             except TaskError as failure:
                 # A step only overwrites its own places in the caches, so it can be run again.

@@ -13,7 +13,7 @@ _reserved: dict[int, int] = {}  # bytes, by the id of their owner
 
 
 def reserve_memory(owner: object, count: int) -> None:
-    """Note the bytes that a model will take once it runs. A container sees none of them before."""
+    """Note the bytes that a model will take once it runs. Until then, no cgroup counts them."""
     _reserved[id(owner)] = count
     weakref.finalize(owner, _reserved.pop, id(owner))
 
@@ -40,6 +40,7 @@ def describe_size(count: int) -> str:
 
 
 def halved(count: int, what: str, error: DeviceMemoryError) -> int:
+    """Halve a batch size that ran out of memory, with a warning. At 1, raise the error."""
     if count == 1:
         raise error
     cause = str(error).partition(";")[0]

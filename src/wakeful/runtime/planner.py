@@ -12,7 +12,7 @@ from wakeful.graph.structure import Graph, Node
 
 
 @dataclass(frozen=True)
-class Placement:
+class NodePlacement:
     backend: Backend
     reason: str = ""  # why no better back end took the node
 
@@ -20,7 +20,7 @@ class Placement:
 @dataclass(frozen=True)
 class Plan:
     graph: Graph
-    placements: tuple[Placement, ...]  # per node
+    placements: tuple[NodePlacement, ...]  # per node
     host: Backend
     recovers: bool = False  # whether a failing device's work may move to the host
 
@@ -42,7 +42,7 @@ class Plan:
             claimant = placement.backend
             parts = claimant.split(whole) if isinstance(claimant, Assisted) else [(claimant, whole)]
             for backend, node in parts:
-                shared = Placement(backend, f"{claimant.name}: in a pass between its products")
+                shared = NodePlacement(backend, f"{claimant.name}: in a pass between its products")
                 nodes.append(node)
                 placements.append(placement if backend is claimant else shared)
         graph = replace(self.graph, nodes=tuple(nodes))
@@ -58,14 +58,14 @@ class Plan:
         return [(plan.placements[run.start].backend, _cut(plan.graph, run)) for run in runs]
 
     def _split(self, run: range) -> list[range]:
-        """What needs nothing from the node before is set apart, to run at the same time."""
+        """Split off leading nodes that do not read the previous node, so that they overlap it."""
         nodes = self.graph.nodes
         made = set(nodes[run.start - 1].outputs if run.start else ())
         first = next((at for at in run if made.intersection(nodes[at].inputs)), run.start)
         return [part for part in (range(run.start, first), range(first, run.stop)) if part]
 
     def without(self, failed: Backend, reason: str) -> "Plan":
-        moved = Placement(self.host, f"{failed.name}: {reason}")
+        moved = NodePlacement(self.host, f"{failed.name}: {reason}")
         placements = tuple(moved if p.backend is failed else p for p in self.placements)
         return replace(self, placements=placements)
 
@@ -89,13 +89,13 @@ def plan(
     """Place each node on the first back end that accepts it, unless `reserves` gives a reason to
     keep it on the last.
 
-    With `weigh_costs`, an island that the last back end would run sooner goes to that one. A
-    cache lives in one place, so if its ops end up apart they all go to the last back end too.
+    With `weigh_costs`, a run of nodes that the last back end would finish sooner goes to that one.
+    A cache lives in one place, so if its ops end up apart they all go to the last back end too.
     """
     host = backends[-1]
     reasons = [reserves(node) if len(backends) > 1 else None for node in graph.nodes]
     placements = [
-        Placement(host, reason) if reason else _first_taker(graph, node, backends)
+        NodePlacement(host, reason) if reason else _first_taker(graph, node, backends)
         for node, reason in zip(graph.nodes, reasons, strict=True)
     ]
     if weigh_costs:
@@ -104,8 +104,8 @@ def plan(
             if backend is not host:
                 island = _cut(graph, run)
                 if host.estimate(island) <= backend.estimate(island):
-                    moved = Placement(host, f"{backend.name}: too little work to pay for the trip")
-                    placements[run.start : run.stop] = [moved] * len(run)
+                    why = f"{backend.name}: too little work to pay for the trip"
+                    placements[run.start : run.stop] = [NodePlacement(host, why)] * len(run)
     for cache in graph.caches:
         users = [
             index
@@ -115,21 +115,21 @@ def plan(
         if len({placements[index].backend.name for index in users}) > 1:
             for index in users:
                 reason = placements[index].reason or f"the {cache.name} cache is on {host.name}"
-                placements[index] = Placement(host, reason)
+                placements[index] = NodePlacement(host, reason)
     return Plan(graph, tuple(placements), host, recovers=weigh_costs)
 
 
-def _first_taker(graph: Graph, node: Node, backends: Sequence[Backend]) -> Placement:
+def _first_taker(graph: Graph, node: Node, backends: Sequence[Backend]) -> NodePlacement:
     refusals: list[str] = []
     for backend in backends:
         if (reason := backend.declines(node)) is None:
-            return Placement(backend, "; ".join(refusals))
+            return NodePlacement(backend, "; ".join(refusals))
         refusals.append(f"{backend.name}: {reason}")
     op = type(node.op).__name__
     raise DeviceError(f"no device can run {op} in {graph.name} ({'; '.join(refusals)})")
 
 
-def _runs(placements: Sequence[Placement]) -> list[range]:
+def _runs(placements: Sequence[NodePlacement]) -> list[range]:
     groups = groupby(range(len(placements)), key=lambda index: id(placements[index].backend))
     members = (list(indices) for _, indices in groups)
     return [range(indices[0], indices[-1] + 1) for indices in members]

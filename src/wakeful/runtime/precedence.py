@@ -1,4 +1,4 @@
-"""Lets urgent work have the processor: less urgent threads wait for it, between stages."""
+"""Priorities for threads: between a program's stages, a thread waits while urgent work runs."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
-# So that nothing starves, a thread that has waited this long gets a slice.
+# So that nothing starves, a thread that has waited this long runs for one time slice.
 _MAX_WAIT_SECONDS, _SLICE_SECONDS = 0.75, 0.1
 
 

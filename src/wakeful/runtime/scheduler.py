@@ -27,7 +27,7 @@ class TaskError(Exception):
 
 
 class Schedule:
-    """Which task goes next. It knows no threads and no clock."""
+    """Chooses the next task. It has no threads and no clock, so `timeline.py` can simulate it."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._tasks, self.unfinished = tasks, len(tasks)
@@ -108,15 +108,15 @@ class _TaskRunner:
             for condition in (self.ended, *self._ready.values()):
                 condition.notify_all()
 
-    def watch(self, patience: Mapping[str, float]) -> None:
+    def watch(self, timeouts: Mapping[str, float]) -> None:
         with self.ended:
             while self.schedule.unfinished and not self.failure:
                 if self.is_over:
                     raise SystemExit  # only at exit, on one of the program's daemon threads
-                self.ended.wait(min(1.0, min(patience.values()) / 4))
+                self.ended.wait(min(1.0, min(timeouts.values()) / 4))
                 for device, (index, start) in self.running.items():
-                    if time.monotonic() - start > patience[device]:
-                        hang = TimeoutError(f"it gave no answer in {patience[device]:g} s")
+                    if time.monotonic() - start > timeouts[device]:
+                        hang = TimeoutError(f"it gave no answer in {timeouts[device]:g} s")
                         self.failure = self.failure or TaskError(index, hang)
 
 
@@ -124,7 +124,7 @@ def run_tasks(
     tasks: Sequence[Task],
     perform: Callable[[int], object],
     host: str,
-    patience: Mapping[str, float],
+    timeouts: Mapping[str, float],
 ) -> None:
     """Calls `perform` with each task's index, on its device's thread. Raises TaskError."""
     devices = dict.fromkeys(task.device for task in tasks)
@@ -135,7 +135,7 @@ def run_tasks(
             worker = Worker(device, partial(run.serve, device), run.stop)
             worker.start()
             workers[device] = worker
-        run.watch({host: math.inf, **patience})
+        run.watch({host: math.inf, **timeouts})
     finally:
         run.stop()
         with run.ended:

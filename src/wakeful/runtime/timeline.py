@@ -1,4 +1,4 @@
-"""A plan's modelled time, found by running the real schedule against a clock that is only a sum."""
+"""A plan's modelled time, found by running the real scheduler against a simulated clock."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass

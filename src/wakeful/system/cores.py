@@ -1,4 +1,4 @@
-"""How many performance cores there are. A product waits for its slowest thread."""
+"""How many performance cores there are. A matmul waits for its slowest thread."""
 
 import ctypes
 import os
@@ -13,7 +13,7 @@ _MIN_CAPACITY_SHARE = 0.5  # of the quickest core's. Arm's little cores have abo
 
 
 def performance_cores() -> int:
-    """Physical ones. Where the system does not tell the kinds apart, all of them."""
+    """Physical performance cores, or all physical cores if the system does not tell them apart."""
     if count := _count():
         return count
     import psutil
@@ -60,7 +60,7 @@ def _sysctl(name: str) -> bytes:
 
 
 def _count_on_linux() -> int:
-    """Among those that this process may use."""
+    """Count only the cores in this process's affinity mask."""
     assert sys.platform == "linux"
     devices, allowed = cgroups.ROOT / "sys/devices", os.sched_getaffinity(0)
 
@@ -75,7 +75,7 @@ def _count_on_linux() -> int:
 
 
 def _listed(path: Path) -> Iterator[int]:
-    """From a list such as 0-3,8."""
+    """The CPU numbers in a file that holds a list such as 0-3,8."""
     for span in filter(None, cgroups.read_line(path).split(",")):
         first, _, last = span.partition("-")
         yield from range(int(first), int(last or first) + 1)

@@ -16,7 +16,7 @@ _SET_ASIDE = ".wakeful-{}.old"
 
 
 def change_time_ns(path: Path) -> int:
-    """When the file last changed. Unlike its date, this is not copied with it."""
+    """The file's change time (ctime). Unlike its modification time, a copy does not keep it."""
     if sys.platform == "win32":  # where st_ctime is the time of creation
         from wakeful.system import windows
 
@@ -25,7 +25,7 @@ def change_time_ns(path: Path) -> int:
 
 
 def open_for_mapping(path: Path) -> BinaryIO:
-    """So that `replace` and `remove` work while it is mapped."""
+    """Open a file for reading so that `replace` and `remove` work while it is mapped."""
     if sys.platform == "win32":
         from wakeful.system import windows
 

@@ -1,4 +1,4 @@
-"""Advice to the system about memory. Advice that it lacks or refuses changes no result."""
+"""Calls of madvise and glibc's malloc tuning. One that is missing or fails changes no result."""
 
 import ctypes
 import mmap

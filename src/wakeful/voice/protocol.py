@@ -1,4 +1,4 @@
-"""What a voice offers, whichever model makes it and wherever that runs."""
+"""The text-to-speech interface, for any model, local or in a daemon."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
@@ -14,7 +14,7 @@ class Synthesizer(Protocol):
         """Samples a second."""
 
     def speak(self, clause: str, speed: float = 1.0) -> Iterator[Floats]:
-        """Mono samples of plain words, in one or more blocks. Closing it gives up the rest."""
+        """Speak text that has no markup, as blocks of mono samples. Closing it cancels the rest."""
 
 
 class VoiceCard(NamedTuple):

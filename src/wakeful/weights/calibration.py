@@ -26,7 +26,7 @@ _VERSION = 2
 class Scale:
     """The static scale of one matmul's input."""
 
-    clip: float  # the size that few of its values pass
+    clip: float  # the magnitude that few of its values exceed
     peak: float  # the largest that was seen
     frequent: tuple[int, ...]  # the channels that pass the clip most often
     shadowed: bool = True  # if not, nothing makes up for clipping, and the levels span the peak
@@ -48,7 +48,8 @@ def path_of(checkpoint: Checkpoint) -> Path:
     return cache_folder() / "calibration" / f"{tag_of(checkpoint.identity)}.json"
 
 
-def _seal(*fields: object) -> str:
+def seal(*fields: object) -> str:
+    """A checksum that ties the scales to their format and to the weights."""
     return xxhash.xxh3_128_hexdigest(json.dumps(fields).encode())
 
 
@@ -58,7 +59,7 @@ def save(checkpoint: Checkpoint, scales: Mapping[str, Scale]) -> None:
         "version": _VERSION,
         "digest": checkpoint.digest,
         "fingerprint": checkpoint.fingerprint,  # while it holds, the weights need not be read
-        "seal": _seal(_VERSION, checkpoint.digest, plain),
+        "seal": seal(_VERSION, checkpoint.digest, plain),
         "scales": plain,
     }
     with atomic_write(path_of(checkpoint)) as file:
@@ -76,7 +77,7 @@ def load(checkpoint: Checkpoint, widths: Mapping[str, int]) -> dict[str, Scale] 
             scales = {n: Scale(**s | {"frequent": tuple(s["frequent"])}) for n, s in plain.items()}
             if all(scale.suits(widths[name]) for name, scale in scales.items()):
                 if not is_current:
-                    with suppress(StorageError):  # it is good as it is
+                    with suppress(StorageError):  # the old file still serves
                         save(checkpoint, scales)
                 return scales
     except FileNotFoundError:
@@ -94,6 +95,6 @@ def _is_sealed(content: dict[str, Any], checkpoint: Checkpoint, is_current: bool
         stats = ((path.name, path.stat()) for path in checkpoint.files)
         by_ctime = repr([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
         fingerprints = checkpoint.fingerprint, by_ctime
-        return content["seal"] in [_seal(1, each, content["scales"]) for each in fingerprints]
+        return content["seal"] in [seal(1, each, content["scales"]) for each in fingerprints]
     digest = content["digest"] if is_current else checkpoint.digest
-    return bool(content["seal"] == _seal(_VERSION, digest, content["scales"]))
+    return bool(content["seal"] == seal(_VERSION, digest, content["scales"]))

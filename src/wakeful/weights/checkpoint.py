@@ -83,7 +83,7 @@ def checked(tensor: Tensor, array: NDArray[Any], source: str) -> Floats:
     return floats
 
 
-class _Entry(NamedTuple):
+class _StoredTensor(NamedTuple):
     file: Path
     name: str
     type: str
@@ -117,13 +117,13 @@ class Checkpoint:
         return read_json(self.folder / name) if (self.folder / name).exists() else {}
 
     @cached_property
-    def _entries(self) -> dict[str, _Entry]:
+    def _entries(self) -> dict[str, _StoredTensor]:
         entries = {}
         for path in self.files:
             with self._open(path) as file:
                 for name in file.keys():  # noqa: SIM118 (it is no mapping)
                     part = file.get_slice(name)
-                    entries[name] = _Entry(path, name, part.get_dtype(), part.get_shape())
+                    entries[name] = _StoredTensor(path, name, part.get_dtype(), part.get_shape())
         return entries
 
     @staticmethod
@@ -137,7 +137,7 @@ class Checkpoint:
             cause = f"cut short: {shortfall}" if shortfall else error
             raise ModelError(f"{path} is damaged or unreadable: {cause}") from error
 
-    def _find(self, tensor: Tensor) -> _Entry:
+    def _find(self, tensor: Tensor) -> _StoredTensor:
         # A model saved without its output layer has no "model." prefix.
         entries = self._entries
         entry = entries.get(tensor.name) or entries.get(tensor.name.removeprefix("model."))

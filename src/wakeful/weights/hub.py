@@ -47,8 +47,8 @@ def locate(
     """Find the folder of a short name, a path or a Hugging Face id, tried in that order.
 
     `vet` sees a download before its weights are fetched, and may refuse it. `part` is a folder
-    within it that holds another checkpoint, which is fetched too if the model has it. So is a
-    chat template, `for_chat`.
+    within it that holds another checkpoint, which is fetched too if the model has it. With
+    `for_chat`, a missing chat template is fetched too.
     """
     if not isinstance(model, str | os.PathLike):
         raise ModelError(f"a model is a name or a folder, not {type(model).__name__}")
@@ -135,7 +135,7 @@ def _fetch_missing(
     except Exception as error:  # the HTTP library, and so the errors, differ between versions
         message = (
             f"model {repository!r} is here without {' or '.join(missing)}, and the rest could not "
-            f"be downloaded ({_cause(error)}); fetch it with: hf download {repository}"
+            f"be downloaded ({failure_cause(error)}); fetch it with: hf download {repository}"
         )
         if set(missing).intersection(_part_files(part)):
             raise ModelError(message) from error
@@ -174,7 +174,7 @@ def _download(
     except Exception as error:  # the HTTP library, and so the errors, differ between versions
         raise ModelError(
             f"model {repository!r} is not on this machine and could not be downloaded "
-            f"({_cause(error)}); fetch it with: hf download {repository}"
+            f"({failure_cause(error)}); fetch it with: hf download {repository}"
         ) from error
     if not snapshots.is_loadable(folder):
         refuse_other_format(repository, _files_on_the_hub(repository))
@@ -186,7 +186,8 @@ def _download(
     return folder
 
 
-def _cause(error: Exception) -> str:
+def failure_cause(error: Exception) -> str:
+    """One line that says why a download failed."""
     return str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
 
 
@@ -198,7 +199,7 @@ def _listing(repository: str, revision: str) -> list[str]:
 
 
 def _files_on_the_hub(repository: str, revision: str = "main") -> list[str]:
-    """Or none, if the hub does not say."""
+    """The repository's file names, or an empty list if the hub cannot be asked."""
     with suppress(Exception):
         return _listing(repository, revision)
     return []

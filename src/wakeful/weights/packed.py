@@ -24,7 +24,7 @@ from wakeful.files import atomic_write
 from wakeful.system import file_system
 from wakeful.system.pages import advise
 
-_VERSION = 1
+VERSION = 1
 _ALIGNMENT = 64
 _LENGTH = struct.Struct("<Q")
 _DIGEST_BYTES = 16
@@ -61,25 +61,25 @@ def load_or_pack(
     """The groups that `pack` makes, as bytes mapped from the cache.
 
     `label`, `variant` and the weights' `identity` name the file. `key` covers all that it holds.
-    `sparse` numbers the groups of which only a few rows will be read. Of the hundreds of files
-    that one graph has beside an NPU, only the first `announces` that it is being packed.
+    `sparse` lists the groups of which only a few rows will be read. `announces` logs that packing
+    has begun; it is off for all but the first of the hundreds of files of a graph on an NPU.
     """
     path = cache_folder() / "packed" / f"{label}-{tag_of(str(variant))[:12]}-{tag_of(identity)}.bin"
-    key = xxhash.xxh3_128_hexdigest(f"{_VERSION} {key}".encode(errors="surrogateescape"))
-    if (groups := _load(path, key, sparse)) is not None:
+    key = xxhash.xxh3_128_hexdigest(f"{VERSION} {key}".encode(errors="surrogateescape"))
+    if (groups := load_groups(path, key, sparse)) is not None:
         return groups
     from filelock import FileLock
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            if (groups := _load(path, key, sparse)) is None:  # or another process made it
+            if (groups := load_groups(path, key, sparse)) is None:  # or another process made it
                 if announces:
                     logger.info("Preparing weights for this machine; this is done once")
                 with atomic_write(path, staging=path.with_suffix(".partial")) as file:
                     _write(file, key, pack())
                 file_system.drop_cached_pages(path)  # only reading it afresh gives huge pages
-                groups = _load(path, key, sparse)
+                groups = load_groups(path, key, sparse)
         if groups is not None:
             return groups
         cause = f"{path} does not read back as it was written"
@@ -92,7 +92,7 @@ def load_or_pack(
     return [[np.ascontiguousarray(array) for array in group] for group in pack()]
 
 
-def let_go(groups: Iterable[Group]) -> None:
+def release_pages(groups: Iterable[Group]) -> None:
     """Unmap the pages of groups from the cache, which come back when they are read.
 
     The system maps the neighbours of each page that is read, so a table of which few rows are
@@ -125,7 +125,7 @@ def _write(file: BinaryIO, key: str, groups: Iterable[Group]) -> None:
 
 
 def _is_intact(mapped: mmap.mmap) -> bool:
-    # Each part is let go again, so that rows which are never used never count as resident.
+    # Each part is unmapped again, so that rows which are never used never count as resident.
     digest, end = xxhash.xxh3_128(), len(mapped) - _DIGEST_BYTES
     for start in range(0, end, _BYTES_AT_ONCE):
         digest.update(memoryview(mapped)[start : min(end, start + _BYTES_AT_ONCE)])
@@ -142,7 +142,8 @@ def _mapping_of(file: BinaryIO) -> mmap.mmap:
     return mapped
 
 
-def _load(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
+def load_groups(path: Path, key: str, sparse: Collection[int]) -> list[Group] | None:
+    """Map a file's groups, or return None if it is missing, damaged or made for another key."""
     try:
         with file_system.open_for_mapping(path) as file:
             mapped = _mapping_of(file)

@@ -19,7 +19,7 @@ def is_loadable(folder: Path) -> bool:
 
 
 def loadable_snapshots(repository: str, cache: Path) -> list[Path]:
-    """Those of the main branch: its latest commit first, and then the latest download first."""
+    """The main branch's complete snapshots: its latest commit, then the rest, newest first."""
     root = cache / f"models--{repository.replace('/', '--')}"
     try:
         main = (root / "refs" / "main").read_text().strip()

@@ -29,10 +29,10 @@ logger = logging.getLogger(__name__)
 
 class CpuBackend:
     name = "cpu"
-    patience = inf
+    timeout_seconds = inf
 
     def __init__(self, precision: str, threads: int | None, on_disk: bool = True) -> None:
-        """Without `on_disk`, packed weights stay in memory, for one checkpoint's passing graphs."""
+        """Without `on_disk`, packed weights stay in memory, and it serves only one checkpoint."""
         self._held: dict[packing.Pack, Group] | None = None if on_disk else {}
         self.precision = precision
         self.threads = thread_count(threads)

@@ -202,7 +202,7 @@ def _mean(rows: Floats) -> Floats:
     return np.asarray(rows.mean(axis=0, dtype=np.float64), np.float32)
 
 
-def _levelled(rows: Floats, count: int) -> tuple[Iterator[Floats], Floats]:
+def _standardized(rows: Floats, count: int) -> tuple[Iterator[Floats], Floats]:
     """The first rows of an output layer, centred and with every channel's spread made 1.
 
     Taking the mean row away shifts every logit alike, which no softmax can see. The spread moves
@@ -217,13 +217,13 @@ def _levelled(rows: Floats, count: int) -> tuple[Iterator[Floats], Floats]:
 
 
 def vocabulary(weights: Weights, table: Tensor) -> Group:
-    chunks, spread = _levelled(weights.read(table), table.shape[0])
+    chunks, spread = _standardized(weights.read(table), table.shape[0])
     no_bias = _to_strips(np.zeros(table.shape[0], np.float32))
     return [_input_scales(spread), *_joined(_int8_panels, chunks), no_bias]
 
 
 def screen(weights: Weights, table: Tensor, count: int) -> Group:
-    panels, scales, errors = _joined(_screen_panels, _levelled(weights.read(table), count)[0])
+    panels, scales, errors = _joined(_screen_panels, _standardized(weights.read(table), count)[0])
     return [panels, scales, np.zeros(count, np.float32), errors]
 
 

@@ -15,9 +15,9 @@ from wakeful.errors import DeviceError
 from wakeful.graph.ops import CacheSpec
 from wakeful.graph.protocols import Scratch, State
 from wakeful.graph.structure import Graph, Packed, Step, Value
-from wakeful.weights.packed import Group, let_go
+from wakeful.weights.packed import Group, release_pages
 
-# Of the tables from which a step reads a few rows. Each row brings 64 KB of them into memory.
+# Reading one row of an embedding table maps 64 KB of it, so such tables are unmapped this often.
 _ROWS_BETWEEN_RELEASES = 32
 
 
@@ -102,7 +102,7 @@ class CpuProgram:
         self._sparse_rows += sum(rows[axis] for axis in self._sparse_axes)
         if self._sparse_rows >= _ROWS_BETWEEN_RELEASES:
             self._sparse_rows = 0
-            let_go(self._sparse_tables)
+            release_pages(self._sparse_tables)
         if scratch.observer:
             seconds = np.add.reduceat(memory.seconds(), self._first_ops).tolist()
             scratch.observer(segment, step, seconds)

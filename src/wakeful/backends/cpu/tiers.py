@@ -36,13 +36,13 @@ def choose_tier() -> str:
 
 
 def agrees_with_portable(tier: str) -> bool:
-    expected = _sample_result("portable")
-    error = np.linalg.norm(_sample_result(tier) - expected)
+    expected = sample_result("portable")
+    error = np.linalg.norm(sample_result(tier) - expected)
     return bool(error <= _TOLERANCE * np.linalg.norm(expected))
 
 
 @cache
-def _sample_result(tier: str) -> Floats:
+def sample_result(tier: str) -> Floats:
     """A small layer that passes through the f32 and int8 matmuls and integer attention."""
     rows, width = 13, 64
     graph = Builder("self-test")

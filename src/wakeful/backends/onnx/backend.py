@@ -31,7 +31,7 @@ class OnnxBackend:
     def __init__(self, name: str, runtime: Runtime) -> None:
         self.name, self.runtime, self.is_simulator = name, runtime, runtime.is_simulator
         # The time allows for compiling a size that is needed for the first time.
-        self.patience = 3600.0 if runtime.is_simulator else 300.0
+        self.timeout_seconds = 3600.0 if runtime.is_simulator else 300.0
 
     def declines(self, node: Node) -> str | None:
         match op := node.op:
@@ -88,7 +88,7 @@ class OnnxBackend:
         return self._context(piece.name, f"{rows}", content, weights, write)[0]
 
     def _compile_static(self, op: ops.StaticLinear, rows: int, weights: Weights) -> NodeRunner:
-        # The step is the host's business, so a new calibration compiles nothing.
+        # The host applies the quantisation step, so a new calibration compiles nothing.
         variant = f"{op.parts[0].weight.name} {rows}"
         input_type = self.runtime.static_input
         write = partial(static.lower, op, rows, weights, input_type)

@@ -34,7 +34,7 @@ def _device(name: str) -> torch.device:
 
 
 class TorchBackend:
-    patience = inf
+    timeout_seconds = inf
     slowness = 1.0
     is_simulator = False
     exact = None

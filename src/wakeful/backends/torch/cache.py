@@ -17,7 +17,11 @@ FIRST_LENGTH = 2048
 
 
 class Seating(NamedTuple):
-    """Rows are seated by their slot, so that one fused call serves them all and no keys move."""
+    """How a step's queries are arranged as a padded batch `[slots, seats]`.
+
+    A seat is one query's place among those of its cache slot. One fused attention call then serves
+    all the rows, and no keys are copied.
+    """
 
     first_slot: int
     slots: int

@@ -92,7 +92,7 @@ class Replay:
 
 
 class Replays:
-    """The replays of one scratch."""
+    """The most recently used `Replay` of each shape, for one `Scratch`."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device

@@ -1,4 +1,7 @@
-"""Rounds a step up to one of a few shapes. This is all that the host works out from its values."""
+"""Pads a step to one of a few shapes, so that a captured CUDA graph can be replayed for it.
+
+Nothing else on the host depends on the step's values.
+"""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +30,7 @@ def seating_name(node: Node) -> str:
 
 
 def _padded(array: NDArray[Any], count: int) -> NDArray[Any]:
-    """The last row again: it writes to a cache just what that row writes, where that row does."""
+    """Pad by repeating the last row, whose copies write the same cache entry as it does."""
     if len(array) == count:
         return array
     return array[np.minimum(np.arange(count), len(array) - 1)]

@@ -47,7 +47,7 @@ class XdnaBackend:
         self.name, self.chip, self._array, self.host = name, chip, array, host
         self.is_simulator = isinstance(array, SimulatedArray)
         self.copies: int = getattr(array, "copies", 0)  # that the worker makes of each buffer
-        self.patience = 3600.0 if self.is_simulator else 300.0
+        self.timeout_seconds = 3600.0 if self.is_simulator else 300.0
         is_quickest = precision is None and "bfp16" in chip.instructions
         self._format = "bfp16" if precision == "bfp16" or is_quickest else "bf16"
         if self._format not in chip.instructions:
@@ -60,7 +60,7 @@ class XdnaBackend:
 
     @cached_property
     def decoder(self) -> XdnaDecoder:
-        return XdnaDecoder(self.name, self.chip, self._array, self.patience)
+        return XdnaDecoder(self.name, self.chip, self._array, self.timeout_seconds)
 
     @cached_property
     def exact(self) -> "XdnaBackend":
@@ -165,9 +165,11 @@ class XdnaBackend:
     def compile(self, segment: Graph, weights: Weights) -> Program:
         """The runtime schedules a run's stages itself, and so compiles each product alone."""
         if len(segment.nodes) == 1 and _is_on_array(segment.nodes[0]):
-            return _Product(segment, self._multiplier(segment, weights))
+            return _ProductProgram(segment, self._multiplier(segment, weights))
         stages = self._stages(segment)
-        return _Series(segment, [(stage, on.compile(stage, weights)) for on, stage in stages])
+        return _StagedProgram(
+            segment, [(stage, on.compile(stage, weights)) for on, stage in stages]
+        )
 
     def _multiplier(self, segment: Graph, weights: Weights) -> Multiplier:
         (node,) = segment.nodes
@@ -202,7 +204,7 @@ def _pack(
     return [[matmul.encode_weights(layout.weight_terms(values))]]
 
 
-class _Product:
+class _ProductProgram:
     def __init__(self, segment: Graph, multiply: Multiplier) -> None:
         self._segment, self._multiply = segment, multiply
 
@@ -215,7 +217,7 @@ class _Product:
         return {sums.name: result}
 
 
-class _Series:
+class _StagedProgram:
     """A run's stages, one at a time on the caller's thread."""
 
     def __init__(self, segment: Graph, stages: list[tuple[Graph, Program]]) -> None:

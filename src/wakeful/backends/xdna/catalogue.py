@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wakeful.backends.xdna.chips import CHIPS, Chip
-from wakeful.backends.xdna.decoder.design import Extent, decoder_stream
+from wakeful.backends.xdna.decoder.design import ColumnWork, decoder_stream
 from wakeful.backends.xdna.decoder.pages import CoreProgram
 from wakeful.backends.xdna.design import InstructionStream
 from wakeful.backends.xdna.matmul import Matmul
@@ -21,4 +21,6 @@ def matmuls(chip: Chip) -> list[Matmul]:
 def all_streams() -> Iterator[InstructionStream]:
     for chip in CHIPS.values():
         yield from (matmul.stream(*SAMPLE_SHAPE) for matmul in matmuls(chip))
-        yield decoder_stream(chip, Extent(CoreProgram.PROJECTION, results=3, pages_per_result=4))
+        yield decoder_stream(
+            chip, ColumnWork(CoreProgram.PROJECTION, results=3, pages_per_result=4)
+        )

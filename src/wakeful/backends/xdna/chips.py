@@ -1,4 +1,7 @@
-"""The two generations of the array. A column is a shim, a memory tile and four cores."""
+"""The two generations of the array of cores in AMD's NPU.
+
+A column is a shim (the tile whose DMA reaches main memory), a memory tile and four cores.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

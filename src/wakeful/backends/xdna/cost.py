@@ -6,7 +6,7 @@ from math import prod
 
 from wakeful.backends.measured import host_rates
 from wakeful.backends.xdna.chips import CORE_ROWS, Chip
-from wakeful.backends.xdna.decoder.design import Extent, decoder_stream
+from wakeful.backends.xdna.decoder.design import ColumnWork, decoder_stream
 from wakeful.backends.xdna.decoder.pages import LANES, PAYLOAD, CoreProgram
 from wakeful.backends.xdna.decoder.stage import MAX_CHAIN
 from wakeful.backends.xdna.design import InstructionStream
@@ -50,14 +50,12 @@ def with_python(cost: Cost) -> Cost:
     return total([cost, Cost(seconds=seconds, overhead_seconds=seconds)])
 
 
-def stage_costs(chip: Chip, extent: Extent, dispatches: int) -> Iterator[Cost]:
+def stage_costs(chip: Chip, work: ColumnWork, dispatches: int) -> Iterator[Cost]:
     """The cost of each chain of a decoder stage's dispatches, with their padding."""
-    page_weights = PAYLOAD * (2 if extent.program == CoreProgram.TOP_K else 1)
+    page_weights = PAYLOAD * (2 if work.program == CoreProgram.TOP_K else 1)
     for start in range(0, dispatches, MAX_CHAIN):
         runs = min(MAX_CHAIN, dispatches - start)
-        operations = 2 * runs * chip.columns * extent.pages * page_weights * LANES
+        operations = 2 * runs * chip.columns * work.pages * page_weights * LANES
         # One row of cores works while the others wait, so it takes as long as work for them all.
-        cost = _chain_cost(
-            decoder_stream(chip, extent), "decoder", operations * len(CORE_ROWS), runs
-        )
+        cost = _chain_cost(decoder_stream(chip, work), "decoder", operations * len(CORE_ROWS), runs)
         yield with_python(replace(cost, operations=operations))

@@ -32,7 +32,7 @@ from wakeful.backends.xdna.design import (
 from wakeful.errors import DeviceError
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     """Bytes of one of the stream's buffers."""
 
     buffer: int
@@ -58,7 +58,7 @@ class Rearranged(NamedTuple):
     element: str = "int8"
 
 
-Value = Span | Local | Rearranged
+Value = ByteRange | Local | Rearranged
 Waits = Iterator[str]  # each says what is waited for
 
 
@@ -77,7 +77,7 @@ def _objects(transfer: Transfer, count: int, size: int) -> Iterator[Value]:
     offsets = [[at * stride for at in range(times)] for times, stride in outer]
     for steps in product(*offsets, range(0, run, piece)):
         start = (transfer.offset + sum(steps)) * size
-        spans.append(Span(transfer.buffer, start, start + piece * size))
+        spans.append(ByteRange(transfer.buffer, start, start + piece * size))
         if len(spans) * piece == count:
             yield spans[0] if len(spans) == 1 else Rearranged(tuple(spans))
             spans = []

@@ -1,7 +1,8 @@
-"""Programs for the array, as data. `iron.py` compiles them and `simulator.py` runs them.
+"""Programs for the NPU's array of cores, as data. `iron.py` compiles them.
 
 A `Design` is an xclbin: what the cores and the memory tiles do. An `InstructionStream` is what one
 dispatch tells the shims to move. A change of design costs milliseconds, and one of stream nothing.
+`simulator.py` runs both without a chip.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -235,16 +236,16 @@ class DeviceBuffer:
 OwnBuffer = TypeVar("OwnBuffer", bound=DeviceBuffer)
 
 
-class Job(NamedTuple):
+class ArrayJob(NamedTuple):
     stream: InstructionStream
     buffers: tuple[DeviceBuffer, ...]  # inputs first, the result last; each may be longer
 
     def checked_buffers(self, kind: type[OwnBuffer]) -> list[OwnBuffer]:
         """The buffers, which must suit the stream, and be of the kind that the array allocates."""
         buffers = [buffer for buffer in self.buffers if isinstance(buffer, kind)]
-        self.stream.check_buffers([buffer.bytes for buffer in buffers])
-        if not buffers[-1].is_result:
+        if len(buffers) == len(self.stream.buffers) and not buffers[-1].is_result:
             raise DeviceError(f"the last buffer of {self.stream.name} must be a result")
+        self.stream.check_buffers([buffer.bytes for buffer in buffers])
         return buffers
 
 
@@ -256,7 +257,7 @@ class AieArray(Protocol):
 
     def allocate(self, size: int, *, is_result: bool = False) -> DeviceBuffer: ...
 
-    def run(self, jobs: Sequence[Job]) -> None:
+    def run(self, jobs: Sequence[ArrayJob]) -> None:
         """Run a chain of jobs in order, and return once their results can be read."""
 
 

@@ -5,7 +5,7 @@ What a `run` costs beside the dispatch itself:
 - one round trip to the worker (`worker_process.round_trip_seconds` measures it);
 - one `clflush` of each cache line that was declared changed or is a result, on the worker's thread;
 - no copies. The NPU reads and writes the pages behind `DeviceBuffer.bytes`. Only with a driver that
-  cannot pin them (`Host.copies` is then 1) is each of those bytes also copied once.
+  cannot pin them (`XrtArray.copies` is then 1) is each of those bytes also copied once.
 """
 
 import os
@@ -19,11 +19,11 @@ from typing import NamedTuple
 from wakeful.backends.xdna import toolchain
 from wakeful.backends.xdna.arena import Arena, SharedBuffer
 from wakeful.backends.xdna.chips import NPU1
-from wakeful.backends.xdna.design import Bytes, DeviceBuffer, InstructionStream, Job
+from wakeful.backends.xdna.design import ArrayJob, Bytes, DeviceBuffer, InstructionStream
 from wakeful.backends.xdna.worker_process import WorkerProcess
 from wakeful.errors import DeviceError, DeviceMemoryError, warn
 
-_MAX_DESIGNS = 3  # loaded at once: npu1 has six contexts for the whole system
+MAX_DESIGNS = 3  # loaded at once: npu1 has six contexts for the whole system
 # Instructions lie in a heap of 64 MiB, in blocks of 32 KiB. The contexts need some of it too.
 _MAX_INSTRUCTION_BYTES, _HEAP_BLOCK_BYTES = 48 << 20, 32 << 10
 _XRT_LOCKED_BYTES = 96 << 20  # that heap, and a page for each run that the worker keeps
@@ -42,8 +42,8 @@ class _SharedJob(NamedTuple):
     buffers: list[SharedBuffer]
 
 
-class _Connection:
-    """One worker, and a record of what it holds. It is given each thing when first needed."""
+class _WorkerConnection:
+    """One worker, and the designs, streams and buffers that it holds. Each is sent on first use."""
 
     def __init__(self, python: str, arena: Arena) -> None:
         self.worker = WorkerProcess(python, arena)
@@ -71,7 +71,7 @@ class _Connection:
 
     def load_design(self, name: str, xclbin: Bytes, is_npu1: bool) -> None:
         if name not in self._designs:
-            if len(self._designs) == _MAX_DESIGNS:
+            if len(self._designs) == MAX_DESIGNS:
                 # npu1's firmware fails the next context's runs unless every old context has gone
                 # (MLIR-AIE's xrtruntime/hostruntime.py).
                 unloaded = list(self._designs) if is_npu1 else [next(iter(self._designs))]
@@ -119,7 +119,7 @@ class _Connection:
         self.worker.ask("run", jobs=chain, changes=changes, reads=list(reads.items()))
 
 
-class Host:
+class XrtArray:
     """An `AieArray`. The arena outlives a worker, so the next one finds every buffer as it was."""
 
     device_name: str
@@ -131,7 +131,7 @@ class Host:
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self._arena = Arena(memory)
         self._compiled: dict[str, toolchain.CompiledStream] = {}
-        self._connection: _Connection | None = None
+        self._connection: _WorkerConnection | None = None
         self.copies = 0 if share else 1
         self._attempt(lambda _: None)
 
@@ -146,10 +146,10 @@ class Host:
         if self.copies:
             worker.ask("use_copies")
 
-    def _attempt(self, work: Callable[[_Connection], None]) -> None:
+    def _attempt(self, work: Callable[[_WorkerConnection], None]) -> None:
         try:
             if self._connection is None:
-                self._connection = _Connection(self._python, self._arena)
+                self._connection = _WorkerConnection(self._python, self._arena)
                 self._open(self._connection.worker)
             work(self._connection)
         except BaseException:  # an interrupt too, whose late answer would be taken for the next
@@ -187,12 +187,12 @@ class Host:
                 )
             return self._arena.allocate(size, is_result)
 
-    def run(self, jobs: Sequence[Job]) -> None:
+    def run(self, jobs: Sequence[ArrayJob]) -> None:
         checked = [_SharedJob(job.stream, job.checked_buffers(SharedBuffer)) for job in jobs]
         for job in checked:
             self.prepare(job.stream)
 
-        def work(connection: _Connection) -> None:
+        def work(connection: _WorkerConnection) -> None:
             is_npu1 = any(mark in self.device_name for mark in NPU1.marks)
             for design, group in groupby(checked, lambda job: job.stream.design.name):
                 chain = list(group)

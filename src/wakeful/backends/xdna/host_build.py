@@ -17,7 +17,7 @@ from wakeful.backends.xdna.design import KERNELS, Bytes, kernel_sources
 from wakeful.errors import DeviceError
 from wakeful.weights.packed import Group, load_or_pack
 
-_FLAGS = "-std=c++17", "-O3", "-Wno-psabi", "-shared", "-fPIC", "-DWAKEFUL_HOST"
+FLAGS = "-std=c++17", "-O3", "-Wno-psabi", "-shared", "-fPIC", "-DWAKEFUL_HOST"
 
 
 def _build(command: list[str]) -> Group:
@@ -32,8 +32,8 @@ def _build(command: list[str]) -> Group:
 
 
 @cache
-def _function(symbol: str, source: str, defines: tuple[str, ...]) -> Any:
-    command = [*shlex.split(os.environ.get("CXX", "c++")), *_FLAGS, *defines, str(KERNELS / source)]
+def built_function(symbol: str, source: str, defines: tuple[str, ...]) -> Any:
+    command = [*shlex.split(os.environ.get("CXX", "c++")), *FLAGS, *defines, str(KERNELS / source)]
     key = f"{command} {platform.machine()} {kernel_sources()}"
     ((library,),) = load_or_pack(symbol, "host build", key, lambda: [_build(command)])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -51,6 +51,8 @@ def host_function(
     defines = tuple(f"-D{name}={value}" for name, value in constants.items())
 
     def call(*arguments: Bytes) -> None:
-        _function(symbol, source, defines)(*(ctypes.c_void_p(a.ctypes.data) for a in arguments))
+        built_function(symbol, source, defines)(
+            *(ctypes.c_void_p(a.ctypes.data) for a in arguments)
+        )
 
     return call

@@ -1,4 +1,4 @@
-"""One product on the array, between two passes of the CPU that use its buffers in place."""
+"""One matmul on the array. The CPU writes its operand and reads its result in place."""
 
 import weakref
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.design import AieArray, Bytes, DeviceBuffer, Job, uploaded
+from wakeful.backends.xdna.design import AieArray, ArrayJob, Bytes, DeviceBuffer, uploaded
 from wakeful.backends.xdna.matmul import Matmul
 from wakeful.formats.operands import TILE
 
@@ -79,7 +79,7 @@ class Multiplier:
             stream = matmul.stream(rows, self._depth, self._outputs)
             array.prepare(stream)
             workspace.operand.changed(0, operand.nbytes)
-            array.run([Job(stream, (workspace.operand, self._weights, workspace.sums))])
+            array.run([ArrayJob(stream, (workspace.operand, self._weights, workspace.sums))])
         sums = workspace.sums.bytes[: rows * self._outputs * _SUM_BYTES]
         result = sums.view(np.float32).reshape(rows, self._outputs)
         self._workspaces.take_back_after(result, workspace)

@@ -11,14 +11,14 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from wakeful.backends.xdna import limits
-from wakeful.backends.xdna.dataflow import Dataflow, Local, Span, Value, dataflow
+from wakeful.backends.xdna.dataflow import ByteRange, Dataflow, Local, Value, dataflow
 from wakeful.backends.xdna.design import (
     ELEMENT_BYTES,
+    ArrayJob,
     Bytes,
     Design,
     DeviceBuffer,
     InstructionStream,
-    Job,
     Tile,
     Walk,
 )
@@ -41,7 +41,7 @@ class _Strips(NamedTuple):
         return windows[self.starts]
 
 
-class _Product(NamedTuple):
+class _FusedProduct(NamedTuple):
     """All of a stream's kernel calls as one."""
 
     multiply: Callable[[Bytes, Bytes], Bytes]
@@ -51,7 +51,7 @@ class _Product(NamedTuple):
 
 
 def _strips(sequences: Sequence[tuple[Value, ...]]) -> _Strips | None:
-    spans = [value for sequence in sequences for value in sequence if isinstance(value, Span)]
+    spans = [value for sequence in sequences for value in sequence if isinstance(value, ByteRange)]
     steps = len(sequences[0])
     is_regular = len(spans) == steps * len(sequences) and all(len(s) == steps for s in sequences)
     if not is_regular or len({(span.buffer, span.stop - span.start) for span in spans}) != 1:
@@ -60,7 +60,7 @@ def _strips(sequences: Sequence[tuple[Value, ...]]) -> _Strips | None:
     return _Strips(spans[0].buffer, starts, spans[0].stop - spans[0].start)
 
 
-def _as_product(design: Design, flow: Dataflow) -> _Product | None:
+def _as_product(design: Design, flow: Dataflow) -> _FusedProduct | None:
     """Nothing, unless each object is zeroed and then only added to, by a kernel that allows it."""
     multiply = design.kernels["multiply"].simulate_all if "multiply" in design.kernels else None
     terms: dict[Local, list[tuple[Value, ...]]] = {}
@@ -80,15 +80,15 @@ def _as_product(design: Design, flow: Dataflow) -> _Product | None:
             a, b, _ = zip(*calls, strict=True)
             places[total] = lefts.setdefault(a, len(lefts)), rights.setdefault(b, len(rights))
     if multiply and places and (left := _strips([*lefts])) and (right := _strips([*rights])):
-        return _Product(multiply, left, right, places)
+        return _FusedProduct(multiply, left, right, places)
     return None
 
 
-_replays: WeakKeyDictionary[InstructionStream, tuple[Dataflow, _Product | None]]
+_replays: WeakKeyDictionary[InstructionStream, tuple[Dataflow, _FusedProduct | None]]
 _replays = WeakKeyDictionary()
 
 
-def _replay(stream: InstructionStream) -> tuple[Dataflow, _Product | None]:
+def _replay(stream: InstructionStream) -> tuple[Dataflow, _FusedProduct | None]:
     if stream not in _replays:
         limits.check_stream(stream)
         flow = dataflow(stream)
@@ -114,7 +114,7 @@ def run(stream: InstructionStream, buffers: Sequence[Bytes], memories: Memories)
     filled: dict[Local, Bytes] = {}
 
     def read(value: Value) -> Bytes:
-        if isinstance(value, Span):
+        if isinstance(value, ByteRange):
             return buffers[value.buffer][value.start : value.stop]
         if isinstance(value, Local):
             if value not in filled:
@@ -171,7 +171,7 @@ class SimulatedArray:
     def allocate(self, size: int, *, is_result: bool = False) -> DeviceBuffer:
         return _SimulatedBuffer(size, is_result)
 
-    def run(self, jobs: Sequence[Job]) -> None:
+    def run(self, jobs: Sequence[ArrayJob]) -> None:
         design, memories = None, Memories()
         with self._lock:
             for job in jobs:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wakeful.backends.xdna import toolchain
 from wakeful.backends.xdna.chips import CHIPS, Chip
-from wakeful.backends.xdna.host import MEMLOCK_FIX, Host
+from wakeful.backends.xdna.host import MEMLOCK_FIX, XrtArray
 from wakeful.errors import DeviceError
 from wakeful.system.cgroups import read_line
 
@@ -81,8 +81,8 @@ def chip_named(device_name: str) -> Chip:
     raise DeviceError(f"XRT calls the device {device_name!r}, which is no chip that we know")
 
 
-def open_array() -> tuple[Chip, Host]:
-    host = Host(check(), memlock_limit(), share=not os.environ.get("WAKEFUL_XDNA_COPY"))
+def open_array() -> tuple[Chip, XrtArray]:
+    host = XrtArray(check(), memlock_limit(), share=not os.environ.get("WAKEFUL_XDNA_COPY"))
     return chip_named(host.device_name), host
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wakeful.backends.xdna.design import AieArray, Job
+from wakeful.backends.xdna.design import AieArray, ArrayJob
 from wakeful.backends.xdna.matmul import BAND, Matmul
 from wakeful.errors import DeviceError
 from wakeful.formats.operands import TILE
@@ -25,7 +25,7 @@ class Trial:
         stream = matmul.stream(*shape)
         a, b, c = (block.bytes for block in stream.buffers)
         buffers = array.allocate(a), array.allocate(b), array.allocate(c, is_result=True)
-        self.job = Job(stream, buffers)
+        self.job = ArrayJob(stream, buffers)
         self._weights = self._random(self._outputs)
         buffers[1].bytes[:] = matmul.encode_weights(self._weights)
         buffers[1].changed()

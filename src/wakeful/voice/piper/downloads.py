@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from wakeful.errors import ModelError
-from wakeful.weights.hub import downloads_folder
+from wakeful.weights.hub import downloads_folder, failure_cause
 
 REPOSITORY = "rhasspy/piper-voices"
 _FOLDER = "models--rhasspy--piper-voices"
@@ -56,7 +56,7 @@ def _download(name: str, file: str, cache: Path) -> Path:
             raise ModelError(
                 f"unknown voice {name!r}: huggingface.co/{REPOSITORY} lacks it"
             ) from error
-        cause = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
+        cause = failure_cause(error)
         raise ModelError(
             f"voice {name!r} is not on this machine and could not be downloaded ({cause}); "
             f"fetch it with: hf download {REPOSITORY} {file} {file}.json"

@@ -1,8 +1,8 @@
-"""A VITS network, cut in two so that its sound can be made a block at a time.
+"""A VITS network, cut in two so that its audio can be made a block at a time.
 
 The encoder turns a clause's phonemes into latent frames. The decoder, which is most of the work,
 turns frames into samples. It has only convolutions, so a block that is given the frames within
-their reach has the same samples as the whole.
+their receptive field has the same samples as the whole.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""From words to sound: phonemes, the network, a steady loudness, and the pauses."""
+"""Text to speech with Piper: phonemes, the network, a steady loudness, and the pauses."""
 
 import json
 import logging
@@ -58,7 +58,7 @@ class PiperVoice:
         return at_speed(self._sound(clause), self.rate, speed)
 
     def _measure_gain(self) -> float:
-        """A stream cannot be normalised by its peak, so a sample's is used. It also warms up."""
+        """A stream's peak is unknown, so the gain comes from a sample text. This also warms up."""
         scales = 0, self._config.length_scale, 0
         ids = self._phonemizer.phonemes_to_ids(next(self._runs(_SAMPLE_TEXT)))
         blocks = self._network.decode(

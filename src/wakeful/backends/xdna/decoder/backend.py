@@ -10,8 +10,8 @@ from wakeful.backends.interpreter import Interpreter, NodeCall, NodeRunner
 from wakeful.backends.xdna.chips import Chip
 from wakeful.backends.xdna.cost import stage_costs
 from wakeful.backends.xdna.decoder.blocks import FeedForward, Projection, ceiling
-from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache, attention_extent
-from wakeful.backends.xdna.decoder.design import Extent
+from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache, attention_work
+from wakeful.backends.xdna.decoder.design import ColumnWork
 from wakeful.backends.xdna.decoder.pages import LANES, MAX_OUTPUTS, MAX_WIDTH, PAGE
 from wakeful.backends.xdna.decoder.stage import Dispatcher
 from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
@@ -31,9 +31,9 @@ DecoderBlock = Projection | FeedForward | OutputLayer
 class XdnaDecoder:
     slowness = 1.0
 
-    def __init__(self, name: str, chip: Chip, array: AieArray, patience: float) -> None:
-        self.name, self.patience, self.switch_seconds = name, patience, chip.switch_seconds
-        self.overlap_speed = chip.overlap_speed
+    def __init__(self, name: str, chip: Chip, array: AieArray, timeout_seconds: float) -> None:
+        self.name, self.timeout_seconds = name, timeout_seconds
+        self.switch_seconds, self.overlap_speed = chip.switch_seconds, chip.overlap_speed
         self._chip, self._columns = chip, chip.columns
         self._dispatcher = Dispatcher(array, chip)
 
@@ -76,7 +76,7 @@ class XdnaDecoder:
             else:
                 yield [node], Projection(op, self._columns)
 
-    def stages(self, segment: Graph) -> Iterator[tuple[Extent, int]]:
+    def stages(self, segment: Graph) -> Iterator[tuple[ColumnWork, int]]:
         """Each stage of one run on the segment's typical rows, with its number of dispatches."""
         for nodes, block in self._blocks(segment):
             x = nodes[0].inputs[0]
@@ -85,12 +85,12 @@ class XdnaDecoder:
             if isinstance(block, ops.CacheWrite) or not rows:
                 continue
             if isinstance(block, ops.CacheOp):  # at worst, each row has a sequence of its own
-                spec, extent = block.cache, _extent_of(block)
+                spec, work = block.cache, _work_of(block)
                 sheets = CacheLayout(spec, self._columns).sheets(typical_keys(spec))
                 orders = ceiling(x.width, spec.width * LANES)
-                yield from [(extent, orders * sheets)] * rows
+                yield from [(work, orders * sheets)] * rows
             else:
-                yield from ((extent, ceiling(rows, LANES)) for extent in block.extents())
+                yield from ((work, ceiling(rows, LANES)) for work in block.column_work())
 
     def cost(self, segment: Graph) -> Cost:
         return total(c for stage in self.stages(segment) for c in stage_costs(self._chip, *stage))
@@ -101,10 +101,10 @@ class XdnaDecoder:
     def footprint(self, held: Graph | ops.CacheSpec) -> int:
         if isinstance(held, ops.CacheSpec):
             sheets = CacheLayout(held, self._columns).sheets(held.capacity)
-            pages = held.layers * sheets * attention_extent(wants_scores=False).pages
+            pages = held.layers * sheets * attention_work(wants_scores=False).pages
         else:
             blocks = (b for _, b in self._blocks(held) if not isinstance(b, ops.CacheOp))
-            pages = sum(extent.pages for block in blocks for extent in block.extents())
+            pages = sum(work.pages for block in blocks for work in block.column_work())
         return pages * self._columns * PAGE.itemsize
 
     def allocate(self, spec: ops.CacheSpec, slots: int) -> PagedCache:
@@ -123,7 +123,7 @@ class XdnaDecoder:
     ) -> NodeRunner:
         if isinstance(block, ops.CacheOp):
             if not isinstance(block, ops.CacheWrite):
-                self._dispatcher.prepare(_extent_of(block))
+                self._dispatcher.prepare(_work_of(block))
             return partial(_use_cache, block)
         packed = load_or_pack(
             label=f"xdna-{self._chip.name}-decoder",
@@ -136,8 +136,8 @@ class XdnaDecoder:
         return block.runner(packed, self._dispatcher.stage)
 
 
-def _extent_of(op: ops.CacheOp) -> Extent:
-    return attention_extent(wants_scores=isinstance(op, ops.AttentionWeights))
+def _work_of(op: ops.CacheOp) -> ColumnWork:
+    return attention_work(wants_scores=isinstance(op, ops.AttentionWeights))
 
 
 def _use_cache(op: ops.CacheOp, state: State, *inputs: Any) -> list[NDArray[Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.interpreter import NodeRunner
-from wakeful.backends.xdna.decoder.design import Extent
+from wakeful.backends.xdna.decoder.design import ColumnWork
 from wakeful.backends.xdna.decoder.pages import (
     BLOCK,
     LANES,
@@ -35,7 +35,7 @@ from wakeful.weights.packed import Group
 STEP = PAYLOAD // BLOCK  # the depth of a page that has BLOCK outputs
 
 LinearOp = ops.Linear | ops.GatedLinear
-Load = Callable[[Extent, NDArray[Any]], Stage]
+Load = Callable[[ColumnWork, NDArray[Any]], Stage]
 
 
 def ceiling(count: int, size: int) -> int:
@@ -101,11 +101,13 @@ class Projection:
     def _starts(self) -> range:
         return range(0, _shape(self.op)[1], MAX_WIDTH)
 
-    def extents(self) -> list[Extent]:
+    def column_work(self) -> list[ColumnWork]:
         outputs, depth = _shape(self.op)
         rounds = ceiling(outputs, BLOCK * self.columns)
         depths = (min(MAX_WIDTH, depth - start) for start in self._starts)
-        return [Extent(CoreProgram.PROJECTION, rounds, _steps(self.op, part)) for part in depths]
+        return [
+            ColumnWork(CoreProgram.PROJECTION, rounds, _steps(self.op, part)) for part in depths
+        ]
 
     def pack(self, weights: Weights) -> list[Group]:
         stages = []
@@ -116,7 +118,7 @@ class Projection:
         return [stages]
 
     def runner(self, packed: list[Group], load: Load) -> NodeRunner:
-        stages = dict(zip(self._starts, map(load, self.extents(), packed[0]), strict=True))
+        stages = dict(zip(self._starts, map(load, self.column_work(), packed[0]), strict=True))
 
         def run(_: State, x: Floats, *residuals: Floats | None) -> list[Floats]:
             y = np.zeros((len(x), _shape(self.op)[0]), np.float32)
@@ -151,9 +153,9 @@ class FeedForward:
         steps = _steps(self.first, _shape(self.first)[1])
         return steps, ceiling(_shape(self.second)[0], MAX_OUTPUTS)
 
-    def extents(self) -> list[Extent]:
+    def column_work(self) -> list[ColumnWork]:
         rounds = ceiling(self._units, self.columns)
-        return [Extent(CoreProgram.FEED_FORWARD, rounds * sum(self._results), self._share)]
+        return [ColumnWork(CoreProgram.FEED_FORWARD, rounds * sum(self._results), self._share)]
 
     def pack(self, weights: Weights) -> list[Group]:
         hidden = self._share * BLOCK
@@ -173,7 +175,7 @@ class FeedForward:
         return [[deal(units, self.columns)]]
 
     def runner(self, packed: list[Group], load: Load) -> NodeRunner:
-        stage, width = load(self.extents()[0], packed[0][0]), _shape(self.second)[0]
+        stage, width = load(self.column_work()[0], packed[0][0]), _shape(self.second)[0]
 
         def run(_: State, x: Floats, *residuals: Floats | None) -> list[Floats]:
             empty, blocks = self._results

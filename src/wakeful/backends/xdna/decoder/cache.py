@@ -1,7 +1,8 @@
 """An int8 cache as pages, and attention over it.
 
-A core takes a stretch of one head's entries: a page at a time, with an online softmax. Sheets are
-made as a sequence grows, and an entry is written in place, so only its page crosses again.
+A core takes a stretch of one head's entries: a page at a time, with an online softmax. A *sheet* is
+the buffer of pages for one dispatch. Sheets are added as a sequence grows, and an entry is written
+in place, so only its page is synced again.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.backends.xdna.decoder.design import Extent
+from wakeful.backends.xdna.decoder.design import ColumnWork
 from wakeful.backends.xdna.decoder.pages import (
     BLOCK,
     LANES,
@@ -37,11 +38,11 @@ _UNIT_PAGES = 4
 _COLUMN_UNITS = 4  # in a sheet, which is one dispatch, so that no length needs a stream of its own
 
 
-def attention_extent(wants_scores: bool) -> Extent:
+def attention_work(wants_scores: bool) -> ColumnWork:
     """A sheet gives a result for each unit, or the scores of each page."""
     if wants_scores:
-        return Extent(CoreProgram.ATTENTION, _COLUMN_UNITS * _UNIT_PAGES, 1)
-    return Extent(CoreProgram.ATTENTION, _COLUMN_UNITS, _UNIT_PAGES)
+        return ColumnWork(CoreProgram.ATTENTION, _COLUMN_UNITS * _UNIT_PAGES, 1)
+    return ColumnWork(CoreProgram.ATTENTION, _COLUMN_UNITS, _UNIT_PAGES)
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ class PagedCache:
             orders["highs"] = padded(counts[own].repeat(members.shape[1]), LANES).reshape(-1, LANES)
             orders["wants_scores"] = wants_scores
             sheets = self._covering(slot, layer, longest)
-            found = self._dispatcher.run(attention_extent(wants_scores), orders, sheets)
+            found = self._dispatcher.run(attention_work(wants_scores), orders, sheets)
             by_unit = found.reshape(len(orders), len(sheets) * layout.sheet_units, -1)
             units = by_unit[:, : layout.units(longest)]
             yield own, units.reshape(len(orders), -1, heads, units.shape[2])

@@ -40,7 +40,7 @@ _COMPILER_FLAGS = ("-O1",)
 _RESULTS, _PAGES_PER_RESULT = Parameter(0), Parameter(1)
 
 
-class Extent(NamedTuple):
+class ColumnWork(NamedTuple):
     """What each column does in one dispatch."""
 
     program: CoreProgram
@@ -100,9 +100,9 @@ def decoder_design(chip: Chip) -> Design:
     return design
 
 
-def decoder_stream(chip: Chip, extent: Extent) -> InstructionStream:
+def decoder_stream(chip: Chip, work: ColumnWork) -> InstructionStream:
     """It takes an order, pages `[columns, pages]` and results `[columns, results, cores]`."""
-    return _stream(chip, extent.results, extent.pages_per_result)
+    return _stream(chip, work.results, work.pages_per_result)
 
 
 @cache

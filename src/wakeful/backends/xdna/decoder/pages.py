@@ -1,4 +1,8 @@
-"""The records of `kernels/pages.h`, which explains their fields."""
+"""The records of `kernels/pages.h`, which explains their fields.
+
+A *page* is 8 KB of weights or of KV cache entries, with a header that tells a core what to do with
+it. An *order* is the input of one dispatch: up to `LANES` quantised rows of activations.
+"""
 
 import math
 from collections.abc import Callable

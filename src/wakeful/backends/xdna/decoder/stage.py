@@ -7,14 +7,14 @@ from threading import Lock
 import numpy as np
 
 from wakeful.backends.xdna.chips import CORE_ROWS, Chip
-from wakeful.backends.xdna.decoder.design import Extent, decoder_stream
+from wakeful.backends.xdna.decoder.design import ColumnWork, decoder_stream
 from wakeful.backends.xdna.decoder.pages import ORDER, RESULT, Records
 from wakeful.backends.xdna.design import (
     AieArray,
+    ArrayJob,
     Bytes,
     DeviceBuffer,
     InstructionStream,
-    Job,
     uploaded,
 )
 from wakeful.errors import DeviceError
@@ -45,22 +45,22 @@ class Dispatcher:
         self._results: dict[tuple[int, int], DeviceBuffer] = {}  # by that, and by size
         self._lock = Lock()
 
-    def prepare(self, extent: Extent) -> None:
-        self._array.prepare(decoder_stream(self.chip, extent))
+    def prepare(self, work: ColumnWork) -> None:
+        self._array.prepare(decoder_stream(self.chip, work))
 
     def upload(self, pages: Records | Bytes) -> DeviceBuffer:
         return uploaded(self._array, as_bytes(pages))
 
-    def stage(self, extent: Extent, pages: Bytes) -> Stage:
-        self.prepare(extent)
+    def stage(self, work: ColumnWork, pages: Bytes) -> Stage:
+        self.prepare(work)
         buffer = self.upload(pages)
-        return lambda orders: self.run(extent, orders, [buffer])
+        return lambda orders: self.run(work, orders, [buffer])
 
-    def run(self, extent: Extent, orders: Records, pages: Sequence[DeviceBuffer]) -> Records:
+    def run(self, work: ColumnWork, orders: Records, pages: Sequence[DeviceBuffer]) -> Records:
         """Each order against each buffer of pages: `[orders, results]`, by buffer and column."""
-        stream = decoder_stream(self.chip, extent)
+        stream = decoder_stream(self.chip, work)
         pairs = list(product(np.split(as_bytes(orders), len(orders)), pages))
-        found = np.empty((len(pairs), self.chip.columns * extent.results), RESULT)
+        found = np.empty((len(pairs), self.chip.columns * work.results), RESULT)
         with self._lock:
             for start in range(0, len(pairs), MAX_CHAIN):
                 chain = enumerate(pairs[start : start + MAX_CHAIN])
@@ -68,13 +68,15 @@ class Dispatcher:
                 self._array.run(jobs)
                 for at, job in enumerate(jobs, start):
                     by_core = job.buffers[-1].bytes.view(RESULT).reshape(-1, len(CORE_ROWS))
-                    found[at] = by_core[:, extent.program]
-        last_pages = np.arange(1, extent.results + 1) * extent.pages_per_result - 1
-        if (found["number"].reshape(-1, extent.results) != last_pages).any():
+                    found[at] = by_core[:, work.program]
+        last_pages = np.arange(1, work.results + 1) * work.pages_per_result - 1
+        if (found["number"].reshape(-1, work.results) != last_pages).any():
             raise DeviceError(f"the cores lost their place among the pages of {stream.name}")
         return found.reshape(len(orders), -1)
 
-    def _job(self, stream: InstructionStream, place: int, order: Bytes, pages: DeviceBuffer) -> Job:
+    def _job(
+        self, stream: InstructionStream, place: int, order: Bytes, pages: DeviceBuffer
+    ) -> ArrayJob:
         size = stream.buffers[-1].bytes
         if place not in self._orders:
             self._orders[place] = self._array.allocate(ORDER.itemsize)
@@ -83,4 +85,4 @@ class Dispatcher:
         given = self._orders[place]
         given.bytes[:] = order
         given.changed()
-        return Job(stream, (given, pages, self._results[place, size]))
+        return ArrayJob(stream, (given, pages, self._results[place, size]))

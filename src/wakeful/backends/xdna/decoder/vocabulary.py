@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wakeful.backends.interpreter import NodeRunner
 from wakeful.backends.xdna.decoder.blocks import STEP, Load, ceiling
-from wakeful.backends.xdna.decoder.design import Extent
+from wakeful.backends.xdna.decoder.design import ColumnWork
 from wakeful.backends.xdna.decoder.pages import (
     LANES,
     MAX_OUTPUTS,
@@ -37,10 +37,10 @@ class OutputLayer:
     op: ops.TopTokens
     columns: int
 
-    def extents(self) -> list[Extent]:
+    def column_work(self) -> list[ColumnWork]:
         rounds = ceiling(self.op.screenable, MAX_OUTPUTS * self.columns)
         pages = rounds * ceiling(self.op.table.shape[1], STEP)
-        return [Extent(CoreProgram.TOP_K, 1, pages)] if rounds else []
+        return [ColumnWork(CoreProgram.TOP_K, 1, pages)] if rounds else []
 
     def pack(self, weights: Weights) -> list[Group]:
         table, count = weights.read(self.op.table), self.op.screenable
@@ -62,7 +62,7 @@ class OutputLayer:
 
     def runner(self, packed: list[Group], load: Load) -> NodeRunner:
         op = self.op
-        stages = list(map(load, self.extents(), packed[0]))
+        stages = list(map(load, self.column_work(), packed[0]))
         mean = packed[2][0].view(np.float32)
         table = packed[1][0].view(np.float16).reshape(op.table.shape)
         unscreened = table[op.screenable :].astype(np.float32)
