@@ -6,9 +6,10 @@ from pathlib import Path
 
 from benchmarks import command_line, report, shapes
 from benchmarks.workspace import build_once, work_folder
-from wakeful.api.plans import Outlook, outlook
+from wakeful.api.plans import PerformanceEstimate, estimate_performance
 from wakeful.graph.cost import total
 from wakeful.graph.protocols import Modelled
+from wakeful.loading import Placement
 
 FIGURES = [
     ("parakeet", "times real time"),
@@ -34,7 +35,7 @@ def without_weights(name: str) -> str:
     return str(build_once(work_folder() / "models" / "shapes" / name, write))
 
 
-def speed_row(found: Outlook, figure: str) -> list[str]:
+def speed_row(found: PerformanceEstimate, figure: str) -> list[str]:
     central, pessimistic, alone = (
         figures[figure] for figures in (found.figures, found.pessimistic, found.cpu_alone)
     )
@@ -43,7 +44,7 @@ def speed_row(found: Outlook, figure: str) -> list[str]:
     return [*speeds, f"{gain:.2f}", f"{found.figures['cores left free']:.1f}"]
 
 
-def step_row(found: Outlook) -> list[str]:
+def step_row(found: PerformanceEstimate) -> list[str]:
     """One step of the encoder or of the prefill, with each part as long as it takes alone."""
     (plan,) = (plan for plan in found.plans if plan.graph.name in ("encoder", "prefill"))
     array = total(on.cost(part) for on, part in plan.segments() if isinstance(on, Modelled))
@@ -60,9 +61,12 @@ def main() -> None:
     speeds, steps = [], []
     for chip in ("npu2", "npu1"):
         names = dict.fromkeys(name for name, _ in FIGURES)
-        found = {n: outlook(without_weights(n), "xdna", threads=threads, chip=chip) for n in names}
+        on_npu = Placement("xdna", threads=threads)
+        found = {n: estimate_performance(without_weights(n), on_npu, chip) for n in names}
         speeds += [[f"{n}, {figure}", chip, *speed_row(found[n], figure)] for n, figure in FIGURES]
-        decoding = outlook(without_weights("base"), "xdna", None, threads, "xdna", chip)
+        decoding = estimate_performance(
+            without_weights("base"), Placement("xdna", "xdna", threads=threads), chip
+        )
         speeds.append(
             ["base on the array, ms per token", chip, *speed_row(decoding, "ms per token")]
         )

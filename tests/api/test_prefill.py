@@ -19,9 +19,11 @@ from support.language_checkpoints import (
 from support.media import clip_path
 from support.op_table import relative_error
 from wakeful import DeviceError, LanguageModel, OptionError, Transcriber, WakefulWarning
+from wakeful.api.loader import Loader
 from wakeful.backends import devices, self_test
 from wakeful.backends.cpu import rates
 from wakeful.backends.reference import ReferenceBackend
+from wakeful.loading import Placement
 from wakeful.models.language.decoder import CHUNK
 from wakeful.runtime import scheduler
 from wakeful.weights import calibration
@@ -122,7 +124,7 @@ def test_auto_takes_the_npu_only_where_it_pays(folders, npu):
 def test_auto_leaves_a_device_that_fails_its_self_test(folders, npu):
     npu.after_run = lambda _, outputs: outputs.update(y=1.2 * outputs["y"])
     with pytest.warns(WakefulWarning, match="qnn is not used: it failed its self-test"):
-        assert LanguageModel(folders["qwen2"])._model.engine.prefill is None
+        assert Loader().chat(folders["qwen2"]).engine.prefill is None
     assert [found["status"] for found in json.loads(wakeful("devices", "--json").stdout)] == [
         "ready",
         "failed",
@@ -228,4 +230,4 @@ def test_a_trace_shows_each_devices_tasks(folders, npu, tmp_path):
 def test_a_precision_that_the_device_lacks_is_refused(folders, npu):
     with pytest.raises(OptionError, match="'f32' is not available for this model on qnn"):
         LanguageModel(folders["qwen2"], "qnn", "f32")
-    assert LanguageModel(folders["qwen2"], "auto", "f32")._model.engine.prefill is None
+    assert Loader().chat(folders["qwen2"], Placement(precision="f32")).engine.prefill is None

@@ -16,7 +16,7 @@ from support.language_checkpoints import PREFILL_ERROR, SMOL, random_tokens, wri
 from support.laptop import DEVICES
 from support.media import load_clip
 from wakeful import DeviceError, LanguageModel, OptionError, Transcriber, WakefulWarning
-from wakeful.api.plans import outlook
+from wakeful.api.plans import estimate_performance
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.reference import ReferenceBackend
@@ -25,6 +25,7 @@ from wakeful.backends.xdna.simulator import SimulatedArray
 from wakeful.graph import ops
 from wakeful.graph.builder import dense
 from wakeful.graph.protocols import Scratch
+from wakeful.loading import Placement
 from wakeful.models import mel
 from wakeful.recognizers.parakeet.session import Encode
 from wakeful.recognizers.whisper.features import Pooling, log_mel
@@ -227,7 +228,7 @@ def test_parakeets_windows_share_dispatches_of_one_design(windows, steps, small_
 def test_parakeet_takes_under_250_dispatches_a_step(device, corpus):
     counts = {
         found.graph.name: sum(on.name == device for on, _ in found.segments())
-        for found in outlook("parakeet", device).plans
+        for found in estimate_performance("parakeet", Placement(device)).plans
     }
     assert counts.pop("encoder") == 192
     assert not any(counts.values())

@@ -15,9 +15,10 @@ from support.media import load_clip
 from support.op_table import relative_error
 from support.parakeet_checkpoints import BLANK, VARIANTS, emissions, windows, write_checkpoint
 from wakeful import Transcriber
-from wakeful.api.plans import outlook
+from wakeful.api.plans import estimate_performance
 from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch
+from wakeful.loading import Placement
 from wakeful.runtime.planner import Plan
 
 RECORDED = Path(__file__).with_name("parakeet_by_transformers.npz")
@@ -93,7 +94,9 @@ def test_a_window_has_the_same_bits_in_any_batch_on_any_threads(precision, folde
 
 
 def test_xdna_takes_the_bare_products_and_the_plan_gives_reasons_for_the_rest(folder_of):
-    plans = outlook(str(folder_of("v3")), "xdna-sim", None, 1, "xdna-sim").plans
+    plans = estimate_performance(
+        str(folder_of("v3")), Placement("xdna-sim", "xdna-sim", threads=1)
+    ).plans
     placed = [
         (node.op, placement)
         for plan in map(Plan.staged, plans[2:])

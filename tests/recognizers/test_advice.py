@@ -8,12 +8,14 @@ from wakeful import Segment, Transcript, defaults
 from wakeful.cli.app import app
 from wakeful.recognizers import registry
 from wakeful.recognizers.advice import advice
+from wakeful.speech.transcript import Untranscribed
 from wakeful.weights.hub import locate
 
 
 def result(logprob=-0.05, language="en", probability=None, missed=()):
     segment = Segment(0, 20, " Text.", language=language, tokens=(1,) * 40, avg_logprob=logprob)
-    return Transcript((segment,), language, 30, 1, ["cpu"], probability, missed)
+    spans = tuple(Untranscribed(start, end, "no_text") for start, end in missed)
+    return Transcript((segment,), language, 30, 1, ["cpu"], probability, spans)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from wakeful.backends.cpu.threads import thread_count
 from wakeful.errors import ModelError, OptionError
 from wakeful.loading import Placement
 from wakeful.models import silero
+from wakeful.models.config import ModelConfig
 from wakeful.recognizers import registry
 from wakeful.recognizers.family import Family, ModelRole, SpeechLanguageFamily
 from wakeful.runtime.executable import Executable, devices_of
@@ -28,7 +29,7 @@ from wakeful.system.pages import give_back_freed_memory
 from wakeful.voice import piper
 from wakeful.voice.protocol import Synthesizer, VoiceCard
 from wakeful.voice.ranked import RankedVoice
-from wakeful.weights.checkpoint import Checkpoint, read_json
+from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import Model, find_here, has_part, locate
 
 if TYPE_CHECKING:
@@ -89,10 +90,9 @@ class Loader:
         def load(model: Model) -> "tuple[Family, Recognizer, DeviceRoles]":
             folder = locate(model, registry.short_names(), self._download_dir, vet)
             checkpoint = Checkpoint(folder)
-            family = registry.family_of(checkpoint.config, str(folder / "config.json"))
+            family = _checked_family(folder)
             if not isinstance(family, SpeechLanguageFamily):
                 return family, family.recognizer_class(checkpoint, open_devices()), open_devices()
-            vet(folder)
             shared, roles = self._speech_language_model(folder, placement)
             return family, shared.recognizer(), roles
 
@@ -298,14 +298,14 @@ def _checked_speaker(family: SpeechLanguageFamily, speaker: str | None = None) -
 
 
 def _speaking_family(folder: Path) -> SpeechLanguageFamily | None:
-    return registry.speech_language_family(read_json(folder / "config.json"), ModelRole.SPEAK)
+    return registry.speech_language_family(ModelConfig.in_folder(folder).values, ModelRole.SPEAK)
 
 
 def _checked_family(folder: Path) -> Family:
-    path = folder / "config.json"
-    config = read_json(path)
-    family = registry.family_of(config, str(path))
-    family.recognizer_class.check_config(config, str(path))
+    """The family of a speech model, if its graphs can honour its config.json."""
+    config = ModelConfig.in_folder(folder)
+    family = registry.family_of(config.values, config.source)
+    family.recognizer_class.check_config(config.values, config.source)
     return family
 
 

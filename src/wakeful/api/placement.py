@@ -1,4 +1,4 @@
-"""Which device has which role, given what the user asked for."""
+"""Assigns encoding, prefill and decoding to devices, from the user's `Placement`."""
 
 from dataclasses import dataclass, replace
 
@@ -10,24 +10,26 @@ from wakeful.graph.structure import Graph, Node
 from wakeful.loading import Placement
 from wakeful.runtime.planner import Plan, plan
 
-# Signal processing needs a design of its own and rounds differently there, so a tie is no reason.
+# To run signal processing, an NPU must load another program, and it rounds differently. So it
+# gets that work only if it is at least this many times quicker than the CPU.
 _MIN_SWITCHING_GAIN = 3
 
 
 @dataclass(frozen=True)
 class DeviceRoles:
-    """A device that is named gets all that it accepts. Under `auto`, only what pays."""
+    """A device that the user named gets every op that it accepts. Under `auto`, it gets only the
+    ops that are quicker there. Each `for_` method plans one kind of graph."""
 
     cpu: Backend  # voice activity and signal processing
     host: Backend  # accepts every op: the CPU, or a GPU that assists an NPU
     accelerator: devices.Npu | None  # encoding and prefill
     decoder: Backend  # decoding, and so the KV caches
-    cache_filler: Backend | None  # the products that fill caches which are not on the host
+    cache_filler: Backend | None  # the matmuls that fill a KV cache which is not on the host
     is_auto: bool
-    is_exact: bool
+    is_exact: bool  # whether the precision is one for comparisons, which takes no shortcuts
     is_on_gpu: bool
     decodes_on_gpu: bool
-    may_choose_decoder: bool
+    may_choose_decoder: bool  # whether the user left the decode device open
     why_host_decodes: str | None = None
 
     def with_decoder_for(self, graph: Graph) -> "DeviceRoles":
@@ -48,14 +50,15 @@ class DeviceRoles:
         if npu.is_simulator:
             return "a simulator decodes only as the decode device"
 
-        def pays() -> bool:
+        def is_quicker() -> bool:
             on_npu = plan(graph, [decoder, self.host], weigh_costs=False)
             return on_npu.seconds() < self.host.estimate(graph)
 
         try:
-            if pays():  # by the model; the check gives real timings
+            # The first estimate uses assumed rates. The self-test then replaces them with timings.
+            if is_quicker():
                 devices.trust_decoder(npu)
-                if pays() and devices.decodes_sooner(decoder, self.host):
+                if is_quicker() and devices.decodes_sooner(decoder, self.host):
                     return None
         except DeviceError as error:
             warn(f"{npu.name} does not decode: {error}")
@@ -76,7 +79,7 @@ class DeviceRoles:
         return self._kept_on(self.cpu, graph, "signal processing needs f32")
 
     def _reserve_for_gpu(self, node: Node) -> str | None:
-        """An assisted NPU would give the CPU what lies between its products."""
+        """Keep the ops between matmuls on the GPU; the NPU would otherwise hand them to the CPU."""
         gpu_assists = isinstance(self.accelerator, Assisted) and self.host is not self.cpu
         is_product = isinstance(node.op, ops.ProductOp)
         return "the GPU has the CPU's role" if gpu_assists and not is_product else None
@@ -99,7 +102,7 @@ class DeviceRoles:
         return plan(graph, _in_order(self.decoder, self.host), weigh_costs=False)
 
     def for_cache_filling(self, graph: Graph) -> Plan:
-        """The products belong to encoding, but the cache must be where it will be read."""
+        """The matmuls run with the encoder, but the KV cache must be on the decoding device."""
         if self.decoder is self.host:
             backends = _in_order(self.accelerator, self.host)
             return plan(graph, backends, weigh_costs=self.is_auto, reserves=_reserve_caches)
@@ -109,7 +112,7 @@ class DeviceRoles:
         return plan(replace(graph, nodes=tuple(nodes)), backends, weigh_costs=False)
 
     def for_prefill(self, graph: Graph) -> Plan:
-        """Send the int8 products to the accelerator. The caller judges whether the whole pays."""
+        """Send the int8 matmuls to the accelerator. The caller checks that this is quicker."""
 
         def reserves(node: Node) -> str | None:
             if isinstance(node.op, ops.CacheOp):
@@ -163,7 +166,7 @@ def assign_roles(
                 cache_filler.host = cpu
         devices.trust_decoder(cache_filler)
         decoder = cache_filler.decoder or cache_filler
-    # On the CPU, the float precisions are there to be compared, and so take no shortcuts.
+    # On the CPU, the float precisions serve as references, so no approximation is used with them.
     is_float = precision in ("f32", "bf16", "bfp16") and device in ("auto", "cpu")
     return DeviceRoles(
         cpu=cpu,
@@ -194,7 +197,7 @@ def _precisions(accelerator: devices.Accelerator | None, for_text: bool) -> tupl
 
 
 def _check_precision(precision: str | None, names: list[str], for_text: bool) -> None:
-    """Against the accelerators among the devices, or with none against the CPU."""
+    """Each accelerator among the named devices must offer it. If there is none, the CPU must."""
     for name in [name for name in names if name not in ("auto", "cpu")] or names:
         accelerator = devices.accelerator_named(name)
         allowed = ("f32",) if name == "reference" else _precisions(accelerator, for_text)

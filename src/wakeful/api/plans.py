@@ -26,33 +26,31 @@ from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import locate
 
 _DEFAULT_CHIP = "npu2"
-_LAPTOP_CORES = 8  # a Ryzen AI 7's, for a chip that is absent
+_LAPTOP_CORES = 8  # as in a Ryzen AI 7; assumed when the chip is only modelled
 _REAL_TIME = "times real time"
 
 Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """A forecast, and what to set beside it."""
-
+class PerformanceEstimate:
     plans: list[Plan]
     figures: Figures
-    pessimistic: Figures | None
-    cpu_alone: Figures | None  # on the same threads
+    pessimistic: Figures | None  # with the pessimistic constants of the XDNA cost model
+    cpu_alone: Figures | None  # without the accelerator, on the same threads
     threads: int
     cores: int
     chip: str | None
-    why_absent: str | None  # if the chip is only modelled
+    why_absent: str | None  # why the chip is only modelled
 
 
 @dataclass
 class _Chips:
-    """Opens devices for a plan. Where `xdna` cannot be opened, its model will do."""
+    """Opens devices for a plan. If `xdna` cannot be opened, its cost model stands in for it."""
 
     asked: str | None
     why_absent: str | None = None
-    opened: dict[str, str] = field(default_factory=dict)  # the chips, by device
+    opened: dict[str, str] = field(default_factory=dict)  # each XDNA device's chip
 
     def open(self, name: str, precision: str | None) -> devices.Npu:
         if name == "xdna" and self.asked:
@@ -90,23 +88,18 @@ def find_model(name: str) -> tuple[Checkpoint, Family | None]:
     raise ModelError(f"{checkpoint.folder}: model_type is {model_type!r}; choose from: {known}")
 
 
-def outlook(
-    model: str,
-    device: str,
-    precision: str | None = None,
-    threads: int | None = None,
-    decode_device: str | None = None,
-    chip: str | None = None,
-) -> Outlook:
-    if chip is not None and "xdna" not in (device, decode_device):
+def estimate_performance(
+    model: str, placement: Placement, chip: str | None = None
+) -> PerformanceEstimate:
+    """`chip` names the XDNA chip to model, whether or not this machine has one."""
+    if chip is not None and "xdna" not in (placement.device, placement.decode_device):
         raise OptionError("a chip can be named only for the device xdna")
     checkpoint, family = find_model(model)
-    chips, threads = _Chips(chip), thread_count(threads)
-    placement = Placement(device, decode_device, precision, threads)
+    chips, threads = _Chips(chip), thread_count(placement.threads)
 
     def roles_with(opener: devices.Opener) -> DeviceRoles:
         roles = assign_roles(placement, family is None, opener)
-        if device == "xdna" and chips.why_absent and roles.may_choose_decoder:
+        if placement.device == "xdna" and chips.why_absent and roles.may_choose_decoder:
             reason = "xdna decodes only where it has been timed, and is quicker"
             return replace(roles, may_choose_decoder=False, why_host_decodes=reason)
         return roles
@@ -115,33 +108,30 @@ def outlook(
     cores = max(threads, _LAPTOP_CORES if chips.why_absent else performance_cores())
 
     def forecast(roles: DeviceRoles) -> Forecast:
-        plans, figures = (
-            _forecast_speech(checkpoint, family, roles)
-            if family
-            else _forecast_text(checkpoint, roles)
-        )
-        if whole := registry.speech_language_family(checkpoint.config, ModelRole.TRANSCRIBE):
-            plans, figures = whole.model_class.forecast(checkpoint, roles, (plans, figures))
+        if family:
+            plans, figures = _forecast_speech(checkpoint, family, roles)
+        else:
+            plans, figures = _forecast_text(checkpoint, roles)
         if HOST_BUSY in figures:
             busy = (threads * figures.pop(HOST_BUSY) + figures.pop(WORKER_BUSY)) / 100
             figures["cores left free"] = max(0, cores - busy)
         return plans, figures
 
     plans, figures = forecast(roles)
-    pessimistic = cpu_alone = None
-    if chips.opened:
-        pessimistic = forecast(roles_with(chips.open_pessimistic))[1]
+    pessimistic = forecast(roles_with(chips.open_pessimistic))[1] if chips.opened else None
+    cpu_alone = None
     if roles.accelerator or roles.cache_filler:
-        cpu_precision = precision if precision == "int4" else None
-        cpu_alone = forecast(
-            assign_roles(Placement("cpu", precision=cpu_precision, threads=threads), family is None)
-        )[1]
+        precision = "int4" if placement.precision == "int4" else None
+        on_cpu = Placement("cpu", precision=precision, threads=threads)
+        cpu_alone = forecast(assign_roles(on_cpu, family is None))[1]
     chip = next(iter(chips.opened.values()), None)
-    return Outlook(plans, figures, pessimistic, cpu_alone, threads, cores, chip, chips.why_absent)
+    return PerformanceEstimate(
+        plans, figures, pessimistic, cpu_alone, threads, cores, chip, chips.why_absent
+    )
 
 
 def _forecast_speech(checkpoint: Checkpoint, family: Family, roles: DeviceRoles) -> Forecast:
-    """The recogniser's own forecast, with voice activity and the Python around the windows."""
+    """The recogniser's own forecast, plus the time of the VAD and of the Python between steps."""
     plans, figures = family.recognizer_class.forecast(checkpoint, roles)
     vad = roles.for_vad(silero.network()[0])
     if {_REAL_TIME, HOST_BUSY} <= figures.keys():
@@ -155,14 +145,15 @@ def _forecast_speech(checkpoint: Checkpoint, family: Family, roles: DeviceRoles)
 
 def _forecast_text(checkpoint: Checkpoint, roles: DeviceRoles) -> Forecast:
     model = read_spec(checkpoint.folder)
-    roles = roles.with_decoder_for(model.one_token)
-    decode = roles.for_decoding(replace(model.one_token, name="decode"))
+    text_roles = roles.with_decoder_for(model.one_token)
+    decode = text_roles.for_decoding(replace(model.one_token, name="decode"))
     scales = stored_scales(checkpoint, model.graph) if roles.accelerator else None
     on_the_decoder = replace(decode, graph=replace(model.graph, name="prefill"))
-    prefill = plan_prefill(roles, model.graph, scales) or on_the_decoder
+    prefill = plan_prefill(text_roles, model.graph, scales) or on_the_decoder
     chunks = math.ceil(min(PROMPT_TOKENS, model.context) / CHUNK)
     prompt = timeline(prefill, chunks, carried(model))
-    return [prefill, decode], {
-        "ms per token": 1e3 * decode.seconds(),
-        **prompt.figures("prompt tokens a second", chunks * CHUNK),
-    }
+    figures = {"ms per token": 1e3 * decode.seconds()}
+    figures |= prompt.figures("prompt tokens a second", chunks * CHUNK)
+    if family := registry.speech_language_family(checkpoint.config, ModelRole.TRANSCRIBE):
+        return family.model_class.forecast(checkpoint, roles, ([prefill, decode], figures))
+    return [prefill, decode], figures

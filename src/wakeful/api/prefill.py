@@ -1,4 +1,7 @@
-"""A language model's prompts on an NPU: its calibration, and the program that follows from it."""
+"""Prefill on an NPU: calibrates a language model's static int8 scales, and compiles with them.
+
+A matmul's *shadow* is the CPU's correction for activations that overflow its scale.
+"""
 
 import logging
 import math
@@ -46,7 +49,7 @@ def _passages(
         least = _MIN_PASSAGES * length
         raise OptionError(f"the text has {len(tokens)} tokens, and calibration needs {least}")
     passages = np.reshape(tokens[: count * length], (count, length))
-    # A sequence's first token makes its largest outliers, and is often the model's own.
+    # The first token of a sequence has the largest activations, and in use it is often BOS.
     if (first := checkpoint.config.get("bos_token_id")) in range(model.vocabulary):
         passages[::2, 0] = first
     return passages
@@ -80,10 +83,10 @@ def stored_scales(checkpoint: Checkpoint, graph: Graph) -> dict[str, Scale] | No
 
 
 def plan_prefill(roles: DeviceRoles, graph: Graph, scales: dict[str, Scale] | None) -> Plan | None:
-    """Where prompts run, or None if on the host. Without scales, every product has a shadow."""
+    """The plan for prefill, or None if the host does it. With no scales, all get shadows."""
     if not roles.accelerator:
         return None
-    if roles.is_on_gpu:  # it needs no static scales
+    if roles.is_on_gpu:  # a GPU needs no static scales
         return None if roles.decodes_on_gpu else roles.for_cache_filling(graph)
     scales = scales or dict.fromkeys(shadow.products(graph), Scale(1, 1, ()))
     found = roles.for_prefill(shadow.rewrite(graph, scales))
@@ -109,6 +112,6 @@ def load_prefill(
             warn(f"{error}; {outcome}")
     if scales is None or not (found := plan_prefill(roles, model.graph, scales)):
         return None
-    # The NPU takes as long for one token as for a whole chunk.
+    # The NPU takes as long for one token as for a whole chunk, so short prompts stay on the host.
     share = found.seconds() / roles.host.estimate(model.graph) if roles.is_auto else 0
     return Prefill(Executable(found, checkpoint), math.ceil(share * CHUNK))

@@ -21,7 +21,7 @@ from wakeful.runtime.executable import Executable
 from wakeful.runtime.memory import describe_size, free_memory, reserve_memory, with_as_many_as_fit
 from wakeful.text.batcher import Batcher
 from wakeful.text.engine import TextEngine
-from wakeful.weights.checkpoint import Checkpoint, read_json
+from wakeful.weights.checkpoint import Checkpoint
 from wakeful.weights.hub import Model
 
 if TYPE_CHECKING:
@@ -112,8 +112,7 @@ class EngineBuilder:
 
 def read_spec(folder: Path, context_length: int | None = None) -> LanguageModelSpec:
     """The language model in a folder, which may be the backbone of a speech language model."""
-    path = folder / "config.json"
-    config = ModelConfig(read_json(path), str(path))
+    config = ModelConfig.in_folder(folder)
     if family := registry.speech_language_family(config.values, ModelRole.CHAT):
         return family.model_class.describe_backbone(config, context_length)
     return language.describe(config, context_length)

@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from wakeful.api.plans import Outlook, outlook
+from wakeful.api.plans import PerformanceEstimate, estimate_performance
 from wakeful.cli.outputs import print_text
 from wakeful.graph.cost import Cost, total
 from wakeful.graph.protocols import Modelled
+from wakeful.loading import Placement
 from wakeful.runtime.planner import Plan
 
 _NOTE = "Every time is modelled, and none is a measurement.\n"
@@ -50,7 +51,7 @@ def _lines(graph: dict[str, Any]) -> list[str]:
     return [*lines, ""]
 
 
-def _summary(found: Outlook) -> list[str]:
+def _summary(found: PerformanceEstimate) -> list[str]:
     columns = {"Modelled": found.figures}
     columns |= {"Pessimistic": found.pessimistic} if found.pessimistic else {}
     columns |= {"CPU alone": found.cpu_alone} if found.cpu_alone else {}
@@ -63,8 +64,8 @@ def _summary(found: Outlook) -> list[str]:
     return lines
 
 
-def run(model: str, as_json: bool, **placing: Any) -> None:
-    found = outlook(model, **placing)
+def run(model: str, as_json: bool, chip: str | None, **placing: Any) -> None:
+    found = estimate_performance(model, Placement(**placing), chip)
     graphs = [_describe(plan) for plan in found.plans]
     report = {
         "graphs": graphs,

@@ -1,16 +1,18 @@
-"""Reads a language model's config.json, and refuses by name what the graph would not honour."""
+"""Reads a model's config.json, and refuses by name any setting that the graph would ignore."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wakeful.errors import ModelError
 from wakeful.graph.structure import Floats
+from wakeful.weights.checkpoint import read_json
 
 # Settings that change a model's arithmetic in this family or a neighbouring one, each with the
-# values that leave it as our graphs have it. Null always does.
+# values that match our graphs. Null is always accepted.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
     "attention_chunk_size": (),
     "attention_multiplier": (),
@@ -48,6 +50,11 @@ _ROPE_FIELDS = {
 class ModelConfig:
     values: Mapping[str, Any]
     source: str
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "ModelConfig":
+        path = folder / "config.json"
+        return cls(read_json(path), str(path))
 
     def get(self, name: str, default: Any = None) -> Any:
         return default if self.values.get(name) is None else self.values[name]

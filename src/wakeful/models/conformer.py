@@ -1,8 +1,8 @@
 """The FastConformer encoder (Rekesh et al., 2023), at any size, with transformers' tensor names.
 
-It is two graphs. In the first, a row is a point of the time-frequency plane, and in the second,
-80 ms. A step holds any number of windows one after another, and none is padded: the host names
-the rows that each convolution reads, and attention keeps within each window.
+It is two graphs. In the subsampler a row is one time-frequency point; in the encoder it is 80 ms
+of audio. A step holds any number of windows one after another, with no padding: index inputs name
+the rows that each convolution reads, and attention stays within each window.
 """
 
 import math
@@ -22,7 +22,7 @@ from wakeful.weights.dense import read_bias
 from wakeful.weights.folded import FoldedWeights
 
 SUBSAMPLING = 8  # three convolutions of 3 x 3, each with a stride of 2
-SUBSAMPLER_ROWS = 32  # of one step, whose first convolution's output then stays in the caches
+SUBSAMPLER_ROWS = 32  # per step, so that the first convolution's output fits the CPU's caches
 _TAPS = 9
 _BATCH_NORM_EPSILON = 1e-5
 
@@ -64,7 +64,7 @@ class ConformerConfig:
         return found.checked(config, width="hidden_size", mel_bins="num_mel_bins")
 
     def checked(self, config: ModelConfig, width: str, mel_bins: str) -> "ConformerConfig":
-        """`width` and `mel_bins` are the config's own names for those."""
+        """`width` and `mel_bins` are the names of those settings in `config`, for the messages."""
         if self.width % self.heads or self.width % 2:
             raise config.refuse(width, "but must be even, and divide among the heads")
         if self.kernel % 2 == 0:

@@ -23,7 +23,7 @@ def _edges(count: int) -> NDArray[np.float64]:
 
 
 def lowered(power: Floats, factor: float) -> Floats:
-    """Mel power `[frames, bins]` with every frequency divided by `factor`, at the same pace."""
+    """Mel power `[frames, bins]` with every frequency divided by `factor`. Times are kept."""
     centres = _edges(power.shape[1])[1:-1]
     weights = [np.interp(centres * factor, centres, row, right=0) for row in np.eye(len(centres))]
     return power @ np.array(weights, np.float32)

@@ -1,8 +1,8 @@
 """Silero's voice activity network (version 6, MIT licence), for many chunks at once.
 
 The build takes the weights from Silero's own package (`native/silero.cmake`). The network sees each
-32 ms chunk as four spectra. Its convolutions run over those four alone, so they are written out
-as plain matrices, and only the LSTM is sequential.
+32 ms chunk as four spectra. Its convolutions run over those four alone, so they are unrolled
+into plain matrices, and only the LSTM is sequential.
 """
 
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def _shapes() -> Iterator[tuple[str, tuple[int, ...]]]:
 
 
 def _read_tensors() -> dict[str, Floats]:
-    """A TorchScript file is a zip of raw tensors. The build pins it, and so their numbers."""
+    """A TorchScript file is a zip of raw tensors. The build pins the file, and so their order."""
     module, tensors = find_spec("wakeful._native"), {}
     assert module and module.origin
     try:
@@ -58,7 +58,7 @@ def _read_tensors() -> dict[str, Floats]:
     return tensors
 
 
-def _written_out(weight: Floats, steps: int, stride: int) -> Floats:
+def _unrolled(weight: Floats, steps: int, stride: int) -> Floats:
     """A three-tap convolution with padding 1, as `[out step, out channel, step, channel]`."""
     matrix = np.zeros(((steps - 1) // stride + 1, len(weight), steps + 2, weight.shape[1]), "f4")
     for step, row in enumerate(matrix):
@@ -90,7 +90,7 @@ def network() -> tuple[Graph, ArrayWeights]:
     steps = _SPECTRA
     for index, stride in enumerate(_STRIDES):
         name = f"encoder.{index}.reparam_conv"
-        matrix = _written_out(stored[f"{name}.weight"], steps, stride)
+        matrix = _unrolled(stored[f"{name}.weight"], steps, stride)
         steps = len(matrix)
         bias = np.tile(stored[f"{name}.bias"], steps)
         if index == 0:  # this one also gathers a chunk's spectra into one row
@@ -98,12 +98,12 @@ def network() -> tuple[Graph, ArrayWeights]:
             x = graph.conv1d(x, layer(name, weight, bias), "chunks", _SPECTRA, activation="relu")
         else:
             x = graph.linear(x, layer(name, matrix.reshape(len(bias), -1), bias), "relu")
-    admit, recur = (
+    from_input, from_hidden = (
         layer(side, stored[f"decoder.rnn.weight_{side}"], stored[f"decoder.rnn.bias_{side}"])
         for side in ("ih", "hh")
     )
     state = graph.floats("state", "state", STATE_WIDTH)
-    x, state = graph.lstm(graph.linear(x, admit), state, recur, rectified=True)
+    x, state = graph.lstm(graph.linear(x, from_input), state, from_hidden, rectified=True)
     weight, bias = stored["decoder.decoder.2.weight"], stored["decoder.decoder.2.bias"]
     head = layer("head", weight[None], bias[None])
     graph.output("logit", graph.linear(x, head))

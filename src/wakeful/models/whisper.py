@@ -124,7 +124,7 @@ def decoder(
     """One step over any rows: several windows, beams, a prompt or a draft.
 
     The rows in `picked` get tokens chosen. Those in `aligned` get the place that each alignment
-    head favours, and those of them in `timed` all its weights: an output of each per layer.
+    head attends to most, and those of them in `timed` all its weights. Each layer has both outputs.
     """
     width = config.d_model
     graph = Builder("decoder", rows=8, picked=8, biases=800, aligned=8, timed=0)

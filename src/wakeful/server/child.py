@@ -25,7 +25,7 @@ def main() -> None:
         return
     threading.Thread(target=_end_with_the_parent, args=[pipe], daemon=True).start()
     parent = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # libraries print
+    os.dup2(2, 1)  # so that what libraries print cannot be taken for the report
 
     def report(outcome: object) -> None:
         print(json.dumps(outcome), file=parent, flush=True)

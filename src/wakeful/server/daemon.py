@@ -31,8 +31,9 @@ from wakeful.system.pages import give_back_freed_memory
 from wakeful.text.reply import Summary
 from wakeful.voice.protocol import Synthesizer
 
-_TIDY_SECONDS = 1  # after the last request came or went
-_MAX_UNTIDY_SECONDS = 5  # however many more come
+# Freed memory goes back to the system once no request has begun or ended for the first of these
+# times, or after the second if requests keep coming.
+_TRIM_DELAY_SECONDS, _MAX_TRIM_DELAY_SECONDS = 1, 5
 _MAX_COMMAND_PREPARATION_SECONDS = 0.5  # of processor time
 
 
@@ -56,8 +57,8 @@ class Daemon:
         self.held_bytes = 0  # of large requests, in memory
         self._in_flight = Counter[str]()
         self._exit_timer: asyncio.TimerHandle | None = None
-        self._tidying: asyncio.TimerHandle | None = None
-        self._untidy_since = 0.0
+        self._trim_timer: asyncio.TimerHandle | None = None
+        self._trim_wanted_at = 0.0
 
     def load(self) -> None:
         given = self.settings
@@ -112,19 +113,19 @@ class Daemon:
         self.metrics.in_flight.labels(kind).set(self._in_flight[kind])
         self.restart_exit_timer()
         if kind != "other":
-            self._tidy_soon()
+            self._schedule_trim()
 
-    def _tidy_soon(self) -> None:
-        if self._tidying:
-            self._tidying.cancel()
-            if self._loop.time() - self._untidy_since > _MAX_UNTIDY_SECONDS:
-                self._tidy()
-        if not self._tidying:
-            self._untidy_since = self._loop.time()
-        self._tidying = self._loop.call_later(_TIDY_SECONDS, self._tidy)
+    def _schedule_trim(self) -> None:
+        if self._trim_timer:
+            self._trim_timer.cancel()
+            if self._loop.time() - self._trim_wanted_at > _MAX_TRIM_DELAY_SECONDS:
+                self._trim_memory()
+        if not self._trim_timer:
+            self._trim_wanted_at = self._loop.time()
+        self._trim_timer = self._loop.call_later(_TRIM_DELAY_SECONDS, self._trim_memory)
 
-    def _tidy(self) -> None:
-        self._tidying = None
+    def _trim_memory(self) -> None:
+        self._trim_timer = None
         gc.collect()  # a closed WebSocket's buffers are held in a reference cycle
         self.workers.run(give_back_freed_memory)
 
@@ -201,7 +202,7 @@ class Daemon:
             request.cancel()
 
     async def _events(self, queue: asyncio.Queue[Any]) -> AsyncIterator[Any]:
-        """What a thread delivers, up to its transcript or its summary, which are counted."""
+        """A worker's events. The last is a transcript or a summary, which the metrics count."""
         while not isinstance(event := await queue.get(), Transcript | Summary):
             if isinstance(event, Exception):
                 raise event
@@ -220,7 +221,7 @@ class Daemon:
 def _prepare(
     transcriber: LocalSpeechModel, source: BinaryIO, options: dict[str, Any]
 ) -> tuple[SpeechRequest, bool]:
-    """Check a request, and say whether it is little enough work to be a command."""
+    """Check a request, and say whether it is a *command*: short enough for the urgent thread."""
     deadline = time.thread_time() + _MAX_COMMAND_PREPARATION_SECONDS
     request = transcriber.request(options)
     given = request.options
@@ -234,11 +235,11 @@ def _prepare(
 
 
 def _is_short(audio: Audio, deadline: float) -> bool:
-    """Decode the sound to see, since a header may state no length or too little."""
+    """Decode the audio to find out, since a header may omit or understate its length."""
     if (audio.expected_seconds or 0) > limits.COMMAND_SECONDS:
         return False
     samples = 0
-    with suppress(AudioError):  # the transcription gives what comes before it, and then reports it
+    with suppress(AudioError):  # the transcription reports it, after the text before it
         for block in audio.blocks():
             samples += block.size
             if samples > limits.COMMAND_SECONDS * SAMPLE_RATE or time.thread_time() > deadline:

@@ -1,4 +1,4 @@
-"""The heavy model: a daemon of its own, so that releasing it gives back all that it held."""
+"""The larger model, loaded on demand in a child daemon, so that ending that frees all memory."""
 
 import json
 import os
@@ -32,7 +32,7 @@ def _timer(seconds: float, action: Callable[..., None], *arguments: object) -> t
 
 
 class _Child:
-    """One process, and a thread that sleeps until it has loaded, and then until it has ended."""
+    """The child process, and a thread that waits for its model to load and then for its exit."""
 
     def __init__(self, model: Path, ours: DaemonSettings, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
@@ -40,7 +40,7 @@ class _Child:
         # Without Unix sockets it listens on loopback, with a key that only this process has.
         self._socket = Path(self._folder.name, "heavy.sock") if HAS_UNIX_SOCKETS else None
         self._key = None if self._socket else secrets.token_hex()
-        self.model: RemoteChatModel  # once it has devices
+        self.model: RemoteChatModel  # set when it has loaded
         self.devices: list[str] = []  # none until it has loaded
         self.failure: str | None = None  # why it has ended
         own = DaemonSettings(
@@ -55,12 +55,12 @@ class _Child:
         )
         # With -P, nothing is imported from the working folder.
         command = [sys.executable, "-P", "-m", "wakeful.server.child"]
-        # It ends when its input does, so it cannot outlive this process.
+        # The child exits when its standard input closes, so it cannot outlive this process.
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )
         assert self._process.stdin
-        with suppress(OSError):  # the watcher says that it has died
+        with suppress(OSError):  # if the child has died, the watcher reports it
             os.write(self._process.stdin.fileno(), f"{json.dumps(asdict(own))}\n".encode())
         self._watcher = threading.Thread(target=self._watch, name="heavy-watcher", daemon=True)
         self._watcher.start()
@@ -88,8 +88,8 @@ class _Child:
                 outcome = json.loads(process.stdout.readline())
             deadline.cancel()
             if "devices" in outcome:
-                patience = limits.HEAVY_SILENCE_SECONDS
-                self.model = RemoteChatModel(outcome["address"], None, patience, self._key)
+                timeout = limits.HEAVY_SILENCE_SECONDS
+                self.model = RemoteChatModel(outcome["address"], None, timeout, self._key)
                 self.devices = outcome["devices"]
                 self._on_change()
                 process.wait()
@@ -117,9 +117,9 @@ class HeavyModel:
 
     @contextmanager
     def in_use(self, on_wait: Callable[[Callable[[], None]], None]) -> Iterator[RemoteChatModel]:
-        """Wait for the model, which is started if it is not running, or is no longer.
+        """Wait for the model, and start its process if none is running.
 
-        `on_wait` is given a function that gives the wait up.
+        `on_wait` is given a function that cancels the wait.
         """
         given_up = threading.Event()
 

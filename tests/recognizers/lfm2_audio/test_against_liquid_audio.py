@@ -48,7 +48,7 @@ def expected_of(folder, mode, turn):
 
 def code_logits(model, hidden, codes):
     """Each book's, with the draws steered to these codes."""
-    plan, _, weights = model._plans.frames()
+    plan, _, weights = model.plans.frames()
     taps = [node.inputs[0] for node in plan.graph.nodes if isinstance(node.op, ops.Draw)]
     nodes = [
         replace(n, inputs=(replace(n.inputs[0], name=f"steered {n.outputs[0].name}"), n.inputs[1]))

@@ -15,10 +15,11 @@ from support.media import load_clip
 from support.op_table import relative_error
 from support.whisper_checkpoints import save_weights
 from wakeful import LanguageModel, Transcriber
-from wakeful.api.plans import outlook
+from wakeful.api.plans import estimate_performance
 from wakeful.backends.cpu.techniques import Format
 from wakeful.errors import ModelError
 from wakeful.graph.protocols import Scratch
+from wakeful.loading import Placement
 from wakeful.recognizers.lfm2_audio.frames import FrameSampling
 from wakeful.recognizers.lfm2_audio.prompts import CONVERSE
 from wakeful.recognizers.lfm2_audio.waveform import WaveformStream
@@ -139,7 +140,7 @@ def test_the_encoder_and_the_prefill_run_on_the_xdna_simulator(device, folder):
 
 
 def test_the_plan_shows_what_an_npu_takes(folder):
-    found = outlook(folder, "xdna", chip="npu2")
+    found = estimate_performance(folder, Placement("xdna"), chip="npu2")
     on_npu = [p.graph.name for p in found.plans if any(on.name == "xdna" for on, _ in p.segments())]
     assert on_npu == ["encoder", "prefill"]
     assert [plan.graph.name for plan in found.plans[-2:]] == ["depth", "detokenizer"]

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from wakeful.models.config import ModelConfig
-from wakeful.models.language import lfm2, llama, qwen
+from wakeful.models.language import lfm2, llama
 from wakeful.models.language.decoder import LanguageModelSpec
 
 FAMILIES: dict[str, Callable[[ModelConfig, int | None], LanguageModelSpec]] = {
     "llama": llama.describe,
-    "qwen2": qwen.describe_qwen2,
-    "qwen3": qwen.describe_qwen3,
+    "qwen2": llama.describe_qwen2,
+    "qwen3": llama.describe_qwen3,
     "lfm2": lfm2.describe,
 }
 

@@ -21,12 +21,12 @@ DEFAULT_CONTEXT = 8192
 
 @dataclass(frozen=True)
 class LanguageModelSpec:
-    """The graph is one step over any rows: chunks of prompts, new tokens and drafts.
+    """The graph is one step over any rows: chunks of prompts, new tokens and draft tokens.
 
-    Only the rows in `wanted` go through the last feed-forward block. Of those, the ones in
-    `picked` get their best tokens, and the ones in `scored` all their logits. A model that
-    `takes_embeddings` reads `embeddings` where a token is -1, and gives the rows in `shown` as they
-    are before the output layer.
+    Its index inputs save work. Only the rows in "wanted" go through the last feed-forward block.
+    Of those, the rows in "picked" get their top tokens, and those in "scored" all their logits.
+    A model that `takes_embeddings` reads a row of "embeddings" where a token is -1, and outputs
+    the final hidden states of the rows in "shown".
     """
 
     graph: Graph
@@ -43,7 +43,7 @@ class LanguageModelSpec:
 
     @property
     def one_token(self) -> Graph:
-        """The graph, to be planned for decoding."""
+        """The same graph, with the one row a step that the planner should assume for decoding."""
         return replace(self.graph, typical_rows={**self.graph.typical_rows, "rows": 1})
 
 
@@ -73,13 +73,15 @@ class Layers(ABC):
         self._epsilon, self._attention_layers = epsilon, 0
 
     @abstractmethod
-    def _mixed(self, layer: int, q: Value, k: Value, v: Value) -> Value:
-        """Attention itself, in the layer that has this number among those that attend."""
+    def _attention(self, layer: int, q: Value, k: Value, v: Value) -> Value:
+        """The attention output. `layer` counts only the layers that have attention."""
 
     def _input_name(self, name: str) -> str:
         return name
 
-    def _over_cache(self, cache: CacheSpec, layer: int, q: Value, k: Value, v: Value) -> Value:
+    def _cached_attention(
+        self, cache: CacheSpec, layer: int, q: Value, k: Value, v: Value
+    ) -> Value:
         graph, slots = self.graph, self.graph.ints("slots", "rows")
         positions, key_counts = (
             graph.ints(self._input_name(name), "rows") for name in ("positions", "key_counts")
@@ -107,7 +109,7 @@ class Layers(ABC):
             k = graph.rms_norm(k, f"{name}.{norms[1]}", self._epsilon, size)
         rope_table = graph.floats(self._input_name("rope_table"), "rows", size)
         q, k = graph.rope(q, rope_table), graph.rope(k, rope_table)
-        mixed = self._mixed(self._attention_layers, q, k, v)
+        mixed = self._attention(self._attention_layers, q, k, v)
         self._attention_layers += 1
         weights = dense(f"{name}.{out}", self.width, mixed.width, bias="o" in biased)
         self.x = graph.linear(mixed, weights, residual=self.x)
@@ -149,7 +151,7 @@ class Decoder(Layers):
         self.context = context or min(positions, DEFAULT_CONTEXT)
         if self.context > positions:
             raise OptionError(f"context_length is {context:,}, but the model's is {positions:,}")
-        # Keys can have channels hundreds of times the size of the rest, which int8 would drown.
+        # Keys can have channels hundreds of times the size of the rest, which int8 cannot hold.
         is_qwen = str(settings.get("model_type")).startswith("qwen")
         self._cache = CacheSpec(
             name="self",
@@ -180,8 +182,8 @@ class Decoder(Layers):
         x = graph.embed(graph.ints("tokens", "rows"), self._embedding, given)
         super().__init__(graph, x, heads, epsilon)
 
-    def _mixed(self, layer: int, q: Value, k: Value, v: Value) -> Value:
-        return self._over_cache(self._cache, layer, q, k, v)
+    def _attention(self, layer: int, q: Value, k: Value, v: Value) -> Value:
+        return self._cached_attention(self._cache, layer, q, k, v)
 
     def before_last_feed_forward(self) -> None:
         self.x = self.graph.take_rows(self.x, self.graph.ints("wanted", "wanted"))

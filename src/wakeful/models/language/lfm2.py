@@ -47,7 +47,7 @@ def _convolve(decoder: Layers, layer: str, number: int, taps: int, bias: bool) -
 
 
 class Blocks(NamedTuple):
-    """The layers, apart from what goes into them and what is made of their result."""
+    """LFM2's stack of layers, without the embedding before it or the output layer after it."""
 
     types: list[str]
     inner: int

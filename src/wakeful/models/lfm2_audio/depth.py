@@ -31,8 +31,8 @@ class _Step(Layers):
     def _input_name(self, name: str) -> str:
         return f"{name}.{self._book}"
 
-    def _mixed(self, layer: int, q: Value, k: Value, v: Value) -> Value:
-        return self._over_cache(self._cache, layer, q, k, v)
+    def _attention(self, layer: int, q: Value, k: Value, v: Value) -> Value:
+        return self._cached_attention(self._cache, layer, q, k, v)
 
 
 def depth(config: Lfm2AudioConfig, weights: FoldedWeights) -> Graph:

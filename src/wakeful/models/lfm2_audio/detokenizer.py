@@ -36,7 +36,7 @@ class Detokenizer:
 class _LocalLayers(Layers):
     window: int
 
-    def _mixed(self, layer: int, q: Value, k: Value, v: Value) -> Value:
+    def _attention(self, layer: int, q: Value, k: Value, v: Value) -> Value:
         past = self.graph.floats(f"past.{layer}", "past", 2 * k.width)
         op = LocalAttention(self.heads.size, self.window)
         mixed, entries = self.graph.local_attention(q, k, v, past, op)

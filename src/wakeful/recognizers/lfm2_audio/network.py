@@ -30,7 +30,7 @@ class Lfm2AudioPlans:
 
     def __init__(self, checkpoint: Checkpoint, planner: FramePlanner) -> None:
         self.checkpoint, self._planner = checkpoint, planner
-        self.config = config = Lfm2AudioConfig.read(_config_of(checkpoint))
+        self.config = config = Lfm2AudioConfig.read(ModelConfig.in_folder(checkpoint.folder))
         counts = {
             "conformer.layers": config.encoder.layers,
             "depthformer.layers": config.depth_layers,
@@ -66,10 +66,10 @@ class Lfm2AudioPlans:
             )
         if self.config.codebooks != detokenizer.CODEBOOKS:
             reason = f"but the detokenizer takes {detokenizer.CODEBOOKS}"
-            raise _config_of(self.checkpoint).refuse("codebooks", reason)
+            raise ModelConfig.in_folder(self.checkpoint.folder).refuse("codebooks", reason)
         own = Checkpoint(folder)
         weights = FoldedWeights(own, FOLDING_VERSION)
-        model = detokenizer.describe(_config_of(own), weights)
+        model = detokenizer.describe(ModelConfig.in_folder(folder), weights)
         _refuse_unread_layers(own, model.graph)
         return self._planner.for_frames(model.graph), model, weights
 
@@ -78,8 +78,8 @@ class Lfm2AudioNetwork:
     def __init__(self, checkpoint: Checkpoint, batcher: Batcher, planner: FramePlanner) -> None:
         """`batcher` runs the backbone."""
         self.checkpoint, self.batcher = checkpoint, batcher
-        self._plans = Lfm2AudioPlans(checkpoint, planner)
-        self.config = self._plans.config
+        self.plans = Lfm2AudioPlans(checkpoint, planner)
+        self.config = self.plans.config
         _refuse_unread_layers(checkpoint, batcher.engine.model.graph)
 
     @cached_property
@@ -89,15 +89,15 @@ class Lfm2AudioNetwork:
     @cached_property
     def conformer(self) -> ConformerEncoder:
         # Its authors' code counts the frame that is centred on the last sample, and zeroes it.
-        return ConformerEncoder(self._plans.conformer, closing_frames=1)
+        return ConformerEncoder(self.plans.conformer, closing_frames=1)
 
     @cached_property
     def frames(self) -> FrameNetwork:
-        return FrameNetwork(self.config, *self._plans.frames())
+        return FrameNetwork(self.config, *self.plans.frames())
 
     @cached_property
     def waveform(self) -> WaveformNetwork:
-        return WaveformNetwork(*self._plans.waveform())
+        return WaveformNetwork(*self.plans.waveform())
 
     @property
     def transcribing_programs(self) -> list[Executable]:
@@ -117,10 +117,6 @@ class Lfm2AudioNetwork:
         """The windows' embeddings, one after another, as tokens for the backbone."""
         encoded = (self.conformer.encode_all([samples], scratch)[0] for samples in windows)
         return [Embedded(np.array(row)) for rows in encoded for row in rows]
-
-
-def _config_of(checkpoint: Checkpoint) -> ModelConfig:
-    return ModelConfig(checkpoint.config, str(checkpoint.folder / "config.json"))
 
 
 def _is_beyond(name: str, counts: dict[str, int]) -> bool:
