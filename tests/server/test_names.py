@@ -2,7 +2,7 @@
 
 import pytest
 
-from wakeful.server.names import chat_model_meant, means_speech_model
+from wakeful.server.names import means_speech_model, resolve_chat_model
 
 LOADED = ["org/small", "org/heavy"]
 OPENAI_CHAT = (
@@ -13,21 +13,21 @@ OPENAI_CHAT = (
 
 @pytest.mark.parametrize("name", OPENAI_CHAT.split())
 def test_openais_chat_names_mean_the_resident_model(name):
-    assert chat_model_meant(name, LOADED) == "org/small"
-    assert chat_model_meant(name, []) is None
+    assert resolve_chat_model(name, LOADED) == "org/small"
+    assert resolve_chat_model(name, []) is None
     assert not means_speech_model(name, "tiny")
 
 
 def test_a_loaded_models_own_name_beats_an_alias():
-    assert chat_model_meant("gpt-4", ["org/small", "gpt-4"]) == "gpt-4"
-    assert chat_model_meant("auto", LOADED) == "auto"
+    assert resolve_chat_model("gpt-4", ["org/small", "gpt-4"]) == "gpt-4"
+    assert resolve_chat_model("auto", LOADED) == "auto"
 
 
 @pytest.mark.parametrize(
     "name", ["", "org/smal", "gpt4", "gpt-4o-mimi", "gpt-4o-transcribe", "gpt-4o-mini-tts", "gpt2"]
 )
 def test_a_typo_or_another_kind_of_model_is_no_chat_model(name):
-    assert chat_model_meant(name, LOADED) is None
+    assert resolve_chat_model(name, LOADED) is None
 
 
 @pytest.mark.parametrize("loaded", ["tiny", "openai/whisper-tiny"])

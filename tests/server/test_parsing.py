@@ -23,7 +23,7 @@ AWKWARD = st.text('"\\,[{a', max_size=12)
 @given(st.lists(AWKWARD, min_size=1, max_size=8), st.integers(1, 9))
 def test_values_are_counted_outside_strings_wherever_the_slices_fall(texts, slice_characters):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parsing, "_SLICE_CHARACTERS", slice_characters)
+        patch.setattr(parsing, "SLICE_CHARACTERS", slice_characters)
         patch.setattr(limits, "JSON_VALUES", len(texts))
         assert parsing.parse_json(json.dumps(texts)) == texts
         with pytest.raises(RefusalError, match="values"):

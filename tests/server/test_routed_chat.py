@@ -34,14 +34,14 @@ class Model:
 def test_a_reply_waits_until_it_is_wanted_and_has_room_or_is_cancelled(name, is_cancelled):
     router = ModelRouter(Precedence(), "small", heavy := Model())
     router.small, chat = Model(), RoutedChat(router, name)
-    chat.hold_up(name == "small")
+    chat.set_backpressure(name == "small")
     with ThreadPoolExecutor(1) as pool, closing(chat.chat("Hello", ChatOptions())) as reply:
         reading = pool.submit(list, reply)
         assert wait([reading], 0.1).not_done and not heavy.devices
         if is_cancelled:
             reply.cancel()
         else:
-            chat.set_wanted(True)
-            chat.hold_up(False)
+            chat.set_speculative(False)
+            chat.set_backpressure(False)
         assert reading.result(30) == ([] if is_cancelled else ["a", "b"])
     assert bool(heavy.devices) == (name == "heavy" and not is_cancelled)

@@ -21,7 +21,6 @@ from wakeful.server.daemon import Daemon
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.guard import Guard
 from wakeful.server.openai.chat import complete_chat
-from wakeful.server.openai.errors import DONE, error_json, error_response
 from wakeful.server.openai.models import list_models
 from wakeful.server.openai.realtime_socket import realtime
 from wakeful.server.openai.speech import speak
@@ -65,9 +64,9 @@ class _Endpoint:
         if exchange.has_left or exchange.is_sending_bytes:
             return
         if exchange.is_streaming:
-            await exchange.end_stream(error_json(refusal) if refusal else DONE)
+            await exchange.end_stream(refusal.body() if refusal else "[DONE]")
         elif refusal:
-            await error_response(refusal)(scope, receive, send)
+            await refusal.response()(scope, receive, send)
         elif response:
             await response(scope, receive, send)
 
@@ -98,7 +97,7 @@ async def _page(exchange: Exchange) -> Response:
 
 
 async def _unrouted(_: Request, error: Exception) -> Response:
-    return error_response(refusal_for(error))
+    return refusal_for(error).response()
 
 
 def make_app(daemon: Daemon) -> ASGIApp:

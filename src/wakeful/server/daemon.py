@@ -19,7 +19,7 @@ from wakeful.runtime.executable import devices_of
 from wakeful.server import limits
 from wakeful.server.heavy import HeavyModel
 from wakeful.server.metrics import Metrics
-from wakeful.server.names import chat_model_meant, means_speech_model, means_voice
+from wakeful.server.names import means_speech_model, means_voice, resolve_chat_model
 from wakeful.server.refusals import RefusalError, invalid, no_voice, unknown_model
 from wakeful.server.router import ChatEvent, ChatRequest, ModelRouter
 from wakeful.server.settings import DaemonSettings
@@ -188,7 +188,7 @@ class Daemon:
     @asynccontextmanager
     async def chat(self, request: ChatRequest) -> AsyncIterator[AsyncIterator[ChatEvent]]:
         """Start a reply. Leaving cancels it."""
-        if not (meant := chat_model_meant(request.model, self.router.names)):
+        if not (meant := resolve_chat_model(request.model, self.router.names)):
             raise unknown_model(request.model, self.router.names)
         request.model = meant
         await self.wait_until_loaded()

@@ -9,7 +9,6 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from wakeful.server.openai.errors import error_response
 from wakeful.server.refusals import RefusalError
 
 _KEY_PROTOCOL = "openai-insecure-api-key."  # a browser can set no header on a WebSocket
@@ -33,9 +32,9 @@ class Guard:
         if not refusal:
             await self._app(scope, receive, send)
         elif scope["type"] == "websocket":
-            await WebSocket(scope, receive, send).send_denial_response(error_response(refusal))
+            await WebSocket(scope, receive, send).send_denial_response(refusal.response())
         else:
-            await error_response(refusal)(scope, receive, send)
+            await refusal.response()(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> RefusalError | None:
         headers = Headers(scope=scope)

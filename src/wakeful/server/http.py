@@ -17,10 +17,9 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import Frame
 
 from wakeful.server import limits
-from wakeful.server.openai.errors import error_json
 from wakeful.server.refusals import RefusalError
 
-_FULL = error_json(RefusalError(429, "queue_full", "too many connections"))
+_FULL = RefusalError(429, "queue_full", "too many connections").body()
 
 
 class _HttpProtocol(H11Protocol):

@@ -35,7 +35,7 @@ def means_voice_model(name: str, loaded: str) -> bool:
     return name == loaded or _is_alias(_VOICE_MODEL_ALIASES, name)
 
 
-def chat_model_meant(name: str, loaded: list[str]) -> str | None:
+def resolve_chat_model(name: str, loaded: list[str]) -> str | None:
     """One of `loaded`, or `auto`. OpenAI's names mean the first, which is the resident model."""
     if not loaded:
         return None
@@ -44,7 +44,7 @@ def chat_model_meant(name: str, loaded: list[str]) -> str | None:
     return loaded[0] if _is_alias(_CHAT_ALIASES, name) else None
 
 
-def dialogue_model_meant(name: str, loaded: list[str]) -> str | None:
-    """As `chat_model_meant`, with the names of OpenAI's Realtime models too."""
+def resolve_dialogue_model(name: str, loaded: list[str]) -> str | None:
+    """As `resolve_chat_model`, with the names of OpenAI's Realtime models too."""
     is_alias = loaded and _is_alias(_DIALOGUE_ALIASES, name)
-    return loaded[0] if is_alias else chat_model_meant(name, loaded)
+    return loaded[0] if is_alias else resolve_chat_model(name, loaded)

@@ -16,7 +16,7 @@ from wakeful.server.openai.chat import choice_header
 from wakeful.server.openai.transcriptions import model_of
 from wakeful.server.parsing import check_field_size, parse_object
 from wakeful.server.refusals import invalid
-from wakeful.server.router import ChatRequest, Choice
+from wakeful.server.router import ChatRequest, ModelChoice
 from wakeful.server.validation import JsonObject, validated
 from wakeful.speech.languages import language_name
 from wakeful.speech.output.writers import SubtitleStyle, Writer, make_writer, rendered
@@ -100,7 +100,7 @@ async def chat(exchange: Exchange) -> None:
     options = await workers.run_sized(exchange.body_bytes, ChatOptions.from_json, body.options)
     async with exchange.daemon.chat(ChatRequest(body.model, body.messages, options)) as events:
         async for event in events:
-            if isinstance(event, Choice):
+            if isinstance(event, ModelChoice):
                 await exchange.start_stream(choice_header(event))
             elif isinstance(event, str):
                 await exchange.emit({"type": "text", "text": event})

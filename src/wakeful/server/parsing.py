@@ -11,7 +11,7 @@ from typing import Any
 from wakeful.server import limits
 from wakeful.server.refusals import RefusalError, invalid
 
-_SLICE_CHARACTERS = 1 << 16  # other threads can run between slices
+SLICE_CHARACTERS = 1 << 16  # other threads can run between slices
 _MAX_DIGITS = 400  # a whole number's conversion is quadratic
 
 
@@ -28,8 +28,8 @@ def _value_counts(text: str) -> Iterator[int]:
     """For each slice of the text, its commas and opening brackets that are outside strings."""
     quotes = 0
     escape = ""  # a backslash that ended the last slice
-    for start in range(0, len(text), _SLICE_CHARACTERS):
-        part = (escape + text[start : start + _SLICE_CHARACTERS]).replace("\\\\", "")
+    for start in range(0, len(text), SLICE_CHARACTERS):
+        part = (escape + text[start : start + SLICE_CHARACTERS]).replace("\\\\", "")
         escape = "\\" if part.endswith("\\") else ""
         pieces = part.replace('\\"', "").split('"')
         outside = "".join(pieces[quotes % 2 :: 2])

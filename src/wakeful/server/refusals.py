@@ -1,9 +1,11 @@
-"""Any failure as a refusal that each protocol can put in its own format."""
+"""Any failure as a refusal, which every HTTP route gives in the form of OpenAI's errors."""
 
+import json
 import logging
 import traceback
 
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 
 from wakeful.errors import AudioError, ContextError, OptionError, WakefulError
 
@@ -16,6 +18,19 @@ class RefusalError(Exception):
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message[:_MAX_MESSAGE_CHARACTERS])
         self.status, self.code, self.param = status, code, param
+
+    def fields(self) -> dict[str, str | None]:
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        if self.status == 429:
+            kind = "rate_limit_error"
+        return {"message": str(self), "type": kind, "param": self.param, "code": self.code}
+
+    def body(self) -> str:
+        return json.dumps({"error": self.fields()})
+
+    def response(self) -> Response:
+        advice = {"retry-after": "1"} if self.status == 429 else {"x-should-retry": "false"}
+        return Response(self.body(), self.status, advice, "application/json")
 
 
 def invalid(param: str | None, message: str) -> RefusalError:
@@ -33,13 +48,13 @@ def no_voice() -> RefusalError:
 
 
 def refusal_for(error: BaseException) -> RefusalError:
-    """Word an error, and drop its traceback, which holds the request in a reference cycle."""
-    refusal = _worded(error)
+    """Convert an error, and drop its traceback, which holds the request in a reference cycle."""
+    refusal = _as_refusal(error)
     error.__traceback__ = error.__context__ = error.__cause__ = None
     return refusal
 
 
-def _worded(error: BaseException) -> RefusalError:
+def _as_refusal(error: BaseException) -> RefusalError:
     match error:
         case RefusalError():
             return error

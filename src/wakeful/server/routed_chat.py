@@ -1,16 +1,15 @@
-"""The daemon's language models as one `ChatModel`, for a conversation that is held in it."""
+"""The daemon's language models as one `ChatModel`, for a Realtime conversation."""
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 
-from wakeful.runtime.precedence import Rank
 from wakeful.server.router import ChatRequest, ModelRouter
 from wakeful.text.chat_model import AudioPrompt, Messages
 from wakeful.text.options import ChatOptions
 from wakeful.text.parts import ReplyPart
-from wakeful.text.reply import Reply, Summary
+from wakeful.text.reply import Reply
 
 _MAX_OPEN_REPLIES = 2
 
@@ -19,114 +18,85 @@ class RoutedChat:
     """A reply is made as it is read, on its reader's thread. Cancelling it ends any wait."""
 
     def __init__(self, router: ModelRouter, name: str) -> None:
-        self.router, self.name = router, name
+        self._router, self.name = router, name
         self._changed = threading.Condition()
-        self._is_wanted = False
-        self._is_held_up = False
-        self._open = 0  # replies that have not been closed
+        self._is_speculative = True
+        self._has_backpressure = False
+        self._open_replies = 0
 
     def chat(
         self, messages: Messages, options: ChatOptions, audio: AudioPrompt | None = None
     ) -> Reply[str]:
-        request = ChatRequest(self.name, messages, options, audio)
-        with ExitStack() as on_failure:
-            self._count(1)
-            on_failure.callback(self._count, -1)
-            routing = _Routing(self, request)
-            routing.resources.push(on_failure.pop_all())
-        return Reply(routing.parts(), routing.summary, request.cancel, routing.resources.close)
+        router, request = self._router, ChatRequest(self.name, messages, options, audio)
+        request.on_cancel(self._notify)
+        name, reply = "", Reply[str](())  # until a model has been chosen and has started
 
-    @property
-    def is_crowded(self) -> bool:
-        """Whether replies have been cancelled faster than their threads could end."""
-        return self._open > _MAX_OPEN_REPLIES
+        def start() -> None:
+            nonlocal name, reply
+            name = router.choose(request).model
+            if router.is_loaded(name) or self._wait(request, lambda: not self._is_speculative):
+                reply = router.start(request, name, resources)
 
-    def wait_until_uncrowded(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self.is_crowded)
+        def parts() -> Iterator[ReplyPart]:
+            if not name:
+                start()
+            unread = reply.parts()
+            while self._wait(request, lambda: not self._has_backpressure):
+                with router.computing(name):  # for each part, since a reply may be left waiting
+                    part = next(unread, None)
+                if part is None:
+                    return
+                yield part
 
-    def _count(self, change: int) -> None:
-        with self._changed:
-            self._open += change
-            self._changed.notify_all()
+        with ExitStack() as resources:
+            self._count_open(1)
+            resources.callback(self._count_open, -1)
+            # A slower start is left to `parts`, by when the reader has a reply that it can cancel.
+            if self.is_resident:
+                start()
+            resources = resources.pop_all()  # it has not failed, so the reply closes them
+        return Reply(
+            parts(), lambda: replace(reply.summary(), model=name), request.cancel, resources.close
+        )
 
     @property
     def is_resident(self) -> bool:
         """Whether the small model answers, whatever is asked."""
-        is_choice = self.name == "auto" and self.router.heavy
-        return (
-            bool(self.router.small)
-            and not is_choice
-            and self.name in ("auto", self.router.names[0])
-        )
+        router = self._router
+        is_small = not router.heavy if self.name == "auto" else router.is_small(self.name)
+        return is_small and bool(router.small)
 
-    def set_wanted(self, is_wanted: bool) -> None:
-        """Until a reply is wanted it is a guess, for which the heavy model is not loaded."""
-        self._is_wanted = is_wanted
-        self.wake()
+    @property
+    def is_congested(self) -> bool:
+        """Whether replies have been cancelled faster than their threads could end."""
+        return self._open_replies > _MAX_OPEN_REPLIES
 
-    def hold_up(self, is_held_up: bool) -> None:
-        """While the client is behind with its reading, a reply goes no further."""
-        if is_held_up != self._is_held_up:
-            self._is_held_up = is_held_up
-            self.wake()
-
-    def wake(self) -> None:
+    def wait_while_congested(self) -> None:
         with self._changed:
+            self._changed.wait_for(lambda: not self.is_congested)
+
+    def set_speculative(self, is_speculative: bool) -> None:
+        """The heavy model is not loaded for a reply that was begun before its turn had ended."""
+        self._is_speculative = is_speculative
+        self._notify()
+
+    def set_backpressure(self, has_backpressure: bool) -> None:
+        """While the client is behind with its reading, a reply goes no further."""
+        if has_backpressure != self._has_backpressure:
+            self._has_backpressure = has_backpressure
+            self._notify()
+
+    def _count_open(self, change: int) -> None:
+        with self._changed:
+            self._open_replies += change
             self._changed.notify_all()
 
-    def wait_until_wanted(self, request: ChatRequest) -> bool:
-        return self._wait(request, lambda: self._is_wanted)
-
-    def wait_for_room(self, request: ChatRequest) -> bool:
-        return self._wait(request, lambda: not self._is_held_up)
+    def _notify(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
 
     def _wait(self, request: ChatRequest, condition: Callable[[], bool]) -> bool:
         """False if the request has been cancelled."""
         with self._changed:
             self._changed.wait_for(lambda: request.is_cancelled or condition())
         return not request.is_cancelled
-
-
-class _Routing:
-    """Takes one request to the model that is to answer it."""
-
-    def __init__(self, chat: RoutedChat, request: ChatRequest) -> None:
-        self._chat, self._router, self._request = chat, chat.router, request
-        self.resources = ExitStack()
-        self._reply: Reply[str] | None = None
-        self._name = ""
-        request.on_cancel(chat.wake)
-        # Anything slower is left to `parts`, by when the reader has the means to cancel it.
-        if chat.is_resident:
-            self._start(self._router.names[0])
-
-    def parts(self) -> Iterator[ReplyPart]:
-        if not self._reply:
-            self._start(self._router.choose(self._request).model)
-        parts = self._reply.parts() if self._reply else iter(())
-        precedence = self._router.precedence
-        while self._chat.wait_for_room(self._request):
-            # Long files give way only while it computes, since a reply may be left waiting.
-            with precedence.holding(Rank.REPLY) if self._is_small else nullcontext():
-                part = next(parts, None)
-            if part is None:
-                return
-            yield part
-
-    def summary(self) -> Summary:
-        return replace(self._reply.summary() if self._reply else Summary(), model=self._name)
-
-    @property
-    def _is_small(self) -> bool:
-        return bool(self._router.small) and self._name == self._router.names[0]
-
-    def _start(self, name: str) -> None:
-        self._name, request, router = name, self._request, self._router
-        if router.small and self._is_small:
-            reply = router.small.chat(request.messages, request.options, request.audio)
-            self._reply = self.resources.enter_context(closing(reply))
-        elif (router.heavy and router.heavy.devices) or self._chat.wait_until_wanted(request):
-            self._reply = router.start(request, name, self.resources)
-        if self._reply:
-            request.on_cancel(self._reply.cancel)

@@ -18,7 +18,7 @@ from wakeful.server.sockets import Listeners, describe, open_listeners
 from wakeful.server.systemd import Notifier
 from wakeful.server.wyoming.connection import serve_client
 from wakeful.server.wyoming.discovery import address_to_announce, announced
-from wakeful.server.wyoming.handle import Agent
+from wakeful.server.wyoming.handle import ConversationAgent
 from wakeful.system.pages import keep_large_blocks_off_the_heaps
 from wakeful.system.signals import heeded_terminations
 
@@ -77,7 +77,7 @@ async def _serve(
         on_loaded(daemon, describe(listeners["http"][0], "http"))
 
     server = HttpServer(make_app(daemon), stopping)
-    handler = partial(serve_client, daemon, Agent(daemon))
+    handler = partial(serve_client, daemon, ConversationAgent(daemon))
     wyoming = [
         await asyncio.start_server(handler, sock=sock, limit=limits.WYOMING_DATA_BYTES)
         for sock in listeners["wyoming"]

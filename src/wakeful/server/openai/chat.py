@@ -11,7 +11,7 @@ from starlette.responses import Response
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.parsing import check_value_count, parse_json
 from wakeful.server.refusals import RefusalError, invalid
-from wakeful.server.router import ChatRequest, Choice
+from wakeful.server.router import ChatRequest, ModelChoice
 from wakeful.server.validation import JsonObject, refuse_unsupported, validated
 from wakeful.text.messages import ROLES
 from wakeful.text.options import ChatOptions
@@ -37,6 +37,7 @@ _SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
 }
 _PENALTIES = "repetition_penalty", "frequency_penalty", "presence_penalty"
 _SAMPLING = "temperature", "top_k", "top_p", "min_p", *_PENALTIES, "seed"
+_PASSED_ON = *_SAMPLING, "max_tokens", "reasoning_effort", "parallel_tool_calls"
 _ANY_OBJECT = {"type": "object"}
 
 
@@ -58,7 +59,7 @@ class _ResponseFormat(Struct, frozen=True):
         Literal["text", "json_object", "json_schema"], Meta(title="response_format")
     ] = "text"
     json_schema: JsonObject | None = None
-    schema: Any = None  # llama.cpp's server takes one with json_object
+    schema: Any = None  # not OpenAI's; it goes with json_object
 
 
 class _StreamOptions(Struct, frozen=True):
@@ -66,7 +67,7 @@ class _StreamOptions(Struct, frozen=True):
 
 
 class _ChatBody(Struct):
-    """The model checks the other options, and the messages' content."""
+    """`ChatOptions` checks the other fields, and the model checks the messages' content."""
 
     model: str
     messages: list[JsonObject]
@@ -74,6 +75,7 @@ class _ChatBody(Struct):
     stream_options: _StreamOptions = _StreamOptions()
     stop: str | list[Any] = []
     tools: list[Any] = []
+    tool_choice: Any = None
     response_format: _ResponseFormat = _ResponseFormat()
     chat_template_kwargs: JsonObject = {}
 
@@ -105,30 +107,26 @@ def _schema(format: _ResponseFormat) -> object:
 def _parse(body: JsonObject) -> tuple[_ChatBody, ChatRequest]:
     refuse_unsupported(body, _SUPPORTED_VALUES)
     fields = validated(body, _ChatBody)
-    options = {
-        name: body.get(name) for name in (*_SAMPLING, "stop", "max_tokens", "reasoning_effort")
-    }
+    for tool in fields.tools if fields.tool_choice != "none" else ():
+        validated(tool if isinstance(tool, dict) else {}, _ToolOrCall)
+    options = {name: body.get(name) for name in _PASSED_ON}
     if body.get("max_completion_tokens") is not None:
         options["max_tokens"] = body["max_completion_tokens"]
     if type(options["seed"]) is int:
         options["seed"] %= 1 << 64
     # Other servers take -1 for no limit, and pass over an empty stop.
-    options["max_tokens"] = None if options["max_tokens"] == -1 else options["max_tokens"]
-    options["top_k"] = 0 if options["top_k"] == -1 else options["top_k"]
     stops = [fields.stop] if isinstance(fields.stop, str) else fields.stop
-    for tool in fields.tools if body.get("tool_choice") != "none" else ():
-        validated(tool if isinstance(tool, dict) else {}, _ToolOrCall)
     options |= {
+        "max_tokens": None if options["max_tokens"] == -1 else options["max_tokens"],
+        "top_k": 0 if options["top_k"] == -1 else options["top_k"],
         "stop": [stop for stop in stops if stop != ""],
         "tools": fields.tools,
-        "tool_choice": None if body.get("tool_choice") == "" else body.get("tool_choice"),
-        "parallel_tool_calls": body.get("parallel_tool_calls"),
+        "tool_choice": None if fields.tool_choice == "" else fields.tool_choice,
         "json_schema": _schema(fields.response_format),
         "template_variables": fields.chat_template_kwargs,
     }
-    return fields, ChatRequest(
-        fields.model, _messages(fields.messages), ChatOptions.from_json(options)
-    )
+    messages = _messages(fields.messages)
+    return fields, ChatRequest(fields.model, messages, ChatOptions.from_json(options))
 
 
 def _delta(part: ReplyPart, calls: int) -> dict[str, Any]:
@@ -162,7 +160,7 @@ def _usage(summary: Summary) -> dict[str, Any]:
     }
 
 
-def choice_header(choice: Choice) -> dict[str, str]:
+def choice_header(choice: ModelChoice) -> dict[str, str]:
     return {"x-wakeful-choice": choice.reason}
 
 
@@ -184,7 +182,7 @@ async def complete_chat(exchange: Exchange) -> Response | None:
 
     async with exchange.daemon.chat(request) as events:
         async for event in events:
-            if isinstance(event, Choice):
+            if isinstance(event, ModelChoice):
                 head["model"] = event.model
                 headers = choice_header(event)
                 if is_streamed:

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from wakeful.client.wire import OPENAI_SPEECH_ALIAS, OPENAI_VOICE_ALIAS
 from wakeful.server.exchange import Exchange, json_response
-from wakeful.server.names import chat_model_meant, means_speech_model, means_voice_model
+from wakeful.server.names import means_speech_model, means_voice_model, resolve_chat_model
 from wakeful.server.refusals import no_voice, unknown_model
 
 
@@ -27,6 +27,6 @@ async def list_models(exchange: Exchange) -> Response:
         return json_response(models[voice])
     if speech and means_speech_model(name, speech):
         return json_response(models[speech])
-    if chat := chat_model_meant(name, daemon.router.names):
+    if chat := resolve_chat_model(name, daemon.router.names):
         return json_response(models[chat])
     raise unknown_model(name, list(models))

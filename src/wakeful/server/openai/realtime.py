@@ -11,7 +11,6 @@ from msgspec import Meta, Struct
 from wakeful.audio.pcm import Pcm
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
-from wakeful.server.openai.errors import error_fields
 from wakeful.server.openai.realtime_dialogue import DEFAULT_MODEL, EVENTS, Dialogue
 from wakeful.server.openai.realtime_settings import SessionSettings
 from wakeful.server.parsing import parse_object
@@ -59,8 +58,8 @@ def _take_audio(event: JsonObject) -> bytes:
     return validated({"audio": event.pop("audio", None)}, _AudioAppend).audio
 
 
-class _Lead:
-    """How far a client's sound has run ahead of the clock. Far ahead, it is a file and not live."""
+class _AudioLead:
+    """How far a client's audio is ahead of the clock. Audio that is far ahead is not live."""
 
     def __init__(self) -> None:
         self._seconds, self._since = 0.0, time.monotonic()
@@ -72,7 +71,7 @@ class _Lead:
         self._seconds, self._since = min(left + seconds, 2 * limits.COMMAND_SECONDS), now
 
     def is_paced(self) -> bool:
-        """Whether it comes as a microphone gives it."""
+        """Whether the audio comes at a microphone's pace."""
         return self._seconds <= _MAX_PACED_LEAD_SECONDS
 
     def is_live(self) -> bool:
@@ -94,7 +93,7 @@ class RealtimeSession:
         self._id = uuid.uuid4().hex[:16]
         self._settings = SessionSettings(is_beta=is_beta, shows_pauses=shows_pauses)
         self._shows_tentative = shows_tentative
-        self._lead = _Lead()
+        self._lead = _AudioLead()
         self._pcm = Pcm(self._settings.format.encoding, self._settings.format.sample_rate)
         self._live: LiveSession | None = None
         self._options: dict[str, Any] = {}  # those that the live session has
@@ -109,12 +108,12 @@ class RealtimeSession:
             self._settings = self._settings.updated({"type": "realtime"}, is_beta=False)
 
     def begin(self) -> None:
-        self._describe("created")
+        self._post_session("created")
 
-    def hold_up(self, is_held_up: bool) -> None:
+    def set_backpressure(self, has_backpressure: bool) -> None:
         """Say whether an answer should wait for the client to read what it has been sent."""
         if self._dialogue:
-            self._dialogue.hold_up(is_held_up)
+            self._dialogue.set_backpressure(has_backpressure)
 
     def close(self) -> None:
         if self._dialogue:
@@ -127,9 +126,9 @@ class RealtimeSession:
         self._send({"type": kind, "event_id": f"event_{uuid.uuid4().hex}", **fields})
 
     def _post_error(self, error: Exception, event_id: str | None) -> None:
-        self._post("error", error=error_fields(refusal_for(error)) | {"event_id": event_id})
+        self._post("error", error=refusal_for(error).fields() | {"event_id": event_id})
 
-    def _describe(self, verb: str) -> None:
+    def _post_session(self, verb: str) -> None:
         session: dict[str, Any]
         session = {"id": f"sess_{self._id}", "object": "realtime.transcription_session"}
         noun = "transcription_session" if self._settings.is_beta else "session"
@@ -161,7 +160,7 @@ class RealtimeSession:
                 case "session.update" | "transcription_session.update" as kind:
                     given = validated(event, _SessionUpdate).session
                     await self._update(given, is_beta=kind != "session.update")
-                    self._describe("updated")
+                    self._post_session("updated")
                 case kind if self._dialogue and kind in EVENTS:
                     if kind != "response.cancel":
                         await self._wait_for_transcripts()
@@ -208,7 +207,7 @@ class RealtimeSession:
         self._live, self._settings, self._options, self._pcm = live, settings, options, pcm
         return live
 
-    async def _session(self) -> LiveSession:
+    async def _live_session(self) -> LiveSession:
         await self._apply_defaults()
         return self._live or await self._apply(self._settings)
 
@@ -217,14 +216,14 @@ class RealtimeSession:
             await self._update({}, self._settings.is_beta)
 
     async def _wait_for_transcripts(self) -> None:
-        """So that the turns which have been committed are in the history."""
+        """Wait until the turns that have been committed are in the history."""
         await self._apply_defaults()
-        await asyncio.sleep(0)  # for the news of a turn that has only just ended
+        await asyncio.sleep(0)  # first handle the events of a turn that has only just ended
         if self._live and self._lengths:
             await self._workers.run(self._live.catch_up, True)
 
     async def _append(self, data: bytes) -> None:
-        live = await self._session()
+        live = await self._live_session()
         self._unfed += data
         # In a conversation, a voice may interrupt an answer.
         is_awaited = live.is_in_turn or live.rules.is_conversation
@@ -239,19 +238,19 @@ class RealtimeSession:
             self._seconds += len(part) / rate
             self._lead.add(len(part) / rate)
             if not self._lead.is_live():
-                await self._workers.run_last(self._hear, live, part)
+                await self._workers.run_last(self._convert_and_feed, live, part)
             elif len(part) > _MAX_ON_LOOP_SECONDS * rate:
-                await self._workers.run(self._hear, live, part)
+                await self._workers.run(self._convert_and_feed, live, part)
             else:
-                self._hear(live, part)
+                self._convert_and_feed(live, part)
             if live.is_behind:
                 await self._workers.run(live.catch_up)
 
-    def _hear(self, live: LiveSession, data: bytes) -> None:
+    def _convert_and_feed(self, live: LiveSession, data: bytes) -> None:
         live.feed(self._pcm.convert(data))
 
     async def _clear(self) -> None:
-        live = await self._session()
+        live = await self._live_session()
         await self._feed(live)
         was_in_turn = live.is_in_turn
         live.clear()
@@ -263,9 +262,9 @@ class RealtimeSession:
         self._post("input_audio_buffer.cleared")
 
     async def _commit(self) -> None:
-        live = await self._session()
+        live = await self._live_session()
         await self._feed(live)
-        await asyncio.sleep(0)  # for the news of a turn that has only just ended
+        await asyncio.sleep(0)  # first handle the events of a turn that has only just ended
         if self._seconds - self._committed_until < _MIN_COMMIT_SECONDS - 1e-9:
             message = "the buffer holds less than 100 ms of audio"
             raise RefusalError(400, "input_audio_buffer_commit_empty", message)
@@ -294,12 +293,12 @@ class RealtimeSession:
                     self._post("input_audio_buffer.speech_stopped", audio_end_ms=end_ms, **item)
                 self._lengths[event.turn] = max(0, event.seconds - self._committed_until)
                 self._committed_until = event.seconds
-                self._announce(item["item_id"], event.turn)
-                self._release(event.turn, part)
+                self._post_committed(item["item_id"], event.turn)
+                self._post_held_text(event.turn, part)
             case Words():
                 self._held[event.turn] = self._held.get(event.turn, "") + event.committed
                 if event.turn in self._lengths or (self._live and self._live.gives_early_words):
-                    self._release(event.turn, part)
+                    self._post_held_text(event.turn, part)
                 if self._shows_tentative:
                     words = {"committed": event.committed, "tentative": event.tentative}
                     self._post("wakeful.tentative", **words, **item)
@@ -316,15 +315,15 @@ class RealtimeSession:
                 result = {"transcript": event.text, "usage": usage, "languages": languages}
                 self._post(f"{_TRANSCRIPTION}.completed", **result, **part)
         if self._dialogue:
-            self._dialogue.hear(event, self._lead.is_paced())
+            self._dialogue.on_live_event(event, self._lead.is_paced())
         return None
 
-    def _release(self, turn: int, part: dict[str, Any]) -> None:
-        """Send a turn's held text. Every delta leaves by here, so that they keep their order."""
+    def _post_held_text(self, turn: int, part: dict[str, Any]) -> None:
+        """Send a turn's held text. Every delta is sent from here, which keeps them in order."""
         if text := self._held.pop(turn, ""):
             self._post(f"{_TRANSCRIPTION}.delta", delta=text, **part)
 
-    def _announce(self, name: str, turn: int) -> None:
+    def _post_committed(self, name: str, turn: int) -> None:
         previous = self._dialogue.last_item if self._dialogue else self._previous
         self._previous = name
         self._post("input_audio_buffer.committed", item_id=name, previous_item_id=previous)

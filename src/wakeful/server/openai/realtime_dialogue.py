@@ -1,6 +1,6 @@
 """What a session of the type `realtime` adds to a transcription session: it answers.
 
-`assistant.Conversation` takes the turns. This passes it the client's events, and words its own.
+`assistant.Conversation` takes the turns. This translates events between it and the client.
 """
 
 import asyncio
@@ -20,10 +20,9 @@ from wakeful.assistant.events import (
 )
 from wakeful.errors import ContextError
 from wakeful.server.daemon import Daemon
-from wakeful.server.names import dialogue_model_meant, means_voice
-from wakeful.server.openai.errors import error_fields
-from wakeful.server.openai.realtime_items import Item, Items, Post
-from wakeful.server.openai.realtime_response import Response
+from wakeful.server.names import means_voice, resolve_dialogue_model
+from wakeful.server.openai.realtime_items import ConversationItems, Item, Post
+from wakeful.server.openai.realtime_response import RealtimeResponse
 from wakeful.server.openai.realtime_settings import ResponseSettings, TurnDetection
 from wakeful.server.refusals import RefusalError, invalid, refusal_for, unknown_model
 from wakeful.server.routed_chat import RoutedChat
@@ -53,33 +52,33 @@ class Dialogue:
             message = "a realtime session needs a language model: start the daemon with --llm"
             raise invalid("session.type", message)
         self._daemon, self._post = daemon, post
-        self._chat = RoutedChat(daemon.router, self._meant(model))
+        self._chat = RoutedChat(daemon.router, self._resolve(model))
         self._settings = ResponseSettings(model, "audio" if daemon.settings.voice else "text")
         self._overridden: ResponseSettings | None = None  # for the response that is being created
-        self._to_loop = daemon.workers.from_threads(lambda pair: self._take(*pair))
+        self._to_loop = daemon.workers.from_threads(lambda pair: self._on_answer_event(*pair))
         settings = self._for_answer(self._settings)
         self._conversation = Conversation(self._chat, self._emit, settings, is_endless=False)
-        self._items = Items(self._conversation, post)
-        self._response: Response | None = None
-        self._warming: ChatRequest | None = None
+        self._items = ConversationItems(self._conversation, post)
+        self._response: RealtimeResponse | None = None
+        self._warm_up: ChatRequest | None = None
         self._detection: TurnDetection | None = None
         self._committed: set[int] = set()  # the unfinished turns that the client ended itself
-        self.hold_up = self._chat.hold_up
+        self.set_backpressure = self._chat.set_backpressure
 
     def close(self) -> None:
-        self._stop_warming()
+        self._cancel_warm_up()
         self._conversation.close()
 
     def checked(self, session: JsonObject) -> ResponseSettings:
         """The settings that an update asks for."""
         settings = self._updated(session)
-        self._meant(settings.model)
+        self._resolve(settings.model)
         return settings
 
     def apply(self, settings: ResponseSettings, detection: TurnDetection | None) -> None:
         """Put settings into force, once the daemon's models have loaded."""
         conversation, before = self._conversation, self._conversation.settings
-        self._chat.name = self._meant(settings.model)
+        self._chat.name = self._resolve(settings.model)
         self._settings, self._detection = settings, detection
         now = conversation.settings = self._for_answer(settings)
         conversation.answers_by_itself = bool(detection and detection.create_response)
@@ -88,7 +87,7 @@ class Dialogue:
             now.system_message != before.system_message
             or now.warm_up_options != before.warm_up_options
         ):
-            self._start_warming()
+            self._start_warm_up()
 
     def to_json(self) -> dict[str, Any]:
         given = self._settings
@@ -112,13 +111,13 @@ class Dialogue:
     def forget_turn(self) -> None:
         self._conversation.forget_turn()
 
-    def hear(self, event: LiveEvent, is_from_microphone: bool) -> None:
+    def on_live_event(self, event: LiveEvent, is_from_microphone: bool) -> None:
         conversation = self._conversation
         conversation.may_hear_itself = is_from_microphone
         if isinstance(event, SpeechStarted) and not self._detection:
-            return  # the client says when a turn is, so it is never taken for an echo
+            return  # the client marks the turns itself, so none is mistaken for an echo
         if isinstance(event, SpeechStarted) and conversation.can_be_interrupted and self._response:
-            self._response.is_silenced = True  # sound that is still on its way to the loop
+            self._response.is_silenced = True  # drop the audio that is on its way to the loop
         if not isinstance(event, Final):
             conversation.on_event(event)
             return
@@ -131,11 +130,11 @@ class Dialogue:
 
     async def handle(self, event: dict[str, Any]) -> None:
         """One of `EVENTS`."""
-        await asyncio.sleep(0)  # for what the conversation has already said
+        await asyncio.sleep(0)  # first handle the events that the conversation has already emitted
         match event["type"]:
             case "response.create":
-                if self._chat.is_crowded and not self._conversation.is_answering:
-                    await self._daemon.workers.run(self._chat.wait_until_uncrowded)
+                if self._chat.is_congested and not self._conversation.is_answering:
+                    await self._daemon.workers.run(self._chat.wait_while_congested)
                 self._respond(self._updated(validated(event, _ResponseEvent).response))
             case "response.cancel":
                 self._cancel(validated(event, _ResponseEvent).response_id)
@@ -151,10 +150,10 @@ class Dialogue:
     def _for_answer(self, settings: ResponseSettings) -> AnswerSettings:
         return settings.for_answer(self._daemon.voice, self._daemon.is_end_to_end)
 
-    def _meant(self, model: str) -> str:
-        if not (meant := dialogue_model_meant(model, self._daemon.router.names)):
+    def _resolve(self, model: str) -> str:
+        if not (resolved := resolve_dialogue_model(model, self._daemon.router.names)):
             raise unknown_model(model, self._daemon.router.names)
-        return meant
+        return resolved
 
     def _updated(self, given: dict[str, Any]) -> ResponseSettings:
         settings, loaded = self._settings.updated(given), self._daemon.settings.voice
@@ -182,25 +181,25 @@ class Dialogue:
 
     def _emit(self, event: AssistantEvent) -> None:
         if isinstance(event, AnswerStarted | AnswerDone):
-            self._chat.set_wanted(isinstance(event, AnswerStarted))
+            self._chat.set_speculative(isinstance(event, AnswerDone))
         self._to_loop((event, self._overridden or self._settings))
 
-    def _take(self, event: AssistantEvent, settings: ResponseSettings) -> None:
+    def _on_answer_event(self, event: AssistantEvent, settings: ResponseSettings) -> None:
         if isinstance(event, AnswerStarted):
-            self._stop_warming()
-            self._response = Response(event.item, settings, self._items, self._post)
+            self._cancel_warm_up()
+            self._response = RealtimeResponse(event.item, settings, self._items, self._post)
         if not (response := self._response):
             return
         match event:
             case AnswerText():
                 response.add_text(event.text)
             case AnswerAudio() if not response.is_silenced:
-                response.add_sound(event)
+                response.add_audio(event)
             case AnswerCall():
                 response.add_call(event.piece)
             case Notice() | Exception():
                 error = ContextError(event.message) if isinstance(event, Notice) else event
-                fields = error_fields(refusal_for(error))
+                fields = refusal_for(error).fields()
                 response.error = {name: fields[name] for name in ("type", "code", "message")}
                 self._post("error", error=fields | {"event_id": None})
             case AnswerDone():
@@ -209,18 +208,18 @@ class Dialogue:
                     self._daemon.count_tokens(event.summary)
                 response.finish(event.summary)
 
-    def _start_warming(self) -> None:
+    def _start_warm_up(self) -> None:
         """Put the instructions and the tools in the prefix cache, before the first question."""
-        self._stop_warming()
+        self._cancel_warm_up()
         if self._chat.is_resident and not (
             self._response or self._conversation.settings.is_speech_to_speech
         ):
             settings, router = self._conversation.settings, self._daemon.router
             messages = [settings.system_message, {"role": "user", "content": "Hello"}]
-            self._warming = ChatRequest(router.names[0], messages, settings.warm_up_options)
-            self._daemon.workers.run_reply(router.answer, self._warming, lambda _: None)
+            self._warm_up = ChatRequest(router.names[0], messages, settings.warm_up_options)
+            self._daemon.workers.run_reply(router.answer, self._warm_up, lambda _: None)
 
-    def _stop_warming(self) -> None:
-        if self._warming:
-            self._warming.cancel()
-        self._warming = None
+    def _cancel_warm_up(self) -> None:
+        if self._warm_up:
+            self._warm_up.cancel()
+        self._warm_up = None

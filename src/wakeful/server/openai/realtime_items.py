@@ -102,7 +102,7 @@ class _Entry(NamedTuple):
     key: str  # its id in the history, where an answer's words and calls are one message
 
 
-class Items:
+class ConversationItems:
     """An item may outlive its message, which is dropped when the model's context fills."""
 
     def __init__(self, conversation: Conversation, post: Post) -> None:

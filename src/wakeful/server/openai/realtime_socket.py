@@ -1,6 +1,6 @@
 """A Realtime session's WebSocket, with a queue each way that is bounded in bytes.
 
-It is read even while the session is behind, or its client's pings would wait behind its sound.
+It is read even while the session is behind, or the client's pings would wait behind its audio.
 """
 
 import asyncio
@@ -13,8 +13,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
-from wakeful.server.names import dialogue_model_meant
-from wakeful.server.openai.errors import error_response
+from wakeful.server.names import resolve_dialogue_model
 from wakeful.server.openai.realtime import RealtimeSession
 from wakeful.server.openai.realtime_response import AUDIO_DELTA
 from wakeful.server.refusals import RefusalError, refusal_for
@@ -24,29 +23,29 @@ from wakeful.server.validation import parse_boolean, parse_choice
 _POLICY_VIOLATION, _INTERNAL_ERROR = 1008, 1011
 _INTENTS = "transcription", "conversation", "realtime"  # the last two leave the type to `model`
 _MESSAGE_COST_BYTES = 1000  # what receiving any message costs, beside its length
-_BURST_SECONDS = 0.25  # of the limit's worth, which is read at once
+_BURST_SECONDS = 0.25  # how far reading may run ahead of the rate limit
 
 
 async def realtime(daemon: Daemon, socket: WebSocket) -> None:
     try:
         with daemon.admitted("live"), spooled(daemon.workers) as spool:
-            connection = _Link(daemon, socket, MessageQueue(spool, daemon.workers))
+            connection = _RealtimeSocket(daemon, socket, MessageQueue(spool, daemon.workers))
             await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
             with suppress(WebSocketDisconnect, asyncio.CancelledError):
                 await connection.run()
     except RefusalError as refusal:
-        await socket.send_denial_response(error_response(refusal))
+        await socket.send_denial_response(refusal.response())
     else:
         with suppress(WebSocketDisconnect, RuntimeError, asyncio.CancelledError):
             if connection.closing:
                 await socket.close(*connection.closing)
 
 
-class _Link:
+class _RealtimeSocket:
     def __init__(self, daemon: Daemon, socket: WebSocket, inbox: MessageQueue) -> None:
         self._socket, self._inbox = socket, inbox
-        self._outbox = asyncio.Queue[tuple[str, bool]]()  # each event, and whether it is sound
-        self._unsent_bytes = self._unsent_sound_bytes = 0
+        self._outbox = asyncio.Queue[tuple[str, bool]]()  # each event, and whether it is audio
+        self._unsent_bytes = self._unsent_audio_bytes = 0
         self._overflowed = asyncio.Event()
         self.closing: tuple[int, str] | None = None  # the code and the reason, if we close it
         is_beta = "realtime=v1" in socket.headers.get("openai-beta", "")
@@ -54,7 +53,7 @@ class _Link:
         model = query.get("model", "")
         intent = parse_choice("intent", query.get("intent", ""), _INTENTS)
         transcribes = is_beta or intent == "transcription"
-        answers = not transcribes and dialogue_model_meant(model, daemon.router.names)
+        answers = not transcribes and resolve_dialogue_model(model, daemon.router.names)
         self._session = RealtimeSession(
             daemon,
             self._post,
@@ -78,26 +77,26 @@ class _Link:
             self._session.close()
 
     def _post(self, event: dict[str, Any]) -> None:
-        # Sound is bounded by holding its answer up, which takes effect only after a clause.
-        if self._unsent_bytes - self._unsent_sound_bytes > limits.UNSENT_BYTES:
+        # Audio is not counted: backpressure bounds it, though only at the end of a clause.
+        if self._unsent_bytes - self._unsent_audio_bytes > limits.UNSENT_BYTES:
             self.closing = _POLICY_VIOLATION, "events are not being read"
             self._overflowed.set()
         else:
-            text, is_sound = json.dumps(event), event["type"] == AUDIO_DELTA
-            self._count_unsent(len(text), is_sound)
-            self._outbox.put_nowait((text, is_sound))
+            text, is_audio = json.dumps(event), event["type"] == AUDIO_DELTA
+            self._count_unsent(len(text), is_audio)
+            self._outbox.put_nowait((text, is_audio))
 
-    def _count_unsent(self, change: int, is_sound: bool) -> None:
+    def _count_unsent(self, change: int, is_audio: bool) -> None:
         self._unsent_bytes += change
-        self._unsent_sound_bytes += change if is_sound else 0
-        self._session.hold_up(self._unsent_bytes > limits.UNSENT_ANSWER_BYTES)
+        self._unsent_audio_bytes += change if is_audio else 0
+        self._session.set_backpressure(self._unsent_bytes > limits.UNSENT_ANSWER_BYTES)
 
     async def _send_all(self) -> None:
         with suppress(WebSocketDisconnect, RuntimeError):
             while True:
-                text, is_sound = await self._outbox.get()
+                text, is_audio = await self._outbox.get()
                 await self._socket.send_text(text)
-                self._count_unsent(-len(text), is_sound)
+                self._count_unsent(-len(text), is_audio)
 
     async def _receive_all(self) -> None:
         """Queue each message, no faster than the limit, so that a flood costs others little."""
@@ -121,4 +120,4 @@ class _Link:
     async def _handle_all(self) -> None:
         while True:
             await self._session.handle(await self._inbox.get())
-            await asyncio.sleep(0)  # a queue that is never empty never makes it wait
+            await asyncio.sleep(0)  # or a backlog of events would starve other clients

@@ -16,7 +16,7 @@ from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import RefusalError, invalid, refusal_for
 from wakeful.server.spool import spooled
 from wakeful.server.wyoming.framing import EventHead, read_head, read_line, read_payload
-from wakeful.server.wyoming.handle import Agent
+from wakeful.server.wyoming.handle import ConversationAgent
 from wakeful.server.wyoming.info import described
 from wakeful.server.wyoming.tts import Synthesis
 from wakeful.server.wyoming.utterance import Utterance
@@ -35,7 +35,7 @@ class _WyomingConnection:
     def __init__(
         self,
         daemon: Daemon,
-        agent: Agent,
+        agent: ConversationAgent,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
@@ -150,10 +150,8 @@ class _WyomingConnection:
     async def _answer(self, utterance: Utterance) -> None:
         asked, self._asked = self._asked, {}
         self._is_listening = self._has_audio = False
-        audio = utterance.as_file()
-        result = await self._unless_disconnected(
-            self._transcribe(audio, asked.get("language") or None)
-        )
+        work = self._transcribe(utterance.as_file(), asked.get("language") or None)
+        result = await self._unless_disconnected(work)
         await self.send(TranscriptEvent(result.text, asked.get("context"), result.language).event())
         utterance.clear()
 
@@ -167,7 +165,10 @@ class _WyomingConnection:
 
 
 async def serve_client(
-    daemon: Daemon, agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    daemon: Daemon,
+    agent: ConversationAgent,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
 ) -> None:
     """Serve one connection. An error closes it, or Home Assistant would wait for ever."""
     connection = _WyomingConnection(daemon, agent, reader, writer)

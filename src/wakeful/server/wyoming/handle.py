@@ -30,7 +30,7 @@ class _QuestionContext(Struct):
     conversation_id: str = ""
 
 
-class Agent:
+class ConversationAgent:
     """It is shared by all connections, since Home Assistant opens a new one for each turn."""
 
     def __init__(self, daemon: Daemon) -> None:
