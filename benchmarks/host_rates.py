@@ -39,6 +39,7 @@ from wakeful.recognizers.parakeet.network import ParakeetPlans
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import plan
 from wakeful.speech.conformer_encoder import MAX_ROWS
+from wakeful.speech.options import Options
 from wakeful.text import calibrate
 from wakeful.text.options import ChatOptions
 from wakeful.weights.codec import load_codec
@@ -119,7 +120,7 @@ def speech_samples() -> np.ndarray:
 
 def transcribing(name: str, threads: int) -> tuple[Job, CpuBackend]:
     model, samples = Loader().speech(name, Placement("cpu", threads=threads)), speech_samples()
-    return lambda observer: list(model.events([samples], {}, observer)), model.roles.host
+    return lambda observer: list(model.events([samples], Options(), observer)), model.roles.host
 
 
 def prompting(

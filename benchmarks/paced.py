@@ -4,6 +4,7 @@ import threading
 
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.graph.protocols import Scratch
+from wakeful.recognizers.options import parse_options
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.live.session import LiveSession
 from wakeful.speech.service import JobRunner, Ticket
@@ -16,7 +17,7 @@ class PacedSession(LiveSession):
     def __init__(self, model: LocalSpeechModel, options: dict, rules: TurnRules, emit) -> None:
         self._runner = _WatchedRunner(model.services())
         vad = VoiceDetector(model.vad, Scratch())
-        super().__init__(self._runner, vad, model.request(options), rules, emit)
+        super().__init__(self._runner, vad, model.request(parse_options(options)), rules, emit)
 
     def feed(self, samples) -> None:
         super().feed(samples)

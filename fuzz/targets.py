@@ -26,6 +26,7 @@ from wakeful.models.config import ModelConfig
 from wakeful.models.lfm2_audio import backbone, depth, detokenizer, encoder
 from wakeful.models.lfm2_audio.config import Lfm2AudioConfig
 from wakeful.recognizers import registry
+from wakeful.recognizers.options import options_as
 from wakeful.server.openai.realtime import RealtimeSession
 from wakeful.server.refusals import unknown_model
 from wakeful.speech.live.passes import LiveHypothesis
@@ -249,7 +250,7 @@ class _Daemon:
         decoder = SimpleNamespace(
             extend=print, text_of=lambda ids: " a" * len(ids), whole_words=lambda _, limit: limit
         )
-        options = registry.parse_options(self.family.options, given)
+        options = options_as(self.family.options, given)
         return SimpleNamespace(options=options, language=None, languages=["en"], decoder=decoder)
 
     def listen(self, options, rules, emit, _):

@@ -58,6 +58,8 @@ def llama(tmp_path_factory):
 def test_a_schedulers_thread_that_is_slow_to_end_is_waited_for(llama):
     """It may hold the last reference to the model, and abort the process as it frees that."""
     program = """
+from wakeful.recognizers.options import parse_options
+from wakeful.speech.options import Options
 from wakeful.runtime.scheduler import _TaskRunner
 serve = _TaskRunner.serve
 _TaskRunner.serve = lambda self, device: serve(self, device) or time.sleep(0.3)
@@ -127,7 +129,7 @@ def test_exit_while_one_speech_service_works_and_the_other_sleeps(talk):
     program = """
 from wakeful.api.loader import Loader
 model, has_begun = Loader().speech("tiny"), threading.Event()
-model.services().bulk.transcribe(path, model.request({}), lambda _: has_begun.set())
+model.services().bulk.transcribe(path, model.request(Options()), lambda _: has_begun.set())
 has_begun.wait()
 """
     assert threads_left_by(program, talk) == []

@@ -12,5 +12,3 @@ FEW_THREADS, BATCH_SIZE_ON_FEW_THREADS = 4, 6
 MAX_SEQUENCES = 16  # of a window: beams, or samples
 TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)  # tried in turn on a window that fails
 PORT = 8765
-QUEUE_SIZE = 64
-HEAVY_IDLE_SECONDS = 300.0

@@ -25,6 +25,7 @@ from support.media import (
 )
 from support.speech import SENTENCES, errors, join, said, words
 from wakeful.recognizers.whisper.session import Lane
+from wakeful.speech.options import Options
 
 
 @pytest.fixture(scope="module")
@@ -235,7 +236,9 @@ def test_a_draft_model_leaves_the_result_unchanged_in_fewer_steps(base, long_aud
     def transcribe(transcriber):
         graphs = []
         *_, result = transcriber._model.events(
-            [load_clip("sample")], {"language": "en"}, lambda graph, *_: graphs.append(graph.name)
+            [load_clip("sample")],
+            Options(language="en"),
+            lambda graph, *_: graphs.append(graph.name),
         )
         return replace(result, processing_time=0), graphs.count("decoder")
 

@@ -28,13 +28,14 @@ class ScriptedModel:
     def __init__(self):
         self.model, self.stops_after = None, None
 
-    def open(self, flags):
-        self.model = flags["model"]
+    def open(self, name, *_):
+        self.model = name
         return self
 
     def events(self, sources, options):
         for source in sources:
-            settings = options["track"], options["clip_timestamps"], options["task"], self.model
+            clip = ",".join(f"{seconds:g}" for seconds in options.clip_timestamps)
+            settings = options.track, clip or None, options.task, self.model
             segments = []
             for second, text in enumerate(lines_of(source, *settings)):
                 if second == self.stops_after:
@@ -64,7 +65,7 @@ def model(request, tmp_path, monkeypatch):
         path.parent.mkdir(exist_ok=True)
         path.write_text(f"{path.parent}{path.stem}")
     scripted = ScriptedModel()
-    monkeypatch.setattr("wakeful.cli.transcribe.open_speech_model", scripted.open)
+    monkeypatch.setattr("wakeful.cli.opening.ModelOpener.speech", scripted.open)
     monkeypatch.setattr("wakeful.cli.console.exit_interrupted", exit_interrupted)
     return scripted
 

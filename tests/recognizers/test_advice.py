@@ -8,6 +8,7 @@ from wakeful import Segment, Transcript, defaults
 from wakeful.cli.app import app
 from wakeful.recognizers import registry
 from wakeful.recognizers.advice import advice
+from wakeful.recognizers.options import parse_options
 from wakeful.speech.transcript import Untranscribed
 from wakeful.weights.hub import locate
 
@@ -34,7 +35,7 @@ def result(logprob=-0.05, language="en", probability=None, missed=()):
     ],
 )
 def test_advice(transcript, model, task, expected):
-    found = advice(transcript, model, task, None)
+    found = advice(transcript, model, parse_options({"task": task}))
     assert expected in found if expected else found is None
 
 

@@ -12,6 +12,7 @@ from benchmarks.degradations import with_peak
 from benchmarks.scoring import score
 from support.speech import aligned_words, join, words
 from wakeful.recognizers import registry
+from wakeful.recognizers.options import parse_options
 from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
 
@@ -30,7 +31,7 @@ def read(corpus):
 
 def live_finals(transcriber, samples, **options):
     events = []
-    session = transcriber._model.listen(options, TurnRules(), events.append)
+    session = transcriber._model.listen(parse_options(options), TurnRules(), events.append)
     for start in range(0, len(samples), 8000):
         session.feed(np.float32(samples[start : start + 8000]))
         session.catch_up(wholly=True)

@@ -20,6 +20,7 @@ from wakeful.cli.app import app
 from wakeful.recognizers import registry
 from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.options import Options
 
 LOUD = load_clip("thanks")
 SOUND = join(0.5, LOUD, 1.0, LOUD / 20, 16.0, LOUD, 1.0)
@@ -58,7 +59,9 @@ def test_recordings_share_its_steps(toy):
     events = (
         Loader()
         .speech(toy)
-        .events([SOUND] * 4, {}, lambda graph, step, _: rows.append(len(step.get("peaks", ()))))
+        .events(
+            [SOUND] * 4, Options(), lambda graph, step, _: rows.append(len(step.get("peaks", ())))
+        )
     )
     assert [e.text for e in events if isinstance(e, wakeful.Transcript)] == [SAID] * 4
     assert sum(rows) == 12
@@ -78,7 +81,7 @@ def test_the_commands_take_it(toy, tmp_path):
 
 def test_a_live_session(toy):
     events = []
-    session = Loader().speech(toy).listen({}, TurnRules(), events.append)
+    session = Loader().speech(toy).listen(Options(), TurnRules(), events.append)
     session.feed(SOUND)
     session.catch_up(wholly=True)
     assert [event.text for event in events if isinstance(event, Final)] == SAID.split()

@@ -17,7 +17,9 @@ from support.media import TEXTS, silence
 from support.speech import errors, join
 from wakeful.client.models import RemoteSpeechModel
 from wakeful.errors import AudioError, OptionError
+from wakeful.recognizers.options import parse_options
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.options import Options
 
 pytestmark = pytest.mark.whole
 CHAT = "/v1/chat/completions"
@@ -60,7 +62,7 @@ def ranks_of(daemon, act):
 
 
 def transcript(daemon, source, **options):
-    *_, last = RemoteSpeechModel(str(daemon.socket), None).events([source], options)
+    *_, last = RemoteSpeechModel(str(daemon.socket), None).events([source], parse_options(options))
     return last
 
 
@@ -254,7 +256,7 @@ def test_a_websocket_that_reads_nothing_is_dropped_in_bounded_memory(observed, p
 
 def test_a_live_client_makes_no_turn_of_the_silence_at_its_end(daemon):
     events = []
-    live = RemoteSpeechModel(str(daemon.socket), None).listen({}, TurnRules(), events.append)
+    live = RemoteSpeechModel(str(daemon.socket), None).listen(Options(), TurnRules(), events.append)
     for samples in (join("command", 2.0), silence(70)):
         live.feed(samples)
         live.catch_up()

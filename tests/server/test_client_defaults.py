@@ -95,4 +95,4 @@ def test_the_daemons_vocabulary_serves_every_route(tmp_path):
             append(live, encoded(join("jargon", 1.0)))
             assert "Zorvex" in until(live, "completed")[-1]["transcript"]
     with pytest.raises(OptionError, match="needs a speech model"):
-        DaemonSettings(llm=SMOL, vocabulary=("Zorvex",))
+        DaemonSettings(model=None, llm=SMOL, vocabulary=("Zorvex",))

@@ -21,6 +21,7 @@ from support.speech import errors, join
 from wakeful.client.models import RemoteSpeechModel
 from wakeful.speech.live.events import Paused, Resumed
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.options import Options
 
 pytestmark = pytest.mark.whole
 
@@ -205,7 +206,7 @@ def test_wyoming_refuses_bad_frames_at_once(daemon, line, answer):
 def test_a_remote_conversation_is_told_of_its_pauses(daemon, is_conversation):
     events, rules = [], TurnRules(silence_seconds=5, is_conversation=is_conversation)
     model = RemoteSpeechModel(str(daemon.socket), None)
-    with closing(model.listen({"language": "en"}, rules, events.append)) as live:
+    with closing(model.listen(Options(language="en"), rules, events.append)) as live:
         live.feed(join("command", 0.6))
         if is_conversation:
             eventually(lambda: Paused(0, TEXTS["command"]) in events)

@@ -16,6 +16,7 @@ from wakeful.client import connection, live
 from wakeful.client.models import RemoteChatModel, RemoteSpeechModel
 from wakeful.errors import ServerError
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.options import Options
 from wakeful.text.options import ChatOptions
 
 pytestmark = pytest.mark.whole
@@ -107,7 +108,7 @@ def test_a_client_gives_up_on_an_answer_that_falls_silent(monkeypatch):
 def test_a_live_client_is_told_of_a_wrong_key_and_of_a_daemon_that_hangs(monkeypatch):
     def listen(key):
         monkeypatch.setenv("WAKEFUL_API_KEY", key)
-        return RemoteSpeechModel(daemon.url, None).listen({}, TurnRules(), lambda _: None)
+        return RemoteSpeechModel(daemon.url, None).listen(Options(), TurnRules(), lambda _: None)
 
     monkeypatch.setattr(live, "SILENCE_SECONDS", 1.5)
     with RunningDaemon("--model", "tiny", "--api-key", "secret\r") as daemon:

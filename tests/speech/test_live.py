@@ -11,6 +11,7 @@ from benchmarks.paced import PacedSession
 from support.speech import SENTENCES, answering, deafen, errors, join, melody
 from wakeful.api.loader import Loader
 from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.recognizers.options import parse_options
 from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder
 from wakeful.runtime.precedence import Rank
 from wakeful.speech.live.events import (
@@ -22,6 +23,7 @@ from wakeful.speech.live.events import (
     Words,
 )
 from wakeful.speech.live.phrases import PhraseAudio, TurnRules
+from wakeful.speech.options import Options
 from wakeful.speech.transcript import Transcript
 from wakeful.speech.vad import FrameLabel
 
@@ -78,7 +80,7 @@ def test_silence_and_clicks_start_nothing_and_are_not_kept(transcriber):
 def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(transcriber, monkeypatch):
     session, sizes, gate = transcriber.services().urgent._batch.session, [], threading.Event()
     alone = {
-        list(transcriber.events([join(name)], {"language": "en"}))[-1].text
+        list(transcriber.events([join(name)], Options(language="en")))[-1].text
         for name in SENTENCES[:3]
     }
     step, results = session.step, queue.SimpleQueue()
@@ -92,7 +94,7 @@ def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(transcrib
     for name in SENTENCES[:3]:
         deliver = lambda event: isinstance(event, Transcript) and results.put(event)  # noqa: E731
         transcriber.services().urgent.transcribe(
-            join(name), transcriber.request({"language": "en"}), deliver
+            join(name), transcriber.request(Options(language="en")), deliver
         )
     gate.set()
     assert isinstance(results.get(timeout=60), ZeroDivisionError)
@@ -145,9 +147,9 @@ def test_what_stays_in_doubt_is_reported(transcriber, monkeypatch):
 
 def test_a_change_of_languages_takes_effect(transcriber):
     events = []
-    session = transcriber.listen({}, TurnRules(), events.append)
+    session = transcriber.listen(Options(), TurnRules(), events.append)
     for options in ({}, {"languages": ["de", "fr"]}, {"language": "es"}):
-        session.request = transcriber.request(options)
+        session.request = transcriber.request(parse_options(options))
         session.feed(join("sentence-00", 1.0))
         session.catch_up(wholly=True)
     first, second, third = (event.language for event in events if isinstance(event, Final))

@@ -7,8 +7,10 @@ import pytest
 
 from support.speech import SENTENCES, join
 from wakeful.api.loader import Loader
+from wakeful.recognizers.options import parse_options
 from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.options import Options
 from wakeful.speech.transcript import Transcript
 
 
@@ -43,11 +45,14 @@ def test_a_recording_that_outlasts_its_allowance_moves_and_keeps_its_text(
     samples, options = join(SENTENCES[0], 3.0, SENTENCES[1]), {"language": "en"}
     urgent.transcribe(
         samples,
-        model.request(options),
+        model.request(parse_options(options)),
         lambda event: events.put((threading.current_thread().name, event)),
     )
     name, transcript = thread_and_event(events, Transcript)
-    assert (name, transcript.text) == (thread, list(model.events([samples], options))[-1].text)
+    assert (name, transcript.text) == (
+        thread,
+        list(model.events([samples], parse_options(options)))[-1].text,
+    )
     assert not urgent._batch.busy
 
 
@@ -55,7 +60,7 @@ def test_a_recording_that_outlasts_its_allowance_moves_and_keeps_its_text(
 def test_a_live_session_that_is_not_urgent_runs_beside_the_long_files(model, is_urgent, thread):
     events = queue.SimpleQueue()
     live = model.listen(
-        {"language": "en"},
+        Options(language="en"),
         TurnRules(),
         lambda event: events.put((threading.current_thread().name, event)),
         lambda: is_urgent,

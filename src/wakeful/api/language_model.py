@@ -1,13 +1,13 @@
 """Text to text."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 from wakeful import defaults
 from wakeful.api.loader import Loader
 from wakeful.api.local_chat import LocalChatModel
+from wakeful.api.owner import ModelOwner
 from wakeful.arguments import boolean
-from wakeful.errors import ModelError
 from wakeful.graph.structure import Floats
 from wakeful.loading import Placement
 from wakeful.text.options import ChatOptions
@@ -15,7 +15,7 @@ from wakeful.text.reply import Reply
 from wakeful.weights.hub import Model
 
 
-class LanguageModel:
+class LanguageModel(ModelOwner[LocalChatModel]):
     """A loaded Llama, Qwen or LFM2. Replies that are read at the same time share their steps.
 
     It works in a `with` block, which frees the model at its end.
@@ -49,31 +49,15 @@ class LanguageModel:
         placement = Placement(
             device=device, decode_device=decode_device, precision=precision, threads=threads
         )
-        self._loader = Loader(download_dir)
-        self._loaded: LocalChatModel | None = self._loader.chat(
+        loader = Loader(download_dir)
+        loaded = loader.chat(
             model,
             placement,
             context_length=context_length,
             conversations=conversations,
             draft_model=draft_model,
         )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Free the model. A reply that is still being read keeps it in memory until that ends."""
-        self._loaded = None
-        self._loader.close()
-
-    @property
-    def _model(self) -> LocalChatModel:
-        if self._loaded is None:
-            raise ModelError("this LanguageModel has been closed")
-        return self._loaded
+        super().__init__(loader, loaded)
 
     @property
     def context_length(self) -> int:

@@ -2,11 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from wakeful.graph.protocols import Observer, Scratch
 from wakeful.models import silero
 from wakeful.recognizers import registry
 from wakeful.recognizers.family import Family
+from wakeful.recognizers.options import options_as
 from wakeful.runtime.executable import Executable, devices_of
 from wakeful.runtime.memory import with_as_many_as_fit
 from wakeful.runtime.planner import plan
@@ -27,6 +27,7 @@ from wakeful.speech.languages import LanguageError
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.live.session import LiveSession
+from wakeful.speech.options import Options
 from wakeful.speech.pipeline import transcribe_all
 from wakeful.speech.recognizer import Recognizer, Session
 from wakeful.speech.request import SpeechRequest
@@ -69,8 +70,8 @@ class LocalSpeechModel:
             services.bulk.close()
         self._idle_sessions.clear()
 
-    def request(self, given: Mapping[str, Any]) -> SpeechRequest:
-        options = registry.parse_options(self.recognizer.traits.options, given)
+    def request(self, options: Options) -> SpeechRequest:
+        options = options_as(self.recognizer.traits.options, options)
         if self.standing_terms:
             options = replace(options, vocabulary=options.vocabulary + self.standing_terms)
         if self._draft and not options.is_greedy:
@@ -84,7 +85,7 @@ class LocalSpeechModel:
     def events(
         self,
         sources: Iterable[AudioSource],
-        options: Mapping[str, Any],
+        options: Options,
         observer: Observer | None = None,
     ) -> Generator[Event, None, None]:
         """Each recording's events in turn. Bad options are refused before the first."""
@@ -106,7 +107,7 @@ class LocalSpeechModel:
             options = self.recognizer.traits.options
             hum = np.full(SAMPLE_RATE, 1e-3, np.float32)
             began = time.perf_counter()
-            list(self.events([hum], {"vad": False, **options.ONE_PASS}))
+            list(self.events([hum], options.single_pass()))
             pass_seconds = time.perf_counter() - began
             self._idle_sessions.clear()
             allowance = max(_COMMAND_ALLOWANCE_SECONDS, _COMMAND_ALLOWANCE_PASSES * pass_seconds)
@@ -118,7 +119,7 @@ class LocalSpeechModel:
 
     def listen(
         self,
-        options: Mapping[str, Any],
+        options: Options,
         rules: TurnRules,
         emit: Callable[[LiveEvent], None],
         is_urgent: Callable[[], bool] = lambda: True,

@@ -4,13 +4,16 @@ import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeful import defaults
+from wakeful.api.keywords import parse_keywords, refuse_faster_whisper_keywords, takes_options
 from wakeful.api.loader import Loader
+from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.api.owner import ModelOwner
 from wakeful.arguments import number
 from wakeful.audio.source import (
     MAX_RATE,
@@ -23,23 +26,33 @@ from wakeful.audio.source import (
 from wakeful.errors import AudioError, OptionError, warn
 from wakeful.graph.structure import Floats
 from wakeful.loading import Placement
+from wakeful.recognizers.options import declared_options
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.live.events import ListenEvent
-from wakeful.speech.term_lists import names_a_file, parse_terms, read_terms
+from wakeful.speech.options import Options
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.weights.hub import Model
 
 _OnProgress = Callable[[float, float | None], object]
-_LIVE_OPTIONS = ("languages", "initial_prompt", "vocabulary", "vad_threshold")
 
 
-class Transcriber:
+class Transcriber(ModelOwner[LocalSpeechModel]):
     """A loaded speech model. Several threads may use one at the same time.
 
-    `model` is a short name such as "base", a Hugging Face id, or a folder. `batch_size` is the
-    number of windows decoded together, and `draft_model` a smaller model that proposes tokens.
-    Neither changes a transcript, and nor does `threads`.
+    Args:
+        model: A short name such as "base" or "parakeet", a Hugging Face id, or a folder.
+        device: "auto", "cpu", or one that `wakeful devices` lists.
+        precision: "int8" (the CPU's default), "f16" (a GPU's), "f32", "bf16" or "bfp16".
+        threads: By default, the performance cores that may be used. It never changes the text.
+        decode_device: Where to decode; by default, where it is cheapest.
+        batch_size: The windows that are decoded together. It never changes the text.
+        draft_model: A smaller model that proposes tokens. It never changes the text.
+        download_dir: Where downloaded models are kept.
     """
+
+    def __new__(cls, *_: object, **keywords: object) -> Self:
+        refuse_faster_whisper_keywords(keywords.keys() - {"batch_size"})
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -56,11 +69,11 @@ class Transcriber:
         placement = Placement(
             device=device, decode_device=decode_device, precision=precision, threads=threads
         )
-        self._loader = Loader(download_dir)
-        self._model = self._loader.speech(
-            model, placement, batch_size=batch_size, draft_model=draft_model
-        )
+        loader = Loader(download_dir)
+        loaded = loader.speech(model, placement, batch_size=batch_size, draft_model=draft_model)
+        super().__init__(loader, loaded)
 
+    @takes_options()
     def transcribe(
         self,
         audio: AudioSource,
@@ -69,21 +82,24 @@ class Transcriber:
         *,
         sample_rate: int | None = None,
         progress: _OnProgress | None = None,
-        **options: Any,
+        **options: object,
     ) -> Transcript:
-        """Transcribe a path, a binary file, or float samples.
+        """Transcribe a recording.
 
-        `sample_rate` is that of samples, by default 16,000. `progress` is called now and then with
-        the seconds that are done, and the recording's length or None.
+        Args:
+            audio: A path, a binary file, a file's bytes, or an array of float or int16 samples,
+                which may be 2-D with the channels first or last.
+            sample_rate: That of an array; by default 16,000. A file states its own.
+            progress: Called now and then with the seconds that are done, and the recording's
+                length or None.
         """
-        options |= {"language": language, "word_timestamps": word_timestamps}
-        (result,) = self.transcribe_many(
-            [audio], sample_rate=sample_rate, progress=progress, **options
-        )
+        parsed = self._options(options, language=language, word_timestamps=word_timestamps)
+        (result,) = _only_results(self._events([audio], sample_rate, progress, parsed))
         if isinstance(result, AudioError):
             raise result
         return result
 
+    @takes_options()
     def stream(
         self,
         audio: AudioSource,
@@ -92,59 +108,79 @@ class Transcriber:
         *,
         sample_rate: int | None = None,
         progress: _OnProgress | None = None,
-        **options: Any,
+        **options: object,
     ) -> Generator[Segment, None, None]:
-        """The segments that `transcribe` would give, each as soon as it is final."""
-        options |= {"language": language, "word_timestamps": word_timestamps}
-        return _only_segments(self._events([audio], sample_rate, progress, options))
+        """The segments that `transcribe` would give, each as soon as it is final.
 
+        Args:
+            audio, sample_rate, progress: As for `transcribe`.
+        """
+        parsed = self._options(options, language=language, word_timestamps=word_timestamps)
+        return _only_segments(self._events([audio], sample_rate, progress, parsed))
+
+    @takes_options()
     def transcribe_many(
         self,
         audios: Iterable[AudioSource],
         *,
         sample_rate: int | None = None,
         progress: _OnProgress | None = None,
-        **options: Any,
+        **options: object,
     ) -> Generator[Transcript | AudioError, None, None]:
         """Each recording's transcript in turn, or the error that kept it from being read.
 
         Their windows share batches, which makes many short recordings much quicker.
-        """
-        if isinstance(audios, str | bytes | os.PathLike) or not isinstance(audios, Iterable):
-            raise OptionError("transcribe_many takes a list of recordings")
-        return _only_results(self._events(audios, sample_rate, progress, options))
 
+        Args:
+            audios: Recordings, each as `transcribe` takes it.
+            sample_rate, progress: As for `transcribe`.
+        """
+        if isinstance(audios, str | bytes | bytearray | memoryview | os.PathLike) or not isinstance(
+            audios, Iterable
+        ):
+            raise OptionError("transcribe_many takes a list of recordings")
+        return _only_results(self._events(audios, sample_rate, progress, self._options(options)))
+
+    @takes_options(only_live=True)
     def listen(
         self,
-        blocks: Iterable[Floats],
+        blocks: Iterable[NDArray[Any]],
         language: str | None = None,
         sample_rate: int = SAMPLE_RATE,
-        **options: Any,
+        **options: object,
     ) -> Generator[ListenEvent, None, None]:
-        """The events of `wakeful listen --json`, for sound that arrives as arrays of float samples.
+        """The events of `wakeful listen --json`, for audio that arrives a block at a time.
 
         The blocks are taken on another thread. Leaving the loop ends that, and closes a generator.
+
+        Args:
+            blocks: Arrays of float or int16 samples, of one channel.
+            sample_rate: That of the blocks.
         """
         from wakeful.api.listening import check_blocks, live_events
 
         check_blocks(blocks)
-        if unknown := [name for name in options if name not in _LIVE_OPTIONS]:
-            raise OptionError(f"listen takes only {', '.join(_LIVE_OPTIONS)}, not {unknown[0]!r}")
-        request = self._model.request(_with_terms(options | {"language": language}))
+        request = self._model.request(self._options(options, language=language))
+        live = declared_options(only_live=True)
+        if others := [name for name in options if name not in live]:
+            raise OptionError(f"listen takes only {', '.join(live)}, not {others[0]!r}")
         return live_events(self._model, request, blocks, _checked_rate(sample_rate))
+
+    def _options(self, keywords: dict[str, object], **named: object) -> Options:
+        return parse_keywords(keywords | named, self._model.recognizer.traits.options)
 
     def _events(
         self,
         audios: Iterable[AudioSource],
         rate: int | None,
         progress: _OnProgress | None,
-        options: dict[str, Any],
+        options: Options,
     ) -> Generator[Event, None, None]:
         if progress is not None and not callable(progress):
             raise OptionError(f"progress must be a function, not {progress!r}")
         if rate is not None:
             audios = map(partial(_at_rate, _checked_rate(rate)), audios)
-        return _reported(self._model.events(audios, _with_terms(options)), progress)
+        return _reported(self._model.events(audios, options), progress)
 
     def encode(self, samples: Floats) -> Floats:
         """The encoder's output for one window, as float32 `[rows, width]`."""
@@ -158,16 +194,6 @@ class Transcriber:
                 f"not {len(samples) / SAMPLE_RATE:g} s"
             )
         return recognizer.encode(np.hstack([np.zeros((1, 0), np.float32), *blocks])[0])
-
-
-def _with_terms(options: dict[str, Any]) -> dict[str, Any]:
-    """Files are read here and not with the other options, which a daemon's clients also give."""
-    given: Any = options.get("vocabulary")
-    if names_a_file(given):
-        return options | {"vocabulary": read_terms(Path(given))}
-    if isinstance(given, str):
-        return options | {"vocabulary": parse_terms(given, "the vocabulary")}
-    return options
 
 
 def _checked_rate(rate: object) -> int:

@@ -1,13 +1,18 @@
 """Mono samples, as they are made, into a file or a stream of a common format."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import av
 
 from wakeful.audio.resampling import float_frame
+from wakeful.errors import OptionError
+from wakeful.files import atomic_write
 from wakeful.graph.structure import Floats
 
 ENCODED_RATE = 24_000  # OpenAI's, which its clients assume of raw samples
@@ -32,6 +37,19 @@ FORMATS = {
 }
 _BITS_PER_SECOND = 64_000  # of the lossy ones
 _STREAM_OPTIONS = {"flush_packets": "1", "page_duration": "100000"}  # Ogg's page, in microseconds
+
+
+SoundWriter = Callable[[Iterable[Floats], int], None]  # takes blocks of samples, and their rate
+
+
+@contextmanager
+def sound_file(path: Path) -> Iterator[SoundWriter]:
+    """Write the format of the path's suffix. The file takes its name only once it is whole."""
+    if not (kind := FORMATS.get(path.suffix.lower().removeprefix("."))):
+        suffixes = ", ".join(f".{name}" for name in FORMATS)
+        raise OptionError(f"{path} has no known format's suffix; use one of {suffixes}")
+    with atomic_write(path) as file:
+        yield partial(write_sound, kind=kind, file=file)
 
 
 def write_sound(blocks: Iterable[Floats], rate: int, kind: SoundFormat, file: BinaryIO) -> None:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.audio.source import open_audio
@@ -11,6 +10,7 @@ from wakeful.bench.profile import Profile, Report, StageTime
 from wakeful.errors import AudioError
 from wakeful.graph import ops
 from wakeful.graph.structure import Node
+from wakeful.speech.options import Options
 from wakeful.speech.transcript import Transcript
 
 _SPEECH = Path(__file__).with_name("speech.flac")  # synthetic, and about one window long
@@ -35,7 +35,7 @@ def _decoding_seconds(paths: list[Path]) -> float:
     return time.perf_counter() - start
 
 
-def measure(model: LocalSpeechModel, recording: Path | None, **options: Any) -> Report:
+def measure(model: LocalSpeechModel, recording: Path | None, options: Options) -> Report:
     paths = [recording] if recording else [_SPEECH] * _REPEATS
     media = _decoding_seconds(paths)
     list(model.events([_SPEECH], options))  # brings the weights into memory

@@ -2,8 +2,6 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
 from wakeful import defaults
 from wakeful.api.loader import Loader
@@ -11,30 +9,36 @@ from wakeful.api.plans import find_model
 from wakeful.bench import language as language_bench
 from wakeful.bench import speech as speech_bench
 from wakeful.bench.profile import Report
+from wakeful.cli.commands import BenchCommand
 from wakeful.cli.outputs import print_text
 from wakeful.errors import OptionError
 from wakeful.loading import Placement
 from wakeful.recognizers import registry
+from wakeful.recognizers.options import parse_options
 
 
-def run(model: str, recording: Path | None, as_json: bool, **flags: Any) -> None:
-    placement = Placement("cpu", precision=flags["precision"], threads=flags["threads"])
-    options = {"language": flags["language"], "beam_size": flags["beam_size"]}
+def run(command: BenchCommand) -> None:
+    model, recording = command.model, command.recording
+    placement = Placement("cpu", precision=command.precision, threads=command.threads)
     if recording and str(recording) in registry.short_names() and not recording.is_file():
         if model not in (defaults.SPEECH_MODEL, str(recording)):
             raise OptionError(f"give one model, not both {recording} and {model}")
         model, recording = str(recording), None
     _, family = find_model(model)
     if family:
-        transcriber = Loader().speech(model, placement, batch_size=flags["batch_size"])
-        report = speech_bench.measure(transcriber, recording, **options)
-    elif any(given is not None for given in (recording, flags["batch_size"], *options.values())):
+        options = parse_options({"language": command.language, "beam_size": command.beam_size})
+        transcriber = Loader().speech(model, placement, batch_size=command.batch_size)
+        report = speech_bench.measure(transcriber, recording, options)
+    elif any(
+        given is not None
+        for given in (recording, command.batch_size, command.language, command.beam_size)
+    ):
         raise OptionError("a language model takes no recording, language, batch size or beam size")
     else:
         report = language_bench.measure(Loader().chat(model, placement))
     fields = {"model": model, **asdict(report)}
     fields |= fields.pop("results")
-    print_text(json.dumps(fields, indent=2) + "\n" if as_json else _table(model, report))
+    print_text(json.dumps(fields, indent=2) + "\n" if command.as_json else _table(model, report))
 
 
 def _summary(report: Report) -> str:

@@ -1,10 +1,8 @@
 """`wakeful calibrate`."""
 
-from pathlib import Path
-
 from wakeful.api.prefill import calibrate
 from wakeful.api.text_engines import read_spec
-from wakeful.arguments import number
+from wakeful.cli.commands import CalibrateCommand
 from wakeful.cli.outputs import print_text
 from wakeful.text_files import read_text
 from wakeful.weights import calibration
@@ -14,13 +12,13 @@ from wakeful.weights.hub import locate
 _MAX_TEXT_BYTES = 16 << 20
 
 
-def run(model: str, text: Path | None, budget: float, threads: int | None) -> None:
-    budget = number("budget", budget, float, 0, 100)
+def run(command: CalibrateCommand) -> None:
+    text = command.text
     sample = read_text(text, str(text), _MAX_TEXT_BYTES) if text else None
-    checkpoint = Checkpoint(locate(model, {}))
+    checkpoint = Checkpoint(locate(command.model, {}))
     described = read_spec(checkpoint.folder)
     checkpoint.require(described.graph.tensors)
-    found = calibrate(checkpoint, described, threads, sample, budget)
+    found = calibrate(checkpoint, described, command.threads, sample, command.budget)
     calibration.save(checkpoint, found.scales)
     kept = sum(scale.shadowed for scale in found.scales.values())
     print_text(

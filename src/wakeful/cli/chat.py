@@ -1,61 +1,45 @@
 """`wakeful chat`: one answer, or a conversation."""
 
-import json
 import sys
 from contextlib import closing, suppress
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
+from wakeful.cli.commands import ChatCommand
 from wakeful.cli.console import tell
 from wakeful.cli.interrupts import die_on_termination
-from wakeful.cli.opening import open_chat_model
+from wakeful.cli.opening import ModelOpener
 from wakeful.cli.outputs import print_text, without_terminal_commands
 from wakeful.cli.piped_text import piped_text
 from wakeful.errors import OptionError
+from wakeful.runtime.trace import tracing
 from wakeful.system.streams import END_OF_INPUT_KEY
 from wakeful.text.context_window import without
-from wakeful.text.options import ChatOptions
 from wakeful.text.reply import Summary
-from wakeful.text_files import read_text
-
-_MAX_SCHEMA_BYTES = 1 << 20
 
 
-def run(**flags: Any) -> None:
-    prompt = flags["prompt"]
-    if flags["json_schema"]:
-        flags["json_schema"] = _read_schema(flags["json_schema"])
+def run(command: ChatCommand) -> None:
+    prompt = command.prompt
     is_terminal = sys.stdin.isatty()
     piped = "" if is_terminal else piped_text()
     question = "\n\n".join(part for part in (prompt, piped) if part and part.strip())
     if not question and (prompt is not None or not is_terminal):
         raise OptionError("there is nothing to answer: give a prompt, or pipe text in")
-    chat = _Chat(flags)
-    if question:
-        chat.answer(question)
-    else:
-        chat.converse()
-
-
-def _read_schema(path: Path) -> object:
-    from wakeful.text.schemas import checked_schema
-
-    try:
-        schema = json.loads(read_text(path, str(path), _MAX_SCHEMA_BYTES))
-    except json.JSONDecodeError as error:
-        raise OptionError(f"{path} is not valid JSON: {error}") from error
-    except RecursionError as error:
-        raise OptionError(f"{path} is nested too deeply") from error
-    return checked_schema(schema, str(path))
+    with tracing(command.trace):
+        chat = _Chat(command)
+        if question:
+            chat.answer(question)
+        else:
+            chat.converse()
 
 
 class _Chat:
-    def __init__(self, flags: dict[str, Any]) -> None:
-        self._model = open_chat_model(flags)
-        given = {name: flags[name] for name in ChatOptions.declarations() if name in flags}
-        self._options = ChatOptions(**given, drop_old_turns=True)
-        self._shows_statistics = flags["stats"]
-        self._opening = [{"role": "system", "content": flags["system"]}] if flags["system"] else []
+    def __init__(self, command: ChatCommand) -> None:
+        self._model = ModelOpener(command, command.placement).chat(
+            command.model, command.placement.precision, command.context_length, command.draft_model
+        )
+        self._options = replace(command.options, drop_old_turns=True)
+        self._shows_statistics = command.stats
+        self._opening = [{"role": "system", "content": command.system}] if command.system else []
         self._messages = list(self._opening)
 
     def answer(self, question: str) -> None:

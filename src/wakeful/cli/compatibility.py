@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 _SWITCHES = {
@@ -23,6 +24,8 @@ _OPTIONAL = {
     "--threads",
 }
 _NONE_MEANS = {"--best-of": "1", "--temperature-increment-on-fallback": "0"}
+# What its scripts have in mind when they give only the first flag.
+_IMPLIED = {"--patience": "--beam-size=5", "--hallucination-silence-threshold": "--word-timestamps"}
 _TEXTS = {"--initial-prompt", "--prepend-punctuations", "--append-punctuations", "--term"}
 _ADDRESS = re.compile(r"(https?://|unix:)\S.*|([\w.-]+:|\[[\w:]+\]:)?\d+|.*\.sock(et)?")
 
@@ -36,7 +39,12 @@ def _is_address(text: str) -> bool:
 def translate_arguments(arguments: list[str]) -> list[str]:
     pairs = zip(arguments, [*arguments[1:], ""], strict=False)
     arguments = ["--server=" if a == "--server" and not _is_address(b) else a for a, b in pairs]
-    return list(_translated(list(arguments))) if arguments[:1] == ["transcribe"] else arguments
+    if arguments[:1] != ["transcribe"]:
+        return arguments
+    arguments = list(_translated(arguments))
+    flags = {each.partition("=")[0] for each in takewhile(lambda each: each != "--", arguments)}
+    implied = [more for flag, more in _IMPLIED.items() if flag in flags]
+    return [arguments[0], *implied, *arguments[1:]]  # first, so that the user's own flags win
 
 
 def _translated(rest: list[str]) -> Iterator[str]:

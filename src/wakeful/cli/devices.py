@@ -1,12 +1,12 @@
 """`wakeful devices`."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from wakeful.backends import devices
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.self_test import self_test
+from wakeful.cli.commands import DevicesCommand
 from wakeful.cli.outputs import print_text
 from wakeful.errors import DeviceError, OptionError
 
@@ -34,27 +34,27 @@ def _examine(name: str) -> dict[str, Any]:
     return found | {"status": "simulator" if is_simulator else "ready", "detail": detail}
 
 
-def run(as_json: bool, report: bool, compile: bool, check: Path | None) -> None:
-    if check:
-        if as_json or report or compile:
+def run(command: DevicesCommand) -> None:
+    if command.check:
+        if command.as_json or command.report or command.compile:
             raise OptionError("--check cannot be used with --json, --report or --compile")
         from wakeful.cli.npu_check import check_npu
 
-        check_npu(check)
+        check_npu(command.check)
         return
-    if compile:
+    if command.compile:
         from wakeful.backends.xdna import catalogue, toolchain
 
         for stream in catalogue.all_streams():
             print_text(f"{stream.design.name}: {len(toolchain.compiled(stream)[0]):,} bytes\n")
         return
     names = "cpu", *devices.ACCELERATORS
-    if report:
+    if command.report:
         from wakeful.backends.xdna import system
         from wakeful.cli.npu_check import report_text
 
         print_text(report_text({"xdna": system.report(), "devices": list(map(_examine, names))}))
-    elif as_json:
+    elif command.as_json:
         print_text(json.dumps(list(map(_examine, names)), indent=2) + "\n")
     else:
         row = "{name:<15}{status:<11}{description}\n{:26}{detail}\n"

@@ -2,9 +2,9 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 
 from wakeful.api.catalogue import CATALOGUE
+from wakeful.cli.commands import ModelsCommand
 from wakeful.cli.outputs import print_text
 from wakeful.errors import ModelError, OptionError
 from wakeful.models.language import FAMILIES
@@ -15,38 +15,32 @@ from wakeful.weights import stored
 from wakeful.weights.packed import cache_folder
 
 
-def run(
-    remove: list[str] | None,
-    clear_cache: bool,
-    available: bool,
-    as_json: bool,
-    model_dir: Path | None,
-) -> None:
-    if available:
-        if remove or clear_cache:
+def run(command: ModelsCommand) -> None:
+    if command.available:
+        if command.remove or command.clear_cache:
             raise OptionError("--available only lists; it cannot be used with a removal")
         offers = json.dumps(list(map(asdict, CATALOGUE)), indent=2)
-        print_text(f"{offers}\n" if as_json else _catalogue())
+        print_text(f"{offers}\n" if command.as_json else _catalogue())
         return
     # Other programs share the download cache, and their models are left alone.
     kinds = [*registry.FAMILIES, *FAMILIES]
-    everything = stored.stored_models(model_dir)
+    everything = stored.stored_models(command.model_dir)
     models = {
         m.name: m
         for m in everything
         if m.config.get("model_type") in kinds
         or registry.speech_language_family(m.config, ModelRole.CHAT)
     }
-    names = list(dict.fromkeys(registry.short_names().get(name, name) for name in remove or ()))
+    names = list(dict.fromkeys(registry.short_names().get(name, name) for name in command.remove))
     if unknown := [name for name in names if name not in models]:
         raise ModelError(f"{unknown[0]} is not among the downloads that `wakeful models` lists")
     for name in names:
         freed = stored.remove(*models[name].made, models[name].folder)
         print_text(f"removed {name}: {describe_size(freed)}\n")
-    if clear_cache:
+    if command.clear_cache:
         print_text(f"cleared the cache: {describe_size(stored.remove(*stored.made_files()))}\n")
-    if not (names or clear_cache):
-        _show_sizes(models, as_json)
+    if not (names or command.clear_cache):
+        _show_sizes(models, command.as_json)
 
 
 def _catalogue() -> str:

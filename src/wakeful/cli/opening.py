@@ -1,82 +1,75 @@
-"""Opens the model that a command's flags name: in this process, or on the daemon at `--server`."""
+"""Opens a command's models: in this process, or on the daemon at `--server`.
 
-from typing import TYPE_CHECKING, Any
+What each needs is imported only when it is opened, since `--server` does without NumPy.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from wakeful import defaults
+from wakeful.cli.commands import ModelCommand
 from wakeful.cli.interrupts import importing
-from wakeful.errors import OptionError
 from wakeful.loading import Placement
-from wakeful.text.chat_model import ChatModel
 
-if TYPE_CHECKING:  # it needs NumPy, which `--server` does without
+if TYPE_CHECKING:
     from wakeful.api.loader import Loader
     from wakeful.speech.speech_model import SpeechModel
+    from wakeful.text.chat_model import ChatModel
     from wakeful.voice.protocol import Synthesizer
 
-_LOADING = "device decode_device precision threads batch_size context_length draft_model model_dir"
 
+class ModelOpener:
+    """A name that is None means the default model, or whichever the daemon holds."""
 
-def open_speech_model(flags: dict[str, Any], loader: "Loader | None" = None) -> "SpeechModel":
-    if _uses_server(flags):
-        from wakeful.client.models import RemoteSpeechModel
+    def __init__(
+        self, command: ModelCommand, placement: Placement, concurrent: bool = False
+    ) -> None:
+        self._server, self._model_dir = command.server, command.model_dir
+        self._placement, self._is_concurrent = placement, concurrent
 
-        return RemoteSpeechModel(flags["server"], flags["model"])
-    return (loader or new_loader(flags)).speech(
-        flags["model"] or defaults.SPEECH_MODEL,
-        placement_of(flags),
-        batch_size=flags.get("batch_size"),
-        draft_model=flags.get("draft_model"),
-    )
+    @cached_property
+    def loader(self) -> "Loader":
+        with importing():
+            from wakeful.api.loader import Loader
 
+        return Loader(self._model_dir, concurrent=self._is_concurrent)
 
-def open_chat_model(flags: dict[str, Any], loader: "Loader | None" = None) -> ChatModel:
-    if _uses_server(flags):
-        from wakeful.client.models import RemoteChatModel
+    def speech(
+        self, name: str | None, batch_size: int | None = None, draft_model: str | None = None
+    ) -> "SpeechModel":
+        if self._server is not None:
+            from wakeful.client.models import RemoteSpeechModel
 
-        return RemoteChatModel(flags["server"], flags["model"])
-    return (loader or new_loader(flags)).chat(
-        flags["model"] or defaults.LANGUAGE_MODEL,
-        placement_of(flags),
-        context_length=flags.get("context_length"),
-        draft_model=flags.get("draft_model"),
-    )
+            return RemoteSpeechModel(self._server, name)
+        return self.loader.speech(
+            name or defaults.SPEECH_MODEL,
+            self._placement,
+            batch_size=batch_size,
+            draft_model=draft_model,
+        )
 
+    def chat(
+        self,
+        name: str | None,
+        precision: str | None,
+        context_length: int | None = None,
+        draft_model: str | None = None,
+    ) -> "ChatModel":
+        if self._server is not None:
+            from wakeful.client.models import RemoteChatModel
 
-def open_voice(flags: dict[str, Any], loader: "Loader | None" = None) -> "Synthesizer":
-    if _uses_server(flags):
-        from wakeful.client.voice import RemoteVoice
+            return RemoteChatModel(self._server, name)
+        return self.loader.chat(
+            name or defaults.LANGUAGE_MODEL,
+            replace(self._placement, precision=precision),
+            context_length=context_length,
+            draft_model=draft_model,
+        )
 
-        return RemoteVoice(flags["server"], flags["voice"])
-    return (loader or new_loader(flags)).voice(flags["voice"], placement_of(flags))
+    def voice(self, name: str | None) -> "Synthesizer":
+        if self._server is not None:
+            from wakeful.client.voice import RemoteVoice
 
-
-def new_loader(flags: dict[str, Any], concurrent: bool = False) -> "Loader":
-    with importing():
-        from wakeful.api.loader import Loader
-
-    return Loader(flags["model_dir"], concurrent=concurrent)
-
-
-def placement_of(flags: dict[str, Any]) -> Placement:
-    names = "device", "decode_device", "precision", "threads"
-    return Placement(**{name: flags[name] for name in names if name in flags})
-
-
-def loading_arguments(flags: dict[str, Any], default_model: str) -> dict[str, Any]:
-    """The keyword arguments that load a local model."""
-    arguments = {name: flags[name] for name in _LOADING.split() if name in flags}
-    arguments["download_dir"] = arguments.pop("model_dir")
-    return arguments | {"model": flags["model"] or default_model}
-
-
-def _uses_server(flags: dict[str, Any]) -> bool:
-    """Whether `--server` is given. It refuses the flags that were the daemon's to choose."""
-    if flags["server"] is None:
-        return False
-    for name in _LOADING.split():
-        if flags.get(name) not in (None, "auto"):
-            flag = f"--{name.replace('_', '-')}"
-            raise OptionError(
-                f"{flag} cannot be used with --server, whose models are already loaded"
-            )
-    return True
+            return RemoteVoice(self._server, name)
+        return self.loader.voice(name, self._placement)

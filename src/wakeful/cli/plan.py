@@ -6,10 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 from wakeful.api.plans import PerformanceEstimate, estimate_performance
+from wakeful.cli.commands import PlanCommand
 from wakeful.cli.outputs import print_text
 from wakeful.graph.cost import Cost, total
 from wakeful.graph.protocols import Modelled
-from wakeful.loading import Placement
 from wakeful.runtime.planner import Plan
 
 _NOTE = "Every time is modelled, and none is a measurement.\n"
@@ -64,8 +64,8 @@ def _summary(found: PerformanceEstimate) -> list[str]:
     return lines
 
 
-def run(model: str, as_json: bool, chip: str | None, **placing: Any) -> None:
-    found = estimate_performance(model, Placement(**placing), chip)
+def run(command: PlanCommand) -> None:
+    found = estimate_performance(command.model, command.placement, command.chip)
     graphs = [_describe(plan) for plan in found.plans]
     report = {
         "graphs": graphs,
@@ -80,4 +80,4 @@ def run(model: str, as_json: bool, chip: str | None, **placing: Any) -> None:
     text = "\n".join(
         [*(line for graph in graphs for line in _lines(graph)), *_summary(found), _NOTE]
     )
-    print_text(json.dumps(report, indent=2) + "\n" if as_json else text)
+    print_text(json.dumps(report, indent=2) + "\n" if command.as_json else text)

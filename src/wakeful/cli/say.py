@@ -2,45 +2,30 @@
 
 import sys
 import time
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
-from wakeful import defaults
-from wakeful.arguments import number
-from wakeful.audio.encoding import FORMATS, SoundFormat, write_sound
+from wakeful.audio.encoding import SoundWriter, sound_file
 from wakeful.audio.playback import Loudspeaker
-from wakeful.cli.opening import open_voice
+from wakeful.cli.commands import SayCommand
+from wakeful.cli.opening import ModelOpener
 from wakeful.cli.piped_text import piped_text
 from wakeful.errors import AudioError, OptionError
-from wakeful.files import atomic_write
 from wakeful.graph.structure import Floats
+from wakeful.loading import Placement
 from wakeful.voice.clauses import sentences
 from wakeful.voice.reading import check_text, spoken
 
 _MAX_AHEAD_SECONDS = 20  # of sound that waits in memory to be played
 
 
-def run(**flags: Any) -> None:
-    speed = number("speed", flags["speed"], float, defaults.MIN_SPEED, defaults.MAX_SPEED)
-    output: Path | None = flags["output"]
-    kind = _format_of(output) if output else None
-    text = _text(flags["text"])
-    if output and kind:
-        with atomic_write(output) as file:
-            voice = open_voice(flags)
-            write_sound(spoken(voice, sentences(text), speed), voice.rate, kind, file)
-    else:
-        with _loudspeaker() as loudspeaker:
-            voice = open_voice(flags)
-            _play(spoken(voice, sentences(text), speed), voice.rate, loudspeaker)
-
-
-def _format_of(path: Path) -> SoundFormat:
-    if not (kind := FORMATS.get(path.suffix.lower().removeprefix("."))):
-        suffixes = ", ".join(f".{name}" for name in FORMATS)
-        raise OptionError(f"{path} has no known format's suffix; use one of {suffixes}")
-    return kind
+def run(command: SayCommand) -> None:
+    text = _text(command.text)
+    # The file or the loudspeaker is opened first, so that its lack is known before a model loads.
+    with sound_file(command.output) if command.output else _playing() as write:
+        voice = ModelOpener(command, Placement(threads=command.threads)).voice(command.voice)
+        write(spoken(voice, sentences(text), command.speed), voice.rate)
 
 
 def _text(given: str | None) -> str:
@@ -51,14 +36,17 @@ def _text(given: str | None) -> str:
     return text
 
 
-def _loudspeaker() -> Loudspeaker:
+@contextmanager
+def _playing() -> Iterator[SoundWriter]:
     try:
-        return Loudspeaker()
+        loudspeaker = Loudspeaker()
     except AudioError as error:
         raise AudioError(f"{error}; or write a file with -o") from error
+    with loudspeaker:
+        yield partial(_play, loudspeaker)
 
 
-def _play(blocks: Iterable[Floats], rate: int, loudspeaker: Loudspeaker) -> None:
+def _play(loudspeaker: Loudspeaker, blocks: Iterable[Floats], rate: int) -> None:
     sound_ends = 0.0  # on the monotonic clock
     for block in blocks:
         loudspeaker.play(block, rate)

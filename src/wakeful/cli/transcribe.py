@@ -4,50 +4,52 @@ import math
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from wakeful import defaults
 from wakeful.audio.pipe import Pipe
+from wakeful.cli.commands import TranscribeCommand
 from wakeful.cli.console import FAILED, ProgressBar, tell
 from wakeful.cli.destination import Destination
 from wakeful.cli.inputs import STANDARD_INPUT, Input, find_inputs
 from wakeful.cli.interrupts import handling_interrupts, tell_now
-from wakeful.cli.opening import loading_arguments, open_speech_model
+from wakeful.cli.opening import ModelOpener
 from wakeful.errors import AudioError, OptionError, StorageError
 from wakeful.recognizers import registry
 from wakeful.recognizers.advice import advice
+from wakeful.recognizers.options import parse_options
+from wakeful.runtime.trace import tracing
 from wakeful.speech.events import Event, Notice
 from wakeful.speech.options import Options
-from wakeful.speech.output.writers import FORMATS, FORMATS_OF_ALL, SubtitleStyle
-from wakeful.speech.term_lists import read_terms
+from wakeful.speech.output.writers import FORMATS, FORMATS_OF_ALL
 from wakeful.speech.transcript import Transcript
 
 # A name with one of these is surely meant for a file, and so is refused, not made a folder.
 _FORMATS_NOT_WRITTEN = "ass csv doc docx html lrc odt pdf rtf sbv ssa sub ttml xlsx xml"
-_OPENAI_BEAM_SIZE = 5  # what its scripts have in mind when they give only a patience
 
 
-def run(**flags: Any) -> int:
+def run(command: TranscribeCommand) -> int:
     """Transcribe every input, and return the exit status."""
-    style = SubtitleStyle(**{field.name: flags[field.name] for field in fields(SubtitleStyle)})
-    model = flags["model"] or (defaults.SPEECH_MODEL if flags["server"] is None else None)
-    advise = partial(advice, model=model, task=flags["task"], language=flags["language"])
-    folder, file_name = _output_place(flags["output_dir"])
-    formats = _formats(flags, style, file_name)
-    options = _options(flags, style)
-    # Checked now, before a model is downloaded for nothing.
-    parsed = registry.parse_options(registry.likely_family(flags["model"] or "").options, options)
-    if flags["ray"] and (
-        not flags["output_dir"] or flags["server"] is not None or STANDARD_INPUT in flags["inputs"]
+    with tracing(command.trace):
+        return _transcribe(command)
+
+
+def _transcribe(command: TranscribeCommand) -> int:
+    folder, file_name = _output_place(command.output_dir)
+    formats, options = _formats(command, file_name), _options(command)
+    model = command.model or (defaults.SPEECH_MODEL if command.server is None else None)
+    advise = partial(advice, model=model, options=options)
+    if command.ray and (
+        not folder or command.server is not None or STANDARD_INPUT in command.inputs
     ):
         raise OptionError("--ray needs files and an --output-dir, and cannot be used with --server")
-    if flags["fp16"]:
+    if command.fp16:
         from wakeful.backends.devices import is_torch  # which --server does without
 
-        if not is_torch(flags["device"]):
+        if not is_torch(command.placement.device):
             tell("warning: --fp16 has no effect on the CPU; --precision chooses int8 or f32")
     failures = []
 
@@ -55,21 +57,23 @@ def run(**flags: Any) -> int:
         failures.append(message)
         tell(f"error: {message}")
 
-    inputs = find_inputs(flags["inputs"], complain)
-    if flags["ray"] and (pipes := [item.source for item in inputs if item.pipe]):
+    inputs = find_inputs(command.inputs, complain)
+    if command.ray and (pipes := [item.source for item in inputs if item.pipe]):
         raise OptionError(f"--ray needs files, and {pipes[0]} is a pipe")
     if file_name and len(inputs) > 1:
         raise OptionError(f"{file_name} cannot hold {len(inputs)} transcripts; give -o a folder")
-    settings = _job_settings(flags, parsed) if folder else {}
-    destination = Destination(folder, formats, style, flags["verbose"], advise, settings, file_name)
+    settings = _job_settings(command, options) if folder else {}
+    destination = Destination(
+        folder, formats, command.style, command.verbose, advise, settings, file_name
+    )
     destination.prepare()
-    if flags["skip_existing"]:
+    if command.skip_existing:
         inputs = destination.unfinished(inputs)
     if not inputs:
         return FAILED if failures else 0
-    spread = _on_a_cluster if flags["ray"] else _in_turn
-    bar = ProgressBar(wanted=flags["verbose"] is not False)
-    with closing(bar), closing(spread(flags, inputs, options, bar)) as results:
+    spread = _on_a_cluster if command.ray else _in_turn
+    bar = ProgressBar(wanted=command.verbose is not False)
+    with closing(bar), closing(spread(command, inputs, options, bar)) as results:
         for item, own in results:
             try:
                 destination.receive(item, own, bar)
@@ -84,9 +88,11 @@ Results = Generator[tuple[Input, Iterator[Event]], None, None]
 
 
 def _in_turn(
-    flags: dict[str, Any], inputs: list[Input], options: dict[str, Any], bar: ProgressBar
+    command: TranscribeCommand, inputs: list[Input], options: Options, bar: ProgressBar
 ) -> Results:
-    model = open_speech_model(flags)
+    model = ModelOpener(command, command.placement).speech(
+        command.model, command.batch_size, command.draft_model
+    )
     pipes = [item.pipe for item in inputs if item.pipe]  # whose transcripts are still to come
     with (
         handling_interrupts(partial(_end_pipe, pipes)),
@@ -94,7 +100,7 @@ def _in_turn(
     ):
         for number, item in enumerate(inputs, 1):
             counted = f" ({number} of {len(inputs)})" if len(inputs) > 1 else ""
-            if counted and not flags["output_dir"] and flags["verbose"] is not False:
+            if counted and not command.output_dir and command.verbose is not False:
                 tell(f"{item.source}{counted}")
             bar.start(Path(item.source).name + counted)
             yield item, _until_result(events)
@@ -114,17 +120,25 @@ def _end_pipe(pipes: list[Pipe]) -> None:
 
 
 def _on_a_cluster(
-    flags: dict[str, Any], inputs: list[Input], options: dict[str, Any], bar: ProgressBar
+    command: TranscribeCommand, inputs: list[Input], options: Options, bar: ProgressBar
 ) -> Results:
     from wakeful.api.cluster import expected_seconds, transcribe_on_cluster
 
+    address = command.ray or ""
     items = {item.source: item for item in inputs}
     seconds = {path: expected_seconds(path) for path in items}
     longest_first = sorted(items, key=lambda path: -seconds[path])
     done, total = 0.0, sum(seconds.values())
-    loading = loading_arguments(flags, defaults.SPEECH_MODEL)
+    loading = asdict(command.placement) | {
+        "model": command.model or defaults.SPEECH_MODEL,
+        "batch_size": command.batch_size,
+        "draft_model": command.draft_model,
+        "download_dir": command.model_dir,
+    }
     bar.start(f"{len(items)} recordings")
-    with closing(transcribe_on_cluster(flags["ray"], longest_first, loading, options)) as results:
+    with closing(
+        transcribe_on_cluster(address, longest_first, loading, options.to_json())
+    ) as results:
         for path, result in results:
             events: list[Event] = [result]
             if isinstance(result, Transcript):
@@ -167,30 +181,31 @@ def _output_place(output: str | None) -> tuple[Path | None, str | None]:
     return (path.parent, path.name) if suffix in FORMATS else (path, None)
 
 
-def _job_settings(flags: dict[str, Any], options: Options) -> dict[str, object]:
+def _job_settings(command: TranscribeCommand, options: Options) -> dict[str, object]:
     """Which sound is transcribed, into what, and by which model."""
-    model = flags["model"] or defaults.SPEECH_MODEL
-    if flags["server"] is not None and not flags["model"]:
+    model = command.model or defaults.SPEECH_MODEL
+    if command.server is not None and not command.model:
         from wakeful.client.connection import Connection
 
-        held = Connection(flags["server"]).check("/health").json()["models"]
+        held = Connection(command.server).check("/health").json()["models"]
         model = next((entry["id"] for entry in held if entry["role"] == "speech"), model)
     if model in registry.short_names():
         model = registry.short_names()[model]
     elif os.path.isdir(folder := os.path.expanduser(model)):  # noqa: PTH111, PTH112 (never raise)
         model = os.path.realpath(folder)
     sound = {name: getattr(options, name) for name in ("track", "split_channels", "clips")}
-    return sound | {"task": flags["task"], "model": model}
+    return sound | {"task": "translate" if options.translates else "transcribe", "model": model}
 
 
-def _formats(flags: dict[str, Any], style: SubtitleStyle, file_name: str | None) -> tuple[str, ...]:
-    folder, named = flags["output_dir"], file_name and _suffix_of(file_name)
-    asked = flags["output_format"] or named or ("all" if style.needs_words and folder else "txt")
+def _formats(command: TranscribeCommand, file_name: str | None) -> tuple[str, ...]:
+    style, folder = command.style, command.output_dir
+    named = file_name and _suffix_of(file_name)
+    asked = command.output_format or named or ("all" if style.needs_words and folder else "txt")
     if named and asked != named:
         raise OptionError(f"--output-format {asked} disagrees with the suffix of {file_name}")
     if asked not in (*FORMATS, "all"):
         raise OptionError(f"unknown output format {asked!r}; choose from {', '.join(FORMATS)}, all")
-    if not folder and (asked == "all" or flags["skip_existing"]):
+    if not folder and (asked == "all" or command.skip_existing):
         needy = "--output-format all" if asked == "all" else "--skip-existing"
         raise OptionError(f"{needy} needs an --output-dir")
     if style.needs_words and asked not in ("srt", "vtt", "all"):
@@ -198,23 +213,17 @@ def _formats(flags: dict[str, Any], style: SubtitleStyle, file_name: str | None)
     return FORMATS_OF_ALL if asked == "all" else (asked,)
 
 
-def _options(flags: dict[str, Any], style: SubtitleStyle) -> dict[str, Any]:
-    names = (name for f in registry.FAMILIES.values() for name in registry.option_names(f.options))
-    options = {name: flags[name] for name in names if name in flags}
-    for name in ("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold"):
-        try:
-            options[name] = None if flags[name].lower() == "none" else float(flags[name])
-        except ValueError:
-            raise OptionError(f"{name} must be a number or None, not {flags[name]!r}") from None
-    first, step = flags["temperature"], flags["temperature_increment_on_fallback"]
+def _options(command: TranscribeCommand) -> Options:
+    """The command's options, with what its other flags add to them."""
+    first, step = command.temperature, command.temperature_increment_on_fallback
     if step and not 0.01 <= step < math.inf:
         raise OptionError("temperature_increment_on_fallback must be 0, or at least 0.01")
     more = int((1 - first) / step + 1e-6) if step and 0 <= first < 1 else 0
-    options["temperature"] = [first, *(round(first + step * (i + 1), 6) for i in range(more))]
-    listed = read_terms(flags["vocabulary"]) if flags["vocabulary"] else []
-    options["vocabulary"] = listed + (flags["term"] or [])
-    if style.needs_words or flags["hallucination_silence_threshold"] is not None:
-        options["word_timestamps"] = True
-    if flags["patience"] is not None and flags["beam_size"] is None:
-        options["beam_size"] = _OPENAI_BEAM_SIZE
-    return options
+    added = {
+        "temperature": [first, *(round(first + step * (i + 1), 6) for i in range(more))],
+        "vocabulary": command.options.vocabulary + command.term,
+        "word_timestamps": command.options.word_timestamps or command.style.needs_words,
+    }
+    # What the model will refuse is refused now, before it is downloaded for nothing.
+    family = registry.family_named(command.model or "")
+    return parse_options(command.options.to_json() | added, family.options if family else None)

@@ -4,7 +4,7 @@ import json
 import shutil
 import socket
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -14,6 +14,7 @@ from wakeful.client.connection import TIMEOUT_SECONDS, Connection
 from wakeful.errors import AudioError
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
+from wakeful.speech.options import Options
 from wakeful.text.chat_model import AudioPrompt, Messages
 from wakeful.text.options import ChatOptions
 from wakeful.text.parts import ReplyPart
@@ -35,7 +36,7 @@ class RemoteSpeechModel:
         self._model = model
 
     def events(
-        self, sources: Iterable[str | BinaryIO], options: Mapping[str, object]
+        self, sources: Iterable[str | BinaryIO], options: Options
     ) -> Generator[Event, None, None]:
         for source in sources:
             name = source if isinstance(source, str) else "standard input"
@@ -45,20 +46,22 @@ class RemoteSpeechModel:
                 yield AudioError(str(error).replace(wire.upload_name(name), name, 1))
 
     def listen(
-        self, options: Mapping[str, object], rules: "TurnRules", emit: Callable[[LiveEvent], None]
+        self, options: Options, rules: "TurnRules", emit: Callable[[LiveEvent], None]
     ) -> "LiveTranscription":
         from wakeful.client.live import RemoteLiveSession
 
-        asked = {name: options.get(name) for name in ("language", "languages")}
-        asked |= {"model": self._model, "prompt": options.get("initial_prompt")}
-        if terms := options.get("vocabulary"):
+        given = options.to_json()
+        asked = {name: given.get(name) for name in ("language", "languages")}
+        asked |= {"model": self._model, "prompt": given.get("initial_prompt")}
+        if terms := given.get("vocabulary"):
             asked["vocabulary"] = terms
         return RemoteLiveSession(self._connection, asked, rules, emit)
 
-    def _events_of(
-        self, source: str | BinaryIO, name: str, options: Mapping[str, object]
-    ) -> Iterator[Event]:
-        form = {"model": self._model or wire.OPENAI_SPEECH_ALIAS, "options": _as_json(options)}
+    def _events_of(self, source: str | BinaryIO, name: str, options: Options) -> Iterator[Event]:
+        form = {
+            "model": self._model or wire.OPENAI_SPEECH_ALIAS,
+            "options": _as_json(options.to_json()),
+        }
         with ExitStack() as resources:
             try:
                 if isinstance(source, str):

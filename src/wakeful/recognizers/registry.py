@@ -1,13 +1,11 @@
 """Finds a recogniser by its checkpoint's `model_type`."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
-from wakeful.errors import ModelError, OptionError
+from wakeful.errors import ModelError
 from wakeful.recognizers import lfm2_audio, parakeet, whisper
 from wakeful.recognizers.family import Family, ModelRole, SpeechLanguageFamily
-from wakeful.speech.options import Options
 
 FAMILIES: dict[str, Family] = {"whisper": whisper.FAMILY, "parakeet_tdt": parakeet.FAMILY}
 SPEECH_LANGUAGE_FAMILIES: list[SpeechLanguageFamily] = [lfm2_audio.FAMILY]
@@ -27,12 +25,17 @@ def short_name(model: str) -> str:
     return next((name for name, id in short_names().items() if id == model), model)
 
 
-def likely_family(model: str) -> Family:
-    """The family that lists this name or id, or else the default model's."""
+def family_named(model: str) -> Family | None:
+    """The family that lists this short name or id."""
     for family in _all_families():
         if model in family.short_names or model in family.short_names.values():
             return family
-    return FAMILIES[_DEFAULT_TYPE]
+    return None
+
+
+def likely_family(model: str) -> Family:
+    """The family that lists this name or id, or else the default model's."""
+    return family_named(model) or FAMILIES[_DEFAULT_TYPE]
 
 
 def more_accurate_than(model: str, language: str | None) -> str | None:
@@ -72,23 +75,6 @@ def family_of(config: Mapping[str, Any], source: str) -> Family:
         known = " or ".join(map(repr, FAMILIES))
         raise ModelError(f"{source}: model_type is {model_type!r}, not {known}")
     return FAMILIES[model_type]
-
-
-def option_names(options: type[Options]) -> list[str]:
-    return [option.name for option in fields(options)]
-
-
-def parse_options(options: type[Options], given: Mapping[str, Any]) -> Options:
-    """Check keyword arguments. Another family's option passes only at its default."""
-    own = dict(given)
-    for family in FAMILIES.values():
-        theirs = set(option_names(family.options)).difference(option_names(options))
-        foreign = {name: own.pop(name) for name in list(own) if name in theirs}
-        for name, value in family.options.convert(foreign).items():
-            raise OptionError(
-                f"this model cannot honour {name}={value!r:.40}; {family.example} can"
-            )
-    return options(**options.convert(own))
 
 
 def who_knows(code: str) -> str | None:

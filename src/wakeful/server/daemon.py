@@ -25,6 +25,7 @@ from wakeful.server.router import ChatEvent, ChatRequest, ModelRouter
 from wakeful.server.settings import DaemonSettings
 from wakeful.server.workers import Workers
 from wakeful.speech.events import Notice, Progress
+from wakeful.speech.options import Options
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript
 from wakeful.system.pages import give_back_freed_memory
@@ -168,12 +169,11 @@ class Daemon:
 
     @asynccontextmanager
     async def transcribe(
-        self, model: str, source: BinaryIO, options: dict[str, Any]
+        self, model: str, source: BinaryIO, options: Options
     ) -> AsyncIterator[AsyncIterator[Segment | Progress | Notice | Transcript]]:
         """Start a transcription, if its options and the audio's header pass. Leaving cancels it."""
         transcriber = await self.speech_model(model)
-        terms = options.get("vocabulary")
-        is_large = isinstance(terms, list) and len(terms) > limits.COMMAND_TERMS
+        is_large = len(options.vocabulary) > limits.COMMAND_TERMS
         run = self.workers.run_large if is_large else self.workers.run
         request, is_command = await run(_prepare, transcriber, source, options)
         service = transcriber.services().urgent if is_command else transcriber.services().bulk
@@ -219,7 +219,7 @@ class Daemon:
 
 
 def _prepare(
-    transcriber: LocalSpeechModel, source: BinaryIO, options: dict[str, Any]
+    transcriber: LocalSpeechModel, source: BinaryIO, options: Options
 ) -> tuple[SpeechRequest, bool]:
     """Check a request, and say whether it is a *command*: short enough for the urgent thread."""
     deadline = time.thread_time() + _MAX_COMMAND_PREPARATION_SECONDS

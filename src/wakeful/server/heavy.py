@@ -47,6 +47,7 @@ class _Child:
             port=None if self._socket else 0,
             socket=str(self._socket) if self._socket else None,
             api_key=self._key,
+            model=None,
             llm=str(model),
             device=ours.heavy_device,
             llm_precision=ours.heavy_precision,

@@ -9,6 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from wakeful.client import wire
 from wakeful.errors import OptionError
 from wakeful.recognizers.advice import advice
+from wakeful.recognizers.options import parse_options
 from wakeful.server import limits
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
@@ -19,6 +20,7 @@ from wakeful.server.refusals import invalid
 from wakeful.server.router import ChatRequest, ModelChoice
 from wakeful.server.validation import JsonObject, validated
 from wakeful.speech.languages import language_name
+from wakeful.speech.options import Options
 from wakeful.speech.output.writers import SubtitleStyle, Writer, make_writer, rendered
 from wakeful.speech.transcript import Transcript
 from wakeful.text.options import ChatOptions
@@ -26,7 +28,7 @@ from wakeful.text.parts import AudioPiece
 from wakeful.text.reply import Summary
 
 
-def _options(form: Form) -> dict[str, Any]:
+def _options(form: Form) -> Options:
     options = parse_object(form.text("options") or "{}")
     form.fields.pop("options", None)  # it may be large
     if len(options) > limits.FORM_FIELDS:
@@ -35,7 +37,7 @@ def _options(form: Form) -> dict[str, Any]:
         check_field_size("an option's name", name)
         if name != "vocabulary" or not isinstance(value, list):  # which has limits of its own
             check_field_size(name, value)
-    return options
+    return parse_options(options)
 
 
 async def transcribe(exchange: Exchange) -> None:
@@ -48,10 +50,12 @@ async def transcribe(exchange: Exchange) -> None:
             await exchange.start_stream()
             async for event in events:
                 await exchange.emit(wire.encode(event))
-    if wants_advice and isinstance(event, Transcript):
-        task, language = options.get("task") or "transcribe", options.get("language")
-        if message := advice(event, daemon.settings.model, task, language):
-            await exchange.emit({"type": "advice", "message": message})
+    if (
+        wants_advice
+        and isinstance(event, Transcript)
+        and (message := advice(event, daemon.settings.model, options))
+    ):
+        await exchange.emit({"type": "advice", "message": message})
 
 
 async def abilities(exchange: Exchange) -> Response:
@@ -60,7 +64,7 @@ async def abilities(exchange: Exchange) -> Response:
 
     def takes(**options: object) -> bool:
         with suppress(OptionError):
-            return bool(transcriber.request(options))
+            return bool(transcriber.request(parse_options(options)))
         return False
 
     names = {code: language_name(code).title() for code in transcriber.recognizer.traits.languages}

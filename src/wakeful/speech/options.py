@@ -1,56 +1,57 @@
 """What any transcription can be asked to do. An option is honoured or refused, never ignored."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import Field, dataclass, field, fields
-from difflib import get_close_matches
+from dataclasses import dataclass
 from itertools import pairwise
-from types import NoneType
-from typing import Any, ClassVar, get_args
+from typing import Self
 
-from wakeful.arguments import number
+from wakeful.declarations import Declared, option
 from wakeful.errors import OptionError
 
 MAX_TERMS = 100_000
 MAX_TERM_CHARACTERS = 100
 
 
-def ranged(default: Any, low: float, high: float = math.inf) -> Any:
-    """The field of an option whose numbers have bounds."""
-    return field(default=default, metadata={"range": (low, high)})
-
-
 @dataclass(frozen=True)
-class Options:
-    """A recogniser adds its own in a subclass. `docs/transcribing.md` describes each."""
+class Options(Declared):
+    """A recogniser declares its own in a subclass."""
 
-    ONE_PASS: ClassVar[Mapping[str, Any]] = {}  # options under which no window is decoded twice
+    language: str | None = option(
+        None, "A code or an English name. Detected by default.", is_live=True
+    )
+    languages: tuple[str, ...] = option(
+        (), "Allow only these, such as en,de; detected per utterance.", is_live=True
+    )
+    multilingual: bool = option(
+        False, "Detect any language per utterance.", flags=["--multilingual"]
+    )
+    word_timestamps: bool = option(False, "Time each word.")
+    vocabulary: tuple[str, ...] = option(
+        (),
+        "Names and jargon: a file with one to a line, or in Python also a list.",
+        metavar="FILE",
+        is_live=True,
+        is_private=True,
+    )
 
-    language: str | None = None
-    languages: tuple[str, ...] = ()
-    multilingual: bool = False
-    word_timestamps: bool = False
-    vocabulary: tuple[str, ...] = ()
-
-    track: int | None = ranged(None, 0)
-    split_channels: bool = False
-    clip_timestamps: tuple[float, ...] = ranged((), 0, 1e9)
-    vad: bool = True
-    vad_threshold: float = ranged(0.5, 0.01, 0.99)
-
-    @classmethod
-    def convert(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Check each value's type and range, and keep those that differ from their defaults."""
-        known = {option.name: option for option in fields(cls)}
-        if unknown := [name for name in given if name not in known]:
-            hint = "".join(f"; did you mean {n}?" for n in get_close_matches(unknown[0], known, 1))
-            raise OptionError(f"unknown option {unknown[0]!r}{hint}")
-        values = {name: _converted(known[name], value) for name, value in given.items()}
-        if str(values.get("language")).lower() == "auto":  # as whisper.cpp spells detection
-            values["language"] = None
-        return {name: value for name, value in values.items() if value != known[name].default}
+    track: int | None = option(None, "Which audio track, counted from 0.", low=0)
+    split_channels: bool = option(False, "One speaker per channel.", flags=["--split-channels"])
+    clip_timestamps: tuple[float, ...] = option(
+        (), "Only these seconds: start,end,start,...", low=0, high=1e9
+    )
+    vad: bool = option(True, "Find speech with voice activity detection (VAD).")
+    vad_threshold: float = option(
+        0.5,
+        "The VAD probability above which audio counts as speech.",
+        low=0.01,
+        high=0.99,
+        is_live=True,
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.language and self.language.lower() == "auto":  # as whisper.cpp spells detection
+            object.__setattr__(self, "language", None)
         if self.language and (self.languages or self.multilingual):
             raise OptionError("language cannot be given together with languages or multilingual")
         if not self.vad and self.vad_threshold != Options.vad_threshold:
@@ -64,6 +65,11 @@ class Options:
             limit = MAX_TERM_CHARACTERS
             raise OptionError(f"a vocabulary term may be at most {limit} characters long")
 
+    @classmethod
+    def single_pass(cls) -> Self:
+        """Options under which any audio is decoded exactly once, for warming a model up."""
+        return cls(vad=False)
+
     @property
     def sequences(self) -> int:
         """How many hypotheses of one window can be alive at once."""
@@ -74,6 +80,10 @@ class Options:
         return True
 
     @property
+    def translates(self) -> bool:
+        return False
+
+    @property
     def detects_per_utterance(self) -> bool:
         return self.multilingual or len(self.languages) > 1
 
@@ -81,30 +91,3 @@ class Options:
     def clips(self) -> list[tuple[float, float]]:
         bounds = [*(self.clip_timestamps or (0.0,)), math.inf]
         return list(zip(bounds[::2], bounds[1::2], strict=False))
-
-
-def _converted(option: Field[Any], value: Any) -> Any:
-    """None turns an option off if its type allows that, and otherwise means its default."""
-    kind: Any
-    kind, *others = get_args(option.type) or [option.type]
-    if value is None:
-        return None if NoneType in others else option.default
-    if not isinstance(option.default, tuple):
-        return _checked(option, kind, value)
-    if isinstance(value, str):  # with commas between its items
-        try:
-            value = [kind(part.strip()) for part in value.split(",") if part.strip()]
-        except ValueError:
-            message = f"{option.name} must be numbers with commas between, not {value!r}"
-            raise OptionError(message) from None
-    items = value if isinstance(value, Iterable) else [value]
-    return tuple(_checked(option, kind, item) for item in items)
-
-
-def _checked(option: Field[Any], kind: Any, value: Any) -> Any:
-    if kind in (int, float):
-        return number(option.name, value, kind, *option.metadata["range"])
-    if not isinstance(value, kind):
-        expected = "text" if kind is str else "True or False"
-        raise OptionError(f"{option.name} must be {expected}, not {value!r}")
-    return value

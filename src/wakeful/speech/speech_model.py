@@ -1,12 +1,13 @@
 """What a speech model offers, whether it is in this process or in a daemon."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable
 from typing import BinaryIO, Protocol
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.options import Options
 
 
 class LiveTranscription(Protocol):
@@ -20,11 +21,11 @@ class LiveTranscription(Protocol):
 
 class SpeechModel(Protocol):
     def events(
-        self, sources: Iterable[str | BinaryIO], options: Mapping[str, object]
+        self, sources: Iterable[str | BinaryIO], options: Options
     ) -> Generator[Event, None, None]:
         """Transcribe recordings, and give each one's events in turn."""
 
     def listen(
-        self, options: Mapping[str, object], rules: TurnRules, emit: Callable[[LiveEvent], None]
+        self, options: Options, rules: TurnRules, emit: Callable[[LiveEvent], None]
     ) -> LiveTranscription:
         """Start a live session. `emit` is called on any thread, and must not block."""

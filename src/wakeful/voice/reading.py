@@ -1,6 +1,6 @@
 """Reads a whole text aloud."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 
 from wakeful import defaults
 from wakeful.errors import OptionError
@@ -20,6 +20,8 @@ def check_text(text: str, limit: int = defaults.MAX_SPOKEN_CHARACTERS) -> None:
         raise OptionError("there is nothing to say: the text has no words outside its markup")
 
 
-def spoken(voice: Synthesizer, clauses: Iterable[str], speed: float = 1.0) -> Iterator[Floats]:
+def spoken(
+    voice: Synthesizer, clauses: Iterable[str], speed: float = 1.0
+) -> Generator[Floats, None, None]:
     for clause in clauses:
         yield from voice.speak(clause, speed)

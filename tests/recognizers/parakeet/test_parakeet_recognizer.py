@@ -12,6 +12,7 @@ from support.parakeet_checkpoints import write_checkpoint
 from support.speech import SENTENCES, join
 from wakeful.cli.app import app
 from wakeful.server.openai.realtime_settings import InputTranscription
+from wakeful.speech.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore:some speech is unclear")
 
@@ -40,7 +41,11 @@ def test_only_f32_encodes_a_short_pause_whole(folder):
         counts = []
         model = wakeful.Transcriber(folder, precision=precision)._model
         sound = join(*["command", 0.4] * 3, "command")
-        list(model.events([sound], {}, lambda _, step, __: counts.append(step.get("neighbours"))))
+        list(
+            model.events(
+                [sound], Options(), lambda _, step, __: counts.append(step.get("neighbours"))
+            )
+        )
         return next(len(found) for found in counts if found is not None)
 
     assert 5 <= rows("f32") - rows("int8") <= 20  # of 80 ms

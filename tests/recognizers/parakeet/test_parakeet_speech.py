@@ -22,6 +22,7 @@ from support.speech import aligned_words, errors, join, word_start_offsets, word
 from wakeful.recognizers.parakeet import LANGUAGES
 from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.options import Options
 
 pytestmark = [pytest.mark.corpus, pytest.mark.timeout(900), pytest.mark.usefixtures("corpus")]
 
@@ -122,7 +123,7 @@ def test_live_text_is_within_two_points_of_the_files(parakeet):
     clips = [r for r in recordings.transcribed("english") if r.subset == "test-other"][:12]
     sound, text = join(*(read_samples(str(c.path)) for c in clips)), " ".join(c.text for c in clips)
     events = []
-    session = parakeet._model.listen({}, TurnRules(), events.append)
+    session = parakeet._model.listen(Options(), TurnRules(), events.append)
     session.gives_early_words = True
     for block in np.array_split(sound, len(sound) // 16_000):
         session.feed(block)

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from safetensors.numpy import save_file
 
+from wakeful.declarations import option
 from wakeful.recognizers import registry
 from wakeful.recognizers.family import Family
-from wakeful.speech.options import Options, ranged
+from wakeful.speech.options import Options
 
 
 @dataclass(frozen=True)
 class ToyOptions(Options):
-    loud_level: float = ranged(0.2, 0, 1)
+    loud_level: float = option(0.2, "The peak above which a burst is loud.", low=0, high=1)
 
 
 FAMILY = Family(

@@ -27,6 +27,7 @@ from wakeful.speech.live.events import (
     Words,
 )
 from wakeful.speech.live.session import IDLE_SECONDS, LiveSession
+from wakeful.speech.options import Options
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 _MIN_COMMIT_SECONDS = 0.1
@@ -96,7 +97,7 @@ class RealtimeSession:
         self._lead = _AudioLead()
         self._pcm = Pcm(self._settings.format.encoding, self._settings.format.sample_rate)
         self._live: LiveSession | None = None
-        self._options: dict[str, Any] = {}  # those that the live session has
+        self._options: Options | None = None  # those that the live session has
         self._unfed = b""
         self._seconds = self._committed_until = 0.0  # of all the audio
         self._previous: str | None = None
@@ -194,7 +195,7 @@ class RealtimeSession:
         is_same = format.to_json() == self._settings.format.to_json()
         pcm = self._pcm if is_same else Pcm(format.encoding, format.sample_rate)
         takes_prompt = hasattr(transcriber.family.options, "initial_prompt")
-        options = settings.transcription.options(takes_prompt)
+        options = await self._workers.run(settings.transcription.options, takes_prompt)
         if live := self._live:
             if options != self._options:
                 live.request = await self._workers.run(transcriber.request, options)

@@ -7,11 +7,13 @@ from msgspec import Meta, Struct, structs, to_builtins
 
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.client.wire import OPENAI_SPEECH_ALIAS
+from wakeful.recognizers.options import parse_options
 from wakeful.server.openai.chat import Function
 from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid
 from wakeful.server.validation import JsonObject, refuse_unsupported, validated, with_fields
 from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.options import Options
 from wakeful.text.options import ChatOptions
 from wakeful.text.tools import checked_choice
 from wakeful.voice.protocol import Synthesizer
@@ -63,15 +65,16 @@ class InputTranscription(Struct, frozen=True, omit_defaults=True):
         for name, value in structs.asdict(self).items():
             check_field_size(name, value)
 
-    def options(self, takes_prompt: bool) -> JsonObject:
+    def options(self, takes_prompt: bool) -> Options:
         """Keywords lead the prompt, or else are the vocabulary of a model that takes no prompt."""
         in_prompt, in_vocabulary = (self.keywords, []) if takes_prompt else ([], self.keywords)
-        return {
+        given = {
             "language": self.language or None,
             "languages": self.languages,
             "vocabulary": self.vocabulary + in_vocabulary,
             "initial_prompt": f"{', '.join(in_prompt)} {self.prompt}".strip() or None,
         }
+        return parse_options(given)
 
 
 class TurnDetection(Struct, frozen=True):

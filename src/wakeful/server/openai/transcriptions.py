@@ -8,11 +8,13 @@ from starlette.responses import PlainTextResponse, Response
 
 from wakeful.client import wire
 from wakeful.defaults import TEMPERATURES
+from wakeful.recognizers.options import parse_options
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
 from wakeful.server.refusals import invalid
 from wakeful.server.validation import parse_choice
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
+from wakeful.speech.options import Options
 from wakeful.speech.output.writers import make_writer, rendered
 from wakeful.speech.transcript import Segment, Transcript
 
@@ -36,7 +38,7 @@ def _hotwords(form: Form) -> list[str]:
     return [term.strip() for term in terms if term.strip()]
 
 
-def _options(form: Form, task: str) -> dict[str, Any]:
+def _options(form: Form, task: str, word_timestamps: bool) -> Options:
     for name in ("include", "known_speaker_names", "known_speaker_references"):
         if form.texts(name):
             raise invalid(name, f"{name} is not supported")
@@ -46,8 +48,9 @@ def _options(form: Form, task: str) -> dict[str, Any]:
         first = math.nan
     if not 0 <= first <= 1:
         raise invalid("temperature", "temperature must be a number from 0 to 1")
-    return {
+    given = {
         "task": task,
+        "word_timestamps": word_timestamps,
         "language": form.text("language") or None,
         "languages": form.texts("languages"),
         "initial_prompt": form.text("prompt") or None,
@@ -55,6 +58,7 @@ def _options(form: Form, task: str) -> dict[str, Any]:
         "vad": form.boolean("vad_filter", default=True),
         "temperature": [first, *(higher for higher in TEMPERATURES if higher > first)],
     }
+    return parse_options(given)
 
 
 def _verbose(transcript: Transcript, task: str, granularities: list[str]) -> dict[str, Any]:
@@ -86,7 +90,7 @@ async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response |
         format = parse_choice("response_format", form.text("response_format"), offered, "json")
         if granularities and (format != "verbose_json" or set(granularities) - {"word", "segment"}):
             raise invalid("timestamp_granularities", "word and segment need verbose_json")
-        options = _options(form, task) | {"word_timestamps": "word" in granularities}
+        options = _options(form, task, "word" in granularities)
         async with exchange.daemon.transcribe(model, form.file, options) as events:
             if is_streamed:
                 await exchange.start_stream()

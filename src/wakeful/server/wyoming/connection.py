@@ -11,6 +11,7 @@ from wyoming.event import Event, async_write_event
 from wyoming.ping import Pong
 
 from wakeful.errors import WakefulError
+from wakeful.recognizers.options import parse_options
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.refusals import RefusalError, invalid, refusal_for
@@ -158,7 +159,9 @@ class _WyomingConnection:
     async def _transcribe(self, audio: BinaryIO, language: object) -> Transcript:
         with self._daemon.admitted():
             model = self._daemon.settings.model or ""
-            async with self._daemon.transcribe(model, audio, {"language": language}) as events:
+            async with self._daemon.transcribe(
+                model, audio, parse_options({"language": language})
+            ) as events:
                 (result,) = [event async for event in events if isinstance(event, Transcript)]
         self._daemon.metrics.requests.labels("wyoming", 200).inc()
         return result

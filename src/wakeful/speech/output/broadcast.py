@@ -17,6 +17,7 @@ from wakeful.speech.output.broadcast_breaks import (
 )
 from wakeful.speech.output.line_breaks import unbreakable_runs
 from wakeful.speech.output.sentences import ends_sentence
+from wakeful.speech.output.style import SubtitleStyle
 from wakeful.speech.output.subtitles import (
     EMPTY_CUE_MS,
     LONG_PAUSE_MS,
@@ -24,7 +25,6 @@ from wakeful.speech.output.subtitles import (
     USUAL_LINE_WIDTH,
     Cue,
     CueWord,
-    SubtitleStyle,
     cue_words,
     highlight_in_turn,
     milliseconds,

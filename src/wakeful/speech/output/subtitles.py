@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
-from wakeful.errors import OptionError
 from wakeful.speech.output.plain_text import one_line
+from wakeful.speech.output.style import SubtitleStyle
 from wakeful.speech.transcript import Segment
 
-STYLE_NAMES = ("plain", "broadcast")
 LONG_PAUSE_MS = 2000
 USUAL_LINE_WIDTH = 42  # gives a line count something to count when no other limit is set
 EMPTY_CUE_MS = 100  # the length given to a cue that would have none
@@ -20,35 +19,6 @@ EMPTY_CUE_MS = 100  # the length given to a cue that would have none
 UNSPACED_LETTER = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
 )
-
-
-@dataclass(frozen=True)
-class SubtitleStyle:
-    """Limits on SRT and VTT cues. Widths count characters."""
-
-    max_line_width: int | None = None
-    max_line_count: int | None = None
-    max_words_per_line: int | None = None
-    highlight_words: bool = False
-    subtitle_style: str = "plain"
-
-    def __post_init__(self) -> None:
-        if self.subtitle_style not in STYLE_NAMES:
-            known = " or ".join(STYLE_NAMES)
-            raise OptionError(f"subtitle_style must be {known}, not {self.subtitle_style!r}")
-        for name in ("max_line_width", "max_line_count", "max_words_per_line"):
-            value = getattr(self, name)
-            if value is not None and (type(value) is not int or value < 1):
-                raise OptionError(f"{name} must be a whole number of 1 or more, not {value!r}")
-        if not isinstance(self.highlight_words, bool):
-            raise OptionError(
-                f"highlight_words must be True or False, not {self.highlight_words!r}"
-            )
-
-    @property
-    def needs_words(self) -> bool:
-        """Whether cues are timed by their words."""
-        return self != SubtitleStyle()
 
 
 class CueWord(NamedTuple):

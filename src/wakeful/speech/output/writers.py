@@ -17,12 +17,12 @@ from wakeful.speech.output.plain_text import (
     one_line,
 )
 from wakeful.speech.output.sentences import starts_paragraph
+from wakeful.speech.output.style import SubtitleStyle
 from wakeful.speech.output.subtitles import (
     UNSPACED_LETTER,
     Cue,
     CueLayout,
     PlainLayout,
-    SubtitleStyle,
     milliseconds,
 )
 from wakeful.speech.transcript import Segment, Transcript
