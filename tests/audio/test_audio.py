@@ -28,7 +28,8 @@ from support.media import (
     write_tracks,
 )
 from wakeful.audio.clock import Clock
-from wakeful.audio.source import SamplesAtRate, open_audio, resampled
+from wakeful.audio.live_arrays import resampled
+from wakeful.audio.source import SamplesAtRate, open_audio
 from wakeful.errors import AudioError
 
 SPEECH = load_clip("sentence-00")

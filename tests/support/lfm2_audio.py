@@ -109,8 +109,8 @@ def write_checkpoint(folder, **changes):
 
 
 def load(folder, device="cpu", precision="f32", **options):
-    loaded = Loader().language_model(folder, Placement(device, precision=precision), **options)
-    return loaded.speech_language_model.network
+    model = Loader().chat(folder, Placement(device, precision=precision), **options)
+    return model.loaded.speech_language_model.network
 
 
 def generate(model, prompt, steps, mode="interleaved", sampling=None):

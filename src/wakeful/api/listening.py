@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from wakeful.api.local_speech import LocalSpeechModel
-from wakeful.audio.source import check_samples, resampled
+from wakeful.audio.live_arrays import resampled
+from wakeful.audio.source import check_samples
 from wakeful.errors import AudioError, OptionError
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import ListenEvent, LiveEvent, public_event

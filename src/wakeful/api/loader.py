@@ -80,7 +80,7 @@ class Loader:
 
         if batch_size is not None:
             batch_size = number("batch_size", batch_size, int, 1, _MAX_BATCH_SIZE)
-        # Devices are opened only once it is known that the model is not a language model.
+        # Opened on first use, since a speech language model takes a language model's devices.
         open_devices = cache(partial(assign_roles, placement))
 
         def vet(folder: Path) -> None:
@@ -108,35 +108,6 @@ class Loader:
         self._speech_models.append(model)
         return model
 
-    def language_model(
-        self,
-        name: Model = defaults.LANGUAGE_MODEL,
-        placement: Placement = _AUTOMATIC,
-        *,
-        context_length: int | None = None,
-        conversations: int | None = None,
-        draft_model: Model | None = None,
-    ) -> "LoadedLanguageModel":
-        """The engines alone, which `chat` wraps."""
-        from wakeful.api.text_engines import EngineBuilder, LoadedLanguageModel, share_tokens
-
-        builder = EngineBuilder(placement, context_length, conversations)
-        folder = self._locate_language_model(name, partial(builder.check, name))
-        checkpoint, batcher = builder.build(name, folder)
-        generation = checkpoint.optional_json("generation_config.json")
-        draft = None
-        if draft_model is not None:
-            vet = partial(builder.check, draft_model, is_draft=True)
-            folder = self._locate_language_model(draft_model, vet)
-            draft_checkpoint, draft = builder.build(draft_model, folder, is_draft=True)
-            if not share_tokens(draft_checkpoint, checkpoint):
-                raise ModelError(f"{draft_model} cannot draft for {name}: their tokens differ")
-        loaded = LoadedLanguageModel(
-            checkpoint, batcher, draft, builder.roles, placement.precision, generation
-        )
-        self._language_models.append(loaded)
-        return loaded
-
     def chat(
         self,
         name: Model = defaults.LANGUAGE_MODEL,
@@ -150,13 +121,8 @@ class Loader:
         """A model that `speaks` makes the audio of its own answers."""
         from wakeful.api.local_chat import LocalChatModel
 
-        loaded = self.language_model(
-            self._locate_speaking_model(name) if speaks else name,
-            placement,
-            context_length=context_length,
-            conversations=conversations,
-            draft_model=draft_model,
-        )
+        name = self._locate_speaking_model(name) if speaks else name
+        loaded = self._language_model(name, placement, context_length, conversations, draft_model)
         model = LocalChatModel(loaded)
         if self._is_concurrent:
             loaded.batcher.engine.scratch.pause = partial(self.precedence.give_way, Rank.REPLY)
@@ -234,6 +200,33 @@ class Loader:
         gc.collect()  # engines and their callbacks form reference cycles
         give_back_freed_memory()
 
+    def _language_model(
+        self,
+        name: Model,
+        placement: Placement,
+        context_length: int | None,
+        conversations: int | None = None,
+        draft_model: Model | None = None,
+    ) -> "LoadedLanguageModel":
+        from wakeful.api.text_engines import EngineBuilder, LoadedLanguageModel, share_tokens
+
+        builder = EngineBuilder(placement, context_length, conversations)
+        folder = self._locate_language_model(name, partial(builder.check, name))
+        checkpoint, batcher = builder.build(name, folder)
+        generation = checkpoint.optional_json("generation_config.json")
+        draft = None
+        if draft_model is not None:
+            vet = partial(builder.check, draft_model, is_draft=True)
+            folder = self._locate_language_model(draft_model, vet)
+            draft_checkpoint, draft = builder.build(draft_model, folder, is_draft=True)
+            if not share_tokens(draft_checkpoint, checkpoint):
+                raise ModelError(f"{draft_model} cannot draft for {name}: their tokens differ")
+        loaded = LoadedLanguageModel(
+            checkpoint, batcher, draft, builder.roles, placement.precision, generation
+        )
+        self._language_models.append(loaded)
+        return loaded
+
     def _locate_language_model(self, name: Model, vet: Callable[[Path], object]) -> Path:
         names = registry.speech_language_names()
         return locate(name, names, self._download_dir, vet, for_chat=True)
@@ -262,7 +255,7 @@ class Loader:
                 break
         else:
             context = min(_ROLE_CONTEXT, read_spec(folder).context)
-            loaded = self.language_model(folder, placement, context_length=context)
+            loaded = self._language_model(folder, placement, context)
         assert loaded.speech_language_model
         return loaded.speech_language_model, loaded.roles
 

@@ -52,13 +52,8 @@ def scaled(samples: NDArray[Any]) -> Floats:
     return floats
 
 
-def float_blocks(channels: NDArray[Any], rate: int, new_rate: int) -> Iterator[Floats]:
-    """[channels, n] at `new_rate`, a block at a time, so that the whole is never copied."""
+def float_blocks(channels: NDArray[Any], rate: int) -> Iterator[Floats]:
+    """[channels, n] as floats, a block at a time, so that the whole is never copied."""
     length = block_length(rate, len(channels))
     starts = range(0, channels.shape[1], length)
-    blocks = (scaled(channels[:, start : start + length]) for start in starts)
-    if rate == new_rate:
-        return blocks
-    from wakeful.audio.resampling import float_frame, resample  # FFmpeg is slow to load
-
-    return resample(((None, float_frame(block, rate)) for block in blocks), new_rate)
+    return (scaled(channels[:, start : start + length]) for start in starts)

@@ -1,6 +1,6 @@
 """Any source of audio, as blocks of 16 kHz float32 samples."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
@@ -110,7 +110,12 @@ def _open_array(
         raise AudioError(f"an array of samples has no audio track {track}, only track 0")
     channels = arrays.channels_first(samples)
     arrange = Split(len(channels), warn) if split_channels else Downmix(warn)
-    blocks = (arrange(block) for block in arrays.float_blocks(channels, rate, SAMPLE_RATE))
+    floats = arrays.float_blocks(channels, rate)
+    if rate != SAMPLE_RATE:
+        from wakeful.audio.resampling import float_frame, resample  # FFmpeg is slow to load
+
+        floats = resample(((None, float_frame(block, rate)) for block in floats), SAMPLE_RATE)
+    blocks = (arrange(block) for block in floats)
     return Audio("<samples>", channels.shape[1] / rate, arrange.channels, blocks)
 
 
@@ -122,29 +127,6 @@ def check_samples(samples: NDArray[Any]) -> None:
         raise AudioError("the samples contain NaN or infinity")
     if peak > _LARGEST_SAMPLE:
         raise AudioError(f"the samples reach {peak:.3g}; scale them to lie from -1 to 1")
-
-
-def resampled(stream: Iterable[NDArray[Any]], rate: int) -> Iterator[Floats]:
-    """A live stream of mono arrays, as 16 kHz floats. Each is converted as soon as it arrives."""
-    blocks = (
-        block[0]
-        for samples in stream
-        for block in arrays.float_blocks(_one_channel(samples), rate, rate)
-    )
-    if rate == SAMPLE_RATE:
-        yield from blocks
-        return
-    from wakeful.audio.pcm import Pcm  # FFmpeg is slow to load
-
-    pcm = Pcm("f32le", rate)
-    yield from filter(len, (pcm.convert(block.tobytes()) for block in blocks))
-    yield from filter(len, [pcm.flush()])
-
-
-def _one_channel(samples: NDArray[Any]) -> NDArray[Any]:
-    if samples.ndim != 1:
-        raise AudioError(f"the samples have shape {samples.shape}; pass one channel, of shape (n,)")
-    return samples[None]
 
 
 def _peak(samples: NDArray[Any]) -> float:

@@ -1,14 +1,9 @@
 """The modelled time of work on the array, from published measurements of each chip."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from math import prod
 
 from wakeful.backends.measured import host_rates
-from wakeful.backends.xdna.chips import CORE_ROWS, Chip
-from wakeful.backends.xdna.decoder.design import ColumnWork, decoder_stream
-from wakeful.backends.xdna.decoder.pages import LANES, PAYLOAD, CoreProgram
-from wakeful.backends.xdna.decoder.stage import MAX_CHAIN
+from wakeful.backends.xdna.chips import Chip
 from wakeful.backends.xdna.design import InstructionStream
 from wakeful.backends.xdna.matmul import Matmul
 from wakeful.graph.cost import Cost, total
@@ -19,7 +14,7 @@ def array_seconds(chip: Chip, kernel: str, operations: float, moved_bytes: float
     return max(operations / chip.operations_per_second[kernel], moved_bytes / chip.bytes_per_second)
 
 
-def _chain_cost(
+def chain_cost(
     stream: InstructionStream, kernel: str, operations: float, runs: int = 1, copies: int = 0
 ) -> Cost:
     """The cost of one `AieArray.run` that has `runs` jobs of a stream, and `operations` in all.
@@ -41,21 +36,10 @@ def product_cost(matmul: Matmul, rows: int, depth: int, outputs: int, copies: in
     """The cost of one stream of a matmul, whose weights are on the device."""
     kernel = "bf16 through bfp16" if matmul.through_bfp16 else matmul.format
     operations = 2.0 * prod(matmul.padded(rows, depth, outputs))
-    return _chain_cost(matmul.stream(rows, depth, outputs), kernel, operations, copies=copies)
+    return chain_cost(matmul.stream(rows, depth, outputs), kernel, operations, copies=copies)
 
 
 def with_python(cost: Cost) -> Cost:
     """A dispatch as part of a graph, with the scheduling and the Python around it."""
     seconds = host_rates().task_seconds
     return total([cost, Cost(seconds=seconds, overhead_seconds=seconds)])
-
-
-def stage_costs(chip: Chip, work: ColumnWork, dispatches: int) -> Iterator[Cost]:
-    """The cost of each chain of a decoder stage's dispatches, with their padding."""
-    page_weights = PAYLOAD * (2 if work.program == CoreProgram.TOP_K else 1)
-    for start in range(0, dispatches, MAX_CHAIN):
-        runs = min(MAX_CHAIN, dispatches - start)
-        operations = 2 * runs * chip.columns * work.pages * page_weights * LANES
-        # One row of cores works while the others wait, so it takes as long as work for them all.
-        cost = _chain_cost(decoder_stream(chip, work), "decoder", operations * len(CORE_ROWS), runs)
-        yield with_python(replace(cost, operations=operations))

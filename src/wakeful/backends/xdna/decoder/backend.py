@@ -1,19 +1,27 @@
 """The array as a decoder. Norms, RoPE and the short convolution stay on the host."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
 from wakeful.backends.interpreter import Interpreter, NodeCall, NodeRunner
-from wakeful.backends.xdna.chips import Chip
-from wakeful.backends.xdna.cost import stage_costs
+from wakeful.backends.xdna.chips import CORE_ROWS, Chip
+from wakeful.backends.xdna.cost import chain_cost, with_python
 from wakeful.backends.xdna.decoder.blocks import FeedForward, Projection, ceiling
 from wakeful.backends.xdna.decoder.cache import CacheLayout, PagedCache, attention_work
-from wakeful.backends.xdna.decoder.design import ColumnWork
-from wakeful.backends.xdna.decoder.pages import LANES, MAX_OUTPUTS, MAX_WIDTH, PAGE
-from wakeful.backends.xdna.decoder.stage import Dispatcher
+from wakeful.backends.xdna.decoder.design import ColumnWork, decoder_stream
+from wakeful.backends.xdna.decoder.pages import (
+    LANES,
+    MAX_OUTPUTS,
+    MAX_WIDTH,
+    PAGE,
+    PAYLOAD,
+    CoreProgram,
+)
+from wakeful.backends.xdna.decoder.stage import MAX_CHAIN, Dispatcher
 from wakeful.backends.xdna.decoder.vocabulary import OutputLayer
 from wakeful.backends.xdna.design import AieArray
 from wakeful.graph import ops
@@ -93,7 +101,7 @@ class XdnaDecoder:
                 yield from ((work, ceiling(rows, LANES)) for work in block.column_work())
 
     def cost(self, segment: Graph) -> Cost:
-        return total(c for stage in self.stages(segment) for c in stage_costs(self._chip, *stage))
+        return total(c for stage in self.stages(segment) for c in _stage_costs(self._chip, *stage))
 
     def estimate(self, segment: Graph) -> float:
         return self.cost(segment).seconds * self.slowness
@@ -149,3 +157,14 @@ def _use_cache(op: ops.CacheOp, state: State, *inputs: Any) -> list[NDArray[Any]
         return [cache.attend(op.layer, *inputs)]
     cache.write(op.layer, *inputs)
     return []
+
+
+def _stage_costs(chip: Chip, work: ColumnWork, dispatches: int) -> Iterator[Cost]:
+    """The cost of each chain of a decoder stage's dispatches, with their padding."""
+    page_weights = PAYLOAD * (2 if work.program == CoreProgram.TOP_K else 1)
+    for start in range(0, dispatches, MAX_CHAIN):
+        runs = min(MAX_CHAIN, dispatches - start)
+        operations = 2 * runs * chip.columns * work.pages * page_weights * LANES
+        # One row of cores works while the others wait, so it takes as long as work for them all.
+        cost = chain_cost(decoder_stream(chip, work), "decoder", operations * len(CORE_ROWS), runs)
+        yield with_python(replace(cost, operations=operations))
