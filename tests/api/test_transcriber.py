@@ -298,3 +298,9 @@ def test_a_stream_begun_before_a_fork_is_refused_in_the_child_and_goes_on_in_the
         forked.set()
         assert [segment.text for segment in stream] == [" Thank you."]
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("shape", [(2, 31 * 16_000), (31 * 16_000, 2)])
+def test_encode_measures_an_array_of_channels_along_its_time(tiny, shape):
+    with pytest.raises(wakeful.AudioError, match="at most 30 s of samples, not 31 s"):
+        tiny.encode(np.zeros(shape, np.int16))

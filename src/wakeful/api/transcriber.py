@@ -15,6 +15,7 @@ from wakeful.api.loader import Loader
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.api.owner import ModelOwner
 from wakeful.arguments import number
+from wakeful.audio.arrays import channels_first
 from wakeful.audio.source import (
     MAX_RATE,
     MIN_RATE,
@@ -187,11 +188,12 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         if not isinstance(samples, np.ndarray):
             raise AudioError(f"encode takes an array of samples, not {type(samples).__name__}")
         blocks = open_audio(samples, warn=warn).blocks()
+        length = channels_first(samples).shape[1]
         recognizer = self._model.recognizer
-        if len(samples) > (limit := recognizer.traits.window_samples):
+        if length > (limit := recognizer.traits.window_samples):
             raise AudioError(
                 f"encode takes at most {limit / SAMPLE_RATE:g} s of samples, "
-                f"not {len(samples) / SAMPLE_RATE:g} s"
+                f"not {length / SAMPLE_RATE:g} s"
             )
         return recognizer.encode(np.hstack([np.zeros((1, 0), np.float32), *blocks])[0])
 
