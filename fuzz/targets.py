@@ -258,21 +258,18 @@ class _Daemon:
         vad = SimpleNamespace(
             labels=lambda frames, _: labels[np.digitize(np.abs(frames).max(axis=1), [0.01, 0.1])]
         )
-        self.live = LiveSession(self, vad, self.request(options), rules, emit)
+        self.live = LiveSession(self.submit, vad, self.request(options), rules, emit)
         self.live.catch_up = self.hear_all
         return self.live
 
-    def perform(self, _, deliver):
+    def submit(self, _, deliver):
         self.passes.append(deliver)
-
-    def cancel(self, _):
-        pass
 
     def hear_all(self):
         while self.passes:
             deliver = self.passes.pop()
             asked = deliver.args[0]
-            tokens = (*asked.phrase.committed, 1, 1, 1)
+            tokens = (*asked.phrase.agreement.committed, 1, 1, 1)
             deliver(LiveHypothesis(tokens, "en", True))
 
 

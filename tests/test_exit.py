@@ -125,11 +125,11 @@ next(segments := model.stream(path, "en", clip_timestamps=(0, 90)))
     assert threads_left_by(program, talk) == ["True"]
 
 
-def test_exit_while_one_speech_service_works_and_the_other_sleeps(talk):
+def test_exit_while_one_engine_thread_works_and_the_other_sleeps(talk):
     program = """
 from wakeful.api.loader import Loader
 model, has_begun = Loader().speech("tiny"), threading.Event()
-model.services().bulk.transcribe(path, model.request(Options()), lambda _: has_begun.set())
+model.engine_threads().bulk.transcribe(path, model.request(Options()), lambda _: has_begun.set())
 has_begun.wait()
 """
     assert threads_left_by(program, talk) == []

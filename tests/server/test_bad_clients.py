@@ -27,16 +27,17 @@ LIVE = r'wakeful_in_flight\{kind="live'
 # It logs which thread is given each piece of work, and stops live passes while `held` exists.
 OBSERVED = """
 import os, time
-from wakeful.speech.service import SpeechService
-submit, turn = SpeechService._submit, SpeechService._turn
-def logged(self, ticket):
-    print("given to", self._rank.name, flush=True)
-    return submit(self, ticket)
+from wakeful.speech.engine import SpeechEngine
+from wakeful.speech.engine_thread import EngineThread
+submit, step = EngineThread.submit, SpeechEngine.step
+def logged(self, task, deliver):
+    print("given to", self.rank.name, flush=True)
+    submit(self, task, deliver)
 def held(self):
     while os.path.exists({held!r}):
         time.sleep(0.02)
-    return turn(self)
-SpeechService._submit, SpeechService._turn = logged, held
+    return step(self)
+EngineThread.submit, SpeechEngine.step = logged, held
 """
 
 

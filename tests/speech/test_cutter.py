@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wakeful.speech.cutter import WindowCutter
+from wakeful.speech.cutter import ChannelCutter, WindowCutter
 from wakeful.speech.pauses import Shortened, kept_frames
-from wakeful.speech.recording import Channel
 from wakeful.speech.transcript import Segment, Word
 from wakeful.speech.vad import FRAME, FrameLabel
 
@@ -129,7 +128,7 @@ def test_clip_ranges_are_kept_to_and_covered(bounds, block):
     wanted = np.zeros(len(samples), int)
     for start, end in clips:
         wanted[start * 16_000 : end * 16_000] = 1
-    windows = cut(samples, block, Channel(clips, cutter))
+    windows = cut(samples, block, ChannelCutter(clips, cutter))
     np.testing.assert_array_equal(coverage(windows, len(samples)), wanted)
 
 

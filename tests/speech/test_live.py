@@ -1,4 +1,4 @@
-"""Live sessions, and the service that their callers share."""
+"""Live sessions, and the engine that their callers share."""
 
 import itertools
 import queue
@@ -13,7 +13,8 @@ from wakeful.api.loader import Loader
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.recognizers.options import parse_options
 from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder
-from wakeful.runtime.precedence import Rank
+from wakeful.runtime.precedence import Precedence, Rank
+from wakeful.speech.engine import SingleJobTask
 from wakeful.speech.live.events import (
     Final,
     FinalWithAudio,
@@ -78,7 +79,7 @@ def test_silence_and_clicks_start_nothing_and_are_not_kept(transcriber):
 
 
 def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(transcriber, monkeypatch):
-    session, sizes, gate = transcriber.services().urgent._batch.session, [], threading.Event()
+    session, sizes, gate = transcriber.engine_threads().urgent.engine.session, [], threading.Event()
     alone = {
         list(transcriber.events([join(name)], Options(language="en")))[-1].text
         for name in SENTENCES[:3]
@@ -90,10 +91,10 @@ def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(transcrib
         gate.wait()
         yield 1 / 0
 
-    transcriber.services().urgent.perform(fail, results.put)
+    transcriber.engine_threads().urgent.submit(SingleJobTask(fail), results.put)
     for name in SENTENCES[:3]:
         deliver = lambda event: isinstance(event, Transcript) and results.put(event)  # noqa: E731
-        transcriber.services().urgent.transcribe(
+        transcriber.engine_threads().urgent.transcribe(
             join(name), transcriber.request(Options(language="en")), deliver
         )
     gate.set()
@@ -104,13 +105,13 @@ def test_callers_share_steps_and_one_that_fails_takes_no_other_with_it(transcrib
 
 def test_a_long_window_gives_way_between_its_layers(transcriber, monkeypatch):
     ranks, results = [], queue.SimpleQueue()
-    monkeypatch.setattr(transcriber.services().bulk._precedence, "give_way", ranks.append)
+    monkeypatch.setattr(Precedence, "give_way", lambda _, rank: ranks.append(rank))
 
     def encode(lane):
         lane.hold(samples := join("command"), lane.session.network.layout(samples, None))
         yield from ()
 
-    transcriber.services().bulk.perform(encode, results.put)
+    transcriber.engine_threads().bulk.submit(SingleJobTask(encode), results.put)
     assert results.get(timeout=60) is None
     assert ranks.count(Rank.BULK) > 3 + 4  # once for each graph, and at least once a layer
 
@@ -149,7 +150,7 @@ def test_a_change_of_languages_takes_effect(transcriber):
     events = []
     session = transcriber.listen(Options(), TurnRules(), events.append)
     for options in ({}, {"languages": ["de", "fr"]}, {"language": "es"}):
-        session.request = transcriber.request(parse_options(options))
+        session.set_request(transcriber.request(parse_options(options)))
         session.feed(join("sentence-00", 1.0))
         session.catch_up(wholly=True)
     first, second, third = (event.language for event in events if isinstance(event, Final))

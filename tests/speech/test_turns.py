@@ -10,6 +10,7 @@ from benchmarks.paced import PacedSession
 from benchmarks.scoring import score
 from support.speech import SENTENCES, deafen, errors, join
 from wakeful.api.loader import Loader
+from wakeful.speech.live import endpointer
 from wakeful.speech.live import session as live
 from wakeful.speech.live.events import (
     FinalWithAudio,
@@ -68,8 +69,10 @@ def in_a_room(samples):
 
 
 def test_the_text_is_ready_in_the_pause_that_ends_the_turn(tiny, monkeypatch):
-    passes, hear = [], live.hear_phrase
-    monkeypatch.setattr(live, "hear_phrase", lambda *a, live: passes.append(live) or hear(*a, live))
+    passes, hear = [], live.decode_phrase
+    monkeypatch.setattr(
+        live, "decode_phrase", lambda *a, live: passes.append(live) or hear(*a, live)
+    )
     command = trimmed("command")
     events, times = converse(tiny, in_a_room(join(1.0, command, 2.0)))
     assert kinds(events) == [SpeechStarted, Paused, SpeechStopped, FinalWithAudio]
@@ -86,7 +89,7 @@ def test_captions_announce_no_pause(tiny):
 
 @pytest.mark.parametrize("is_finished", [True, False])
 def test_only_an_unfinished_sentence_outlasts_a_pause(tiny, monkeypatch, is_finished):
-    monkeypatch.setattr(live, "sounds_finished", lambda *_: is_finished)
+    monkeypatch.setattr(endpointer, "sounds_finished", lambda *_: is_finished)
     events, _ = converse(tiny, join(0.5, trimmed("command"), 1.0, trimmed("command"), 2.0))
     between = [SpeechStopped, FinalWithAudio, SpeechStarted] if is_finished else [Resumed]
     assert kinds(events) == [SpeechStarted, Paused, *between, Paused, SpeechStopped, FinalWithAudio]
@@ -123,9 +126,9 @@ def test_a_turn_that_the_detector_missed_is_finished(tiny, monkeypatch):
 
 
 def test_a_short_pause_is_decoded_with_as_much_silence_as_a_long_one(tiny, monkeypatch):
-    windows, hear = [], live.hear_phrase
+    windows, hear = [], live.decode_phrase
     monkeypatch.setattr(
-        live, "hear_phrase", lambda *a, live: windows.append(live.window) or hear(*a, live)
+        live, "decode_phrase", lambda *a, live: windows.append(live.window) or hear(*a, live)
     )
     lengths = set()
     for is_conversation in (True, False):

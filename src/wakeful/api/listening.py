@@ -1,8 +1,8 @@
 """Live events from a caller's blocks of samples."""
 
-import os
 import queue
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from wakeful.audio.source import check_samples
 from wakeful.errors import AudioError, OptionError
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import ListenEvent, LiveEvent, public_event
-from wakeful.speech.live.feeding import Feeder
+from wakeful.speech.live.listen_loop import listen_loop
+from wakeful.speech.live.phrases import TurnRules
+from wakeful.speech.live.session import LiveSession
 from wakeful.speech.request import SpeechRequest
-from wakeful.system.streams import next_of
 
 _LEAVING_SECONDS = 0.5  # for the next block to come, after which its source is let go
 _MAX_CHANNELS = 8
@@ -23,7 +24,7 @@ _FRAMES_TO_BE_SURE = 100
 
 
 def check_blocks(blocks: object) -> None:
-    """Refuse a file, or one array of sound. The rows of any other array are blocks."""
+    """Refuse a file, or one array of audio. The rows of any other array are blocks."""
     if isinstance(blocks, np.ndarray) and blocks.ndim == 2 and len(blocks) == 2:
         raise OptionError(
             f"an array of shape {blocks.shape} may be two channels; listen takes blocks of one, "
@@ -39,32 +40,18 @@ def check_blocks(blocks: object) -> None:
 def live_events(
     model: LocalSpeechModel, request: SpeechRequest, blocks: Iterable[Any], rate: int
 ) -> Generator[ListenEvent, None, None]:
-    events = queue.SimpleQueue[ListenEvent | Exception | None]()
-
-    def emit(event: LiveEvent) -> None:
-        if found := event if isinstance(event, Exception) else public_event(event):
-            events.put(found)
-
-    with model.listening(request, emit) as session:
-        feeder, process = Feeder(session, _sound(blocks, rate), events.put), os.getpid()
-        try:
-            while (event := next_of(events)) is not None:
-                if isinstance(event, Exception):
-                    raise event
-                yield event
-                if os.getpid() != process:
-                    raise AudioError(
-                        "this sound was being listened to when the process forked; "
-                        "go on in the parent, or call listen again in the child"
-                    )
-        finally:
-            if os.getpid() == process:
-                feeder.stop()
-                session.close()
-                feeder.join(_LEAVING_SECONDS)
+    events = queue.SimpleQueue[LiveEvent | None]()
+    rules = TurnRules(request.options.vad_threshold)
+    with closing(model.new_live_thread(request.options.sequences)) as thread:
+        session = LiveSession(thread.submit, model.new_live_vad(), request, rules, events.put)
+        loop = listen_loop(
+            session, _samples(blocks, rate), events, leaving_seconds=_LEAVING_SECONDS
+        )
+        with closing(loop):
+            yield from filter(None, map(public_event, loop))
 
 
-def _sound(blocks: Iterable[Any], rate: int) -> Iterator[Floats]:
+def _samples(blocks: Iterable[Any], rate: int) -> Iterator[Floats]:
     try:
         yield from resampled(_unless_frames(map(_checked, blocks)), rate)
     finally:
@@ -73,7 +60,7 @@ def _sound(blocks: Iterable[Any], rate: int) -> Iterator[Floats]:
 
 
 def _unless_frames(blocks: Iterable[Floats]) -> Iterator[Floats]:
-    """Iterating over sound of shape (n, channels) gives frames, which would pass for blocks."""
+    """Iterating over audio of shape (n, channels) gives frames, which would pass for blocks."""
     channels = 0
     for count, block in enumerate(blocks, 1):
         if count == 1 and 1 < len(block) <= _MAX_CHANNELS:

@@ -1,9 +1,8 @@
 """A speech model in this process, as `Transcriber`, the commands and the daemon all use it."""
 
-import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -22,16 +21,17 @@ from wakeful.runtime.executable import Executable, devices_of
 from wakeful.runtime.memory import with_as_many_as_fit
 from wakeful.runtime.planner import plan
 from wakeful.runtime.precedence import Precedence, Rank
+from wakeful.speech.engine import SpeechEngine, SpeechTask
+from wakeful.speech.engine_thread import Deliver, EngineThread, EngineThreads
 from wakeful.speech.events import Event
 from wakeful.speech.languages import LanguageError
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.live.session import LiveSession
 from wakeful.speech.options import Options
-from wakeful.speech.pipeline import transcribe_all
 from wakeful.speech.recognizer import Recognizer, Session
+from wakeful.speech.recording import Transcription
 from wakeful.speech.request import SpeechRequest
-from wakeful.speech.service import Services, SpeechService
 from wakeful.speech.vad import VoiceDetector
 
 # A command's time on the urgent thread: so long, or with a slow model so many of its passes.
@@ -55,7 +55,7 @@ class LocalSpeechModel:
         self.family, self.recognizer, self.vad, self.roles = family, recognizer, vad, roles
         self._draft, self._batch_size, self._precedence = draft, batch_size, precedence
         self.standing_terms: tuple[str, ...] = ()  # added to every request's vocabulary
-        self._services: Services | None = None
+        self._threads: EngineThreads | None = None
         self._idle_sessions: list[Session] = []  # one, so that a short clip finds its memory ready
 
     @property
@@ -64,10 +64,9 @@ class LocalSpeechModel:
 
     def close(self) -> None:
         """End the threads, and drop the caches."""
-        if services := self._services:
-            self._services = None
-            services.urgent.close()
-            services.bulk.close()
+        threads, self._threads = self._threads, None
+        for thread in threads or ():
+            thread.close()
         self._idle_sessions.clear()
 
     def request(self, options: Options) -> SpeechRequest:
@@ -94,16 +93,17 @@ class LocalSpeechModel:
         def run() -> Generator[Event, None, None]:
             session = self._take_session(request.options.sequences)
             session.scratch.observer = observer
+            engine = SpeechEngine(session)
             try:
-                yield from transcribe_all(sources, request, session)
+                yield from engine.run(Transcription(sources, request, inline=engine))
             finally:
                 self._idle_sessions[:] = [session]
 
         return run()
 
-    def services(self) -> Services:
+    def engine_threads(self) -> EngineThreads:
         """The threads that serve many callers at once, started on first use with a warm model."""
-        if not self._services:
+        if not self._threads:
             options = self.recognizer.traits.options
             hum = np.full(SAMPLE_RATE, 1e-3, np.float32)
             began = time.perf_counter()
@@ -112,10 +112,10 @@ class LocalSpeechModel:
             self._idle_sessions.clear()
             allowance = max(_COMMAND_ALLOWANCE_SECONDS, _COMMAND_ALLOWANCE_PASSES * pass_seconds)
             first, second = (self.new_session(options().sequences) for _ in range(2))
-            bulk = SpeechService(second, self._precedence, Rank.BULK)
-            urgent = SpeechService(first, self._precedence, Rank.LIVE, bulk, allowance)
-            self._services = Services(urgent, bulk)
-        return self._services
+            bulk = EngineThread(second, self._precedence, Rank.BULK)
+            urgent = EngineThread(first, self._precedence, Rank.LIVE, bulk, allowance)
+            self._threads = EngineThreads(urgent, bulk)
+        return self._threads
 
     def listen(
         self,
@@ -124,27 +124,20 @@ class LocalSpeechModel:
         emit: Callable[[LiveEvent], None],
         is_urgent: Callable[[], bool] = lambda: True,
     ) -> LiveSession:
-        vad = VoiceDetector(self._live_vad, Scratch())
-        runner = replace(self.services(), is_urgent=is_urgent)
-        return LiveSession(runner, vad, self.request(options), rules, emit)
+        """A live session whose passes share the engine threads with other callers' work."""
+        urgent, bulk = self.engine_threads()
 
-    @contextmanager
-    def listening(
-        self, request: SpeechRequest, emit: Callable[[LiveEvent], None]
-    ) -> Iterator[LiveSession]:
-        """A live session with a thread and caches of its own, which end with it."""
-        session = self.recognizer.new_session(1, request.options.sequences, self._draft)
-        vad = VoiceDetector(self._live_vad, Scratch())
-        rules = TurnRules(request.options.vad_threshold)
-        service, process = SpeechService(session, self._precedence, Rank.LIVE), os.getpid()
-        live = LiveSession(service, vad, request, rules, emit)
-        try:
-            yield live
-        finally:
-            # A forked child has none of the threads, and their locks may stay held for ever.
-            if os.getpid() == process:
-                live.close()
-                service.close()
+        def submit(task: SpeechTask, deliver: Deliver) -> None:
+            (urgent if is_urgent() else bulk).submit(task, deliver)
+
+        return LiveSession(submit, self.new_live_vad(), self.request(options), rules, emit)
+
+    def new_live_thread(self, width: int) -> EngineThread:
+        """A thread and caches for one live session, which the caller closes."""
+        return EngineThread(self.new_session(width, max_lanes=1), self._precedence, Rank.LIVE)
+
+    def new_live_vad(self) -> VoiceDetector:
+        return VoiceDetector(self._live_vad, Scratch())
 
     @cached_property
     def _live_vad(self) -> Executable:
@@ -152,10 +145,10 @@ class LocalSpeechModel:
         graph, weights = silero.network()
         return Executable(plan(graph, [open_host("cpu", None, 1)]), weights)
 
-    def new_session(self, width: int) -> Session:
+    def new_session(self, width: int, max_lanes: int | None = None) -> Session:
         return with_as_many_as_fit(
             lambda lanes: self.recognizer.new_session(lanes, width, self._draft),
-            self._batch_size,
+            max_lanes or self._batch_size,
             "windows decoded together",
         )
 

@@ -102,19 +102,20 @@ class JsonEvents(Lines):
 def with_whole_answers(events: Iterable[Shown]) -> Iterator[Shown]:
     """Hold back the words that are heard while an answer is written, which would break its line."""
     held: list[Shown] | None = None
-    for event in events:
-        if held is not None and isinstance(event, Words | Final):
-            held.append(event)
-            continue
-        if isinstance(event, Exception):  # it ends the session
-            yield from held or ()
-            held = None
-        yield event
-        if isinstance(event, AnswerStarted):
-            held = []
-        elif isinstance(event, AnswerDone):
-            yield from held or ()
-            held = None
+    try:
+        for event in events:
+            if held is not None and isinstance(event, Words | Final):
+                held.append(event)
+                continue
+            yield event
+            if isinstance(event, AnswerStarted):
+                held = []
+            elif isinstance(event, AnswerDone):
+                yield from held or ()
+                held = None
+    except Exception:  # it ends the session
+        yield from held or ()
+        raise
     yield from held or ()
 
 

@@ -19,7 +19,7 @@ from wakeful.cli.opening import ModelOpener
 from wakeful.cli.stop_request import StopRequest
 from wakeful.graph.structure import Floats
 from wakeful.speech.live.events import LiveEvent
-from wakeful.speech.live.feeding import Feeder
+from wakeful.speech.live.listen_loop import listen_loop
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.speech_model import SpeechModel
 from wakeful.system.streams import next_of
@@ -65,23 +65,19 @@ def _caption(
             model, answers.put, settings, command.wake_phrase, can_be_interrupted=False
         )
         assistant.warm_up()
-    Feeder(session, first.sound(sound) if first else sound, events.put)
     stop.on_request(lambda: answers.put(stop))
-    heard = iter(lambda: next_of(events), None)
-    for event in first.events(heard) if first else heard:
-        if isinstance(event, Exception):
-            raise event
-        display.show(event)
-        if assistant and not stop.is_made:
-            assistant.on_event(event)
-            while assistant.is_answering or not answers.empty():
-                if isinstance(part := next_of(answers), Exception):
-                    raise part
-                if isinstance(part, StopRequest):
-                    assistant.close()
-                else:
-                    display.show(part)
-    session.close()
+    with closing(listen_loop(session, first.sound(sound) if first else sound, events)) as heard:
+        for event in first.events(heard) if first else heard:
+            display.show(event)
+            if assistant and not stop.is_made:
+                assistant.on_event(event)
+                while assistant.is_answering or not answers.empty():
+                    if isinstance(part := next_of(answers), Exception):
+                        raise part
+                    if isinstance(part, StopRequest):
+                        assistant.close()
+                    else:
+                        display.show(part)
 
 
 def _converse(
@@ -96,29 +92,19 @@ def _converse(
         assistant = SpokenConversation(llm, events.put, settings, command.wake_phrase, loudspeaker)
         session = speech.listen(command.options, rules, assistant.on_event)
         assistant.warm_up()
-
-        def end(error: Exception | None) -> None:
-            try:
-                if not error:
-                    assistant.wait()
-            except Exception as failure:
-                error = failure
-            events.put(error)
+        heard = listen_loop(session, assistant.without_echo(sound), events, assistant.wait)
 
         def shown() -> Iterator[Shown]:
-            while (event := next_of(events)) is not None:
+            for event in heard:
                 if isinstance(event, StopRequest):
                     assistant.close()
                 else:
                     yield event
 
         stop.on_request(lambda: events.put(stop))
-        Feeder(session, assistant.without_echo(sound), end)
         display = open_display(command.as_json)
-        with closing(session), closing(assistant):
+        with closing(heard), closing(assistant):
             for event in shown() if command.as_json else with_whole_answers(shown()):
-                if isinstance(event, Exception):
-                    raise event
                 display.show(event)
 
 

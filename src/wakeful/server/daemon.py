@@ -73,7 +73,7 @@ class Daemon:
         )
         if models.speech:
             models.speech.standing_terms = given.vocabulary
-            models.speech.services()
+            models.speech.engine_threads()
         self.transcriber, self.router.small, self.voice = models.speech, models.chat, models.voice
         if self.router.heavy:
             self.router.heavy.fetch(self._loader)
@@ -176,14 +176,15 @@ class Daemon:
         is_large = len(options.vocabulary) > limits.COMMAND_TERMS
         run = self.workers.run_large if is_large else self.workers.run
         request, is_command = await run(_prepare, transcriber, source, options)
-        service = transcriber.services().urgent if is_command else transcriber.services().bulk
+        urgent, bulk = transcriber.engine_threads()
+        thread = urgent if is_command else bulk
         queue = asyncio.Queue[Any]()
         deliver = self.workers.from_threads(queue.put_nowait)
-        ticket = service.transcribe(source, request, deliver, limits.AUDIO_SECONDS)
+        task = thread.transcribe(source, request, deliver, limits.AUDIO_SECONDS)
         try:
             yield self._events(queue)
         finally:
-            service.cancel(ticket)
+            task.cancel()
 
     @asynccontextmanager
     async def chat(self, request: ChatRequest) -> AsyncIterator[AsyncIterator[ChatEvent]]:

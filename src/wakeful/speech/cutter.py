@@ -4,11 +4,14 @@ A window fits the model once its pauses have been shortened. Windows do not depe
 nor on how the stream is divided into blocks.
 """
 
+import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
 from wakeful.speech.pauses import LONG_PAUSE_FRAMES, kept_frames
 from wakeful.speech.vad import FRAME, FrameLabel, FrameLabels, runs
@@ -106,3 +109,36 @@ class WindowCutter:
             if start < cut <= end and end - start >= LONG_PAUSE_FRAMES:
                 return after_margin(start)
         return cut
+
+
+class ChannelCutter:
+    """Cuts the parts of one channel that lie within the clip ranges."""
+
+    def __init__(
+        self, clips: list[tuple[float, float]], make_cutter: Callable[[int], WindowCutter]
+    ) -> None:
+        self._clips, self._make_cutter = deque(clips), make_cutter
+        self._cutter: WindowCutter | None = None
+        self._position = 0
+
+    @property
+    def settled_until(self) -> float:
+        if self._cutter:
+            return self._cutter.settled_until
+        return self._clips[0][0] if self._clips else math.inf
+
+    def add(self, samples: Floats) -> Iterator[Window]:
+        offset, self._position = self._position, self._position + len(samples)
+        while self._clips and (first := round(self._clips[0][0] * SAMPLE_RATE)) < self._position:
+            end = round(min(self._clips[0][1] * SAMPLE_RATE, self._position + 1))
+            self._cutter = self._cutter or self._make_cutter(first)
+            yield from self._cutter.add(samples[max(0, first - offset) : end - offset])
+            if end > self._position:
+                return
+            yield from self.finish()
+            self._clips.popleft()
+
+    def finish(self) -> Iterator[Window]:
+        if self._cutter:
+            yield from self._cutter.finish()
+        self._cutter = None

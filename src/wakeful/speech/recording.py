@@ -1,11 +1,10 @@
-"""One recording's way from blocks of sound to jobs, and from their results to a transcript."""
+"""A recording's way from blocks of audio to jobs, and from their results to a transcript."""
 
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
-from enum import Enum
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,70 +13,86 @@ from wakeful.audio.reader import Reader
 from wakeful.audio.source import SAMPLE_RATE, Audio, AudioSource, open_audio
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
-from wakeful.graph.structure import Floats
 from wakeful.speech.accounting import WindowResult, without_overlaps
-from wakeful.speech.batch import WindowJob
-from wakeful.speech.cutter import WindowCutter
+from wakeful.speech.cutter import ChannelCutter
+from wakeful.speech.engine import Jobs, SpeechEngine, SpeechTask, WindowJob, finished_job
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.languages import LanguageVotes, is_settled
+from wakeful.speech.pauses import Shortened
 from wakeful.speech.recognizer import T
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.transcript import Segment, Transcript, Untranscribed
-from wakeful.speech.window_task import WindowTask
+from wakeful.speech.window_work import language_votes, transcribe_window
 from wakeful.speech.windows import Window
 
 _MIN_DETECTION_SECONDS, _MAX_DETECTION_SECONDS = 10.0, 80.0  # of voice
 _SURE_WAIT_SECONDS, _MAX_WAIT_SECONDS = 5.0, 120.0  # that the first text may wait for more speech
-_PROGRESS_SECONDS = 2.0  # of sound, between reports from windows that are under way
+_PROGRESS_SECONDS = 2.0  # of audio, between reports from windows that are under way
 
 
-class Signal(Enum):
-    """What a recording hands over when it has no job."""
+class Transcription(SpeechTask):
+    """Transcribes recordings. Its outputs are all of the first one's events, then the second's."""
 
-    WAITING = "for a job to finish, or for sound while there is other work"
-    PROGRESSED = "through sound that has not completed a window"
+    may_move = True
+
+    def __init__(
+        self,
+        sources: Iterable[AudioSource],
+        request: SpeechRequest,
+        inline: SpeechEngine | None = None,
+        max_seconds: float = math.inf,
+    ) -> None:
+        """`inline` is the engine, if that runs on the caller's thread. Then the task borrows its
+        scratch, and blocks for audio when the engine has nothing else to do."""
+        self._request, self._inline, self._max_seconds = request, inline, max_seconds
+        self._recordings = deque[Recording]()
+        self._has_all = False
+        self._all_jobs = self._jobs_of(sources)
+        super().__init__(self._all_jobs)
+
+    def _jobs_of(
+        self, sources: Iterable[AudioSource]
+    ) -> Generator[WindowJob[Any] | None, None, None]:
+        inline = self._inline
+        # The lambdas look `pause` and `wake` up at each call, since the task may change threads.
+        scratch = inline.session.scratch if inline else Scratch(pause=lambda: self.pause())
+        for source in sources:
+            recording = Recording(
+                source,
+                self._request,
+                scratch,
+                may_block=lambda: inline is not None and not inline.is_busy,
+                wake=lambda: self.wake(),
+                max_seconds=self._max_seconds,
+            )
+            self._recordings.append(recording)
+            yield from recording.jobs()
+            yield finished_job(None)  # so that it is reported before the next source is awaited
+        self._has_all = True
+
+    def outputs(self) -> Iterator[Event]:
+        while self._recordings:
+            yield from self._recordings[0].events()
+            if not self._recordings[0].is_over:
+                return
+            self._recordings.popleft()
+            if self._recordings:  # time that recordings share is counted once
+                self._recordings[0].started = time.perf_counter()
+        self.is_over = self._has_all
+
+    def close(self) -> None:
+        self._all_jobs.close()
+        while self._recordings:
+            self._recordings.pop().stop()
 
 
 @dataclass(frozen=True)
-class Cut:
-    """A window, or with None just the news that the cutting has got this far."""
+class _Cut:
+    """A window that has been cut, or with None just the news that the cutting has got this far."""
 
-    task: WindowTask | None
+    window: Window | Shortened | None
     channel: int
     settled_until: float  # no later window starts before this
-
-
-class Channel:
-    """Cuts the parts of one channel that lie within the clip ranges."""
-
-    def __init__(
-        self, clips: list[tuple[float, float]], make_cutter: Callable[[int], WindowCutter]
-    ) -> None:
-        self._clips, self._make_cutter = deque(clips), make_cutter
-        self._cutter: WindowCutter | None = None
-        self._position = 0
-
-    @property
-    def settled_until(self) -> float:
-        if self._cutter:
-            return self._cutter.settled_until
-        return self._clips[0][0] if self._clips else math.inf
-
-    def add(self, samples: Floats) -> Iterator[Window]:
-        offset, self._position = self._position, self._position + len(samples)
-        while self._clips and (first := round(self._clips[0][0] * SAMPLE_RATE)) < self._position:
-            end = round(min(self._clips[0][1] * SAMPLE_RATE, self._position + 1))
-            self._cutter = self._cutter or self._make_cutter(first)
-            yield from self._cutter.add(samples[max(0, first - offset) : end - offset])
-            if end > self._position:
-                return
-            yield from self.finish()
-            self._clips.popleft()
-
-    def finish(self) -> Iterator[Window]:
-        if self._cutter:
-            yield from self._cutter.finish()
-        self._cutter = None
 
 
 class Recording:
@@ -86,16 +101,16 @@ class Recording:
         source: AudioSource,
         request: SpeechRequest,
         scratch: Scratch,
-        is_busy: Callable[[], bool],
-        wake: Callable[[], None] = lambda: None,
-        max_seconds: float = math.inf,
+        may_block: Callable[[], bool],
+        wake: Callable[[], None],
+        max_seconds: float,
     ) -> None:
         self._max_seconds = max_seconds
         self._make_cutter = partial(request.cutter, scratch)
-        self._request, self._options, self._is_busy = request, request.options, is_busy
+        self._request, self._options, self._may_block = request, request.options, may_block
         self.started = time.perf_counter()
         self._warnings = list(request.decoder.warnings)  # the reader's thread appends to it
-        self._told = 0
+        self._warnings_told = 0
         self._reader = Reader(
             partial(
                 open_audio,
@@ -109,7 +124,7 @@ class Recording:
         self._expected: float | None = None
         self._duration = 0.0
         self._language, self._votes = request.language, LanguageVotes()
-        self._pending: deque[tuple[Cut, WindowJob[WindowResult] | None]] = deque()
+        self._pending: deque[tuple[_Cut, WindowJob[WindowResult]]] = deque()
         self._held: list[Segment] = []  # until no other channel can have an earlier one
         self._segments: list[Segment] = []
         self._untranscribed: list[Untranscribed] = []
@@ -121,43 +136,42 @@ class Recording:
     def stop(self) -> None:
         self._reader.stop()
 
-    def jobs(self) -> Iterator[WindowJob[Any] | Signal]:
+    def jobs(self) -> Jobs:
         decoder, cuts = self._request.decoder, self._cuts()
-        read_ahead: list[Cut] = []
+        read_ahead: list[_Cut] = []
         if self._language is None and decoder.detects_language_first:
             yield from self._detect_language(cuts, read_ahead)
         previous: dict[int, WindowResult] = {}  # by channel
         for cut in chain(read_ahead, cuts):
-            if isinstance(cut, Signal):
-                yield cut
-                continue
-            job = self._start(cut, previous.get(cut.channel))
+            job = self._start(cut, previous.get(cut.channel)) if cut else None
             yield job
-            if decoder.is_sequential and isinstance(job, WindowJob):
+            if decoder.is_sequential and job and cut and cut.window:
                 previous[cut.channel] = yield from _result_of(job)
         self._is_cut = True
 
-    def _start(self, cut: Cut, previous: WindowResult | None) -> WindowJob[WindowResult] | Signal:
-        job = None
-        if cut.task:
-            work = partial(cut.task.transcribe, language=self._language, previous=previous)
-            job = WindowJob(work)
-        self._pending.append((replace(cut, task=None), job))
-        return job or Signal.PROGRESSED
+    def _start(self, cut: _Cut, previous: WindowResult | None) -> WindowJob[WindowResult]:
+        job = finished_job(WindowResult())
+        if window := cut.window:
+            decoder, language = self._request.decoder, self._language
+            job = WindowJob(
+                lambda lane: transcribe_window(decoder, lane, window, language, previous)
+            )
+        self._pending.append((replace(cut, window=None), job))
+        return job
 
-    def _detect_language(
-        self, cuts: Iterator[Cut | Signal], ahead: list[Cut]
-    ) -> Iterator[WindowJob[Any] | Signal]:
+    def _detect_language(self, cuts: Iterator[_Cut | None], ahead: list[_Cut]) -> Jobs:
         """Read on until the language is sure. The cuts from the first window on go in `ahead`."""
         votes = LanguageVotes()
         for cut in cuts:
-            if isinstance(cut, Signal):
-                yield cut
+            if cut is None:
+                yield None
                 continue
-            if cut.task:
-                job = WindowJob(cut.task.language_votes)
+            if cut.window:
+                job = WindowJob(partial(language_votes, self._request.decoder, window=cut.window))
                 yield job
-                votes.include((yield from _result_of(job)))
+                own_votes, prepared = yield from _result_of(job)
+                votes.include(own_votes)
+                cut = replace(cut, window=prepared)
             if not votes.seconds:  # with no voice so far, nothing needs the language
                 yield self._start(cut, None)
                 continue
@@ -171,19 +185,19 @@ class Recording:
             ):
                 return
 
-    def _take(self) -> Generator[Signal, None, Any]:
+    def _take(self) -> Generator[None, None, Any]:
         """The reader's next item. It blocks only when there is no other work."""
-        while not self._reader.ready and self._is_busy():
-            yield Signal.WAITING
+        while not self._reader.ready and not self._may_block():
+            yield None
         return self._reader.take()
 
-    def _cuts(self) -> Iterator[Cut | Signal]:
-        channels: list[Channel] = []
+    def _cuts(self) -> Iterator[_Cut | None]:
+        channels: list[ChannelCutter] = []
         try:
             audio: Audio = yield from self._take()
             self._expected = audio.expected_seconds
             clips = self._options.clips
-            channels = [Channel(clips, self._make_cutter) for _ in range(audio.channels)]
+            channels = [ChannelCutter(clips, self._make_cutter) for _ in range(audio.channels)]
             samples = 0
             while (block := (yield from self._take())) is not None:
                 samples += block.shape[1]
@@ -205,32 +219,22 @@ class Recording:
             self.stop()
         yield from self._in_order([list(channel.finish()) for channel in channels], math.inf)
 
-    def _in_order(self, by_channel: list[list[Window]], settled_until: float) -> Iterator[Cut]:
+    def _in_order(self, by_channel: list[list[Window]], settled_until: float) -> Iterator[_Cut]:
         found = [(window, at) for at, windows in enumerate(by_channel) for window in windows]
         found.sort(key=lambda item: item[0].start)
         for index, (window, channel) in enumerate(found, 1):
             following = found[index][0].start if index < len(found) else math.inf
-            task = WindowTask(self._request.decoder, window)
-            yield Cut(task, channel, min(following, settled_until))
+            yield _Cut(window, channel, min(following, settled_until))
         if not found:
-            yield Cut(None, 0, settled_until)
+            yield _Cut(None, 0, settled_until)
 
     def events(self) -> Iterator[Event]:
         """What has become final since the last call."""
         yield from self._notices()
-        while self._pending and ((job := self._pending[0][1]) is None or job.done):
-            cut, _ = self._pending.popleft()
-            if job:
-                result = job.result
-                label = cut.channel if self._options.split_channels else None
-                self._held += [replace(segment, channel=label) for segment in result.segments]
-                self._held.sort(key=lambda segment: segment.start)
-                self._untranscribed += result.untranscribed
-                self._votes.include(result.votes)
-                self._warnings += [
-                    w for w in dict.fromkeys(result.warnings) if w not in self._warnings
-                ]
-                yield from self._notices()
+        while self._pending and self._pending[0][1].is_done:
+            cut, job = self._pending.popleft()
+            self._include(job.result, cut.channel)
+            yield from self._notices()
             while self._held and self._held[0].start <= cut.settled_until:
                 self._segments.append(self._held.pop(0))
                 yield self._segments[-1]
@@ -242,13 +246,20 @@ class Recording:
             self.is_over = True
             yield self._error or self._transcript()
 
+    def _include(self, result: WindowResult, channel: int) -> None:
+        label = channel if self._options.split_channels else None
+        self._held += [replace(segment, channel=label) for segment in result.segments]
+        self._held.sort(key=lambda segment: segment.start)
+        self._untranscribed += result.untranscribed
+        self._votes.include(result.votes)
+        self._warnings += [w for w in dict.fromkeys(result.warnings) if w not in self._warnings]
+
     def _seconds_done(self) -> float:
         """A batch's windows end nearly together, so those under way count for a share."""
         done = start = self._settled_seconds
         for cut, job in self._pending:
-            if job:
-                end = min(cut.settled_until, self._duration)
-                done, start = done + job.share_done * (end - start), end
+            end = min(cut.settled_until, self._duration)
+            done, start = done + job.share_done * (end - start), end
         return done
 
     def _progress(self, seconds: float) -> Progress:
@@ -256,9 +267,9 @@ class Recording:
         return Progress(self._told_seconds, self._expected)
 
     def _notices(self) -> Iterator[Notice]:
-        while self._told < len(self._warnings):
-            self._told += 1
-            yield Notice(self._warnings[self._told - 1])
+        while self._warnings_told < len(self._warnings):
+            self._warnings_told += 1
+            yield Notice(self._warnings[self._warnings_told - 1])
 
     def _transcript(self) -> Transcript:
         written = {segment.language for segment in self._segments}
@@ -275,7 +286,7 @@ class Recording:
         )
 
 
-def _result_of(job: WindowJob[T]) -> Generator[Signal, None, T]:
-    while not job.done:
-        yield Signal.WAITING
+def _result_of(job: WindowJob[T]) -> Generator[None, None, T]:
+    while not job.is_done:
+        yield None
     return job.result

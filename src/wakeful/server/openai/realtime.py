@@ -26,7 +26,8 @@ from wakeful.speech.live.events import (
     UntranscribedAudio,
     Words,
 )
-from wakeful.speech.live.session import IDLE_SECONDS, LiveSession
+from wakeful.speech.live.session import LiveSession
+from wakeful.speech.live.vad_batches import IDLE_SECONDS
 from wakeful.speech.options import Options
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -198,8 +199,8 @@ class RealtimeSession:
         options = await self._workers.run(settings.transcription.options, takes_prompt)
         if live := self._live:
             if options != self._options:
-                live.request = await self._workers.run(transcriber.request, options)
-            live.rules = settings.rules
+                live.set_request(await self._workers.run(transcriber.request, options))
+            live.endpointer.rules = settings.rules
         else:
             emit = self._workers.from_threads(self._post_live_event)
             given = options, settings.rules, emit, self._lead.is_live
@@ -227,7 +228,7 @@ class RealtimeSession:
         live = await self._live_session()
         self._unfed += data
         # In a conversation, a voice may interrupt an answer.
-        is_awaited = live.is_in_turn or live.rules.is_conversation
+        is_awaited = live.endpointer.is_in_turn or live.endpointer.rules.is_conversation
         if is_awaited or len(self._unfed) >= IDLE_SECONDS * self._pcm.bytes_per_second:
             await self._feed(live)
 
@@ -253,7 +254,7 @@ class RealtimeSession:
     async def _clear(self) -> None:
         live = await self._live_session()
         await self._feed(live)
-        was_in_turn = live.is_in_turn
+        was_in_turn = live.endpointer.is_in_turn
         live.clear()
         await asyncio.sleep(0)
         self._committed_until = self._seconds
@@ -271,7 +272,7 @@ class RealtimeSession:
             raise RefusalError(400, "input_audio_buffer_commit_empty", message)
         live.feed(self._pcm.flush())
         if self._dialogue:
-            self._dialogue.note_commit(live.turn)
+            self._dialogue.note_commit(live.endpointer.turn)
         live.end_turn(even_if_silent=True)
         await asyncio.sleep(0)
         self._committed_until = self._seconds

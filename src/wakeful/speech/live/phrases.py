@@ -17,7 +17,6 @@ MAX_COMMIT_FRAMES = 530  # nothing is committed in a longer one, so it can be cu
 _MAX_PHRASE_FRAMES = 690
 # Sound with no voice in it is held for a second opinion, until it stops or is this long.
 _MAX_SOUND_FRAMES, _SOUND_ENDING_FRAMES = 180, 16
-_MAX_KEPT_FRAMES = 3750  # of a turn: two minutes
 _MAX_LEAD_FRAMES = 48  # of such sound, that stays in the phrase of a voice that follows
 
 
@@ -31,21 +30,6 @@ class TurnRules:
     is_conversation: bool = False
     is_silence_fixed: bool = False  # in a conversation: it is the same whatever was said
     wake_phrase: str | None = None  # which a recogniser is then readier to hear
-
-
-class TurnAudio:
-    """A turn's finished phrases. Of a turn that grows too long, none are kept."""
-
-    def __init__(self) -> None:
-        self._phrases: list[Floats] = []
-        self._room = _MAX_KEPT_FRAMES * FRAME
-
-    def add(self, samples: Floats) -> None:
-        self._room -= len(samples)
-        self._phrases = [*self._phrases, samples] if self._room >= 0 else []
-
-    def with_last(self, open_phrases: list[Floats]) -> tuple[Floats, ...]:
-        return (*self._phrases, *open_phrases) if self._room >= 0 else ()
 
 
 def _trailing(labels: list[int], below: FrameLabel) -> int:

@@ -31,17 +31,17 @@ def thread_and_event(events, kind):
 def test_a_recording_that_outlasts_its_allowance_moves_and_keeps_its_text(
     model, monkeypatch, steps, thread
 ):
-    urgent, events, taken = model.services().urgent, queue.SimpleQueue(), []
-    step = urgent._batch.session.step
+    urgent, events, taken = model.engine_threads().urgent, queue.SimpleQueue(), []
+    step = urgent.engine.session.step
 
     def costly_step(needs):
         taken.append(needs)
         if len(taken) >= steps:
-            urgent._tickets[0].seconds_left = 0
+            urgent.allowance_seconds = 0
         return step(needs)
 
     monkeypatch.setattr(urgent, "allowance_seconds", 1e9 if steps else 0)
-    monkeypatch.setattr(urgent._batch.session, "step", costly_step)
+    monkeypatch.setattr(urgent.engine.session, "step", costly_step)
     samples, options = join(SENTENCES[0], 3.0, SENTENCES[1]), {"language": "en"}
     urgent.transcribe(
         samples,
@@ -53,7 +53,7 @@ def test_a_recording_that_outlasts_its_allowance_moves_and_keeps_its_text(
         thread,
         list(model.events([samples], parse_options(options)))[-1].text,
     )
-    assert not urgent._batch.busy
+    assert not urgent.engine.is_busy
 
 
 @pytest.mark.parametrize(("is_urgent", "thread"), [(True, "speech-LIVE"), (False, "speech-BULK")])

@@ -1,0 +1,44 @@
+"""Which words of a growing phrase can be committed: those on which three passes agree."""
+
+from wakeful.speech.live.passes import LiveHypothesis
+from wakeful.speech.recognizer import WindowDecoder
+
+# The audio may cut through the last word, and what follows often mends the two before it.
+_OPEN_WORDS = 3
+
+Tokens = tuple[int, ...]
+
+
+class Agreement:
+    def __init__(self) -> None:
+        self.hypothesis = LiveHypothesis()  # of the last pass
+        self.has_pass = False
+        self.committed: Tokens = ()
+        self.agreed = 0  # tokens, by the last three passes
+        self._shared = 0  # tokens, by the last two
+
+    @property
+    def uncommitted(self) -> Tokens:
+        return self.hypothesis.tokens[len(self.committed) :]
+
+    def add(self, hypothesis: LiveHypothesis, decoder: WindowDecoder) -> None:
+        before = self.hypothesis.tokens
+        shared = _shared_tokens(before, hypothesis.tokens, decoder) if before else 0
+        self.agreed, self._shared = min(shared, self._shared), shared
+        self.hypothesis, self.has_pass = hypothesis, True
+
+    def commit(self, count: int) -> Tokens:
+        """Commit at least the first `count` tokens, and return those that are new."""
+        old = len(self.committed)
+        self.committed = self.hypothesis.tokens[: max(count, old)]
+        return self.committed[old:]
+
+
+def _shared_tokens(before: Tokens, now: Tokens, decoder: WindowDecoder) -> int:
+    """How many tokens two passes begin with in common, less the last words."""
+    pairs = zip(before, now, strict=False)
+    same = next((at for at, (a, b) in enumerate(pairs) if a != b), len(before))
+    count = decoder.whole_words(now, min(same, len(before) - 1))
+    for _ in range(_OPEN_WORDS - 1):
+        count = decoder.whole_words(now, max(0, count - 1))
+    return count
