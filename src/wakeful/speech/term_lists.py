@@ -15,14 +15,12 @@ _MAX_WARNINGS = 5
 _MAX_LIKELY_WORDS = 7
 _FILE_SUFFIXES = (".txt", ".csv", ".tsv", ".md", ".lst", ".list")
 
-# Terminal colours, invisible marks and emoji, none of which belongs in a transcript.
+# Invisible characters that editors leave in a file, and emoji.
 _UNSPOKEN = re.compile(
-    r"\x1b\[[\d;]*m|[\x1a\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"
+    r"[\x1a\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"
     r"|[\u2600-\u27bf\U0001f300-\U0001faff][\ufe0f\u200d]*"
 )
-_HTML = re.compile(r"</?(?:a|b|br|em|i|li|ol|p|span|strong|u|ul)(?: [^<>]*)?/?>|&nbsp;")
-# A note, a heading, a code fence, or Excel's statement of its separator.
-_NO_TERMS = re.compile(r"#|//|```|sep=.$|[^,;\t]*[:：][,;\s]*$")
+_NO_TERMS = re.compile(r"#|//|[^,;\t]*[:：][,;\s]*$")  # a note, or a heading
 _LIST_MARKER = re.compile(
     r"""(?:
         [-*+>](?=\s) | -(?=[^\W\d]) | [•◦▪■●○‣⁃·・–—①-⑳\uf0b7]  # the last is Word's bullet
@@ -32,14 +30,15 @@ _LIST_MARKER = re.compile(
     re.VERBOSE,
 )
 _SEPARATORS = ",;\t|，、；｜،؛"
-_CELL = re.compile(
-    rf"""[ \[]*(?:"((?:[^"]|"")*)"|[“„]([^”“]*)[”“])(?=[ \]]*(?:[{_SEPARATORS}\#]|$))
+_CELL = re.compile(  # in straight quotes, in curly ones, or bare
+    rf"""\ *(?:"((?:[^"]|"")*)"|[“„]([^”“]*)[”“])(?=\ *(?:[{_SEPARATORS}\#]|$))
     | ([^{_SEPARATORS}]+)""",
     re.VERBOSE,
 )
 _NOTE = re.compile(r"(?:^|\s)(?:#(?!\d)|//)")  # not in "C#" or "Studio #5"
-_GAP = re.compile(r" {3,}| / | • ")
-_DECORATION = re.compile(r"(\*+|_+|`|['‘«「])(.+?)(?:\1|['’»」])")
+_EMPHASIS = re.compile(r"(\*+|_+|`)(.+?)\1")
+# Signs of another format, such as HTML, JSON or columns. Its marks would be taken as text.
+_OTHER_FORMAT = re.compile(r"</|\[| / | {3}|^['‘«「].*['’»」]$")
 # These may set off a remark, a pronunciation or a correction, and there is no telling which.
 _UNCLEAR = re.compile(r":\s|：|\s[-–—]\s|->|=>?|→|(?:\s\(|（)([^)）]*)[)）]?")
 
@@ -69,7 +68,7 @@ def read_terms(path: Path) -> list[str]:
 def parse_terms(text: str, source: str) -> list[str]:
     terms: list[str] = []
     doubts: list[str] = []
-    lines = unicodedata.normalize("NFC", _HTML.sub(" ", _UNSPOKEN.sub("", text))).splitlines()
+    lines = unicodedata.normalize("NFC", _UNSPOKEN.sub("", text)).splitlines()
     for number, line in enumerate(lines, 1):
         found, is_clear = _terms_in(line)
         if any(len(term) > MAX_TERM_CHARACTERS for term in found):
@@ -107,7 +106,7 @@ def _terms_in(line: str) -> tuple[list[str], bool]:
         parts = [cell] if is_quoted else [part or "" for part in _UNCLEAR.split(cell)]
         found = [" ".join(part.split()) for part in parts if any(map(str.isalnum, part))]
         is_long = any(term.count(" ") >= _MAX_LIKELY_WORDS for term in found)
-        if found and not is_quoted and (len(parts) > 1 or is_long):
+        if found and not is_quoted and (len(parts) > 1 or is_long or _OTHER_FORMAT.search(cell)):
             is_clear = False
         terms += found
         if len(terms) > MAX_TERMS + 1:  # it will be refused
@@ -123,9 +122,8 @@ def _cells(line: str) -> Iterator[tuple[str, bool]]:
             yield (match[1] or match[2] or "").replace('""', '"'), True
             continue
         plain, *note = _NOTE.split(plain, maxsplit=1)
-        for cell in _GAP.split(plain):
-            cell = cell.strip().strip('[]"')
-            decorated = _DECORATION.fullmatch(cell)
-            yield decorated[2] if decorated else cell, False
+        cell = plain.strip().strip('"')
+        emphasised = _EMPHASIS.fullmatch(cell)
+        yield emphasised[2] if emphasised else cell, False
         if note:
             return
