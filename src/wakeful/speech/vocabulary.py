@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from wakeful.sentences import SENTENCE_MARKS
+
 _MIN_LIKENESS = 0.7
 _MAX_WORDS = 6
 _MAX_SPELLINGS = 12  # tried per window, however often each is said
@@ -74,7 +76,7 @@ class TermMatch:
         return not (self.is_phrase or self.is_name or is_long)
 
 
-class _Span(NamedTuple):
+class _WordRun(NamedTuple):
     piece: int
     start: int
     end: int
@@ -97,11 +99,11 @@ class Vocabulary:
 
     def matches(self, pieces: Sequence[str]) -> list[TermMatch]:
         """The places that are worth a trial, in the order of the text. No two overlap."""
-        spans = list(_spans(pieces, max(self._groups, default=0)))
+        spans = list(_word_runs(pieces, max(self._groups, default=0)))
         found = []
         for span, (likeness, term) in self._likest_terms(spans).items():
             lead = pieces[span.piece][: span.start].rstrip(" \"'«“„(¿¡-")
-            starts_sentence = not lead or lead[-1] in ".?!…"
+            starts_sentence = not lead or lead[-1] in SENTENCE_MARKS
             if span.text in self._terms:  # the list may hold both Marc and Mark
                 term = span.text
             place = span.piece, span.start, span.end
@@ -116,11 +118,11 @@ class Vocabulary:
         chosen = (match for match in misspelled if match.spelling in tried)
         return sorted(chosen, key=lambda match: (match.piece, match.start))
 
-    def _likest_terms(self, spans: Sequence[_Span]) -> dict[_Span, tuple[float, str]]:
+    def _likest_terms(self, spans: Sequence[_WordRun]) -> dict[_WordRun, tuple[float, str]]:
         """The likeness and the term, for each span that is like one."""
         from rapidfuzz import distance, process
 
-        best: dict[_Span, tuple[float, str]] = {}
+        best: dict[_WordRun, tuple[float, str]] = {}
         for most_words, (terms, keys) in self._groups.items():
             near = [span for span in spans if span.words <= most_words]
             count = max(1, _MAX_COMPARED // max(1, len(near)))
@@ -138,13 +140,13 @@ class Vocabulary:
         return {span: best[span] for span in spans if span in best}
 
 
-def _spans(pieces: Sequence[str], most_words: int) -> Iterator[_Span]:
+def _word_runs(pieces: Sequence[str], most_words: int) -> Iterator[_WordRun]:
     for index, piece in enumerate(pieces):
         words = list(_WORD.finditer(piece))
         for at, first in enumerate(words):
             for count, last in enumerate(words[at : at + most_words], 1):
                 text = piece[first.start() : last.end()]
-                yield _Span(index, first.start(), last.end(), count, text, _sounds(text))
+                yield _WordRun(index, first.start(), last.end(), count, text, _sounds(text))
 
 
 def _overlap(a: TermMatch, b: TermMatch) -> bool:

@@ -1,6 +1,6 @@
 """Cuts text, as it is written, into clauses that can be spoken.
 
-The first clause is short, so that the sound starts soon. Each later one has to be written and
+The first clause is short, so that the audio starts soon. Each later one has to be written and
 synthesised while those before it play, so it may be only a few times as long as they are.
 Lengths are in letters, of which some 15 are spoken in a second.
 """
@@ -9,6 +9,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+from wakeful.sentences import (
+    CLAUSE_MARKS,
+    CLOSERS,
+    SENTENCE_MARKS,
+    UNSPACED_MARKS,
+    may_be_abbreviation,
+)
 from wakeful.voice.markup import MarkupFilter
 
 _FIRST_LETTERS, _MAX_LETTERS = 40, 300
@@ -18,17 +25,16 @@ _WIDE_LETTERS = 3  # that a Chinese, Japanese or Korean character takes as long 
 # may well go on, so it takes the longer pause.
 _SENTENCE_PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 0.5, 5.0
 
-_CLOSERS = "[\"'”’»)]*"
-_SENTENCE_END = re.compile(rf"(?:[.!?…؟।۔։።]{_CLOSERS} |[。！？])\Z")
-_PHRASE_END = re.compile(rf"[,;:،؛]{_CLOSERS} |[—，、；：]| – ")
-_ABBREVIATION = re.compile(
-    r"""(?:\b(?:Mrs?|Ms|Dr|Prof|St|Mt|[JS]r|Gen|Sen|Rev|Capt|Lt|Col|Sgt|Fig|Inc|Ltd|Co|Ave
-        |Jan|Feb|Aug|Sept?|Oct|Nov|Dec|vs|etc|approx|cf|ca|bzw|Nr|Mme|Sra)
-    |(?<![\w'’°])[^\W\d_]  # an initial, or the last letter of e.g.
-    |^\d{1,2}  # an item's number
-    )\.\ \Z""",
-    re.VERBOSE,
-)
+
+def _ending_in(marks: str) -> str:
+    """A pattern for one of the marks, with the space after it that shows it to end a word."""
+    unspaced = "".join(mark for mark in marks if mark in UNSPACED_MARKS)
+    return f"(?:[{marks}][{re.escape(CLOSERS)}]* |[{unspaced}])"
+
+
+_SENTENCE_END = re.compile(_ending_in(SENTENCE_MARKS) + r"\Z")
+_PHRASE_END = re.compile(_ending_in(CLAUSE_MARKS))
+_ITEM_NUMBER = re.compile(r"(?:\d{1,2}|I)\. ")
 # English words that begin a phrase, so that a speaker might draw breath before them.
 _OPENERS = (
     "and|but|or|because|so|that|which|who|where|when|while|if|although|unless|until|than|as"
@@ -74,8 +80,7 @@ class ClauseCutter:
         """The pause in the text after which to `flush`. None while a word may be half written."""
         if not self._open or self._open[-1].isalnum():
             return None
-        text = self._open.rstrip() + " "
-        is_finished = _SENTENCE_END.search(text) and not _ABBREVIATION.search(text)
+        is_finished = _surely_ends_sentence(self._open.rstrip() + " ")
         may_be_decimal = self._open[-2:-1].isdigit() and self._open.endswith(".")
         return (
             _SENTENCE_PAUSE_SECONDS if is_finished and not may_be_decimal else _LONG_PAUSE_SECONDS
@@ -112,7 +117,7 @@ class ClauseCutter:
         limit = min(_MAX_LETTERS, max(self._first_letters, _GROWTH * self._given_letters))
         is_urgent = limit == _FIRST_LETTERS
         if not text[-1].isalnum():
-            if _SENTENCE_END.search(text) and not _ABBREVIATION.search(text):
+            if _surely_ends_sentence(text):
                 return len(text)
             is_long_enough = is_urgent or self._open_letters >= limit // 2
             if is_long_enough and len(text) in _ends(_PHRASE_END, text):
@@ -139,6 +144,11 @@ class ClauseCutter:
             return []
         self._given_letters += _letters(clause)
         return [re.sub(r" (?=[.,;:!?]+(?: |\Z))", "", clause)]  # where markup stood
+
+
+def _surely_ends_sentence(text: str) -> bool:
+    has_mark = bool(_SENTENCE_END.search(text))
+    return has_mark and not (may_be_abbreviation(text) or _ITEM_NUMBER.fullmatch(text))
 
 
 def _letters(text: str) -> int:

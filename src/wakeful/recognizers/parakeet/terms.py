@@ -15,6 +15,7 @@ from wakeful.recognizers.parakeet.network import Guide
 from wakeful.recognizers.parakeet.session import Decode, Passes
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.recognizers.parakeet.words import DecodedWord, mean_logprob
+from wakeful.sentences import SENTENCE_MARKS
 from wakeful.speech.vocabulary import TermMatch, Vocabulary, confirm
 
 _BONUS = 30.0
@@ -107,6 +108,6 @@ def _respelled(heard: list[DecodedWord], text: str, tokens: ParakeetTokens) -> l
 
 def _is_name(words: list[DecodedWord], at: int, tokens: ParakeetTokens) -> bool:
     """Whether a word has a capital that the start of a sentence does not explain, or is rare."""
-    is_inside = at > 0 and words[at - 1].text[-1] not in ".?!"
+    is_inside = at > 0 and words[at - 1].text[-1] not in SENTENCE_MARKS
     is_rare = sum(map(tokens.is_spoken, words[at].tokens)) >= _RARE_TOKENS
     return words[at].text[1].isupper() and (is_inside or is_rare)

@@ -1,7 +1,6 @@
 """Emitted tokens as timed words, and words as sentences."""
 
 import math
-import re
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,11 +8,11 @@ from itertools import groupby, pairwise
 
 from wakeful.recognizers.parakeet.network import Emission
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
+from wakeful.sentences import SENTENCE_MARKS, ends_with, may_be_abbreviation
 from wakeful.speech.conformer_encoder import ROW_SECONDS
 from wakeful.speech.transcript import Word
 
-_SENTENCE_END = re.compile(r"[.?!…;][\"'»”)]*$")  # a semicolon is Greek's question mark
-_ABBREVIATION = re.compile(r" (Mr|Mrs|Ms|Dr|St|Prof|Sr|Sra|Nr|(\w\.)*[^\W\dI])\.$")
+_END_MARKS = SENTENCE_MARKS + ";"  # which is Greek's question mark
 _SURE_PAUSE_SECONDS = 0.5  # after which even an abbreviation has ended its sentence
 _MIN_WORDS_IN_CAPITALS = 5
 
@@ -81,9 +80,9 @@ def sentences_of(
 
 
 def _ends_sentence(word: DecodedWord, following: DecodedWord) -> bool:
-    if not _SENTENCE_END.search(word.text) or following.text[1].islower():
+    if not ends_with(word.text, _END_MARKS) or following.text[1].islower():
         return False
-    return not _ABBREVIATION.match(word.text) or following.start - word.end >= _SURE_PAUSE_SECONDS
+    return not may_be_abbreviation(word.text) or following.start - word.end >= _SURE_PAUSE_SECONDS
 
 
 def lapses_into_capitals(words: Sequence[DecodedWord]) -> bool:

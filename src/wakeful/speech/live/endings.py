@@ -7,10 +7,10 @@ be a command, ends a turn promptly. Any other statement often leads up to one.
 
 import re
 
+from wakeful.sentences import CLOSERS, QUESTION_MARKS, SENTENCE_MARKS, ends_with
+
 EXTRA_SECONDS = 1.0  # of silence. Few pauses inside a sentence last 1.5 s
 _MAX_COMMAND_SECONDS = 4
-_QUESTION_MARKS, _FULL_STOPS = tuple("?？؟"), tuple(".!。！।۔")
-_QUOTES = " \"'”’»」)"
 
 
 def _any_of(words: str) -> str:
@@ -34,14 +34,15 @@ _OPENS_NO_COMMAND = re.compile(
 
 def sounds_finished(text: str, language: str | None, seconds: float) -> bool:
     """Whether the speaker of a turn with this text, and so many seconds long, awaits an answer."""
-    text = text.strip(_QUOTES)
+    text = text.strip(CLOSERS + " ")
     if not text:
         return True
     if language == "en" and _DANGLING.search(text):
         return False
-    if text.endswith(_QUESTION_MARKS):
+    if ends_with(text, QUESTION_MARKS):
         return True
-    if not text.endswith(_FULL_STOPS) or text.endswith("..") or seconds > _MAX_COMMAND_SECONDS:
+    trails_off = text.endswith(("..", "…"))
+    if not ends_with(text, SENTENCE_MARKS) or trails_off or seconds > _MAX_COMMAND_SECONDS:
         return False
     if text[0].islower():  # the recogniser took it for the middle of a sentence
         return False

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from wakeful.sentences import ends_sentence
 from wakeful.speech.output.broadcast_breaks import (
     GAP_MS,
     MAX_CUE_MS,
@@ -16,7 +17,6 @@ from wakeful.speech.output.broadcast_breaks import (
     reading_ms,
 )
 from wakeful.speech.output.line_breaks import unbreakable_runs
-from wakeful.speech.output.sentences import ends_sentence
 from wakeful.speech.output.style import SubtitleStyle
 from wakeful.speech.output.subtitles import (
     EMPTY_CUE_MS,

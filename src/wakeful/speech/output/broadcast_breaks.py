@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from wakeful.sentences import ends_sentence
 from wakeful.speech.output.line_breaks import break_cost
-from wakeful.speech.output.sentences import ends_sentence
 from wakeful.speech.output.subtitles import CueWord
 
 MIN_CUE_MS, MAX_CUE_MS = 834, 7000

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from icu4py.breakers import LineBreaker, WordBreaker
 
-from wakeful.speech.output.sentences import ends_clause, ends_sentence
+from wakeful.sentences import CLAUSE_MARKS, ends_sentence, ends_with
 from wakeful.speech.output.subtitles import UNSPACED_LETTER, break_unspaced
 
 # What a break costs, by its place. `broadcast_breaks.py` weighs its other costs against these.
@@ -79,7 +79,7 @@ def _within(run: str, width: int) -> list[str]:
 def break_cost(before: str, after: str, language: str) -> float:
     if ends_sentence(before):
         return _AFTER_SENTENCE
-    if ends_clause(before):
+    if ends_with(before, CLAUSE_MARKS):
         return _AFTER_CLAUSE
     last, first = _bare(before.split(" ")[-1]), _bare(after)
     if last in _listed(_ARTICLES, language):

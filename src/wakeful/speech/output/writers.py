@@ -4,10 +4,12 @@ import json
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
+from collections.abc import Callable
 from operator import attrgetter
 
 from wakeful.audio.clock import format_time
 from wakeful.errors import OptionError
+from wakeful.sentences import ends_sentence
 from wakeful.speech.output.plain_text import (
     encodable,
     escape_markdown,
@@ -16,7 +18,6 @@ from wakeful.speech.output.plain_text import (
     escape_vtt,
     one_line,
 )
-from wakeful.speech.output.sentences import starts_paragraph
 from wakeful.speech.output.style import SubtitleStyle
 from wakeful.speech.output.subtitles import (
     UNSPACED_LETTER,
@@ -36,6 +37,9 @@ FORMATS_OF_ALL = ("txt", "srt", "vtt", "tsv", "json")
 _START = attrgetter("start_ms")
 _PLAIN_STYLE = SubtitleStyle()
 _MEL_FRAMES_PER_SECOND = 100  # the unit of openai-whisper's `seek`
+# So many characters end a paragraph at a pause of so many seconds: after a sentence, or anywhere.
+_PARAGRAPH_ENDS = ((0, 2.0), (300, 0.7), (600, 0.0))
+_FORCED_PARAGRAPH_ENDS = ((0, 5.0), (1200, 0.0))
 
 
 class Writer(ABC):
@@ -73,9 +77,9 @@ def make_writer(format: str, style: SubtitleStyle = _PLAIN_STYLE) -> Writer:
         case "md":
             return _MarkdownWriter()
         case "srt":
-            return _SrtWriter(style)
+            return _SrtWriter(style, escape_srt)
         case "vtt":
-            return _VttWriter(style)
+            return _VttWriter(style, escape_vtt)
         case "tsv":
             return _TsvWriter()
         case "json":
@@ -111,7 +115,7 @@ class _MarkdownWriter(Writer):
         if not (text := one_line(segment.text)):
             return ""
         last, self._last = self._last, segment
-        if last and not starts_paragraph(last, segment, self._length):
+        if last and not self._starts_paragraph(last, segment):
             self._length += len(text)
             is_joined = not segment.text[0].isspace() and UNSPACED_LETTER.match(text)
             return ("" if is_joined else " ") + escape_markdown(text)
@@ -119,6 +123,12 @@ class _MarkdownWriter(Writer):
         time = format_time(max(math.floor(segment.start), 0)).removesuffix(".0")
         heading = time if segment.channel is None else f"{time} {_label(segment.channel)}"
         return ("\n\n" if last else "") + f"**{heading}** {escape_markdown(text)}"
+
+    def _starts_paragraph(self, last: Segment, segment: Segment) -> bool:
+        pause = max(segment.start - last.end, 0)
+        ends = _PARAGRAPH_ENDS if ends_sentence(last.text) else _FORCED_PARAGRAPH_ENDS
+        is_due = any(self._length >= length and pause >= seconds for length, seconds in ends)
+        return is_due or segment.channel != last.channel
 
     def _ending(self, transcript: Transcript) -> str:
         return "\n" if self._last else ""
@@ -138,7 +148,8 @@ class _TsvWriter(Writer):
 
 
 class _SubtitleWriter(Writer):
-    def __init__(self, style: SubtitleStyle) -> None:
+    def __init__(self, style: SubtitleStyle, escape: Callable[[str], str]) -> None:
+        self._escape = escape
         self._layout: CueLayout = PlainLayout(style)
         if style.subtitle_style == "broadcast":
             from wakeful.speech.output.broadcast import BroadcastLayout  # only it needs ICU
@@ -148,9 +159,6 @@ class _SubtitleWriter(Writer):
 
     @abstractmethod
     def _render(self, cue: Cue) -> str: ...
-
-    @abstractmethod
-    def _escape(self, text: str) -> str: ...
 
     def _label_width(self, channel: int | None) -> int:
         return 0
@@ -197,9 +205,6 @@ def _timestamp(time_ms: int, decimal_mark: str) -> str:
 class _SrtWriter(_SubtitleWriter):
     _count = 0
 
-    def _escape(self, text: str) -> str:
-        return escape_srt(text)
-
     def _label_width(self, channel: int | None) -> int:
         return len(_prefix(channel))
 
@@ -212,9 +217,6 @@ class _SrtWriter(_SubtitleWriter):
 class _VttWriter(_SubtitleWriter):
     def _header(self, first: Segment | None) -> str:
         return "WEBVTT\n\n"
-
-    def _escape(self, text: str) -> str:
-        return escape_vtt(text)
 
     def _render(self, cue: Cue) -> str:
         start, end = (_timestamp(ms, ".").removeprefix("00:") for ms in (cue.start_ms, cue.end_ms))
