@@ -29,7 +29,7 @@ def test_a_null_inside_a_schema_is_kept():
 def test_a_transcription_field_stays_until_it_is_null():
     settings = with_input(transcription={"language": "de", "prompt": "Hallo"})
     options = with_input(settings, transcription={"prompt": None}).transcription.options(True)
-    assert (options["language"], options["initial_prompt"]) == ("de", None)
+    assert (options.language, options.initial_prompt) == ("de", None)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,9 @@ def decode(events: Iterable[dict[str, Any]]) -> Iterator[Segment | Progress | No
             yield Progress(**fields) if kind == "progress" else Notice(**fields)
 
 
-def encode_part(part: Reasoning | CallPiece) -> dict[str, Any]:
+def encode_part(part: str | Reasoning | CallPiece) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
     return {"type": "reasoning" if isinstance(part, Reasoning) else "call", **part._asdict()}
 
 

@@ -15,7 +15,7 @@ from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
 from wakeful.server.openai.chat import choice_header
 from wakeful.server.openai.transcriptions import model_of
-from wakeful.server.parsing import check_field_size, parse_object
+from wakeful.server.parsing import check_option_sizes, parse_object
 from wakeful.server.refusals import invalid
 from wakeful.server.router import ChatRequest, ModelChoice
 from wakeful.server.validation import JsonObject, validated
@@ -31,12 +31,7 @@ from wakeful.text.reply import Summary
 def _options(form: Form) -> Options:
     options = parse_object(form.text("options") or "{}")
     form.fields.pop("options", None)  # it may be large
-    if len(options) > limits.FORM_FIELDS:
-        raise invalid("options", f"there are over {limits.FORM_FIELDS:,} options")
-    for name, value in options.items():
-        check_field_size("an option's name", name)
-        if name != "vocabulary" or not isinstance(value, list):  # which has limits of its own
-            check_field_size(name, value)
+    check_option_sizes(options)
     return parse_options(options)
 
 
@@ -106,8 +101,6 @@ async def chat(exchange: Exchange) -> None:
         async for event in events:
             if isinstance(event, ModelChoice):
                 await exchange.start_stream(choice_header(event))
-            elif isinstance(event, str):
-                await exchange.emit({"type": "text", "text": event})
             elif isinstance(event, Summary):
                 await exchange.emit(wire.encode(event))
             elif not isinstance(event, AudioPiece):

@@ -82,6 +82,16 @@ def check_field_size(name: str, value: object) -> None:
         raise invalid(name[:100], f"{name[:100]} is over {limits.FIELD_BYTES >> 10} KiB")
 
 
+def check_option_sizes(options: dict[str, Any]) -> None:
+    """Hold a transcription's options to the limits of a form's fields."""
+    if len(options) > limits.FORM_FIELDS:
+        raise invalid("options", f"there are over {limits.FORM_FIELDS:,} options")
+    for name, value in options.items():
+        check_field_size("an option's name", name)
+        if name != "vocabulary" or not isinstance(value, list):  # which has limits of its own
+            check_field_size(name, value)
+
+
 def _size_of(value: object) -> int:
     """The characters of its strings, plus one for each value."""
     if isinstance(value, dict):

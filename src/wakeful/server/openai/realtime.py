@@ -8,10 +8,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from wakeful.assistant.conversation import turn_item
 from wakeful.audio.pcm import Pcm
 from wakeful.server import limits
 from wakeful.server.daemon import Daemon
 from wakeful.server.openai.realtime_dialogue import DEFAULT_MODEL, EVENTS, Dialogue
+from wakeful.server.openai.realtime_items import ConversationEvent
 from wakeful.server.openai.realtime_settings import SessionSettings
 from wakeful.server.parsing import parse_object
 from wakeful.server.refusals import RefusalError, invalid, refusal_for
@@ -166,7 +168,7 @@ class RealtimeSession:
                 case kind if self._dialogue and kind in EVENTS:
                     if kind != "response.cancel":
                         await self._wait_for_transcripts()
-                    await self._dialogue.handle(event)
+                    await self._dialogue.handle(validated(event, ConversationEvent))
                 case _:
                     kind = "realtime" if self._dialogue else "transcription"
                     raise invalid("type", f"the event's type is unknown in a {kind} session")
@@ -260,7 +262,7 @@ class RealtimeSession:
         self._committed_until = self._seconds
         self._held.clear()
         if self._dialogue and was_in_turn:
-            self._dialogue.forget_turn()
+            self._dialogue.conversation.forget_turn()
         self._post("input_audio_buffer.cleared")
 
     async def _commit(self) -> None:
@@ -326,13 +328,15 @@ class RealtimeSession:
             self._post(f"{_TRANSCRIPTION}.delta", delta=text, **part)
 
     def _post_committed(self, name: str, turn: int) -> None:
-        previous = self._dialogue.last_item if self._dialogue else self._previous
+        previous = self._dialogue.items.last_id if self._dialogue else self._previous
         self._previous = name
         self._post("input_audio_buffer.committed", item_id=name, previous_item_id=previous)
-        item = {"id": name, "object": "realtime.item", "type": "message", "role": "user"}
-        content = {"status": "completed", "content": [{"type": "input_audio", "transcript": None}]}
+        item: JsonObject = {"id": name, "object": "realtime.item", "type": "message"}
+        item |= {"role": "user", "status": "completed"}
+        item["content"] = [{"type": "input_audio", "transcript": None}]
         if self._dialogue:
-            self._dialogue.announce_turn(turn, item | content)
+            self._dialogue.items.announce(item, turn_item(turn))
+            self._dialogue.items.post("done", item)
             return
         for verb in ("created",) if self._settings.is_beta else ("added", "done"):
-            self._post(f"conversation.item.{verb}", item=item | content, previous_item_id=previous)
+            self._post(f"conversation.item.{verb}", item=item, previous_item_id=previous)

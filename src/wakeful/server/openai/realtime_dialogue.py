@@ -6,8 +6,6 @@
 import asyncio
 from typing import Any
 
-from msgspec import Struct
-
 from wakeful.assistant.answer import AnswerSettings
 from wakeful.assistant.conversation import Conversation, turn_item
 from wakeful.assistant.events import (
@@ -21,13 +19,13 @@ from wakeful.assistant.events import (
 from wakeful.errors import ContextError
 from wakeful.server.daemon import Daemon
 from wakeful.server.names import means_voice, resolve_dialogue_model
-from wakeful.server.openai.realtime_items import ConversationItems, Item, Post
+from wakeful.server.openai.realtime_items import ConversationEvent, ConversationItems, Post
 from wakeful.server.openai.realtime_response import RealtimeResponse
 from wakeful.server.openai.realtime_settings import ResponseSettings, TurnDetection
 from wakeful.server.refusals import RefusalError, invalid, refusal_for, unknown_model
 from wakeful.server.routed_chat import RoutedChat
 from wakeful.server.router import ChatRequest
-from wakeful.server.validation import JsonObject, validated
+from wakeful.server.validation import JsonObject
 from wakeful.speech.events import Notice
 from wakeful.speech.live.events import Final, LiveEvent, SpeechStarted
 
@@ -37,11 +35,6 @@ EVENTS = (
     "response.cancel",
     *(f"conversation.item.{verb}" for verb in ("create", "delete", "truncate", "retrieve")),
 )
-
-
-class _ResponseEvent(Struct):
-    response: JsonObject = {}
-    response_id: str = ""
 
 
 class Dialogue:
@@ -57,8 +50,8 @@ class Dialogue:
         self._overridden: ResponseSettings | None = None  # for the response that is being created
         self._to_loop = daemon.workers.from_threads(lambda pair: self._on_answer_event(*pair))
         settings = self._for_answer(self._settings)
-        self._conversation = Conversation(self._chat, self._emit, settings, is_endless=False)
-        self._items = ConversationItems(self._conversation, post)
+        self.conversation = Conversation(self._chat, self._emit, settings, is_endless=False)
+        self.items = ConversationItems(self.conversation, post)
         self._response: RealtimeResponse | None = None
         self._warm_up: ChatRequest | None = None
         self._detection: TurnDetection | None = None
@@ -67,7 +60,7 @@ class Dialogue:
 
     def close(self) -> None:
         self._cancel_warm_up()
-        self._conversation.close()
+        self.conversation.close()
 
     def checked(self, session: JsonObject) -> ResponseSettings:
         """The settings that an update asks for."""
@@ -77,7 +70,7 @@ class Dialogue:
 
     def apply(self, settings: ResponseSettings, detection: TurnDetection | None) -> None:
         """Put settings into force, once the daemon's models have loaded."""
-        conversation, before = self._conversation, self._conversation.settings
+        conversation, before = self.conversation, self.conversation.settings
         self._chat.name = self._resolve(settings.model)
         self._settings, self._detection = settings, detection
         now = conversation.settings = self._for_answer(settings)
@@ -96,23 +89,12 @@ class Dialogue:
         found["audio"]["output"]["speed"] = given.speed
         return found
 
-    @property
-    def last_item(self) -> str | None:
-        return self._items.last_id
-
-    def announce_turn(self, turn: int, item: Item) -> None:
-        self._items.announce(item, turn_item(turn))
-        self._items.post("done", item)
-
     def note_commit(self, turn: int) -> None:
         """As at OpenAI, a turn that the client commits is not answered until it asks."""
         self._committed.add(turn)
 
-    def forget_turn(self) -> None:
-        self._conversation.forget_turn()
-
     def on_live_event(self, event: LiveEvent, is_from_microphone: bool) -> None:
-        conversation = self._conversation
+        conversation = self.conversation
         conversation.may_hear_itself = is_from_microphone
         if isinstance(event, SpeechStarted) and not self._detection:
             return  # the client marks the turns itself, so none is mistaken for an echo
@@ -121,31 +103,31 @@ class Dialogue:
         if not isinstance(event, Final):
             conversation.on_event(event)
             return
-        self._items.set_transcript(turn_item(event.turn), event.text)
+        self.items.set_transcript(turn_item(event.turn), event.text)
         answers = conversation.answers_by_itself
         conversation.answers_by_itself = answers and event.turn not in self._committed
         conversation.on_event(event)
         conversation.answers_by_itself = answers
         self._committed.discard(event.turn)
 
-    async def handle(self, event: dict[str, Any]) -> None:
+    async def handle(self, event: ConversationEvent) -> None:
         """One of `EVENTS`."""
         await asyncio.sleep(0)  # first handle the events that the conversation has already emitted
-        match event["type"]:
+        match event.type:
             case "response.create":
-                if self._chat.is_congested and not self._conversation.is_answering:
+                if self._chat.is_congested and not self.conversation.is_answering:
                     await self._daemon.workers.run(self._chat.wait_while_congested)
-                self._respond(self._updated(validated(event, _ResponseEvent).response))
+                self._respond(self._updated(event.response))
             case "response.cancel":
-                self._cancel(validated(event, _ResponseEvent).response_id)
+                self._cancel(event.response_id)
             case "conversation.item.create":
-                self._items.create(event)
+                self.items.create(event)
             case "conversation.item.delete":
-                self._items.delete(event)
+                self.items.delete(event)
             case "conversation.item.truncate":
-                self._items.truncate(event)
+                self.items.truncate(event)
             case "conversation.item.retrieve":
-                self._items.retrieve(event)
+                self.items.retrieve(event)
 
     def _for_answer(self, settings: ResponseSettings) -> AnswerSettings:
         return settings.for_answer(self._daemon.voice, self._daemon.is_end_to_end)
@@ -165,19 +147,19 @@ class Dialogue:
         return settings
 
     def _respond(self, settings: ResponseSettings) -> None:
-        if self._conversation.is_answering:
+        if self.conversation.is_answering:
             message = "a response is under way; wait for response.done, or cancel it"
             raise RefusalError(400, "conversation_already_has_active_response", message)
         self._overridden = settings
         try:
-            self._conversation.respond(self._for_answer(settings))
+            self.conversation.respond(self._for_answer(settings))
         finally:
             self._overridden = None
 
     def _cancel(self, id: str) -> None:
         if not self._response or id not in ("", self._response.id):
             raise RefusalError(400, "response_cancel_not_active", "no such response is under way")
-        self._conversation.cancel()
+        self.conversation.cancel()
 
     def _emit(self, event: AssistantEvent) -> None:
         if isinstance(event, AnswerStarted | AnswerDone):
@@ -187,7 +169,7 @@ class Dialogue:
     def _on_answer_event(self, event: AssistantEvent, settings: ResponseSettings) -> None:
         if isinstance(event, AnswerStarted):
             self._cancel_warm_up()
-            self._response = RealtimeResponse(event.item, settings, self._items, self._post)
+            self._response = RealtimeResponse(event.item, settings, self.items, self._post)
         if not (response := self._response):
             return
         match event:
@@ -212,9 +194,9 @@ class Dialogue:
         """Put the instructions and the tools in the prefix cache, before the first question."""
         self._cancel_warm_up()
         if self._chat.is_resident and not (
-            self._response or self._conversation.settings.is_speech_to_speech
+            self._response or self.conversation.settings.is_speech_to_speech
         ):
-            settings, router = self._conversation.settings, self._daemon.router
+            settings, router = self.conversation.settings, self._daemon.router
             messages = [settings.system_message, {"role": "user", "content": "Hello"}]
             self._warm_up = ChatRequest(router.names[0], messages, settings.warm_up_options)
             self._daemon.workers.run_reply(router.answer, self._warm_up, lambda _: None)

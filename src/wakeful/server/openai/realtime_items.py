@@ -11,7 +11,7 @@ from wakeful.assistant.conversation import Conversation
 from wakeful.assistant.history import MAX_ITEMS
 from wakeful.server.parsing import check_field_size
 from wakeful.server.refusals import invalid
-from wakeful.server.validation import validated
+from wakeful.server.validation import JsonObject, validated
 from wakeful.text.messages import Message
 from wakeful.text.parts import ToolCall
 
@@ -19,17 +19,17 @@ Item = dict[str, Any]
 Post = Callable[..., None]  # an event's type, and its fields by name
 
 
-class _ItemCreate(Struct):
-    item: Item
+class ConversationEvent(Struct):
+    """A client's event about an item or a response. Each type of event uses a few of the fields."""
+
+    type: str
+    item: Item | None = None
+    item_id: str = ""
     previous_item_id: str = ""
-
-
-class _ItemReference(Struct):
-    item_id: str
-
-
-class _ItemTruncate(_ItemReference):
-    audio_end_ms: Annotated[int, Meta(ge=0, lt=1 << 53, description="a whole number, from 0")]
+    content_index: Any = 0
+    audio_end_ms: Annotated[int, Meta(ge=0, le=(1 << 53) - 1)] | None = None
+    response: JsonObject = {}
+    response_id: str = ""
 
 
 class _NewItem(Struct):
@@ -130,16 +130,17 @@ class ConversationItems:
             if entry.key == key:
                 entry.item["content"][0]["transcript"] = text
 
-    def create(self, event: dict[str, Any]) -> None:
-        given = validated(event, _ItemCreate)
-        item, message = _parsed(given.item)
+    def create(self, event: ConversationEvent) -> None:
+        if event.item is None:
+            raise invalid("item", "item must be an object")
+        item, message = _parsed(event.item)
         if any(entry.item["id"] == item["id"] for entry in self._entries):
             raise invalid("item.id", "the conversation already has an item with that id")
         calls = (e.item["call_id"] for e in self._entries if e.item["type"] == "function_call")
         if message["role"] == "tool" and item["call_id"] not in calls:
             raise invalid("item.call_id", f"the conversation has no call {item['call_id']!r:.80}")
         at = len(self._entries)
-        if previous := given.previous_item_id:
+        if previous := event.previous_item_id:
             at = 0 if previous == "root" else self._entries.index(self._find(previous)) + 1
         held = self._conversation.messages()
         before = next((entry.key for entry in self._entries[at:] if entry.key in held), None)
@@ -148,8 +149,8 @@ class ConversationItems:
         self.announce(item, key, at)
         self.post("done", item)
 
-    def delete(self, event: dict[str, Any]) -> None:
-        entry = self._find(validated(event, _ItemReference).item_id)
+    def delete(self, event: ConversationEvent) -> None:
+        entry = self._find(event.item_id)
         item, key = entry
         if item["status"] == "in_progress":
             raise invalid("item_id", "that item is still being written; cancel its response first")
@@ -164,18 +165,19 @@ class ConversationItems:
             self._conversation.replace(key, message | ({"tool_calls": calls} if calls else {}))
         self._post("conversation.item.deleted", item_id=item["id"])
 
-    def truncate(self, event: dict[str, Any]) -> None:
-        asked = validated(event, _ItemTruncate)
-        (item, key), end_ms = self._find(asked.item_id), asked.audio_end_ms
-        if event.get("content_index") not in (None, 0) or not _is_spoken(item):
+    def truncate(self, event: ConversationEvent) -> None:
+        item, key = self._find(event.item_id)
+        if (end_ms := event.audio_end_ms) is None:
+            raise invalid("audio_end_ms", "audio_end_ms must be a whole number, from 0")
+        if event.content_index != 0 or not _is_spoken(item):
             raise invalid("item_id", "only the audio of an answer, at index 0, can be truncated")
         if key in self._conversation.messages():
             self._conversation.truncate(key, end_ms / 1000)
         done = {"item_id": item["id"], "content_index": 0, "audio_end_ms": end_ms}
         self._post("conversation.item.truncated", **done)
 
-    def retrieve(self, event: dict[str, Any]) -> None:
-        item, key = self._find(validated(event, _ItemReference).item_id)
+    def retrieve(self, event: ConversationEvent) -> None:
+        item, key = self._find(event.item_id)
         if _is_spoken(item) and (message := self._conversation.messages().get(key)):
             item = item | {"content": [{"type": "output_audio", "transcript": message["content"]}]}
         self._post("conversation.item.retrieved", item=item)

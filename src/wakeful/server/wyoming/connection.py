@@ -159,9 +159,8 @@ class _WyomingConnection:
     async def _transcribe(self, audio: BinaryIO, language: object) -> Transcript:
         with self._daemon.admitted():
             model = self._daemon.settings.model or ""
-            async with self._daemon.transcribe(
-                model, audio, parse_options({"language": language})
-            ) as events:
+            options = parse_options({"language": language})
+            async with self._daemon.transcribe(model, audio, options) as events:
                 (result,) = [event async for event in events if isinstance(event, Transcript)]
         self._daemon.metrics.requests.labels("wyoming", 200).inc()
         return result
