@@ -22,7 +22,7 @@ def no_automatic_collection():
 def test_closing_ends_a_speech_models_threads_and_frees_it():
     before, loader = set(threading.enumerate()), Loader()
     model = loader.speech("tiny")
-    model.services()
+    model.engine_threads()
     started = set(threading.enumerate()) - before
     programs = [weakref.ref(program) for program in model.recognizer.programs]
     del model

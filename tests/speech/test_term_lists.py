@@ -7,7 +7,8 @@ import pytest
 
 from support.media import load_clip
 from wakeful import OptionError, WakefulWarning
-from wakeful.speech.options import Options
+from wakeful.api.local_speech import LocalSpeechModel
+from wakeful.recognizers.options import parse_options
 from wakeful.speech.term_lists import parse_terms, read_terms
 
 
@@ -123,16 +124,19 @@ def test_terms_with_only_spaces_between_are_named():
 
 
 def test_python_takes_a_file(tiny, monkeypatch):
-    asked, request = [], tiny._model.request
-    monkeypatch.setattr(
-        tiny._model, "request", lambda given: asked.append(given["vocabulary"]) or request(given)
-    )
+    asked, request = [], LocalSpeechModel.request
+
+    def noted(model, options):
+        asked.append(options.vocabulary)
+        return request(model, options)
+
+    monkeypatch.setattr(LocalSpeechModel, "request", noted)
     Path("names.txt").write_text("1. Morlands\n2. Node.js\n")
     nothing = load_clip("thanks")[:0]
     for vocabulary in ("names.txt", Path("names.txt"), "Morlands，Node.js"):
         tiny.transcribe(nothing, vocabulary=vocabulary)
         list(tiny.stream(nothing, vocabulary=vocabulary))
-    assert asked == [["Morlands", "Node.js"]] * 6
+    assert asked == [("Morlands", "Node.js")] * 6
     with pytest.raises(OptionError, match=r"cannot read the vocabulary missing\.txt"):
         tiny.transcribe(nothing, vocabulary="missing.txt")
     Path("names").touch()
@@ -142,4 +146,4 @@ def test_python_takes_a_file(tiny, monkeypatch):
 
 def test_the_options_that_a_daemon_is_sent_name_no_file():
     Path("names.txt").write_text("Morlands")
-    assert Options.convert({"vocabulary": "names.txt"}) == {"vocabulary": ("names.txt",)}
+    assert parse_options({"vocabulary": "names.txt"}).vocabulary == ("names.txt",)
