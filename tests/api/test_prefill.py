@@ -4,6 +4,7 @@ import json
 import random
 import threading
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -86,8 +87,13 @@ def test_any_order_and_any_cut_give_the_same_bits(family, folders, npu, monkeypa
     compiled, expected = len(npu.compiled), mind.logits(tokens)
     exact = LanguageModel(folders[family], "cpu", "f32").logits(tokens)
     assert relative_error(expected, exact) < PREFILL_ERROR
-    rng = random.Random(0)
-    monkeypatch.setattr(scheduler.Schedule, "_rank", lambda *_: rng.random())
+    rng, schedule = random.Random(0), scheduler.Schedule
+
+    def shuffled(tasks):
+        """With durations of either sign, any ready task may have the longest chain behind it."""
+        return schedule([replace(task, seconds=rng.uniform(-1, 1)) for task in tasks])
+
+    monkeypatch.setattr(scheduler, "Schedule", shuffled)
     npu.after_run = lambda *_: time.sleep(rng.random() / 500)
     for rows in (CHUNK * 8, CHUNK * 8, CHUNK, 100):
         monkeypatch.setattr("wakeful.text.engine.TextEngine.rows_per_step", rows)
