@@ -29,8 +29,8 @@ from wakeful.recognizers import registry
 from wakeful.recognizers.options import options_as
 from wakeful.server.openai.realtime import RealtimeSession
 from wakeful.server.refusals import unknown_model
-from wakeful.speech.live.passes import LiveHypothesis
 from wakeful.speech.live.session import LiveSession
+from wakeful.speech.live_pass import LiveHypothesis
 from wakeful.speech.vad import FrameLabel
 from wakeful.text import call_formats
 from wakeful.text.parts import whole_calls

@@ -21,8 +21,8 @@ from wakeful.text.parts import ReplyPart
 from wakeful.text.reply import Reply, Summary
 
 if TYPE_CHECKING:  # they need NumPy, which files and chat do without
+    from wakeful.speech.live.listen_loop import LiveTranscription
     from wakeful.speech.live.phrases import TurnRules
-    from wakeful.speech.speech_model import LiveTranscription
 
 
 def _as_json(value: object) -> bytes:

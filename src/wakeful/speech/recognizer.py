@@ -9,7 +9,7 @@ from wakeful.graph.structure import Floats, Graph
 from wakeful.runtime.executable import Executable
 from wakeful.runtime.planner import Plan
 from wakeful.speech.accounting import WindowResult
-from wakeful.speech.live.passes import LiveHypothesis, LivePass
+from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.windows import Window
 from wakeful.weights.checkpoint import Checkpoint

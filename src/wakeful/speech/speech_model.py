@@ -3,20 +3,11 @@
 from collections.abc import Callable, Generator, Iterable
 from typing import BinaryIO, Protocol
 
-from wakeful.graph.structure import Floats
 from wakeful.speech.events import Event
 from wakeful.speech.live.events import LiveEvent
+from wakeful.speech.live.listen_loop import LiveTranscription
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.options import Options
-
-
-class LiveTranscription(Protocol):
-    """Takes sound as it arrives. `LiveSession` describes the methods."""
-
-    def feed(self, samples: Floats) -> None: ...
-    def end_turn(self) -> None: ...
-    def catch_up(self, wholly: bool = False) -> None: ...
-    def close(self) -> None: ...
 
 
 class SpeechModel(Protocol):

@@ -14,6 +14,7 @@ from wakeful.runtime.executable import Executable
 
 FRAME = silero.CHUNK
 FRAME_SECONDS = FRAME / SAMPLE_RATE
+MIN_VOICED_FRAMES = 4  # of a live phrase; less is a click
 
 _MAX_HUM_HERTZ, _HUM_COMPONENTS = 62, 8  # these take 45 dB off hum, and 1 dB at 100 Hz
 # The network misses speech whose loudest frames are far outside this range of RMS.

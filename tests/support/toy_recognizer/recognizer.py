@@ -5,7 +5,7 @@ from wakeful.graph.builder import Builder, dense
 from wakeful.graph.protocols import Scratch
 from wakeful.runtime.executable import Executable
 from wakeful.speech.accounting import WindowResult
-from wakeful.speech.live.passes import LiveHypothesis
+from wakeful.speech.live_pass import LiveHypothesis
 from wakeful.speech.recognizer import Traits
 from wakeful.speech.transcript import Segment, Word
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from wakeful.recognizers.lfm2_audio import LANGUAGES
 from wakeful.recognizers.lfm2_audio.session import EncodeWindow
 from wakeful.speech.accounting import WindowResult
-from wakeful.speech.live.passes import LiveHypothesis, LivePass
+from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.recognizer import T
 from wakeful.speech.transcript import Segment

@@ -31,7 +31,7 @@ from wakeful.recognizers.parakeet.words import (
 )
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import SURE_PROBABILITY, is_settled
-from wakeful.speech.live.passes import LiveHypothesis, LivePass
+from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.pauses import Shortened
 from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches

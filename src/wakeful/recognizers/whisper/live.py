@@ -12,7 +12,7 @@ from wakeful.recognizers.whisper.skips import MIN_SKIP_SECONDS
 from wakeful.recognizers.whisper.terms import respell
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.accounting import WindowResult
-from wakeful.speech.live.passes import LiveHypothesis, LivePass
+from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.repair import Ladder, Problem, Repair, is_as_long
 from wakeful.speech.vocabulary import Vocabulary
 

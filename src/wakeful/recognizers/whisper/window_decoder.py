@@ -25,7 +25,7 @@ from wakeful.speech.languages import (
     language_code,
     script_of,
 )
-from wakeful.speech.live.passes import LiveHypothesis, LivePass
+from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.transcript import Segment
 from wakeful.speech.windows import Window
 

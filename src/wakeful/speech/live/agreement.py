@@ -1,6 +1,6 @@
 """Which words of a growing phrase can be committed: those on which three passes agree."""
 
-from wakeful.speech.live.passes import LiveHypothesis
+from wakeful.speech.live_pass import LiveHypothesis
 from wakeful.speech.recognizer import WindowDecoder
 
 # The audio may cut through the last word, and what follows often mends the two before it.

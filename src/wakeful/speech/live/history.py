@@ -3,7 +3,7 @@
 from collections import deque
 
 from wakeful.graph.structure import Floats
-from wakeful.speech.live.passes import FinishedPhrase
+from wakeful.speech.live_pass import FinishedPhrase
 from wakeful.speech.vad import FRAME
 from wakeful.speech.windows import Window
 

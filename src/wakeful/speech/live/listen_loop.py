@@ -4,15 +4,23 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterable
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from wakeful.errors import AudioError
 from wakeful.graph.structure import Floats
-from wakeful.speech.speech_model import LiveTranscription
 from wakeful.system.streams import next_of
 from wakeful.threads import Worker
 
 E = TypeVar("E")
+
+
+class LiveTranscription(Protocol):
+    """Takes sound as it arrives. `LiveSession` describes the methods."""
+
+    def feed(self, samples: Floats) -> None: ...
+    def end_turn(self) -> None: ...
+    def catch_up(self, wholly: bool = False) -> None: ...
+    def close(self) -> None: ...
 
 
 def listen_loop(

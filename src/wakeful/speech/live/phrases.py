@@ -6,10 +6,9 @@ import numpy as np
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.second_opinion import is_worth_hearing
-from wakeful.speech.vad import FRAME, FRAME_SECONDS, FrameLabel
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, MIN_VOICED_FRAMES, FrameLabel
 from wakeful.speech.windows import Window
 
-MIN_VOICED_FRAMES = 4  # less is a click
 _SETTLING_FRAMES = 10  # of quiet, after which a phrase may be whole, and is decoded as if it were
 PAUSE_FRAMES = 3  # the same in a conversation, where the text is wanted sooner
 _FULL_PHRASE_FRAMES = 310  # a phrase this long ends when it next settles

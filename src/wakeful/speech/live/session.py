@@ -22,9 +22,9 @@ from wakeful.speech.live.agreement import Agreement, Tokens
 from wakeful.speech.live.endpointer import Endpointer
 from wakeful.speech.live.events import FinalWithAudio, LiveEvent, Paused, UntranscribedAudio, Words
 from wakeful.speech.live.history import PhraseContext, TurnSoFar
-from wakeful.speech.live.passes import FinishedPhrase, LiveHypothesis, LivePass
 from wakeful.speech.live.phrases import MAX_COMMIT_FRAMES, PhraseAudio, TurnRules
 from wakeful.speech.live.vad_batches import BatchedVad, LabelledFrames
+from wakeful.speech.live_pass import FinishedPhrase, LiveHypothesis, LivePass
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.vad import VoiceDetector
 from wakeful.speech.window_work import decode_phrase
