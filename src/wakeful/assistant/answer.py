@@ -90,12 +90,11 @@ class AnswerTask:
     ) -> None:
         self.turn, self.settings, self._changed, self._emit = turn, settings, changed, emit
         self.prompt_items = prompt_items  # they follow the system message
-        self.item = HistoryItem(
-            f"item_{uuid.uuid4().hex[:24]}", {"role": "assistant", "content": ""}
-        )
+        id = f"item_{uuid.uuid4().hex[:24]}"
+        self.item = HistoryItem(id, {"role": "assistant", "content": ""})
         self.is_done = False
         self.playback_end = self._pause_end = 0.0  # on the monotonic clock
-        self._held: list[AssistantEvent] | None = [AnswerStarted(turn, self.item.id)]
+        self._held: list[AssistantEvent] | None = [AnswerStarted(turn, id)]
         self._text = ""
         self._calls: list[CallPiece] = []
         self._reply: Reply[str] | None = None

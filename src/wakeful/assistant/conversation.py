@@ -225,18 +225,16 @@ class Conversation:
 
     def _item_of(self, event: Paused | FinalWithAudio, question: str) -> HistoryItem:
         audio = TurnAudio(event.phrases) if self.settings.is_end_to_end else None
-        return HistoryItem(
-            turn_item(event.turn), {"role": "user", "content": question}, audio=audio
-        )
+        message = {"role": "user", "content": question}
+        return HistoryItem(turn_item(event.turn), message, audio=audio)
 
     def _speculate(self, event: Paused) -> None:
         self._discard_speculation()
         question = self._question(event.turn, event.text)
         if question and self.answers_by_itself and not (self.is_answering or self._waiting):
             item = self._item_of(event, question)
-            self._speculation = _SpeculativeAnswer(
-                item, self._start_answer(event.turn, self.settings, item)
-            )
+            answer = self._start_answer(event.turn, self.settings, item)
+            self._speculation = _SpeculativeAnswer(item, answer)
 
     def _discard_speculation(self) -> None:
         if self._speculation:

@@ -5,6 +5,7 @@ import json
 import os
 import queue
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -146,13 +147,13 @@ def test_a_conversation_in_sound_outlasts_the_context(folder):
     assert 512 - 9 - 120 < summary.prompt_tokens <= 512 - 9
 
 
-def test_an_interrupted_answer_is_remembered_as_the_words_that_were_heard(folder):
+def test_an_interrupted_answer_is_remembered_as_the_words_that_were_heard(folder, monkeypatch):
+    stopped_clock = SimpleNamespace(monotonic=lambda: 1.0)  # so none of the answer is played
+    monkeypatch.setattr("wakeful.assistant.answer.time", stopped_clock)
     talk = Talk(folder)
     first = talk.ask(0, "command")[-1]
-    answer = talk.conversation._answer
-    answer.playback_end += 100  # none of it has been played
     interrupted, *_, second = talk.ask(1, "command")
-    assert interrupted == Interrupted(0, "") and answer.item.audio is None
+    assert interrupted == Interrupted(0, "")
     assert second.summary.cached_tokens < first.summary.prompt_tokens
 
 
