@@ -79,7 +79,5 @@ def _checked(block: object) -> Floats:
     if not isinstance(block, np.ndarray):
         raise AudioError(f"a block must be an array of samples, not {type(block).__name__}")
     samples = block[:, 0] if block.shape[1:] == (1,) else block  # as sounddevice gives one channel
-    if samples.dtype == np.int16:
-        samples = samples / np.float32(32768)
     check_samples(samples)
     return samples

@@ -18,7 +18,7 @@ class FirstUtterance:
         self._later: list[LiveEvent] = []  # of turns that began before its text was ready
 
     def sound(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
-        """A microphone's ends if no turn is under way after some seconds."""
+        """The blocks. Those of a microphone end if no turn is under way after some seconds."""
         samples = 0
         for block in blocks:
             yield block

@@ -29,7 +29,7 @@ from wakeful.speech.live.events import (
 )
 from wakeful.speech.live.phrases import TurnRules
 
-_RECEIPT_SAMPLES = 30 * SAMPLE_RATE  # the sound runs at most twice this far ahead of the daemon
+_RECEIPT_SAMPLES = 30 * SAMPLE_RATE  # the audio runs at most twice this far ahead of the daemon
 
 
 class RemoteLiveSession:

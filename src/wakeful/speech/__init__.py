@@ -1,1 +1,1 @@
-"""Speech recognition for any model: voice activity, windows, batches, live sound and writers."""
+"""Speech recognition for any model: VAD, windows, the engine, live sessions and writers."""

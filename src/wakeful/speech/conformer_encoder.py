@@ -1,4 +1,4 @@
-"""From samples to a FastConformer's encoded rows: where that would run, and then compiled."""
+"""From samples to a FastConformer's encoded rows: the plans, and the compiled encoder."""
 
 import math
 from collections.abc import Sequence

@@ -43,7 +43,7 @@ class WindowCutter:
         held = self._held
         self._samples_given += len(samples)
         if self._samples_given < min(_ENDING_PAUSE_FRAMES, self._max_frames) * FRAME:
-            # No window can end yet, so a short clip takes a single call of the detector.
+            # No window can end yet, so a short clip takes a single call of the VAD.
             self._held = replace(held, samples=np.concatenate([held.samples, samples]))
             return iter(())
         self._take(samples, final=False)
@@ -83,7 +83,7 @@ class WindowCutter:
     def _end(self, final: bool) -> int | None:
         """Where the window that starts at the first held frame ends, if that is known yet."""
         labels, room = self._held.labels, self._max_frames
-        # The label that is added makes a pause at the end count as it will if sound follows.
+        # A pause at the end is shortened only if sound follows, so count it as if some did.
         filled = kept_frames(np.append(labels, np.int8(FrameLabel.SOUND)))[:-1].cumsum()
         most = min(int(np.searchsorted(filled, room, "right")), _MAX_SPAN_WINDOWS * room)
         pauses = [run for run in runs(labels == FrameLabel.QUIET) if 0 < run[0] <= most]

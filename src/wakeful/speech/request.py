@@ -1,4 +1,4 @@
-"""Options, checked against a model and made into the objects that honour them."""
+"""One request's options, checked against a model, with the decoder and cutters that they set."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Voice activity: labels each 32 ms frame as voice, as other sound, or as quiet."""
+"""Voice activity detection (VAD): labels each 32 ms frame as voice, other sound, or quiet."""
 
 from enum import IntEnum
 from functools import cache
@@ -22,16 +22,18 @@ _MIN_LEVEL, _MAX_LEVEL, _MAX_GAIN = 0.035, 0.2, 300
 _RECENT_FRAMES = 48  # over which the level and the noise floor are taken
 _MAX_GAIN_JUMP, _JUMP_FRAMES = 4, 16
 _HYSTERESIS = 0.15
-_HINT_SHARE = 0.1  # of the threshold. Music stays below it, and speech that is missed does not
+_HINT_SHARE = 0.1  # of the threshold, for a HINT. Music stays below it; missed speech does not
 # Steady noise does not rise this far above its floor, in this many bands at once.
 _MIN_RISE, _MIN_RISEN_BANDS = 2.5, 2
 _LOWEST_FLOOR = 2e-4  # about the magnitude of 16-bit dither
 
 
 class FrameLabel(IntEnum):
+    """In rising order of evidence for speech. `second_opinion.py` has the recogniser revise it."""
+
     QUIET = 0  # silence or steady noise; or sound in which the recogniser heard no speech
     SOUND = 1
-    HINT = 2  # the detector found it a little like a voice
+    HINT = 2  # the VAD found it a little like a voice
     UNCLEAR = 3  # the recogniser's second opinion left it in doubt
     CONFIRMED = 4  # by that second opinion
     VOICE = 5
@@ -126,7 +128,7 @@ def decide(probabilities: Floats, threshold: float, was_voiced: bool) -> Flags:
 
 
 def all_but_silence(frames: Floats) -> FrameLabels:
-    """Stands in for the detector when that is off: all but digital silence may be speech."""
+    """Stands in for the VAD when that is off: all but digital silence may be speech."""
     return np.where(frames.any(axis=1), FrameLabel.VOICE, FrameLabel.QUIET).astype(np.int8)
 
 

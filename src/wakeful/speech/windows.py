@@ -10,7 +10,7 @@ from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
 from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, FrameLabel, FrameLabels, runs
 
-MARGIN_FRAMES = 12  # kept on both sides of speech, for the soft sounds that the detector misses
+MARGIN_FRAMES = 12  # kept on both sides of speech, for the soft sounds that the VAD misses
 _VOICE_LIKE_SHARE = 0.3
 _FAINT_SHARE, _RAISED_SHARE = 2e-3, 0.1  # of the loudest frame's energy
 _MIN_FAINT_FRAMES, _SYLLABLE_FRAMES = 20, 8
@@ -30,7 +30,10 @@ def _nearby(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """Its times count on from its start. `pauses.Shortened` maps them across what it left out."""
+    """A time in it is its start in the recording, plus the offset into its samples.
+
+    If pauses were left out of it, `pauses.Shortened` maps such times back to the recording's.
+    """
 
     first_sample: int
     samples: Floats
@@ -64,12 +67,12 @@ class Window:
 
     @property
     def is_sure_voice(self) -> bool:
-        """Whether most of its voice is the detector's finding, and not a second opinion."""
+        """Whether most of its voice was found by the VAD, and not by a second opinion."""
         return bool(2 * np.sum(self.labels == FrameLabel.VOICE) >= self.voiced.sum() > 0)
 
     @property
     def is_voice_like(self) -> bool:
-        """Whether the detector found much of it at least a little like a voice."""
+        """Whether the VAD found much of it at least a little like a voice."""
         return bool(np.mean(self.labels >= FrameLabel.HINT) >= _VOICE_LIKE_SHARE)
 
     @cached_property
@@ -89,7 +92,7 @@ class Window:
         """A model passes over a voice that is far quieter than another in its window."""
         if len(self.labels) < 2 * _MIN_FAINT_FRAMES:
             return samples
-        # A closing: it fills the dips between syllables, and keeps a step where it is.
+        # A morphological closing fills the dips between syllables, and keeps a step where it is.
         envelope = _nearby(_nearby(self.energy).max(axis=1)).min(axis=1)
         gains = np.ones(len(envelope), np.float32)
         for start, end in runs(envelope < _FAINT_SHARE * envelope.max()):

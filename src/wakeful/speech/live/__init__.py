@@ -1,1 +1,1 @@
-"""Captions for sound that is still arriving."""
+"""Transcribes audio that is still arriving."""

@@ -33,7 +33,7 @@ _OPENS_NO_COMMAND = re.compile(
 
 
 def sounds_finished(text: str, language: str | None, seconds: float) -> bool:
-    """Whether the speaker of a turn with this text, and so many seconds long, awaits an answer."""
+    """Whether the speaker of a turn with this text and length is waiting for an answer."""
     text = text.strip(CLOSERS + " ")
     if not text:
         return True

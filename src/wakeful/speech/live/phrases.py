@@ -9,29 +9,31 @@ from wakeful.speech.second_opinion import is_worth_hearing
 from wakeful.speech.vad import FRAME, FRAME_SECONDS, MIN_VOICED_FRAMES, FrameLabel
 from wakeful.speech.windows import Window
 
-_SETTLING_FRAMES = 10  # of quiet, after which a phrase may be whole, and is decoded as if it were
+# After this much quiet a phrase has "settled": it may be whole, so it gets a final pass.
+_SETTLING_FRAMES = 10
 PAUSE_FRAMES = 3  # the same in a conversation, where the text is wanted sooner
 _FULL_PHRASE_FRAMES = 310  # a phrase this long ends when it next settles
 MAX_COMMIT_FRAMES = 530  # nothing is committed in a longer one, so it can be cut anywhere after
 _MAX_PHRASE_FRAMES = 690
 # Sound with no voice in it is held for a second opinion, until it stops or is this long.
 _MAX_SOUND_FRAMES, _SOUND_ENDING_FRAMES = 180, 16
-_MAX_LEAD_FRAMES = 48  # of such sound, that stays in the phrase of a voice that follows
+_MAX_LEAD_FRAMES = 48  # of such sound before a voice; a longer lead gets a phrase of its own
 
 
 @dataclass(frozen=True)
 class TurnRules:
-    threshold: float = 0.5
+    threshold: float = 0.5  # the VAD probability from which a frame is voice
     padding_seconds: float = 0.3  # kept before speech
     silence_seconds: float = 0.5  # that ends a turn
     is_manual: bool = False  # then only the caller ends one
     # For an assistant: pauses are announced, and an unfinished sentence is waited for longer.
     is_conversation: bool = False
     is_silence_fixed: bool = False  # in a conversation: it is the same whatever was said
-    wake_phrase: str | None = None  # which a recogniser is then readier to hear
+    wake_phrase: str | None = None  # which the recogniser is biased towards
 
 
 def _trailing(labels: list[int], below: FrameLabel) -> int:
+    """How many frames at the end have a label below this one."""
     return next((at for at, label in enumerate(reversed(labels)) if label >= below), len(labels))
 
 
@@ -40,7 +42,7 @@ class PhraseAudio:
     first_frame: int = 0
     frames: list[Floats] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
-    is_speech: bool = False  # by the detector
+    is_speech: bool = False  # by the VAD
     is_closed: bool = False
     settling_frames: int = _SETTLING_FRAMES
 
@@ -75,7 +77,7 @@ class PhraseAudio:
         )
 
     def window_to_decode(self) -> Window:
-        """Silence makes up for a short pause: Whisper may give no text for sound cut short."""
+        """Padded with silence after a short pause: Whisper may give no text for audio cut short."""
         window = self.window()
         quiet = _trailing(self.labels[: self.length], FrameLabel.VOICE)
         if not self.settling_frames <= quiet < _SETTLING_FRAMES:
@@ -92,6 +94,7 @@ class PhraseAudio:
         self.is_speech = self.labels.count(FrameLabel.VOICE) >= MIN_VOICED_FRAMES
         if self.is_speech and rules.is_conversation:
             self.settling_frames = PAUSE_FRAMES
+        # Until there is something to decode, only the padding is kept.
         quiet = _trailing(self.labels, FrameLabel.SOUND)
         if quiet == len(self.labels) or (quiet >= _SOUND_ENDING_FRAMES and not self.is_doubtful):
             extra = max(0, len(self.frames) - round(rules.padding_seconds / FRAME_SECONDS))
@@ -99,7 +102,7 @@ class PhraseAudio:
             del self.frames[:extra], self.labels[:extra]
 
     def end_of_lead(self) -> int | None:
-        """When a voice has just begun, the frame that ends a long, unlike sound before it."""
+        """When a voice has just begun after a long sound of another kind, where to cut between."""
         onset = len(self.frames) - MIN_VOICED_FRAMES
         lead = self.window().part(0, onset)
         if onset <= _MAX_LEAD_FRAMES or lead.is_voice_like or not is_worth_hearing(lead.labels):

@@ -13,7 +13,7 @@ from wakeful.speech.output.subtitles import UNSPACED_LETTER, break_unspaced
 _AFTER_SENTENCE, _AFTER_CLAUSE, _BEFORE_LINK, _BETWEEN_WORDS, _AFTER_LINK = 0, 2, 5, 9, 18
 _AFTER_ARTICLE = 2000
 
-# English's apply in every language, since a translation keeps the language that was spoken.
+# The English lists always apply too, since a translation is labelled with the spoken language.
 _ARTICLES = {
     "en": "a an the",
     "ca": "el la els les un una uns unes",
