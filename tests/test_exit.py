@@ -128,6 +128,7 @@ next(segments := model.stream(path, "en", clip_timestamps=(0, 90)))
 def test_exit_while_one_engine_thread_works_and_the_other_sleeps(talk):
     program = """
 from wakeful.api.loader import Loader
+from wakeful.speech.options import Options
 model, has_begun = Loader().speech("tiny"), threading.Event()
 model.engine_threads().bulk.transcribe(path, model.request(Options()), lambda _: has_begun.set())
 has_begun.wait()

@@ -10,7 +10,6 @@ import pytest
 from benchmarks.paced import PacedSession
 from support.speech import SENTENCES, answering, deafen, errors, join, melody
 from wakeful.api.loader import Loader
-from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.recognizers.options import parse_options
 from wakeful.recognizers.whisper.window_decoder import WhisperWindowDecoder
 from wakeful.runtime.precedence import Precedence, Rank
@@ -39,8 +38,10 @@ def transcriber():
 def listen(transcriber, samples, is_paced, **options):
     """Paced, each pass ends before more sound comes, however slow the machine is."""
     events = []
-    begin = PacedSession if is_paced else LocalSpeechModel.listen
-    session = begin(transcriber, options, TurnRules(), events.append)
+    if is_paced:
+        session = PacedSession(transcriber, options, TurnRules(), events.append)
+    else:
+        session = transcriber.listen(parse_options(options), TurnRules(), events.append)
     for start in range(0, len(samples), 1600):
         session.feed(samples[start : start + 1600])
     session.end_turn()
