@@ -19,5 +19,5 @@ def number(name: str, value: Any, kind: type[int] | type[float], low: float, hig
 
 def boolean(name: str, value: object) -> bool:
     if not isinstance(value, bool):
-        raise OptionError(f"{name} must be true or false, not {value!r:.80}")
+        raise OptionError(f"{name} must be True or False, not {value!r:.80}")
     return value

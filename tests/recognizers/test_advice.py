@@ -9,7 +9,7 @@ from wakeful.cli.app import app
 from wakeful.recognizers import registry
 from wakeful.recognizers.advice import advice
 from wakeful.recognizers.options import parse_options
-from wakeful.speech.transcript import Untranscribed
+from wakeful.speech.results import Untranscribed
 from wakeful.weights.hub import locate
 
 

@@ -1,6 +1,7 @@
 """A second recogniser needs only its own folder and a line in the registry."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from support.daemons import as_wav, converse, encoded
 from support.media import load_clip, write_audio
 from support.speech import join
 from wakeful.api.loader import Loader
-from wakeful.cli.app import app
+from wakeful.cli.app import app, make_app
 from wakeful.recognizers import registry
 from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
@@ -79,6 +80,22 @@ def test_the_commands_take_it(toy, tmp_path):
         assert (result.exit_code, expected in result.output) == (0, True), result.output
 
 
+def test_its_one_declaration_gives_the_command_a_flag(toy, tmp_path):
+    app, path = make_app(), str(write_audio(tmp_path / "a.flac", SOUND))
+
+    def run(*flags):
+        return CliRunner().invoke(app, ["transcribe", path, *flags])
+
+    shown = " ".join(run("--help").output.split())
+    assert re.search(
+        r"--loud-level \S+ The peak above which a burst is loud. \[default: 0.2", shown
+    )
+    assert run("--model", toy).stdout.split() == SAID.split()
+    assert run("--model", toy, "--loud-level", "0.001").stdout.split() == ["loud"] * 3
+    assert "from 0 to 1, not 2.0" in run("--model", toy, "--loud-level", "2").stderr
+    assert "a Toy model such as 'toy' can" in run("--model", "tiny", "--loud-level", "1").stderr
+
+
 def test_a_live_session(toy):
     events = []
     session = Loader().speech(toy).listen(Options(), TurnRules(), events.append)
@@ -88,11 +105,16 @@ def test_a_live_session(toy):
 
 
 @pytest.mark.whole
-def test_the_daemons_three_protocols(toy, monkeypatch):
+def test_the_daemons_protocols_and_its_own_option_there(toy, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=":")
     setup = "from support import toy_recognizer; toy_recognizer.register()"
     with RunningDaemon("--model", toy, "--wyoming-port", 0, setup=setup) as daemon:
         assert daemon.transcribe(as_wav(SOUND)).json()["text"] == SAID
+
+        path = str(write_audio(Path(toy) / "a.flac", SOUND))
+        flags = ["--server", str(daemon.socket), "--loud-level", "0.001"]
+        result = CliRunner().invoke(make_app(), ["transcribe", path, *flags])
+        assert result.stdout.split() == ["loud"] * 3, result.output
 
         chunk = AudioChunk(16_000, 2, 1, encoded(SOUND, 16_000))
         info, heard = converse(daemon, Describe(), Transcribe(), chunk, AudioStop(), answers=2)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from wakeful.speech.cutter import ChannelCutter, WindowCutter
 from wakeful.speech.pauses import Shortened, kept_frames
-from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.results import Segment, Word
 from wakeful.speech.vad import FRAME, FrameLabel
 
 WINDOW = 480_000

@@ -19,7 +19,8 @@ from hypothesis import strategies as st
 from wakeful.errors import OptionError
 from wakeful.speech.output.subtitles import LONG_PAUSE_MS
 from wakeful.speech.output.writers import FORMATS, SubtitleStyle, make_writer
-from wakeful.speech.transcript import Segment, Transcript, Untranscribed, Word
+from wakeful.speech.results import Segment, Untranscribed, Word
+from wakeful.speech.transcript import Transcript
 
 quick = settings(max_examples=60)
 

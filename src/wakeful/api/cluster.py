@@ -2,17 +2,20 @@
 
 import logging
 import os
-import warnings
 from collections import Counter, deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wakeful.api.loader import Loader
 from wakeful.audio.source import open_audio
 from wakeful.backends.devices import is_torch
 from wakeful.errors import AudioError, DeviceError, WakefulError, warn
+from wakeful.loading import Placement
+from wakeful.speech.options import Options
 from wakeful.speech.transcript import Transcript
 
 _MAX_TRIES = 3
@@ -21,15 +24,26 @@ _BYTES_PER_SECOND = 16_000  # guessed, of a file that does not say how long it i
 _WARNING_SECONDS = 60  # between warnings that no worker has started
 
 
+@dataclass(frozen=True)
+class WorkerModel:
+    """What each worker loads."""
+
+    name: str
+    placement: Placement
+    batch_size: int | None
+    draft_model: str | None
+    download_dir: Path | None
+
+
 class _RayWorker:
-    def load(self, loading: Mapping[str, Any]) -> None:
-        from wakeful.api.transcriber import Transcriber
+    def load(self, model: WorkerModel) -> None:
+        self._model = Loader(model.download_dir).speech(
+            model.name, model.placement, batch_size=model.batch_size, draft_model=model.draft_model
+        )
 
-        self._transcriber = Transcriber(**loading)
-
-    def transcribe(self, path: str, options: Mapping[str, Any]) -> Transcript | AudioError:
-        with warnings.catch_warnings(action="ignore"):  # the transcript holds them
-            (result,) = self._transcriber.transcribe_many([path], **options)
+    def transcribe(self, path: str, options: Options) -> Transcript | AudioError:
+        *_, result = self._model.events([path], options)  # a transcript holds its warnings
+        assert isinstance(result, Transcript | AudioError)
         return result
 
 
@@ -87,12 +101,12 @@ def _connected(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _worker_resources(ray: Any, loading: Mapping[str, Any]) -> tuple[dict[str, int], int]:
+def _worker_resources(ray: Any, placement: Placement) -> tuple[dict[str, int], int]:
     """The resources that a worker takes, and how many workers the cluster has room for."""
-    wants_gpu = is_torch(loading["device"]) and loading["device"] != "torch:cpu"
+    wants_gpu = is_torch(placement.device) and placement.device != "torch:cpu"
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     nodes = [node for node in nodes if node.get("CPU") and (node.get("GPU") or not wants_gpu)]
-    threads = loading["threads"] or int(min([_DEFAULT_THREADS, *(node["CPU"] for node in nodes)]))
+    threads = placement.threads or int(min([_DEFAULT_THREADS, *(node["CPU"] for node in nodes)]))
     needs = {"CPU": threads, "GPU": 1} if wants_gpu else {"CPU": threads}
     room = sum(int(min(node[name] // count for name, count in needs.items())) for node in nodes)
     if not room:
@@ -101,14 +115,14 @@ def _worker_resources(ray: Any, loading: Mapping[str, Any]) -> tuple[dict[str, i
 
 
 def transcribe_on_cluster(
-    address: str, paths: Sequence[str], loading: Mapping[str, Any], options: Mapping[str, Any]
+    address: str, paths: Sequence[str], model: WorkerModel, options: Options
 ) -> Generator[tuple[str, Transcript | AudioError], None, None]:
     """Start the recordings in the order given, and yield each one's result as it finishes."""
     with _connected(address) as ray:
-        resources, room = _worker_resources(ray, loading)
-        loading = {**loading, "threads": resources["num_cpus"]}
-        if Path(loading["model"]).is_dir():
-            loading["model"] = str(Path(loading["model"]).absolute())
+        resources, room = _worker_resources(ray, model.placement)
+        model = replace(model, placement=replace(model.placement, threads=resources["num_cpus"]))
+        if Path(model.name).is_dir():
+            model = replace(model, name=str(Path(model.name).absolute()))
         worker_class = ray.remote(**resources)(_RayWorker)
         waiting = deque(paths)
         running: dict[Any, _Assignment] = {}  # by Ray's reference to the call
@@ -116,7 +130,7 @@ def transcribe_on_cluster(
 
         def start_worker() -> None:
             worker = worker_class.remote()
-            running[worker.load.remote(loading)] = _Assignment(worker, None)
+            running[worker.load.remote(model)] = _Assignment(worker, None)
 
         def is_transcribing() -> bool:
             return any(assignment.path for assignment in running.values())

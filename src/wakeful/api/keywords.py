@@ -2,10 +2,10 @@
 
 import inspect
 import os
-import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from wakeful.declarations import Declaration
 from wakeful.errors import OptionError
@@ -41,15 +41,27 @@ _FROM_FASTER_WHISPER = {
 }
 
 
-def refuse_faster_whisper_keywords(names: Iterable[str]) -> None:
-    for name in names:
+def _refuse_faster_whisper_keywords(names: Iterable[str]) -> None:
+    for name in sorted(names):
         if advice := _FROM_FASTER_WHISPER.get(name):
             raise OptionError(f"{name} is faster-whisper's; {advice}")
 
 
+def explains_faster_whisper(method: _Method) -> _Method:
+    """For a method with no `**options`, where Python's own error would give no advice."""
+    own = inspect.signature(method).parameters
+
+    @wraps(method)
+    def call(*arguments: object, **keywords: object) -> object:
+        _refuse_faster_whisper_keywords(keywords.keys() - own)
+        return method(*arguments, **keywords)
+
+    return cast(_Method, call)
+
+
 def parse_keywords(given: Mapping[str, Any], kind: type[Options]) -> Options:
     """Files are read here and not with the other options, which a daemon's clients also give."""
-    refuse_faster_whisper_keywords(given.keys() - declared_options())
+    _refuse_faster_whisper_keywords(given.keys() - declared_options())
     terms = given.get("vocabulary", ())
     if names_a_file(terms):
         terms = read_terms(Path(terms))
@@ -59,7 +71,7 @@ def parse_keywords(given: Mapping[str, Any], kind: type[Options]) -> Options:
 
 
 def takes_options(only_live: bool = False) -> Callable[[_Method], _Method]:
-    """Show each option in the signature and docstring of a method that takes `**options`.
+    """Show each option in the signature of a method that takes `**options`, and in any "Args:".
 
     Editors and type checkers read the same from `wakeful/__init__.pyi`, which is made from these.
     """
@@ -69,8 +81,9 @@ def takes_options(only_live: bool = False) -> Callable[[_Method], _Method]:
         *own, _ = signature.parameters.values()
         added = [_keyword(each) for each in options if each.name not in signature.parameters]
         method.__signature__ = signature.replace(parameters=[*own, *added])
-        lines = "\n".join(f"{each.name}: {each.help}" for each in options)
-        method.__doc__ = f"{inspect.getdoc(method)}\n{textwrap.indent(lines, '    ')}"
+        method.__doc__ = inspect.getdoc(method) or ""
+        if "Args:" in method.__doc__:
+            method.__doc__ += "".join(f"\n    {each.name}: {each.help}" for each in options)
         return method
 
     return decorate

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.speech.engine import SpeechEngine, SpeechTask
 from wakeful.speech.engine_thread import Deliver, EngineThread, EngineThreads
 from wakeful.speech.events import Event
+from wakeful.speech.language_detection import LanguageDetection
 from wakeful.speech.languages import LanguageError
 from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
@@ -89,17 +91,29 @@ class LocalSpeechModel:
     ) -> Generator[Event, None, None]:
         """Each recording's events in turn. Bad options are refused before the first."""
         request = self.request(options)
+        return self._run(request, partial(Transcription, sources, request), observer)
 
-        def run() -> Generator[Event, None, None]:
-            session = self._take_session(request.options.sequences)
-            session.scratch.observer = observer
-            engine = SpeechEngine(session)
-            try:
-                yield from engine.run(Transcription(sources, request, inline=engine))
-            finally:
-                self._idle_sessions[:] = [session]
+    def detect_language(self, source: AudioSource, options: Options) -> tuple[str, float]:
+        request = self.request(options)
+        if request.language:  # the only one that the model knows, or that the options allow
+            return request.language, 1.0
+        ((code, probability),) = self._run(request, partial(LanguageDetection, source, request))
+        return code, probability
 
-        return run()
+    def _run(
+        self,
+        request: SpeechRequest,
+        make_task: Callable[[SpeechEngine], SpeechTask],
+        observer: Observer | None = None,
+    ) -> Generator[Any, None, None]:
+        """A task's outputs. Its work is done on the thread that reads them."""
+        session = self._take_session(request.options.sequences)
+        session.scratch.observer = observer
+        engine = SpeechEngine(session)
+        try:
+            yield from engine.run(make_task(engine))
+        finally:
+            self._idle_sessions[:] = [session]
 
     def engine_threads(self) -> EngineThreads:
         """The threads that serve many callers at once, started on first use with a warm model."""

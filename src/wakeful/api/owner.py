@@ -1,11 +1,12 @@
 """The part that the public model classes share: freeing their model."""
 
-from typing import Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
 from wakeful.api.loader import Loader
 from wakeful.errors import ModelError
 
 _Loaded = TypeVar("_Loaded")
+_Owner = TypeVar("_Owner")  # Jedi would take `Self` for the base class
 
 
 class ModelOwner(Generic[_Loaded]):
@@ -24,7 +25,7 @@ class ModelOwner(Generic[_Loaded]):
         self._open_model = None
         self._loader.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self: _Owner) -> _Owner:
         return self
 
     def __exit__(self, *_: object) -> None:

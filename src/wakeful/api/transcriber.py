@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeful import defaults
-from wakeful.api.keywords import parse_keywords, refuse_faster_whisper_keywords, takes_options
+from wakeful.api.keywords import explains_faster_whisper, parse_keywords, takes_options
 from wakeful.api.loader import Loader
 from wakeful.api.local_speech import LocalSpeechModel
 from wakeful.api.owner import ModelOwner
@@ -31,10 +31,11 @@ from wakeful.recognizers.options import declared_options
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.live.events import ListenEvent
 from wakeful.speech.options import Options
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.results import Segment
+from wakeful.speech.transcript import Transcript
 from wakeful.weights.hub import Model
 
-_OnProgress = Callable[[float, float | None], object]
+OnProgress = Callable[[float, float | None], object]
 
 
 class Transcriber(ModelOwner[LocalSpeechModel]):
@@ -51,10 +52,7 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         download_dir: Where downloaded models are kept.
     """
 
-    def __new__(cls, *_: object, **keywords: object) -> Self:
-        refuse_faster_whisper_keywords(keywords.keys() - {"batch_size"})
-        return super().__new__(cls)
-
+    @explains_faster_whisper
     def __init__(
         self,
         model: Model = defaults.SPEECH_MODEL,
@@ -82,7 +80,7 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         word_timestamps: bool = False,
         *,
         sample_rate: int | None = None,
-        progress: _OnProgress | None = None,
+        progress: OnProgress | None = None,
         **options: object,
     ) -> Transcript:
         """Transcribe a recording.
@@ -108,14 +106,10 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         word_timestamps: bool = False,
         *,
         sample_rate: int | None = None,
-        progress: _OnProgress | None = None,
+        progress: OnProgress | None = None,
         **options: object,
     ) -> Generator[Segment, None, None]:
-        """The segments that `transcribe` would give, each as soon as it is final.
-
-        Args:
-            audio, sample_rate, progress: As for `transcribe`.
-        """
+        """The segments that `transcribe` would give, each as soon as it is final."""
         parsed = self._options(options, language=language, word_timestamps=word_timestamps)
         return _only_segments(self._events([audio], sample_rate, progress, parsed))
 
@@ -125,16 +119,13 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         audios: Iterable[AudioSource],
         *,
         sample_rate: int | None = None,
-        progress: _OnProgress | None = None,
+        progress: OnProgress | None = None,
         **options: object,
     ) -> Generator[Transcript | AudioError, None, None]:
         """Each recording's transcript in turn, or the error that kept it from being read.
 
-        Their windows share batches, which makes many short recordings much quicker.
-
-        Args:
-            audios: Recordings, each as `transcribe` takes it.
-            sample_rate, progress: As for `transcribe`.
+        Their windows share batches, which makes many short recordings much quicker. The keywords
+        are those of `transcribe`.
         """
         if isinstance(audios, str | bytes | bytearray | memoryview | os.PathLike) or not isinstance(
             audios, Iterable
@@ -167,6 +158,25 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
             raise OptionError(f"listen takes only {', '.join(live)}, not {others[0]!r}")
         return live_events(self._model, request, blocks, _checked_rate(sample_rate))
 
+    def detect_language(
+        self,
+        audio: AudioSource,
+        *,
+        sample_rate: int | None = None,
+        languages: str | Iterable[str] = (),
+    ) -> tuple[str, float]:
+        """The code of the language in which a recording begins, and its probability.
+
+        It reads only until it is sure: usually one window, and at most 80 s of speech.
+
+        Args:
+            audio, sample_rate: As for `transcribe`.
+            languages: Choose only among these.
+        """
+        if sample_rate is not None:
+            audio = _at_rate(_checked_rate(sample_rate), audio)
+        return self._model.detect_language(audio, self._options({"languages": languages}))
+
     def _options(self, keywords: dict[str, object], **named: object) -> Options:
         return parse_keywords(keywords | named, self._model.recognizer.traits.options)
 
@@ -174,7 +184,7 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         self,
         audios: Iterable[AudioSource],
         rate: int | None,
-        progress: _OnProgress | None,
+        progress: OnProgress | None,
         options: Options,
     ) -> Generator[Event, None, None]:
         if progress is not None and not callable(progress):
@@ -209,7 +219,7 @@ def _at_rate(rate: int, audio: AudioSource) -> SamplesAtRate:
 
 
 def _reported(
-    events: Generator[Event, None, None], progress: _OnProgress | None
+    events: Generator[Event, None, None], progress: OnProgress | None
 ) -> Generator[Event, None, None]:
     """Pass the events on, after giving their warnings and their progress."""
     with closing(events):

@@ -12,14 +12,15 @@ from wakeful.audio.clock import format_time
 from wakeful.cli.console import ProgressBar, some_of, tell
 from wakeful.cli.inputs import Input
 from wakeful.cli.missed import describe_missed
-from wakeful.cli.output_files import FileOutput, displaced_names, with_ending
 from wakeful.cli.outputs import StandardOutput, check_standard_output, print_text
-from wakeful.cli.provenance import Job
 from wakeful.errors import AudioError, StorageError
 from wakeful.speech.events import Event, Notice, Progress
+from wakeful.speech.output.files import FileOutput, displaced_names, with_ending
 from wakeful.speech.output.plain_text import one_line
+from wakeful.speech.output.provenance import Job
 from wakeful.speech.output.writers import SubtitleStyle
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.results import Segment
+from wakeful.speech.transcript import Transcript
 
 
 @dataclass(frozen=True)

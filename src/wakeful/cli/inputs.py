@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wakeful.audio.pipe import Pipe
 from wakeful.cli.folders import media_in
-from wakeful.cli.provenance import Fingerprint
+from wakeful.speech.output.provenance import Fingerprint
 from wakeful.system.file_system import expand_wildcards
 
 STANDARD_INPUT = "-"

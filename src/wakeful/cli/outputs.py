@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from wakeful.errors import StorageError
 from wakeful.speech.output.writers import SubtitleStyle, make_writer
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.results import Segment
+from wakeful.speech.transcript import Transcript
 from wakeful.system.streams import is_closed_pipe
 
 _TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -122,23 +121,19 @@ def _end_pipe(pipes: list[Pipe]) -> None:
 def _on_a_cluster(
     command: TranscribeCommand, inputs: list[Input], options: Options, bar: ProgressBar
 ) -> Results:
-    from wakeful.api.cluster import expected_seconds, transcribe_on_cluster
+    from wakeful.api.cluster import WorkerModel, expected_seconds, transcribe_on_cluster
 
     address = command.ray or ""
     items = {item.source: item for item in inputs}
     seconds = {path: expected_seconds(path) for path in items}
     longest_first = sorted(items, key=lambda path: -seconds[path])
     done, total = 0.0, sum(seconds.values())
-    loading = asdict(command.placement) | {
-        "model": command.model or defaults.SPEECH_MODEL,
-        "batch_size": command.batch_size,
-        "draft_model": command.draft_model,
-        "download_dir": command.model_dir,
-    }
+    name = command.model or defaults.SPEECH_MODEL
+    model = WorkerModel(
+        name, command.placement, command.batch_size, command.draft_model, command.model_dir
+    )
     bar.start(f"{len(items)} recordings")
-    with closing(
-        transcribe_on_cluster(address, longest_first, loading, options.to_json())
-    ) as results:
+    with closing(transcribe_on_cluster(address, longest_first, model, options)) as results:
         for path, result in results:
             events: list[Event] = [result]
             if isinstance(result, Transcript):

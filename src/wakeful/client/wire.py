@@ -7,7 +7,8 @@ from dataclasses import asdict, astuple, replace
 from typing import Any
 
 from wakeful.speech.events import Notice, Progress
-from wakeful.speech.transcript import Segment, Transcript, Untranscribed, Word
+from wakeful.speech.results import Segment, Untranscribed, Word
+from wakeful.speech.transcript import Transcript
 from wakeful.text.parts import CallPiece, Reasoning, ReplyPart
 from wakeful.text.reply import Summary
 

@@ -27,7 +27,8 @@ from wakeful.server.workers import Workers
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.options import Options
 from wakeful.speech.request import SpeechRequest
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.results import Segment
+from wakeful.speech.transcript import Transcript
 from wakeful.system.pages import give_back_freed_memory
 from wakeful.text.reply import Summary
 from wakeful.voice.protocol import Synthesizer

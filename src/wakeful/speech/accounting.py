@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from wakeful.speech.languages import LanguageVotes
-from wakeful.speech.transcript import Segment, Untranscribed, Word
+from wakeful.speech.results import Segment, Untranscribed, Word
 from wakeful.speech.vad import FRAME_SECONDS, FrameLabel, runs
 from wakeful.speech.windows import Window
 

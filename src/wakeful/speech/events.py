@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from wakeful.errors import AudioError
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.results import Segment
+from wakeful.speech.transcript import Transcript
 
 
 @dataclass(frozen=True)

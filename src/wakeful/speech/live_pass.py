@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wakeful.speech.transcript import Untranscribed
+from wakeful.speech.results import Untranscribed
 from wakeful.speech.windows import Window
 
 

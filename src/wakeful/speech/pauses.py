@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from wakeful.graph.structure import Floats
-from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.results import Segment, Word
 from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, FrameLabel, FrameLabels, runs
 from wakeful.speech.windows import Window
 

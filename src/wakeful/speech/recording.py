@@ -21,7 +21,8 @@ from wakeful.speech.languages import LanguageVotes, is_settled
 from wakeful.speech.pauses import Shortened
 from wakeful.speech.recognizer import T
 from wakeful.speech.request import SpeechRequest
-from wakeful.speech.transcript import Segment, Transcript, Untranscribed
+from wakeful.speech.results import Segment, Untranscribed
+from wakeful.speech.transcript import Transcript
 from wakeful.speech.window_work import language_votes, transcribe_window
 from wakeful.speech.windows import Window
 
@@ -102,8 +103,8 @@ class Recording:
         request: SpeechRequest,
         scratch: Scratch,
         may_block: Callable[[], bool],
-        wake: Callable[[], None],
-        max_seconds: float,
+        wake: Callable[[], None] = lambda: None,
+        max_seconds: float = math.inf,
     ) -> None:
         self._max_seconds = max_seconds
         self._make_cutter = partial(request.cutter, scratch)
@@ -149,6 +150,15 @@ class Recording:
                 previous[cut.channel] = yield from _result_of(job)
         self._is_cut = True
 
+    def language_jobs(self) -> Generator[WindowJob[Any] | None, None, tuple[str, float]]:
+        """In place of `jobs`: only those that find the language. Returns it and its probability."""
+        found = yield from self._detect_language(self._cuts(), [])
+        if self._error or not found:
+            raise self._error or AudioError(
+                "no speech was found, so there is no language to detect"
+            )
+        return found
+
     def _start(self, cut: _Cut, previous: WindowResult | None) -> WindowJob[WindowResult]:
         job = finished_job(WindowResult())
         if window := cut.window:
@@ -159,7 +169,9 @@ class Recording:
         self._pending.append((replace(cut, window=None), job))
         return job
 
-    def _detect_language(self, cuts: Iterator[_Cut | None], ahead: list[_Cut]) -> Jobs:
+    def _detect_language(
+        self, cuts: Iterator[_Cut | None], ahead: list[_Cut]
+    ) -> Generator[WindowJob[Any] | None, None, tuple[str, float] | None]:
         """Read on until the language is sure. The cuts from the first window on go in `ahead`."""
         votes = LanguageVotes()
         for cut in cuts:
@@ -183,7 +195,8 @@ class Recording:
             if votes.seconds >= enough or waited > (
                 _SURE_WAIT_SECONDS if is_sure else _MAX_WAIT_SECONDS
             ):
-                return
+                break
+        return votes.winner()
 
     def _take(self) -> Generator[None, None, Any]:
         """The reader's next item. It blocks only when there is no other work."""

@@ -1,71 +1,83 @@
-"""What a transcription returns. Times are seconds on the recording's own clock."""
+"""A whole recording's transcript, as users get it."""
 
-from collections.abc import Iterator
+import os
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from wakeful.errors import OptionError, warn
+from wakeful.speech.output.style import SubtitleStyle
+from wakeful.speech.output.writers import FORMATS, make_writer, rendered
+from wakeful.speech.results import TranscriptData
 
 
 @dataclass(frozen=True)
-class Word:
-    """One word with its punctuation. `word` keeps its leading space, where it has one."""
+class Transcript(TranscriptData):
+    """A whole recording's result. Times are seconds on the recording's own clock."""
 
-    word: str
-    start: float
-    end: float
-    probability: float
+    def format(
+        self,
+        format: str = "txt",
+        *,
+        subtitle_style: Literal["plain", "broadcast"] = "plain",
+        max_line_width: int | None = None,
+        max_line_count: int | None = None,
+        max_words_per_line: int | None = None,
+        highlight_words: bool = False,
+    ) -> str:
+        """The text that `wakeful transcribe -f FORMAT` writes.
 
+        The keywords shape subtitles, and work best on a transcript made with `word_timestamps`.
 
-@dataclass(frozen=True)
-class Segment:
-    """About a sentence of speech. `text` keeps its leading space."""
+        Args:
+            format: "txt", "md", "srt", "vtt", "tsv" or "json".
+            subtitle_style: "plain", or "broadcast": cues by broadcasters' rules.
+            max_line_width: Characters in a subtitle line.
+            max_line_count: Lines in a subtitle.
+            max_words_per_line: Words in a subtitle line.
+            highlight_words: Underline each word as it is spoken.
+        """
+        style = SubtitleStyle(
+            max_line_width, max_line_count, max_words_per_line, highlight_words, subtitle_style
+        )
+        self._check_style(format, style)
+        return rendered(self, make_writer(format, style))
 
-    start: float
-    end: float
-    text: str
-    words: tuple[Word, ...] = ()
-    language: str = ""
-    channel: int | None = None  # counted from 0; set only when channels are transcribed apart
-    tokens: tuple[int, ...] = ()
-    # The rest describes the window that the segment came from.
-    window_start: float = 0.0
-    temperature: float = 0.0
-    avg_logprob: float = 0.0
-    compression_ratio: float = 0.0
-    no_speech_prob: float = 0.0
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        subtitle_style: Literal["plain", "broadcast"] = "plain",
+        max_line_width: int | None = None,
+        max_line_count: int | None = None,
+        max_words_per_line: int | None = None,
+        highlight_words: bool = False,
+    ) -> None:
+        """Write a UTF-8 file in the format of its suffix. The keywords are those of `format`.
 
+        A file that `save` wrote is replaced, unless it has been edited since. Any other file of
+        that name is kept, as talk.~1~.srt for talk.srt, with a warning.
+        """
+        from wakeful.speech.output.files import save_transcript
 
-@dataclass(frozen=True)
-class Untranscribed:
-    """Sound that gave no text. It can be used as the pair `(start, end)`."""
+        if not isinstance(path, str | os.PathLike):
+            raise OptionError(
+                f"save takes a path, not {type(path).__name__}; format gives the text"
+            )
+        if (format := Path(path).suffix.lower().removeprefix(".")) not in FORMATS:
+            suffixes = ", ".join(f".{name}" for name in FORMATS)
+            raise OptionError(f"{path} has no known format's suffix; use one of {suffixes}")
+        style = SubtitleStyle(
+            max_line_width, max_line_count, max_words_per_line, highlight_words, subtitle_style
+        )
+        self._check_style(format, style)
+        save_transcript(self, Path(path), format, style)
 
-    start: float
-    end: float
-    reason: str  # `no_text` for a voice, or `unclear` for sound that may or may not be one
-
-    def __iter__(self) -> Iterator[float]:
-        return iter((self.start, self.end))
-
-    def __getitem__(self, index: int) -> float:
-        return (self.start, self.end)[index]
-
-
-@dataclass(frozen=True)
-class Transcript:
-    """A whole recording's result."""
-
-    segments: tuple[Segment, ...]
-    language: str | None  # None when none was given and there was no speech to detect it from
-    duration: float
-    processing_time: float
-    devices: list[str]
-    language_probability: float | None = None  # None unless the language was detected
-    untranscribed: tuple[Untranscribed, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def text(self) -> str:
-        return "".join(segment.text for segment in self.segments).strip()
-
-    @property
-    def realtime_factor(self) -> float:
-        """Seconds of audio per second of processing: higher is faster."""
-        return self.duration / self.processing_time if self.processing_time else 0.0
+    def _check_style(self, format: str, style: SubtitleStyle) -> None:
+        if style.needs_words and format not in ("srt", "vtt"):
+            raise OptionError(f"the subtitle options are for srt and vtt, not {format!r}")
+        if style.needs_words and self.segments and not any(s.words for s in self.segments):
+            warn(
+                "this transcript has no word times, so the cues' times are estimates; "
+                "transcribe with word_timestamps=True"
+            )

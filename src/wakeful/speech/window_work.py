@@ -10,8 +10,8 @@ from wakeful.speech.languages import LanguageVotes
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.pauses import Shortened, kept_frames
 from wakeful.speech.recognizer import WindowDecoder, Work
+from wakeful.speech.results import Untranscribed
 from wakeful.speech.second_opinion import verify_speech
-from wakeful.speech.transcript import Untranscribed
 from wakeful.speech.vad import MIN_VOICED_FRAMES, FrameLabel
 from wakeful.speech.windows import Window
 

@@ -19,7 +19,7 @@ from wakeful.recognizers.whisper.search import Search, is_looping
 from wakeful.recognizers.whisper.segments import without_hallucinations
 from wakeful.recognizers.whisper.word_times import split_words, warp
 from wakeful.speech.accounting import fit_between
-from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.results import Segment, Word
 
 THREE = ["sentence-00", "sentence-03", "sentence-05"]
 

@@ -7,7 +7,7 @@ from wakeful.runtime.executable import Executable
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.live_pass import LiveHypothesis
 from wakeful.speech.recognizer import Traits
-from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.results import Segment, Word
 
 WORDS = " soft", " loud"
 PAUSE_FRAMES = 9

@@ -11,7 +11,7 @@ from wakeful.speech.accounting import WindowResult
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.recognizer import T
-from wakeful.speech.transcript import Segment
+from wakeful.speech.results import Segment
 from wakeful.speech.windows import Window
 from wakeful.text.jobs import Generation
 from wakeful.text.sampling import LogprobRecorder

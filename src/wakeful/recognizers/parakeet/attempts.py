@@ -12,7 +12,7 @@ from wakeful.recognizers.parakeet.words import (
 )
 from wakeful.speech.accounting import voiced_gaps
 from wakeful.speech.repair import Problem
-from wakeful.speech.transcript import Untranscribed
+from wakeful.speech.results import Untranscribed
 from wakeful.speech.windows import Window
 
 # The mean log-probabilities of a token by which Parakeet's text is judged. Clear speech in its

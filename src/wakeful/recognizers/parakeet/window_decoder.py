@@ -35,7 +35,7 @@ from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.pauses import Shortened
 from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches
-from wakeful.speech.transcript import Segment, Untranscribed
+from wakeful.speech.results import Segment, Untranscribed
 from wakeful.speech.vad import FrameLabel
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window

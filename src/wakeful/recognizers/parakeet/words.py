@@ -10,7 +10,7 @@ from wakeful.recognizers.parakeet.network import Emission
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.sentences import SENTENCE_MARKS, ends_with, may_be_abbreviation
 from wakeful.speech.conformer_encoder import ROW_SECONDS
-from wakeful.speech.transcript import Word
+from wakeful.speech.results import Word
 
 _END_MARKS = SENTENCE_MARKS + ";"  # which is Greek's question mark
 _SURE_PAUSE_SECONDS = 0.5  # after which even an abbreviation has ended its sentence

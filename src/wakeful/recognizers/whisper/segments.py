@@ -14,7 +14,7 @@ from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP
 from wakeful.recognizers.whisper.word_times import time_words
 from wakeful.speech.accounting import WindowResult, clamp_words
 from wakeful.speech.languages import language_name
-from wakeful.speech.transcript import Segment, Word
+from wakeful.speech.results import Segment, Word
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 

@@ -13,7 +13,7 @@ import numpy as np
 from wakeful.recognizers.whisper.pieces import TimedTokens, split_at_break
 from wakeful.recognizers.whisper.tokens import WhisperTokens
 from wakeful.speech.accounting import SLACK_FRAMES, voiced_gaps
-from wakeful.speech.transcript import Untranscribed
+from wakeful.speech.results import Untranscribed
 from wakeful.speech.vad import FRAME_SECONDS
 from wakeful.speech.windows import Window
 

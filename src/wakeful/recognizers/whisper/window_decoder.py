@@ -26,7 +26,7 @@ from wakeful.speech.languages import (
     script_of,
 )
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
-from wakeful.speech.transcript import Segment
+from wakeful.speech.results import Segment
 from wakeful.speech.windows import Window
 
 _MAX_TRUSTED_TEMPERATURE = 0.5

@@ -14,7 +14,7 @@ from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.languages import UNSPACED
-from wakeful.speech.transcript import Word
+from wakeful.speech.results import Word
 from wakeful.speech.vad import runs
 from wakeful.speech.windows import Window
 

@@ -16,7 +16,8 @@ from wakeful.server.validation import parse_choice
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
 from wakeful.speech.options import Options
 from wakeful.speech.output.writers import make_writer, rendered
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.results import Segment
+from wakeful.speech.transcript import Transcript
 
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
 _SEGMENT_FIELDS = "start end text tokens temperature avg_logprob compression_ratio no_speech_prob"

@@ -30,7 +30,7 @@ from wakeful.speech.output.subtitles import (
     milliseconds,
     share_time,
 )
-from wakeful.speech.transcript import Segment
+from wakeful.speech.results import Segment
 
 _LINES, _CJK_LINE_WIDTH = 2, 16
 _CJK_LETTER = re.compile(

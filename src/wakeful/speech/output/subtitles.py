@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.output.style import SubtitleStyle
-from wakeful.speech.transcript import Segment
+from wakeful.speech.results import Segment
 
 LONG_PAUSE_MS = 2000
 USUAL_LINE_WIDTH = 42  # gives a line count something to count when no other limit is set

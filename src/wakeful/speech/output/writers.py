@@ -26,7 +26,7 @@ from wakeful.speech.output.subtitles import (
     PlainLayout,
     milliseconds,
 )
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.results import Segment, TranscriptData
 
 __all__ = ["FORMATS", "FORMATS_OF_ALL", "SubtitleStyle", "Writer", "make_writer", "rendered"]
 
@@ -51,7 +51,7 @@ class Writer(ABC):
         """The text that can be written now."""
         return self._start(segment) + self._body(segment)
 
-    def finish(self, transcript: Transcript) -> str:
+    def finish(self, transcript: TranscriptData) -> str:
         """The rest of the file."""
         return self._start(None) + self._ending(transcript)
 
@@ -65,7 +65,7 @@ class Writer(ABC):
     @abstractmethod
     def _body(self, segment: Segment) -> str: ...
 
-    def _ending(self, transcript: Transcript) -> str:
+    def _ending(self, transcript: TranscriptData) -> str:
         return ""
 
 
@@ -87,7 +87,7 @@ def make_writer(format: str, style: SubtitleStyle = _PLAIN_STYLE) -> Writer:
     raise OptionError(f"unknown output format {format!r}; choose from {', '.join(FORMATS)}")
 
 
-def rendered(transcript: Transcript, writer: Writer) -> str:
+def rendered(transcript: TranscriptData, writer: Writer) -> str:
     return "".join(map(writer.add, transcript.segments)) + writer.finish(transcript)
 
 
@@ -130,7 +130,7 @@ class _MarkdownWriter(Writer):
         is_due = any(self._length >= length and pause >= seconds for length, seconds in ends)
         return is_due or segment.channel != last.channel
 
-    def _ending(self, transcript: Transcript) -> str:
+    def _ending(self, transcript: TranscriptData) -> str:
         return "\n" if self._last else ""
 
 
@@ -172,7 +172,7 @@ class _SubtitleWriter(Writer):
         settled_ms = self._layout.settled_until(segment)
         return self._release(bisect_right(self._waiting, settled_ms, key=_START))
 
-    def _ending(self, transcript: Transcript) -> str:
+    def _ending(self, transcript: TranscriptData) -> str:
         self._waiting = sorted([*self._waiting, *self._layout.rest()], key=_START)
         return self._release(len(self._waiting))
 
@@ -255,7 +255,7 @@ class _JsonWriter(Writer):
         self._count += 1
         return ("\n" if self._count == 1 else ",\n") + _dump(fields)
 
-    def _ending(self, transcript: Transcript) -> str:
+    def _ending(self, transcript: TranscriptData) -> str:
         fields = {
             # Not stripped: openai-whisper keeps the leading space.
             "text": "".join(segment.text for segment in transcript.segments),

@@ -8,11 +8,11 @@ from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import Path
 
-from wakeful.cli import provenance
-from wakeful.cli.provenance import Job
 from wakeful.errors import StorageError, warn
+from wakeful.speech.output import provenance
+from wakeful.speech.output.provenance import Fingerprint, Job
 from wakeful.speech.output.writers import SubtitleStyle, make_writer
-from wakeful.speech.transcript import Segment, Transcript
+from wakeful.speech.results import Segment, TranscriptData
 from wakeful.system import file_system
 
 _MAX_NAME_BYTES = 255
@@ -67,7 +67,7 @@ class FileOutput:
         with suppress(OSError):  # there may be room by the end, and if not it is reported then
             self._write()
 
-    def finish(self, transcript: Transcript) -> None:
+    def finish(self, transcript: TranscriptData) -> None:
         self._end(transcript)
         try:
             self._write()  # which makes the folder, if that is new or has vanished
@@ -77,7 +77,7 @@ class FileOutput:
             self._remove_if_empty()
             raise StorageError(f"cannot write {self.path}: {error.strerror}") from error
 
-    def abandon(self, so_far: Transcript) -> None:
+    def abandon(self, so_far: TranscriptData) -> None:
         """End early, leaving as much as can be written in the partial file."""
         if self._pieces and not self._is_ended:
             self._end(so_far)
@@ -85,7 +85,7 @@ class FileOutput:
                 self._write_record(self._close(), is_whole=False)
         self._remove_if_empty()
 
-    def _end(self, transcript: Transcript) -> None:
+    def _end(self, transcript: TranscriptData) -> None:
         self._pieces.append(self._writer.finish(transcript).encode())
         self._is_ended = True
 
@@ -181,6 +181,14 @@ class FileOutput:
                     held = file.read(len(text) + 1)
                 return len(held) if text.startswith(held) else None
         return None
+
+
+def save_transcript(data: TranscriptData, path: Path, format: str, style: SubtitleStyle) -> None:
+    """A transcript does not know its recording, so all that are saved count as one job's."""
+    output = FileOutput(path, style, Job(Fingerprint(None, "saved"), format, {}))
+    for segment in data.segments:
+        output.add(segment)
+    output.finish(data)
 
 
 def _why_kept(path: Path, job: Job) -> str:

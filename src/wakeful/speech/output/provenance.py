@@ -38,11 +38,12 @@ class Record:
 
 
 class Fingerprint:
-    """A recording's content, as it was when the run began. A pipe's matches no other."""
+    """A recording's content, as it was when the run began. With no path it matches no other, as
+    befits a pipe, unless it is given a `digest`."""
 
-    def __init__(self, path: str | None) -> None:
+    def __init__(self, path: str | None, digest: str | None = None) -> None:
         self._path = path
-        self._unique = os.urandom(16).hex()
+        self._fallback = digest or os.urandom(16).hex()
         self.stamp = self._current_stamp()
 
     def matches(self, record: Record) -> bool:
@@ -60,7 +61,7 @@ class Fingerprint:
     @cached_property
     def digest(self) -> str:
         digest = _digest_of(Path(self._path)) if self._path and self.stamp else None
-        return digest if digest and self._current_stamp() == self.stamp else self._unique
+        return digest if digest and self._current_stamp() == self.stamp else self._fallback
 
 
 class Job:
