@@ -1,5 +1,5 @@
 # Made by tests/support/stub.py from the options' declarations.
-# ruff: noqa: E501, I001
+# ruff: noqa: E501, I001, UP043
 # fmt: off
 from collections.abc import Generator, Iterable
 from os import PathLike
@@ -154,7 +154,7 @@ class Transcriber(transcriber.Transcriber):
         suppress_tokens: Iterable[int] | int | str | None = (-1,),
         suppress_blank: bool = True,
         no_repeat_ngram_size: int = 0,
-    ) -> Generator[Segment]:
+    ) -> Generator[Segment, None, None]:
         """The segments that `transcribe` would give, each as soon as it is final.
         """
 
@@ -192,7 +192,7 @@ class Transcriber(transcriber.Transcriber):
         suppress_tokens: Iterable[int] | int | str | None = (-1,),
         suppress_blank: bool = True,
         no_repeat_ngram_size: int = 0,
-    ) -> Generator[Transcript | AudioError]:
+    ) -> Generator[Transcript | AudioError, None, None]:
         """Each recording's transcript in turn, or the error that kept it from being read.
 
         Their windows share batches, which makes many short recordings much quicker. The keywords
@@ -205,7 +205,7 @@ class Transcriber(transcriber.Transcriber):
         vocabulary: Iterable[str] | PathLike[str] | str | None = (),
         vad_threshold: float = 0.5,
         initial_prompt: str | None = None,
-    ) -> Generator[ListenEvent]:
+    ) -> Generator[ListenEvent, None, None]:
         """The events of `wakeful listen --json`, for audio that arrives a block at a time.
 
         The blocks are taken on another thread. Leaving the loop ends that, and closes a generator.

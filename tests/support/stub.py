@@ -15,7 +15,7 @@ import wakeful
 PATH = Path(__file__).parents[2] / "src" / "wakeful" / "__init__.pyi"
 HEAD = """\
 # Made by tests/support/stub.py from the options' declarations.
-# ruff: noqa: E501, I001
+# ruff: noqa: E501, I001, UP043
 # fmt: off
 from collections.abc import Generator, Iterable
 from os import PathLike

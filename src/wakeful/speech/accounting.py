@@ -1,7 +1,7 @@
 """What became of a window's speech: the text that it gave, and the voice that gave none."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -92,7 +92,7 @@ def without_overlaps(spans: Iterable[Untranscribed]) -> tuple[Untranscribed, ...
     return tuple(merged)
 
 
-def clamp_words(words: tuple[Word, ...], start: float, end: float) -> tuple[Word, ...]:
+def clamp_words(words: Sequence[Word], start: float, end: float) -> tuple[Word, ...]:
     return tuple(
         replace(word, start=min(max(word.start, start), end), end=min(max(word.end, start), end))
         for word in words
