@@ -5,7 +5,6 @@ import pytest
 
 from support.language_checkpoints import change_config, write_model, write_tokenizer
 from wakeful import DeviceError, LanguageModel, ModelError, OptionError, Transcriber
-from wakeful.weights import packed
 
 
 @pytest.fixture
@@ -14,8 +13,10 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def no_packing(monkeypatch):
-    monkeypatch.setattr(packed, "_write", None)
+def no_packing(monkeypatch, tmp_path):
+    monkeypatch.setenv("WAKEFUL_CACHE", str(cache := tmp_path / "cache"))
+    yield
+    assert not [path for path in cache.rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize(
