@@ -1,6 +1,6 @@
 """Defaults and limits that the command's help and `--server` need without loading the engine."""
 
-SPEECH_MODEL = "base"
+SPEECH_MODEL = "auto"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 VOICE = "en_US-ljspeech-medium"
 MAX_SPOKEN_CHARACTERS = 100_000  # of one text: nearly two hours

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -35,7 +36,9 @@ def result(logprob=-0.05, language="en", probability=None, missed=()):
     ],
 )
 def test_advice(transcript, model, task, expected):
-    found = advice(transcript, model, parse_options({"task": task}))
+    found = advice(
+        replace(transcript, models=[model] if model else []), parse_options({"task": task})
+    )
     assert expected in found if expected else found is None
 
 

@@ -17,8 +17,9 @@ class Offer:
 
 
 CATALOGUE = (
+    Offer("auto", "speech", 2805 * _MB, "100", "parakeet, or turbo if it must; the default"),
     Offer("tiny", "speech", 155 * _MB, "99", "clear speech in the least memory"),
-    Offer("base", "speech", 295 * _MB, "99", "commands and drafts, in little memory; the default"),
+    Offer("base", "speech", 295 * _MB, "99", "commands and drafts, in little memory"),
     Offer("small", "speech", 970 * _MB, "99", "fewer errors than base, at a quarter of its speed"),
     Offer("parakeet", "speech", 2510 * _MB, "25 European", "text to publish, quickly"),
     Offer("turbo", "speech", 1620 * _MB, "100", "text to publish in other languages; slow"),

@@ -21,7 +21,7 @@ from wakeful.errors import ModelError, OptionError
 from wakeful.loading import Placement
 from wakeful.models import silero
 from wakeful.models.config import ModelConfig
-from wakeful.recognizers import registry
+from wakeful.recognizers import auto, registry
 from wakeful.recognizers.family import Family, ModelRole, SpeechLanguageFamily
 from wakeful.runtime.executable import Executable, devices_of
 from wakeful.runtime.precedence import Precedence, Rank
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from wakeful.api.local_speech import LocalSpeechModel
     from wakeful.api.text_engines import LoadedLanguageModel
     from wakeful.recognizers.speech_language import SpeechLanguageModel
-    from wakeful.speech.recognizer import Recognizer
+    from wakeful.speech.recognizer import CheckpointRecognizer, Recognizer
 
 _AUTOMATIC = Placement()
 _MAX_BATCH_SIZE = 64
@@ -87,7 +87,7 @@ class Loader:
             if not isinstance(_checked_family(folder), SpeechLanguageFamily):
                 open_devices()  # a device that cannot be had is refused before a download
 
-        def load(model: Model) -> "tuple[Family, Recognizer, DeviceRoles]":
+        def load(model: Model) -> "tuple[Family, CheckpointRecognizer, DeviceRoles]":
             folder = locate(model, registry.short_names(), self._download_dir, vet)
             checkpoint = Checkpoint(folder)
             family = _checked_family(folder)
@@ -96,15 +96,32 @@ class Loader:
             shared, roles = self._speech_language_model(folder, placement)
             return family, shared.recognizer(), roles
 
-        family, recognizer, roles = load(name)
-        draft = None if draft_model is None else load(draft_model)[1]
-        if draft and not recognizer.accepts_draft(draft):
-            reason = "a draft needs the same tokens, and a model that decodes one at a time"
-            raise ModelError(f"{draft_model} cannot draft for {name}: {reason}")
+        def is_here(model: str) -> bool:
+            return find_here(registry.model_id(model), self._download_dir) is not None
+
+        recognizer: Recognizer
+        id = draft = None
+        if name == auto.NAME and draft_model is None:
+            from wakeful.recognizers.auto.members import Members
+            from wakeful.recognizers.auto.recognizer import AutoRecognizer
+
+            members = Members(lambda model: (registry.model_id(model), load(model)[1]), is_here)
+            family, roles = registry.likely_family(auto.Specialty.EUROPEAN.model), open_devices()
+            recognizer = AutoRecognizer(members)
+        else:
+            name = auto.DRAFTED_MODEL if name == auto.NAME else name
+            family, recognizer, roles = load(name)
+            id = registry.model_id(name)
+            draft = None if draft_model is None else load(draft_model)[1]
+            if draft and not recognizer.accepts_draft(draft):
+                reason = "a draft needs the same tokens, and a model that decodes one at a time"
+                raise ModelError(f"{draft_model} cannot draft for {name}: {reason}")
         graph, weights = silero.network()
         vad = Executable(roles.for_vad(graph), weights)
-        batch_size = batch_size or _default_batch_size(recognizer, placement)
-        model = LocalSpeechModel(family, recognizer, draft, vad, roles, batch_size, self.precedence)
+        batch_size = batch_size or _default_batch_size(recognizer, roles, placement)
+        model = LocalSpeechModel(
+            id, family, recognizer, draft, vad, roles, batch_size, self.precedence
+        )
         self._speech_models.append(model)
         return model
 
@@ -302,8 +319,9 @@ def _checked_family(folder: Path) -> Family:
     return family
 
 
-def _default_batch_size(recognizer: "Recognizer", placement: Placement) -> int:
-    is_on_cpu = devices_of(recognizer.programs) == ["cpu"]
+def _default_batch_size(recognizer: "Recognizer", roles: DeviceRoles, placement: Placement) -> int:
+    programs = recognizer.programs  # of which `auto` has none yet
+    is_on_cpu = devices_of(programs) == ["cpu"] if programs else not roles.accelerator
     if is_on_cpu and thread_count(placement.threads) <= defaults.FEW_THREADS:
         return defaults.BATCH_SIZE_ON_FEW_THREADS
     return defaults.BATCH_SIZE

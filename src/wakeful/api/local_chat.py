@@ -13,7 +13,8 @@ from wakeful.api.text_engines import LoadedLanguageModel
 from wakeful.errors import ContextError, DeviceError, OptionError
 from wakeful.graph.structure import Floats
 from wakeful.runtime.executable import devices_of
-from wakeful.runtime.memory import describe_size, free_memory
+from wakeful.runtime.memory import free_memory
+from wakeful.system.sizes import describe_size
 from wakeful.text.chat_model import AudioPrompt, Messages
 from wakeful.text.context_window import start_within_context, without
 from wakeful.text.drafts import PromptLookup, model_drafter

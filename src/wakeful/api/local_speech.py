@@ -46,6 +46,7 @@ class LocalSpeechModel:
 
     def __init__(
         self,
+        id: str | None,
         family: Family,
         recognizer: Recognizer,
         draft: Recognizer | None,
@@ -54,6 +55,8 @@ class LocalSpeechModel:
         batch_size: int,
         precedence: Precedence,
     ) -> None:
+        """`id` is None for `auto`, whose `family` is that of the model that it uses most."""
+        self._id = id
         self.family, self.recognizer, self.vad, self.roles = family, recognizer, vad, roles
         self._draft, self._batch_size, self._precedence = draft, batch_size, precedence
         self.standing_terms: tuple[str, ...] = ()  # added to every request's vocabulary
@@ -63,6 +66,11 @@ class LocalSpeechModel:
     @property
     def devices(self) -> list[str]:
         return devices_of(self.recognizer.programs)
+
+    @property
+    def prefers_prompts(self) -> bool:
+        """Whether a live session's keywords are better given as a prompt than as a vocabulary."""
+        return "initial_prompt" in self.family.options.declarations()
 
     def close(self) -> None:
         """End the threads, and drop the caches."""
@@ -78,10 +86,16 @@ class LocalSpeechModel:
         if self._draft and not options.is_greedy:
             raise OptionError("a draft model serves greedy decoding only")
         try:
-            return SpeechRequest(options, self.recognizer, self.vad)
+            return SpeechRequest(options, self.recognizer, self.vad, self._id)
         except LanguageError as error:
             other = registry.who_knows(error.code)
             raise OptionError(f"{error}; {other} does" if other else str(error)) from None
+
+    def honours(self, options: Options) -> bool:
+        """`auto` has a model for any options, and so loads none to find out."""
+        with suppress(OptionError):
+            return self._id is None or bool(self.request(options))
+        return False
 
     def events(
         self,
@@ -115,13 +129,20 @@ class LocalSpeechModel:
         finally:
             self._idle_sessions[:] = [session]
 
-    def engine_threads(self) -> EngineThreads:
-        """The threads that serve many callers at once, started on first use with a warm model."""
+    def engine_threads(self, language: str | None = None) -> EngineThreads:
+        """The threads that serve many callers at once, started on first use with a warm model.
+
+        For `auto` that is the model of `language`, or of English.
+        """
         if not self._threads:
             options = self.recognizer.traits.options
             hum = np.full(SAMPLE_RATE, 1e-3, np.float32)
+            warming = replace(
+                options.single_pass(), language=None if self._id else language or "en"
+            )
+            self.request(warming)  # which may load a model
             began = time.perf_counter()
-            list(self.events([hum], options.single_pass()))
+            list(self.events([hum], warming))
             pass_seconds = time.perf_counter() - began
             self._idle_sessions.clear()
             allowance = max(_COMMAND_ALLOWANCE_SECONDS, _COMMAND_ALLOWANCE_PASSES * pass_seconds)
@@ -139,12 +160,13 @@ class LocalSpeechModel:
         is_urgent: Callable[[], bool] = lambda: True,
     ) -> LiveSession:
         """A live session whose passes share the engine threads with other callers' work."""
-        urgent, bulk = self.engine_threads()
+        request = self.request(options)
+        urgent, bulk = self.engine_threads(request.language)
 
         def submit(task: SpeechTask, deliver: Deliver) -> None:
             (urgent if is_urgent() else bulk).submit(task, deliver)
 
-        return LiveSession(submit, self.new_live_vad(), self.request(options), rules, emit)
+        return LiveSession(submit, self.new_live_vad(), request, rules, emit)
 
     def new_live_thread(self, width: int) -> EngineThread:
         """A thread and caches for one live session, which the caller closes."""

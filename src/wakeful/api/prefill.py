@@ -17,8 +17,9 @@ from wakeful.graph.structure import Graph
 from wakeful.models.language.decoder import CHUNK, LanguageModelSpec
 from wakeful.runtime import shadow
 from wakeful.runtime.executable import Executable
-from wakeful.runtime.memory import describe_size, free_memory
+from wakeful.runtime.memory import free_memory
 from wakeful.runtime.planner import Plan, plan
+from wakeful.system.sizes import describe_size
 from wakeful.text import calibrate as calibrating
 from wakeful.text.engine import Prefill
 from wakeful.weights import calibration

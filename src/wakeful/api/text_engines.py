@@ -18,7 +18,8 @@ from wakeful.models.language.decoder import LanguageModelSpec, token_ids
 from wakeful.recognizers import registry
 from wakeful.recognizers.family import ModelRole
 from wakeful.runtime.executable import Executable
-from wakeful.runtime.memory import describe_size, free_memory, reserve_memory, with_as_many_as_fit
+from wakeful.runtime.memory import free_memory, reserve_memory, with_as_many_as_fit
+from wakeful.system.sizes import describe_size
 from wakeful.text.batcher import Batcher
 from wakeful.text.engine import TextEngine
 from wakeful.weights.checkpoint import Checkpoint

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict
 
-from wakeful import defaults
 from wakeful.api.loader import Loader
 from wakeful.api.plans import find_model
 from wakeful.bench import language as language_bench
@@ -21,7 +20,7 @@ def run(command: BenchCommand) -> None:
     model, recording = command.model, command.recording
     placement = Placement("cpu", precision=command.precision, threads=command.threads)
     if recording and str(recording) in registry.short_names() and not recording.is_file():
-        if model not in (defaults.SPEECH_MODEL, str(recording)):
+        if model not in (BenchCommand.model, str(recording)):
             raise OptionError(f"give one model, not both {recording} and {model}")
         model, recording = str(recording), None
     _, family = find_model(model)

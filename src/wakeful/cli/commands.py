@@ -76,7 +76,7 @@ class TranscribeCommand(ModelCommand):
         is_repeated=True,
     )
     model: str | None = option(
-        None, "base (the default), parakeet, tiny, small, turbo..., a Hugging Face id or a folder."
+        None, "auto (the default), parakeet, base, turbo..., a Hugging Face id or a folder."
     )
     output_format: str | None = option(
         None, "txt (the default), md, srt, vtt, tsv, json or all.", flags=["--output-format", "-f"]
@@ -238,7 +238,7 @@ class BenchCommand(ReportCommand):
         "What to transcribe, by default synthetic speech; or a speech model's name.",
         is_argument=True,
     )
-    model: str = option(defaults.SPEECH_MODEL, "A speech model or a language model.")
+    model: str = option("base", "A speech model or a language model.")
     language: str | None = same_as(Options, "language")
     beam_size: int | None = option(**vars(declared_options()["beam_size"]))
     precision: str | None = same_as(Placement, "precision")

@@ -10,7 +10,7 @@ from wakeful.errors import ModelError, OptionError
 from wakeful.models.language import FAMILIES
 from wakeful.recognizers import registry
 from wakeful.recognizers.family import ModelRole
-from wakeful.runtime.memory import describe_size
+from wakeful.system.sizes import describe_size
 from wakeful.weights import stored
 from wakeful.weights.packed import cache_folder
 

@@ -39,8 +39,7 @@ def run(command: TranscribeCommand) -> int:
 def _transcribe(command: TranscribeCommand) -> int:
     folder, file_name = _output_place(command.output_dir)
     formats, options = _formats(command, file_name), _options(command)
-    model = command.model or (defaults.SPEECH_MODEL if command.server is None else None)
-    advise = partial(advice, model=model, options=options)
+    advise = partial(advice, options=options)
     if command.ray and (
         not folder or command.server is not None or STANDARD_INPUT in command.inputs
     ):

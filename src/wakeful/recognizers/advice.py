@@ -9,8 +9,9 @@ _MISSED_SHARE, _MIN_MISSED_SECONDS = 0.15, 3.0  # of the time that holds speech
 _MIN_TOKENS = 8  # the mean of fewer says little
 
 
-def advice(transcript: Transcript, model: str | None, options: Options) -> str | None:
-    """One line, or None. `model` is None if it is unknown."""
+def advice(transcript: Transcript, options: Options) -> str | None:
+    """One line, or None."""
+    model = next(iter(transcript.models), None)
     segments = transcript.segments
     spoken = sum(segment.end - segment.start for segment in segments)
     missed = sum(span.end - span.start for span in transcript.untranscribed)

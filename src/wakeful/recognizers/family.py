@@ -10,7 +10,7 @@ from wakeful.speech.options import Options
 
 if TYPE_CHECKING:
     from wakeful.recognizers.speech_language import SpeechLanguageModel
-    from wakeful.speech.recognizer import Recognizer
+    from wakeful.speech.recognizer import CheckpointRecognizer
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Family:
         return f"a {self.name} model such as {next(iter(self.short_names))!r}"
 
     @property
-    def recognizer_class(self) -> "type[Recognizer]":
-        found: type[Recognizer] = resolve_name(self.recognizer)
+    def recognizer_class(self) -> "type[CheckpointRecognizer]":
+        found: type[CheckpointRecognizer] = resolve_name(self.recognizer)
         return found
 
 

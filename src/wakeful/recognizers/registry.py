@@ -1,5 +1,6 @@
 """Finds a recogniser by its checkpoint's `model_type`."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,11 @@ def _all_families() -> list[Family]:
 
 def short_names() -> dict[str, str]:
     return {name: id for family in _all_families() for name, id in family.short_names.items()}
+
+
+def model_id(model: str | os.PathLike[str]) -> str:
+    """The Hugging Face id of a short name, and otherwise the id or the folder that was given."""
+    return short_names().get(model, model) if isinstance(model, str) else os.fspath(model)
 
 
 def short_name(model: str) -> str:

@@ -7,7 +7,7 @@ from wakeful.graph.structure import Graph
 from wakeful.models.config import ModelConfig
 from wakeful.models.language.decoder import LanguageModelSpec
 from wakeful.runtime.planner import Plan
-from wakeful.speech.recognizer import Forecast, Planner, Recognizer
+from wakeful.speech.recognizer import CheckpointRecognizer, Forecast, Planner
 from wakeful.text.batcher import Batcher
 from wakeful.text.chat_model import AudioPrompt
 from wakeful.text.reply import Reply
@@ -34,7 +34,7 @@ class SpeechLanguageModel(Protocol):
     def forecast(checkpoint: Checkpoint, planner: FramePlanner, backbone: Forecast) -> Forecast:
         """Add the audio parts to the backbone's forecast."""
 
-    def recognizer(self) -> Recognizer: ...
+    def recognizer(self) -> CheckpointRecognizer: ...
     def voice(self, speaker: str) -> Synthesizer: ...
     def answer(
         self, messages: Sequence[Mapping[str, Any]], audio: AudioPrompt, max_tokens: int | None

@@ -35,10 +35,6 @@ def free_memory() -> int:
     return max(0, int(min(limits)))
 
 
-def describe_size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
-
-
 def halved(count: int, what: str, error: DeviceMemoryError) -> int:
     """Halve a batch size that ran out of memory, with a warning. At 1, raise the error."""
     if count == 1:

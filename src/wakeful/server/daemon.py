@@ -74,6 +74,7 @@ class Daemon:
         )
         if models.speech:
             models.speech.standing_terms = given.vocabulary
+            models.speech.request(Options())  # for which `auto` loads its language detector
             models.speech.engine_threads()
         self.transcriber, self.router.small, self.voice = models.speech, models.chat, models.voice
         if self.router.heavy:

@@ -1,13 +1,11 @@
 """The /wakeful routes, which have every option and event. They are framed as OpenAI's are."""
 
-from contextlib import suppress
 from typing import Any, BinaryIO
 
 from msgspec import Struct
 from starlette.responses import PlainTextResponse, Response
 
 from wakeful.client import wire
-from wakeful.errors import OptionError
 from wakeful.recognizers.advice import advice
 from wakeful.recognizers.options import parse_options
 from wakeful.server import limits
@@ -45,11 +43,7 @@ async def transcribe(exchange: Exchange) -> None:
             await exchange.start_stream()
             async for event in events:
                 await exchange.emit(wire.encode(event))
-    if (
-        wants_advice
-        and isinstance(event, Transcript)
-        and (message := advice(event, daemon.settings.model, options))
-    ):
+    if wants_advice and isinstance(event, Transcript) and (message := advice(event, options)):
         await exchange.emit({"type": "advice", "message": message})
 
 
@@ -57,13 +51,11 @@ async def abilities(exchange: Exchange) -> Response:
     """The speech model's languages, and whether it can translate and time its words."""
     transcriber = await exchange.daemon.speech_model(wire.OPENAI_SPEECH_ALIAS)
 
-    def takes(**options: object) -> bool:
-        with suppress(OptionError):
-            return bool(transcriber.request(parse_options(options)))
-        return False
-
     names = {code: language_name(code).title() for code in transcriber.recognizer.traits.languages}
-    can = {"translates": takes(task="translate"), "times_words": takes(word_timestamps=True)}
+    can = {
+        "translates": transcriber.honours(parse_options({"task": "translate"})),
+        "times_words": transcriber.honours(Options(word_timestamps=True)),
+    }
     return json_response({"languages": names, **can})
 
 

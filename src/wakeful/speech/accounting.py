@@ -23,6 +23,7 @@ class WindowResult:
     votes: LanguageVotes = field(default_factory=LanguageVotes)  # if it found its own language
     warnings: list[str] = field(default_factory=list)  # a recording gives each once
     doubtful: list[tuple[float, float]] = field(default_factory=list)  # were hard to transcribe
+    models: list[str] = field(default_factory=list)  # that wrote it, if a recogniser has several
     history: tuple[int, ...] = ()  # the tokens that a sequential decoder's next window follows
 
     @classmethod
@@ -45,6 +46,7 @@ class WindowResult:
         """Take in the result of one of the gaps between the segments."""
         self.segments = fit_between(self.segments, retried.segments)
         self.untranscribed += retried.untranscribed
+        self.models += retried.models
 
 
 def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[Window]:

@@ -56,7 +56,10 @@ class Session(Protocol):
     def lanes(self) -> Sequence[Any]: ...
 
     def step(self, waiting: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        """Answer at least one of the lanes, each of which comes with what its work has yielded."""
+        """Answer some of the lanes, each of which comes with what its work has yielded.
+
+        It may answer none only after it has waited briefly for something outside the batch.
+        """
 
     def share_done(self, lane: Any, need: Any) -> float:
         """Roughly how much of a window's work is behind it when it yields this."""
@@ -91,10 +94,23 @@ class WindowDecoder(Protocol):
 
 
 class Recognizer(Protocol):
-    """A loaded model. It holds only what never changes, so any number of threads can share it."""
+    """A loaded model. Any number of threads can share it."""
 
-    traits: Traits
-    programs: list[Executable]  # in the order in which sound passes through them
+    @property
+    def traits(self) -> Traits: ...
+
+    @property
+    def programs(self) -> list[Executable]:
+        """In the order in which audio passes through them."""
+
+    def encode(self, samples: Floats) -> Floats: ...
+    def new_session(self, lanes: int, width: int, draft: Any) -> Session: ...
+    def window_decoder(self, options: Any, languages: Sequence[str]) -> WindowDecoder:
+        """`options` are of the traits' class, and `languages` are the codes that they allow."""
+
+
+class CheckpointRecognizer(Recognizer, Protocol):
+    """The recogniser of one checkpoint. It holds only what never changes."""
 
     def __init__(self, checkpoint: Checkpoint, planner: Planner) -> None: ...
 
@@ -105,8 +121,4 @@ class Recognizer(Protocol):
     @staticmethod
     def forecast(checkpoint: Checkpoint, planner: Planner) -> Forecast: ...
 
-    def encode(self, samples: Floats) -> Floats: ...
-    def accepts_draft(self, draft: "Recognizer") -> bool: ...
-    def new_session(self, lanes: int, width: int, draft: Any) -> Session: ...
-    def window_decoder(self, options: Any, languages: Sequence[str]) -> WindowDecoder:
-        """`options` are of the traits' class, and `languages` are the codes that they allow."""
+    def accepts_draft(self, draft: Recognizer) -> bool: ...

@@ -129,6 +129,7 @@ class Recording:
         self._held: list[Segment] = []  # until no other channel can have an earlier one
         self._segments: list[Segment] = []
         self._untranscribed: list[Untranscribed] = []
+        self._models = dict.fromkeys(filter(None, [request.model]))
         self._error: AudioError | None = None
         self._settled_seconds = self._told_seconds = 0.0
         self._is_cut = False
@@ -265,6 +266,7 @@ class Recording:
         self._held.sort(key=lambda segment: segment.start)
         self._untranscribed += result.untranscribed
         self._votes.include(result.votes)
+        self._models |= dict.fromkeys(result.models)
         self._warnings += [w for w in dict.fromkeys(result.warnings) if w not in self._warnings]
 
     def _seconds_done(self) -> float:
@@ -296,6 +298,7 @@ class Recording:
             language_probability=probability,
             untranscribed=without_overlaps(self._untranscribed),
             warnings=tuple(self._warnings),
+            models=list(self._models),
         )
 
 

@@ -14,7 +14,11 @@ from wakeful.speech.vad import FrameLabels, VoiceDetector, all_but_silence
 
 
 class SpeechRequest:
-    def __init__(self, options: Options, recognizer: Recognizer, vad: Executable) -> None:
+    def __init__(
+        self, options: Options, recognizer: Recognizer, vad: Executable, model: str | None
+    ) -> None:
+        """`model` is the recogniser's id, or None if each window's result names its own."""
+        self.model = model
         self.options, self._recognizer, self._vad = options, recognizer, vad
         known = recognizer.traits.languages
         asked = options.languages if options.language is None else [options.language]

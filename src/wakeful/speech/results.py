@@ -4,7 +4,7 @@ The sequences are tuples. Jedi would not complete the items of a `tuple[Word, ..
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ class TranscriptData:
     language_probability: float | None = None  # None unless the language was detected
     untranscribed: Sequence[Untranscribed] = ()
     warnings: tuple[str, ...] = ()
+    models: list[str] = field(default_factory=list)  # that wrote the text: hub ids, or folders
 
     @property
     def text(self) -> str:

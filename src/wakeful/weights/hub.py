@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wakeful.errors import ModelError, WakefulError, warn
+from wakeful.system.sizes import describe_size
 from wakeful.weights import snapshots
 from wakeful.weights.checkpoint import SHARD_INDEX, SINGLE_FILE, read_json, weight_files
 from wakeful.weights.other_formats import refuse_other_format
@@ -156,8 +157,9 @@ def _download(
         except ModelError:
             refuse_other_format(repository, _files_on_the_hub(repository))
             raise
-        logger.info("Downloading %s; this is done once", repository)
-        names = [*_SMALL_FILES, *(path.name for path in weight_files(folder)), *_part_files(part)]
+        weights = [path.name for path in weight_files(folder)]
+        logger.info("Downloading %s%s; this is done once", repository, _size(repository, weights))
+        names = [*_SMALL_FILES, *weights, *_part_files(part)]
         folder = Path(snapshot_download(repository, cache_dir=cache, allow_patterns=names))
     except WakefulError:
         raise
@@ -184,6 +186,16 @@ def _download(
         )
     snapshots.record_absent(folder, names)
     return folder
+
+
+def _size(repository: str, names: list[str]) -> str:
+    """The files' size in brackets, or nothing if one is missing, as the download will then say."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    with suppress(errors.EntryNotFoundError):
+        files = (get_hf_file_metadata(hf_hub_url(repository, name)) for name in names)
+        return f" ({describe_size(sum(file.size or 0 for file in files))})"
+    return ""
 
 
 def failure_cause(error: Exception) -> str:

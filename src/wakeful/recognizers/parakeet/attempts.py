@@ -63,3 +63,9 @@ def sounds_foreign(window: Window, words: Sequence[DecodedWord]) -> bool:
         and mean_logprob(sentence) < _FOREIGN_SENTENCE_LOGPROB
         for sentence in sentences_of(words)
     )
+
+
+def unsure_sentences(words: Sequence[DecodedWord]) -> list[tuple[float, float]]:
+    """The times of those that may be in another language."""
+    unsure = (each for each in sentences_of(words) if mean_logprob(each) < _FOREIGN_LOGPROB)
+    return [(sentence[0].start, sentence[-1].end) for sentence in unsure]

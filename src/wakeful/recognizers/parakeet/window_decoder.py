@@ -16,6 +16,7 @@ from wakeful.recognizers.parakeet.attempts import (
     ParakeetAttempt,
     diagnose,
     sounds_foreign,
+    unsure_sentences,
 )
 from wakeful.recognizers.parakeet.languages import TextLanguages
 from wakeful.recognizers.parakeet.pauses import kept_frames
@@ -104,6 +105,7 @@ class ParakeetWindowDecoder:
         result = WindowResult(untranscribed=untranscribed)
         if self._is_foreign(window, words):
             result.warnings.append(_FOREIGN)
+            result.doubtful = unsure_sentences(words)
         if words and not language:
             result.votes.add(self._language_of(words), window.voiced_seconds)
         result.segments = [

@@ -197,7 +197,7 @@ class RealtimeSession:
         format = settings.format
         is_same = format.to_json() == self._settings.format.to_json()
         pcm = self._pcm if is_same else Pcm(format.encoding, format.sample_rate)
-        takes_prompt = hasattr(transcriber.family.options, "initial_prompt")
+        takes_prompt = transcriber.prefers_prompts
         options = await self._workers.run(settings.transcription.options, takes_prompt)
         if live := self._live:
             if options != self._options:

@@ -115,4 +115,5 @@ def _response(result: Transcript, format: str, task: str, granularities: list[st
         return PlainTextResponse(rendered(result, make_writer(format)))
     body = _verbose(result, task, granularities) if format == "verbose_json" else {}
     usage = {"type": "duration", "seconds": math.ceil(result.duration)}
-    return json_response(body | {"text": result.text, "usage": usage, "devices": result.devices})
+    body |= {"text": result.text, "usage": usage}
+    return json_response(body | {"models": result.models, "devices": result.devices})

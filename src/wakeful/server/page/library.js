@@ -20,10 +20,10 @@ const shown = () => recordings.get(shownId);
 function summary({ id, segments, transcript, advice }) {
   if (running.has(id)) return "Transcribing…";
   if (!transcript) return `Incomplete: it stops at ${clock(segments.at(-1)?.end ?? 0)}. Unless another tab is still at work on it, give the file again for the whole.`;
-  const { duration, processing_time, language, devices, warnings } = transcript;
+  const { duration, processing_time, language, devices, warnings, models = [] } = transcript;
   const heard = segments.length ? new Intl.DisplayNames("en", { type: "language" }).of(language ?? "und") : "no speech was found";
   const speed = `${Math.round(duration / processing_time)} times real time on ${devices.join(", ")}`;
-  return [clock(duration), heard, speed, ...warnings, ...(advice ? [advice] : [])].join(" · ");
+  return [clock(duration), heard, ...models, speed, ...warnings, ...(advice ? [advice] : [])].join(" · ");
 }
 
 // It changes only what differs, so that an open menu stays open and a screen reader repeats nothing.

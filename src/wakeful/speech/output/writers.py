@@ -262,6 +262,7 @@ class _JsonWriter(Writer):
             "language": transcript.language,
             "language_probability": _number(transcript.language_probability),
             "duration": _number(transcript.duration),
+            "models": transcript.models,
             "devices": transcript.devices,
             "untranscribed": [
                 _span(*span) | {"reason": span.reason} for span in transcript.untranscribed
