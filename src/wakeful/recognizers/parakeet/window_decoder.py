@@ -3,10 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from wakeful.errors import warn
 from wakeful.recognizers.parakeet import brief
@@ -19,6 +17,7 @@ from wakeful.recognizers.parakeet.attempts import (
     unsure_sentences,
 )
 from wakeful.recognizers.parakeet.languages import TextLanguages
+from wakeful.recognizers.parakeet.live import new_tokens
 from wakeful.recognizers.parakeet.pauses import kept_frames
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
 from wakeful.recognizers.parakeet.terms import boost
@@ -125,10 +124,7 @@ class ParakeetWindowDecoder:
         words = [word for word in heard if (word.start + word.end) / 2 >= own.start]
         if live.is_final and self._is_foreign(own, words):
             warn(_FOREIGN)
-        committed = "".join(filter(str.isalnum, self.text_of(live.committed).casefold()))
-        prefixes = ["", *accumulate(word.letters for word in words)]
-        known = int(np.argmin([Levenshtein.distance(committed, prefix) for prefix in prefixes]))
-        new = tuple(token for word in words[known:] for token in word.tokens)
+        new = new_tokens(live, words, self._tokens)
         language, probability = next(iter(self._language_of(heard).items()))
         is_sure = len(self._allowed) == 1 or is_settled(probability, window.voiced_seconds)
         if live.language and not is_sure:
