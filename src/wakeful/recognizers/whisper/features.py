@@ -33,7 +33,7 @@ _POOLINGS: dict[tuple[int, ...], Pooling] = {
     (384, 4, 4): Pooling(64, 6),
     (512, 6, 6): Pooling(32, 13, brief=Pooling(24, 26)),
     (768, 12, 12): Pooling(32, 13),
-    (1280, 32, 4): Pooling(32, 13),
+    (1280, 32, 4): Pooling(32, 7),  # with a stride of 13 it takes Chinese clips for English
 }
 # The share of the rows that is merged away after so many layers, the last of them included.
 _MERGES: dict[tuple[int, ...], dict[int, float]] = {
