@@ -55,7 +55,9 @@ def test_models_lists_what_can_be_had_with_true_sizes(tiny, base, smol):
     offers = json.loads(CliRunner().invoke(app, ["models", "--available", "--json"]).stdout)
     sizes = {offer["model"]: offer["download_bytes"] for offer in offers}
     assert {defaults.SPEECH_MODEL, defaults.LANGUAGE_MODEL, defaults.VOICE} <= set(sizes)
-    assert all(o["model"] in registry.short_names() for o in offers if o["kind"] == "speech")
+    assert all(
+        o["model"] in ("auto", *registry.short_names()) for o in offers if o["kind"] == "speech"
+    )
     for name in ("tiny", "base", "HuggingFaceTB/SmolLM2-135M-Instruct"):
         files = locate(name, registry.short_names(), None, lambda _: None).iterdir()
         assert sum(path.stat().st_size for path in files) == pytest.approx(sizes[name], rel=0.03)
