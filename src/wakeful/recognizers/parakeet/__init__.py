@@ -10,7 +10,10 @@ FAMILY = Family(
     name="Parakeet",
     author="NVIDIA",
     url="https://huggingface.co/nvidia/parakeet-tdt-0.6b-v3",
-    short_names={"parakeet": "nvidia/parakeet-tdt-0.6b-v3"},
+    short_names={
+        "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
+        "parakeet-ultra": "moondream/parakeet-ultra",
+    },
     options=Options,
     likely_languages=lambda _: LANGUAGES,
     recognizer="wakeful.recognizers.parakeet.recognizer:ParakeetRecognizer",
