@@ -90,9 +90,10 @@ def test_workers_import_nothing_from_the_working_folder(tmp_path):
 
 def test_a_local_cluster_resumes_and_starts_no_dashboard(tmp_path):
     (folder := tmp_path / "archive").mkdir()
-    for name in ("command", "thanks"):
-        write_audio(folder / f"{name}.flac", join(name))
+    write_audio(folder / "thanks.flac", join("thanks"))
+    subprocess.run(command(folder, tmp_path), check=True)
     (tmp_path / "thanks.json").write_text("kept")
+    write_audio(folder / "command.flac", join("command"))
     with subprocess.Popen(command(folder, tmp_path, "--ray", "local", "--skip-existing")) as driver:
         eventually(lambda: descendants(driver.pid, "ray::_RayWorker"), 100)
         assert not descendants(driver.pid, "dashboard.py")

@@ -54,9 +54,11 @@ def test_it_neither_answers_nor_interrupts_itself(talk, level, delay):
 
 @pytest.mark.voice
 @pytest.mark.parametrize("level", [None, -20])
-def test_a_person_silences_it_and_loses_no_word(talk, level):
+def test_a_person_silences_it_and_loses_no_word(level):
+    """With base, since tiny mishears the words that are said over the echo."""
     over = Line(spoken_line(load_clip("sentence-00")), "start", 1.5)
-    outcome = talk(Acoustics(level), QUESTION, over)
+    speech = Loader().speech("base")
+    outcome = simulate(speech, RECORDED, Acoustics(level), (QUESTION, over), ["Well."])
     assert outcome.seconds_to_silence(1) < 0.3  # of simulated time
     heard, said = outcome.transcript(1), TEXTS["sentence-00"]
     assert len(heard.split()) == len(said.split()) and fuzz.ratio(heard, said) > 85

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from wakeful.files import remove_unfinished_files
 from wakeful.system.signals import heeded_terminations
@@ -53,6 +53,8 @@ def exit_interrupted() -> None:
     os._exit(INTERRUPTED)
 
 
-def importing() -> AbstractContextManager[None]:
+@contextmanager
+def importing() -> Iterator[None]:
     """Extension modules turn an interrupt into an `ImportError`, or print it and go on."""
-    return handling_interrupts(exit_interrupted)
+    with handling_interrupts(exit_interrupted):
+        yield

@@ -1,6 +1,7 @@
 """Opens a command's models: in this process, or on the daemon at `--server`.
 
-What each needs is imported only when it is opened, since `--server` does without NumPy.
+What each needs is imported only when it is opened, since `--server` does without NumPy. An
+interrupt in the middle of an import would pass for a missing package, so it ends the command.
 """
 
 from dataclasses import replace
@@ -35,6 +36,7 @@ class ModelOpener:
 
         return Loader(self._model_dir, concurrent=self._is_concurrent)
 
+    @importing()
     def speech(
         self, name: str | None, batch_size: int | None = None, draft_model: str | None = None
     ) -> "SpeechModel":
@@ -49,6 +51,7 @@ class ModelOpener:
             draft_model=draft_model,
         )
 
+    @importing()
     def chat(
         self,
         name: str | None,
@@ -67,6 +70,7 @@ class ModelOpener:
             draft_model=draft_model,
         )
 
+    @importing()
     def voice(self, name: str | None) -> "Synthesizer":
         if self._server is not None:
             from wakeful.client.voice import RemoteVoice

@@ -1,5 +1,7 @@
 """Every decoding option has its effect, or is refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -93,16 +95,20 @@ def test_a_hypothesis_that_changed_caches_has_its_own_likelihood(tiny, options, 
     """Replays the winner alone, which would differ if a copy between caches had gone wrong."""
     checked = []
 
+    def logprob_of_probe(rules, answer):
+        """Where only a timestamp may follow, it is among the timestamps."""
+        is_forced = rules.best(answer)[0].token >= rules.tokens.first_timestamp
+        return answer.probed - (answer.mass(1) if is_forced else 0)
+
     def replayed(method):
         def run(search, *arguments):
             found = yield from method(search, *arguments)
             rules, so_far, queries = search.rules, type(found)(), []
             for token in found.tokens:
-                queries.append(rules.query(so_far, 17))
+                queries.append(replace(rules.query(so_far), probe=token))
                 so_far = rules.extend(so_far, (0.0, token))
             answers = yield from search.prefill(queries, found.tokens[:-1])
-            ranked = [{t: p for p, t in rules.best(answer, 17)} for answer, _ in answers]
-            total = sum(chances[token] for chances, token in zip(ranked, found.tokens, strict=True))
+            total = sum(logprob_of_probe(rules, answer) for answer, _ in answers)
             checked.append((total, found.logprob))
             return found
 
