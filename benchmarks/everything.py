@@ -64,7 +64,8 @@ STEPS = {
     **{f"pooling-{size}": f"{_POOLING} --model {size}" for size in ("tiny", "base", "small")},
     "lengths": "benchmarks.scaling lengths --minutes 20 600",
     "threads": "benchmarks.scaling threads --seconds 492 --runs 3",
-    "techniques": "benchmarks.techniques --runs 1 --seconds 80",
+    "techniques": "benchmarks.techniques",
+    "repairs": "benchmarks.repairs",
     "smol-long": f"{_LANGUAGE} --prompt 4096 --new 16",
     "smol-360m": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --model {_SMOL('360M')} "
     "--runs 3 --new 24",

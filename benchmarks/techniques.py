@@ -1,4 +1,7 @@
-"""What each technique gives: Wakeful on the start of the benchmark recording, with one off."""
+"""What each speed technique gives: the time with it off, as a multiple of the time with it on.
+
+Runs with and without a technique take turns, so that a drift in the machine's speed cancels out.
+"""
 
 import argparse
 import os
@@ -6,16 +9,21 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from statistics import median
+from functools import partial
+from statistics import quantiles
 from typing import Any
 from unittest import mock
 
 import wakeful
 from benchmarks import command_line, corpus, report
-from benchmarks.audio import read_pcm16
+from benchmarks.audio import SAMPLE_RATE, read_samples
+from benchmarks.workspace import progress
 from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane, WhisperSession
 
 CACHED_STEP = WhisperSession.decode
+_MIN_PAIRS = 3
+_QUESTION = "Write a long story about a lighthouse keeper."
+_REPLY_TOKENS = 96
 
 
 def without_self_cache() -> Any:
@@ -55,7 +63,7 @@ def without_cross_cache(transcriber: wakeful.Transcriber) -> Any:
 
 # The techniques disabled, the constructor's arguments, the options, and a patch.
 VARIANTS: dict[str, dict[str, Any]] = {
-    "everything on": {},
+    "the same again, to show the noise": {},
     "f32 throughout": {"arguments": {"precision": "f32"}},
     "no self-attention cache": {"patch": lambda _: without_self_cache()},
     "no cross-attention cache": {"patch": without_cross_cache},
@@ -66,11 +74,12 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no batching": {"arguments": {"batch_size": 1}},
     "no merged rows": {"options": {"merged_rows": False}},
     "no merged rows or pooled padding": {"options": {"pooled_padding": False}},
-    "tiny as a draft model": {"arguments": {"draft_model": "tiny"}},
 }
+# Those that a language model uses too. Its quantised self-attention cache is int16.
+CHAT_VARIANTS = "the same again, to show the noise", "f32 self-attention cache", "no vocabulary screen"
 
 
-def timer(model: str, threads: int, variant: dict[str, Any]) -> Callable[[Any], float]:
+def speech_timer(model: str, threads: int, variant: dict[str, Any]) -> Callable[[Any], float]:
     with mock.patch.dict(os.environ, WAKEFUL_DISABLE=variant.get("disable", "")):
         transcriber = wakeful.Transcriber(model, threads=threads, **variant.get("arguments", {}))
     patch = variant["patch"](transcriber) if "patch" in variant else nullcontext()
@@ -84,25 +93,57 @@ def timer(model: str, threads: int, variant: dict[str, Any]) -> Callable[[Any], 
     return seconds
 
 
+def chat_timer(model: str, threads: int, variant: dict[str, Any]) -> Callable[[Any], float]:
+    with mock.patch.dict(os.environ, WAKEFUL_DISABLE=variant.get("disable", "")):
+        llm = wakeful.LanguageModel(model, threads=threads)
+
+    def seconds_per_piece(question: str) -> float:
+        times = [time.perf_counter() for _ in llm.chat(question, _REPLY_TOKENS, temperature=0)]
+        return (times[-1] - times[0]) / (len(times) - 1)
+
+    return seconds_per_piece
+
+
+def compare(plain: Callable, changed: Callable, given: Any, budget_seconds: float) -> str:
+    """The median of the pairs' ratios, with their quartiles and their number."""
+    ratios, end = [], time.perf_counter() + budget_seconds
+    while len(ratios) < _MIN_PAIRS or time.perf_counter() < end:
+        order = (plain, changed) if len(ratios) % 2 else (changed, plain)
+        seconds = {timer: timer(given) for timer in order}
+        ratios.append(seconds[changed] / seconds[plain])
+    low, middle, high = quantiles(ratios, method="inclusive")
+    return f"{middle:.2f} ({low:.2f}-{high:.2f}, {len(ratios)})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.techniques", description=__doc__)
     parser.add_argument("--model", default="base")
+    parser.add_argument("--llm", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--drafted", nargs="*", default=["base", "small"], help="each by tiny")
+    parser.add_argument("--only", default="", help="the techniques whose rows have this text")
     parser.add_argument("--threads", type=command_line.at_least(1), default=2)
-    parser.add_argument("--runs", type=command_line.at_least(1), default=3)
-    parser.add_argument("--seconds", type=command_line.at_least(1), default=110)
+    parser.add_argument("--seconds", type=command_line.at_least(1), default=80, help="of audio")
+    parser.add_argument("--budget", type=float, default=6, help="seconds for each recording's cell")
     options = parser.parse_args()
 
-    pcm = read_pcm16(corpus.benchmark_recording().path)[: options.seconds * 16_000]
-    inputs = [pcm.astype("float32") / 32768, corpus.short_clips()[0].path]
-    timers = {name: timer(options.model, options.threads, v) for name, v in VARIANTS.items()}
-    baseline, rows = timers.pop("everything on"), []
-    baseline(inputs[1])
-    for name, seconds in timers.items():
-        seconds(inputs[1])
-        # Each run has its own baseline just before it, in case the machine's speed drifts.
-        pairs = [[(baseline(x), seconds(x)) for _ in range(options.runs)] for x in inputs]
-        rows.append([name, *(f"{median(off / on for on, off in runs):.2f}" for runs in pairs)])
-    print(report.markdown_table(["Time, with everything on as 1", "Recording", "Short clip"], rows))
+    recording = read_samples(corpus.benchmark_recording().path)[: options.seconds * SAMPLE_RATE]
+    clip, rows = read_samples(corpus.short_clips()[0].path), []
+    cases = [(name, options.model, variant) for name, variant in VARIANTS.items()]
+    drafted = {"arguments": {"draft_model": "tiny"}}
+    cases += [(f"tiny as a draft model for {model}", model, drafted) for model in options.drafted]
+    for name, model, variant in (case for case in cases if options.only in case[0]):
+        timers = [speech_timer(model, options.threads, own) for own in ({}, variant)]
+        for timer in timers:
+            timer(clip)
+        speech = partial(compare, *timers)
+        rows.append([name, speech(recording, options.budget), speech(clip, options.budget / 4), ""])
+        if name in CHAT_VARIANTS:
+            timers = [chat_timer(options.llm, options.threads, own) for own in ({}, variant)]
+            rows[-1][-1] = compare(*timers, _QUESTION, options.budget)
+        progress("  ".join(rows[-1]))
+    header = ["Time, with everything on as 1", "Recording", "Short clip", "A reply's token"]
+    print(report.markdown_table(header, rows), end="\n\n")
+    print("Each cell has the median of the pairs of runs, its quartiles and the number of pairs.")
 
 
 if __name__ == "__main__":
