@@ -65,7 +65,7 @@ def single_words() -> list[Recording]:
         excerpt(folder / entry["audio"], start, end, word)
         for entry in entries
         for word, start, end in entry["words"]
-        if end - start >= 0.35
+        if end - start >= 0.45
     ]
 
 

@@ -76,7 +76,11 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no merged rows or pooled padding": {"options": {"pooled_padding": False}},
 }
 # Those that a language model uses too. Its quantised self-attention cache is int16.
-CHAT_VARIANTS = "the same again, to show the noise", "f32 self-attention cache", "no vocabulary screen"
+CHAT_VARIANTS = (
+    "the same again, to show the noise",
+    "f32 self-attention cache",
+    "no vocabulary screen",
+)
 
 
 def speech_timer(model: str, threads: int, variant: dict[str, Any]) -> Callable[[Any], float]:

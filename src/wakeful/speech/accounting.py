@@ -20,9 +20,9 @@ _MAX_ECHOED_WORDS = 4
 class WindowResult:
     segments: list[Segment] = field(default_factory=list)
     untranscribed: list[Untranscribed] = field(default_factory=list)
-    votes: LanguageVotes = field(default_factory=LanguageVotes)  # if it found its own language
+    votes: LanguageVotes = field(default_factory=LanguageVotes)  # if its language was detected
     warnings: list[str] = field(default_factory=list)  # a recording gives each once
-    doubtful: list[tuple[float, float]] = field(default_factory=list)  # were hard to transcribe
+    doubtful: list[tuple[float, float]] = field(default_factory=list)  # spans that decoded badly
     history: tuple[int, ...] = ()  # the tokens that a sequential decoder's next window follows
 
     @classmethod
@@ -42,7 +42,7 @@ class WindowResult:
         self.warnings += later.warnings
 
     def insert(self, retried: "WindowResult") -> None:
-        """Take in the result of one of the gaps between the segments."""
+        """Merge in the result of retrying a gap between the segments."""
         self.segments = fit_between(self.segments, retried.segments)
         self.untranscribed += retried.untranscribed
 

@@ -5,20 +5,20 @@ which pairs some problems with a retry. `docs/architecture.md` shows what each r
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import Flag, auto
+from enum import Enum, Flag, auto
 from typing import Generic, Protocol, TypeVar
 
 from wakeful.speech.recognizer import Work
 
+MAX_DEPTH = 3  # of windows within windows: the budget for the work that one window can cause
 _MIN_KEPT_SHARE = 0.9  # of the text's length; a retry that is shorter has skipped something
 
 
 class Problem(Flag):
     NONE = 0
     NO_SPEECH = auto()  # the model takes the audio for silence
-    MAYBE_NOISE = auto()  # a brief sound gave doubtful text
     NO_TEXT = auto()  # there is voice, but no text that can be trusted
     LOOP = auto()  # the text repeats itself, or does not end
     GAP = auto()  # the text does not cover some of the voice
@@ -29,7 +29,6 @@ class Problem(Flag):
     IMPROBABLE = auto()
     HIGH_PITCH = auto()  # a very high voice gave unclear text
     UNPUNCTUATED = auto()
-    CAPITALS = auto()  # a passage is all in capitals
 
     @classmethod
     def among(cls, *checks: tuple["Problem", bool]) -> "Problem":
@@ -41,6 +40,13 @@ class Repairable(Protocol):
     """One decoding of a window."""
 
     @property
+    def text(self) -> str: ...
+
+    @property
+    def score(self) -> float:
+        """A mean log-probability, by which two decodings of the same window are ranked."""
+
+    @property
     def depth(self) -> int:
         """How many times a window was divided to give this one."""
 
@@ -48,14 +54,18 @@ class Repairable(Protocol):
 A = TypeVar("A", bound=Repairable)
 
 
+class RetryKind(Enum):
+    RIVAL = auto()  # another decoding of the same audio, kept only if it is better
+    TRUSTED = auto()  # always kept
+    PARTS = auto()  # transcribes parts of the window; always kept, but limited by MAX_DEPTH
+
+
 @dataclass(frozen=True)
 class Repair(Generic[A]):
     name: str
     problems: Problem  # any one of them calls for the retry
     retry: Callable[[A], Work[A | None]]  # gives None if it does not apply to the attempt
-    # Given the retry and the attempt before it. Without this, a retry is always kept.
-    accepts: Callable[[A, A], bool] | None = None
-    divides: bool = False  # whether it transcribes parts of the window, which may need repairs too
+    kind: RetryKind = RetryKind.RIVAL
 
 
 @dataclass
@@ -80,22 +90,26 @@ class Ladder(Generic[A]):
     diagnose: Callable[[A], Problem]
     repairs: Sequence[Repair[A]]
     switches: RepairSwitches
-    max_depth: int
 
     def repair(self, attempt: A) -> Work[A]:
         problems = self.diagnose(attempt)
         for repair in self.repairs:
             if not problems & repair.problems or repair.name in self.switches.disabled:
                 continue
-            if repair.divides and attempt.depth >= self.max_depth:
+            if repair.kind is RetryKind.PARTS and attempt.depth >= MAX_DEPTH:
                 continue
             if (again := (yield from repair.retry(attempt))) is None:
                 continue
             self.switches.fired[repair.name] += 1
-            if repair.accepts is None or repair.accepts(again, attempt):
+            if repair.kind is not RetryKind.RIVAL or self._is_better(again, attempt, repair):
                 attempt, problems = again, self.diagnose(again)
         return attempt
 
-
-def is_as_long(again: Sized, first: Sized) -> bool:
-    return len(again) >= _MIN_KEPT_SHARE * len(first)
+    def _is_better(self, again: A, first: A, repair: Repair[A]) -> bool:
+        """A retry must keep the text's length and start no loop, unless it replaces a loop. Then
+        it wins if it is rid of the problems that it was made for, or else if it is the likelier."""
+        left = self.diagnose(again)
+        is_whole = Problem.LOOP not in left and len(again.text) >= _MIN_KEPT_SHARE * len(first.text)
+        if not is_whole and Problem.LOOP not in self.diagnose(first):
+            return False
+        return not left & repair.problems or again.score > first.score

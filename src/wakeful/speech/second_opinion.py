@@ -1,6 +1,6 @@
-"""Asks the recogniser about sound that the detector did not call voice.
+"""Asks the recogniser about sound that VAD did not call voice.
 
-The detector misses speech under music, very high voices and clips of one word. The recogniser
+VAD misses speech under music, very high voices and clips of one word. The recogniser
 hears those, but costs far more and can invent text. So it is asked only about sound that is not
 quiet, and only whether that is speech.
 """
@@ -19,8 +19,8 @@ from wakeful.speech.windows import MARGIN_FRAMES, Window
 _MIN_VOICE_FRAMES = 5  # less, by itself, may be a click
 _MAX_GAP_FRAMES = 31  # within one stretch of sound
 _MIN_SOUND_FRAMES, _MIN_HINTED_SOUND_FRAMES = 10, 4
-_MAX_BREATH_FRAMES, _MAX_BREATH_HINTS = 14, 7  # such sound beside a voice is simply heard with it
-_MAX_JOINED_FRAMES = 94  # of sound that runs into a voice, and is heard with it in any case
+_MAX_BREATH_FRAMES, _MAX_BREATH_HINTS = 14, 7  # so little, near a voice, needs no verdict
+_MAX_JOINED_FRAMES = 94  # sound this short that touches a voice is always transcribed with it
 _CONTEXT_FRAMES = 6
 _MIN_UNCLEAR_HINTS = 16
 SURE_SPEECH_PROBABILITY, MIN_SPEECH_PROBABILITY = 0.75, 0.4
@@ -36,7 +36,7 @@ def is_worth_hearing(labels: FrameLabels) -> bool:
 def verify_speech(
     decoder: WindowDecoder, lane: Any, window: Window, follows_speech: bool = False
 ) -> Work[Window]:
-    """The window with its doubtful sound marked as confirmed, unclear or quiet."""
+    """The window with its doubtful sound labelled as confirmed, unclear or quiet."""
     labels = window.labels.copy()
     for start, end in runs(labels == FrameLabel.VOICE, _MAX_GAP_FRAMES):
         if np.count_nonzero(window.voiced[start:end]) < _MIN_VOICE_FRAMES:
@@ -48,11 +48,8 @@ def verify_speech(
             labels[start:end] = FrameLabel.QUIET
             continue
         is_joined = near_voice[max(0, start - 1) : end + 1].any()
-        least = (
-            FrameLabel.SOUND
-            if is_joined and end - start <= _MAX_JOINED_FRAMES
-            else FrameLabel.QUIET
-        )
+        is_kept = is_joined and end - start <= _MAX_JOINED_FRAMES
+        least = FrameLabel.SOUND if is_kept else FrameLabel.QUIET
         for first, last in _pieces(start, end, decoder.max_verified_seconds):
             piece = window.part(max(0, first - _CONTEXT_FRAMES), last + _CONTEXT_FRAMES)
             probability = yield from decoder.speech_probability(lane, piece)
@@ -82,13 +79,9 @@ def _pieces(start: int, end: int, seconds: float) -> Iterator[tuple[int, int]]:
 
 
 def _verdict(probability: float, piece: Window, follows_speech: bool) -> FrameLabel:
-    if probability >= (
-        MIN_SPEECH_PROBABILITY if piece.is_voice_like or follows_speech else SURE_SPEECH_PROBABILITY
-    ):
+    is_fair = probability >= MIN_SPEECH_PROBABILITY
+    is_expected = piece.is_voice_like or follows_speech
+    if probability >= SURE_SPEECH_PROBABILITY or (is_fair and is_expected):
         return FrameLabel.CONFIRMED
     is_long = np.count_nonzero(piece.labels == FrameLabel.HINT) >= _MIN_UNCLEAR_HINTS
-    return (
-        FrameLabel.UNCLEAR
-        if probability >= MIN_SPEECH_PROBABILITY or (piece.is_voice_like and is_long)
-        else FrameLabel.QUIET
-    )
+    return FrameLabel.UNCLEAR if is_fair or (piece.is_voice_like and is_long) else FrameLabel.QUIET

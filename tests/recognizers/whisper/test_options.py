@@ -8,6 +8,8 @@ import pytest
 import wakeful
 from support.media import load_clip
 from support.speech import SENTENCES, errors, join, words
+from wakeful.recognizers.whisper import cutoffs
+from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
 
 MODES = [
@@ -201,3 +203,29 @@ def test_a_long_vocabulary_mends_its_terms_and_harms_nothing_else(base):
     assert "".join(word.word for word in mended.segments[0].words) == mended.segments[0].text
     other = join(*SENTENCES[:3], "command", 5)
     assert base.transcribe(other, vocabulary=terms).text == base.transcribe(other).text
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, {5}), ({"best_of": 1}, {5}), ({"best_of": 8}, {5}), ({"temperature": 0}, set())],
+)
+def test_the_beam_for_hard_speech_does_not_follow_best_of(tiny, options, expected, monkeypatch):
+    widths, beam = set(), Search.beam
+    monkeypatch.setattr(Search, "beam", lambda *call: widths.add(call[1]) or beam(*call))
+    monkeypatch.setattr(cutoffs, "HARD_LOGPROB", 0)
+    tiny.transcribe(load_clip("sentence-00"), "en", **options)
+    assert widths == expected
+
+
+@pytest.mark.parametrize(("precision", "stops_early"), [("int8", True), ("f32", False)])
+@pytest.mark.parametrize("pooled_padding", [False, True])
+def test_early_stopping_follows_the_precision_and_not_the_padding(
+    load, precision, stops_early, pooled_padding, monkeypatch
+):
+    verdicts, is_complete = [], Rules.is_complete
+    monkeypatch.setattr(
+        Rules, "is_complete", lambda *call: verdicts.append(is_complete(*call)) or verdicts[-1]
+    )
+    tiny = load("tiny", precision=precision)
+    tiny.transcribe(load_clip("sentence-00"), "en", pooled_padding=pooled_padding)
+    assert any(verdicts) is stops_early

@@ -4,12 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from wakeful.recognizers.parakeet.words import (
-    DecodedWord,
-    lapses_into_capitals,
-    mean_logprob,
-    sentences_of,
-)
+from wakeful.recognizers.parakeet.words import DecodedWord, mean_logprob, sentences_of
 from wakeful.speech.accounting import voiced_gaps
 from wakeful.speech.repair import Problem
 from wakeful.speech.results import Untranscribed
@@ -35,8 +30,16 @@ class ParakeetAttempt:
     untranscribed: list[Untranscribed] | None = None  # set once its gaps have been retried
 
     @property
+    def text(self) -> str:
+        return "".join(word.text for word in self.words)
+
+    @property
+    def score(self) -> float:
+        return mean_logprob(self.words)
+
+    @property
     def trusted_words(self) -> list[DecodedWord]:
-        is_failed_retry = self.depth and mean_logprob(self.words) < _POOR_LOGPROB
+        is_failed_retry = self.depth and self.score < _POOR_LOGPROB
         return [] if is_failed_retry and self.untranscribed is None else self.words
 
     @cached_property
@@ -48,8 +51,7 @@ def diagnose(attempt: ParakeetAttempt) -> Problem:
     if attempt.untranscribed is not None:
         return Problem.NONE
     return Problem.among(
-        (Problem.POOR, mean_logprob(attempt.words) < _POOR_LOGPROB),
-        (Problem.CAPITALS, lapses_into_capitals(attempt.words)),
+        (Problem.POOR, attempt.score < _POOR_LOGPROB),
         (Problem.NO_TEXT, not attempt.trusted_words),
         (Problem.GAP, bool(attempt.trusted_words and attempt.gaps)),
     )

@@ -21,10 +21,10 @@ from wakeful.speech.vocabulary import TermMatch, Vocabulary, confirm
 _BONUS = 30.0
 _SLACK_ROWS = 3
 _RARE_TOKENS = 3  # in one word
-# The nats that a term may cost if it sounds just as the words do, and half as many at a likeness of
+# The log-probability that a term may cost if it sounds just as the words do; half at a likeness of
 # 0.75. The model is as sure of its spelling of a name as of any word, but with less reason.
 _MAX_COST, _MAX_COST_FOR_NAME = 10.0, 30.0
-# The nats that a term's first capital may cost, where nothing else differs. The capital costs 5 or
+# What a term's first capital may cost, where nothing else differs. The capital costs 5 or
 # more in most common words, and 8 or more in "see you next week".
 _MAX_CAPITAL_COST, _MAX_CAPITAL_COST_FOR_PHRASE = 4.0, 7.0
 

@@ -24,7 +24,6 @@ from wakeful.recognizers.parakeet.terms import boost
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.recognizers.parakeet.words import (
     DecodedWord,
-    lapses_into_capitals,
     mean_logprob,
     sentences_of,
     words_of,
@@ -34,13 +33,12 @@ from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.pauses import Shortened
-from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches
+from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches, RetryKind
 from wakeful.speech.results import Segment, Untranscribed
 from wakeful.speech.vad import FrameLabel
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 
-_MAX_DEPTH = 2  # of retries within retries
 _MIN_SPLIT_SECONDS = 4.0
 _EARLY_SECONDS = 0.12  # by which a word's first token may come before the word
 _MIN_HINT_SHARE, _EXCERPT_FRAMES = 0.1, 110
@@ -70,17 +68,13 @@ class ParakeetWindowDecoder:
         self.text_of, self.whole_words = tokens.text_of, tokens.whole_words
         self.warnings: list[str] = []
         self.switches = RepairSwitches()
-        repairs = [
-            Repair("said twice", Problem.POOR, self._retry_said_twice, _is_likelier),
-            Repair("capitals", Problem.CAPITALS, self._retry_capitals, _has_no_capitals),
-        ]
+        repairs = [Repair("said twice", Problem.POOR, self._retry_said_twice)]
         if options.vad:
             repairs += [
-                Repair("halves", Problem.NO_TEXT, self._retry_in_halves, divides=True),
-                Repair("gaps", Problem.GAP, self._retry_gaps, divides=True),
+                Repair("halves", Problem.NO_TEXT, self._retry_in_halves, RetryKind.PARTS),
+                Repair("gaps", Problem.GAP, self._retry_gaps, RetryKind.PARTS),
             ]
-        self._ladder = Ladder(diagnose, repairs, self.switches, _MAX_DEPTH)
-        self._quick_ladder = replace(self._ladder, repairs=repairs[:1])
+        self._ladder = Ladder(diagnose, repairs, self.switches)
 
     def speech_probability(self, lane: int, window: Window) -> Passes[float]:
         """The model has no cheaper pass than a whole one, so of sound that is nothing like a
@@ -134,14 +128,9 @@ class ParakeetWindowDecoder:
         missed = [span for span in untranscribed if span.start >= own.start]
         return LiveHypothesis(live.committed + new, language, is_sure, missed)
 
-    def _first_attempt(self, window: Window, depth: int = 0) -> Passes[ParakeetAttempt]:
-        is_cut = brief.is_brief(window) and self.switches.use("sound alone")
-        words = yield from self._one_pass(brief.sound_alone(window) if is_cut else window)
-        return ParakeetAttempt(window, words, depth)
-
     def _decode(self, window: Window) -> Passes[list[DecodedWord]]:
-        attempt = yield from self._first_attempt(window)
-        return (yield from self._quick_ladder.repair(attempt)).words
+        is_cut = brief.is_brief(window) and self.switches.use("sound alone")
+        return self._one_pass(brief.sound_alone(window) if is_cut else window)
 
     def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
         sound = Shortened(window, kept_frames(window, self._is_exact))
@@ -158,7 +147,8 @@ class ParakeetWindowDecoder:
     def _with_retries(
         self, window: Window, depth: int = 0
     ) -> Passes[tuple[list[DecodedWord], list[Untranscribed]]]:
-        attempt = yield from self._ladder.repair((yield from self._first_attempt(window, depth)))
+        attempt = ParakeetAttempt(window, (yield from self._decode(window)), depth)
+        attempt = yield from self._ladder.repair(attempt)
         words = attempt.trusted_words
         if attempt.untranscribed is not None or not self._options.vad:
             return words, attempt.untranscribed or []
@@ -175,14 +165,6 @@ class ParakeetWindowDecoder:
             if word.start < once.end - _EARLY_SECONDS
         ]
         return replace(attempt, words=words) if mean_logprob(words) > NOISE_LOGPROB else attempt
-
-    def _retry_capitals(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt | None]:
-        if attempt.window.seconds < _MIN_SPLIT_SECONDS:
-            return None
-        words = []
-        for half in attempt.window.halves():
-            words += yield from self._decode(half)
-        return replace(attempt, words=words)
 
     def _retry_in_halves(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt | None]:
         halves = _halves(attempt.window)
@@ -231,14 +213,6 @@ def _halves(window: Window) -> list[Window]:
     """Those that have voice, or none if the window is too short to divide."""
     is_long = window.seconds >= _MIN_SPLIT_SECONDS
     return [half for half in window.halves() if half.voiced.any()] if is_long else []
-
-
-def _is_likelier(again: ParakeetAttempt, first: ParakeetAttempt) -> bool:
-    return mean_logprob(again.words) > mean_logprob(first.words)
-
-
-def _has_no_capitals(again: ParakeetAttempt, first: ParakeetAttempt) -> bool:
-    return not lapses_into_capitals(again.words)
 
 
 def _merged(known: list[DecodedWord], found: list[DecodedWord]) -> list[DecodedWord]:

@@ -4,7 +4,7 @@ import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from wakeful.recognizers.parakeet.network import Emission
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
@@ -14,7 +14,6 @@ from wakeful.speech.results import Word
 
 _END_MARKS = SENTENCE_MARKS + ";"  # which is Greek's question mark
 _SURE_PAUSE_SECONDS = 0.5  # after which even an abbreviation has ended its sentence
-_MIN_WORDS_IN_CAPITALS = 5
 
 
 @dataclass(frozen=True)
@@ -83,10 +82,3 @@ def _ends_sentence(word: DecodedWord, following: DecodedWord) -> bool:
     if not ends_with(word.text, _END_MARKS) or following.text[1].islower():
         return False
     return not may_be_abbreviation(word.text) or following.start - word.end >= _SURE_PAUSE_SECONDS
-
-
-def lapses_into_capitals(words: Sequence[DecodedWord]) -> bool:
-    """Now and then the model writes a passage all in capitals, and spells it badly. With other
-    context it does not. Spelt letters and a few acronyms in a row are no such passage."""
-    runs = (list(run) for is_upper, run in groupby(words, lambda w: w.text.isupper()) if is_upper)
-    return any(sum(len(word.letters) > 1 for word in run) >= _MIN_WORDS_IN_CAPITALS for run in runs)

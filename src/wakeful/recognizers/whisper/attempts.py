@@ -1,5 +1,6 @@
 """One decoding of a window, and the diagnosis of what is wrong with it."""
 
+import math
 import re
 import zlib
 from dataclasses import dataclass
@@ -15,16 +16,14 @@ from wakeful.recognizers.whisper.pieces import read_pieces
 from wakeful.recognizers.whisper.rules import Hypothesis
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import Lane
-from wakeful.recognizers.whisper.skips import Coverage
+from wakeful.recognizers.whisper.skips import Coverage, skip_evidence
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.pitch import pitch_hertz
 from wakeful.speech.repair import Problem
 from wakeful.speech.windows import Window
 
-MIN_HARD_SECONDS = 2.5  # of voice; with less, a low log-probability is common in right text
-_BRIEF_SECONDS = 1.5
-_NARROW_MARGIN = 1.4  # times no_speech_threshold, up to which a verified sound may yet be a word
+_MIN_HARD_SECONDS = 2.5  # of voice
 _HIGH_HERTZ = 290
 _RUN_TOKENS = 10
 _PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
@@ -53,7 +52,6 @@ class Attempt:
     search: Search
     hypothesis: Hypothesis = Hypothesis()  # noqa: RUF009
     temperature: float = 0.0
-    is_verified: bool = False  # whether a second opinion has found speech in it
     result: WindowResult | None = None  # set by a repair that leaves nothing more to do
 
     @property
@@ -83,6 +81,11 @@ class Attempt:
         found = zip(self.hypothesis.tokens, self.hypothesis.logprobs, strict=False)
         return fmean([logprob for token, logprob in found if token < self.tokens.end] or [0])
 
+    @property
+    def score(self) -> float:
+        """A runaway loop is sure of each token, so one that did not end ranks last."""
+        return self.text_logprob if self.ended else -math.inf
+
     @cached_property
     def text(self) -> str:
         return self.tokens.decode(self.hypothesis.tokens).strip()
@@ -109,9 +112,9 @@ class Attempt:
     @cached_property
     def coverage(self) -> Coverage:
         has_heads = self.search.lane.session.network.knows_alignment_heads
-        by_attention = self.options.vad and has_heads and self.options.task == "transcribe"
+        evidence = skip_evidence(self.options, has_heads)
         pieces = read_pieces(self.hypothesis, self.window, self.tokens)
-        return Coverage(self.window, pieces, self.tokens, by_attention)
+        return Coverage(self.window, pieces, self.tokens, evidence)
 
     @property
     def least_likely_span(self) -> tuple[float, float] | None:
@@ -133,15 +136,15 @@ def diagnose(attempt: Attempt) -> Problem:
     if attempt.result:
         return Problem.NONE
     window, coverage, has_text = attempt.window, attempt.coverage, attempt.has_trusted_text
-    is_long = window.voiced_seconds >= MIN_HARD_SECONDS
-    is_unclear = is_long and attempt.text_logprob < cutoffs.CLEAR_LOGPROB
+    is_unclear = is_below(cutoffs.CLEAR_LOGPROB, attempt, window)
     may_be_prompted = has_text and not attempt.context.prompt
-    return _silence_problems(attempt) | Problem.among(
+    return Problem.among(
+        (Problem.NO_SPEECH, _is_silence(attempt)),
         (Problem.NO_TEXT, not has_text),
         (Problem.LOOP, attempt.loops),
         (Problem.GAP, has_text and bool(coverage.gaps)),
         (Problem.SPARSE, coverage.is_sparse),
-        (Problem.HARD, is_long and attempt.text_logprob < cutoffs.HARD_LOGPROB),
+        (Problem.HARD, is_below(cutoffs.HARD_LOGPROB, attempt, window)),
         (Problem.POOR, attempt.avg_logprob < cutoffs.POOR_LOGPROB),
         (Problem.IMPROBABLE, attempt.is_improbable),
         (Problem.HIGH_PITCH, is_unclear and (pitch_hertz(window) or 0) >= _HIGH_HERTZ),
@@ -149,20 +152,17 @@ def diagnose(attempt: Attempt) -> Problem:
     )
 
 
-def _silence_problems(attempt: Attempt) -> Problem:
-    """Whisper's no-speech test. Confident text overrules it, except in a retry. It is often wrong
-    both ways about a brief sound, which therefore gets a second opinion."""
-    options, is_retry = attempt.options, attempt.context.is_retry
-    if (threshold := options.no_speech_threshold) is None:
-        return Problem.NONE
-    if attempt.is_verified and not is_retry:
-        threshold *= _NARROW_MARGIN
-    is_silent = attempt.search.no_speech_prob > threshold and (
-        is_retry or options.logprob_threshold is None or attempt.is_improbable
-    )
-    is_brief = options.vad and attempt.window.voiced_seconds < _BRIEF_SECONDS
-    is_odd = is_silent or attempt.avg_logprob < cutoffs.POOR_BRIEF_LOGPROB
-    return Problem.among((Problem.NO_SPEECH, is_silent), (Problem.MAYBE_NOISE, is_brief and is_odd))
+def is_below(cutoff: float, attempt: Attempt, speech: Window) -> bool:
+    """Whether its text is less likely than this, on enough speech for that to show a problem."""
+    return speech.voiced_seconds >= _MIN_HARD_SECONDS and attempt.text_logprob < cutoff
+
+
+def _is_silence(attempt: Attempt) -> bool:
+    """Whisper's no-speech test. Confident text overrules it, except in a retry."""
+    options, threshold = attempt.options, attempt.options.no_speech_threshold
+    if threshold is None or attempt.search.no_speech_prob <= threshold:
+        return False
+    return attempt.context.is_retry or options.logprob_threshold is None or attempt.is_improbable
 
 
 def is_unpunctuated(text: str) -> bool:

@@ -34,9 +34,10 @@ class LanguageDetector:
         self._query = Query((first, end, end, end), MAX_CANDIDATES, others)
 
     def probabilities(
-        self, lane: Lane, window: Window, confirms: bool = True
+        self, lane: Lane, window: Window, is_careful: bool = True
     ) -> Steps[dict[str, float]]:
-        """Of the likeliest languages, best first. A pooled window that is unsure is run whole."""
+        """The likeliest languages, best first. If `is_careful`, an unsure answer from an encoder
+        with shortcuts is checked without them."""
         for pooling in (self._pooling, None):
             layout = self._network.layout(window.normalized_samples, pooling)
             lane.hold(window.normalized_samples, layout)
@@ -45,17 +46,17 @@ class LanguageDetector:
             ]
             ranked = output.answers[0].best(0, MAX_CANDIDATES)
             if (
-                not (layout.has_shortcut and confirms)
+                not (layout.has_shortcut and is_careful)
                 or math.exp(ranked[0].logprob) >= SURE_PROBABILITY
             ):
                 break
         return {self._codes[token]: math.exp(min(0.0, logprob)) for logprob, token in ranked}
 
     def sure_change(self, lane: Lane, window: Window, language: str) -> Steps[str | None]:
-        """Another language than this, if the window is surely in one."""
+        """The window's language, if it is surely not `language`; otherwise None."""
         if window.voiced_seconds < _MIN_CHANGE_SECONDS:
             return None
-        found = yield from self.probabilities(lane, window, confirms=False)
+        found = yield from self.probabilities(lane, window, is_careful=False)
         likeliest, probability = next(iter(found.items()))
         return likeliest if likeliest != language and probability >= _CHANGE_PROBABILITY else None
 
@@ -76,7 +77,7 @@ class LanguageDetector:
         sure: list[str | None] = []
         for first, end in spans:
             utterance = window.part(first, end).trimmed() if len(spans) > 1 else window
-            found = yield from self.probabilities(lane, utterance, confirms=not usual)
+            found = yield from self.probabilities(lane, utterance, is_careful=not usual)
             votes.add(found, utterance.voiced_seconds)
             language, probability = next(iter(found.items()))
             is_sure = probability >= SURE_PROBABILITY or not (usual or sure)

@@ -8,25 +8,22 @@ from typing import TypeVar
 
 import numpy as np
 
-from wakeful.recognizers.whisper.attempts import Attempt, DecodingContext, diagnose, is_unpunctuated
+from wakeful.recognizers.whisper.attempts import Attempt, DecodingContext, diagnose
 from wakeful.recognizers.whisper.drafts import Drafter, DraftModel, EarlierHypothesis
 from wakeful.recognizers.whisper.features import Pooling
 from wakeful.recognizers.whisper.network import WhisperNetwork
-from wakeful.recognizers.whisper.options import WhisperOptions
+from wakeful.recognizers.whisper.options import RETRY_BEAMS, WhisperOptions
 from wakeful.recognizers.whisper.pieces import MAX_TOKENS_PER_SECOND
 from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.segments import result_of
 from wakeful.recognizers.whisper.session import Lane, Steps
-from wakeful.recognizers.whisper.speech_probability import speech_probability
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.pitch import pitch_hertz
-from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches, is_as_long
-from wakeful.speech.second_opinion import MIN_SPEECH_PROBABILITY
+from wakeful.speech.repair import MAX_DEPTH, Ladder, Problem, Repair, RepairSwitches, RetryKind
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 
-MAX_DEPTH = 3  # of windows within windows, which caps the work that one window can cause
 _MIN_SPLIT_SECONDS = 7.0
 _SPARE_TOKENS = 24
 _USUAL_HERTZ, _MAX_LOWERING = 230, 1.6
@@ -47,48 +44,30 @@ class FallbackDecoder:
         self.network, self.options, self.pooling = network, options, pooling
         self.vocabulary = Vocabulary(options.vocabulary) if options.vocabulary else None
         self.switches = RepairSwitches()
-        self.retries_hard_speech = (
-            not network.is_exact and options.is_greedy and options.sequences > 1
-        )
-        self._ladder = Ladder(diagnose, self._repairs(), self.switches, MAX_DEPTH)
+        self.retries_hard_speech = options.retries_hard_speech and not network.is_exact
+        self._ladder = Ladder(diagnose, self._repairs(), self.switches)
 
     def _repairs(self) -> list[Repair[Attempt]]:
         lost = Problem.LOOP | Problem.SPARSE
         doubtful = lost | Problem.POOR | Problem.GAP | Problem.NO_TEXT
-        failed = Problem.LOOP | Problem.IMPROBABLE
         repairs = [
-            Repair("whole window", doubtful, self._retry_without_shortcuts),
-            Repair("verify brief sound", Problem.MAYBE_NOISE, self._verify),
-            Repair("drop silence", Problem.NO_SPEECH, self._drop),
-            Repair(
-                "halves",
-                lost if self.options.vad else Problem.LOOP,
-                self._retry_in_halves,
-                divides=True,
-            ),
+            Repair("whole window", doubtful, self._retry_without_shortcuts, RetryKind.TRUSTED),
+            Repair("drop silence", Problem.NO_SPEECH, self._drop, RetryKind.TRUSTED),
+            Repair("halves", lost, self._retry_in_halves, RetryKind.PARTS),
         ]
         if self.retries_hard_speech:
-            repairs += [
-                Repair("pitch shift", Problem.HIGH_PITCH, self._retry_pitch_shifted, _is_likelier),
-                Repair("beam", Problem.HARD, self.retry_with_beam, _is_whole),
-            ]
+            repairs.append(Repair("pitch shift", Problem.HIGH_PITCH, self._retry_pitch_shifted))
+            repairs.append(Repair("beam", Problem.HARD, self.retry_with_beam))
         for temperature in self.options.temperature[1:]:
             sample = partial(self.decode, temperature=temperature)
-            repairs.append(Repair("temperature", failed, sample, _passes_or_is_likelier))
-        return [
-            *repairs,
-            Repair("punctuated prompt", Problem.UNPUNCTUATED, self._retry_prompted, _is_punctuated),
-            Repair("gaps", Problem.GAP, self._retry_gaps, divides=True),
-        ]
+            repairs.append(Repair("temperature", Problem.LOOP | Problem.IMPROBABLE, sample))
+        repairs.append(Repair("punctuated prompt", Problem.UNPUNCTUATED, self._retry_prompted))
+        repairs.append(Repair("gaps", Problem.GAP, self._retry_gaps, RetryKind.PARTS))
+        return repairs
 
     def transcribe(
         self, lane: Lane, window: Window, context: DecodingContext
     ) -> Steps[WindowResult]:
-        is_doubtful = context.is_retry and not window.is_sure_voice
-        if is_doubtful and self.switches.use("verify gap"):
-            probability = yield from self.speech_probability(lane, window, context.language)
-            if probability < MIN_SPEECH_PROBABILITY:
-                return WindowResult()
         layout = self.network.layout(window.samples, self.pooling).for_text()
         attempt = Attempt(
             window, context, self.options, layout, self._search(lane, window, context)
@@ -103,10 +82,6 @@ class FallbackDecoder:
         for gap in attempt.coverage.gaps:
             result.insert(self._untranscribed(gap))
         return result
-
-    def speech_probability(self, lane: Lane, window: Window, language: str | None) -> Steps[float]:
-        lane.hold(window.normalized_samples, self.network.layout(window.samples, self.pooling))
-        return speech_probability(lane, window, language)
 
     def decode(
         self,
@@ -142,7 +117,7 @@ class FallbackDecoder:
         speech_until, silent_from = 0.0, math.inf
         if options.vad and not context.is_retry:
             speech_until = window.speech_until(_TAIL_SECONDS)
-            if self.pooling and self.switches.use("early stop"):
+            if not self.network.is_exact and self.switches.use("early stop"):
                 silent_from = window.voice_end - _HANGOVER_SECONDS
         rules = Rules(tokens, options, speech_until, context.banned, silent_from)
         prompt = [tokens.previous, *context.prompt] if context.prompt else []
@@ -161,13 +136,6 @@ class FallbackDecoder:
             attempt, layout=self.network.layout(attempt.window.samples, None).for_text()
         )
         return (yield from self.decode(whole, attempt.temperature, draft=attempt.hypothesis.tokens))
-
-    def _verify(self, attempt: Attempt) -> Steps[Attempt]:
-        lane, language = attempt.search.lane, attempt.context.language
-        probability = yield from self.speech_probability(lane, attempt.window, language)
-        if probability < MIN_SPEECH_PROBABILITY:
-            return (yield from self._drop(attempt))
-        return replace(attempt, is_verified=True)
 
     def _drop(self, attempt: Attempt) -> Steps[Attempt]:
         yield from ()
@@ -189,7 +157,7 @@ class FallbackDecoder:
         return self.decode(replace(attempt, layout=replace(attempt.layout, lowering=lowering)))
 
     def retry_with_beam(self, attempt: AnyAttempt) -> Steps[AnyAttempt]:
-        return self.decode(attempt, beams=self.options.sequences)
+        return self.decode(attempt, beams=RETRY_BEAMS)
 
     def _retry_prompted(self, attempt: Attempt) -> Steps[Attempt]:
         """Prompt it with a few of its own words, punctuated: Whisper copies its prompt's style."""
@@ -207,23 +175,3 @@ class FallbackDecoder:
         for gap in attempt.coverage.gaps:
             result.insert((yield from self.transcribe(attempt.search.lane, gap, context)))
         return replace(attempt, result=result)
-
-
-def _is_whole(again: Attempt, first: Attempt) -> bool:
-    return is_as_long(again.text, first.text) and not again.loops
-
-
-def _is_likelier(again: Attempt, first: Attempt) -> bool:
-    return _is_whole(again, first) and again.text_logprob > first.text_logprob
-
-
-def _passes_or_is_likelier(again: Attempt, first: Attempt) -> bool:
-    """A true repeat fails at every temperature, and so is kept in its likeliest form."""
-    is_last = again.temperature == again.options.temperature[-1]
-    passes = not (again.loops or again.is_improbable or is_last)
-    return passes or (again.ended, again.avg_logprob) > (first.ended, first.avg_logprob)
-
-
-def _is_punctuated(again: Attempt, first: Attempt) -> bool:
-    is_whole = is_as_long(again.text.split(), first.text.split()) and not again.loops
-    return is_whole and not is_unpunctuated(again.text)

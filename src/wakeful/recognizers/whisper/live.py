@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 from wakeful.recognizers.whisper import cutoffs
-from wakeful.recognizers.whisper.attempts import MIN_HARD_SECONDS, Attempt, DecodingContext
-from wakeful.recognizers.whisper.fallback import MAX_DEPTH, FallbackDecoder, max_tokens
+from wakeful.recognizers.whisper.attempts import Attempt, DecodingContext, is_below
+from wakeful.recognizers.whisper.fallback import FallbackDecoder, max_tokens
 from wakeful.recognizers.whisper.rules import Hypothesis, Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import Lane, Steps
@@ -13,11 +13,10 @@ from wakeful.recognizers.whisper.terms import respell
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
-from wakeful.speech.repair import Ladder, Problem, Repair, is_as_long
+from wakeful.speech.repair import Ladder, Problem, Repair, RetryKind
 from wakeful.speech.vocabulary import Vocabulary
 
 _WORD_SECONDS = 0.3
-_MAX_NO_SPEECH_PROBABILITY = 0.6  # as in OpenAI's Whisper
 
 
 def wake_prompt(tokens: WhisperTokens, phrase: str) -> tuple[int, ...]:
@@ -39,9 +38,8 @@ class LiveAttempt(Attempt):
 
     @property
     def has_trusted_text(self) -> bool:
-        is_probable = self.avg_logprob >= cutoffs.IMPROBABLE_LOGPROB
         has_text = len(self.hypothesis.tokens) > 1
-        return bool(self.live.committed) or (self.ended and is_probable and has_text)
+        return bool(self.live.committed) or (self.ended and has_text and not self.is_improbable)
 
     @property
     def new_tokens(self) -> tuple[int, ...]:
@@ -63,12 +61,13 @@ class LiveAttempt(Attempt):
 
 def diagnose_live(attempt: LiveAttempt) -> Problem:
     phrase, has_text = attempt.live.window, attempt.has_trusted_text
-    is_long = phrase.voiced_seconds >= MIN_HARD_SECONDS
-    is_silent = attempt.ended and attempt.search.no_speech_prob > _MAX_NO_SPEECH_PROBABILITY
+    threshold = attempt.options.no_speech_threshold
+    is_silent = threshold is not None and attempt.search.no_speech_prob > threshold
     left_over = phrase.voice_between(attempt.last_attended, phrase.end)
     return Problem.among(
-        (Problem.HARD, is_long and attempt.avg_logprob < cutoffs.HARD_LOGPROB),
-        (Problem.NO_TEXT, not has_text and not is_silent),
+        (Problem.LOOP, not attempt.ended),
+        (Problem.HARD, is_below(cutoffs.HARD_LOGPROB, attempt, phrase)),
+        (Problem.NO_TEXT, not has_text and not (is_silent and attempt.ended)),
         (Problem.GAP, has_text and left_over > MIN_SKIP_SECONDS),
     )
 
@@ -78,11 +77,11 @@ class LiveDecoder:
         self._fallback = fallback
         repairs: list[Repair[LiveAttempt]] = []
         if fallback.retries_hard_speech:
-            repairs.append(Repair("live beam", Problem.HARD, fallback.retry_with_beam, _is_whole))
-        repairs.append(Repair("live as a file", Problem.NO_TEXT, self._retry_as_file))
+            repairs.append(Repair("beam", Problem.HARD, fallback.retry_with_beam))
+        repairs.append(Repair("as a file", Problem.NO_TEXT, self._retry_as_file, RetryKind.PARTS))
         if fallback.network.knows_alignment_heads:
-            repairs.append(Repair("live ending", Problem.GAP, self._retry_ending))
-        self._ladder = Ladder(diagnose_live, repairs, fallback.switches, MAX_DEPTH)
+            repairs.append(Repair("ending", Problem.GAP, self._retry_ending, RetryKind.PARTS))
+        self._ladder = Ladder(diagnose_live, repairs, fallback.switches)
 
     def extend(self, lane: Lane, live: LivePass, context: DecodingContext) -> Steps[LiveHypothesis]:
         fallback, window = self._fallback, live.window_with_context()
@@ -123,10 +122,6 @@ class LiveDecoder:
         rest = phrase.part(phrase.best_cut(first, first + 10), len(phrase.voiced))
         result = yield from self._fallback.transcribe(attempt.search.lane, rest, context)
         return replace(attempt, result=result)
-
-
-def _is_whole(again: LiveAttempt, first: LiveAttempt) -> bool:
-    return again.ended and is_as_long(again.hypothesis.tokens, first.hypothesis.tokens)
 
 
 def _respelled(

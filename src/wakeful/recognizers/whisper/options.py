@@ -9,6 +9,8 @@ from wakeful.errors import OptionError
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS
 from wakeful.speech.options import Options
 
+RETRY_BEAMS = 5  # with which greedy decoding searches hard speech again
+
 
 @dataclass(frozen=True)
 class WhisperOptions(Options):
@@ -103,8 +105,14 @@ class WhisperOptions(Options):
         return self.beam_size or 1
 
     @property
+    def retries_hard_speech(self) -> bool:
+        """A temperature of 0 alone asks for plain greedy decoding."""
+        return self.is_greedy and any(self.temperature)
+
+    @property
     def sequences(self) -> int:
-        return max(self.beams, self.best_of if any(self.temperature) else 1)
+        beams = RETRY_BEAMS if self.retries_hard_speech else self.beams
+        return max(beams, self.best_of if any(self.temperature) else 1)
 
     @property
     def is_greedy(self) -> bool:

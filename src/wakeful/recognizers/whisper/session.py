@@ -186,7 +186,7 @@ class Lane:
     _last_sequence: int = 0  # that has been written
 
     def shrink(self) -> None:
-        """Give back what earlier windows took for more rows, or for beams and samples."""
+        """Free the cache pages that earlier windows used for more rows, beams or samples."""
         cross, own = self.session.state["cross"], self.session.state["self"]
         self._most_rows = max(self._most_rows, self.rows)
         if self._most_rows > self.rows + _MAX_SPARE_ROWS and isinstance(cross, Shrinking):
@@ -205,7 +205,7 @@ class Lane:
         return {"slots": np.full(self.rows, self.index), "entries": np.arange(self.rows)}
 
     def hold(self, samples: Floats, layout: RowLayout) -> None:
-        """Have a window encoded by the next step, unless it is already there."""
+        """Make sure that the next step finds this window in the cross-attention cache."""
         session = self.session
         session.unencoded.pop(self, None)
         if not (self.held and self.held[0] is samples and self.held[1] == layout):

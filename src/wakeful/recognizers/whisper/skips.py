@@ -5,11 +5,13 @@ skips. Its cross-attention does not go there, so that is used where the checkpoi
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.pieces import TimedTokens, split_at_break
 from wakeful.recognizers.whisper.tokens import WhisperTokens
 from wakeful.speech.accounting import SLACK_FRAMES, voiced_gaps
@@ -28,14 +30,34 @@ _MAX_BRIEF_SECONDS = 2.0  # more would have been a gap, unless the attention wen
 _SPARE_BYTES = 2  # added to a word's length, since even the shortest takes time
 
 
+class SkipEvidence(Enum):
+    """The best sign of a skip that a request has. Timestamps that leave voice out always count."""
+
+    TIMESTAMPS = auto()
+    TEXT_LENGTH = auto()
+    ATTENTION = auto()
+
+
+def skip_evidence(options: WhisperOptions, has_alignment_heads: bool) -> SkipEvidence:
+    if not options.vad:  # all sound then counts as voice, so each pause would look like a skip
+        return SkipEvidence.TIMESTAMPS
+    # A translation's attention does not follow the audio in order.
+    follows_audio = has_alignment_heads and options.task == "transcribe"
+    return SkipEvidence.ATTENTION if follows_audio else SkipEvidence.TEXT_LENGTH
+
+
 class Coverage:
     """Which of a window's voice some pieces of text account for."""
 
     def __init__(
-        self, window: Window, pieces: list[TimedTokens], tokens: WhisperTokens, by_attention: bool
+        self,
+        window: Window,
+        pieces: list[TimedTokens],
+        tokens: WhisperTokens,
+        evidence: SkipEvidence,
     ) -> None:
-        self._window, self._tokens, self._by_attention = window, tokens, by_attention
-        if by_attention:
+        self._window, self._tokens, self._evidence = window, tokens, evidence
+        if evidence is SkipEvidence.ATTENTION:
             pieces = [part for piece in pieces for part in self._without_skips(piece)]
         # The voiced parts that no piece covers, each from one pause to another.
         self.gaps = voiced_gaps(window, [(piece.start, piece.end) for piece in pieces])
@@ -62,7 +84,7 @@ class Coverage:
     @cached_property
     def is_sparse(self) -> bool:
         """Far too little text for the voice: the only sign of a skip without attention."""
-        return not self._by_attention and any(
+        return self._evidence is SkipEvidence.TEXT_LENGTH and any(
             self._window.voice_between(piece.start, piece.end)
             > max(
                 _MIN_SPARSE_SECONDS,
@@ -77,7 +99,7 @@ class Coverage:
         They are mostly overlapped speech, which a retry gets wrong too, so they are only listed.
         """
         window, tokens = self._window, self._tokens
-        if not self._by_attention or self.gaps:
+        if self._evidence is not SkipEvidence.ATTENTION or self.gaps:
             return
         is_loud = window.energy > _LOUD_SHARE * np.median(window.energy[window.voiced])
         loud_before = (np.append(0, (window.voiced & is_loud).cumsum()) * FRAME_SECONDS).tolist()

@@ -29,7 +29,7 @@ def speech_probability(lane: Lane, window: Window, expected: str | None) -> Step
     """`lane` must hold the window.
 
     Whisper is asked in English, since in other languages it makes up subtitles' credits. But in
-    English it may also put foreign speech in brackets, so a language that it hears is tried too.
+    English it may also put foreign speech in brackets, so the detected language is tried too.
     """
     probability = yield from _probability_in(lane, window, "en")
     tokens = lane.session.network.tokens

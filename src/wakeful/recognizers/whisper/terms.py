@@ -13,9 +13,9 @@ from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
 from wakeful.recognizers.whisper.tokens import WhisperTokens
 from wakeful.speech.vocabulary import TermMatch, Vocabulary, confirm
 
-_DOUBT = 10.0  # log-probability that a term must gain, per unit of unlikeness
-# What capitals may lose in a phrase or a name. Only the context speaks against them, and a whole
-# phrase is seldom said by chance. In "see you next week" they lose 5 or more.
+_DOUBT = 10.0  # the log-probability that a term must gain, times (1 - likeness)
+# The log-probability that a phrase or a name may lose by taking the term's capitals. A whole phrase
+# is seldom said by chance, so some loss is allowed. In "see you next week" the loss is 5 or more.
 _MAX_CAPITALS_COST = 3.5
 _TOKENS_AFTER = 2
 

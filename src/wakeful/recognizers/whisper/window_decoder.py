@@ -1,12 +1,9 @@
 """One request's decoding of windows: their languages, their prompts, and live phrases."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from statistics import fmean
 
-from wakeful.recognizers.whisper import cutoffs
 from wakeful.recognizers.whisper.attempts import DecodingContext, is_unpunctuated
 from wakeful.recognizers.whisper.detection import LanguageDetector
 from wakeful.recognizers.whisper.fallback import FallbackDecoder
@@ -16,6 +13,7 @@ from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.scripts import Script, script_for
 from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.recognizers.whisper.speech_probability import speech_probability
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import (
@@ -35,7 +33,7 @@ _CHANGED = (
     "the language changes, and each segment is in the one that was heard; "
     "give a language to keep to one"
 )
-_MAX_VERIFIED_SECONDS = 6.0  # Whisper judges sound by how it begins
+_MAX_VERIFIED_SECONDS = 6.0  # Whisper judges only how the audio begins
 
 
 class WhisperWindowDecoder:
@@ -81,7 +79,9 @@ class WhisperWindowDecoder:
 
     def speech_probability(self, lane: Lane, window: Window) -> Steps[float]:
         given = self._languages[0] if len(self._languages) == 1 else None
-        return self._fallback.speech_probability(lane, window, given)
+        layout = self._fallback.network.layout(window.samples, self._fallback.pooling)
+        lane.hold(window.normalized_samples, layout)
+        return speech_probability(lane, window, given)
 
     def detect_language(self, lane: Lane, window: Window) -> Steps[dict[str, float]]:
         return self._detector.probabilities(lane, window)
@@ -111,9 +111,9 @@ class WhisperWindowDecoder:
     def _following_changes(
         self, lane: Lane, window: Window, usual: str, prompt: tuple[int, ...]
     ) -> Steps[WindowResult]:
-        """The whole window's language costs one step, but hides a sentence or two in another.
-        Those come out badly, so what came out badly is checked by itself."""
-        found = yield from self._detector.probabilities(lane, window, confirms=False)
+        """Detecting a whole window's language is cheap, but misses a sentence or two in another.
+        Such sentences decode badly, so each span that did has its language detected alone."""
+        found = yield from self._detector.probabilities(lane, window, is_careful=False)
         if found.get(usual, 0) >= SURE_PROBABILITY:
             result = yield from self._in_language(lane, window, usual, prompt)
             result.votes.add(found, window.voiced_seconds)
@@ -128,13 +128,7 @@ class WhisperWindowDecoder:
         result = WindowResult()
         parts = yield from self._detector.split_by_language(lane, window, result.votes, usual)
         for code, part in parts:
-            heard = yield from self._in_language(lane, part, code, prompt)
-            # A strong accent can be detected as another language, in which it reads badly.
-            is_poor = _confidence(heard) < cutoffs.POOR_CHANGED_LOGPROB
-            if code != usual and is_poor and self.switches.use("usual language"):
-                as_usual = yield from self._in_language(lane, part, usual, prompt)
-                heard = max(heard, as_usual, key=_confidence)
-            result.append(heard)
+            result.append((yield from self._in_language(lane, part, code, prompt)))
         if any(segment.language != usual for segment in result.segments):
             result.warnings.append(_CHANGED)
         return result
@@ -180,7 +174,3 @@ class WhisperWindowDecoder:
         before = () if self._options.carry_initial_prompt else self._initial_prompt
         tokens = [token for segment in segments for token in segment.tokens]
         return (*((previous and previous.history) or before), *tokens)[-self._prompt_room :]
-
-
-def _confidence(result: WindowResult) -> float:
-    return fmean([segment.avg_logprob for segment in result.segments] or [-math.inf])
