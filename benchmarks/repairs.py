@@ -34,8 +34,6 @@ from wakeful.recognizers.whisper.recognizer import WhisperRecognizer
 from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
 
-_SPEED_RULES = {"early stop"}  # used on every window, and so measured only when named
-
 
 def damaged(count: int) -> list[list[Recording]]:
     return [robustness.recordings(condition, count) for condition in CONDITIONS]
@@ -224,7 +222,7 @@ def main() -> None:
         group = GROUPS[name]
         results = {recording: trial.run(group, recording) for recording in group.recordings()}
         used = {rule for outcome in results.values() for rule in outcome.fired}
-        rules = used - _SPEED_RULES if options.rules is None else used & set(options.rules)
+        rules = used if options.rules is None else used & set(options.rules)
         errors, units = (
             sum(getattr(o, field) for o in results.values()) for field in ("errors", "units")
         )

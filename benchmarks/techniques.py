@@ -18,6 +18,7 @@ import wakeful
 from benchmarks import command_line, corpus, report
 from benchmarks.audio import SAMPLE_RATE, read_samples
 from benchmarks.workspace import progress
+from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.session import DecoderInput, DecoderOutput, Lane, WhisperSession
 
 CACHED_STEP = WhisperSession.decode
@@ -71,6 +72,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "f32 cross-attention cache": {"disable": "int8_cross_cache"},
     "f32 attention in the encoder": {"disable": "integer_attention"},
     "no vocabulary screen": {"disable": "vocabulary_screen"},
+    "no early stopping": {
+        "patch": lambda _: mock.patch.object(Rules, "is_complete", lambda *_: False)
+    },
     "no batching": {"arguments": {"batch_size": 1}},
     "no merged rows": {"options": {"merged_rows": False}},
     "no merged rows or pooled padding": {"options": {"pooled_padding": False}},

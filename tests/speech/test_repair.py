@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from support.speech import answering
-from wakeful.speech.repair import MAX_DEPTH, Ladder, Problem, Repair, RepairSwitches, RetryKind
+from wakeful.speech.repair import MAX_DEPTH, Ladder, Problem, Repair, RepairSwitches
 
 
 class Written(NamedTuple):
@@ -42,15 +42,15 @@ LOOP = Written("again and again and again", -0.1, Problem.HARD | Problem.LOOP)
 def test_which_retry_is_kept(first, again, is_kept):
     rival = Repair("rival", Problem.HARD, answering(again))
     assert repaired(first, rival) == (again if is_kept else first)
-    assert repaired(first, Repair("trusted", Problem.HARD, rival.retry, RetryKind.TRUSTED)) == again
+    assert repaired(first, Repair("parts", Problem.HARD, rival.retry, divides=True)) == again
 
 
 def test_each_repair_sees_what_the_one_before_left():
     middle, last, switches = Written(problems=Problem.GAP), Written(score=0), RepairSwitches()
     repairs = [
         Repair("does not apply", Problem.HARD, answering(None)),
-        Repair("first", Problem.HARD | Problem.POOR, answering(middle)),
-        Repair("no longer needed", Problem.HARD, answering(LOOP), RetryKind.TRUSTED),
+        Repair("first", Problem.HARD | Problem.LOOP, answering(middle)),
+        Repair("no longer needed", Problem.HARD, answering(LOOP), divides=True),
         Repair("second", Problem.GAP, answering(last)),
     ]
     assert repaired(Written(), *repairs, switches=switches) == last
@@ -59,7 +59,7 @@ def test_each_repair_sees_what_the_one_before_left():
 
 @pytest.mark.parametrize(("depth", "is_divided"), [(MAX_DEPTH - 1, True), (MAX_DEPTH, False)])
 def test_a_window_is_divided_only_so_often(depth, is_divided):
-    halves = Repair("halves", Problem.HARD, answering(Written("parts")), RetryKind.PARTS)
+    halves = Repair("halves", Problem.HARD, answering(Written("parts")), divides=True)
     assert (repaired(Written(depth=depth), halves).text == "parts") is is_divided
 
 

@@ -7,7 +7,7 @@ which pairs some problems with a retry. `docs/architecture.md` shows what each r
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, Flag, auto
+from enum import Flag, auto
 from typing import Generic, Protocol, TypeVar
 
 from wakeful.speech.recognizer import Work
@@ -23,9 +23,8 @@ class Problem(Flag):
     LOOP = auto()  # the text repeats itself, or does not end
     GAP = auto()  # the text does not cover some of the voice
     SPARSE = auto()  # there is far too little text for the voice, but no telling where
-    # Three grades of low mean log-probability. Each recogniser has its own cut-offs.
+    # Two grades of low mean log-probability. Each recogniser has its own cut-offs.
     HARD = auto()
-    POOR = auto()
     IMPROBABLE = auto()
     HIGH_PITCH = auto()  # a very high voice gave unclear text
     UNPUNCTUATED = auto()
@@ -54,18 +53,14 @@ class Repairable(Protocol):
 A = TypeVar("A", bound=Repairable)
 
 
-class RetryKind(Enum):
-    RIVAL = auto()  # another decoding of the same audio, kept only if it is better
-    TRUSTED = auto()  # always kept
-    PARTS = auto()  # transcribes parts of the window; always kept, but limited by MAX_DEPTH
-
-
 @dataclass(frozen=True)
 class Repair(Generic[A]):
     name: str
     problems: Problem  # any one of them calls for the retry
     retry: Callable[[A], Work[A | None]]  # gives None if it does not apply to the attempt
-    kind: RetryKind = RetryKind.RIVAL
+    # A retry that transcribes parts of the window is always kept, but is limited by MAX_DEPTH.
+    # Any other decodes the same audio again, and is kept only if it is better.
+    divides: bool = False
 
 
 @dataclass
@@ -96,12 +91,12 @@ class Ladder(Generic[A]):
         for repair in self.repairs:
             if not problems & repair.problems or repair.name in self.switches.disabled:
                 continue
-            if repair.kind is RetryKind.PARTS and attempt.depth >= MAX_DEPTH:
+            if repair.divides and attempt.depth >= MAX_DEPTH:
                 continue
             if (again := (yield from repair.retry(attempt))) is None:
                 continue
             self.switches.fired[repair.name] += 1
-            if repair.kind is not RetryKind.RIVAL or self._is_better(again, attempt, repair):
+            if repair.divides or self._is_better(again, attempt, repair):
                 attempt, problems = again, self.diagnose(again)
         return attempt
 

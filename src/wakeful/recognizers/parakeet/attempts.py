@@ -13,7 +13,7 @@ from wakeful.speech.windows import Window
 # The mean log-probabilities of a token by which Parakeet's text is judged. Clear speech in its
 # languages has a mean above -0.1, and speech in others mostly below -0.4.
 _FOREIGN_LOGPROB = -0.22  # below it, a window gets a warning about its language
-_POOR_LOGPROB = -0.3  # below it, a brief sound is retried, and a gap's retry is not trusted
+_IMPROBABLE_LOGPROB = -0.3  # below it, a brief sound is retried, and a gap's retry is refused
 _FOREIGN_SENTENCE_LOGPROB = -0.45  # below it, a long sentence gets the warning
 NOISE_LOGPROB = -0.6  # below it, a brief sound's retry is refused, or a cough would become a word
 _FOREIGN_BRIEF_LOGPROB = -0.8  # below it, even a little voice gets the warning
@@ -39,7 +39,7 @@ class ParakeetAttempt:
 
     @property
     def trusted_words(self) -> list[DecodedWord]:
-        is_failed_retry = self.depth and self.score < _POOR_LOGPROB
+        is_failed_retry = self.depth and self.score < _IMPROBABLE_LOGPROB
         return [] if is_failed_retry and self.untranscribed is None else self.words
 
     @cached_property
@@ -51,7 +51,7 @@ def diagnose(attempt: ParakeetAttempt) -> Problem:
     if attempt.untranscribed is not None:
         return Problem.NONE
     return Problem.among(
-        (Problem.POOR, attempt.score < _POOR_LOGPROB),
+        (Problem.IMPROBABLE, attempt.score < _IMPROBABLE_LOGPROB),
         (Problem.NO_TEXT, not attempt.trusted_words),
         (Problem.GAP, bool(attempt.trusted_words and attempt.gaps)),
     )

@@ -33,7 +33,7 @@ from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
 from wakeful.speech.pauses import Shortened
-from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches, RetryKind
+from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches
 from wakeful.speech.results import Segment, Untranscribed
 from wakeful.speech.vad import FrameLabel
 from wakeful.speech.vocabulary import Vocabulary
@@ -68,11 +68,11 @@ class ParakeetWindowDecoder:
         self.text_of, self.whole_words = tokens.text_of, tokens.whole_words
         self.warnings: list[str] = []
         self.switches = RepairSwitches()
-        repairs = [Repair("said twice", Problem.POOR, self._retry_said_twice)]
+        repairs = [Repair("said twice", Problem.IMPROBABLE, self._retry_said_twice)]
         if options.vad:
             repairs += [
-                Repair("halves", Problem.NO_TEXT, self._retry_in_halves, RetryKind.PARTS),
-                Repair("gaps", Problem.GAP, self._retry_gaps, RetryKind.PARTS),
+                Repair("halves", Problem.NO_TEXT, self._retry_in_halves, divides=True),
+                Repair("gaps", Problem.GAP, self._retry_gaps, divides=True),
             ]
         self._ladder = Ladder(diagnose, repairs, self.switches)
 

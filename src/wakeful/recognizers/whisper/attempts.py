@@ -106,6 +106,14 @@ class Attempt:
         return least is not None and self.avg_logprob < least
 
     @property
+    def is_silence(self) -> bool:
+        """Whisper's no-speech test. Confident text overrules it, except in a retry."""
+        options, threshold = self.options, self.options.no_speech_threshold
+        if threshold is None or self.search.no_speech_prob <= threshold:
+            return False
+        return self.context.is_retry or options.logprob_threshold is None or self.is_improbable
+
+    @property
     def has_trusted_text(self) -> bool:
         return bool(self.coverage.pieces) and not (self.context.is_retry and self.is_improbable)
 
@@ -139,13 +147,12 @@ def diagnose(attempt: Attempt) -> Problem:
     is_unclear = is_below(cutoffs.CLEAR_LOGPROB, attempt, window)
     may_be_prompted = has_text and not attempt.context.prompt
     return Problem.among(
-        (Problem.NO_SPEECH, _is_silence(attempt)),
+        (Problem.NO_SPEECH, attempt.is_silence),
         (Problem.NO_TEXT, not has_text),
         (Problem.LOOP, attempt.loops),
         (Problem.GAP, has_text and bool(coverage.gaps)),
         (Problem.SPARSE, coverage.is_sparse),
         (Problem.HARD, is_below(cutoffs.HARD_LOGPROB, attempt, window)),
-        (Problem.POOR, attempt.avg_logprob < cutoffs.POOR_LOGPROB),
         (Problem.IMPROBABLE, attempt.is_improbable),
         (Problem.HIGH_PITCH, is_unclear and (pitch_hertz(window) or 0) >= _HIGH_HERTZ),
         (Problem.UNPUNCTUATED, may_be_prompted and is_unpunctuated(attempt.text)),
@@ -155,14 +162,6 @@ def diagnose(attempt: Attempt) -> Problem:
 def is_below(cutoff: float, attempt: Attempt, speech: Window) -> bool:
     """Whether its text is less likely than this, on enough speech for that to show a problem."""
     return speech.voiced_seconds >= _MIN_HARD_SECONDS and attempt.text_logprob < cutoff
-
-
-def _is_silence(attempt: Attempt) -> bool:
-    """Whisper's no-speech test. Confident text overrules it, except in a retry."""
-    options, threshold = attempt.options, attempt.options.no_speech_threshold
-    if threshold is None or attempt.search.no_speech_prob <= threshold:
-        return False
-    return attempt.context.is_retry or options.logprob_threshold is None or attempt.is_improbable
 
 
 def is_unpunctuated(text: str) -> bool:

@@ -20,7 +20,7 @@ from wakeful.recognizers.whisper.segments import result_of
 from wakeful.recognizers.whisper.session import Lane, Steps
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.pitch import pitch_hertz
-from wakeful.speech.repair import MAX_DEPTH, Ladder, Problem, Repair, RepairSwitches, RetryKind
+from wakeful.speech.repair import MAX_DEPTH, Ladder, Problem, Repair, RepairSwitches
 from wakeful.speech.vocabulary import Vocabulary
 from wakeful.speech.windows import Window
 
@@ -49,11 +49,11 @@ class FallbackDecoder:
 
     def _repairs(self) -> list[Repair[Attempt]]:
         lost = Problem.LOOP | Problem.SPARSE
-        doubtful = lost | Problem.POOR | Problem.GAP | Problem.NO_TEXT
+        doubtful = lost | Problem.GAP | Problem.NO_TEXT | Problem.IMPROBABLE
         repairs = [
-            Repair("whole window", doubtful, self._retry_without_shortcuts, RetryKind.TRUSTED),
-            Repair("drop silence", Problem.NO_SPEECH, self._drop, RetryKind.TRUSTED),
-            Repair("halves", lost, self._retry_in_halves, RetryKind.PARTS),
+            Repair("whole window", doubtful, self._retry_without_shortcuts),
+            Repair("drop silence", Problem.NO_SPEECH, self._drop),
+            Repair("halves", lost, self._retry_in_halves, divides=True),
         ]
         if self.retries_hard_speech:
             repairs.append(Repair("pitch shift", Problem.HIGH_PITCH, self._retry_pitch_shifted))
@@ -62,7 +62,7 @@ class FallbackDecoder:
             sample = partial(self.decode, temperature=temperature)
             repairs.append(Repair("temperature", Problem.LOOP | Problem.IMPROBABLE, sample))
         repairs.append(Repair("punctuated prompt", Problem.UNPUNCTUATED, self._retry_prompted))
-        repairs.append(Repair("gaps", Problem.GAP, self._retry_gaps, RetryKind.PARTS))
+        repairs.append(Repair("gaps", Problem.GAP, self._retry_gaps, divides=True))
         return repairs
 
     def transcribe(
@@ -117,7 +117,7 @@ class FallbackDecoder:
         speech_until, silent_from = 0.0, math.inf
         if options.vad and not context.is_retry:
             speech_until = window.speech_until(_TAIL_SECONDS)
-            if not self.network.is_exact and self.switches.use("early stop"):
+            if not self.network.is_exact:  # saves the step that would give the end token
                 silent_from = window.voice_end - _HANGOVER_SECONDS
         rules = Rules(tokens, options, speech_until, context.banned, silent_from)
         prompt = [tokens.previous, *context.prompt] if context.prompt else []
@@ -132,9 +132,8 @@ class FallbackDecoder:
     def _retry_without_shortcuts(self, attempt: Attempt) -> Steps[Attempt | None]:
         if not attempt.layout.has_shortcut:
             return None
-        whole = replace(
-            attempt, layout=self.network.layout(attempt.window.samples, None).for_text()
-        )
+        layout = self.network.layout(attempt.window.samples, None).for_text()
+        whole = replace(attempt, layout=layout)
         return (yield from self.decode(whole, attempt.temperature, draft=attempt.hypothesis.tokens))
 
     def _drop(self, attempt: Attempt) -> Steps[Attempt]:

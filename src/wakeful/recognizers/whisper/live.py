@@ -13,7 +13,7 @@ from wakeful.recognizers.whisper.terms import respell
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
-from wakeful.speech.repair import Ladder, Problem, Repair, RetryKind
+from wakeful.speech.repair import Ladder, Problem, Repair
 from wakeful.speech.vocabulary import Vocabulary
 
 _WORD_SECONDS = 0.3
@@ -78,9 +78,9 @@ class LiveDecoder:
         repairs: list[Repair[LiveAttempt]] = []
         if fallback.retries_hard_speech:
             repairs.append(Repair("beam", Problem.HARD, fallback.retry_with_beam))
-        repairs.append(Repair("as a file", Problem.NO_TEXT, self._retry_as_file, RetryKind.PARTS))
+        repairs.append(Repair("as a file", Problem.NO_TEXT, self._retry_as_file, divides=True))
         if fallback.network.knows_alignment_heads:
-            repairs.append(Repair("ending", Problem.GAP, self._retry_ending, RetryKind.PARTS))
+            repairs.append(Repair("gaps", Problem.GAP, self._retry_ending, divides=True))
         self._ladder = Ladder(diagnose_live, repairs, fallback.switches)
 
     def extend(self, lane: Lane, live: LivePass, context: DecodingContext) -> Steps[LiveHypothesis]:
