@@ -5,6 +5,7 @@ import re
 QUESTION_MARKS = "?？؟"
 SENTENCE_MARKS = QUESTION_MARKS + ".!…。！।۔։።។။"
 CLAUSE_MARKS = ",;:—–，、；：،؛"
+MARKS = SENTENCE_MARKS + CLAUSE_MARKS
 UNSPACED_MARKS = "。！？—，、；："  # those of the above that need no space after them
 CLOSERS = "\"'”’»)]」』）"  # which may follow a mark
 

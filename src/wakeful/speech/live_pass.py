@@ -2,11 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from wakeful.speech.results import Untranscribed
 from wakeful.speech.windows import Window
+
+_MIN_SKIP_SECONDS = 1.5  # of voice, which is more than any one token takes
+_MIN_REPORTED_SECONDS = 0.2  # of voice
+
+
+class Skip(NamedTuple):
+    """Voice that a pass wrote nothing for."""
+
+    tokens_before: int  # among those that are not committed
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)
@@ -24,6 +37,29 @@ class LivePass:
     draft: tuple[int, ...]  # the last pass's tokens
     is_final: bool  # it may be the last, and so must deal with speech that is left over
     wake_phrase: str | None = None
+    committed_until: float = 0.0  # when the last committed token was heard, if that is known
+
+    @property
+    def open_from(self) -> float:
+        """The time from which the phrase has no committed text."""
+        return max(self.committed_until, self.window.start)
+
+    def skips(self, times: Sequence[float]) -> list[Skip]:
+        """Given the times of the tokens that follow the committed ones."""
+        inside = sorted(max(time, self.open_from) for time in times)
+        spans = enumerate(pairwise([self.open_from, *inside, self.window.end]))
+        voice = self.window.voice_between
+        return [Skip(at, *span) for at, span in spans if voice(*span) > _MIN_SKIP_SECONDS]
+
+    def still_open(self, spans: Sequence[Untranscribed]) -> list[Untranscribed]:
+        """The parts of the spans that come after the committed words and the phrases before."""
+        first = self.open_from
+        return [
+            Untranscribed(round(max(span.start, first), 3), span.end, span.reason)
+            for span in spans
+            if span.start >= first
+            or self.window.voice_between(first, span.end) >= _MIN_REPORTED_SECONDS
+        ]
 
     def window_with_context(self) -> Window:
         if not self.context:
@@ -40,3 +76,7 @@ class LiveHypothesis:
     language: str = ""
     is_language_sure: bool = False
     untranscribed: Sequence[Untranscribed] = ()
+    # When each token after the committed ones was heard. Empty if the model cannot tell.
+    times: tuple[float, ...] = ()
+    is_doubtful: bool = False  # whether the speech may be in a language that the model lacks
+    warnings: Sequence[str] = ()

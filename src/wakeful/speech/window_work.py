@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wakeful.errors import warn
 from wakeful.speech.accounting import WindowResult, unclear_spans
 from wakeful.speech.languages import LanguageVotes
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
@@ -69,6 +70,8 @@ def decode_phrase(decoder: WindowDecoder, lane: Any, live: LivePass) -> Work[Liv
     found = LiveHypothesis()
     if live.window.voiced.any():
         found = yield from decoder.extend(lane, live)
+    for warning in found.warnings:
+        warn(warning)
     if found.tokens or not live.is_final:
         return found
     result = WindowResult.unheard(live.window)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wakeful.errors import ModelError, warn
+from wakeful.errors import ModelError
 from wakeful.recognizers.auto.members import Member
 from wakeful.recognizers.auto.session import AutoLane
 from wakeful.speech.accounting import WindowResult
@@ -49,8 +49,6 @@ class Specialist:
         return result
 
     def extend(self, lane: AutoLane, live: LivePass) -> Work[LiveHypothesis]:
-        if self.member.warning:
-            warn(self.member.warning)
         has_own_context = all(self.wrote(phrase.tokens) for phrase in live.context)
         own_live = replace(
             live,
@@ -63,7 +61,9 @@ class Specialist:
             draft=_own_tokens(live.draft) if self.wrote(live.draft) else (),
         )
         found = yield from lane.run(self.member, lambda own: self.decoder.extend(own, own_live))
-        return replace(found, tokens=tuple(self._first_token + token for token in found.tokens))
+        tokens = tuple(self._first_token + token for token in found.tokens)
+        # The model's own warning is to try another model, which is what `auto` has done.
+        return replace(found, tokens=tokens, warnings=list(filter(None, [self.member.warning])))
 
     def text_of(self, tokens: Sequence[int]) -> str:
         return self.decoder.text_of(_own_tokens(tokens))

@@ -146,37 +146,53 @@ class AutoWindowDecoder:
         return replace(attempt, result=result, depth=1)
 
     def extend(self, lane: AutoLane, live: LivePass) -> Work[LiveHypothesis]:
-        language, is_sure = live.language, True
         if live.committed:
-            specialist = self._author_of(live.committed)
-        elif self._specialty:
-            specialist = self._first
-        else:
-            language, is_sure = yield from self._live_language(lane, live)
-            specialty = Specialty.EUROPEAN if language in self._european else Specialty.GENERAL
-            specialist = yield from self._specialist(specialty)
-        live = replace(live, language=language)
-        found = yield from specialist.extend(lane, live)
-        is_european = self._specialty in (None, Specialty.EUROPEAN) and language in self._european
-        if live.is_final and not found.tokens and is_european and self.switches.use("other model"):
-            detector = yield from self._specialist(Specialty.DETECTING, language)
-            found = yield from detector.extend(lane, live)
-        return replace(found, is_language_sure=found.is_language_sure and is_sure)
+            return (yield from self._author_of(live.committed, live.language).extend(lane, live))
+        if self._specialty is Specialty.EUROPEAN:
+            return (yield from self._or_on_the_detector(lane, live, self._first))
+        if self._specialty:
+            return (yield from self._first.extend(lane, live))
+        return (yield from self._extend_by_language(lane, live))
 
-    def _live_language(self, lane: AutoLane, live: LivePass) -> Work[tuple[str, bool]]:
-        """The language of a phrase, and whether it is sure. Until then it is a European one."""
-        window = live.window
-        if not live.language and live.is_final:
-            found = yield from self.detect_language(lane, window)
-        else:
-            found = yield from self._first.detect_language(lane, _excerpt(window))
+    def _extend_by_language(self, lane: AutoLane, live: LivePass) -> Work[LiveHypothesis]:
+        """The general model is large and slow, and an accent can mislead the detector. So it takes
+        over only if the European model cannot make the speech out."""
+        window, usual = live.window, live.language
+        found = yield from self._first.detect_language(lane, _excerpt(window))
         language, probability = next(iter(found.items()))
         is_sure = is_settled(probability, window.voiced_seconds)
-        if is_sure or (live.is_final and not live.language):
-            return language, is_sure
-        if live.language:
-            return live.language, True
-        return next((code for code in found if code in self._european), self._european[0]), False
+        if usual and not is_sure:
+            language = usual
+        elif usual and language != usual:
+            live = replace(live, context=())
+        if not usual or usual in self._european or language in self._european:
+            allowed = [code for code in (language, *found, *self._languages) if code in self._european]
+            # Left to itself, the model may write an English "stop" as "стоп".
+            is_brief = window.voiced_seconds < _BRIEF_SECONDS
+            is_known = usual == allowed[0] or found.get(allowed[0], 0) >= SURE_PROBABILITY
+            only = allowed[0] if is_brief and is_known and self.switches.use("script") else None
+            european = yield from self._specialist(Specialty.EUROPEAN, only)
+            is_enough = window.voiced_seconds >= _MIN_CHANGE_SECONDS or (live.is_final and not usual)
+            live = replace(live, language=allowed[0])
+            if not is_enough or self._foreign_share(found) < SURE_PROBABILITY:
+                heard = yield from self._or_on_the_detector(lane, live, european)
+                return replace(heard, is_language_sure=is_sure or bool(usual))
+            heard = yield from european.extend(lane, live)
+            if heard.tokens and not heard.is_doubtful:
+                return replace(heard, is_language_sure=False)
+            language, live = None, replace(live, context=())
+        general = yield from self._specialist(Specialty.GENERAL)
+        return (yield from general.extend(lane, replace(live, language=language)))
+
+    def _or_on_the_detector(
+        self, lane: AutoLane, live: LivePass, european: Specialist
+    ) -> Work[LiveHypothesis]:
+        """The European model gives nothing for some brief or accented speech."""
+        found = yield from european.extend(lane, live)
+        if found.tokens or not live.is_final or not self.switches.use("other model"):
+            return found
+        detector = yield from self._specialist(Specialty.DETECTING, live.language)
+        return (yield from detector.extend(lane, live))
 
     def text_of(self, tokens: Sequence[int]) -> str:
         return self._author_of(tokens).text_of(tokens) if tokens else ""
@@ -184,11 +200,11 @@ class AutoWindowDecoder:
     def whole_words(self, tokens: Sequence[int], limit: int) -> int:
         return self._author_of(tokens).whole_words(tokens, limit) if tokens else 0
 
-    def _author_of(self, tokens: Sequence[int]) -> Specialist:
+    def _author_of(self, tokens: Sequence[int], language: str | None = None) -> Specialist:
         """The tokens may be of an earlier request in the same live session."""
-        known = (each for each in list(self._specialists.values()) if each.wrote(tokens))
-        if specialist := next(known, None):
-            return specialist
+        known = [each for each in list(self._specialists.values()) if each.wrote(tokens)]
+        if known := [each for each in known if not language or language in each.languages]:
+            return max(known, key=lambda each: len(each.languages))
         member = self._members.loaded[tokens[0] // TOKENS_PER_MEMBER]
         return Specialist(member, Options(), member.recognizer.traits.languages)
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from wakeful.errors import warn
 from wakeful.recognizers.parakeet import brief
 from wakeful.recognizers.parakeet.attempts import (
     MIN_FOREIGN_SECONDS,
@@ -115,16 +114,23 @@ class ParakeetWindowDecoder:
             heard, untranscribed = yield from self._with_retries(window)
         else:
             heard = yield from self._decode(window)
+        new = new_tokens(live, heard, self._tokens)
         words = [word for word in heard if (word.start + word.end) / 2 >= own.start]
-        if live.is_final and self._is_foreign(own, words):
-            warn(_FOREIGN)
-        new = new_tokens(live, words, self._tokens)
-        language, probability = next(iter(self._language_of(heard).items()))
-        is_sure = len(self._allowed) == 1 or is_settled(probability, window.voiced_seconds)
+        language, probability = next(iter(self._language_of(words).items()))
+        is_sure = len(self._allowed) == 1 or is_settled(probability, own.voiced_seconds)
         if live.language and not is_sure:
             language, is_sure = live.language, True
-        missed = [span for span in untranscribed if span.start >= own.start]
-        return LiveHypothesis(live.committed + new, language, is_sure, missed)
+        # A few names are unsure too, so a warning also needs the phrases before to be so.
+        warns = live.is_final and self._is_foreign(window, heard)
+        return LiveHypothesis(
+            live.committed + tuple(token for token, _ in new),
+            language,
+            is_sure,
+            live.still_open(untranscribed),
+            times=tuple(time for _, time in new),
+            is_doubtful=self._is_foreign(own, words),
+            warnings=[_FOREIGN] if warns else [],
+        )
 
     def _decode(self, window: Window) -> Passes[list[DecodedWord]]:
         is_cut = brief.is_brief(window) and self.switches.use("sound alone")

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from wakeful.recognizers.whisper import cutoffs
 from wakeful.recognizers.whisper.attempts import Attempt, DecodingContext, is_below
 from wakeful.recognizers.whisper.fallback import FallbackDecoder, max_tokens
 from wakeful.recognizers.whisper.rules import Hypothesis, Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import Lane, Steps
-from wakeful.recognizers.whisper.skips import MIN_SKIP_SECONDS
 from wakeful.recognizers.whisper.terms import respell
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.accounting import WindowResult
@@ -17,6 +18,7 @@ from wakeful.speech.repair import Ladder, Problem, Repair
 from wakeful.speech.vocabulary import Vocabulary
 
 _WORD_SECONDS = 0.3
+_MAX_REDONE_TOKENS = 4  # before a skip; so few are decoded again, rather than cut off from the rest
 
 
 def wake_prompt(tokens: WhisperTokens, phrase: str) -> tuple[int, ...]:
@@ -35,6 +37,7 @@ class LiveAttempt(Attempt):
     """Its window includes the phrases before. Its `result` follows its own `new_tokens`."""
 
     live: LivePass = field(kw_only=True)
+    kept: int | None = None  # how many of its tokens come before the result, if not all
 
     @property
     def has_trusted_text(self) -> bool:
@@ -45,30 +48,32 @@ class LiveAttempt(Attempt):
     def new_tokens(self) -> tuple[int, ...]:
         """Those after the committed ones. A loop is cut where three tokens first come again."""
         new = tuple(self.tokens.text_only(self.hypothesis.tokens)) if self.has_trusted_text else ()
-        if self.ended:
-            return new
+        if self.ended or self.kept is not None:
+            return new[: self.kept]
         triples = list(zip(new, new[1:], new[2:], strict=False))
         end = next((at for at, triple in enumerate(triples) if triple in triples[:at]), len(new))
         return new[: self.tokens.whole_words(new, end)]
 
     @property
-    def last_attended(self) -> float:
-        peaks = self.hypothesis.attention_peaks
-        each = zip(self.new_tokens, peaks, strict=False)
-        spoken = [peak for token, peak in each if self.tokens.is_spoken(token)]
-        return self.window.start + max(spoken, default=peaks[0]) * SECONDS_PER_TIMESTAMP
+    def times(self) -> list[float]:
+        """Of the new tokens. A mark, or a token that attends to padding, has the time before."""
+        times = [self.live.open_from]
+        for token, peak in zip(self.new_tokens, self.hypothesis.attention_peaks, strict=False):
+            time = self.window.start + peak * SECONDS_PER_TIMESTAMP
+            is_heard = self.tokens.is_spoken(token) and time < self.window.end
+            times.append(time if is_heard else times[-1])
+        return times[1:]
 
 
 def diagnose_live(attempt: LiveAttempt) -> Problem:
     phrase, has_text = attempt.live.window, attempt.has_trusted_text
     threshold = attempt.options.no_speech_threshold
     is_silent = threshold is not None and attempt.search.no_speech_prob > threshold
-    left_over = phrase.voice_between(attempt.last_attended, phrase.end)
     return Problem.among(
         (Problem.LOOP, not attempt.ended),
         (Problem.HARD, is_below(cutoffs.HARD_LOGPROB, attempt, phrase)),
         (Problem.NO_TEXT, not has_text and not (is_silent and attempt.ended)),
-        (Problem.GAP, has_text and left_over > MIN_SKIP_SECONDS),
+        (Problem.GAP, has_text and bool(attempt.live.skips(attempt.times))),
     )
 
 
@@ -80,7 +85,7 @@ class LiveDecoder:
             repairs.append(Repair("beam", Problem.HARD, fallback.retry_with_beam))
         repairs.append(Repair("as a file", Problem.NO_TEXT, self._retry_as_file, divides=True))
         if fallback.network.knows_alignment_heads:
-            repairs.append(Repair("gaps", Problem.GAP, self._retry_ending, divides=True))
+            repairs.append(Repair("gaps", Problem.GAP, self._retry_from_skip, divides=True))
         self._ladder = Ladder(diagnose_live, repairs, fallback.switches)
 
     def extend(self, lane: Lane, live: LivePass, context: DecodingContext) -> Steps[LiveHypothesis]:
@@ -108,20 +113,41 @@ class LiveDecoder:
         if fallback.vocabulary and new:
             before = opening[: len(opening) - len(live.committed)]
             new = yield from _respelled(fallback.vocabulary, attempt, before)
-        new += tuple(token for segment in retried.segments for token in segment.tokens)
-        return LiveHypothesis(live.committed + new, untranscribed=retried.untranscribed)
+        times = _stretched(attempt.times, len(new))
+        for segment in retried.segments:
+            new += segment.tokens
+            times += np.linspace(segment.start, segment.end, len(segment.tokens)).tolist()
+        return LiveHypothesis(
+            live.committed + new,
+            untranscribed=retried.untranscribed,
+            times=tuple(times) if network.knows_alignment_heads else (),
+        )
 
     def _retry_as_file(self, attempt: LiveAttempt) -> Steps[LiveAttempt]:
         lane, phrase = attempt.search.lane, attempt.live.window
         result = yield from self._fallback.transcribe(lane, phrase, attempt.context)
         return replace(attempt, result=result)
 
-    def _retry_ending(self, attempt: LiveAttempt) -> Steps[LiveAttempt]:
-        phrase, context = attempt.live.window, replace(attempt.context, is_retry=True)
-        first = phrase.frame_at(attempt.last_attended + _WORD_SECONDS)
-        rest = phrase.part(phrase.best_cut(first, first + 10), len(phrase.voiced))
+    def _retry_from_skip(self, attempt: LiveAttempt) -> Steps[LiveAttempt]:
+        """Keep the words before the first skip, and transcribe the rest as a file would be."""
+        live, new = attempt.live, attempt.new_tokens
+        skip, rest = live.skips(attempt.times)[0], live.window
+        kept = skip.tokens_before
+        while 0 < kept < len(new) and not attempt.tokens.starts_word(new[kept]):
+            kept += 1
+        if live.committed or kept > _MAX_REDONE_TOKENS:
+            first = rest.frame_at(skip.start + _WORD_SECONDS)
+            rest = rest.part(rest.best_cut(first, first + 10), len(rest.voiced))
+        else:
+            kept = 0
+        context = replace(attempt.context, is_retry=kept == len(new))
         result = yield from self._fallback.transcribe(attempt.search.lane, rest, context)
-        return replace(attempt, result=result)
+        return replace(attempt, result=result, kept=kept)
+
+
+def _stretched(times: list[float], count: int) -> list[float]:
+    """The times for the same words, when respelling has changed their number of tokens."""
+    return [times[at * len(times) // count] for at in range(count)]
 
 
 def _respelled(

@@ -1,6 +1,6 @@
 """Which words of a growing phrase can be committed: those on which three passes agree."""
 
-from wakeful.speech.live_pass import LiveHypothesis
+from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.recognizer import WindowDecoder
 
 # The audio may cut through the last word, and what follows often mends the two before it.
@@ -14,6 +14,7 @@ class Agreement:
         self.hypothesis = LiveHypothesis()  # of the last pass
         self.has_pass = False
         self.committed: Tokens = ()
+        self.times: tuple[float, ...] = ()  # of all the hypothesis's tokens, or none
         self.agreed = 0  # tokens, by the last three passes
         self._shared = 0  # tokens, by the last two
 
@@ -21,9 +22,18 @@ class Agreement:
     def uncommitted(self) -> Tokens:
         return self.hypothesis.tokens[len(self.committed) :]
 
-    def add(self, hypothesis: LiveHypothesis, decoder: WindowDecoder) -> None:
+    @property
+    def committed_until(self) -> float:
+        return max(self.times[: len(self.committed)], default=0.0)
+
+    def add(self, live: LivePass, hypothesis: LiveHypothesis, decoder: WindowDecoder) -> None:
         before = self.hypothesis.tokens
         shared = _shared_tokens(before, hypothesis.tokens, decoder) if before else 0
+        # Words after a skip wait for the final pass, which can still put the missing ones in.
+        if hypothesis.times and (skips := live.skips(hypothesis.times)):
+            before_skip = len(self.committed) + skips[0].tokens_before
+            shared = min(shared, decoder.whole_words(hypothesis.tokens, before_skip))
+        self.times = self.times[: len(self.committed)] + hypothesis.times
         self.agreed, self._shared = min(shared, self._shared), shared
         self.hypothesis, self.has_pass = hypothesis, True
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from wakeful.graph.structure import Floats
+from wakeful.sentences import ends_sentence
 from wakeful.speech.engine import SingleJobTask, SpeechTask
 from wakeful.speech.engine_thread import Deliver
 from wakeful.speech.live.agreement import Agreement, Tokens
@@ -55,7 +56,7 @@ class _Phrase:
 class _RunningPass:
     phrase: _Phrase
     frames: int
-    is_final: bool
+    live: LivePass
     task: SpeechTask
 
 
@@ -184,7 +185,7 @@ class LiveSession:
         phrase = self._phrases[0]
         is_final = phrase.audio.is_closed or phrase.audio.is_settled
         if running := self._pass:
-            is_last = running.is_final and running.frames == phrase.audio.length
+            is_last = running.live.is_final and running.frames == phrase.audio.length
             if running.phrase is phrase and (is_last or not is_final):
                 return
             running.task.cancel()
@@ -208,15 +209,22 @@ class LiveSession:
     def _start_pass(self, phrase: _Phrase, is_final: bool) -> None:
         window, agreement = phrase.audio.window_to_decode(), phrase.agreement
         language = self._request.language or self._context.language
-        context = self._context.before(window) if language else []
+        # A tail settles the join, so it is not needed once the first words are committed.
+        context = self._context.before(window, not agreement.committed) if language else []
         if agreement.committed and not self._request.language:
             language = agreement.hypothesis.language or language
-        draft, wake_phrase = agreement.hypothesis.tokens, self.endpointer.rules.wake_phrase
         live = LivePass(
-            window, context, language, agreement.committed, draft, is_final, wake_phrase
+            window,
+            context,
+            language,
+            agreement.committed,
+            draft=agreement.hypothesis.tokens,
+            is_final=is_final,
+            wake_phrase=self.endpointer.rules.wake_phrase,
+            committed_until=agreement.committed_until,
         )
         task = SingleJobTask(partial(decode_phrase, self._request.decoder, live=live))
-        self._pass = _RunningPass(phrase, phrase.audio.length, is_final, task)
+        self._pass = _RunningPass(phrase, phrase.audio.length, live, task)
         self._submit(task, partial(self._end_pass, self._pass))
 
     def _end_pass(self, ended: _RunningPass, result: LiveHypothesis | Exception) -> None:
@@ -225,12 +233,12 @@ class LiveSession:
                 return
             self._pass = None
             request, phrase, agreement = self._request, ended.phrase, ended.phrase.agreement
-            phrase.decoded_frames, phrase.was_final = ended.frames, ended.is_final
+            phrase.decoded_frames, phrase.was_final = ended.frames, ended.live.is_final
             if isinstance(result, Exception):
                 self._emit(result)
                 phrase.was_final = True  # so that it is not tried again
                 result = LiveHypothesis(agreement.committed, agreement.hypothesis.language)
-            agreement.add(result, request.decoder)
+            agreement.add(ended.live, result, request.decoder)
             is_kept = result.is_language_sure and not request.options.detects_per_utterance
             if is_kept and result.language in request.languages:
                 self._context.language = result.language
@@ -242,9 +250,9 @@ class LiveSession:
     def _text_of(self, tokens: Tokens) -> str:
         return self._so_far.continuation(self._request.decoder.text_of(tokens))
 
-    def _commit(self, phrase: _Phrase, count: int) -> None:
-        committed = self._text_of(phrase.agreement.commit(count))
-        self._so_far.text += committed
+    def _commit(self, phrase: _Phrase, count: int, may_go_on: bool = False) -> None:
+        text = self._request.decoder.text_of(phrase.agreement.commit(count))
+        committed = self._so_far.commit(text, may_go_on)
         self._emit(Words(phrase.turn, committed, self._text_of(phrase.agreement.uncommitted)))
 
     def _finish(self, phrase: _Phrase) -> None:
@@ -252,20 +260,25 @@ class LiveSession:
         found, is_current = agreement.hypothesis, phrase.turn == endpointer.turn
         if is_current and found.tokens:
             endpointer.start_turn(audio.first_frame)
+        is_over = is_current and endpointer.ends_with_words and not (found.tokens and phrase.runs_on)
         if found.tokens or (agreement.has_pass and audio.is_speech):
-            self._commit(phrase, len(found.tokens))
+            self._commit(phrase, len(found.tokens), may_go_on=not (phrase.ends_turn or is_over))
             self._text_language = found.language or self._text_language
         if agreement.committed:
-            window = audio.window()
-            self._context.phrases.append(FinishedPhrase(window, agreement.committed))
-            self._so_far.add_audio(window.samples)
+            finished = FinishedPhrase(audio.window(), agreement.committed)
+            self._context.add(finished, agreement.times, self._request.decoder)
+            self._so_far.add_audio(finished.window.samples)
         for span in found.untranscribed:
             self._emit(UntranscribedAudio(phrase.turn, span.start, span.end, span.reason))
-        if is_current and endpointer.ends_with_words and not (found.tokens and phrase.runs_on):
+        if is_over:
             phrase.ends_turn = True
             endpointer.end_turn(audio.first_frame + audio.length)
             for later in self._phrases:
                 later.turn = endpointer.turn
         if phrase.ends_turn:
-            turn, self._so_far = self._so_far, TurnSoFar()
+            if mark := self._so_far.close_mark():
+                self._emit(Words(phrase.turn, mark, ""))
+            # In a conversation, a small first letter tells the endpointer that more may come.
+            opens_sentence = ends_sentence(self._so_far.text) and not endpointer.rules.is_conversation
+            turn, self._so_far = self._so_far, TurnSoFar(opens_sentence)
             self._emit(FinalWithAudio(phrase.turn, turn.text, self._text_language, turn.audio()))
