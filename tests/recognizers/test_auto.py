@@ -52,7 +52,7 @@ def test_the_benchmark_recording(auto):
     recording = recordings.benchmark_recording()
     result = auto.transcribe(recording.path)
     assert (result.models, result.language, result.warnings) == ([PARAKEET], "en", ())
-    assert 100 * score(recording.text, result.text).rate <= 4.2
+    assert score(recording.text, result.text).percent <= 4.2
 
 
 @pytest.mark.parametrize("language", ["de", "ru"])
@@ -71,7 +71,7 @@ def test_another_language_goes_to_turbo_which_knows_it_in_a_short_clip(auto):
     results = list(auto.transcribe_many(clip.path for clip in chosen))
     assert {(result.language, *result.models) for result in results} == {("zh", TURBO)}
     scores = (score(c.text, r.text, "zh") for c, r in zip(chosen, results, strict=True))
-    assert total(scores).rate < 0.2
+    assert total(scores).percent < 20
 
 
 @pytest.mark.parametrize("is_english_first", [True, False])

@@ -1,9 +1,12 @@
 """Names and jargon: finding them in a transcript, and mending them with either recogniser."""
 
+import random
+
 import numpy as np
 import pytest
 from rapidfuzz import process
 
+from benchmarks.audio import read_samples
 from support.speech import join
 from wakeful.speech.vocabulary import Vocabulary, confirm
 
@@ -96,3 +99,36 @@ def test_a_phrase_gets_its_capitals_and_keeps_its_words(model, load, corpus):
     result = load(model).transcribe(path, "en", word_timestamps=True, vocabulary=terms)
     assert [result.text.count(term) for term in terms] == [1, 2, 0, 0, 0]
     assert {" Real", " Marketing"} <= {word.word for s in result.segments for word in s.words}
+
+
+def random_names(count):
+    chance = random.Random(0)
+    syllables = [
+        a + b + c for a in "bcdfghjklmnprstvwz" for b in "aeiou" for c in ["", "", *"nrlst"]
+    ]
+    return [
+        "".join(chance.choices(syllables, k=chance.choice([2, 2, 3]))).title() for _ in range(count)
+    ]
+
+
+def test_in_a_long_list_a_term_must_be_liker_than_chance_makes_others():
+    assert found(["Neter"], " Neither") == [("Neither", "Neter")]
+    filler = [f"Room {number}" for number in range(1000)]
+    terms = [*filler, "Neher", "Neter", "Nethe", "Nethr", "Fenwyck", "Fenwik Road"]
+    assert found(terms, " Neither did Fenwick") == [("Fenwick", "Fenwyck")]
+
+
+@pytest.mark.corpus
+def test_a_hundred_thousand_random_names_change_no_word(parakeet, corpus):
+    terms = [*random_names(99_999), "Fenwyck"]
+    path = corpus / "longform/telephone-two-speakers.flac"
+    assert parakeet.transcribe(path, vocabulary=terms).text == parakeet.transcribe(path).text
+    assert "Fenwyck" in parakeet.transcribe(join("jargon"), vocabulary=terms).text
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("skipped", [0, 40, 90])
+def test_a_name_is_mended_however_it_is_misspelled(parakeet, corpus, skipped):
+    """A shift of a few samples changes how the model spells it."""
+    samples = read_samples(corpus / "longform/ami-dev00.flac")[skipped:]
+    assert parakeet.transcribe(samples, vocabulary=["Ebenezer"]).text.count("Ebenezer") == 2

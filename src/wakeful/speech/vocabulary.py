@@ -1,5 +1,7 @@
 """Finds the words of a transcript that look like the user's names and jargon."""
 
+import heapq
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -12,6 +14,10 @@ import numpy as np
 from wakeful.sentences import SENTENCE_MARKS
 
 _MIN_LIKENESS = 0.7
+# In a longer list, some term is like almost any word. The likeness that chance gives is then that
+# of the term at this rank.
+_MAX_SHORT_LIST, _CHANCE_RANK = 1000, 4
+_LEAST_CHANCE_LIKENESS = 0.5
 _MAX_WORDS = 6
 _MAX_SPELLINGS = 12  # tried per window, however often each is said
 _MAX_COMPARED = 1 << 20  # pairs of a span and a term whose likeness is held at once
@@ -38,6 +44,7 @@ def _sounds(text: str) -> str:
 @dataclass(frozen=True)
 class TermMatch:
     likeness: float
+    closeness: float  # 0 at the likeness that chance gives, and 1 if they sound the same
     piece: int
     start: int  # characters within the piece
     end: int
@@ -96,21 +103,25 @@ class Vocabulary:
             members, keys = self._groups[max(_MAX_WORDS, len(_WORD.findall(term)) + 1)]
             members.append(term)
             keys.append(_sounds(term))
+        # The logarithm of how much less likely each term is to be said than one of a short list.
+        self.dilution = math.log(max(1, len(self._terms) / _MAX_SHORT_LIST))
 
     def matches(self, pieces: Sequence[str]) -> list[TermMatch]:
         """The places that are worth a trial, in the order of the text. No two overlap."""
         spans = list(_word_runs(pieces, max(self._groups, default=0)))
         found = []
-        for span, (likeness, term) in self._likest_terms(spans).items():
+        for span, (likeness, term, chance) in self._likest_terms(spans).items():
             lead = pieces[span.piece][: span.start].rstrip(" \"'«“„(¿¡-")
             starts_sentence = not lead or lead[-1] in SENTENCE_MARKS
             if span.text in self._terms:  # the list may hold both Marc and Mark
-                term = span.text
-            place = span.piece, span.start, span.end
-            found.append(TermMatch(likeness, *place, term, span.text, starts_sentence))
+                term, chance = span.text, 0
+            if likeness > chance:
+                scores = likeness, (likeness - chance) / (1 - chance)
+                place = span.piece, span.start, span.end
+                found.append(TermMatch(*scores, *place, term, span.text, starts_sentence))
 
         apart: list[TermMatch] = []
-        for match in sorted(found, key=lambda match: (-match.likeness, match.start - match.end)):
+        for match in sorted(found, key=lambda match: (-match.closeness, match.start - match.end)):
             if not any(_overlap(match, other) for other in apart):
                 apart.append(match)
         misspelled = [match for match in apart if not match.is_spelled]
@@ -118,11 +129,14 @@ class Vocabulary:
         chosen = (match for match in misspelled if match.spelling in tried)
         return sorted(chosen, key=lambda match: (match.piece, match.start))
 
-    def _likest_terms(self, spans: Sequence[_WordRun]) -> dict[_WordRun, tuple[float, str]]:
-        """The likeness and the term, for each span that is like one."""
+    def _likest_terms(self, spans: Sequence[_WordRun]) -> dict[_WordRun, tuple[float, str, float]]:
+        """For each span that is like a term: the likeness, the term, and what chance gives."""
         from rapidfuzz import distance, process
 
         best: dict[_WordRun, tuple[float, str]] = {}
+        highest: dict[_WordRun, list[float]] = defaultdict(
+            lambda: [_LEAST_CHANCE_LIKENESS] * _CHANCE_RANK
+        )
         for most_words, (terms, keys) in self._groups.items():
             near = [span for span in spans if span.words <= most_words]
             count = max(1, _MAX_COMPARED // max(1, len(near)))
@@ -137,7 +151,10 @@ class Vocabulary:
                     span, column = near[row], int(likeness[row].argmax())
                     if span not in best or likeness[row, column] > best[span][0]:
                         best[span] = float(likeness[row, column]), terms[first + column]
-        return {span: best[span] for span in spans if span in best}
+                    if self.dilution:
+                        alike = likeness[row][likeness[row] > 0].tolist()
+                        highest[span] = heapq.nlargest(_CHANCE_RANK, highest[span] + alike)
+        return {span: (*best[span], highest[span][-1]) for span in spans if span in best}
 
 
 def _word_runs(pieces: Sequence[str], most_words: int) -> Iterator[_WordRun]:

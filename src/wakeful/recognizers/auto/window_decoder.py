@@ -4,6 +4,7 @@ The options decide if they can. Otherwise a small model detects the language, an
 model cannot transcribe goes to the general one.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -36,6 +37,14 @@ class _AutoAttempt:
     result: WindowResult
     depth: int = 0
 
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.result.segments)
+
+    @property
+    def score(self) -> float:
+        return min((segment.avg_logprob for segment in self.result.segments), default=-math.inf)
+
 
 class AutoWindowDecoder:
     max_verified_seconds = 6.0
@@ -60,10 +69,11 @@ class AutoWindowDecoder:
         self.is_sequential = self._first.decoder.is_sequential
         self.detects_language_first = not specialty or self._first.decoder.detects_language_first
         self.switches = RepairSwitches()
-        repairs = [Repair("other model", Problem.GAP, self._retry_on_the_detector)]
+        repairs = [Repair("other model", Problem.GAP, self._retry_on_the_detector, divides=True)]
         if not specialty:
-            repairs.insert(0, Repair("other language", Problem.POOR, self._retry_if_foreign))
-        self._ladder = Ladder(_diagnose, repairs, self.switches, max_depth=1)
+            foreign = Repair("other language", Problem.HARD, self._retry_if_foreign, divides=True)
+            repairs.insert(0, foreign)
+        self._ladder = Ladder(_diagnose, repairs, self.switches)
 
     def speech_probability(self, lane: AutoLane, window: Window) -> Work[float]:
         return self._first.speech_probability(lane, window)
@@ -166,13 +176,17 @@ class AutoWindowDecoder:
         elif usual and language != usual:
             live = replace(live, context=())
         if not usual or usual in self._european or language in self._european:
-            allowed = [code for code in (language, *found, *self._languages) if code in self._european]
+            allowed = [
+                code for code in (language, *found, *self._languages) if code in self._european
+            ]
             # Left to itself, the model may write an English "stop" as "стоп".
             is_brief = window.voiced_seconds < _BRIEF_SECONDS
             is_known = usual == allowed[0] or found.get(allowed[0], 0) >= SURE_PROBABILITY
             only = allowed[0] if is_brief and is_known and self.switches.use("script") else None
             european = yield from self._specialist(Specialty.EUROPEAN, only)
-            is_enough = window.voiced_seconds >= _MIN_CHANGE_SECONDS or (live.is_final and not usual)
+            is_enough = window.voiced_seconds >= _MIN_CHANGE_SECONDS or (
+                live.is_final and not usual
+            )
             live = replace(live, language=allowed[0])
             if not is_enough or self._foreign_share(found) < SURE_PROBABILITY:
                 heard = yield from self._or_on_the_detector(lane, live, european)
@@ -234,7 +248,7 @@ def _diagnose(attempt: _AutoAttempt) -> Problem:
 
 def _diagnose_result(result: WindowResult) -> Problem:
     return Problem.among(
-        (Problem.POOR, bool(result.doubtful or result.untranscribed)),
+        (Problem.HARD, bool(result.doubtful or result.untranscribed)),
         (Problem.GAP, bool(result.untranscribed)),
     )
 

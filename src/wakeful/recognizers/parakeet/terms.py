@@ -5,6 +5,8 @@ other words. The window is decoded plainly first. Then it is decoded again, with
 only where some words looked like it, and the term stays if the model found it likely enough.
 """
 
+import math
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,8 +44,20 @@ def boost(
     vocabulary: Vocabulary, tokens: ParakeetTokens, plain: Decode, words: list[DecodedWord]
 ) -> Passes[list[DecodedWord]]:
     """`plain` is the decoding that gave the words."""
-    matches = vocabulary.matches(["".join(word.text for word in words)])
-    confirmed = yield from confirm(matches, lambda match, _: _is_heard(match, tokens, plain, words))
+    text = "".join(word.text for word in words)
+    matches = vocabulary.matches([text])
+    said = {match.term for match in matches if _has(text, match.term)}
+    costs: dict[TermMatch, float] = {}
+
+    def is_heard(match: TermMatch, _: Sequence[TermMatch]) -> Passes[bool]:
+        if match not in costs:
+            costs[match] = yield from _cost_of(match, tokens, plain, words)
+        is_said = match.term in said
+        return costs[match] <= _max_cost(match, is_said, vocabulary.dilution, tokens, words)
+
+    # A name that is confirmed once is likelier at its other mentions, however they were spelled.
+    said.update(match.term for match in (yield from confirm(matches, is_heard)))
+    confirmed = yield from confirm(matches, is_heard)
     mended = list(words)
     for match in reversed(confirmed):  # so that a change moves nothing that is still to be made
         first, last, before, after = _place(match, mended)
@@ -59,9 +73,14 @@ def _place(match: TermMatch, words: Sequence[DecodedWord]) -> _Place:
     return _Place(first, last, before, words[last].text[match.end - starts[last] :])
 
 
-def _is_heard(
+def _has(text: str, term: str) -> bool:
+    return re.search(rf"(?<!\w){re.escape(term)}(?!\w)", text) is not None
+
+
+def _cost_of(
     match: TermMatch, tokens: ParakeetTokens, plain: Decode, words: list[DecodedWord]
-) -> Passes[bool]:
+) -> Passes[float]:
+    """The log-probability that is lost by putting the term there; infinite if it does not fit."""
     first, last, before, _ = _place(match, words)
     wanted = tokens.encode((before + match.term).lstrip())
     if match.differs_only_in_case:
@@ -72,17 +91,35 @@ def _is_heard(
     earlier = sum(e.row == rows[0] for word in words[:first] for e in word.emissions)
     rest = [emission for emission in emissions if emission.row >= rows[0]][earlier:]
     found, following = rest[: len(wanted)], rest[len(wanted) :][:1]
-    if [emission.token for emission in found] != wanted:
-        return False
-
-    cost = -sum(emission.logprob for emission in found)
-    if match.differs_only_in_case and match.is_name:
-        return cost <= _MAX_COST_FOR_NAME
-    if match.differs_only_in_case:
-        return cost <= (_MAX_CAPITAL_COST_FOR_PHRASE if match.is_phrase else _MAX_CAPITAL_COST)
     goes_on = any(tokens.is_spoken(e.token) and not tokens.starts_word(e.token) for e in following)
-    limit = _MAX_COST_FOR_NAME if _is_name(words, first, tokens) else _MAX_COST
-    return not goes_on and cost <= limit * (2 * match.likeness - 1)
+    if [e.token for e in found] != wanted or (goes_on and not match.differs_only_in_case):
+        return math.inf
+    # A name that the model was unsure how to spell had a cost of its own.
+    heard = [
+        e for word in words[first : last + 1] for e in word.emissions if tokens.is_spoken(e.token)
+    ]
+    own = 0 if match.differs_only_in_case else sum(emission.logprob for emission in heard)
+    return own - sum(emission.logprob for emission in found)
+
+
+def _max_cost(
+    match: TermMatch,
+    is_said: bool,
+    dilution: float,
+    tokens: ParakeetTokens,
+    words: list[DecodedWord],
+) -> float:
+    """`is_said` is whether the term is elsewhere in the window too."""
+    if match.differs_only_in_case and match.is_name:
+        return _MAX_COST_FOR_NAME - dilution
+    if match.differs_only_in_case:
+        return (_MAX_CAPITAL_COST_FOR_PHRASE if match.is_phrase else _MAX_CAPITAL_COST) - dilution
+    # Many common words are spelled in several tokens, and a long list has a term like each.
+    trusts_rarity = is_said or not dilution
+    is_name = _is_name(words, _place(match, words).first, tokens, trusts_rarity)
+    if is_name and is_said and not match.is_phrase:
+        return _MAX_COST_FOR_NAME * match.likeness
+    return ((_MAX_COST_FOR_NAME if is_name else _MAX_COST) - dilution) * match.closeness
 
 
 def _up_to_first_change(wanted: list[int], heard: str, tokens: ParakeetTokens) -> list[int]:
@@ -106,8 +143,10 @@ def _respelled(heard: list[DecodedWord], text: str, tokens: ParakeetTokens) -> l
     return [word_for([word], part) for word, part in zip(heard, parts, strict=True)]
 
 
-def _is_name(words: list[DecodedWord], at: int, tokens: ParakeetTokens) -> bool:
+def _is_name(
+    words: list[DecodedWord], at: int, tokens: ParakeetTokens, trusts_rarity: bool
+) -> bool:
     """Whether a word has a capital that the start of a sentence does not explain, or is rare."""
     is_inside = at > 0 and words[at - 1].text[-1] not in SENTENCE_MARKS
     is_rare = sum(map(tokens.is_spoken, words[at].tokens)) >= _RARE_TOKENS
-    return words[at].text[1].isupper() and (is_inside or is_rare)
+    return words[at].text[1].isupper() and (is_inside or (is_rare and trusts_rarity))

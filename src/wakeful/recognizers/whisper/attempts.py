@@ -12,11 +12,11 @@ import numpy as np
 from wakeful.recognizers.whisper import cutoffs
 from wakeful.recognizers.whisper.features import RowLayout
 from wakeful.recognizers.whisper.options import WhisperOptions
-from wakeful.recognizers.whisper.pieces import read_pieces
+from wakeful.recognizers.whisper.pieces import TimedTokens, read_pieces, without_reheard
 from wakeful.recognizers.whisper.rules import Hypothesis
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import Lane
-from wakeful.recognizers.whisper.skips import Coverage, skip_evidence
+from wakeful.recognizers.whisper.skips import Coverage, SkipEvidence, skip_evidence
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.pitch import pitch_hertz
@@ -26,6 +26,7 @@ from wakeful.speech.windows import Window
 _MIN_HARD_SECONDS = 2.5  # of voice
 _HIGH_HERTZ = 290
 _RUN_TOKENS = 10
+_LOOP_PIECES = 2  # that are heard again; after just one, the model still has its place
 _PUNCTUATION = re.compile(r"[.,?!。，？！、।؟،]")
 _LONGEST_UNPUNCTUATED_WORDS = 35
 
@@ -39,6 +40,7 @@ class DecodingContext:
     banned: tuple[int, ...] = ()
     depth: int = 0
     is_retry: bool = False  # the model has skipped this audio once already
+    least_logprob: float = -math.inf  # of text that is to be kept
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Attempt:
     search: Search
     hypothesis: Hypothesis = Hypothesis()  # noqa: RUF009
     temperature: float = 0.0
+    drops_reheard: bool = False  # whether to look for text that is given twice for the same audio
     result: WindowResult | None = None  # set by a repair that leaves nothing more to do
 
     @property
@@ -98,7 +101,10 @@ class Attempt:
     @property
     def loops(self) -> bool:
         most = self.options.compression_ratio_threshold
-        return not self.ended or (most is not None and self.compression_ratio > most)
+        if not self.ended or most is None:
+            return not self.ended
+        reheard = len(self._pieces) - len(self._heard_once)
+        return self.compression_ratio > most or reheard >= _LOOP_PIECES
 
     @property
     def is_improbable(self) -> bool:
@@ -115,14 +121,31 @@ class Attempt:
 
     @property
     def has_trusted_text(self) -> bool:
-        return bool(self.coverage.pieces) and not (self.context.is_retry and self.is_improbable)
+        return bool(self.coverage.pieces) and not self.is_guess
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it is unsure text for audio that the model has skipped once already."""
+        is_unsure = self.is_improbable or self.text_logprob < self.context.least_logprob
+        return self.context.is_retry and is_unsure
 
     @cached_property
     def coverage(self) -> Coverage:
-        has_heads = self.search.lane.session.network.knows_alignment_heads
-        evidence = skip_evidence(self.options, has_heads)
-        pieces = read_pieces(self.hypothesis, self.window, self.tokens)
-        return Coverage(self.window, pieces, self.tokens, evidence)
+        return Coverage(self.window, self._heard_once, self.tokens, self._evidence)
+
+    @property
+    def _evidence(self) -> SkipEvidence:
+        return skip_evidence(self.options, self.search.lane.session.network.knows_alignment_heads)
+
+    @cached_property
+    def _pieces(self) -> list[TimedTokens]:
+        return read_pieces(self.hypothesis, self.window, self.tokens)
+
+    @cached_property
+    def _heard_once(self) -> list[TimedTokens]:
+        if self.drops_reheard and self._evidence is SkipEvidence.ATTENTION:
+            return without_reheard(self._pieces, self.window, self.tokens)
+        return self._pieces
 
     @property
     def least_likely_span(self) -> tuple[float, float] | None:
@@ -146,6 +169,8 @@ def diagnose(attempt: Attempt) -> Problem:
     window, coverage, has_text = attempt.window, attempt.coverage, attempt.has_trusted_text
     is_unclear = is_below(cutoffs.CLEAR_LOGPROB, attempt, window)
     may_be_prompted = has_text and not attempt.context.prompt
+    # Sampling skipped audio until something passes for text would only find a fluent invention.
+    is_worth_sampling = attempt.is_improbable and not attempt.context.is_retry
     return Problem.among(
         (Problem.NO_SPEECH, attempt.is_silence),
         (Problem.NO_TEXT, not has_text),
@@ -153,7 +178,7 @@ def diagnose(attempt: Attempt) -> Problem:
         (Problem.GAP, has_text and bool(coverage.gaps)),
         (Problem.SPARSE, coverage.is_sparse),
         (Problem.HARD, is_below(cutoffs.HARD_LOGPROB, attempt, window)),
-        (Problem.IMPROBABLE, attempt.is_improbable),
+        (Problem.IMPROBABLE, is_worth_sampling),
         (Problem.HIGH_PITCH, is_unclear and (pitch_hertz(window) or 0) >= _HIGH_HERTZ),
         (Problem.UNPUNCTUATED, may_be_prompted and is_unpunctuated(attempt.text)),
     )

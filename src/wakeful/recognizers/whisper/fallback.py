@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from wakeful.recognizers.whisper import cutoffs
 from wakeful.recognizers.whisper.attempts import Attempt, DecodingContext, diagnose
 from wakeful.recognizers.whisper.drafts import Drafter, DraftModel, EarlierHypothesis
 from wakeful.recognizers.whisper.features import Pooling
@@ -69,9 +70,8 @@ class FallbackDecoder:
         self, lane: Lane, window: Window, context: DecodingContext
     ) -> Steps[WindowResult]:
         layout = self.network.layout(window.samples, self.pooling).for_text()
-        attempt = Attempt(
-            window, context, self.options, layout, self._search(lane, window, context)
-        )
+        search, drops = self._search(lane, window, context), self.switches.use("reheard text")
+        attempt = Attempt(window, context, self.options, layout, search, drops_reheard=drops)
         attempt = yield from self.decode(attempt, self.options.temperature[0])
         attempt = yield from self._ladder.repair(attempt)
         if attempt.result:
@@ -171,6 +171,11 @@ class FallbackDecoder:
     def _retry_gaps(self, attempt: Attempt) -> Steps[Attempt]:
         result = yield from result_of(attempt, self.vocabulary)
         context = replace(attempt.context, depth=attempt.depth + 1, is_retry=True)
+        # In conversation, what is skipped is mostly laughter, murmurs and people talking at once.
+        # Where all the text is unsure, as in a language that the model knows badly, less is asked.
+        if self.options.logprob_threshold is not None and self.switches.use("no guesses in gaps"):
+            least = min(cutoffs.GUESSED_LOGPROB, 2 * attempt.text_logprob)
+            context = replace(context, least_logprob=least)
         for gap in attempt.coverage.gaps:
             result.insert((yield from self.transcribe(attempt.search.lane, gap, context)))
         return replace(attempt, result=result)

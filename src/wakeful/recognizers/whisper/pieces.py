@@ -12,6 +12,7 @@ from wakeful.speech.windows import Window
 
 MAX_TOKENS_PER_SECOND = 25  # more than speech in any script needs
 _MIN_WORD_SECONDS = 0.15
+_SAME_PLACE_SECONDS = 0.2  # a word cannot be said twice within this
 _ATTENTION_LEAD = 0.3  # seconds before a break: it turns to the next word as the pause begins
 
 
@@ -58,6 +59,34 @@ def read_pieces(found: Hypothesis, window: Window, tokens: WhisperTokens) -> lis
         if has_text and has_voice and not any(map(piece.echoes, pieces)):
             pieces.append(piece)
     return pieces
+
+
+def without_reheard(
+    pieces: list[TimedTokens], window: Window, tokens: WhisperTokens
+) -> list[TimedTokens]:
+    """Without each piece that repeats an earlier one while attending to the same audio.
+
+    When a speaker repeats a sentence, the attention moves on. When the model loops, only its
+    timestamps do. Attention that rests beyond the audio shows neither.
+    """
+
+    def rehears(piece: TimedTokens, earlier: TimedTokens) -> bool:
+        if piece.tokens != earlier.tokens:
+            return False
+        is_same_place = [
+            abs(now - before) <= _SAME_PLACE_SECONDS
+            for token, now, before in zip(
+                piece.tokens, piece.attended, earlier.attended, strict=True
+            )
+            if tokens.is_spoken(token) and max(now, before) < window.end
+        ]
+        return 2 * sum(is_same_place) > len(is_same_place)
+
+    return [
+        piece
+        for at, piece in enumerate(pieces)
+        if not any(rehears(piece, earlier) for earlier in pieces[:at])
+    ]
 
 
 def _between_timestamps(

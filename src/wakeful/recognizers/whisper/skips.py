@@ -77,6 +77,8 @@ class Coverage:
             return
         count = voices.index(longest)  # the tokens before the skip
         (start, end), slack = intervals[count], SLACK_FRAMES * FRAME_SECONDS
+        if count == 1 and len(piece.tokens) > 1 and self._tokens.is_spoken(piece.tokens[1]):
+            count = 0  # a first token looks where its timestamp points, which can be far too early
         for part in piece.split(count, start + slack, end - slack, self._tokens):
             if any(map(self._tokens.is_spoken, part.tokens)):
                 yield from self._without_skips(part)

@@ -260,7 +260,9 @@ class LiveSession:
         found, is_current = agreement.hypothesis, phrase.turn == endpointer.turn
         if is_current and found.tokens:
             endpointer.start_turn(audio.first_frame)
-        is_over = is_current and endpointer.ends_with_words and not (found.tokens and phrase.runs_on)
+        is_over = (
+            is_current and endpointer.ends_with_words and not (found.tokens and phrase.runs_on)
+        )
         if found.tokens or (agreement.has_pass and audio.is_speech):
             self._commit(phrase, len(found.tokens), may_go_on=not (phrase.ends_turn or is_over))
             self._text_language = found.language or self._text_language
@@ -279,6 +281,8 @@ class LiveSession:
             if mark := self._so_far.close_mark():
                 self._emit(Words(phrase.turn, mark, ""))
             # In a conversation, a small first letter tells the endpointer that more may come.
-            opens_sentence = ends_sentence(self._so_far.text) and not endpointer.rules.is_conversation
+            opens_sentence = (
+                ends_sentence(self._so_far.text) and not endpointer.rules.is_conversation
+            )
             turn, self._so_far = self._so_far, TurnSoFar(opens_sentence)
             self._emit(FinalWithAudio(phrase.turn, turn.text, self._text_language, turn.audio()))
