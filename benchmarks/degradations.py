@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
 
-import av
+import av.filter
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray

@@ -184,10 +184,10 @@ def test_a_quiet_sentence_after_a_loud_one(tiny, pause, volume):
     assert errors(tiny.transcribe(audio).text, "sentence-00", "sentence-03") <= 1
 
 
-def test_speech_before_and_after_damage(tiny, tmp_path):
+def test_speech_before_and_after_damage(base, tmp_path):
     path = overwrite_middle(write_audio(tmp_path / "a.mp3", join("sentence-00", 1, "sentence-03")))
     with pytest.warns(wakeful.WakefulWarning, match="damaged audio at 0:0[45]"):
-        assert errors(tiny.transcribe(path).text, "sentence-00", "sentence-03") <= 1
+        assert errors(base.transcribe(path).text, "sentence-00", "sentence-03") <= 1
 
 
 def test_a_track_can_be_chosen(tiny, tmp_path):

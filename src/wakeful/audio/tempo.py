@@ -6,7 +6,7 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import cast
 
-import av
+import av.filter
 import numpy as np
 
 from wakeful.audio.resampling import float_frame

@@ -107,7 +107,7 @@ def test_realtime_keywords_are_its_vocabulary(model):
     settings = InputTranscription(keywords=["Zorvex", "Kwilly"])
     request = model._model.request(settings.options(takes_prompt=False))
     assert request.options.vocabulary == ("Zorvex", "Kwilly")
-    assert settings.options(takes_prompt=True)["initial_prompt"] == "Zorvex, Kwilly"
+    assert settings.options(takes_prompt=True).initial_prompt == "Zorvex, Kwilly"
 
 
 def test_bench_takes_a_models_name_and_shows_each_stage(folder, monkeypatch):
