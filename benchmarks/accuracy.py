@@ -91,13 +91,14 @@ def main() -> None:
     parser.add_argument(
         "--groups",
         type=group_names,
-        help=f"of {','.join(GROUPS)}; default: those that suit the model, but the longest two",
+        help=f"of {','.join(GROUPS)}; default: those that suit the model, but the longest three",
     )
     parser.add_argument("--per-file", action="store_true", help="add each language and each file")
     options = parser.parse_args()
 
     engines = command_line.chosen_engines(options)
-    left_out = "rotations", "shifts", "multilingual" if is_parakeet(options.model) else "european"
+    unsuited = "multilingual" if is_parakeet(options.model) else "european"
+    left_out = "rotations", "shifts", "conversation-shifts", unsuited
     names = options.groups or [name for name in GROUPS if name not in left_out]
     groups = {name: GROUPS[name]() for name in names}
     recordings = list(dict.fromkeys(r for group in groups.values() for r in group))

@@ -89,8 +89,14 @@ def rotations() -> list[Recording]:
     return [join(f"from-{at}", parts[at:] + parts[:at]) for at in range(0, len(parts), 4)]
 
 
-def shifts() -> list[Recording]:
-    """Each long recording behind several lengths of silence, which moves every engine's frames."""
+def conversations() -> list[Recording]:
+    """Unscripted English: all of conversation/, and the calls among the long recordings."""
+    calls = [r for r in transcribed("longform") if r.name.startswith(("earnings", "telephone"))]
+    return transcribed("conversation") + calls
+
+
+def shifts(recordings: Sequence[Recording]) -> list[Recording]:
+    """Each recording behind several lengths of silence, which moves every engine's frames."""
 
     def shifted(recording: Recording, milliseconds: int) -> Recording:
         name = f"{recording.path.stem}+{milliseconds}"
@@ -98,7 +104,7 @@ def shifts() -> list[Recording]:
         path = build_once(work_folder() / "audio" / f"{name}.flac", lambda to: write_flac(to, pcm))
         return replace(recording, name=name, path=path)
 
-    return [shifted(r, ms) for r in transcribed("longform") for ms in (0, 7, 45, 370, 1210, 3300)]
+    return [shifted(r, ms) for r in recordings for ms in (0, 7, 45, 370, 1210, 3300)]
 
 
 def chapters() -> list[Recording]:
@@ -116,7 +122,9 @@ GROUPS: dict[str, Callable[[], list[Recording]]] = {
     "rotations": rotations,
     "chapters": chapters,
     "longform": lambda: transcribed("longform"),
-    "shifts": shifts,
+    "shifts": lambda: shifts(transcribed("longform")),
+    "conversation": conversations,
+    "conversation-shifts": lambda: shifts(conversations()),
     "multilingual": lambda: transcribed("multilingual"),
     "european": lambda: [r for r in transcribed("multilingual") if r.language in _EUROPEAN],
     "english": lambda: transcribed("english"),

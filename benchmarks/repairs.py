@@ -91,7 +91,7 @@ GROUPS = {
     "damaged-joined": Group(partial(joined_damaged, 16), detects_language=True),
     "short": Group(corpus.short_clips),
     "words": Group(single_words),
-    "conversation": Group(partial(corpus.transcribed, "conversation"), detects_language=True),
+    "conversation": Group(corpus.conversations, detects_language=True),
     "longform": Group(partial(corpus.transcribed, "longform"), detects_language=True),
     "multilingual": Group(partial(corpus.transcribed, "multilingual"), detects_language=True),
     "nonspeech": Group(nonspeech, detects_language=True),
