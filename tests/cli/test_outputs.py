@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -104,6 +104,21 @@ class TestOtherRuns:
             list(threads.map(lambda item: run(item, item.source, "end"), items))
         assert sorted(texts().values()) == sorted(f"{item.source}\nend\n" for item in items)
         assert out().unfinished(items) == []
+
+    def test_one_that_starts_as_another_is_renamed_leaves_its_record_alone(self, monkeypatch):
+        monday, tuesday = recording("mon/a.wav", "mon"), recording("tue/a.wav", "tue")
+        rename, threads = Path.replace, ThreadPoolExecutor(1)
+
+        def rename_and_let_another_start(path, target):
+            monkeypatch.setattr(Path, "replace", rename)
+            rename(path, target)
+            wait([threads.submit(run, tuesday, "t1", interrupt)], timeout=0.3)
+
+        monkeypatch.setattr(Path, "replace", rename_and_let_another_start)
+        with threads:
+            run(monday, "m1")
+        assert texts() == {"a.txt": "m1\n", "a.txt.partial": "t1\n"}
+        assert out().unfinished([monday]) == []
 
     def test_what_an_interrupted_pipe_gave_outlives_the_next(self):
         run(recording("-"), "first", interrupt)

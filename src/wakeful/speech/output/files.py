@@ -4,7 +4,7 @@ import io
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -47,7 +47,7 @@ class FileOutput:
         self.path, self._job = path, job
         self._writer = make_writer(job.format, style)
         self._pieces: list[bytes] = []  # one for each segment, and then the ending
-        self._is_ended = False
+        self._is_ended = self._holds_lock = False
         self._file: io.FileIO | None = None
         self._written = 0  # pieces
         self.partial: Path | None = None  # while there is one
@@ -71,7 +71,7 @@ class FileOutput:
         self._end(transcript)
         try:
             self._write()  # which makes the folder, if that is new or has vanished
-            with file_system.locked(self.path.parent):
+            with self._folder_locked():
                 self._publish(self._close())
         except OSError as error:
             self._remove_if_empty()
@@ -82,7 +82,9 @@ class FileOutput:
         if self._pieces and not self._is_ended:
             self._end(so_far)
             with suppress(OSError):
-                self._write_record(self._close(), is_whole=False)
+                self._write()  # which makes the folder, if that has vanished
+                with self._folder_locked():
+                    self._write_record(self._close(), is_whole=False)
         self._remove_if_empty()
 
     def _end(self, transcript: TranscriptData) -> None:
@@ -116,13 +118,24 @@ class FileOutput:
         self.partial, self._file, self._written = None, None, 0
         self.path.parent.mkdir(parents=True, exist_ok=True)
         names, opener = _partial_names(self.path), file_system.opener_to_replace(self.path)
-        while self._file is None:
-            with suppress(FileExistsError):  # another run's, whether it is over or not
-                self._file = io.FileIO(partial := next(names), "x", opener=opener)
-        self.partial = partial
-        with suppress(OSError):  # the text matters more, and `_publish` insists
-            self._write_record(partial, is_whole=False)
+        with self._folder_locked():
+            while self._file is None:
+                with suppress(FileExistsError):  # another run's, whether it is over or not
+                    self._file = io.FileIO(partial := next(names), "x", opener=opener)
+            self.partial = partial
+            with suppress(OSError):  # the text matters more, and `_publish` insists
+                self._write_record(partial, is_whole=False)
         return partial, self._file
+
+    @contextmanager
+    def _folder_locked(self) -> Iterator[None]:
+        """A file and its sidecar change names in two steps, and no other run may come between."""
+        held, self._holds_lock = self._holds_lock, True
+        try:
+            with nullcontext() if held else file_system.locked(self.path.parent):
+                yield
+        finally:
+            self._holds_lock = held
 
     def _close(self) -> Path:
         partial, file = self._write()

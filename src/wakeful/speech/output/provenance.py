@@ -127,8 +127,8 @@ def move(path: Path, target: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    _sidecar(path).unlink(missing_ok=True)  # first, since another run may take a free name at once
     path.unlink(missing_ok=True)
-    _sidecar(path).unlink(missing_ok=True)
 
 
 def _parsed(text: str) -> Record:
