@@ -83,7 +83,8 @@ _TRANSFORMERS = "transformers<5.6"
 _OPENVINO_TELEMETRY = "openvino-telemetry>=2026.5.1"
 
 # These hold no PyTorch: CTranslate2 imports it where it can, which would count as its memory.
-FASTER_WHISPER = Environment("faster-whisper", ("faster-whisper",))
+# faster-whisper 1.2.1 opens files with an argument that PyAV 19.2 no longer takes.
+FASTER_WHISPER = Environment("faster-whisper", ("faster-whisper av<19",))
 OPENVINO = Environment("openvino", (f"openvino-genai av {_OPENVINO_TELEMETRY}",))
 # `--no-cache-dir`, because a cached wheel may have been built with other flags.
 WHISPER_CPP = Environment(

@@ -194,7 +194,11 @@ class AutoWindowDecoder:
             heard = yield from european.extend(lane, live)
             if heard.tokens and not heard.is_doubtful:
                 return replace(heard, is_language_sure=False)
-            return (yield from (yield from self._specialist(Specialty.GENERAL)).extend(lane, replace(live, context=(), language=None)))
+            return (
+                yield from (yield from self._specialist(Specialty.GENERAL)).extend(
+                    lane, replace(live, context=(), language=None)
+                )
+            )
         general = yield from self._specialist(Specialty.GENERAL)
         return (yield from general.extend(lane, replace(live, language=language)))
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from wakeful.recognizers.parakeet import brief
+from wakeful.audio.source import SAMPLE_RATE
+from wakeful.recognizers.parakeet import brief, edges
 from wakeful.recognizers.parakeet.attempts import (
     MIN_FOREIGN_SECONDS,
     NOISE_LOGPROB,
@@ -15,6 +16,7 @@ from wakeful.recognizers.parakeet.attempts import (
     sounds_foreign,
     unsure_sentences,
 )
+from wakeful.recognizers.parakeet.edges import Pauses
 from wakeful.recognizers.parakeet.languages import TextLanguages
 from wakeful.recognizers.parakeet.live import new_tokens
 from wakeful.recognizers.parakeet.pauses import kept_frames
@@ -27,6 +29,7 @@ from wakeful.recognizers.parakeet.words import (
     sentences_of,
     words_of,
 )
+from wakeful.speech.abrupt import abrupt_edges
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
@@ -70,6 +73,7 @@ class ParakeetWindowDecoder:
         repairs = [Repair("said twice", Problem.IMPROBABLE, self._retry_said_twice)]
         if options.vad:
             repairs += [
+                Repair("between pauses", Problem.NO_TEXT, self._retry_between_pauses),
                 Repair("halves", Problem.NO_TEXT, self._retry_in_halves, divides=True),
                 Repair("gaps", Problem.GAP, self._retry_gaps, divides=True),
             ]
@@ -113,7 +117,7 @@ class ParakeetWindowDecoder:
         if live.is_final:
             heard, untranscribed = yield from self._with_retries(window)
         else:
-            heard = yield from self._decode(window)
+            heard = yield from self._decode(window, may_go_on=True)
         new = new_tokens(live, heard, self._tokens)
         words = [word for word in heard if (word.start + word.end) / 2 >= own.start]
         language, probability = next(iter(self._language_of(words).items()))
@@ -132,18 +136,33 @@ class ParakeetWindowDecoder:
             warnings=[_FOREIGN] if warns else [],
         )
 
-    def _decode(self, window: Window) -> Passes[list[DecodedWord]]:
-        is_cut = brief.is_brief(window) and self.switches.use("sound alone")
-        return self._one_pass(brief.sound_alone(window) if is_cut else window)
+    def _decode(self, window: Window, may_go_on: bool = False) -> Passes[list[DecodedWord]]:
+        """`may_go_on` is for a live phrase whose end is only the end of what has come so far."""
+        if brief.is_brief(window) and self.switches.use("sound alone"):
+            return self._one_pass(brief.sound_alone(window), Pauses.NONE)
+        return self._one_pass(window, Pauses.NONE if may_go_on else Pauses.AT_ABRUPT_EDGES)
 
-    def _one_pass(self, window: Window) -> Passes[list[DecodedWord]]:
+    def _one_pass(self, window: Window, pauses: Pauses) -> Passes[list[DecodedWord]]:
         sound = Shortened(window, kept_frames(window, self._is_exact))
-        plain = Decode((yield Encode(sound.window.normalized_samples)), self._bias)
+        samples, delay = sound.window.normalized_samples, 0.0
+        first, end = abrupt_edges(sound.window)
+        if pauses is Pauses.AT_BOTH_EDGES:
+            samples, delay = edges.with_pauses(samples, first or 0, end or len(samples))
+        elif pauses is Pauses.AT_ABRUPT_EDGES and (first, end) != (None, None):
+            if self.switches.use("pauses at abrupt edges"):
+                samples, delay = edges.with_pauses(samples, first, end)
+        plain = Decode((yield Encode(samples)), self._bias)
 
         def time_of(offset: float) -> float:
-            return min(sound.time_of(window.start + offset), round(window.end, 3))
+            time = sound.time_of(window.start + max(0, offset - delay))
+            return min(time, round(window.end, 3))
 
         words = words_of((yield plain), self._tokens, time_of)
+        spoken = edges.without_late_words(
+            words, delay + (end or len(sound.window.samples)) / SAMPLE_RATE, end is not None
+        )
+        if len(spoken) < len(words) and self.switches.use("late words"):
+            words = spoken
         if self._vocabulary:
             words = yield from boost(self._vocabulary, self._tokens, plain, words)
         return words
@@ -165,9 +184,18 @@ class ParakeetWindowDecoder:
         once, twice = brief.said_twice(attempt.window)
         words = [
             replace(word, end=min(word.end, round(once.end, 3)))
-            for word in (yield from self._one_pass(twice))
+            for word in (yield from self._one_pass(twice, Pauses.NONE))
             if word.start < once.end - _EARLY_SECONDS
         ]
+        return replace(attempt, words=words) if mean_logprob(words) > NOISE_LOGPROB else attempt
+
+    def _retry_between_pauses(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt | None]:
+        window = attempt.window
+        if brief.is_brief(window):
+            window = brief.sound_alone(window)
+        elif None not in abrupt_edges(window):
+            return None  # it has had them
+        words = yield from self._one_pass(window, Pauses.AT_BOTH_EDGES)
         return replace(attempt, words=words) if mean_logprob(words) > NOISE_LOGPROB else attempt
 
     def _retry_in_halves(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt | None]:

@@ -137,6 +137,12 @@ class Attempt:
     def _evidence(self) -> SkipEvidence:
         return skip_evidence(self.options, self.search.lane.session.network.knows_alignment_heads)
 
+    @property
+    def has_word_places(self) -> bool:
+        """Whether each token's attention shows where it was said."""
+        network = self.search.lane.session.network
+        return network.knows_alignment_heads and self.options.task == "transcribe"
+
     @cached_property
     def _pieces(self) -> list[TimedTokens]:
         return read_pieces(self.hypothesis, self.window, self.tokens)

@@ -8,9 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from wakeful.audio.source import SAMPLE_RATE
 from wakeful.recognizers.whisper import cutoffs
 from wakeful.recognizers.whisper.attempts import Attempt, DecodingContext, diagnose
 from wakeful.recognizers.whisper.drafts import Drafter, DraftModel, EarlierHypothesis
+from wakeful.recognizers.whisper.endings import without_late_words
 from wakeful.recognizers.whisper.features import Pooling
 from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.recognizers.whisper.options import RETRY_BEAMS, WhisperOptions
@@ -19,6 +21,7 @@ from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.segments import result_of
 from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.speech.abrupt import abrupt_edges
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.pitch import pitch_hertz
 from wakeful.speech.repair import MAX_DEPTH, Ladder, Problem, Repair, RepairSwitches
@@ -110,7 +113,16 @@ class FallbackDecoder:
             elif not options.without_timestamps:  # most windows open at 0.00, which saves a step
                 drafter = EarlierHypothesis(search.rules, [attempt.tokens.first_timestamp])
             found = yield from search.greedy(drafter)
-        return replace(attempt, search=search, hypothesis=found, temperature=temperature)
+        decoded = replace(attempt, search=search, hypothesis=found, temperature=temperature)
+        return self._without_late_words(decoded)
+
+    def _without_late_words(self, attempt: AnyAttempt) -> AnyAttempt:
+        _, end = abrupt_edges(attempt.window)
+        if end is None or not (attempt.ended and attempt.has_word_places):
+            return attempt
+        found = without_late_words(attempt.hypothesis, end / SAMPLE_RATE, attempt.tokens)
+        is_changed = found is not attempt.hypothesis and self.switches.use("late words")
+        return replace(attempt, hypothesis=found) if is_changed else attempt
 
     def _search(self, lane: Lane, window: Window, context: DecodingContext) -> Search:
         options, tokens = self.options, self.network.tokens

@@ -1,0 +1,73 @@
+"""Speech that starts or stops abruptly, for which the model writes nothing or invents an ending.
+
+It does far better with a pause on that side. Silence would distort its features, which are
+normalised over the window, so the pause is filled with faint noise.
+"""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import cache
+
+import numpy as np
+
+from wakeful.audio.source import SAMPLE_RATE
+from wakeful.graph.structure import Floats
+from wakeful.recognizers.parakeet.network import Emission
+from wakeful.recognizers.parakeet.words import DecodedWord
+from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS, SAMPLES_PER_ROW
+
+_PAUSE_SAMPLES = 10 * SAMPLES_PER_ROW
+_NOISE_LEVEL = 0.08  # of the sound's
+_FLAT_HERTZ = 80  # below which the noise rises no further
+_FADE_IN, _FADE_OUT = SAMPLE_RATE // 50, SAMPLE_RATE // 25
+# A word that starts this near the end was invented, unless its first token is this sure.
+_LAST_SECONDS, _SURE_LOGPROB = 0.2, -0.3
+
+
+class Pauses(Enum):
+    """Where pauses are added to a window."""
+
+    NONE = auto()
+    AT_ABRUPT_EDGES = auto()
+    AT_BOTH_EDGES = auto()
+
+
+@cache
+def _pink_noise() -> Floats:
+    spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal(2 * _PAUSE_SAMPLES))
+    hertz = np.fft.rfftfreq(2 * _PAUSE_SAMPLES, 1 / SAMPLE_RATE)
+    noise = np.fft.irfft(spectrum / np.sqrt(np.maximum(hertz, _FLAT_HERTZ)))
+    return np.asarray(noise / noise.std(), np.float32)
+
+
+def with_pauses(samples: Floats, first: int | None, end: int | None) -> tuple[Floats, float]:
+    """The samples from `first` to `end`, with a pause at each of those that is given, and the
+    seconds by which that delays them. The pauses are shorter if the model has no room for them."""
+    sound = samples[first:end].copy()
+    room = (MAX_ROWS * SAMPLES_PER_ROW - len(sound)) // (1 + (None not in (first, end)))
+    noise = _pink_noise().reshape(2, -1)[:, :room] * (_NOISE_LEVEL * sound.std())
+    parts, delay = [sound], 0
+    if first is not None:
+        _fade_in(sound[:_FADE_IN])
+        parts, delay = [noise[0], sound], len(noise[0]) - first
+    if end is not None:
+        _fade_in(sound[::-1][:_FADE_OUT])
+        parts.append(noise[1])
+    return np.concatenate(parts), delay / SAMPLE_RATE
+
+
+def _fade_in(samples: Floats) -> None:
+    samples *= np.linspace(0, 1, len(samples), dtype=np.float32)
+
+
+def without_late_words(
+    words: Sequence[DecodedWord], sound_end: float, is_abrupt: bool
+) -> list[DecodedWord]:
+    """`sound_end` is in the seconds of the samples that were encoded."""
+
+    def is_late(at: int, first: Emission) -> bool:
+        is_unsure = is_abrupt and at > 0 and first.logprob < _SURE_LOGPROB
+        return first.row * ROW_SECONDS >= sound_end - (_LAST_SECONDS if is_unsure else 0)
+
+    late = (at for at, word in enumerate(words) if is_late(at, word.emissions[0]))
+    return list(words[: next(late, len(words))])
