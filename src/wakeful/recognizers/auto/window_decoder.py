@@ -87,7 +87,8 @@ class AutoWindowDecoder:
         found = yield from self._first.detect_language(lane, excerpt)
         if next(iter(found)) in self._european:
             return found
-        if self._foreign_share(found) < SURE_PROBABILITY:
+        is_sure = next(iter(found.values())) >= SURE_PROBABILITY
+        if not (is_sure or is_settled(self._foreign_share(found), excerpt.voiced_seconds)):
             european = yield from self._specialist(Specialty.EUROPEAN)
             if not _diagnose_result((yield from european.transcribe(lane, excerpt, None))):
                 return {code: p for code, p in found.items() if code in self._european}

@@ -146,11 +146,11 @@ class ParakeetWindowDecoder:
         sound = Shortened(window, kept_frames(window, self._is_exact))
         samples, delay = sound.window.normalized_samples, 0.0
         first, end = abrupt_edges(sound.window)
+        is_wanted = pauses is Pauses.AT_ABRUPT_EDGES and (first, end) != (None, None)
         if pauses is Pauses.AT_BOTH_EDGES:
             samples, delay = edges.with_pauses(samples, first or 0, end or len(samples))
-        elif pauses is Pauses.AT_ABRUPT_EDGES and (first, end) != (None, None):
-            if self.switches.use("pauses at abrupt edges"):
-                samples, delay = edges.with_pauses(samples, first, end)
+        elif is_wanted and self.switches.use("pauses at abrupt edges"):
+            samples, delay = edges.with_pauses(samples, first, end)
         plain = Decode((yield Encode(samples)), self._bias)
 
         def time_of(offset: float) -> float:
@@ -191,10 +191,7 @@ class ParakeetWindowDecoder:
 
     def _retry_between_pauses(self, attempt: ParakeetAttempt) -> Passes[ParakeetAttempt | None]:
         window = attempt.window
-        if brief.is_brief(window):
-            window = brief.sound_alone(window)
-        elif None not in abrupt_edges(window):
-            return None  # it has had them
+        window = brief.sound_alone(window) if brief.is_brief(window) else window
         words = yield from self._one_pass(window, Pauses.AT_BOTH_EDGES)
         return replace(attempt, words=words) if mean_logprob(words) > NOISE_LOGPROB else attempt
 

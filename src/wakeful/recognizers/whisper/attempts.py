@@ -86,8 +86,8 @@ class Attempt:
 
     @property
     def score(self) -> float:
-        """A runaway loop is sure of each token, so one that did not end ranks last."""
-        return self.text_logprob if self.ended else -math.inf
+        """A runaway loop is sure of each token, so it ranks last, as does no text at all."""
+        return self.text_logprob if self.ended and self.text else -math.inf
 
     @cached_property
     def text(self) -> str:
