@@ -25,14 +25,9 @@ from benchmarks import command_line, corpus, report, robustness
 from benchmarks.audio import SAMPLE_RATE, read_pcm16, read_samples, write_flac
 from benchmarks.corpus import Recording
 from benchmarks.degradations import CONDITIONS
-from benchmarks.engines import is_parakeet
-from benchmarks.paced import PacedSession
+from benchmarks.paced import final_text, live_events
 from benchmarks.scoring import split_units
 from benchmarks.workspace import build_once, progress, work_folder
-from wakeful.recognizers.parakeet.recognizer import ParakeetRecognizer
-from wakeful.recognizers.whisper.recognizer import WhisperRecognizer
-from wakeful.speech.live.events import Final
-from wakeful.speech.live.phrases import TurnRules
 
 
 def damaged(count: int) -> list[list[Recording]]:
@@ -146,22 +141,11 @@ class Outcome:
     fired: Counter
 
 
-def live_text(transcriber: wakeful.Transcriber, recording: Recording) -> str:
-    events = []
-    options = {"language": recording.language}
-    session = PacedSession(transcriber._model, options, TurnRules(), events.append)
-    samples = np.pad(read_samples(recording.path), (0, 3 * SAMPLE_RATE))
-    for start in range(0, len(samples), SAMPLE_RATE // 10):
-        session.feed(samples[start : start + SAMPLE_RATE // 10])
-    session.close()
-    return " ".join(event.text for event in events if isinstance(event, Final))
-
-
 class Trial:
     def __init__(self, model: str, threads: int, cache: dict) -> None:
         self._model, self._cache = model, cache
         self._transcriber = wakeful.Transcriber(model, threads=threads)
-        self._kind = ParakeetRecognizer if is_parakeet(model) else WhisperRecognizer
+        self._kind = type(self._transcriber._model.recognizer)
 
     def run(self, group: Group, recording: Recording, off: str | None = None) -> Outcome:
         fired, original = Counter(), self._kind.window_decoder
@@ -175,7 +159,8 @@ class Trial:
 
         with mock.patch.object(self._kind, "window_decoder", remembering):
             if group.is_live:
-                text = live_text(self._transcriber, recording)
+                samples = read_samples(recording.path)
+                text = final_text(live_events(self._transcriber, samples, recording.language))
             else:
                 language = None if group.detects_language else recording.language
                 text = self._transcriber.transcribe(recording.path, language).text

@@ -9,7 +9,7 @@ from wakeful.speech.windows import Window
 _STEP = SAMPLE_RATE // 100
 _SILENT_SHARE, _LOUD_SHARE = 1e-4, 1e-3  # of the loudest step's energy
 _EDGE_STEPS = 3  # within which sound that is switched goes between silent and loud
-_VAD_LAG_FRAMES = 4
+_SLACK_FRAMES = 4  # between an edge and the voice that the VAD finds
 
 
 def abrupt_edges(window: Window) -> tuple[int | None, int | None]:
@@ -22,8 +22,8 @@ def abrupt_edges(window: Window) -> tuple[int | None, int | None]:
         return None, None
     is_loud = energy > _LOUD_SHARE * energy.max()
     first, end = audible[0], audible[-1] + 1
-    starts_in_voice = voiced[0] <= first * _STEP // FRAME + _VAD_LAG_FRAMES
-    ends_in_voice = voiced[-1] + 1 >= end * _STEP // FRAME - 1
+    starts_in_voice = voiced[0] <= first * _STEP // FRAME + _SLACK_FRAMES
+    ends_in_voice = voiced[-1] >= end * _STEP // FRAME - _SLACK_FRAMES
     return (
         first * _STEP if starts_in_voice and is_loud[first:][:_EDGE_STEPS].any() else None,
         end * _STEP if ends_in_voice and is_loud[:end][-_EDGE_STEPS:].any() else None,

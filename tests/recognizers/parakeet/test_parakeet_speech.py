@@ -119,7 +119,7 @@ def test_a_vocabulary_mends_its_terms_and_nothing_else(parakeet):
     assert not boosted.warnings
 
 
-def test_live_text_is_within_two_points_of_the_files(parakeet):
+def test_live_text_is_within_a_point_of_the_files(parakeet):
     clips = [r for r in recordings.transcribed("english") if r.subset == "test-other"][:12]
     sound, text = join(*(read_samples(str(c.path)) for c in clips)), " ".join(c.text for c in clips)
     events = []
@@ -133,7 +133,7 @@ def test_live_text_is_within_two_points_of_the_files(parakeet):
     finals = [event for event in events if isinstance(event, Final) and event.text]
     assert {event.language for event in finals} == {"en"}
     live = score(text, " ".join(event.text for event in finals)).percent
-    assert live <= score(text, parakeet.transcribe(sound).text).percent + 2
+    assert live <= score(text, parakeet.transcribe(sound).text).percent + 1
 
 
 @pytest.mark.usefixtures("parakeet")

@@ -176,32 +176,31 @@ class AutoWindowDecoder:
             language = usual
         elif usual and language != usual:
             live = replace(live, context=())
-        if not usual or usual in self._european or language in self._european:
-            allowed = [
-                code for code in (language, *found, *self._languages) if code in self._european
-            ]
-            # Left to itself, the model may write an English "stop" as "стоп".
-            is_brief = window.voiced_seconds < _BRIEF_SECONDS
-            is_known = usual == allowed[0] or found.get(allowed[0], 0) >= SURE_PROBABILITY
-            only = allowed[0] if is_brief and is_known and self.switches.use("script") else None
-            european = yield from self._specialist(Specialty.EUROPEAN, only)
-            is_enough = window.voiced_seconds >= _MIN_CHANGE_SECONDS or (
-                live.is_final and not usual
-            )
-            live = replace(live, language=allowed[0])
-            if not is_enough or self._foreign_share(found) < SURE_PROBABILITY:
-                heard = yield from self._or_on_the_detector(lane, live, european)
-                return replace(heard, is_language_sure=is_sure or bool(usual))
-            heard = yield from european.extend(lane, live)
-            if heard.tokens and not heard.is_doubtful:
-                return replace(heard, is_language_sure=False)
-            return (
-                yield from (yield from self._specialist(Specialty.GENERAL)).extend(
-                    lane, replace(live, context=(), language=None)
-                )
-            )
+        if usual and usual not in self._european and language not in self._european:
+            general = yield from self._specialist(Specialty.GENERAL)
+            return (yield from general.extend(lane, replace(live, language=language)))
+
+        likeliest = next(c for c in (language, *found, *self._languages) if c in self._european)
+        is_known = usual == likeliest or found.get(likeliest, 0) >= SURE_PROBABILITY
+        european = yield from self._european_for(window, likeliest if is_known else None)
+        is_enough = window.voiced_seconds >= _MIN_CHANGE_SECONDS or (live.is_final and not usual)
+        live = replace(live, language=likeliest)
+        if not is_enough or self._foreign_share(found) < SURE_PROBABILITY:
+            heard = yield from self._or_on_the_detector(lane, live, european)
+            return replace(heard, is_language_sure=is_sure or bool(usual))
+        heard = yield from european.extend(lane, live)
+        if heard.tokens and not heard.is_doubtful:
+            return replace(heard, is_language_sure=False)
         general = yield from self._specialist(Specialty.GENERAL)
-        return (yield from general.extend(lane, replace(live, language=language)))
+        return (yield from general.extend(lane, replace(live, context=(), language=None)))
+
+    def _european_for(self, window: Window, language: str | None) -> Work[Specialist]:
+        """Brief speech is kept to the language that it is known to be in. Left to itself, the
+        model may write an English "stop" as "стоп"."""
+        is_kept = (
+            language and window.voiced_seconds < _BRIEF_SECONDS and self.switches.use("script")
+        )
+        return self._specialist(Specialty.EUROPEAN, language if is_kept else None)
 
     def _or_on_the_detector(
         self, lane: AutoLane, live: LivePass, european: Specialist

@@ -55,7 +55,7 @@ class FallbackDecoder:
         lost = Problem.LOOP | Problem.SPARSE
         doubtful = lost | Problem.GAP | Problem.NO_TEXT | Problem.IMPROBABLE
         repairs = [
-            Repair("whole window", doubtful, self._retry_without_shortcuts),
+            Repair("whole window", doubtful, self.retry_without_shortcuts),
             Repair("drop silence", Problem.NO_SPEECH, self._drop),
             Repair("halves", lost, self._retry_in_halves, divides=True),
         ]
@@ -117,9 +117,9 @@ class FallbackDecoder:
         return self._without_late_words(decoded)
 
     def _without_late_words(self, attempt: AnyAttempt) -> AnyAttempt:
-        _, end = abrupt_edges(attempt.window)
-        if end is None or not (attempt.ended and attempt.has_word_places):
+        if not (attempt.ended and attempt.has_word_places):
             return attempt
+        end = abrupt_edges(attempt.window)[1] or len(attempt.window.samples)
         found = without_late_words(attempt.hypothesis, end / SAMPLE_RATE, attempt.tokens)
         is_changed = found is not attempt.hypothesis and self.switches.use("late words")
         return replace(attempt, hypothesis=found) if is_changed else attempt
@@ -141,7 +141,7 @@ class FallbackDecoder:
     def _untranscribed(self, window: Window) -> WindowResult:
         return WindowResult.unheard(window) if self.options.vad else WindowResult()
 
-    def _retry_without_shortcuts(self, attempt: Attempt) -> Steps[Attempt | None]:
+    def retry_without_shortcuts(self, attempt: AnyAttempt) -> Steps[AnyAttempt | None]:
         if not attempt.layout.has_shortcut:
             return None
         layout = self.network.layout(attempt.window.samples, None).for_text()
@@ -168,7 +168,9 @@ class FallbackDecoder:
         return self.decode(replace(attempt, layout=replace(attempt.layout, lowering=lowering)))
 
     def retry_with_beam(self, attempt: AnyAttempt) -> Steps[AnyAttempt]:
-        return self.decode(attempt, beams=RETRY_BEAMS)
+        """Without merged rows, which lose too much of speech that is this hard."""
+        layout = replace(attempt.layout, merges=False)
+        return self.decode(replace(attempt, layout=layout), beams=RETRY_BEAMS)
 
     def _retry_prompted(self, attempt: Attempt) -> Steps[Attempt]:
         """Prompt it with a few of its own words, punctuated: Whisper copies its prompt's style."""

@@ -69,7 +69,10 @@ def diagnose_live(attempt: LiveAttempt) -> Problem:
     phrase, has_text = attempt.live.window, attempt.has_trusted_text
     threshold = attempt.options.no_speech_threshold
     is_silent = threshold is not None and attempt.search.no_speech_prob > threshold
+    drafted = len(attempt.live.draft) - len(attempt.live.committed)  # by a pass over less audio
     return Problem.among(
+        (Problem.NO_SPEECH, is_silent and not has_text),
+        (Problem.SPARSE, 2 * len(attempt.new_tokens) < drafted),
         (Problem.LOOP, not attempt.ended),
         (Problem.HARD, is_below(cutoffs.HARD_LOGPROB, attempt, phrase)),
         (Problem.NO_TEXT, not has_text and not (is_silent and attempt.ended)),
@@ -80,7 +83,8 @@ def diagnose_live(attempt: LiveAttempt) -> Problem:
 class LiveDecoder:
     def __init__(self, fallback: FallbackDecoder) -> None:
         self._fallback = fallback
-        repairs: list[Repair[LiveAttempt]] = []
+        lost = Problem.NO_SPEECH | Problem.NO_TEXT | Problem.GAP | Problem.SPARSE
+        repairs = [Repair[LiveAttempt]("whole window", lost, fallback.retry_without_shortcuts)]
         if fallback.retries_hard_speech:
             repairs.append(Repair("beam", Problem.HARD, fallback.retry_with_beam))
         repairs.append(Repair("as a file", Problem.NO_TEXT, self._retry_as_file, divides=True))
