@@ -83,7 +83,7 @@ def test_its_languages_are_heard_and_named(parakeet):
 def test_other_languages_come_with_a_warning(parakeet):
     clips = [clip for code in ("zh", "hi", "ar", "ja") for clip in multilingual(code, 6)]
     for result in parakeet.transcribe_many(clip.path for clip in clips):
-        assert any("99 languages" in warning for warning in result.warnings), result.text
+        assert any("Parakeet's languages" in warning for warning in result.warnings), result.text
     english = read_samples(str(recordings.short_clips()[0].path))
     mixed = parakeet.transcribe(join(english, *(read_samples(str(c.path)) for c in clips[:2])))
     assert mixed.warnings or mixed.untranscribed

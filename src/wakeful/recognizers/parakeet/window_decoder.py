@@ -45,8 +45,8 @@ _MIN_SPLIT_SECONDS = 4.0
 _EARLY_SECONDS = 0.12  # by which a word's first token may come before the word
 _MIN_HINT_SHARE, _EXCERPT_FRAMES = 0.1, 110
 _FOREIGN = (
-    "some speech is unclear, or is not in one of this model's languages, and its text may be "
-    "missing or wrong; a Whisper model such as 'base' knows 99 languages"
+    "some speech is unclear, or is not in one of Parakeet's languages, and its text may be "
+    "missing or wrong; if it is in another, give its language"
 )
 
 
