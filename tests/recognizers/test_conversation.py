@@ -1,5 +1,7 @@
 """Unscripted speech. The table beside faster-whisper comes from `python -m benchmarks.accuracy`."""
 
+import re
+
 import pytest
 
 from benchmarks import corpus as recordings
@@ -8,8 +10,9 @@ from benchmarks.scoring import score, total
 pytestmark = [pytest.mark.corpus, pytest.mark.usefixtures("corpus")]
 
 
-@pytest.mark.parametrize(("model", "bound"), [("base", 0), ("auto", 0)])
+@pytest.mark.parametrize(("model", "bound"), [("base", 19.32 + 0.5), ("auto", 13.5)])
 def test_word_errors(load, model, bound):
+    """Unbatched faster-whisper scores 19.32 with base."""
     talks = recordings.conversations()
     results = load(model).transcribe_many(talk.path for talk in talks)
     found = total(score(t.text, r.text) for t, r in zip(talks, results, strict=True))
@@ -19,4 +22,5 @@ def test_word_errors(load, model, bound):
 @pytest.mark.parametrize("language", [None, "en"])
 def test_a_sentence_that_was_said_once_is_written_once(base, corpus, language):
     text = base.transcribe(corpus / "conversation/ami-EN2002a.flac", language).text
-    assert text.lower().count("a bit weird") == 1
+    sentences = [own for own in re.split(r"[.?!] *", text.lower()) if len(own.split()) >= 4]
+    assert len(sentences) == len(set(sentences)) > 3

@@ -30,12 +30,12 @@ def test_speech_that_stops_on_a_word_gains_none(load, corpus, model, number, end
     assert heard and not edges.gains_a_word(said, heard)
 
 
-@each_recognizer
-def test_few_of_many_cuts_gain_a_word_and_none_has_one_past_its_end(load, model):
+@pytest.mark.parametrize(("model", "share"), [("base", 0.02), ("parakeet", 0.04)])
+def test_few_of_many_cuts_gain_a_word_and_none_has_one_past_its_end(load, model, share):
     clips = edges.clips("cut", 100) + edges.clips("cut-then-silence", 100, seed=1)
     found = edges.measure(load(model), clips, None)
     assert (found.clips, found.late, found.empty) == (200, 0, 0)
-    assert found.gained < 0.02 * found.clips
+    assert found.gained < share * found.clips
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Speech that starts or stops abruptly, for which the model writes nothing or invents an ending.
 
 It does far better with a pause on that side. Silence would distort its features, which are
-normalised over the window, so the pause is filled with faint noise.
+normalised over the window, so the pause is filled with noise.
 """
 
 from collections.abc import Sequence
@@ -17,11 +17,11 @@ from wakeful.recognizers.parakeet.words import DecodedWord
 from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS, SAMPLES_PER_ROW
 
 _PAUSE_SAMPLES = 10 * SAMPLES_PER_ROW
-_NOISE_LEVEL = 0.08  # of the sound's
+_NOISE_LEVEL = 0.5  # of the sound's; under fainter noise, more last words are lost or invented
 _FLAT_HERTZ = 80  # below which the noise rises no further
-_FADE_IN, _FADE_OUT = SAMPLE_RATE // 50, SAMPLE_RATE // 25
+_FADE_SAMPLES = SAMPLE_RATE // 50
 # A word that starts this near the end was invented, unless its first token is this sure.
-_LAST_SECONDS, _SURE_LOGPROB = 0.2, -0.3
+_LAST_SECONDS, _SURE_LOGPROB = 0.3, -0.2
 
 
 class Pauses(Enum):
@@ -48,10 +48,10 @@ def with_pauses(samples: Floats, first: int | None, end: int | None) -> tuple[Fl
     noise = _pink_noise().reshape(2, -1)[:, :room] * (_NOISE_LEVEL * sound.std())
     parts, delay = [sound], 0
     if first is not None:
-        _fade_in(sound[:_FADE_IN])
+        _fade_in(sound[:_FADE_SAMPLES])
         parts, delay = [noise[0], sound], len(noise[0]) - first
     if end is not None:
-        _fade_in(sound[::-1][:_FADE_OUT])
+        _fade_in(sound[::-1][:_FADE_SAMPLES])
         parts.append(noise[1])
     return np.concatenate(parts), delay / SAMPLE_RATE
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from wakeful.recognizers.parakeet.network import Guide
+from wakeful.recognizers.parakeet.network import Emission, Guide
 from wakeful.recognizers.parakeet.session import Decode, Passes
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.recognizers.parakeet.words import DecodedWord, mean_logprob
@@ -86,20 +86,33 @@ def _cost_of(
     if match.differs_only_in_case:
         # The letters are known to fit. Later tokens would only cost for being split another way.
         wanted = _up_to_first_change(wanted, before + match.heard, tokens)
-    rows = words[first].emissions[0].row, words[last].emissions[-1].row + _SLACK_ROWS
-    emissions = yield replace(plain, guides=[Guide(*rows, token, _BONUS) for token in wanted])
-    earlier = sum(e.row == rows[0] for word in words[:first] for e in word.emissions)
-    rest = [emission for emission in emissions if emission.row >= rows[0]][earlier:]
-    found, following = rest[: len(wanted)], rest[len(wanted) :][:1]
-    goes_on = any(tokens.is_spoken(e.token) and not tokens.starts_word(e.token) for e in following)
-    if [e.token for e in found] != wanted or (goes_on and not match.differs_only_in_case):
-        return math.inf
-    # A name that the model was unsure how to spell had a cost of its own.
     heard = [
         e for word in words[first : last + 1] for e in word.emissions if tokens.is_spoken(e.token)
     ]
+    start, end = words[first].emissions[0].row, words[last].emissions[-1].row + _SLACK_ROWS
+    earlier = sum(e.row == start for word in words[:first] for e in word.emissions)
+    # A name that the model was unsure how to spell had a cost of its own.
     own = 0 if match.differs_only_in_case else sum(emission.logprob for emission in heard)
-    return own - sum(emission.logprob for emission in found)
+    cost = math.inf
+    # A token is dear if it is forced before its sound, so it is also tried where its letters were.
+    for rows in dict.fromkeys([(start,) * len(wanted), _rows_like(heard, wanted, tokens)]):
+        guides = [Guide(row, end, token, _BONUS) for row, token in zip(rows, wanted, strict=True)]
+        rest = [e for e in (yield replace(plain, guides=guides)) if e.row >= start][earlier:]
+        found, after = rest[: len(wanted)], rest[len(wanted) :][:1]
+        goes_on = any(tokens.is_spoken(e.token) and not tokens.starts_word(e.token) for e in after)
+        if [e.token for e in found] == wanted and (match.differs_only_in_case or not goes_on):
+            cost = min(cost, own - sum(emission.logprob for emission in found))
+    return cost
+
+
+def _rows_like(heard: list[Emission], wanted: list[int], tokens: ParakeetTokens) -> tuple[int, ...]:
+    """For each wanted token, the row of the heard one that has as many letters before it."""
+
+    def starts(ids: Sequence[int]) -> list[int]:
+        return [len(tokens.text_of(ids[:count])) for count in range(len(ids))]
+
+    heard_starts = starts([emission.token for emission in heard])
+    return tuple(heard[bisect_right(heard_starts, at) - 1].row for at in starts(wanted))
 
 
 def _max_cost(
@@ -119,7 +132,8 @@ def _max_cost(
     is_name = _is_name(words, _place(match, words).first, tokens, trusts_rarity)
     if is_name and is_said and not match.is_phrase:
         return _MAX_COST_FOR_NAME * match.likeness
-    return ((_MAX_COST_FOR_NAME if is_name else _MAX_COST) - dilution) * match.closeness
+    undiluted = _MAX_COST_FOR_NAME if is_name else _MAX_COST
+    return undiluted * (1 - dilution / _MAX_COST) * match.closeness
 
 
 def _up_to_first_change(wanted: list[int], heard: str, tokens: ParakeetTokens) -> list[int]:
