@@ -103,6 +103,7 @@ def test_json_fields():
         "language": "zh",
         "language_probability": None,
         "duration": 40,
+        "models": [],
         "devices": ["cpu"],
         "untranscribed": [{"start": 1, "end": 2, "reason": "no_text"}],
         "warnings": ["a\ufffd"],
