@@ -38,6 +38,10 @@ def test_few_of_many_cuts_gain_a_word_and_none_has_one_past_its_end(load, model,
     assert found.gained < share * found.clips
 
 
+def test_a_word_that_whisper_guesses_in_a_brief_clip_is_placed_within_it(base):
+    assert edges.measure(base, edges.clips("phrases", 160), None).late == 0
+
+
 @pytest.mark.parametrize(
     ("said", "heard", "gains"),
     [

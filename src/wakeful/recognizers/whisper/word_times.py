@@ -157,7 +157,9 @@ def time_words(
     columns = np.flatnonzero(covered) if covered.any() else np.arange(positions)
     assert output.attention is not None
     turns = clock[columns[token_starts(output.attention[:, :, columns])]]
-    times = np.minimum(turns + _LEAD_SECONDS, window.end).tolist()
+    # Each token has a position of its own before the end, so no word starts where the sound stops.
+    latest = window.end - SECONDS_PER_TIMESTAMP * np.arange(len(text), -1, -1)
+    times = np.minimum(turns + _LEAD_SECONDS, np.maximum(latest, window.start)).tolist()
     probabilities = [math.exp(min(0.0, answer.probed)) for answer in output.answers]
 
     written = "en" if options.task == "translate" else language
