@@ -119,6 +119,12 @@ def test_silence_has_no_model_and_a_named_model_gives_its_id(auto, tiny):
     assert json.loads(tiny.transcribe(clip_path("thanks")).format("json"))["models"] == [TINY]
 
 
+@pytest.mark.parametrize("arguments", [["plan", "auto"], ["bench", "--model", "auto"]])
+def test_a_command_for_one_model_asks_for_one(arguments):
+    done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True)
+    assert done.returncode and "name one, such as parakeet" in done.stderr
+
+
 def offline(tmp_path, here, *arguments):
     """Run the command with only these models to be had."""
     for name in here:

@@ -15,7 +15,7 @@ from wakeful.graph.cost import PROMPT_TOKENS
 from wakeful.loading import Placement
 from wakeful.models import language, silero
 from wakeful.models.language.decoder import CHUNK
-from wakeful.recognizers import registry
+from wakeful.recognizers import auto, registry
 from wakeful.recognizers.family import Family, ModelRole
 from wakeful.runtime.planner import Plan
 from wakeful.runtime.timeline import HOST_BUSY, WORKER_BUSY, Timeline, timeline
@@ -76,6 +76,8 @@ class _Chips:
 
 def find_model(name: str) -> tuple[Checkpoint, Family | None]:
     """A model of either kind, with its family if it is a speech model."""
+    if name == auto.NAME:
+        raise ModelError(f"{name} chooses among several models; name one, such as parakeet")
     checkpoint = Checkpoint(locate(name, registry.short_names()))
     model_type = str(checkpoint.config.get("model_type"))
     if model_type in registry.FAMILIES:
