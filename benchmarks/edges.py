@@ -196,7 +196,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.edges", description=__doc__)
     parser.add_argument("--models", nargs="+", default=["base", "parakeet", "auto"])
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
-    parser.add_argument("--clips", type=command_line.at_least(1), default=250, help="of each group")
+    parser.add_argument("--clips", type=command_line.at_least(1), default=200, help="of each group")
     parser.add_argument("--language", help="by default it is detected")
     parser.add_argument("--without", nargs="+", default=[], help="repairs to turn off")
     parser.add_argument("--threads", type=command_line.at_least(1), default=2)

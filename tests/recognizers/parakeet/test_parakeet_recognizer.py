@@ -69,7 +69,7 @@ def test_a_given_language_keeps_the_text_in_its_script(model, language, letters)
 
 
 def test_nonsense_comes_with_a_warning_and_silence_with_none(model):
-    with pytest.warns(wakeful.WakefulWarning, match="not in one of Parakeet's languages"):
+    with pytest.warns(wakeful.WakefulWarning, match="not in one of Parakeet's .*give its language"):
         assert model.transcribe(clip_path("sample")).warnings
     for quiet in (silence(3), silence(0.001)):
         for vad in (True, False):
