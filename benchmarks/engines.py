@@ -25,6 +25,23 @@ class Peer:
     environment: Environment
     converter: str | None  # a module of `converters`; None if it reads the checkpoint itself
     converter_environment: Environment
+    builds_on: "Peer | None" = None  # one whose converted model the converter takes parts from
+
+    def model_path(self, model: str) -> Path:
+        if self.converter is None:
+            return _checkpoint_folder(model)
+
+        def convert(target: Path) -> None:
+            parts = [self.builds_on.model_path(model)] if self.builds_on else []
+            python = self.converter_environment.python()
+            module = f"benchmarks.converters.{self.converter}"
+            environments.run_step(
+                f"converting {model} to {self.converter}",
+                [python, "-m", module, _checkpoint_folder(model), target, *parts],
+            )
+
+        name = re.sub(r"[^\w.-]+", "--", model)
+        return build_once(work_folder() / "models" / self.converter / name, convert)
 
 
 @dataclass(frozen=True)
@@ -50,21 +67,7 @@ class Engine:
 
     def prepare_model(self, model: str) -> str:
         """What this engine loads for `model`, which is converted on first use."""
-        if (peer := self.peer) is None:
-            return model
-        if peer.converter is None:
-            return str(_checkpoint_folder(model))
-
-        def convert(target: Path) -> None:
-            python = peer.converter_environment.python()
-            module = f"benchmarks.converters.{peer.converter}"
-            environments.run_step(
-                f"converting {model} to {peer.converter}",
-                [python, "-m", module, _checkpoint_folder(model), target],
-            )
-
-        name = re.sub(r"[^\w.-]+", "--", model)
-        return str(build_once(work_folder() / "models" / peer.converter / name, convert))
+        return str(self.peer.model_path(model)) if self.peer else model
 
 
 def _checkpoint_folder(model: str) -> Path:
@@ -130,11 +133,12 @@ ENGINES = {
 }
 DEFAULT_ENGINES = ("wakeful", "faster-whisper-batched", "faster-whisper")
 
+_ONNX_ASR = Peer(environments.ONNX_ASR, "onnx_asr", environments.ONNX_ASR_CONVERTER)
+
 
 def _onnx_asr(name: str, quantization: str | None) -> Engine:
-    peer = Peer(environments.ONNX_ASR, "onnx_asr", environments.ONNX_ASR_CONVERTER)
     settings = {"quantization": quantization, "window": 20}
-    return Engine(name, "onnx_asr", ("onnx-asr", "onnxruntime"), peer, settings)
+    return Engine(name, "onnx_asr", ("onnx-asr", "onnxruntime"), _ONNX_ASR, settings)
 
 
 def _transcribe_cpp(format: str) -> Engine:
@@ -153,6 +157,15 @@ PARAKEET_ENGINES = {
         ENGINES["wakeful"],
         _onnx_asr("onnx-asr-int8", "int8"),
         _onnx_asr("onnx-asr-f32", None),
+        Engine(
+            "sherpa-onnx-int8",
+            "sherpa_onnx",
+            ("sherpa-onnx",),
+            Peer(
+                environments.SHERPA_ONNX, "sherpa_onnx", _ONNX_ASR.converter_environment, _ONNX_ASR
+            ),
+            {"stop_spinning": True, "window": 20},
+        ),
         _transcribe_cpp("Q8_0"),
         _transcribe_cpp("BF16"),  # the faster of the two on a processor with AVX-512 BF16
         Engine(

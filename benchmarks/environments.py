@@ -97,6 +97,7 @@ LLAMA_CPP = Environment(
 CASCADE = Environment("llama-cpp", (*LLAMA_CPP.installs, "faster-whisper piper-tts"))
 GGUF_WRITER = Environment("gguf", ("gguf ml-dtypes safetensors",))
 ONNX_ASR = Environment("onnx-asr", ("onnx-asr[cpu] av",))
+SHERPA_ONNX = Environment("sherpa-onnx", ("sherpa-onnx av numpy",))
 TRANSCRIBE_CPP = Environment(
     "transcribe-cpp", ("--no-cache-dir --no-binary transcribe-cpp-native transcribe-cpp av",)
 )

@@ -38,7 +38,7 @@ STEPS = {
     "stages": "wakeful bench --model base --language en {recording}",
     "stages-text": f"wakeful bench --model {_SMOL('135M')}",
     "start-up": "benchmarks.start_up",
-    "parakeet": f"benchmarks.speed {_PARAKEET} --engines wakeful onnx-asr-int8",
+    "parakeet": f"benchmarks.speed {_PARAKEET} --engines wakeful onnx-asr-int8 sherpa-onnx-int8",
     "parakeet-peers": f"benchmarks.speed {_PARAKEET} --runs 1 --short-clips 6 --engines all",
     "parakeet-int8": f"benchmarks.accuracy {_PARAKEET} --groups english,short,longform,european "
     "--engines wakeful wakeful:precision=f32",

@@ -68,6 +68,14 @@ class Encoder(nn.Module):
         return self.projector(rows).transpose(1, 2), torch.zeros_like(length) + rows.shape[1]
 
 
+def predict(
+    decoder: nn.Module, token: Tensor, hidden: Tensor, cell: Tensor
+) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    """One step of the prediction network, projected for the joint network, and its next state."""
+    output, state = decoder.lstm(decoder.embedding(token), (hidden, cell))
+    return decoder.decoder_projector(output), state
+
+
 class DecoderJoint(nn.Module):
     def __init__(self, model: ParakeetForTDT) -> None:
         super().__init__()
@@ -77,9 +85,8 @@ class DecoderJoint(nn.Module):
         self, row: Tensor, token: Tensor, length: Tensor, hidden: Tensor, cell: Tensor
     ) -> tuple[Tensor, ...]:
         """onnx-asr always gives `length`, and an input that no output uses would be dropped."""
-        output, state = self.decoder.lstm(self.decoder.embedding(token), (hidden, cell))
-        scores = self.joint(self.decoder.decoder_projector(output), row.transpose(1, 2))
-        return scores, *state, length + 0
+        prediction, state = predict(self.decoder, token, hidden, cell)
+        return self.joint(prediction, row.transpose(1, 2)), *state, length + 0
 
 
 def export(
@@ -120,9 +127,13 @@ def write_vocabulary(checkpoint: Path, target: Path, blank: int) -> None:
     target.write_text("".join(lines), encoding="utf-8")
 
 
+def load_checkpoint(checkpoint: Path) -> ParakeetForTDT:
+    return ParakeetForTDT.from_pretrained(checkpoint, attn_implementation="eager", dtype="float32")
+
+
 @torch.no_grad()
 def convert(checkpoint: Path, target: Path) -> None:
-    model = ParakeetForTDT.from_pretrained(checkpoint, attn_implementation="eager", dtype="float32")
+    model = load_checkpoint(checkpoint)
     config, one = model.config, torch.tensor([1])
     mels, width = config.encoder_config.num_mel_bins, config.decoder_hidden_size
     target.mkdir()
