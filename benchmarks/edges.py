@@ -9,12 +9,10 @@ import json
 import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache, partialmethod
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +21,9 @@ from rapidfuzz.distance import Levenshtein
 import wakeful
 from benchmarks import command_line, corpus, report
 from benchmarks.audio import SAMPLE_RATE, read_pcm16
+from benchmarks.repair_switches import without
 from benchmarks.scoring import score, total
 from benchmarks.workspace import build_once, progress, work_folder
-from wakeful.speech.repair import RepairSwitches
 
 _MIN_CUT_SECONDS, _MAX_CUT_SECONDS = 1.5, 5.0
 _MAX_SHORT_SECONDS = 3.0
@@ -186,12 +184,6 @@ def measure(ears: wakeful.Transcriber, chosen: Sequence[Clip], language: str | N
     )
 
 
-def without(repairs: Sequence[str]) -> AbstractContextManager:
-    """Turns them off in each decoder that is made within the block."""
-    switches = partialmethod(RepairSwitches.__init__, disabled=frozenset(repairs))
-    return mock.patch.object(RepairSwitches, "__init__", switches)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.edges", description=__doc__)
     parser.add_argument("--models", nargs="+", default=["base", "parakeet", "auto"])
@@ -204,7 +196,7 @@ def main() -> None:
 
     rows = []
     for model in options.models:
-        with wakeful.Transcriber(model, threads=options.threads) as ears, without(options.without):
+        with without(options.without), wakeful.Transcriber(model, threads=options.threads) as ears:
             for group in options.groups:
                 found = measure(ears, clips(group, options.clips), options.language)
                 counts = found.clips, found.gained, found.lost, found.empty, found.late

@@ -21,7 +21,7 @@ import jiwer
 import numpy as np
 
 import wakeful
-from benchmarks import command_line, corpus, report, robustness
+from benchmarks import command_line, corpus, repair_switches, report, robustness
 from benchmarks.audio import SAMPLE_RATE, read_pcm16, read_samples, write_flac
 from benchmarks.corpus import Recording
 from benchmarks.degradations import CONDITIONS
@@ -125,8 +125,8 @@ class RememberingDecoder:
         known = self._cache.get((key, None))
         off = None if known and self._off not in known[1] else self._off
         if (key, off) not in self._cache:
-            decoder = self._make()
-            decoder.switches.disabled = frozenset([off] if off else [])
+            with repair_switches.without([off] if off else []):
+                decoder = self._make()
             self._cache[key, off] = (yield from decode(decoder)), decoder.switches.fired
         result, fired = self._cache[key, off]
         self._fired.update(fired)
@@ -196,6 +196,7 @@ def main() -> None:
         "--cache", type=Path, help="keeps decoded windows between runs of the same code"
     )
     options = parser.parse_args()
+    wanted = None if options.rules is None else repair_switches.checked(options.rules)
     warnings.simplefilter("ignore", wakeful.WakefulWarning)
 
     cache = (
@@ -207,7 +208,7 @@ def main() -> None:
         group = GROUPS[name]
         results = {recording: trial.run(group, recording) for recording in group.recordings()}
         used = {rule for outcome in results.values() for rule in outcome.fired}
-        rules = used if options.rules is None else used & set(options.rules)
+        rules = used if wanted is None else used & wanted
         errors, units = (
             sum(getattr(o, field) for o in results.values()) for field in ("errors", "units")
         )
