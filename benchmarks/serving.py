@@ -8,11 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from socket import IPPROTO_TCP, TCP_NODELAY, create_connection
 
 import httpx
 import psutil
 from websockets.sync.client import ClientConnection, connect
+from wyoming.event import Event, Eventable, read_event, write_event
 
 from benchmarks.workspace import BenchmarkError
 from wakeful.system.streams import HAS_UNIX_SOCKETS
@@ -93,6 +97,24 @@ class RunningDaemon:
 
     def realtime(self, query: str = "", **options) -> ClientConnection:
         return connect(f"ws://127.0.0.1:{self.port}/v1/realtime?{query}", proxy=None, **options)
+
+    @contextmanager
+    def wyoming(self, *events: Eventable) -> Iterator[Iterator[Event]]:
+        """Sends the events on a new connection, and gives the answers. An error event is raised."""
+
+        def answers() -> Iterator[Event]:
+            while (event := read_event(file)) and event.type != "error":
+                yield event
+            raise BenchmarkError(f"Wyoming gave {event.data if event else 'no answer'}")
+
+        with (
+            create_connection(("127.0.0.1", self.wyoming_port), 600) as client,
+            client.makefile("rwb") as file,
+        ):
+            client.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)  # as asyncio's clients do
+            for event in events:
+                write_event(event.event(), file)
+            yield answers()
 
 
 def remove_socket_folder(heavy_child: psutil.Process) -> None:

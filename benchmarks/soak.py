@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from wyoming.audio import AudioChunk, AudioStop
-from wyoming.event import read_event, write_event
 
 from benchmarks.audio import read_pcm16
 from benchmarks.serving import RunningDaemon, append, send
@@ -60,13 +59,9 @@ class Clients:
         return "".join(line for line in answer.text.splitlines() if line != ":")  # a keep-alive
 
     def wyoming(self, number: int) -> str:
-        with (
-            socket.create_connection(("127.0.0.1", self._daemon.wyoming_port)) as client,
-            client.makefile("rwb") as file,
-        ):
-            write_event(AudioChunk(16_000, 2, 1, self._pcm[number]).event(), file)
-            write_event(AudioStop().event(), file)
-            return read_event(file).data["text"]
+        audio = AudioChunk(16_000, 2, 1, self._pcm[number])
+        with self._daemon.wyoming(audio, AudioStop()) as answers:
+            return next(answers).data["text"]
 
     def realtime(self, number: int, stays: bool = True) -> str:
         given = {
