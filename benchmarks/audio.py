@@ -1,4 +1,4 @@
-"""Reads and writes 16 kHz mono audio. The peers' environments import this too."""
+"""Reads and writes audio, by default 16 kHz mono. The peers' environments import this too."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 SAMPLE_RATE = 16_000
 
 
-def read_pcm16(path: Path | str) -> NDArray[np.int16]:
-    resampler = av.AudioResampler(format="s16", layout="mono", rate=SAMPLE_RATE)
+def read_pcm16(path: Path | str, rate: int = SAMPLE_RATE) -> NDArray[np.int16]:
+    resampler = av.AudioResampler(format="s16", layout="mono", rate=rate)
     with av.open(str(path)) as container:
         frames = [out for frame in container.decode(audio=0) for out in resampler.resample(frame)]
     frames += resampler.resample(None)
@@ -35,9 +35,20 @@ def read_windows(path: Path | str, seconds: float) -> Iterator[NDArray[np.float3
 
 
 def write_flac(path: Path, pcm: NDArray[np.int16]) -> None:
+    _write(path, pcm, "flac", "flac", SAMPLE_RATE, "mono")
+
+
+def write_stereo_opus(path: Path, pcm: NDArray[np.int16]) -> None:
+    """At 48 kHz, as a browser or a call records it."""
+    _write(path, pcm, "ogg", "libopus", 48_000, "stereo")
+
+
+def _write(
+    path: Path, pcm: NDArray[np.int16], format: str, codec: str, rate: int, layout: str
+) -> None:
     frame = av.AudioFrame.from_ndarray(pcm[np.newaxis], format="s16", layout="mono")
     frame.sample_rate = SAMPLE_RATE
-    with av.open(str(path), "w", format="flac") as container:
-        stream = container.add_stream("flac", rate=SAMPLE_RATE, layout="mono", format="s16")
+    with av.open(str(path), "w", format=format) as container:
+        stream = container.add_stream(codec, rate=rate, layout=layout, format="s16")
         container.mux(stream.encode(frame))
         container.mux(stream.encode(None))

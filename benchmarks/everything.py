@@ -37,6 +37,8 @@ STEPS = {
     "smol": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --new 48",
     "stages": "wakeful bench --model base --language en {recording}",
     "stages-text": f"wakeful bench --model {_SMOL('135M')}",
+    "interfaces": "benchmarks.interfaces",
+    "base-interfaces": "benchmarks.interfaces --model base",
     "start-up": "benchmarks.start_up",
     "parakeet": f"benchmarks.speed {_PARAKEET} --engines wakeful onnx-asr-int8 sherpa-onnx-int8",
     "parakeet-peers": f"benchmarks.speed {_PARAKEET} --runs 1 --short-clips 6 --engines all",

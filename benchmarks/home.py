@@ -9,7 +9,7 @@ from typing import Any
 ROOMS = ["kitchen", "living room", "bedroom", "bathroom", "office", "hallway"]
 
 
-def _tool(name: str, description: str, **properties: dict[str, Any]) -> dict[str, Any]:
+def function_tool(name: str, description: str, **properties: dict[str, Any]) -> dict[str, Any]:
     parameters = {
         "type": "object",
         "properties": properties,
@@ -22,25 +22,27 @@ def _tool(name: str, description: str, **properties: dict[str, Any]) -> dict[str
 
 _ROOM = {"type": "string", "enum": ROOMS}
 TOOLS = [
-    _tool(
+    function_tool(
         "set_light",
         "Turn the light in a room on or off.",
         room=_ROOM,
         state={"type": "string", "enum": ["on", "off"]},
     ),
-    _tool(
+    function_tool(
         "set_temperature",
         "Set the thermostat in a room.",
         room=_ROOM,
         degrees={"type": "integer", "description": "Degrees Celsius"},
     ),
-    _tool("start_timer", "Start a countdown timer.", minutes={"type": "integer"}),
-    _tool(
+    function_tool("start_timer", "Start a countdown timer.", minutes={"type": "integer"}),
+    function_tool(
         "play_music",
         "Play music on the speaker.",
         query={"type": "string", "description": "An artist, song or genre"},
     ),
-    _tool("add_to_shopping_list", "Add an item to the shopping list.", item={"type": "string"}),
+    function_tool(
+        "add_to_shopping_list", "Add an item to the shopping list.", item={"type": "string"}
+    ),
 ]
 
 # Each tool's commands, with its arguments in the order of its schema.

@@ -15,7 +15,7 @@ Results = dict[str, Any]  # as written by --json
 
 def conditions(options: argparse.Namespace) -> Results:
     return {
-        "machine": f"{processor()}, {os.cpu_count()} logical cores, {platform.system()}",
+        "machine": machine(),
         "python": platform.python_version(),
         "model": options.model,
         "threads": options.threads,
@@ -57,6 +57,10 @@ def markdown_table(header: list[str], rows: list[list[str]]) -> str:
 
 def write_json(path: Path, results: Results) -> None:
     path.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def machine() -> str:
+    return f"{processor()}, {os.cpu_count()} logical cores, {platform.system()}"
 
 
 def processor() -> str:
