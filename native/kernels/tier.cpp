@@ -37,7 +37,7 @@ extern const Kernels kKernels = {
     kIntVectors * kLanes < kPanel ? kPanel : kIntVectors * kLanes,
     quantize_row,
     multiply<FloatTile>,
-    multiply<Int8Tile>,
+    multiply_i8,
     multiply<Int4Tile>,
     layer_norm,
     rms_norm,

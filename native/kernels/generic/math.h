@@ -96,18 +96,23 @@ WAKEFUL_INLINE Vec times_power_of_two(Vec x, Vec rounded_exponent) {
   return from_bits(bits(x) + shift_left<23>(bits(rounded_exponent)));
 }
 
-// 2^x for x < 127, to a relative 2e-7. It is exactly 1 at 0, and exactly 0 from -80 down.
-WAKEFUL_INLINE Vec exp2(Vec x) {
-  const Vec lowest = splat(-80.0f);
-  const Vec clamped = max(x, lowest);
-  const Vec rounded = clamped + splat(kRounder);
-  const Vec f = clamped - (rounded - splat(kRounder));
+constexpr float kLowestPower = -80.0f;
+
+// 2^x for x from kLowestPower to 127, to a relative 2e-7. It is exactly 1 at 0.
+WAKEFUL_INLINE Vec exp2_in_range(Vec x) {
+  const Vec rounded = x + splat(kRounder);
+  const Vec f = x - (rounded - splat(kRounder));
   Vec p = mul_add(splat(0.00132647352f), f, splat(0.00967151754f));
   p = mul_add(p, f, splat(0.0555073377f));
   p = mul_add(p, f, splat(0.24022242f));
   p = mul_add(p, f, splat(0.693146978f));
   p = mul_add(p, f, splat(1.0f));
-  return where_greater(x, lowest, times_power_of_two(p, rounded));
+  return times_power_of_two(p, rounded);
+}
+
+// The same, and exactly 0 from kLowestPower down.
+WAKEFUL_INLINE Vec exp2(Vec x) {
+  return where_greater(x, splat(kLowestPower), exp2_in_range(max(x, splat(kLowestPower))));
 }
 
 // 2^x for x <= 0, to a relative 2e-3: enough for a value that is about to become 7 bits.
@@ -130,11 +135,12 @@ WAKEFUL_INLINE Vec gelu(Vec x) {
   p = mul_add(p, t, splat(-0.458931811f));
   p = mul_add(p, t, splat(-1.1511434f));
   p = mul_add(p, t, splat(-1.0f));
-  return max(splat(0.0f), x) - t * exp2(p);
+  return max(splat(0.0f), x) - t * exp2_in_range(p);
 }
 
 WAKEFUL_INLINE Vec sigmoid(Vec x) {
-  return splat(1.0f) / (splat(1.0f) + exp2(min(x * splat(-kLog2E), splat(80.0f))));
+  const Vec power = max(min(x * splat(-kLog2E), splat(-kLowestPower)), splat(kLowestPower));
+  return splat(1.0f) / (splat(1.0f) + exp2_in_range(power));
 }
 
 WAKEFUL_INLINE Vec silu(Vec x) { return x * sigmoid(x); }

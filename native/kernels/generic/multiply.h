@@ -10,6 +10,8 @@ WAKEFUL_INLINE size_t vector_offset(int v, size_t panel_bytes) {
 // integer because it may lie past the matrix, where a prefetch does no harm.
 template <int kVectors>
 struct Panels {
+  static constexpr int kCount = (kVectors * kLanes + kPanel - 1) / kPanel;
+
   const uint8_t* first;
   size_t panel_bytes;
   uintptr_t ahead;
@@ -19,20 +21,22 @@ struct Panels {
   WAKEFUL_INLINE const uint8_t* at(size_t line, int v) const {
     return first + 64 * line + vector_offset(v, panel_bytes);
   }
-  WAKEFUL_INLINE void fetch_ahead() {
+  WAKEFUL_INLINE void fetch_ahead(int lines = 1) {
     WAKEFUL_UNROLL
-    for (int p = 0; p < (kVectors * kLanes + kPanel - 1) / kPanel; ++p)
-      WAKEFUL_PREFETCH(ahead + p * panel_bytes);
-    ahead += ahead_step;
+    for (int p = 0; p < kCount; ++p) WAKEFUL_PREFETCH(ahead + p * panel_bytes);
+    ahead += lines * ahead_step;
   }
 };
 
-template <int kVectors>
+// With kRunSteps tiles or more to share the fetching, a run moves on by at most a line.
+template <int kVectors, bool kFetchesOnceARun>
 struct Int8Panels : Panels<kVectors> {
   WAKEFUL_INLINE Ints load(size_t start, int step, int v) const {
     return remove_offset<kInt8Limit>(load_ints(this->at(start + step, v)));
   }
-  WAKEFUL_INLINE void prefetch(int) { this->fetch_ahead(); }
+  WAKEFUL_INLINE void prefetch(int step) {
+    if (!kFetchesOnceARun || step == 0) this->fetch_ahead(kFetchesOnceARun ? kRunSteps : 1);
+  }
 };
 
 // LEVELS of formats/int4.py, plus kInt4Limit.
@@ -77,19 +81,26 @@ WAKEFUL_NOINLINE void finish_as(const Product& p, const Corner& corner, TileSums
   const size_t stride = whole ? p.out_stride : kStrip;
   const float* residual = whole ? corner.residual : nullptr;
   float* out = whole ? corner.out : sums[0];
-  WAKEFUL_NO_UNROLL
-  for (int r = 0, rows = corner.rows; r < rows; ++r) {
-    Vec values[kVectors];
-    WAKEFUL_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      values[v] = activated(mul_add(load(&sums[r][v * kLanes]), scales[v], bias[v]), kActivation);
+  const int rows = corner.rows;
+  const auto value = [&](int r, int v) {
+    return activated(mul_add(load(&sums[r][v * kLanes]), scales[v], bias[v]), kActivation);
+  };
+  const auto write = [&](float* to, size_t step, auto source) {
+    WAKEFUL_NO_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      Vec values[kVectors];
+      WAKEFUL_UNROLL
+      for (int v = 0; v < kVectors; ++v) values[v] = source(r, v);
+      WAKEFUL_UNROLL
+      for (int v = 0; v < kVectors; ++v) store(to + r * step + v * kLanes, values[v]);
     }
-    WAKEFUL_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const size_t at = r * stride + v * kLanes;
-      store(out + at, residual ? join(values[v], load(residual + at), kActivation) : values[v]);
-    }
-  }
+  };
+  if (!residual) return write(out, stride, value);
+  // Rows are often a multiple of 4 KB apart, and then a load waits for each store before it.
+  write(sums[0], kStrip, [&](int r, int v) {
+    return join(value(r, v), load(residual + r * stride + v * kLanes), kActivation);
+  });
+  write(out, stride, [&](int r, int v) { return load(&sums[r][v * kLanes]); });
 }
 
 WAKEFUL_NOINLINE void copy_short_tile(const Product& p, const Corner& corner,
@@ -155,6 +166,7 @@ struct FloatTile {
   }
 };
 
+template <bool kIsOneOfMany>
 struct Int8Tile {
   static constexpr int kMostRows = kIntRows, kMostVectors = kIntVectors;
   static constexpr bool kTakesOnePanel = true;
@@ -166,7 +178,7 @@ struct Int8Tile {
     const Records rows{static_cast<const uint8_t*>(p.rows) + row * p.row_bytes, p.row_bytes,
                        p.depth};
     Ints totals[kRows][kVectors];
-    dot_tile(totals, rows, Int8Panels<kVectors>{panels}, p.depth / kGroup);
+    dot_tile(totals, rows, Int8Panels<kVectors, kIsOneOfMany>{panels}, p.depth / kGroup);
     for_tile<kRows, kVectors>([&](int r, int v) {
       store(&out[r][v * kLanes], to_float(totals[r][v]) * splat(rows.scale(r)));
     });
@@ -227,6 +239,8 @@ WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, in
   const bool is_near = kMostRows == 1 || (column + kColumns >= p.end && tiles.count <= 2);
   const size_t lead = is_near ? 512 : (kColumns + kPanel - 1) / kPanel * tiles.panel_bytes;
   const uintptr_t next = reinterpret_cast<uintptr_t>(first) + lead;
+  if (p.scales) fetch_floats(p.scales, column, kColumns);
+  fetch_floats(p.bias, column, kColumns);
   alignas(64) TileSums sums;
   for (int tile = 0, row = 0; tile < tiles.count; ++tile) {
     const int height = tiles.height + (tile < tiles.taller);
@@ -264,4 +278,9 @@ void multiply(const Product& p) {
   }
   for (; column < p.end; column += kWide)
     multiply_columns<Tile, Tile::kMostVectors>(p, tiles, column);
+}
+
+void multiply_i8(const Product& p) {
+  p.row_count > (kRunSteps - 1) * kIntRows ? multiply<Int8Tile<true>>(p)
+                                           : multiply<Int8Tile<false>>(p);
 }

@@ -13,50 +13,80 @@ WAKEFUL_INLINE Vec mix_lanes(Vec x) {
   }
 }
 
-// The butterflies at `distance` and at twice that, in one pass.
-WAKEFUL_INLINE void mix_fours(float* x, int depth, int distance) {
-  for (float* base = x; base < x + depth; base += 4 * distance) {
-    for (float* p = base; p < base + distance; p += kLanes) {
-      const Vec a = load(p), b = load(p + distance);
-      const Vec c = load(p + 2 * distance), d = load(p + 3 * distance);
-      store(p, (a + b) + (c + d));
-      store(p + distance, (a - b) + (c - d));
-      store(p + 2 * distance, (a + b) - (c + d));
-      store(p + 3 * distance, (a - b) - (c - d));
+// A line is 16 values. A pass over a row mixes as many lines as the registers hold.
+constexpr int kLineVectors = 16 / kLanes;
+constexpr int kMostMixedVectors = kAccumulators >= 16 ? 16 : 8;
+
+// Hadamard butterflies between vectors that are 1, 2, 4, ... apart.
+template <int kCount>
+WAKEFUL_INLINE void mix_vectors(Vec (&x)[kCount]) {
+  WAKEFUL_UNROLL
+  for (int stage = 0; 1 << stage < kCount; ++stage) {
+    WAKEFUL_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const int other = i ^ 1 << stage;
+      if (other < i) continue;
+      const Vec a = x[i], b = x[other];
+      x[i] = a + b, x[other] = a - b;
     }
   }
 }
 
-// The butterflies at `distance`, twice that, and so on, within spans of `span`.
-WAKEFUL_INLINE void mix_vectors(float* x, int depth, int distance, int span) {
-  for (; 4 * distance <= span; distance *= 4) mix_fours(x, depth, distance);
-  if (distance >= span) return;
-  for (float* base = x; base < x + depth; base += span) {
-    for (float* p = base; p < base + distance; p += kLanes) {
-      const Vec a = load(p), b = load(p + distance);
-      store(p, a + b);
-      store(p + distance, a - b);
+// Scales a row, mixes each line within itself, and then kLines lines that are `distance` apart.
+template <int kLines>
+WAKEFUL_INLINE void first_pass(const float* x, const float* scales, int depth, int distance,
+                               float* out) {
+  for (int base = 0; base < depth; base += kLines * distance) {
+    for (int line = base; line < base + distance; line += 16) {
+      const auto at = [&](int i) {
+        return size_t(line) + i / kLineVectors * size_t(distance) + i % kLineVectors * kLanes;
+      };
+      Vec values[kLines * kLineVectors];
+      WAKEFUL_UNROLL
+      for (int i = 0; i < kLines * kLineVectors; ++i)
+        values[i] = mix_lanes<1>(load(x + at(i)) * load(scales + at(i)));
+      mix_vectors(values);
+      WAKEFUL_UNROLL
+      for (int i = 0; i < kLines * kLineVectors; ++i) store(out + at(i), values[i]);
     }
   }
+}
+
+template <int kLines>
+WAKEFUL_INLINE void later_pass(float* x, int depth, size_t distance) {
+  for (float* base = x; base < x + depth; base += kLines * distance) {
+    for (float* p = base; p < base + distance; p += kLanes) {
+      Vec values[kLines];
+      WAKEFUL_UNROLL
+      for (int i = 0; i < kLines; ++i) values[i] = load(p + i * distance);
+      mix_vectors(values);
+      WAKEFUL_UNROLL
+      for (int i = 0; i < kLines; ++i) store(p + i * distance, values[i]);
+    }
+  }
+}
+
+// Calls function(Constant<count>) for a power of two from 2 up, but at most kMost. Returns it.
+template <int kMost, class Function>
+WAKEFUL_INLINE int with_power_of_two(int count, Function function) {
+  if constexpr (kMost > 2) {
+    if (count < kMost) return with_power_of_two<kMost / 2>(count, function);
+  }
+  function(Constant<kMost>{});
+  return kMost;
 }
 
 // With depth = 2^p * odd * 16, this is the Kronecker product H(2^p) x I(odd) x H(16), unscaled.
-WAKEFUL_INLINE void rotate(const float* x, int width, int depth, const float* scales, float* out) {
-  int i = 0;
-  for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
-    WAKEFUL_UNROLL
-    for (int j = 0; j < 4 * kLanes; j += kLanes)
-      store(out + i + j, mix_lanes<1>(load(x + i + j) * load(scales + i + j)));
+// `out` may be `x`.
+WAKEFUL_INLINE void rotate(const float* x, int depth, const float* scales, float* out) {
+  const int lines = depth / 16 & -(depth / 16), apart = depth / lines;
+  int mixed = with_power_of_two<kMostMixedVectors / kLineVectors>(
+      lines, [&](auto count) { first_pass<decltype(count)::value>(x, scales, depth, apart, out); });
+  while (mixed < lines) {
+    mixed *= with_power_of_two<kMostMixedVectors>(lines / mixed, [&](auto count) {
+      later_pass<decltype(count)::value>(out, depth, size_t(apart) * mixed);
+    });
   }
-  WAKEFUL_NO_UNROLL
-  for (; i < depth; i += kLanes) {
-    const Vec value = i < width ? load_some(x + i, width - i) : splat(0.0f);
-    store(out + i, mix_lanes<1>(value * load(scales + i)));
-  }
-  mix_vectors(out, depth, kLanes, 16);
-  int odd = depth / 16;
-  while (odd % 2 == 0) odd /= 2;
-  mix_vectors(out, depth, 16 * odd, depth);
 }
 
 // Leaves the sum of a group's first half in lane 0, and of its second half in lane 2.
@@ -65,13 +95,14 @@ WAKEFUL_INLINE Vec sum_halves(Vec x) { return fold<4>(x + swap<1>(x), add); }
 WAKEFUL_INLINE float bounded_scale(const float* x, int depth) {
   Vec peak = splat(0.0f), energy = splat(0.0f);
   for (const float* group = x; group < x + depth; group += kGroup) {
-    Vec squares = splat(0.0f);
+    Vec squares = load(group) * load(group), own_peak = squares;
     WAKEFUL_UNROLL
-    for (int i = 0; i < kGroup; i += kLanes) {
+    for (int i = kLanes; i < kGroup; i += kLanes) {
       const Vec square = load(group + i) * load(group + i);
-      peak = max(peak, square);
+      own_peak = max(own_peak, square);
       squares = squares + square;
     }
+    peak = max(peak, own_peak);
     energy = max(energy, sum_halves(squares));
   }
   const Vec by_peak = peak * splat(1.0f / (kInt8Limit * kInt8Limit));
@@ -79,10 +110,30 @@ WAKEFUL_INLINE float bounded_scale(const float* x, int depth) {
   return sqrtf(larger(max_of(max(by_peak, by_norm)), 1e-36f));
 }
 
+// Where long sums run over the whole depth, they need only the last group's running total.
+WAKEFUL_INLINE void round_with_one_sum(const float* rotated, int depth, Vec inverse, int offset,
+                                       uint8_t* record) {
+  Ints sum = splat_int(-uint32_t(depth / kLanes) * read<uint32_t>(&kRounder));
+  for (int group = 0; group < depth; group += kGroup) {
+    WAKEFUL_UNROLL
+    for (int i = 0; i < kGroup; i += kLanes) {
+      const Ints rounded = bits(mul_add(load(rotated + group + i), inverse, splat(kRounder)));
+      store_low_bytes(record + group + i, rounded);
+      sum = sum + rounded;
+    }
+  }
+  uint32_t lanes[kLanes], correction = 0;
+  store_ints(lanes, sum);
+  for (int i = 0; i < kLanes && !kSignedWeights; ++i) correction -= lanes[i] * uint32_t(offset);
+  memcpy(record + depth + depth / kGroup * 4, &correction, sizeof correction);
+}
+
 WAKEFUL_INLINE void round_row(const float* rotated, int depth, float scale, int offset,
                               uint8_t* record) {
   memcpy(record + depth, &scale, sizeof scale);
   const Vec inverse = splat(1.0f / scale);
+  if (!kShortSums && offset != kInt4Limit)
+    return round_with_one_sum(rotated, depth, inverse, offset, record);
   uint32_t correction = 0;
   for (int group = 0; group < depth; group += kGroup) {
     Vec sum = splat(0.0f);
@@ -109,7 +160,11 @@ WAKEFUL_INLINE void round_row(const float* rotated, int depth, float scale, int 
 
 void quantize_row(const float* x, int width, int depth, const float* input_scales, int offset,
                   float* workspace, uint8_t* record) {
-  rotate(x, width, depth, input_scales, workspace);
+  if (width < depth) {
+    memcpy(workspace, x, width * sizeof(float));
+    memset(workspace + width, 0, (depth - width) * sizeof(float));
+  }
+  rotate(width < depth ? workspace : x, depth, input_scales, workspace);
   round_row(workspace, depth, bounded_scale(workspace, depth), offset, record);
 }
 
@@ -120,8 +175,7 @@ void quantize_rows(float* rows, int count, int depth, const float* input_scales,
                    uint8_t* records, size_t record_bytes) {
   if constexpr (kDepth != 0) depth = kDepth;
   float scales[kQueryTile];
-  for (int r = 0; r < count; ++r)
-    rotate(rows + r * depth, depth, depth, input_scales, rows + r * depth);
+  for (int r = 0; r < count; ++r) rotate(rows + r * depth, depth, input_scales, rows + r * depth);
   for (int r = 0; r < count; ++r) scales[r] = bounded_scale(rows + r * depth, depth);
   for (int r = 0; r < count; ++r)
     round_row(rows + r * depth, depth, scales[r], offset, records + r * record_bytes);

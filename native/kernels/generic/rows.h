@@ -1,15 +1,26 @@
 // Kernels that work along one row of floats.
 
+// The sum of add(total, x) over a row whose end is filled out with `fill`. Four totals are kept,
+// so that no addition waits for the one before.
+template <class Add>
+WAKEFUL_INLINE float sum_over(const float* x, int width, float fill, Add add) {
+  Vec sums[4] = {splat(0.0f), splat(0.0f), splat(0.0f), splat(0.0f)};
+  int i = 0;
+  for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
+    WAKEFUL_UNROLL
+    for (int v = 0; v < 4; ++v) sums[v] = add(sums[v], load(x + i + v * kLanes));
+  }
+  for (; i < width; i += kLanes) sums[0] = add(sums[0], load_some(x + i, width - i, fill));
+  return sum_of((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 void layer_norm(const float* x, int width, const float* weight, const float* bias, float epsilon,
                 float* out) {
-  Vec sum = splat(0.0f), squares = splat(0.0f);
-  for (int i = 0; i < width; i += kLanes) sum = sum + load_some(x + i, width - i);
-  const float mean = sum_of(sum) / float(width);
-  for (int i = 0; i < width; i += kLanes) {
-    const Vec centred = load_some(x + i, width - i, mean) - splat(mean);
-    squares = mul_add(centred, centred, squares);
-  }
-  const Vec scale = splat(1.0f / sqrtf(sum_of(squares) / float(width) + epsilon));
+  const float mean = sum_over(x, width, 0.0f, add) / float(width);
+  const float squares = sum_over(x, width, mean, [&](Vec sum, Vec value) {
+    return mul_add(value - splat(mean), value - splat(mean), sum);
+  });
+  const Vec scale = splat(1.0f / sqrtf(squares / float(width) + epsilon));
   for (int i = 0; i < width; i += kLanes) {
     const int left = width - i;
     const Vec normal = (load_some(x + i, left) - splat(mean)) * scale;
