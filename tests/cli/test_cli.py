@@ -200,8 +200,10 @@ def test_a_numbered_gpu_keeps_its_number(given, meant):
 def test_bench_accounts_for_its_time():
     result = wakeful("bench", clip_path("sample"), "--model", "tiny", "--json")
     report = json.loads(result.stdout)
-    media, *stages = report["stages"]
-    assert [media["name"], stages[-1]["name"], len(stages)] == ["media decoding", "Python", 9]
+    media, voice, *stages = report["stages"]
+    assert [media["name"], voice["name"]] == ["media decoding", "voice activity"]
+    assert [stages[-1]["name"], len(stages)] == ["Python", 8]
+    assert voice["seconds"] > 0 and voice["limit_seconds"] > 0
     assert sum(stage["seconds"] for stage in stages) == pytest.approx(report["seconds"])
     assert all(stage["seconds"] > 0 and stage["limit_seconds"] > 0 for stage in stages[:-1])
     assert np.all(np.array(list(report["rates"].values())) > 0)

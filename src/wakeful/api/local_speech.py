@@ -4,23 +4,20 @@ import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from wakeful.api.placement import DeviceRoles
 from wakeful.audio.source import SAMPLE_RATE, AudioSource
-from wakeful.backends.devices import open_host
 from wakeful.errors import OptionError
 from wakeful.graph.protocols import Observer, Scratch
-from wakeful.models import silero
 from wakeful.recognizers import registry
 from wakeful.recognizers.family import Family
 from wakeful.recognizers.options import options_as
 from wakeful.runtime.executable import Executable, devices_of
 from wakeful.runtime.memory import with_as_many_as_fit
-from wakeful.runtime.planner import plan
 from wakeful.runtime.precedence import Precedence, Rank
 from wakeful.speech.engine import SpeechEngine, SpeechTask
 from wakeful.speech.engine_thread import Deliver, EngineThread, EngineThreads
@@ -173,13 +170,7 @@ class LocalSpeechModel:
         return EngineThread(self.new_session(width, max_lanes=1), self._precedence, Rank.LIVE)
 
     def new_live_vad(self) -> VoiceDetector:
-        return VoiceDetector(self._live_vad, Scratch())
-
-    @cached_property
-    def _live_vad(self) -> Executable:
-        """Runs on the caller's thread alone, so that it neither wakes the pool nor waits for it."""
-        graph, weights = silero.network()
-        return Executable(plan(graph, [open_host("cpu", None, 1)]), weights)
+        return VoiceDetector(self.vad, Scratch())
 
     def new_session(self, width: int, max_lanes: int | None = None) -> Session:
         return with_as_many_as_fit(

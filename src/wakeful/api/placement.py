@@ -94,7 +94,10 @@ class DeviceRoles:
         return self._kept_on(backend, graph, "each frame of sound is too little work for a trip")
 
     def for_vad(self, graph: Graph) -> Plan:
-        return self._kept_on(self.cpu, graph, "it listens while the rest sleeps")
+        """On the thread that has the audio, so that it neither wakes the pool nor waits for it."""
+        return self._kept_on(
+            devices.open_host(self.cpu.name, None, 1), graph, "it listens while the rest sleeps"
+        )
 
     def for_decoding(self, graph: Graph) -> Plan:
         if self.why_host_decodes:

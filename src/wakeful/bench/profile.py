@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -58,7 +58,9 @@ class Profile:
         stage_of: Callable[[Node, Mapping[str, int]], str],
         names: Sequence[str],
         results: dict[str, float],
+        overlapped: Collection[str] = (),
     ) -> Report:
+        """The `overlapped` stages run on one thread of their own, beside the rest."""
         backend = self._backend
         spent, least = defaultdict[str, float](float), defaultdict[str, float](float)
         for segment, rows, indices, seconds in self._runs:
@@ -67,12 +69,15 @@ class Profile:
                 name = stage_of(node, rows)
                 spent[name] += node_seconds
                 least[name] += least_seconds(node, rows, indices, techniques, self._peaks)
+        for name in overlapped:
+            least[name] *= backend.threads
         stages = [
             StageTime(
                 name, spent[name], least[name], least[name] / spent[name] if spent[name] else None
             )
             for name in names
         ]
-        stages.append(StageTime("Python", self._seconds - sum(spent.values())))
+        in_turn = sum(seconds for name, seconds in spent.items() if name not in overlapped)
+        stages.append(StageTime("Python", self._seconds - in_turn))
         machine = backend.precision, backend.tier, backend.threads, self._peaks._asdict()
         return Report(*machine, self._seconds, self._joules, stages, results)

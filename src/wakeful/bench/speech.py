@@ -48,6 +48,7 @@ def measure(model: LocalSpeechModel, recording: Path | None, options: Options) -
                 audio_seconds += event.duration
     programs = [model.vad, *model.recognizer.programs]
     names = dict.fromkeys(_stage(node) for program in programs for node in program.graph.nodes)
-    report = profile.report(_stage, list(names), {"audio_seconds": audio_seconds})
+    results = {"audio_seconds": audio_seconds}
+    report = profile.report(_stage, list(names), results, overlapped=[_STAGE_NAMES["voice"]])
     report.stages.insert(0, StageTime("media decoding", media))
     return report

@@ -49,7 +49,7 @@ def _summary(report: Report) -> str:
         ).format(**results)
     return (
         f"{audio:.0f} s of audio in {report.seconds:.2f} s: {audio / report.seconds:.1f} times "
-        "real time. Media decoding overlaps the other stages."
+        "real time. Media decoding and voice activity overlap the other stages."
     )
 
 

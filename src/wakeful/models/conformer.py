@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 from decimal import Context
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,9 +118,10 @@ def _sources(first: int, end: int, held: range, frames: int, bins: int) -> NDArr
 
 @lru_cache(8)
 def _layout(frames: int, bins: int, first: int, end: int) -> tuple[range, list[NDArray[np.int32]]]:
-    """The frames that the rows from `first` to `end` need, and each convolution's sources."""
+    """The first convolution's frames that the rows from `first` to `end` need, and the sources of
+    the other two."""
     sources: list[NDArray[np.int32]] = []
-    for level in (4, 2, 1):
+    for level in (4, 2):
         count = -(-frames // level)
         held = range(max(0, 2 * first - 1), min(count, 2 * end))
         sources.insert(0, _sources(first, end, held, count, bins // level))
@@ -132,9 +134,14 @@ def subsampler_input(mel: Floats, first: int, end: int) -> Arrays:
     # Away from the window's ends every part is laid out alike, so it is moved to the start.
     skipped = max(0, first - 1)
     mel = mel[SUBSAMPLING * skipped : SUBSAMPLING * end]
-    held, (patches, second, third) = _layout(*mel.shape, first - skipped, end - skipped)
-    points = np.append(mel[held.start : held.stop], np.float32(0))  # -1 reads the zero
-    return {"patches": points[patches], "second": second, "third": third}
+    held, (second, third) = _layout(*mel.shape, first - skipped, end - skipped)
+    padded = np.zeros(np.add(mel.shape, 2), np.float32)
+    padded[1:-1, 1:-1] = mel
+    patches = np.empty((len(held), mel.shape[1] // 2, 3, 3), np.float32)
+    for time, place in product(range(3), repeat=2):
+        points = padded[2 * held.start + time :: 2, place::2]
+        patches[:, :, time, place] = points[: len(held), : patches.shape[1]]
+    return {"patches": patches.reshape(-1, _TAPS), "second": second, "third": third}
 
 
 def encoder_input(config: ConformerConfig, windows: list[Floats]) -> Arrays:

@@ -65,7 +65,7 @@ def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[
         inner_first = first + SLACK_FRAMES if first > 0 else first
         inner_end = end - SLACK_FRAMES if end < len(free) else end
         voiced = window.voiced[inner_first : max(inner_first, inner_end)]
-        if voiced.sum() * FRAME_SECONDS >= _MIN_GAP_SECONDS:
+        if np.count_nonzero(voiced) * FRAME_SECONDS >= _MIN_GAP_SECONDS:
             gaps.append(window.part(nearest_pause(first), nearest_pause(end)).trimmed())
     return gaps
 

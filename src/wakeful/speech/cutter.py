@@ -31,7 +31,6 @@ class WindowCutter:
     ) -> None:
         self._labels_of, self._max_frames = labels_of, window_samples // FRAME
         self._held = Window(first_sample, np.zeros(0, np.float32), np.zeros(0, np.int8))
-        self._samples_given = 0
         self._at_boundary = True  # whether what is held starts where the last window ended
 
     @property
@@ -41,9 +40,10 @@ class WindowCutter:
 
     def add(self, samples: Floats) -> Iterator[Window]:
         held = self._held
-        self._samples_given += len(samples)
-        if self._samples_given < min(_ENDING_PAUSE_FRAMES, self._max_frames) * FRAME:
-            # No window can end yet, so a short clip takes a single call of the VAD.
+        frames = (len(held.samples) + len(samples)) // FRAME
+        sounding = int(np.flatnonzero(held.labels).max(initial=-1)) + 1
+        if frames < min(sounding + _ENDING_PAUSE_FRAMES, self._max_frames):
+            # No window can end yet, and the VAD is quicker on many frames at once.
             self._held = replace(held, samples=np.concatenate([held.samples, samples]))
             return iter(())
         self._take(samples, final=False)

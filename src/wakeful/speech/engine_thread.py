@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from wakeful.audio.source import AudioSource
@@ -47,7 +48,7 @@ class EngineThread:
         self._thread.start()
 
     def submit(self, task: SpeechTask, deliver: Deliver) -> None:
-        task.wake, task.pause = self._wake.set, self._pause
+        task.wake, task.pause = self._wake.set, partial(self._precedence.give_way, self.rank)
         self._arrivals.append((task, deliver))
         self._wake.set()
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wakeful.audio.source import AudioSource
+from wakeful.graph.protocols import Scratch
 from wakeful.speech.engine import Jobs, SpeechEngine, SpeechTask
 from wakeful.speech.recording import Recording
 from wakeful.speech.request import SpeechRequest
@@ -12,9 +13,7 @@ class LanguageDetection(SpeechTask):
     """Its one output is the language's code and probability. It runs on the caller's thread."""
 
     def __init__(self, source: AudioSource, request: SpeechRequest, engine: SpeechEngine) -> None:
-        self._recording = Recording(
-            source, request, engine.session.scratch, may_block=lambda: not engine.is_busy
-        )
+        self._recording = Recording(source, request, Scratch(), lambda: not engine.is_busy)
         self._found: tuple[str, float] | None = None
         super().__init__(self._jobs())
 

@@ -3,6 +3,7 @@
 A model reads a long pause as the end of a sentence, and pays for it as for speech.
 """
 
+from bisect import bisect_left
 from dataclasses import replace
 from itertools import pairwise
 from typing import TypeVar
@@ -39,18 +40,19 @@ class Shortened:
         removed = runs(~kept)
         counts = np.array([end - start for start, end in removed], int)
         frames = np.array([end for _, end in removed], int) - counts.cumsum()
-        self._splices = original.start + frames * FRAME_SECONDS
-        self._delays = np.append(0, counts.cumsum()) * FRAME_SECONDS
+        splices = original.start + frames * FRAME_SECONDS
+        self._splices: list[float] = splices.tolist()
+        self._delays: list[float] = (np.append(0, counts.cumsum()) * FRAME_SECONDS).tolist()
         self.window = original
         if removed:
-            breaks = tuple(self._splices[counts >= _BREAK_FRAMES].tolist())
+            breaks = tuple(splices[counts >= _BREAK_FRAMES].tolist())
             samples = _spliced(original.samples, removed)
             self.window = Window(original.first_sample, samples, original.labels[kept], breaks)
 
     def time_of(self, time: float, is_end: bool = False) -> float:
         """A time at a splice is before the pause if it ends something, and else after."""
-        passed = np.searchsorted(self._splices, time - 1e-3 if is_end else time + 1e-3)
-        return round(time + float(self._delays[passed]), 3)
+        passed = bisect_left(self._splices, time - 1e-3 if is_end else time + 1e-3)
+        return round(time + self._delays[passed], 3)
 
     def spans_of(self, start: float, end: float) -> list[tuple[float, float]]:
         """A span, in as many parts as the long pauses within it make."""
@@ -59,7 +61,7 @@ class Shortened:
 
     def _span_of(self, start: float, end: float, sliver: float) -> tuple[float, float]:
         """A span that reaches only a sliver beyond a splice stays on its own side."""
-        for splice in self._splices[(start < self._splices) & (self._splices < end)].tolist():
+        for splice in [time for time in self._splices if start < time < end]:
             if splice - start <= min(sliver, end - splice):
                 start = splice
             elif 0 < end - splice <= sliver:
@@ -68,7 +70,7 @@ class Shortened:
         return first, max(first, self.time_of(end, is_end=True))
 
     def restored(self, segment: Segment) -> Segment:
-        if not len(self._splices):
+        if not self._splices:
             return segment
         words = tuple(self._moved(word, sliver=np.inf) for word in segment.words)
         segment = replace(segment, words=words, window_start=self.time_of(segment.window_start))

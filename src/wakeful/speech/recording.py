@@ -4,27 +4,25 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
-from wakeful.audio.reader import Reader
-from wakeful.audio.source import SAMPLE_RATE, Audio, AudioSource, open_audio
+from wakeful.audio.source import AudioSource
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.speech.accounting import WindowResult, without_overlaps
-from wakeful.speech.cutter import ChannelCutter
+from wakeful.speech.cuts import Cut, cuts_of
 from wakeful.speech.engine import Jobs, SpeechEngine, SpeechTask, WindowJob, finished_job
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.languages import LanguageVotes, is_settled
-from wakeful.speech.pauses import Shortened
+from wakeful.speech.reader import Reader
 from wakeful.speech.recognizer import T
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.results import Segment, Untranscribed
 from wakeful.speech.transcript import Transcript
 from wakeful.speech.window_work import language_votes, transcribe_window
-from wakeful.speech.windows import Window
 
 _MIN_DETECTION_SECONDS, _MAX_DETECTION_SECONDS = 10.0, 80.0  # of voice
 _SURE_WAIT_SECONDS, _MAX_WAIT_SECONDS = 5.0, 120.0  # that the first text may wait for more speech
@@ -43,8 +41,8 @@ class Transcription(SpeechTask):
         inline: SpeechEngine | None = None,
         max_seconds: float = math.inf,
     ) -> None:
-        """`inline` is the engine, if that runs on the caller's thread. Then the task borrows its
-        scratch, and blocks for audio when the engine has nothing else to do."""
+        """`inline` is the engine, if that runs on the caller's thread. Then the task shares its
+        observer, and blocks for audio when the engine has nothing else to do."""
         self._request, self._inline, self._max_seconds = request, inline, max_seconds
         self._recordings = deque[Recording]()
         self._has_all = False
@@ -56,8 +54,9 @@ class Transcription(SpeechTask):
     ) -> Generator[WindowJob[Any] | None, None, None]:
         inline = self._inline
         # The lambdas look `pause` and `wake` up at each call, since the task may change threads.
-        scratch = inline.session.scratch if inline else Scratch(pause=lambda: self.pause())
         for source in sources:
+            scratch = Scratch(pause=None if inline else lambda: self.pause())
+            scratch.observer = inline.session.scratch.observer if inline else None
             recording = Recording(
                 source,
                 self._request,
@@ -87,15 +86,6 @@ class Transcription(SpeechTask):
             self._recordings.pop().stop()
 
 
-@dataclass(frozen=True)
-class _Cut:
-    """A window that has been cut, or with None just the news that the cutting has got this far."""
-
-    window: Window | Shortened | None
-    channel: int
-    settled_until: float  # no later window starts before this
-
-
 class Recording:
     def __init__(
         self,
@@ -106,26 +96,16 @@ class Recording:
         wake: Callable[[], None] = lambda: None,
         max_seconds: float = math.inf,
     ) -> None:
-        self._max_seconds = max_seconds
-        self._make_cutter = partial(request.cutter, scratch)
         self._request, self._options, self._may_block = request, request.options, may_block
         self.started = time.perf_counter()
         self._warnings = list(request.decoder.warnings)  # the reader's thread appends to it
         self._warnings_told = 0
-        self._reader = Reader(
-            partial(
-                open_audio,
-                source,
-                track=self._options.track,
-                split_channels=self._options.split_channels,
-                warn=self._warnings.append,
-            ),
-            wake,
-        )
+        cuts = cuts_of(source, request, scratch, self._warnings.append, max_seconds)
+        self._reader = Reader(cuts, wake)
         self._expected: float | None = None
         self._duration = 0.0
         self._language, self._votes = request.language, LanguageVotes()
-        self._pending: deque[tuple[_Cut, WindowJob[WindowResult]]] = deque()
+        self._pending: deque[tuple[Cut, WindowJob[WindowResult]]] = deque()
         self._held: list[Segment] = []  # until no other channel can have an earlier one
         self._segments: list[Segment] = []
         self._untranscribed: list[Untranscribed] = []
@@ -140,7 +120,7 @@ class Recording:
 
     def jobs(self) -> Jobs:
         decoder, cuts = self._request.decoder, self._cuts()
-        read_ahead: list[_Cut] = []
+        read_ahead: list[Cut] = []
         if self._language is None and decoder.detects_language_first:
             yield from self._detect_language(cuts, read_ahead)
         previous: dict[int, WindowResult] = {}  # by channel
@@ -160,18 +140,18 @@ class Recording:
             )
         return found
 
-    def _start(self, cut: _Cut, previous: WindowResult | None) -> WindowJob[WindowResult]:
+    def _start(self, cut: Cut, previous: WindowResult | None) -> WindowJob[WindowResult]:
         job = finished_job(WindowResult())
         if window := cut.window:
             decoder, language = self._request.decoder, self._language
             job = WindowJob(
                 lambda lane: transcribe_window(decoder, lane, window, language, previous)
             )
-        self._pending.append((replace(cut, window=None), job))
+        self._pending.append((cut._replace(window=None), job))
         return job
 
     def _detect_language(
-        self, cuts: Iterator[_Cut | None], ahead: list[_Cut]
+        self, cuts: Iterator[Cut | None], ahead: list[Cut]
     ) -> Generator[WindowJob[Any] | None, None, tuple[str, float] | None]:
         """Read on until the language is sure. The cuts from the first window on go in `ahead`."""
         votes = LanguageVotes()
@@ -184,7 +164,7 @@ class Recording:
                 yield job
                 own_votes, prepared = yield from _result_of(job)
                 votes.include(own_votes)
-                cut = replace(cut, window=prepared)
+                cut = cut._replace(window=prepared)
             if not votes.seconds:  # with no voice so far, nothing needs the language
                 yield self._start(cut, None)
                 continue
@@ -199,48 +179,20 @@ class Recording:
                 break
         return votes.winner()
 
-    def _take(self) -> Generator[None, None, Any]:
-        """The reader's next item. It blocks only when there is no other work."""
-        while not self._reader.ready and not self._may_block():
-            yield None
-        return self._reader.take()
-
-    def _cuts(self) -> Iterator[_Cut | None]:
-        channels: list[ChannelCutter] = []
+    def _cuts(self) -> Iterator[Cut | None]:
+        """None while it waits for the reader. It blocks only when there is no other work."""
         try:
-            audio: Audio = yield from self._take()
-            self._expected = audio.expected_seconds
-            clips = self._options.clips
-            channels = [ChannelCutter(clips, self._make_cutter) for _ in range(audio.channels)]
-            samples = 0
-            while (block := (yield from self._take())) is not None:
-                samples += block.shape[1]
-                self._duration = samples / SAMPLE_RATE
-                if max(self._duration, self._expected or 0) > self._max_seconds:
-                    raise AudioError(f"the audio is longer than {self._max_seconds / 3600:g} hours")
-                found = [list(c.add(sound)) for c, sound in zip(channels, block, strict=True)]
-                yield from self._in_order(found, min(channel.settled_until for channel in channels))
-                if self._duration > clips[-1][1] and self._expected:
-                    self._duration = max(self._duration, self._expected)
-                    break
-            if clips[-1][0] >= self._duration > 0:
-                self._warnings.append(
-                    f"a clip starts after the audio's end, at {self._duration:.1f} s"
-                )
+            while True:
+                while not self._reader.ready and not self._may_block():
+                    yield None
+                if (cut := self._reader.take()) is None:
+                    return
+                self._duration, self._expected = cut.duration, cut.expected
+                yield cut
         except AudioError as error:
             self._error = error
         finally:
             self.stop()
-        yield from self._in_order([list(channel.finish()) for channel in channels], math.inf)
-
-    def _in_order(self, by_channel: list[list[Window]], settled_until: float) -> Iterator[_Cut]:
-        found = [(window, at) for at, windows in enumerate(by_channel) for window in windows]
-        found.sort(key=lambda item: item[0].start)
-        for index, (window, channel) in enumerate(found, 1):
-            following = found[index][0].start if index < len(found) else math.inf
-            yield _Cut(window, channel, min(following, settled_until))
-        if not found:
-            yield _Cut(None, 0, settled_until)
 
     def events(self) -> Iterator[Event]:
         """What has become final since the last call."""

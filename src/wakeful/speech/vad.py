@@ -134,7 +134,9 @@ def all_but_silence(frames: Floats) -> FrameLabels:
 
 def runs(flags: Flags, max_gap: int = 0) -> list[tuple[int, int]]:
     """The start and end of each run of true flags, which may hold gaps of false ones."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    padded = np.zeros(len(flags) + 2, bool)
+    padded[1:-1] = flags
+    edges = (padded[1:] != padded[:-1]).nonzero()[0].tolist()
     found: list[tuple[int, int]] = []
     for start, end in zip(edges[::2], edges[1::2], strict=True):
         if found and start - found[-1][1] <= max_gap:

@@ -1,41 +1,36 @@
-"""Decodes a recording on a thread of its own, a little ahead of its use."""
+"""Makes a recording's items on a thread of its own, a little ahead of their use."""
 
 import os
 import queue
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
 from queue import SimpleQueue
-from typing import cast
+from typing import Generic, TypeVar
 
-import numpy as np
-
-from wakeful.audio.source import Audio
 from wakeful.errors import AudioError
-from wakeful.graph.structure import Floats
 from wakeful.threads import Worker
 
-_BLOCKS_AHEAD = 12
+_ITEMS_AHEAD = 32  # about two minutes of audio
 _SIGNAL_SECONDS = 0.25
-_MAX_JOINED = 4
 
-_Item = Audio | Floats | BaseException | None
+Item = TypeVar("Item")
 
 
-class Reader:
-    """Owns the audio: its thread closes it, so that stopping never waits for a stalled pipe.
+class Reader(Generic[Item]):
+    """Its thread closes the generator, so that stopping never waits for a stalled pipe.
 
     The thread starts at the first use, by when its owner is ready to stop it. No lock is taken
     in Python, where Ctrl-C or a fork could leave it held.
     """
 
-    def __init__(self, open_audio: Callable[[], Audio], wake: Callable[[], None]) -> None:
+    def __init__(self, source: Generator[Item, None, None], wake: Callable[[], None]) -> None:
         """`wake` is called whenever there is more to take."""
-        self._open_audio, self._wake = open_audio, wake
-        self._items = deque[_Item]()
+        self._source, self._wake = source, wake
+        self._items = deque[Item | BaseException | None]()
         # Semaphores: each holds a token for an item that may be taken, or added.
         self._filled, self._room = SimpleQueue[None](), SimpleQueue[None]()
-        for _ in range(_BLOCKS_AHEAD):
+        for _ in range(_ITEMS_AHEAD):
             self._room.put(None)
         self._process: int | None = None  # the id of the process that started the thread
         self._stopped = False
@@ -46,19 +41,12 @@ class Reader:
         self._start()
         return not self._filled.empty() or self._process != os.getpid()
 
-    def take(self) -> Audio | Floats | None:
-        """The opened audio, then each block, then None. Raises what the reading raised."""
+    def take(self) -> Item | None:
+        """Each item, and then None. Raises what the source raised."""
         self._start()
-        item = self._next()
-        if isinstance(item, BaseException):
+        if isinstance(item := self._next(), BaseException):
             raise item
-        if not isinstance(item, np.ndarray):
-            return item
-        # Join the blocks that are already waiting, since the caller pays a fixed cost per block.
-        blocks = [item]
-        while len(blocks) < _MAX_JOINED and self._is_block_waiting():
-            blocks.append(cast(Floats, self._next()))
-        return np.hstack(blocks) if len(blocks) > 1 else item
+        return item
 
     def stop(self) -> None:
         self._end_thread()
@@ -79,10 +67,7 @@ class Reader:
             self._process = os.getpid()
             Worker("audio-reader", self._read, self._stop_at_exit).start()
 
-    def _is_block_waiting(self) -> bool:
-        return not self._filled.empty() and isinstance(self._items[0], np.ndarray)
-
-    def _next(self) -> _Item:
+    def _next(self) -> Item | BaseException | None:
         if self._process != os.getpid() and self._filled.empty():
             # The two processes share the file's position, so the child cannot read on.
             raise AudioError(
@@ -99,17 +84,16 @@ class Reader:
     def _read(self) -> None:
         ending: BaseException | None = None
         try:
-            with self._open_audio() as audio:
-                self._put(audio)
-                for block in audio.blocks():
-                    self._put(block)
+            with closing(self._source):
+                for item in self._source:
+                    self._put(item)
                     if self._stopped:
                         return
         except BaseException as error:
             ending = error
         self._put(ending)
 
-    def _put(self, item: _Item) -> None:
+    def _put(self, item: Item | BaseException | None) -> None:
         if not self._stopped:
             self._room.get()
         if not self._stopped:
