@@ -44,8 +44,9 @@ def live_events(
     pauses = runs(labels != FrameLabel.VOICE)
     edges = [at * FRAME for start, end in pauses for at in range(start + _SHORT_PAUSE_FRAMES, end)]
     events: list[LiveEvent] = []
-    session = PacedSession(model, {"language": language}, rules, events.append)
-    session.gives_early_words = False
+    session = PacedSession(
+        model, {"language": language}, replace(rules, gives_early_words=False), events.append
+    )
     for block in np.split(samples, edges):
         session.feed(block)
     session.end_turn()

@@ -200,7 +200,7 @@ class Transcriber(transcriber.Transcriber):
         """
 
     def listen(  # type: ignore[override]
-        self, blocks: Iterable[NDArray[Any]], language: str | None = None, sample_rate: int = 16000, *,
+        self, blocks: Iterable[NDArray[Any]], language: str | None = None, sample_rate: int = 16000, *, only_final: bool = False,
         languages: Iterable[str] | str | None = (),
         vocabulary: Iterable[str] | PathLike[str] | str | None = (),
         vad_threshold: float = 0.5,
@@ -213,6 +213,7 @@ class Transcriber(transcriber.Transcriber):
         Args:
             blocks: Arrays of float or int16 samples, of one channel.
             sample_rate: That of the blocks.
+            only_final: Give no words until their phrase has ended, for a fraction of the work.
             language: A code or an English name. Detected by default.
             languages: Allow only these, such as en,de; detected per utterance.
             vocabulary: Names and jargon: a file with one to a line, or in Python also a list.

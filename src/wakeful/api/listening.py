@@ -38,10 +38,14 @@ def check_blocks(blocks: object) -> None:
 
 
 def live_events(
-    model: LocalSpeechModel, request: SpeechRequest, blocks: Iterable[Any], rate: int
+    model: LocalSpeechModel,
+    request: SpeechRequest,
+    blocks: Iterable[Any],
+    rate: int,
+    only_final: bool,
 ) -> Generator[ListenEvent, None, None]:
     events = queue.SimpleQueue[LiveEvent | None]()
-    rules = TurnRules(request.options.vad_threshold)
+    rules = TurnRules(request.options.vad_threshold, gives_early_words=not only_final)
     with closing(model.new_live_thread(request.options.sequences)) as thread:
         session = LiveSession(thread.submit, model.new_live_vad(), request, rules, events.put)
         loop = listen_loop(

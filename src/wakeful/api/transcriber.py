@@ -139,6 +139,8 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         blocks: Iterable[NDArray[Any]],
         language: str | None = None,
         sample_rate: int = SAMPLE_RATE,
+        *,
+        only_final: bool = False,
         **options: object,
     ) -> Generator[ListenEvent, None, None]:
         """The events of `wakeful listen --json`, for audio that arrives a block at a time.
@@ -148,6 +150,7 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         Args:
             blocks: Arrays of float or int16 samples, of one channel.
             sample_rate: That of the blocks.
+            only_final: Give no words until their phrase has ended, for a fraction of the work.
         """
         from wakeful.api.listening import check_blocks, live_events
 
@@ -156,7 +159,7 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         live = declared_options(only_live=True)
         if others := [name for name in options if name not in live]:
             raise OptionError(f"listen takes only {', '.join(live)}, not {others[0]!r}")
-        return live_events(self._model, request, blocks, _checked_rate(sample_rate))
+        return live_events(self._model, request, blocks, _checked_rate(sample_rate), only_final)
 
     def detect_language(
         self,

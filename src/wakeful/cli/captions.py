@@ -32,6 +32,7 @@ Shown = LiveEvent | AssistantEvent
 
 
 class Lines:
+    shows_early_words = False
     _marker = "> "  # is printed before an answer's first text
 
     def show(self, event: Shown) -> None:
@@ -54,6 +55,7 @@ class Lines:
 class Captions(Lines):
     """Only the last line is ever redrawn, so committed words scroll away untouched."""
 
+    shows_early_words = True
     _line = ""
 
     def show(self, event: Shown) -> None:
@@ -82,6 +84,8 @@ def _fitting(text: str, width: int) -> str:
 
 
 class JsonEvents(Lines):
+    shows_early_words = True
+
     def show(self, event: Shown) -> None:
         match event:
             case AnswerText():

@@ -12,7 +12,7 @@ from wakeful.assistant.conversation import Conversation
 from wakeful.assistant.events import AssistantEvent
 from wakeful.assistant.wake_phrase import check_phrase
 from wakeful.audio.playback import Loudspeaker
-from wakeful.cli.captions import Shown, open_display, with_whole_answers
+from wakeful.cli.captions import Lines, Shown, open_display, with_whole_answers
 from wakeful.cli.commands import ListenCommand
 from wakeful.cli.first_utterance import FirstUtterance
 from wakeful.cli.opening import ModelOpener
@@ -31,32 +31,34 @@ from wakeful.voice.protocol import Synthesizer
 def run(
     command: ListenCommand, sound: Iterator[Floats], stop: StopRequest, is_microphone: bool
 ) -> None:
+    display = open_display(command.as_json)
     rules = TurnRules(
         command.options.vad_threshold,
         silence_seconds=command.silence,
         is_conversation=command.speak,
         wake_phrase=command.wake_phrase,
+        gives_early_words=display.shows_early_words,
     )
     check_phrase(command.wake_phrase)
     if command.speak:
-        _converse(command, sound, rules, stop)
+        _converse(command, sound, rules, display, stop)
     elif command.once:
-        _caption(command, sound, rules, stop, FirstUtterance(is_microphone))
+        _caption(command, sound, rules, display, stop, FirstUtterance(is_microphone))
     else:
-        _caption(command, sound, rules, stop, None)
+        _caption(command, sound, rules, display, stop, None)
 
 
 def _caption(
     command: ListenCommand,
     sound: Iterator[Floats],
     rules: TurnRules,
+    display: Lines,
     stop: StopRequest,
     first: FirstUtterance | None,
 ) -> None:
     events = queue.SimpleQueue[LiveEvent | None]()
     opener = ModelOpener(command, command.placement, concurrent=True)
     session = opener.speech(command.model).listen(command.options, rules, events.put)
-    display = open_display(command.as_json)
     assistant, answers = None, queue.SimpleQueue[AssistantEvent | StopRequest]()
     if command.answer:
         model = opener.chat(command.llm, _llm_precision(command))
@@ -84,6 +86,7 @@ def _converse(
     command: ListenCommand,
     sound: Iterator[Floats],
     rules: TurnRules,
+    display: Lines,
     stop: StopRequest,
 ) -> None:
     events = queue.SimpleQueue[Shown | StopRequest | None]()
@@ -102,7 +105,6 @@ def _converse(
                     yield event
 
         stop.on_request(lambda: events.put(stop))
-        display = open_display(command.as_json)
         with closing(heard), closing(assistant):
             for event in shown() if command.as_json else with_whole_answers(shown()):
                 display.show(event)

@@ -43,6 +43,7 @@ class RemoteLiveSession:
         self._connection, self._emit = connection, emit
         url = f"ws{connection.url.removeprefix('http')}/v1/realtime?tentative=true"
         url += "&pauses=true" if rules.is_conversation else ""
+        url += "" if rules.gives_early_words else "&only_final=true"
         options: dict[str, Any] = {"additional_headers": connection.headers}
         options |= {"ping_interval": SILENCE_SECONDS / 3, "ping_timeout": SILENCE_SECONDS * 2 / 3}
         # Its log would quote the key, and give a traceback for a ping that fails.

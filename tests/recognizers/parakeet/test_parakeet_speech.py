@@ -124,7 +124,6 @@ def test_live_text_is_within_a_point_of_the_files(parakeet):
     sound, text = join(*(read_samples(str(c.path)) for c in clips)), " ".join(c.text for c in clips)
     events = []
     session = parakeet._model.listen(Options(), TurnRules(), events.append)
-    session.gives_early_words = True
     for block in np.array_split(sound, len(sound) // 16_000):
         session.feed(block)
         session.catch_up(wholly=True)

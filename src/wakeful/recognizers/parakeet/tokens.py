@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from wakeful.errors import ModelError
+from wakeful.sentences import MARKS
 from wakeful.weights.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
@@ -40,8 +41,10 @@ class ParakeetTokens:
         return any(map(str.isalnum, self.pieces[token]))
 
     def whole_words(self, tokens: Sequence[int], limit: int) -> int:
+        """A mark goes with the word after it, whose capital or small letter it must suit."""
         places = range(min(limit, len(tokens) - 1), 0, -1)
-        return next((at for at in places if self.starts_word(tokens[at])), 0)
+        count = next((at for at in places if self.starts_word(tokens[at])), 0)
+        return count - (count > 0 and self.pieces[tokens[count - 1]] in set(MARKS))
 
     def encode(self, text: str) -> list[int]:
         """The tokens of some words, the first of which begins with a space."""

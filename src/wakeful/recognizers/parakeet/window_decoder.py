@@ -18,7 +18,7 @@ from wakeful.recognizers.parakeet.attempts import (
 )
 from wakeful.recognizers.parakeet.edges import Pauses
 from wakeful.recognizers.parakeet.languages import TextLanguages
-from wakeful.recognizers.parakeet.live import new_tokens
+from wakeful.recognizers.parakeet.live import HEARD_PER_NEW_SECOND, new_tokens, window_to_hear
 from wakeful.recognizers.parakeet.pauses import kept_frames
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
 from wakeful.recognizers.parakeet.terms import boost
@@ -102,17 +102,20 @@ class ParakeetWindowDecoder:
         if self._is_foreign(window, words):
             result.warnings.append(_FOREIGN)
             result.doubtful = unsure_sentences(words)
-        if words and not language:
-            result.votes.add(self._language_of(words), window.voiced_seconds)
+        if not words:
+            return result
+        found, logprob = self._language_of(words), mean_logprob(words)
+        if not language:
+            result.votes.add(found, window.voiced_seconds)
         result.segments = [
-            self._segment(window, words, sentence)
+            self._segment(window, sentence, next(iter(found)), logprob)
             for sentence in sentences_of(words, window.breaks)
         ]
         return result
 
     def extend(self, lane: int, live: LivePass) -> Passes[LiveHypothesis]:
         """The phrase is decoded freely, and what follows the committed words is kept."""
-        own, window = live.window, live.window_with_context()
+        own, window = live.window, window_to_hear(live)
         untranscribed: list[Untranscribed] = []
         if live.is_final:
             heard, untranscribed = yield from self._with_retries(window)
@@ -120,18 +123,22 @@ class ParakeetWindowDecoder:
             heard = yield from self._decode(window, may_go_on=True)
         new = new_tokens(live, heard, self._tokens)
         words = [word for word in heard if (word.start + word.end) / 2 >= own.start]
-        language, probability = next(iter(self._language_of(words).items()))
+        tokens = live.committed + tuple(each.token for each in new)
+        found = self._languages.probabilities(self.text_of(tokens), self._allowed)
+        language, probability = next(iter(found.items()))
         is_sure = len(self._allowed) == 1 or is_settled(probability, own.voiced_seconds)
         if live.language and not is_sure:
             language, is_sure = live.language, True
         # A few names are unsure too, so a warning also needs the phrases before to be so.
         warns = live.is_final and self._is_foreign(window, heard)
         return LiveHypothesis(
-            live.committed + tuple(token for token, _ in new),
+            tokens,
             language,
             is_sure,
             live.still_open(untranscribed),
-            times=tuple(time for _, time in new),
+            times=tuple(each.time for each in new),
+            sure_tokens=next((at for at, each in enumerate(new) if not each.is_sure), len(new)),
+            rest_seconds=window.seconds / HEARD_PER_NEW_SECOND,
             is_doubtful=self._is_foreign(own, words),
             warnings=[_FOREIGN] if warns else [],
         )
@@ -221,20 +228,19 @@ class ParakeetWindowDecoder:
         return self._languages.probabilities("".join(word.text for word in words), self._allowed)
 
     def _segment(
-        self, window: Window, words: Sequence[DecodedWord], sentence: Sequence[DecodedWord]
+        self, window: Window, sentence: Sequence[DecodedWord], usual: str, logprob: float
     ) -> Segment:
+        """`usual` and `logprob` are the language and the mean log-probability of the window."""
         language, probability = next(iter(self._language_of(sentence).items()))
-        if probability < SURE_PROBABILITY:
-            language = next(iter(self._language_of(words)))
         return Segment(
             start=sentence[0].start,
             end=sentence[-1].end,
             text="".join(word.text for word in sentence),
             words=tuple(word.as_word() for word in sentence if self._options.word_timestamps),
-            language=language,
+            language=language if probability >= SURE_PROBABILITY else usual,
             tokens=tuple(token for word in sentence for token in word.tokens),
             window_start=round(window.start, 3),
-            avg_logprob=mean_logprob(words),
+            avg_logprob=logprob,
         )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -89,6 +90,7 @@ class RealtimeSession:
         post: Callable[[dict[str, Any]], None],
         is_beta: bool = False,
         shows_tentative: bool = False,
+        only_final: bool = False,
         shows_pauses: bool = False,
         model: str | None = None,
     ) -> None:
@@ -97,6 +99,7 @@ class RealtimeSession:
         self._id = uuid.uuid4().hex[:16]
         self._settings = SessionSettings(is_beta=is_beta, shows_pauses=shows_pauses)
         self._shows_tentative = shows_tentative
+        self._gives_early_words = shows_tentative and not only_final
         self._lead = _AudioLead()
         self._pcm = Pcm(self._settings.format.encoding, self._settings.format.sample_rate)
         self._live: LiveSession | None = None
@@ -199,15 +202,16 @@ class RealtimeSession:
         pcm = self._pcm if is_same else Pcm(format.encoding, format.sample_rate)
         takes_prompt = transcriber.prefers_prompts
         options = await self._workers.run(settings.transcription.options, takes_prompt)
+        is_early = self._gives_early_words or bool(settings.transcription.delay)
+        rules = replace(settings.rules, gives_early_words=is_early)
         if live := self._live:
             if options != self._options:
                 live.set_request(await self._workers.run(transcriber.request, options))
-            live.endpointer.rules = settings.rules
+            live.endpointer.rules = rules
         else:
             emit = self._workers.from_threads(self._post_live_event)
-            given = options, settings.rules, emit, self._lead.is_live
+            given = options, rules, emit, self._lead.is_live
             live = await self._workers.run(transcriber.listen, *given)
-        live.gives_early_words = self._shows_tentative or bool(settings.transcription.delay)
         self._live, self._settings, self._options, self._pcm = live, settings, options, pcm
         return live
 

@@ -59,6 +59,7 @@ class _RealtimeSocket:
             self._post,
             is_beta=is_beta,
             shows_tentative=parse_boolean("tentative", query.get("tentative", "")),
+            only_final=parse_boolean("only_final", query.get("only_final", "")),
             shows_pauses=parse_boolean("pauses", query.get("pauses", "")),
             model=model if answers else None,
         )

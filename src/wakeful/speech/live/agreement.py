@@ -1,4 +1,5 @@
-"""Which words of a growing phrase can be committed: those on which three passes agree."""
+"""Which words of a growing phrase can be committed: those on which three passes agree, and
+those of which the model is sure."""
 
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.recognizer import WindowDecoder
@@ -15,8 +16,8 @@ class Agreement:
         self.has_pass = False
         self.committed: Tokens = ()
         self.times: tuple[float, ...] = ()  # of all the hypothesis's tokens, or none
-        self.agreed = 0  # tokens, by the last three passes
-        self._shared = 0  # tokens, by the last two
+        self.agreed = 0  # tokens that may be committed
+        self._shared = 0  # tokens, by the last two passes
 
     @property
     def uncommitted(self) -> Tokens:
@@ -27,14 +28,18 @@ class Agreement:
         return max(self.times[: len(self.committed)], default=0.0)
 
     def add(self, live: LivePass, hypothesis: LiveHypothesis, decoder: WindowDecoder) -> None:
-        before = self.hypothesis.tokens
-        shared = _shared_tokens(before, hypothesis.tokens, decoder) if before else 0
+        before, now, old = self.hypothesis.tokens, hypothesis.tokens, len(self.committed)
+        shared = _shared_tokens(before, now, decoder) if before else 0
+        sure = 0
+        if hypothesis.sure_tokens:
+            sure = decoder.whole_words(now, old + hypothesis.sure_tokens)
+            sure = min(sure, _shared_tokens(now, now, decoder))
         # Words after a skip wait for the final pass, which can still put the missing ones in.
         if hypothesis.times and (skips := live.skips(hypothesis.times)):
-            before_skip = len(self.committed) + skips[0].tokens_before
-            shared = min(shared, decoder.whole_words(hypothesis.tokens, before_skip))
-        self.times = self.times[: len(self.committed)] + hypothesis.times
-        self.agreed, self._shared = min(shared, self._shared), shared
+            before_skip = decoder.whole_words(now, old + skips[0].tokens_before)
+            shared, sure = min(shared, before_skip), min(sure, before_skip)
+        self.times = self.times[:old] + hypothesis.times
+        self.agreed, self._shared = max(sure, min(shared, self._shared)), shared
         self.hypothesis, self.has_pass = hypothesis, True
 
     def commit(self, count: int) -> Tokens:

@@ -30,6 +30,8 @@ class TurnRules:
     is_conversation: bool = False
     is_silence_fixed: bool = False  # in a conversation: it is the same whatever was said
     wake_phrase: str | None = None  # which the recogniser is biased towards
+    # Whether a phrase is decoded while it is spoken. That is most of a session's work.
+    gives_early_words: bool = True
 
 
 def _trailing(labels: list[int], below: FrameLabel) -> int:

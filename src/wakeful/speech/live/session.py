@@ -27,7 +27,7 @@ from wakeful.speech.live.phrases import MAX_COMMIT_FRAMES, PhraseAudio, TurnRule
 from wakeful.speech.live.vad_batches import BatchedVad, LabelledFrames
 from wakeful.speech.live_pass import FinishedPhrase, LiveHypothesis, LivePass
 from wakeful.speech.request import SpeechRequest
-from wakeful.speech.vad import VoiceDetector
+from wakeful.speech.vad import FRAME_SECONDS, VoiceDetector
 from wakeful.speech.window_work import decode_phrase
 
 _FRAMES_BETWEEN_PASSES = 20
@@ -50,6 +50,13 @@ class _Phrase:
         audio = self.audio
         has_sound = audio.is_speech or (audio.is_closed and audio.is_doubtful)
         return (self.was_final and self.decoded_frames == audio.length) or not has_sound
+
+    @property
+    def has_grown(self) -> bool:
+        """Whether an early pass is due. The first words wait for no rest."""
+        agreement, frames = self.agreement, self.audio.length - self.decoded_frames
+        rest = agreement.hypothesis.rest_seconds if agreement.committed else 0
+        return frames >= max(_FRAMES_BETWEEN_PASSES, rest / FRAME_SECONDS)
 
 
 @dataclass(eq=False)
@@ -74,7 +81,6 @@ class LiveSession:
         """`submit` hands a pass to an engine, and returns without delivering its result."""
         self._submit, self._request, self._emit = submit, request, emit
         self.endpointer = Endpointer(rules, emit)
-        self.gives_early_words = True
         self._vad = BatchedVad(vad)
         self._changed = threading.Condition()
         self._is_closed = False
@@ -83,6 +89,10 @@ class LiveSession:
         self._context = PhraseContext()
         self._so_far = TurnSoFar()  # of the oldest unfinished turn
         self._text_language = request.language  # of the last finished phrase
+
+    @property
+    def gives_early_words(self) -> bool:
+        return self.endpointer.rules.gives_early_words
 
     def set_request(self, request: SpeechRequest) -> None:
         with self._changed:
@@ -190,8 +200,7 @@ class LiveSession:
                 return
             running.task.cancel()
             self._pass = None
-        has_grown = phrase.audio.length - phrase.decoded_frames >= _FRAMES_BETWEEN_PASSES
-        if not phrase.is_done and (is_final or (self.gives_early_words and has_grown)):
+        if not phrase.is_done and (is_final or (self.gives_early_words and phrase.has_grown)):
             self._start_pass(phrase, is_final)
         if self.endpointer.is_at_pause and phrase.is_done:  # so it is the open one
             self._announce_pause(phrase)
@@ -242,7 +251,10 @@ class LiveSession:
             is_kept = result.is_language_sure and not request.options.detects_per_utterance
             if is_kept and result.language in request.languages:
                 self._context.language = result.language
-            if self.gives_early_words and not (phrase.audio.is_closed and phrase.is_done):
+            # An early pass that is mute leaves the tentative words of the one before on show.
+            has_news = bool(agreement.uncommitted) or ended.live.is_final
+            is_over = phrase.audio.is_closed and phrase.is_done
+            if self.gives_early_words and has_news and not is_over:
                 may_commit = result.is_language_sure and ended.frames <= MAX_COMMIT_FRAMES
                 self._commit(phrase, agreement.agreed if may_commit else 0)
             self._schedule()
