@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -116,3 +117,39 @@ def test_a_damaged_voice_is_named(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ModelError, match=r"cannot load the voice .*broken\.onnx"):
             Loader().voice(str(path))
+
+
+@pytest.mark.voice
+def test_a_prepared_voice_is_reused_and_a_damaged_or_stale_one_is_rebuilt(
+    network, tmp_path, monkeypatch
+):
+    import onnx
+
+    from wakeful.voice.piper.network import VitsNetwork
+
+    monkeypatch.setenv("WAKEFUL_CACHE", str(tmp_path))
+    path, ids = tmp_path / "mine.onnx", phoneme_ids("Good day.")
+    shutil.copyfile(locate_voice(defaults.VOICE), path)
+
+    def sound(network):
+        blocks = network.decode(network.encode(ids, (0.667, 1, 0.8), 0), 0)
+        return np.concatenate([block for block, _ in blocks])
+
+    expected = sound(network)
+    assert np.array_equal(sound(VitsNetwork(path, 1)), expected)
+    (cached,) = tmp_path.glob("packed/*.bin")
+    written = cached.stat().st_mtime_ns
+    assert np.array_equal(sound(VitsNetwork(path, 1)), expected)
+    assert cached.stat().st_mtime_ns == written
+
+    with cached.open("r+b") as file:
+        file.seek(cached.stat().st_size // 2)
+        file.write(b"\xff" * 4096)
+    assert np.array_equal(sound(VitsNetwork(path, 1)), expected)
+
+    model = onnx.load(path)
+    last = [node for node in model.graph.node if node.op_type == "Conv"][-1]
+    (weight,) = (tensor for tensor in model.graph.initializer if tensor.name == last.input[1])
+    weight.raw_data = bytes(len(weight.raw_data))
+    onnx.save(model, path)
+    assert not sound(VitsNetwork(path, 1)).any()

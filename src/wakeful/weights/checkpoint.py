@@ -45,7 +45,7 @@ def weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(set(names))]
 
 
-def _fingerprint_of(files: Iterable[Path]) -> str:
+def fingerprint_of(files: Iterable[Path]) -> str:
     """The change time catches a file that was replaced by one with the same size and date."""
     stats = ((path, path.stat()) for path in files)
     return repr([(path.name, s.st_size, s.st_mtime_ns, change_time_ns(path)) for path, s in stats])
@@ -100,7 +100,7 @@ class Checkpoint:
                 raise ModelError(f"{path} is missing; only weights in safetensors files are read")
         self.identity = str(folder.resolve())
         try:
-            self.fingerprint = _fingerprint_of(self.files)
+            self.fingerprint = fingerprint_of(self.files)
         except OSError as error:
             raise ModelError(f"cannot read the weights in {folder}: {error.strerror}") from error
 
