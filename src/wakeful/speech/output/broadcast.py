@@ -28,7 +28,6 @@ from wakeful.speech.output.subtitles import (
     cue_words,
     highlight_in_turn,
     milliseconds,
-    share_time,
 )
 from wakeful.speech.results import Segment
 
@@ -89,17 +88,16 @@ class BroadcastLayout:
         return min([milliseconds(last.start), *held]) - MAX_SHIFT_MS
 
     def _words_of(self, segment: Segment) -> Iterator[PassageWord]:
-        letters = [
-            letter for word in cue_words(segment, None) for letter in share_time(word, [*word.text])
-        ]
-        if letters and letters[0].text != " " and not UNSPACED_LETTER.match(letters[0].text):
-            letters.insert(0, letters[0]._replace(text=" "))
-        text = "".join(letter.text for letter in letters)
+        words = list(cue_words(segment, None))
+        text = "".join(word.text for word in words)
+        starts_ms, ends_ms = _letter_times(words)
+        if text and text[0] != " " and not UNSPACED_LETTER.match(text):
+            text, starts_ms, ends_ms = f" {text}", starts_ms[:1] + starts_ms, ends_ms[:1] + ends_ms
         is_cjk = 3 * len(_CJK_LETTER.findall(text)) > len(text)
         width = self._style.max_line_width or (_CJK_LINE_WIDTH if is_cjk else USUAL_LINE_WIDTH)
         first = 0
         for run in unbreakable_runs(text, segment.language, width):
-            word = CueWord(run, letters[first].start_ms, letters[first + len(run) - 1].end_ms)
+            word = CueWord(run, starts_ms[first], ends_ms[first + len(run) - 1])
             yield PassageWord(word, segment.language, width)
             first += len(run)
 
@@ -116,6 +114,16 @@ class BroadcastLayout:
             channel.free_ms = end_ms + GAP_MS
             cue = Cue(start_ms, end_ms, lines, channel.number)
             yield from highlight_in_turn(cue) if self._style.highlight_words else [cue]
+
+
+def _letter_times(words: list[CueWord]) -> tuple[list[int], list[int]]:
+    """When each letter starts and ends, if it has an equal share of its word's time."""
+    starts_ms, ends_ms = [], []
+    for text, start_ms, end_ms in words:
+        edges = [start_ms + (end_ms - start_ms) * at // len(text) for at in range(len(text) + 1)]
+        starts_ms += edges[:-1]
+        ends_ms += edges[1:]
+    return starts_ms, ends_ms
 
 
 def _times(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from icu4py.breakers import LineBreaker, WordBreaker
@@ -82,9 +83,9 @@ def break_cost(before: str, after: str, language: str) -> float:
     if ends_with(before, CLAUSE_MARKS):
         return _AFTER_CLAUSE
     last, first = _bare(before.split(" ")[-1]), _bare(after)
-    if last in _listed(_ARTICLES, language):
+    articles, links = _articles_and_links(language)
+    if last in articles:
         return _AFTER_ARTICLE
-    links = _listed(_LINKS, language)
     if last in links or last.endswith(".") or first in _PARTICLES:  # the full stop is a title's
         return _AFTER_LINK
     return _BEFORE_LINK if first in links else _BETWEEN_WORDS
@@ -94,5 +95,6 @@ def _bare(word: str) -> str:
     return _EDGE_MARKS.sub("", word).lower()
 
 
-def _listed(lists: dict[str, str], language: str) -> list[str]:
-    return f"{lists['en']} {lists.get(language, '')}".split()
+@lru_cache
+def _articles_and_links(language: str) -> list[set[str]]:
+    return [set(f"{each['en']} {each.get(language, '')}".split()) for each in (_ARTICLES, _LINKS)]
