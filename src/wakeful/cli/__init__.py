@@ -1,16 +1,34 @@
 """The `wakeful` command. Heavy modules are imported only by the command that needs them."""
 
+import gc
 import os
 import sys
+
+_START_UP_OBJECTS = 100_000  # about as many as a command's imports make
 
 
 def main() -> None:
     try:
+        _put_off_garbage_collection()
         _open_closed_streams()
         _run()
     except KeyboardInterrupt:  # before a command could take it up
         print("interrupted", file=sys.stderr)
         sys.exit(130)
+    finally:
+        gc.freeze()  # or Python would search all objects for cycles several times as it exits
+
+
+def _put_off_garbage_collection() -> None:
+    """Imports make few cycles, yet would set off a hundred collections. Only the first is late."""
+    thresholds = gc.get_threshold()
+
+    def restore(*_: object) -> None:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(restore)
+
+    gc.callbacks.append(restore)
+    gc.set_threshold(_START_UP_OBJECTS)
 
 
 def _open_closed_streams() -> None:
