@@ -135,10 +135,8 @@ def simulate(
             loudspeaker = playback.Loudspeaker()
         loudspeaker.pause = partial(note_pause, loudspeaker, loudspeaker.pause)
         it = aloud.SpokenConversation(model, emit, settings, None, loudspeaker)
-        session = PacedSession(
-            speech, {"language": "en"}, TurnRules(is_conversation=True), it.on_event
-        )
-        session.gives_early_words = False
+        rules = TurnRules(is_conversation=True, gives_early_words=False)
+        session = PacedSession(speech, {"language": "en"}, rules, it.on_event)
         stack.callback(it.close)
         stack.callback(session.close)
         for samples in it.without_echo(_microphone(room)):

@@ -1,7 +1,7 @@
 """Plays sound to a conversation's live session in sound time, however busy the machine is."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 

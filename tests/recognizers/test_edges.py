@@ -30,12 +30,12 @@ def test_speech_that_stops_on_a_word_gains_none(load, corpus, model, number, end
     assert heard and not edges.gains_a_word(said, heard)
 
 
-@pytest.mark.parametrize(("model", "share"), [("base", 0.02), ("parakeet", 0.04)])
-def test_few_of_many_cuts_gain_a_word_and_none_has_one_past_its_end(load, model, share):
+@each_recognizer
+def test_few_of_many_cuts_gain_a_word_and_none_has_one_past_its_end(load, model):
     clips = edges.clips("cut", 100) + edges.clips("cut-then-silence", 100, seed=1)
     found = edges.measure(load(model), clips, None)
     assert (found.clips, found.late, found.empty) == (200, 0, 0)
-    assert found.gained < share * found.clips
+    assert found.gained < 0.02 * found.clips
 
 
 def test_a_word_that_whisper_guesses_in_a_brief_clip_is_placed_within_it(base):

@@ -15,6 +15,7 @@ from wakeful.graph.structure import Floats
 from wakeful.recognizers.parakeet.network import Emission
 from wakeful.recognizers.parakeet.words import DecodedWord
 from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS, SAMPLES_PER_ROW
+from wakeful.speech.windows import Window
 
 _PAUSE_SAMPLES = 10 * SAMPLES_PER_ROW
 _NOISE_LEVEL = 0.5  # of the sound's; under fainter noise, more last words are lost or invented
@@ -22,6 +23,7 @@ _FLAT_HERTZ = 80  # below which the noise rises no further
 _FADE_SAMPLES = SAMPLE_RATE // 50
 # A word that starts this near the end was invented, unless its first token is this sure.
 _LAST_SECONDS, _SURE_LOGPROB = 0.3, -0.2
+_MAX_PAUSE_SECONDS = 0.5  # before a pause no longer than this, the end is that of the voice
 
 
 class Pauses(Enum):
@@ -61,13 +63,18 @@ def _fade_in(samples: Floats) -> None:
 
 
 def without_late_words(
-    words: Sequence[DecodedWord], sound_end: float, is_abrupt: bool
+    words: Sequence[DecodedWord], window: Window, abrupt_end: int | None, delay: float
 ) -> list[DecodedWord]:
-    """`sound_end` is in the seconds of the samples that were encoded."""
+    """`delay` is the seconds that came before the window's samples when they were encoded."""
+    end = doubted_from = (abrupt_end or len(window.samples)) / SAMPLE_RATE
+    if abrupt_end is not None:
+        doubted_from = end - _LAST_SECONDS
+    elif end - window.voice_end <= _MAX_PAUSE_SECONDS:
+        doubted_from = window.voice_end - _LAST_SECONDS
 
     def is_late(at: int, first: Emission) -> bool:
-        is_unsure = is_abrupt and at > 0 and first.logprob < _SURE_LOGPROB
-        return first.row * ROW_SECONDS >= sound_end - (_LAST_SECONDS if is_unsure else 0)
+        is_unsure = at > 0 and first.logprob < _SURE_LOGPROB
+        return first.row * ROW_SECONDS >= delay + (doubted_from if is_unsure else end)
 
     late = (at for at, word in enumerate(words) if is_late(at, word.emissions[0]))
     return list(words[: next(late, len(words))])

@@ -50,7 +50,9 @@ def _committed_count(live: LivePass, words: Sequence[DecodedWord], tokens: Parak
     def distance(count: int) -> float:
         pairs = zip(last_first, reversed(words[:count]), strict=False)
         matches = len(list(takewhile(lambda pair: pair[0] == pair[1].letters, pairs)))
-        late = words[count - 1].end - live.open_from if count else 0
+        late = 0.0
+        if count:  # a word that is the same need only have begun: passes differ on where it ends
+            late = (words[count - 1].start if matches else words[count - 1].end) - live.open_from
         early = live.open_from - words[count].start if count < len(words) else 0
         return max(0, late, early) - _SECONDS_PER_MATCH * matches
 

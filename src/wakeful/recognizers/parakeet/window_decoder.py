@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -129,6 +130,8 @@ class ParakeetWindowDecoder:
         is_sure = len(self._allowed) == 1 or is_settled(probability, own.voiced_seconds)
         if live.language and not is_sure:
             language, is_sure = live.language, True
+        # Whether a phrase opens a sentence shows only in the words before it.
+        has_lead = window.start < live.open_from or not live.context
         # A few names are unsure too, so a warning also needs the phrases before to be so.
         warns = live.is_final and self._is_foreign(window, heard)
         return LiveHypothesis(
@@ -137,7 +140,7 @@ class ParakeetWindowDecoder:
             is_sure,
             live.still_open(untranscribed),
             times=tuple(each.time for each in new),
-            sure_tokens=next((at for at, each in enumerate(new) if not each.is_sure), len(new)),
+            sure_tokens=len(list(takewhile(lambda each: each.is_sure, new))) if has_lead else 0,
             rest_seconds=window.seconds / HEARD_PER_NEW_SECOND,
             is_doubtful=self._is_foreign(own, words),
             warnings=[_FOREIGN] if warns else [],
@@ -153,6 +156,8 @@ class ParakeetWindowDecoder:
         sound = Shortened(window, kept_frames(window, self._is_exact))
         samples, delay = sound.window.normalized_samples, 0.0
         first, end = abrupt_edges(sound.window)
+        if end is None and pauses is not Pauses.NONE and sound.window.voiced[-1]:
+            end = len(samples)  # it may stop in the silence of a "t" or a "p"
         is_wanted = pauses is Pauses.AT_ABRUPT_EDGES and (first, end) != (None, None)
         if pauses is Pauses.AT_BOTH_EDGES:
             samples, delay = edges.with_pauses(samples, first or 0, end or len(samples))
@@ -165,9 +170,7 @@ class ParakeetWindowDecoder:
             return min(time, round(window.end, 3))
 
         words = words_of((yield plain), self._tokens, time_of)
-        spoken = edges.without_late_words(
-            words, delay + (end or len(sound.window.samples)) / SAMPLE_RATE, end is not None
-        )
+        spoken = edges.without_late_words(words, sound.window, end, delay)
         if len(spoken) < len(words) and self.switches.use("late words"):
             words = spoken
         if self._vocabulary:
