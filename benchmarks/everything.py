@@ -49,6 +49,7 @@ STEPS = {
     "parakeet-start-up": f"benchmarks.start_up {_PARAKEET}",
     "parakeet-lengths": f"benchmarks.scaling lengths {_PARAKEET} --minutes 20 200",
     "parakeet-live": f"benchmarks.live words {_PARAKEET}",
+    "parakeet-live-cost": f"benchmarks.live cost {_PARAKEET}",
     "parakeet-tests": f"{_TEST} tests/recognizers/parakeet -k 'word_times or the_encoder'",
     "peers": "benchmarks.speed --runs 1 --short-clips 6 --engines all",
     "tiny": f"{_RECORDING} --model tiny --runs 3",

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import psutil
@@ -15,8 +16,9 @@ import wakeful
 from benchmarks import corpus
 from benchmarks.audio import SAMPLE_RATE, read_pcm16
 from benchmarks.scoring import score
+from wakeful.speech.live.events import ListenEvent
 
-_CHUNK = 512
+_CHUNK, _BLOCK = 512, 1600  # samples that go at once to the command, and to Python
 _PRELUDE = 10  # seconds of silence, while the models load
 
 
@@ -92,6 +94,48 @@ def words(options: argparse.Namespace) -> None:
     )
 
 
+def _in_python(
+    ears: wakeful.Transcriber, pcm: np.ndarray, pace: float, **options: bool
+) -> tuple[float, list[tuple[float, ListenEvent]]]:
+    """The processor time of listening, and each event with the sound's place when it came."""
+    start, processor = time.perf_counter(), time.process_time()
+
+    def blocks() -> Iterator[np.ndarray]:
+        for first in range(0, len(pcm), _BLOCK):
+            time.sleep(max(0, start + (first + _BLOCK) / SAMPLE_RATE / pace - time.perf_counter()))
+            yield pcm[first : first + _BLOCK]
+
+    events = [((time.perf_counter() - start) * pace, e) for e in ears.listen(blocks(), **options)]
+    return time.process_time() - processor, events
+
+
+def cost(options: argparse.Namespace) -> None:
+    """Processor time beside a file's, with early words and with only the final text."""
+    pcm = read_pcm16(corpus.benchmark_recording().path)[: round(options.seconds * SAMPLE_RATE)]
+    ears, as_file = wakeful.Transcriber(options.model), []
+    for _ in range(4):
+        processor = time.process_time()
+        whole = ears.transcribe(pcm).text
+        as_file.append(time.process_time() - processor)
+    for name, asked in (("early words", {}), ("only final", {"only_final": True})):
+        seconds, events = _in_python(ears, pcm, options.pace, **asked)
+        text = " ".join(event.text for _, event in events if event.type == "final")
+        print(
+            f"{name}: {seconds / np.median(as_file[1:]):.2f} times a file's processor time, "
+            f"{seconds * SAMPLE_RATE / len(pcm):.1%} of a core; "
+            f"{score(whole, text).percent:.2f}% of words differ from the file's"
+        )
+        for title, since, kinds in (
+            ("first word", "speech_started", ("committed", "tentative")),
+            ("first committed word", "speech_started", ("committed",)),
+            ("final text", "speech_stopped", ("text",)),
+        ):
+            starts = {e.turn: e.seconds for _, e in events if e.type == since}
+            shown = [(at, e) for at, e in events if any(getattr(e, kind, "") for kind in kinds)]
+            delays = {e.turn: at - starts[e.turn] for at, e in reversed(shown)}
+            print(f"  from {since} to the {title}:", spread(np.array(list(delays.values()))))
+
+
 def answers(options: argparse.Namespace) -> None:
     pause = np.zeros(3 * SAMPLE_RATE, np.int16)
     pcm = np.concatenate([p for c in corpus.short_clips()[:8] for p in (read_pcm16(c.path), pause)])
@@ -119,12 +163,13 @@ def hour(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (words, answers, hour)}
+    parts = {part.__name__: part for part in (words, cost, answers, hour)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--model", default="base")
     parser.add_argument("--llm", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--pace", type=float, default=1, help="times real time")
+    parser.add_argument("--seconds", type=float, default=120, help="of speech, for cost")
     options = parser.parse_args()
     parts[options.part](options)
 

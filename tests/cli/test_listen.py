@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from itertools import islice, repeat
 
 import pytest
@@ -15,7 +16,10 @@ from support.speech import join
 from wakeful.cli import captions
 from wakeful.cli.compatibility import translate_arguments
 from wakeful.cli.first_utterance import FirstUtterance
+from wakeful.client.connection import Connection
+from wakeful.client.live import RemoteLiveSession
 from wakeful.speech.live.events import Final, SpeechStarted, Words
+from wakeful.speech.live.phrases import TurnRules
 
 pytestmark = pytest.mark.whole
 
@@ -32,6 +36,20 @@ def test_listen_prints_a_line_for_each_utterance():
         TEXTS["command"],
         TEXTS["thanks"],
     ]
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_daemon_gives_early_words_only_to_a_display_that_shows_them(daemon, monkeypatch, as_json):
+    monkeypatch.setattr(captions, "enable_escape_codes", lambda: False)
+    rules = TurnRules(gives_early_words=captions.open_display(as_json).shows_early_words)
+    events = []
+    session = RemoteLiveSession(Connection(daemon.url), {"language": "en"}, rules, events.append)
+    session.feed(join("sentence-00")[:48_000])
+    deadline = time.monotonic() + (60 if as_json else 1)
+    while time.monotonic() < deadline and not any(isinstance(e, Words) for e in events):
+        time.sleep(0.02)
+    session.close()
+    assert any(isinstance(event, Words) for event in events) == as_json
 
 
 @pytest.mark.parametrize("kind", ["wav", "flac", "raw"])

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 
+import wakeful
 from benchmarks.paced import PacedSession
 from support.speech import SENTENCES, answering, deafen, errors, join, melody
 from wakeful.api.loader import Loader
@@ -23,6 +24,7 @@ from wakeful.speech.live.events import (
     Words,
 )
 from wakeful.speech.live.phrases import PhraseAudio, TurnRules
+from wakeful.speech.live.session import LiveSession
 from wakeful.speech.options import Options
 from wakeful.speech.transcript import Transcript
 from wakeful.speech.vad import FrameLabel
@@ -58,6 +60,16 @@ def test_words_are_committed_early_and_never_change(transcriber):
         assert name == "command" or sum(bool(e.committed) for e in words) > 1  # that is too brief
         assert any(event.tentative for event in words) and not words[-1].tentative
         assert (errors(final.text, name), final.language) == (0, "en")
+
+
+@pytest.mark.parametrize("only_final", [False, True])
+def test_a_caller_who_wants_only_final_text_gets_no_early_pass(monkeypatch, only_final):
+    passes, start = [], LiveSession._start_pass
+    monkeypatch.setattr(LiveSession, "_start_pass", lambda *a: passes.append(a[2]) or start(*a))
+    blocks = np.array_split(join("sentence-00"), 40)
+    events = list(wakeful.Transcriber("tiny").listen(blocks, "en", only_final=only_final))
+    assert errors(events[-1].text, "sentence-00") == 0
+    assert all(passes) == only_final
 
 
 def test_a_burst_of_speech_with_no_long_pause_is_heard_whole(transcriber):

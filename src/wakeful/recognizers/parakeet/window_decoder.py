@@ -7,7 +7,6 @@ from itertools import takewhile
 
 import numpy as np
 
-from wakeful.audio.source import SAMPLE_RATE
 from wakeful.recognizers.parakeet import brief, edges
 from wakeful.recognizers.parakeet.attempts import (
     MIN_FOREIGN_SECONDS,
