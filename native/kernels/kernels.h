@@ -53,6 +53,12 @@ struct Product {
   int end;
 };
 
+// An f32 matrix of little depth, which with a ReLU makes a wide row from a patch.
+struct Expansion {
+  const float *matrix, *bias;
+  int depth;
+};
+
 // ---- An NPU's operands (src/wakeful/formats/operands.py) ----
 constexpr int kOperandTile = 64;
 constexpr int kOperandGroup = 8;  // values of one row in a sub-tile
@@ -166,6 +172,11 @@ struct Kernels {
   // out = activation(bias + the sum of sources[t] * weights[t]).
   void (*depthwise)(const float* const* sources, const float* const* weights, int taps, int width,
                     const float* bias, Activation, float* out);
+  // The same with no activation, where source t is made from patches[t] as it is needed. `width`
+  // is whole strips.
+  void (*expanded_depthwise)(const Expansion&, const float* const* patches,
+                             const float* const* weights, int taps, int width, const float* bias,
+                             float* out);
   void (*magnitude)(const float* x, int width, bool squared, float* out);
   void (*lstm_cell)(const float* gates, int width, float* hidden, float* cell);
   // The largest x[i] + factor * slack[i] in each run of 16. `slack` may be null.

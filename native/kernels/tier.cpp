@@ -21,6 +21,7 @@ namespace {
 #include "kernels/generic/quantize.h"
 #include "kernels/generic/tile.h"
 #include "kernels/generic/multiply.h"
+#include "kernels/generic/depthwise.h"
 #include "kernels/generic/cache_blocks.h"
 #include "kernels/generic/paired_attention.h"
 #include "kernels/generic/cached_attention.h"
@@ -46,6 +47,7 @@ extern const Kernels kKernels = {
     add_scaled,
     round_to_steps,
     depthwise,
+    expanded_depthwise,
     magnitude,
     lstm_cell,
     panel_maxima,

@@ -141,47 +141,6 @@ class Unfold : public Op {
   int taps_, stride_, padding_;
 };
 
-// A convolution per channel, whose taps read the rows that the step names. -1 is padding.
-class DepthwiseConv : public Op {
- public:
-  explicit DepthwiseConv(NodeReader& node) {
-    gathered = node.floats();
-    sources_ = node.ints(NodeReader::kAny, node.integer(1, kMaxTaps));
-    out_ = node.float_output(sources_.axis, gathered.width);
-    activation_ = Activation(node.integer(0, 3));
-    weights_ = node.weight<float>(size_t(sources_.width) * out_.width);
-    bias_ = node.weight<float>(out_.width);
-    axis = out_.axis;
-  }
-
-  void check(const Frame& frame) const override {
-    frame.require_within(sources_, -1, frame.rows(gathered), "a row index is out of range");
-  }
-
-  void run(const Call& call) const override {
-    const size_t width = out_.width;
-    for (int r = 0; r < call.rows; ++r) {
-      const float *sources[kMaxTaps], *weights[kMaxTaps];
-      int taps = 0;
-      for (int tap = 0; tap < sources_.width; ++tap) {
-        const int32_t source = call.row<int32_t>(sources_, r)[tap];
-        if (source < 0) continue;
-        sources[taps] = call.frame.data<float>(gathered) + source * width;
-        weights[taps++] = weights_ + tap * width;
-      }
-      call.kernels.depthwise(sources, weights, taps, out_.width, bias_, activation_,
-                             call.row(out_, r));
-    }
-  }
-
- private:
-  static constexpr int kMaxTaps = 64;
-
-  Value sources_, out_;
-  Activation activation_;
-  const float *weights_, *bias_;
-};
-
 class LayerNorm : public Op {
  public:
   explicit LayerNorm(NodeReader& node)
@@ -306,9 +265,6 @@ std::unique_ptr<Op> make_add_positions(NodeReader& node) {
 }
 std::unique_ptr<Op> make_take_rows(NodeReader& node) { return std::make_unique<TakeRows>(node); }
 std::unique_ptr<Op> make_unfold(NodeReader& node) { return std::make_unique<Unfold>(node); }
-std::unique_ptr<Op> make_depthwise_conv(NodeReader& node) {
-  return std::make_unique<DepthwiseConv>(node);
-}
 std::unique_ptr<Op> make_layer_norm(NodeReader& node) { return std::make_unique<LayerNorm>(node); }
 std::unique_ptr<Op> make_rms_norm(NodeReader& node) { return std::make_unique<RmsNorm>(node); }
 std::unique_ptr<Op> make_peaks(NodeReader& node) { return std::make_unique<Peaks>(node); }

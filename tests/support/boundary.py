@@ -36,6 +36,7 @@ NAMES = [
     "peaks-3-2-17",
     "sigmoid_gated_linear-7-96-33",
     "depthwise_conv-7-20-17-9-relu",
+    "depthwise_of_patches-20-7-9-64-9",
     "relative_attention-2-7-20-17-1-5",
     "transducer-17-40-2-3-True-9-1-14",
 ]

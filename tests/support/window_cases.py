@@ -30,6 +30,20 @@ def depthwise_conv(rng, rows, outputs, width, taps, activation):
     return Case(single(build, x=width), [{"x": normal(rng, rows, width), "sources": sources}])
 
 
+@case((20, 7, 9, 64, 9), (200, 110, 9, 256, 9), (5, 4, 1, 128, 13), (6, 3, 3, 17, 2))
+def depthwise_of_patches(rng, rows, outputs, depth, width, taps):
+    """The CPU does both convolutions as one, where the width is whole strips."""
+
+    def build(graph, x):
+        wide = graph.conv1d(x, dense("first", width, depth, 1), "wide", activation="relu")
+        sources = graph.ints("sources", "out", taps)
+        return graph.depthwise_conv(wide, sources, dense("w", width, 1, taps))
+
+    sources = rng.integers(-1, rows, (outputs, taps))
+    sources[:1], sources[1:2] = rows - 1, -1
+    return Case(single(build, x=depth), [{"x": normal(rng, rows, depth), "sources": sources}])
+
+
 @case((3, 1, 2), (17, 9, 3, 1, 12), (64, 9, 100, 1, 49))
 def depthwise_in_windows(rng, width, taps, *lengths):
     """Its input is made in the same step, and other threads make the rows beside a block's."""

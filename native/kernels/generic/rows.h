@@ -52,32 +52,6 @@ void rope(const float* x, int half, const float* turns, float* out) {
   }
 }
 
-void depthwise(const float* const* sources, const float* const* weights, int taps, int width,
-               const float* bias, Activation activation, float* out) {
-  constexpr int kVectors = 4;
-  int i = 0;
-  for (; i + kVectors * kLanes <= width; i += kVectors * kLanes) {
-    Vec sums[kVectors];
-    for (int v = 0; v < kVectors; ++v) sums[v] = load(bias + i + v * kLanes);
-    for (int tap = 0; tap < taps; ++tap) {
-      const float *x = sources[tap] + i, *weight = weights[tap] + i;
-      WAKEFUL_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        sums[v] = mul_add(load(x + v * kLanes), load(weight + v * kLanes), sums[v]);
-    }
-    WAKEFUL_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(out + i + v * kLanes, activated(sums[v], activation));
-  }
-  WAKEFUL_NO_UNROLL
-  for (; i < width; i += kLanes) {
-    const int left = width - i;
-    Vec sum = load_some(bias + i, left);
-    for (int tap = 0; tap < taps; ++tap)
-      sum = mul_add(load_some(sources[tap] + i, left), load_some(weights[tap] + i, left), sum);
-    store_some(out + i, left, activated(sum, activation));
-  }
-}
-
 void gate(const float* gates, const float* x, int width, float* out) {
   for (int i = 0; i < width; i += kLanes) {
     const Vec value = load_some(gates + i, width - i);

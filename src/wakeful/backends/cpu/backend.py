@@ -70,7 +70,7 @@ class CpuBackend:
 
     def compile(self, segment: Graph, weights: Weights) -> CpuProgram:
         techniques = self.techniques_for(segment)
-        lowered = [lower(node, techniques) for node in segment.nodes]
+        lowered = lower(segment, techniques)
         packs = distinct_packs(lowered)
         if self._held is not None or not packs:
             held = {} if self._held is None else self._held

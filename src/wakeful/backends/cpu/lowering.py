@@ -1,7 +1,10 @@
 """Each graph node as native ops. The order of values, attributes and weights is the order in
 which the op's constructor in `native/ops` reads them."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import prod
 from typing import get_args
 
 from wakeful.backends.cpu import packing
@@ -9,7 +12,9 @@ from wakeful.backends.cpu.packing import Pack
 from wakeful.backends.cpu.techniques import Format, Techniques, is_shallow
 from wakeful.formats import bfp16, operands
 from wakeful.graph import ops
-from wakeful.graph.structure import Node, Value
+from wakeful.graph.structure import Graph, Node, Value
+
+_MAX_EXPANDED_DEPTH = 16
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,31 @@ def _per_output(name: str, node: Node, step: float, packs: list[Pack]) -> list[N
     return [NativeOp(name, node.inputs, (out,), (step,), (pack,)) for out, pack in pairs]
 
 
-def lower(node: Node, techniques: Techniques) -> list[NativeOp]:
+def lower(segment: Graph, techniques: Techniques) -> list[list[NativeOp]]:
+    """Each node's native ops."""
+    lowered = [_with_narrowing(node, techniques) for node in segment.nodes]
+    readers = Counter([*segment.outputs, *(v for node in segment.nodes for v in node.inputs)])
+    for at, (first, second) in enumerate(pairwise(segment.nodes)):
+        if _only_expands_for(first, second) and readers[first.outputs[0]] == 1:
+            (unfold, linear), (mixing,) = lowered[at : at + 2]
+            inputs, attributes = (*unfold.outputs, mixing.inputs[1]), (*mixing.attributes[:2], True)
+            packs = mixing.packs + linear.packs
+            fused = NativeOp(mixing.name, inputs, mixing.outputs, attributes, packs)
+            lowered[at : at + 2] = [unfold], [fused]
+    return lowered
+
+
+def _only_expands_for(first: Node, second: Node) -> bool:
+    """Whether the first node makes rows from so little that the second can make them as it goes."""
+    match first.op, second.op:
+        case ops.Conv1d(dense=dense, activation="relu"), ops.DepthwiseConv(activation="none"):
+            is_cheap = prod(dense.weight.shape[1:]) <= _MAX_EXPANDED_DEPTH
+            is_whole = dense.outputs % packing.STRIP == 0
+            return is_cheap and is_whole and second.inputs[0] == first.outputs[0]
+    return False
+
+
+def _with_narrowing(node: Node, techniques: Techniques) -> list[NativeOp]:
     *before, last = _lower(node, techniques)
     is_matmul = last.name in ("linear", "gated_linear") and not is_shallow(node.op)
     if not techniques.narrowing or not is_matmul:
@@ -174,7 +203,7 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
         case ops.DepthwiseConv():
             activation = get_args(ops.Activation).index(op.activation)
             taps = Pack(packing.taps, (op.dense,))
-            return one("depthwise_conv", op.dense.weight.shape[2], activation, packs=(taps,))
+            return one("depthwise_conv", op.dense.weight.shape[2], activation, False, packs=(taps,))
         case ops.RelativeAttention():
             size = node.outputs[0].width // op.heads
             layout = packing.float_distances if format is Format.F32 else packing.int8_distances

@@ -52,7 +52,7 @@ def sample_result(tier: str) -> Floats:
     segment = graph.finish()
     noise = np.sin(np.arange(width * width, dtype=np.float64) ** 2).reshape(width, width)
     weights = ArrayWeights("self-test", {"a.weight": noise[..., None] / 5, "b.weight": noise / 5})
-    lowered = [lower(node, Techniques()) for node in segment.nodes]
+    lowered = lower(segment, Techniques())
     packed = {pack: pack(weights) for pack in distinct_packs(lowered)}
     program = CpuProgram(segment, lowered, packed, tier, _native.Pool(1))
     return program.run({"x": noise.T[:rows]}, {}, Scratch())["y"]
