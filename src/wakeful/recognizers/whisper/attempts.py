@@ -41,6 +41,7 @@ class DecodingContext:
     depth: int = 0
     is_retry: bool = False  # the model has skipped this audio once already
     least_logprob: float = -math.inf  # of text that is to be kept
+    merges: bool = False  # whether rows are merged, where the request's pooling does not do so
 
 
 @dataclass(frozen=True)

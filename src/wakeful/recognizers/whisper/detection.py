@@ -34,12 +34,12 @@ class LanguageDetector:
         self._query = Query((first, end, end, end), MAX_CANDIDATES, others)
 
     def probabilities(
-        self, lane: Lane, window: Window, is_careful: bool = True
+        self, lane: Lane, window: Window, is_careful: bool = True, merges: bool = False
     ) -> Steps[dict[str, float]]:
         """The likeliest languages, best first. If `is_careful`, an unsure answer from an encoder
         with shortcuts is checked without them."""
         for pooling in (self._pooling, None):
-            layout = self._network.layout(window.normalized_samples, pooling)
+            layout = self._network.layout(window.normalized_samples, pooling, merges)
             lane.hold(window.normalized_samples, layout)
             (output,) = yield [
                 DecoderInput(lane, 0, 0, [self._network.tokens.start], [(0, self._query)])

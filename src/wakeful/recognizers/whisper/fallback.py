@@ -72,7 +72,7 @@ class FallbackDecoder:
     def transcribe(
         self, lane: Lane, window: Window, context: DecodingContext
     ) -> Steps[WindowResult]:
-        layout = self.network.layout(window.samples, self.pooling).for_text()
+        layout = self.network.layout(window.samples, self.pooling, context.merges).for_text()
         search, drops = self._search(lane, window, context), self.switches.use("reheard text")
         attempt = Attempt(window, context, self.options, layout, search, drops_reheard=drops)
         attempt = yield from self.decode(attempt, self.options.temperature[0])

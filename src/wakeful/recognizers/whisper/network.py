@@ -89,7 +89,8 @@ class WhisperNetwork:
         self.decoder = Executable(plans.decoder, checkpoint)
         self.cross_keys = Executable(plans.cross_keys, checkpoint)
 
-    def layout(self, samples: Floats, pooling: Pooling | None) -> RowLayout:
+    def layout(self, samples: Floats, pooling: Pooling | None, merges: bool = False) -> RowLayout:
+        pooling = replace(pooling, merges=True) if pooling and merges else pooling
         return RowLayout.of(len(samples), self.config.max_source_positions, pooling)
 
     def encoder_input(self, samples: Floats, layout: RowLayout, scratch: Scratch) -> Arrays:

@@ -71,8 +71,9 @@ class WhisperRecognizer(WhisperNetwork):
             )
         # Merging costs accuracy in other languages and in telling them apart, and whoever asks
         # for a beam has chosen accuracy over speed.
-        is_safe = list(languages) == ["en"] and options.beams == 1
-        merges = is_safe if options.merged_rows is None else options.merged_rows
-        if pooling and self.merging_encoder and merges:
+        wanted = options.beams == 1 if options.merged_rows is None else options.merged_rows
+        merges_english = bool(wanted and self.merging_encoder)
+        if pooling and merges_english and (options.merged_rows or list(languages) == ["en"]):
             pooling = replace(pooling, merges=True)
-        return WhisperWindowDecoder(self, options, languages, pooling if pools else None)
+        pooling = pooling if pools else None
+        return WhisperWindowDecoder(self, options, languages, pooling, merges_english)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from weakref import WeakSet
 
 from wakeful.recognizers.whisper.attempts import DecodingContext, is_unpunctuated
 from wakeful.recognizers.whisper.detection import LanguageDetector
@@ -43,8 +44,12 @@ class WhisperWindowDecoder:
         options: WhisperOptions,
         languages: Sequence[str],
         pooling: Pooling | None,
+        merges_english: bool,
     ) -> None:
-        self._options, self._languages = options, languages
+        """With `merges_english`, rows are merged once a recording is known to be in English."""
+        self._options, self._languages, self._merges_english = options, languages, merges_english
+        # The windows that decided the language. Their text uses the same encoding, unmerged.
+        self._deciding = WeakSet[Window]()
         self._fallback = FallbackDecoder(network, options, pooling)
         self._live, self.switches = LiveDecoder(self._fallback), self._fallback.switches
         self.text_of, self.whole_words = network.tokens.decode, network.tokens.whole_words
@@ -84,6 +89,7 @@ class WhisperWindowDecoder:
         return speech_probability(lane, window, given)
 
     def detect_language(self, lane: Lane, window: Window) -> Steps[dict[str, float]]:
+        self._deciding.add(window)
         return self._detector.probabilities(lane, window)
 
     def transcribe(
@@ -113,9 +119,11 @@ class WhisperWindowDecoder:
     ) -> Steps[WindowResult]:
         """Detecting a whole window's language is cheap, but misses a sentence or two in another.
         Such sentences decode badly, so each span that did has its language detected alone."""
-        found = yield from self._detector.probabilities(lane, window, is_careful=False)
+        merges = self._merges_english and usual == "en" and window not in self._deciding
+        found = yield from self._detector.probabilities(lane, window, False, merges)
         if found.get(usual, 0) >= SURE_PROBABILITY:
-            result = yield from self._in_language(lane, window, usual, prompt)
+            context = replace(self._context(usual, prompt), merges=merges)
+            result = yield from self._fallback.transcribe(lane, window, context)
             result.votes.add(found, window.voiced_seconds)
             missed = [(span.start, span.end) for span in result.untranscribed]
             for start, end in result.doubtful + missed:
