@@ -37,7 +37,7 @@ class DecoderInput:
 @dataclass(slots=True)
 class DecoderOutput:
     answers: list[Answer]
-    attention: Floats | None  # if timed: [aligned tokens, heads, window positions]
+    attention: Floats | None  # if timed: [aligned tokens, heads, the lane's rows]
     attention_peaks: list[int]  # per aligned token: the median of the heads' peak positions
 
 
@@ -91,21 +91,19 @@ class WhisperSession:
         outputs = self.network.decoder.run(self._rows_of(inputs), self.state, self.scratch)
         answers = iter(read_answers(outputs))
         peaks = np.sort(np.concatenate([outputs[name] for name in self._peak_names], axis=1))
-        heads = peaks.shape[1]
-        medians = peaks[:, heads // 2].tolist()
+        medians = peaks[:, peaks.shape[1] // 2].tolist()
         results, next_aligned, next_timed = [], 0, 0
         for given in inputs:
             count, attention = len(given.aligned), None
             if given.is_timed:
                 layers = [outputs[name][next_timed:][:count] for name in self._attention_names]
-                attention = np.hstack(layers).reshape(count, heads, -1)
+                shape = count, -1, self.network.config.max_source_positions
+                attention = np.hstack([a.reshape(shape)[..., : given.lane.rows] for a in layers])
                 next_timed += count
             own_peaks = medians[next_aligned : next_aligned + count]
             next_aligned += count
-            if (sizes := given.lane.sizes) is not None:
+            if given.lane.sizes is not None:
                 own_peaks = [given.lane.centres[row] for row in own_peaks]
-                if attention is not None:
-                    attention = np.repeat(attention[..., : len(sizes)] / sizes, sizes, axis=2)
             own_answers = [next(answers) for _ in given.queries]
             results.append(DecoderOutput(own_answers, attention, own_peaks))
         return results
@@ -200,6 +198,12 @@ class Lane:
     def note_merged(self, log_sizes: Floats) -> None:
         self.sizes = sizes = np.rint(np.exp(log_sizes)).astype(np.intp)
         self.rows, self.centres = len(sizes), (sizes.cumsum() - (sizes + 1) // 2).tolist()
+
+    def rows_at(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The row that stands for each of some positions of the sound."""
+        if self.sizes is None:
+            return positions
+        return np.repeat(np.arange(self.rows), self.sizes)[positions]
 
     def places(self) -> Arrays:
         return {"slots": np.full(self.rows, self.index), "entries": np.arange(self.rows)}

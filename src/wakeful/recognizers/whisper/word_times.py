@@ -83,32 +83,34 @@ def _running_median(x: Floats) -> Floats:
 def warp(affinity: Floats) -> NDArray[np.intp]:
     """Dynamic time warping: the first column of each row, on the best monotonic path."""
     rows, columns = affinity.shape
-    entries = np.zeros((rows, columns), np.intp)  # where the best path to a cell entered its row
-    diagonal = np.zeros((rows, columns), bool)
+    sums = affinity.cumsum(axis=1, dtype=np.float64)
+    gains = affinity - sums  # of entering a row at each column, once the path so far is added
+    totals = np.full((rows, 1 + columns), -np.inf)  # of the best path to a cell, after a margin
     arriving = np.where(np.arange(columns) == 0, 0.0, -np.inf)
-    for row, scores in enumerate(affinity.astype(np.float64)):
-        sums = scores.cumsum()
-        gains = arriving - (sums - scores)
-        best = np.maximum.accumulate(gains)
-        entries[row] = np.maximum.accumulate(np.where(gains == best, np.arange(columns), 0))
-        totals = best + sums
-        shifted = np.append(-np.inf, totals[:-1])
-        diagonal[row] = shifted >= totals
-        arriving = np.maximum(totals, shifted)
+    for gain, summed, total in zip(gains, sums, totals, strict=True):
+        gain += arriving
+        total[1:] = np.maximum.accumulate(gain) + summed
+        arriving = np.maximum(total[1:], total[:-1])
     starts, column = np.zeros(rows, np.intp), columns - 1
     for row in reversed(range(rows)):
-        starts[row] = column = entries[row, column]
-        column -= int(row > 0 and diagonal[row - 1, column])
+        starts[row] = column = column - int(gains[row, column::-1].argmax())
+        column -= int(row > 0 and totals[row - 1, column] >= totals[row - 1, column + 1])
     return starts
 
 
-def token_starts(attention: Floats) -> NDArray[np.intp]:
-    """The position at which each token starts, from attention `[tokens, heads, positions]`."""
+def token_starts(attention: Floats, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The index in `rows` at which each token starts, from attention `[tokens, heads, rows]`.
+
+    A merged row is in `rows` once for each position that it stands for.
+    """
+    attention = attention[..., : rows[-1] + 1]
+    is_used = np.bincount(rows).astype(bool).astype(np.float32)
     affinity = np.zeros(attention.shape[::2], np.float32)
     for head in attention.swapaxes(0, 1):
-        head = head / (head.sum(axis=1, keepdims=True) + 1e-20)
-        affinity += _running_median((head - head.mean(axis=0)) / (head.std(axis=0) + 1e-20))
-    return warp(affinity)
+        head = head / (np.vecdot(head, is_used)[:, None] + 1e-20)
+        head -= head.mean(axis=0)
+        affinity += head / (np.sqrt(np.square(head).mean(axis=0)) + 1e-20)
+    return warp(_running_median(affinity.take(rows, axis=1)))
 
 
 def on_voice(window: Window, word: str, start: float, end: float) -> tuple[float, float]:
@@ -156,7 +158,7 @@ def time_words(
         covered &= (clock < gap.start) | (clock >= gap.end)
     columns = np.flatnonzero(covered) if covered.any() else np.arange(positions)
     assert output.attention is not None
-    turns = clock[columns[token_starts(output.attention[:, :, columns])]]
+    turns = clock[columns[token_starts(output.attention, lane.rows_at(columns))]]
     # Each token has a position of its own before the end, so no word starts where the sound stops.
     latest = window.end - SECONDS_PER_TIMESTAMP * np.arange(len(text), -1, -1)
     times = np.minimum(turns + _LEAD_SECONDS, np.maximum(latest, window.start)).tolist()
