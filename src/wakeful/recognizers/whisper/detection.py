@@ -8,16 +8,32 @@ import numpy as np
 
 from wakeful.graph.selection import Query
 from wakeful.models.whisper import MAX_CANDIDATES
-from wakeful.recognizers.whisper.features import Pooling
+from wakeful.recognizers.whisper.features import SAMPLES_PER_POSITION, Pooling
 from wakeful.recognizers.whisper.network import WhisperNetwork
-from wakeful.recognizers.whisper.session import DecoderInput, Lane, Steps
+from wakeful.recognizers.whisper.session import DecoderInput, Lane, MergedWindow, Steps
 from wakeful.speech.languages import SURE_PROBABILITY, LanguageVotes
-from wakeful.speech.vad import FrameLabel
+from wakeful.speech.vad import FRAME, FrameLabel
 from wakeful.speech.windows import Window
 
 _UTTERANCE_PAUSE_FRAMES = 6
 _MIN_UTTERANCE_SECONDS = 0.7  # of voice
 _MIN_CHANGE_SECONDS, _CHANGE_PROBABILITY = 1.5, 0.8  # to leave a recording's usual language
+
+_Span = tuple[int, int]  # an utterance's first frame, and its end
+
+
+def _is_sure(found: dict[str, float]) -> bool:
+    return max(found.values()) >= SURE_PROBABILITY
+
+
+def utterances(window: Window, least_seconds: float = _MIN_UTTERANCE_SECONDS) -> list[_Span]:
+    """Its parts between pauses, each with this much voice."""
+    cuts, frames = [0], len(window.voiced)
+    for pause in window.pauses(_UTTERANCE_PAUSE_FRAMES):
+        sides = window.part(cuts[-1], pause), window.part(pause, frames)
+        if min(side.voiced_seconds for side in sides) >= least_seconds:
+            cuts.append(pause)
+    return list(pairwise([*cuts, frames]))
 
 
 class LanguageDetector:
@@ -34,23 +50,37 @@ class LanguageDetector:
         self._query = Query((first, end, end, end), MAX_CANDIDATES, others)
 
     def probabilities(
-        self, lane: Lane, window: Window, is_careful: bool = True, merges: bool = False
+        self, lane: Lane, window: Window, is_careful: bool = True
     ) -> Steps[dict[str, float]]:
         """The likeliest languages, best first. If `is_careful`, an unsure answer from an encoder
         with shortcuts is checked without them."""
         for pooling in (self._pooling, None):
-            layout = self._network.layout(window.normalized_samples, pooling, merges)
+            layout = self._network.layout(window.normalized_samples, pooling)
             lane.hold(window.normalized_samples, layout)
-            (output,) = yield [
-                DecoderInput(lane, 0, 0, [self._network.tokens.start], [(0, self._query)])
-            ]
-            ranked = output.answers[0].best(0, MAX_CANDIDATES)
-            if (
-                not (layout.has_shortcut and is_careful)
-                or math.exp(ranked[0].logprob) >= SURE_PROBABILITY
-            ):
+            found = yield from self.of_held(lane)
+            if not (layout.has_shortcut and is_careful) or _is_sure(found):
                 break
+        return found
+
+    def of_held(self, lane: Lane) -> Steps[dict[str, float]]:
+        """The likeliest languages of what the lane holds, best first."""
+        start = self._network.tokens.start
+        (output,) = yield [DecoderInput(lane, 0, 0, [start], [(0, self._query)])]
+        ranked = output.answers[0].best(0, MAX_CANDIDATES)
         return {self._codes[token]: math.exp(min(0.0, logprob)) for logprob, token in ranked}
+
+    def _screen(
+        self, lane: Lane, merged: MergedWindow, spans: Sequence[_Span], usual: str | None
+    ) -> Steps[dict[_Span, dict[str, float]]]:
+        """The utterances whose language is sure from their own rows of the window's encoding.
+        That is not evidence enough to leave a `usual` language."""
+        sure = {}
+        for span in spans:
+            lane.hold_span(merged, *(frame * FRAME // SAMPLES_PER_POSITION for frame in span))
+            found = yield from self.of_held(lane)
+            if _is_sure(found) and usual in (None, next(iter(found))):
+                sure[span] = found
+        return sure
 
     def sure_change(self, lane: Lane, window: Window, language: str) -> Steps[str | None]:
         """The window's language, if it is surely not `language`; otherwise None."""
@@ -61,23 +91,26 @@ class LanguageDetector:
         return likeliest if likeliest != language and probability >= _CHANGE_PROBABILITY else None
 
     def split_by_language(
-        self, lane: Lane, window: Window, votes: LanguageVotes, usual: str | None = None
+        self,
+        lane: Lane,
+        window: Window,
+        votes: LanguageVotes,
+        usual: str | None,
+        merged: MergedWindow | None,
     ) -> Steps[list[tuple[str, Window]]]:
         """The window, cut at the pauses where its language changes.
 
         If the recording has a `usual` language, it takes more evidence to leave that.
+        With the window's `merged` rows, only the utterances that they leave in doubt are encoded.
         """
-        least_seconds = _MIN_CHANGE_SECONDS if usual else _MIN_UTTERANCE_SECONDS
-        cuts, frames = [0], len(window.voiced)
-        for pause in window.pauses(_UTTERANCE_PAUSE_FRAMES):
-            sides = window.part(cuts[-1], pause), window.part(pause, frames)
-            if min(side.voiced_seconds for side in sides) >= least_seconds:
-                cuts.append(pause)
-        spans = list(pairwise([*cuts, frames]))
+        spans = utterances(window, _MIN_CHANGE_SECONDS if usual else _MIN_UTTERANCE_SECONDS)
+        screened = (yield from self._screen(lane, merged, spans, usual)) if merged else {}
         sure: list[str | None] = []
         for first, end in spans:
             utterance = window.part(first, end).trimmed() if len(spans) > 1 else window
-            found = yield from self.probabilities(lane, utterance, is_careful=not usual)
+            found = screened.get((first, end)) or (
+                yield from self.probabilities(lane, utterance, is_careful=not usual)
+            )
             votes.add(found, utterance.voiced_seconds)
             language, probability = next(iter(found.items()))
             is_sure = probability >= SURE_PROBABILITY or not (usual or sure)

@@ -72,8 +72,10 @@ class WhisperRecognizer(WhisperNetwork):
         # Merging costs accuracy in other languages and in telling them apart, and whoever asks
         # for a beam has chosen accuracy over speed.
         wanted = options.beams == 1 if options.merged_rows is None else options.merged_rows
-        merges_english = bool(wanted and self.merging_encoder)
+        merges_english = bool(wanted and pools and self.merging_encoder)
         if pooling and merges_english and (options.merged_rows or list(languages) == ["en"]):
             pooling = replace(pooling, merges=True)
         pooling = pooling if pools else None
-        return WhisperWindowDecoder(self, options, languages, pooling, merges_english)
+        return WhisperWindowDecoder(
+            self, options, languages, pooling, merges_english and "en" in languages
+        )

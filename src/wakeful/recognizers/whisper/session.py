@@ -45,6 +45,16 @@ Steps: TypeAlias = Generator[Sequence[DecoderInput], list[DecoderOutput], T]
 """A window's `Work`, as Whisper's decoder steps."""
 
 
+@dataclass(frozen=True)
+class MergedWindow:
+    """The merging encoder's output, from which a lane can be filled more than once."""
+
+    samples: Floats
+    layout: RowLayout
+    encoded: Floats
+    log_sizes: Floats  # [rows, 1]: of the number of positions that each stands for
+
+
 class WhisperSession:
     """A lane for each window in flight, each with `width` sequences."""
 
@@ -141,20 +151,23 @@ class WhisperSession:
             **query_inputs([query for given in inputs for _, query in given.queries]),
         }
 
+    def encode_merged(self, samples: Floats, layout: RowLayout) -> MergedWindow:
+        network = self.network
+        assert network.merging_encoder
+        step = network.encoder_input(samples, layout, self.scratch)
+        outputs = network.merging_encoder.run(step, {}, self.scratch)
+        return MergedWindow(samples, layout, outputs["encoded"], outputs["merged_bias"])
+
     def encode_waiting(self) -> None:
         """Fill the cross-attention cache of each lane that has been given a new window."""
         network, waiting, self.unencoded = self.network, self.unencoded, {}
         steps = []
         for lane, (samples, layout) in waiting.items():
             lane.held, lane.rows, lane.sizes = None, layout.rows, None
-            step = network.encoder_input(samples, layout, self.scratch)
             if layout.merges and network.merging_encoder:
-                merged = network.merging_encoder.run(step, {}, self.scratch)
-                lane.note_merged(merged["merged_bias"][:, 0])
-                step = {"encoded": merged["encoded"], "key_bias": merged["merged_bias"]}
-                network.cross_keys.run(step | lane.places(), self.state, self.scratch)
+                lane.hold_merged(self.encode_merged(samples, layout))
             else:
-                steps.append(step | lane.places())
+                steps.append(network.encoder_input(samples, layout, self.scratch) | lane.places())
         while together := steps[: self._max_encoded_together]:
             try:
                 programs = network.encoder, network.cross_keys
@@ -217,6 +230,25 @@ class Lane:
             encoder = session.network.encoder
             if not (encoder.takes_batches or encoder.overlaps_steps):  # then waiting gains nothing
                 session.encode_waiting()
+
+    def hold_merged(self, window: MergedWindow) -> None:
+        self.note_merged(window.log_sizes[:, 0])
+        self._fill(window.encoded, window.log_sizes)
+        self.held = window.samples, window.layout
+        self.shrink()
+
+    def hold_span(self, window: MergedWindow, first: int, end: int) -> None:
+        """Let the decoder see only these positions of the sound, and the padding."""
+        ends = np.rint(np.exp(window.log_sizes[:, 0])).cumsum()
+        is_seen = (ends > first) & (ends <= end) | (ends > window.layout.sounding)
+        self.rows, self.sizes = int(is_seen.sum()), None
+        self._fill(window.encoded[is_seen], window.log_sizes[is_seen])
+
+    def _fill(self, encoded: Floats, key_bias: Floats) -> None:
+        session, self.held = self.session, None
+        session.unencoded.pop(self, None)
+        step = {"encoded": encoded, "key_bias": key_bias, **self.places()}
+        session.network.cross_keys.run(step, session.state, session.scratch)
 
     def copy_sequence(self, source: int, target: int, length: int) -> None:
         first = self.index * self.session.width

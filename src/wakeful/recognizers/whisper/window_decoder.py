@@ -6,20 +6,19 @@ from functools import cached_property
 from weakref import WeakSet
 
 from wakeful.recognizers.whisper.attempts import DecodingContext, is_unpunctuated
-from wakeful.recognizers.whisper.detection import LanguageDetector
+from wakeful.recognizers.whisper.detection import LanguageDetector, utterances
 from wakeful.recognizers.whisper.fallback import FallbackDecoder
 from wakeful.recognizers.whisper.features import Pooling
 from wakeful.recognizers.whisper.live import LiveDecoder, wake_prompt
 from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.recognizers.whisper.options import WhisperOptions
 from wakeful.recognizers.whisper.scripts import Script, script_for
-from wakeful.recognizers.whisper.session import Lane, Steps
+from wakeful.recognizers.whisper.session import Lane, MergedWindow, Steps
 from wakeful.recognizers.whisper.speech_probability import speech_probability
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import (
     SURE_PROBABILITY,
-    LanguageVotes,
     is_settled,
     language_code,
     script_of,
@@ -29,6 +28,8 @@ from wakeful.speech.results import Segment
 from wakeful.speech.windows import Window
 
 _MAX_TRUSTED_TEMPERATURE = 0.5
+# A sentence in another language leaves most windows below this, and merged rows may translate it.
+_ALL_ENGLISH_PROBABILITY = 0.98
 _REACH = 0.4  # seconds around the places that some tokens attended to
 _CHANGED = (
     "the language changes, and each segment is in the one that was heard; "
@@ -95,12 +96,11 @@ class WhisperWindowDecoder:
     def transcribe(
         self, lane: Lane, window: Window, language: str | None, previous: WindowResult | None
     ) -> Steps[WindowResult]:
-        prompt, votes = self._prompt(previous), LanguageVotes()
+        prompt = self._prompt(previous)
         if language is None:
-            result = WindowResult()
-            for code, part in (yield from self._detector.split_by_language(lane, window, votes)):
-                result.append((yield from self._in_language(lane, part, code, prompt)))
-            result.votes = votes
+            merges = self._merges_english and len(utterances(window)) > 1
+            merged = self._encode_merged(lane, window) if merges else None
+            result = yield from self._by_utterance(lane, window, None, prompt, merged)
         elif len(self._languages) == 1:
             result = yield from self._in_language(lane, window, language, prompt)
         else:
@@ -110,9 +110,40 @@ class WhisperWindowDecoder:
         return result
 
     def _in_language(
-        self, lane: Lane, window: Window, language: str, prompt: tuple[int, ...]
+        self,
+        lane: Lane,
+        window: Window,
+        language: str,
+        prompt: tuple[int, ...],
+        merges: bool = False,
     ) -> Steps[WindowResult]:
-        return self._fallback.transcribe(lane, window, self._context(language, prompt))
+        context = replace(self._context(language, prompt), merges=merges)
+        return self._fallback.transcribe(lane, window, context)
+
+    def _encode_merged(self, lane: Lane, window: Window) -> MergedWindow:
+        layout = self._fallback.network.layout(window.samples, self._fallback.pooling, merges=True)
+        return lane.session.encode_merged(window.normalized_samples, layout)
+
+    def _by_utterance(
+        self,
+        lane: Lane,
+        window: Window,
+        usual: str | None,
+        prompt: tuple[int, ...],
+        merged: MergedWindow | None,
+    ) -> Steps[WindowResult]:
+        result = WindowResult()
+        parts = yield from self._detector.split_by_language(
+            lane, window, result.votes, usual, merged
+        )
+        merges = merged is not None and parts == [("en", window)]
+        if merged and merges:
+            lane.hold_merged(merged)
+        for code, part in parts:
+            result.append((yield from self._in_language(lane, part, code, prompt, merges)))
+        if usual and any(segment.language != usual for segment in result.segments):
+            result.warnings.append(_CHANGED)
+        return result
 
     def _following_changes(
         self, lane: Lane, window: Window, usual: str, prompt: tuple[int, ...]
@@ -120,10 +151,16 @@ class WhisperWindowDecoder:
         """Detecting a whole window's language is cheap, but misses a sentence or two in another.
         Such sentences decode badly, so each span that did has its language detected alone."""
         merges = self._merges_english and usual == "en" and window not in self._deciding
-        found = yield from self._detector.probabilities(lane, window, False, merges)
+        if merges:
+            lane.hold_merged(merged := self._encode_merged(lane, window))
+            found = yield from self._detector.of_held(lane)
+            if found.get(usual, 0) < _ALL_ENGLISH_PROBABILITY:
+                return (yield from self._by_utterance(lane, window, usual, prompt, merged))
+            del merged  # megabytes, which the lane's cache now stands for
+        else:
+            found = yield from self._detector.probabilities(lane, window, is_careful=False)
         if found.get(usual, 0) >= SURE_PROBABILITY:
-            context = replace(self._context(usual, prompt), merges=merges)
-            result = yield from self._fallback.transcribe(lane, window, context)
+            result = yield from self._in_language(lane, window, usual, prompt, merges)
             result.votes.add(found, window.voiced_seconds)
             missed = [(span.start, span.end) for span in result.untranscribed]
             for start, end in result.doubtful + missed:
@@ -132,14 +169,7 @@ class WhisperWindowDecoder:
                     break
             else:
                 return result
-
-        result = WindowResult()
-        parts = yield from self._detector.split_by_language(lane, window, result.votes, usual)
-        for code, part in parts:
-            result.append((yield from self._in_language(lane, part, code, prompt)))
-        if any(segment.language != usual for segment in result.segments):
-            result.warnings.append(_CHANGED)
-        return result
+        return (yield from self._by_utterance(lane, window, usual, prompt, None))
 
     def extend(self, lane: Lane, live: LivePass) -> Steps[LiveHypothesis]:
         language, is_sure = live.language, True
