@@ -23,12 +23,15 @@ class EarlierHypothesis:
     def __init__(self, rules: Rules, tokens: Sequence[int]) -> None:
         self._rules = rules
         self._tokens = tuple(token for token in tokens if token != rules.tokens.end)
+        self._places_after: dict[tuple[int, ...], list[int]] = {}  # a token, or at the start none
+        for at in range(len(self._tokens)):
+            self._places_after.setdefault(self._tokens[:at][-1:], []).append(at)
 
     def guess(self, so_far: Hypothesis, room: int) -> Steps[list[Hypothesis]]:
         yield from ()
         here, tail = len(so_far.tokens), so_far.tokens[-1:]
-        places = [at for at in range(len(self._tokens)) if self._tokens[:at][-1:] == tail]
-        start = min(places, key=lambda at: abs(at - here), default=here)
+        places = self._places_after.get(tail)
+        start = min(places, key=lambda at: abs(at - here)) if places else here
         guesses = []
         for token in self._tokens[start : start + min(room, _MAX_GUESSES)]:
             so_far = self._rules.extend(so_far, Candidate(0.0, token))

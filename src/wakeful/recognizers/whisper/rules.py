@@ -90,7 +90,10 @@ class Rules:
 
     def best(self, answer: Answer, count: int = 1) -> list[Candidate]:
         """If a timestamp, any timestamp, is likelier than each text token, it is one of those."""
-        text, times = answer.best(_TEXT, count), answer.best(_TIMES, count)
+        text = answer.best(_TEXT, count)
+        if count == 1 and text and text[0].logprob > answer.mass(_TIMES):  # as for most tokens
+            return text
+        times = answer.best(_TIMES, count)
         if times and (not text or answer.mass(_TIMES) > text[0].logprob):
             return [Candidate(logprob - answer.mass(_TIMES), token) for logprob, token in times]
         ranked = sorted(text + times, key=lambda candidate: -candidate.logprob)

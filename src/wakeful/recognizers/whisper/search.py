@@ -19,7 +19,10 @@ _SURE_LOGPROB = math.log(0.9)
 def is_looping(tokens: Sequence[int]) -> bool:
     """Whether the tokens end in many exact repeats. Repeated sentences that the model really
     hears have rising timestamps between them, and so are not exact."""
-    for period in range(1, len(tokens) // _LOOP_REPEATS + 1):
+    longest = len(tokens) // _LOOP_REPEATS
+    if not longest or tokens[-1] not in tokens[-1 - longest : -1]:
+        return False
+    for period in range(1, longest + 1):
         if tokens[-1] == tokens[-1 - period]:
             run = max(period * _LOOP_REPEATS, _LOOP_TOKENS)
             if len(tokens) >= run and tokens[-run:-period] == tokens[period - run :]:

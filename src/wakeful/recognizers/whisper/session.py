@@ -100,8 +100,8 @@ class WhisperSession:
         self.encode_waiting()
         outputs = self.network.decoder.run(self._rows_of(inputs), self.state, self.scratch)
         answers = iter(read_answers(outputs))
-        peaks = np.sort(np.concatenate([outputs[name] for name in self._peak_names], axis=1))
-        medians = peaks[:, peaks.shape[1] // 2].tolist()
+        peaks = np.concatenate([outputs[name] for name in self._peak_names], axis=1).tolist()
+        medians = [sorted(heads)[len(heads) // 2] for heads in peaks]
         results, next_aligned, next_timed = [], 0, 0
         for given in inputs:
             count, attention = len(given.aligned), None
@@ -134,7 +134,7 @@ class WhisperSession:
             if given.is_timed:
                 timed += range(len(aligned), len(aligned) + len(given.aligned))
             aligned += [first + index for index in given.aligned]
-        tokens, positions, slots, windows, window_rows = np.array(rows, np.int32).T
+        tokens, positions, slots, windows, window_rows = np.array(rows, np.int32).T.copy()
         aligned_rows = np.array(aligned, np.int32)
         return {
             "tokens": tokens,

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
 from itertools import pairwise
+from statistics import median
 
 import numpy as np
 
@@ -103,7 +104,7 @@ class Coverage:
         window, tokens = self._window, self._tokens
         if self._evidence is not SkipEvidence.ATTENTION or self.gaps:
             return
-        is_loud = window.energy > _LOUD_SHARE * np.median(window.energy[window.voiced])
+        is_loud = window.energy > _LOUD_SHARE * median(window.energy[window.voiced].tolist())
         loud_before = (np.append(0, (window.voiced & is_loud).cumsum()) * FRAME_SECONDS).tolist()
         pace = loud_before[-1] / len(text.encode())
         for piece in self.pieces:

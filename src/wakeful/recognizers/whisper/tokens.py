@@ -4,7 +4,7 @@ import re
 from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -14,6 +14,7 @@ from wakeful.weights.checkpoint import Checkpoint, read_json
 
 SECONDS_PER_TIMESTAMP = 0.02
 _FIRST_MULTILINGUAL_SIZE = 51865
+_CACHED_TOKENS = 4096
 
 # Byte-level BPE writes each unprintable byte as the next unused character from U+0100 on.
 _UNPRINTABLE = [*range(33), *range(127, 161), 173]
@@ -24,6 +25,7 @@ class WhisperTokens:
     def __init__(self, checkpoint: Checkpoint, size: int) -> None:
         self.size = size
         self._folder = checkpoint.folder
+        self._bytes_of = lru_cache(_CACHED_TOKENS)(self._spell)
         try:
             self._read(checkpoint)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -94,6 +96,10 @@ class WhisperTokens:
     def _piece(self, token: int) -> str:
         return self._spellings[self._starts[token] : self._starts[token + 1]]
 
+    def _spell(self, token: int) -> bytes:
+        piece = self._piece(token) if 0 <= token < self.end else ""
+        return piece.translate(_TO_BYTES).encode("latin-1", "replace")
+
     @property
     def language_codes(self) -> list[str]:
         return ["en"] if self.is_english_only else list(self.languages)
@@ -110,18 +116,16 @@ class WhisperTokens:
         return [token for token in tokens if token < self.end]
 
     def to_bytes(self, tokens: Iterable[int]) -> bytes:
-        pieces = "".join(self._piece(token) for token in tokens if 0 <= token < self.end)
-        return pieces.translate(_TO_BYTES).encode("latin-1", "replace")
+        return b"".join(map(self._bytes_of, tokens))
 
     def is_spoken(self, token: int) -> bool:
         """False for punctuation and spaces. Part of a character counts as spoken."""
-        return any(
-            c.isalnum() or c == "\ufffd" for c in self.to_bytes([token]).decode(errors="replace")
-        )
+        text = self._bytes_of(token).decode(errors="replace")
+        return any(map(str.isalnum, text)) or "\ufffd" in text
 
     def starts_word(self, token: int) -> bool:
         """Whether it begins with a space, or with a character of a script that has none."""
-        first = self.to_bytes([token])[:1]
+        first = self._bytes_of(token)[:1]
         return first == b" " or b"\xe0" <= first <= b"\xed"
 
     def whole_words(self, tokens: Sequence[int], limit: int) -> int:
