@@ -166,11 +166,9 @@ class Attempt:
         means = np.convolve(logprobs, np.ones(_RUN_TOKENS) / _RUN_TOKENS, "valid")
         if means.min() >= cutoffs.IMPROBABLE_LOGPROB:
             return None
-        # A median of three, since a token now and then looks far away.
-        padded = np.pad(peaks, 1, "reflect")[means.argmin() :][: _RUN_TOKENS + 2]
-        places = np.sort([padded[:-2], padded[1:-1], padded[2:]], axis=0)[1]
-        times = self.window.start + places * SECONDS_PER_TIMESTAMP
-        return float(times.min()), float(times.max())
+        times = self.window.start + peaks[means.argmin() :][:_RUN_TOKENS] * SECONDS_PER_TIMESTAMP
+        times = times[times < self.window.end]  # attention that rests on the padding shows no place
+        return (float(times.min()), float(times.max())) if len(times) else None
 
 
 def diagnose(attempt: Attempt) -> Problem:

@@ -72,15 +72,16 @@ class LanguageDetector:
     def _screen(
         self, lane: Lane, merged: MergedWindow, spans: Sequence[_Span], usual: str | None
     ) -> Steps[dict[_Span, dict[str, float]]]:
-        """The utterances whose language is sure from their own rows of the window's encoding.
-        That is not evidence enough to leave a `usual` language."""
-        sure = {}
+        """The utterances whose language is clear from their own rows of the window's encoding.
+        Those can confirm a `usual` language, but are not evidence enough to leave it."""
+        clear = {}
         for span in spans:
             lane.hold_span(merged, *(frame * FRAME // SAMPLES_PER_POSITION for frame in span))
             found = yield from self.of_held(lane)
-            if _is_sure(found) and usual in (None, next(iter(found))):
-                sure[span] = found
-        return sure
+            is_clear = next(iter(found)) == usual if usual else _is_sure(found)
+            if is_clear:
+                clear[span] = found
+        return clear
 
     def sure_change(self, lane: Lane, window: Window, language: str) -> Steps[str | None]:
         """The window's language, if it is surely not `language`; otherwise None."""
