@@ -22,6 +22,7 @@ class TimedTokens:
     end: float
     tokens: tuple[int, ...]  # text alone
     attended: tuple[float, ...]  # per token: the time that the model attended to
+    logprobs: tuple[float, ...]  # per token
 
     def count_before(self, time: float) -> int:
         """How many tokens come before a time, by a vote that ignores those that look far away."""
@@ -44,8 +45,8 @@ class TimedTokens:
         while 0 < at < len(self.tokens) and not tokens.starts_word(self.tokens[at]):
             at += 1
         return (
-            TimedTokens(self.start, end, self.tokens[:at], self.attended[:at]),
-            TimedTokens(start, self.end, self.tokens[at:], self.attended[at:]),
+            TimedTokens(self.start, end, self.tokens[:at], self.attended[:at], self.logprobs[:at]),
+            TimedTokens(start, self.end, self.tokens[at:], self.attended[at:], self.logprobs[at:]),
         )
 
 
@@ -95,7 +96,7 @@ def _between_timestamps(
     start = window.start
     text: list[int] = []
     attended: list[float] = []
-    for token, peak in zip(found.tokens, found.attention_peaks, strict=True):
+    for at, (token, peak) in enumerate(zip(found.tokens, found.attention_peaks, strict=True)):
         if token < tokens.end:
             text.append(token)
             looks_ahead = attended and not tokens.is_spoken(token)
@@ -104,7 +105,9 @@ def _between_timestamps(
             continue
         offset = (token - tokens.first_timestamp) * SECONDS_PER_TIMESTAMP
         end = window.end if token == tokens.end else min(window.start + offset, window.end)
-        yield TimedTokens(start, end, tuple(text), tuple(attended))
+        yield TimedTokens(
+            start, end, tuple(text), tuple(attended), found.logprobs[at - len(text) : at]
+        )
         start, text, attended = end, [], []
 
 

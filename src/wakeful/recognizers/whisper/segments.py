@@ -71,7 +71,10 @@ def _segments(attempt: Attempt, vocabulary: Vocabulary | None) -> Steps[list[Seg
     ]
     if not options.word_timestamps:
         return segments
-    words = yield from time_words(attempt.encoded_lane(), window, gaps, texts, language, options)
+    is_as_decoded = all(text == piece.tokens for piece, text in zip(pieces, texts, strict=True))
+    logprobs = [logprob for piece in pieces for logprob in piece.logprobs] if is_as_decoded else []
+    lane = attempt.encoded_lane()
+    words = yield from time_words(lane, window, gaps, texts, logprobs, language, options)
     words = [_clear_of(attempt, piece, found) for piece, found in zip(pieces, words, strict=True)]
     segments = [
         replace(segment, start=found[0].start, end=found[-1].end, words=found)

@@ -136,10 +136,14 @@ def time_words(
     window: Window,
     gaps: Sequence[Window],
     pieces: Sequence[Sequence[int]],
+    logprobs: Sequence[float],
     language: str,
     options: WhisperOptions,
 ) -> Steps[list[tuple[Word, ...]]]:
-    """Each piece's words. The pieces, in order, are all that the window says outside `gaps`."""
+    """Each piece's words. The pieces, in order, are all that the window says outside `gaps`.
+
+    `logprobs` are their tokens', from decoding. Respelled text has none, and is scored here.
+    """
     network = lane.session.network
     tokens = network.tokens
     opening = tokens.opening(language, options.task, timestamps=False)
@@ -147,7 +151,7 @@ def time_words(
     first = len(opening) - 1
     asked = [
         (first + index, Query((0, tokens.end, tokens.size, tokens.size), probe=token))
-        for index, token in enumerate(text)
+        for index, token in enumerate(text[:1] if logprobs else text)  # a step needs one query
     ]
     aligned = range(first, first + len(text) + 1)
     (output,) = yield [DecoderInput(lane, 0, 0, [*opening, *text], asked, aligned, is_timed=True)]
@@ -162,7 +166,8 @@ def time_words(
     # Each token has a position of its own before the end, so no word starts where the sound stops.
     latest = window.end - SECONDS_PER_TIMESTAMP * np.arange(len(text), -1, -1)
     times = np.minimum(turns + _LEAD_SECONDS, np.maximum(latest, window.start)).tolist()
-    probabilities = [math.exp(min(0.0, answer.probed)) for answer in output.answers]
+    logprobs = logprobs or [answer.probed for answer in output.answers]
+    probabilities = [math.exp(min(0.0, logprob)) for logprob in logprobs]
 
     written = "en" if options.task == "translate" else language
     found = []
