@@ -72,6 +72,7 @@ STEPS = {
     "repairs": "benchmarks.repairs",
     "parakeet-repairs": f"benchmarks.repairs {_PARAKEET}",
     "auto-repairs": "benchmarks.repairs --model auto --groups words multilingual nonspeech",
+    "language-changes": "benchmarks.language_changes",
     "edges": "benchmarks.edges",
     "choice": "benchmarks.choice",
     "smol-long": f"{_LANGUAGE} --prompt 4096 --new 16",

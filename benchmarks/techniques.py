@@ -25,6 +25,7 @@ CACHED_STEP = WhisperSession.decode
 _MIN_PAIRS = 3
 _QUESTION = "Write a long story about a lighthouse keeper."
 _REPLY_TOKENS = 96
+_TWO_LANGUAGES: dict[str, Any] = {"language": None, "languages": ["en", "de"]}
 
 
 def without_self_cache() -> Any:
@@ -78,6 +79,11 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no batching": {"arguments": {"batch_size": 1}},
     "no merged rows": {"options": {"merged_rows": False}},
     "no merged rows or pooled padding": {"options": {"pooled_padding": False}},
+    "the language detected": {"options": {"language": None}},
+    "the language detected, no merged rows": {"options": {"language": None, "merged_rows": False}},
+    "two languages": {"options": _TWO_LANGUAGES},
+    "two languages, no merged rows": {"options": _TWO_LANGUAGES | {"merged_rows": False}},
+    "word times": {"options": {"word_timestamps": True}},
 }
 # Those that a language model uses too. Its quantised self-attention cache is int16.
 CHAT_VARIANTS = (
@@ -95,7 +101,7 @@ def speech_timer(model: str, threads: int, variant: dict[str, Any]) -> Callable[
     def seconds(audio: Any) -> float:
         with patch:
             start = time.perf_counter()
-            transcriber.transcribe(audio, "en", **variant.get("options", {}))
+            transcriber.transcribe(audio, **{"language": "en"} | variant.get("options", {}))
             return time.perf_counter() - start
 
     return seconds

@@ -18,12 +18,13 @@ from wakeful.speech.windows import Window
 _UTTERANCE_PAUSE_FRAMES = 6
 _MIN_UTTERANCE_SECONDS = 0.7  # of voice
 _MIN_CHANGE_SECONDS, _CHANGE_PROBABILITY = 1.5, 0.8  # to leave a recording's usual language
+_ROWS_PROBABILITY = 0.9  # an utterance's rows can take accented English for Latin at 70%
 
 _Span = tuple[int, int]  # an utterance's first frame, and its end
 
 
-def _is_sure(found: dict[str, float]) -> bool:
-    return max(found.values()) >= SURE_PROBABILITY
+def _is_sure(found: dict[str, float], least: float = SURE_PROBABILITY) -> bool:
+    return max(found.values()) >= least
 
 
 def utterances(window: Window, least_seconds: float = _MIN_UTTERANCE_SECONDS) -> list[_Span]:
@@ -78,7 +79,7 @@ class LanguageDetector:
         for span in spans:
             lane.hold_span(merged, *(frame * FRAME // SAMPLES_PER_POSITION for frame in span))
             found = yield from self.of_held(lane)
-            is_clear = next(iter(found)) == usual if usual else _is_sure(found)
+            is_clear = next(iter(found)) == usual if usual else _is_sure(found, _ROWS_PROBABILITY)
             if is_clear:
                 clear[span] = found
         return clear
