@@ -1,6 +1,7 @@
 """Whisper base on real recordings. The full tables come from `python -m benchmarks.accuracy`."""
 
 import difflib
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from benchmarks.audio import read_samples
 from benchmarks.scoring import score, total
 from support.media import load_clip, silence, tone
 from support.speech import join, word_start_offsets, words
+from wakeful.recognizers.whisper.network import WhisperNetwork
 from wakeful.recognizers.whisper.session import Lane
 
 pytestmark = [pytest.mark.corpus, pytest.mark.timeout(600), pytest.mark.usefixtures("corpus")]
@@ -116,6 +118,47 @@ def test_two_languages_in_turn(base):
     ] * 2
 
 
+@pytest.fixture
+def merging(monkeypatch):
+    """For each run of the encoder, whether it merged rows."""
+    runs, prepare = [], WhisperNetwork.encoder_input
+
+    def noted(network, samples, layout, scratch):
+        runs.append(layout.merges)
+        return prepare(network, samples, layout, scratch)
+
+    monkeypatch.setattr(WhisperNetwork, "encoder_input", noted)
+    return runs
+
+
+def test_rows_are_merged_once_the_language_is_known_to_be_english(base, merging):
+    speech, text = unbroken_speech()
+    assert score(text, base.transcribe(speech).text).percent < 5
+    assert merging[0] is False and all(merging[1:]) and len(merging) > 2
+    merging.clear()
+    assert base.transcribe(join(*map(samples_of, first("de", 7)))).language == "de"
+    assert not any(merging)
+
+
+def test_utterances_in_one_of_two_languages_are_not_encoded_again(base, merging):
+    speech, _ = unbroken_speech()
+    given = base.transcribe(speech, "en")
+    runs = merging.copy()
+    merging.clear()
+    assert base.transcribe(speech, languages=["en", "de"]).text == given.text
+    assert merging == runs
+
+
+@pytest.mark.filterwarnings("ignore::wakeful.WakefulWarning")
+@pytest.mark.parametrize("language", ["de", "es", "fr", "zh"])
+def test_a_sentence_in_another_language_is_followed_among_merged_rows(base, language):
+    english = [samples_of(r) for r in recordings.short_clips()]
+    (foreign,) = first(language)
+    result = base.transcribe(join(*english[:12], 0.4, samples_of(foreign), 0.4, *english[12:15]))
+    labels = [code for code, _ in groupby(segment.language for segment in result.segments)]
+    assert labels == ["en", language, "en"]
+
+
 def test_translation(base):
     (spanish,) = first("es")
     result = base.transcribe(spanish.path, task="translate")
@@ -165,7 +208,7 @@ def test_merged_rows_cover_the_window_and_keep_the_words_and_their_times(base, m
     assert np.median(np.abs(np.subtract(*starts))) <= 0.04
 
 
-def test_merged_rows_are_refused_where_they_were_not_validated(base, tiny):
-    for model, options in ((tiny, {}), (base, {"pooled_padding": False})):
+def test_merged_rows_are_refused_where_they_were_not_validated(base, load):
+    for model, options in ((load("tiny", precision="f32"), {}), (base, {"pooled_padding": False})):
         with pytest.raises(wakeful.OptionError, match="merged_rows needs"):
             model.transcribe(load_clip("thanks"), merged_rows=True, **options)

@@ -37,6 +37,7 @@ _POOLINGS: dict[tuple[int, ...], Pooling] = {
 }
 # The share of the rows that is merged away after so many layers, the last of them included.
 _MERGES: dict[tuple[int, ...], dict[int, float]] = {
+    (384, 4, 4): {0: 0.1, 2: 0.15, 4: 0.25},
     (512, 6, 6): {0: 0.1, 2: 0.12, 4: 0.12, 6: 0.2},
     (1280, 32, 4): {18: 0.12, 24: 0.15, 32: 0.0},  # it skips lines if earlier layers are merged
 }
