@@ -168,8 +168,9 @@ class FallbackDecoder:
         return self.decode(replace(attempt, layout=replace(attempt.layout, lowering=lowering)))
 
     def retry_with_beam(self, attempt: AnyAttempt) -> Steps[AnyAttempt]:
-        """Without merged rows, which lose too much of speech that is this hard."""
-        layout = replace(attempt.layout, merges=False)
+        """At most sizes without merged rows, which lose too much of speech that is this hard."""
+        is_kept = self.pooling and self.pooling.retries_merged
+        layout = attempt.layout if is_kept else replace(attempt.layout, merges=False)
         return self.decode(replace(attempt, layout=layout), beams=RETRY_BEAMS)
 
     def _retry_prompted(self, attempt: Attempt) -> Steps[Attempt]:

@@ -26,11 +26,12 @@ class Pooling:
     stride: int  # after those, one in this many is kept
     brief: "Pooling | None" = None  # takes its place for a short clip
     merges: bool = False  # whether the encoder also merges neighbouring rows that are alike
+    retries_merged: bool = False  # whether the beam for hard speech does as well on merged rows
 
 
 # By width, encoder layers and decoder layers. Other sizes have not been validated.
 _POOLINGS: dict[tuple[int, ...], Pooling] = {
-    (384, 4, 4): Pooling(64, 6),
+    (384, 4, 4): Pooling(64, 6, retries_merged=True),
     (512, 6, 6): Pooling(32, 13, brief=Pooling(24, 26)),
     (768, 12, 12): Pooling(32, 13),
     (1280, 32, 4): Pooling(32, 7),  # with a stride of 13 it takes Chinese clips for English
