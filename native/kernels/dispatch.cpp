@@ -28,6 +28,9 @@ WAKEFUL_DECLARE(avx512)
 WAKEFUL_DECLARE(avx512_vnni)
 WAKEFUL_DECLARE(neon)
 WAKEFUL_DECLARE(i8mm)
+namespace avx512_vnni {
+extern const Kernels kZenKernels;
+}
 
 namespace {
 
@@ -35,7 +38,10 @@ using Tiers = std::vector<const Kernels*>;
 
 #if defined(WAKEFUL_SIMDE)
 
-Tiers vector_tiers() { return {&avx_vnni::kKernels, &avx512::kKernels, &avx512_vnni::kKernels}; }
+Tiers vector_tiers() {
+  return {&avx_vnni::kKernels, &avx512::kKernels, &avx512_vnni::kKernels,
+          &avx512_vnni::kZenKernels};
+}
 
 #elif defined(WAKEFUL_X86)
 
@@ -77,7 +83,12 @@ Tiers vector_tiers() {
   if (extended.eax >= 1 && has_all(cpuid(7, 1).eax, kAvxVnni)) tiers.push_back(&avx_vnni::kKernels);
   if (has_all(saved_state(), kZmmState) && has_all(extended.ebx, kAvx512FDqBwVl)) {
     tiers.push_back(&avx512::kKernels);
-    if (has_all(extended.ecx, kAvx512Vnni)) tiers.push_back(&avx512_vnni::kKernels);
+    if (has_all(extended.ecx, kAvx512Vnni)) {
+      // Any processor that runs the one runs the other. The last is preferred.
+      const bool is_amd = cpuid(0, 0).ebx == 0x68747541;  // "Auth", of "AuthenticAMD"
+      tiers.push_back(&avx512_vnni::kKernels);
+      tiers.insert(tiers.end() - !is_amd, &avx512_vnni::kZenKernels);
+    }
   }
   return tiers;
 }

@@ -18,6 +18,11 @@ constexpr int kGroup = 64;
 constexpr int kInt8Limit = 90;         // also the offset that makes a stored weight unsigned
 constexpr float kNormTarget = 178.0f;  // rounding adds at most sqrt(32) / 2
 
+// ---- Int7: bounded int8 whose levels are so low that a weight plus an input fits a byte ----
+//
+// Weights are within 63, and are stored as in int8.
+constexpr int kInt7InputLimit = 64;
+
 // ---- Grouped int4 (src/wakeful/formats/int4.py) ----
 //
 // A nibble picks one of 16 levels, and each group has a signed byte as its scale.
@@ -45,6 +50,7 @@ struct Product {
   const void* matrix;
   const float* scales;  // per column; unused for f32
   const float* bias;
+  const int32_t* column_terms;  // only in int7: see kernels/vec/winograd.h
   Activation activation;
   const float* residual;  // may be null; laid out as `out`
   float* out;
@@ -150,11 +156,16 @@ struct Kernels {
   int tile_rows, tile_columns;  // of an integer product
 
   // Multiplies by `input_scales`, rotates and rounds. A record is int8 [depth], then the f32 scale,
-  // then int32 [depth / 64] that cancel the weights' `offset`. `workspace` holds `depth` floats.
+  // then int32 [depth / 64] that cancel the weights' `offset`; a tier with long sums writes only
+  // the last of them, but for int4. `workspace` holds `depth` floats.
   void (*quantize_row)(const float* x, int width, int depth, const float* input_scales, int offset,
                        float* workspace, uint8_t* record);
+  // The same for int7, where only this tier's multiply_i7 can read the record.
+  void (*quantize_row_i7)(const float* x, int width, int depth, const float* input_scales,
+                          int offset, float* workspace, uint8_t* record);
   void (*multiply_f32)(const Product&);
   void (*multiply_i8)(const Product&);
+  void (*multiply_i7)(const Product&);
   void (*multiply_i4)(const Product&);
 
   void (*layer_norm)(const float* x, int width, const float* weight, const float* bias,

@@ -21,6 +21,9 @@ namespace {
 #include "kernels/generic/quantize.h"
 #include "kernels/generic/tile.h"
 #include "kernels/generic/multiply.h"
+#if WAKEFUL_WINOGRAD
+#include "kernels/vec/winograd.h"
+#endif
 #include "kernels/generic/depthwise.h"
 #include "kernels/generic/cache_blocks.h"
 #include "kernels/generic/paired_attention.h"
@@ -30,15 +33,15 @@ namespace {
 #include "kernels/generic/peak.h"
 // clang-format on
 
-}  // namespace
-
-extern const Kernels kKernels = {
+constexpr Kernels kTable = {
     WAKEFUL_NAME_OF(WAKEFUL_TIER),
     kIntRows,
     kIntVectors * kLanes < kPanel ? kPanel : kIntVectors * kLanes,
-    quantize_row,
+    quantize_row<kInt8Limit>,
+    quantize_row<kInt7InputLimit>,
     multiply<FloatTile>,
-    multiply_i8,
+    multiply_bytes<Int8Tile>,
+    multiply_bytes<Int8Tile>,
     multiply<Int4Tile>,
     layer_norm,
     rms_norm,
@@ -68,5 +71,20 @@ extern const Kernels kKernels = {
     peak_i8,
     peak_read,
 };
+
+}  // namespace
+
+extern const Kernels kKernels = kTable;
+
+#if WAKEFUL_WINOGRAD
+// A constant, since no code of this file may run before the processor has been asked.
+extern constexpr Kernels kZenKernels = [] {
+  Kernels table = kTable;
+  table.name = "avx512_zen";
+  table.quantize_row_i7 = quantize_row_for_winograd;
+  table.multiply_i7 = multiply_bytes<WinogradTile>;
+  return table;
+}();
+#endif
 
 }  // namespace wakeful::WAKEFUL_TIER

@@ -29,7 +29,7 @@ class DepthwiseConv : public Op {
   }
 
   void run(const Call& call) const override {
-    for (int r = 0; r < call.rows; ++r) {
+    call.for_rows([&](int r) {
       const float *sources[kMaxTaps], *weights[kMaxTaps];
       int taps = 0;
       for (int tap = 0; tap < sources_.width; ++tap) {
@@ -44,7 +44,7 @@ class DepthwiseConv : public Op {
       } else {
         call.kernels.depthwise(sources, weights, taps, out_.width, bias_, activation_, out);
       }
-    }
+    });
   }
 
  private:

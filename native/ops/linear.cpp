@@ -12,7 +12,7 @@ class Linear : public Op {
  public:
   explicit Linear(NodeReader& node)
       : x_(node.floats()),
-        format_(Format(node.integer(0, 2))),
+        format_(Format(node.integer(0, 3))),
         activation_(Activation(node.integer(0, 3))),
         input_(node, x_.width, format_ != Format::kF32) {
     axis = x_.axis;
@@ -59,7 +59,7 @@ class GatedLinear : public Op {
   explicit GatedLinear(NodeReader& node)
       : x_(node.floats()),
         out_(node.float_output(x_.axis)),
-        format_(Format(node.integer(0, 2))),
+        format_(Format(node.integer(0, 3))),
         gating_(node.integer(0, 1) ? Activation::kSigmoidGate : Activation::kSiluGate),
         input_(node, x_.width, format_ != Format::kF32),
         gate_(node, format_, input_.depth(), out_.width),

@@ -7,7 +7,7 @@
 
 namespace wakeful {
 
-enum class Format : int { kF32, kInt8, kInt4 };
+enum class Format : int { kF32, kInt8, kInt4, kInt7 };
 
 // Rows as a product reads them: the floats themselves, or quantised records.
 struct Operand {
@@ -35,12 +35,14 @@ class MatrixInput {
     constexpr int kRowsPerTask = 4;
     const size_t row_bytes = (record_bytes(depth_) + 63) / 64 * 64;
     const int offset = format == Format::kInt4 ? kInt4Limit : kInt8Limit;
+    const auto quantize =
+        format == Format::kInt7 ? call.kernels.quantize_row_i7 : call.kernels.quantize_row;
     uint8_t* records = arena.reserve<uint8_t>(rows * row_bytes);
     call.parallel(ceil_div(rows, kRowsPerTask), [&](int task, Worker& worker) {
       float* workspace = worker.own[0].reserve<float>(depth_);
       for (int r = task * kRowsPerTask; r < rows && r < (task + 1) * kRowsPerTask; ++r) {
-        call.kernels.quantize_row(x + size_t(r) * width_, width_, depth_, scales_, offset,
-                                  workspace, records + r * row_bytes);
+        quantize(x + size_t(r) * width_, width_, depth_, scales_, offset, workspace,
+                 records + r * row_bytes);
       }
     });
     return {records, row_bytes, rows};
@@ -57,9 +59,10 @@ class Matrix {
     const size_t padded = round_up(columns, kStrip), values = padded * depth;
     const size_t group_scales = padded / kPanel * round_up(depth / kGroup * kPanel, 64);
     matrix_ = node.weight<uint8_t>(format == Format::kF32    ? 4 * values
-                                   : format == Format::kInt8 ? values
-                                                             : group_scales + values / 2);
+                                   : format == Format::kInt4 ? group_scales + values / 2
+                                                             : values);
     scales_ = format == Format::kF32 ? nullptr : node.weight<float>(padded);
+    column_terms_ = format == Format::kInt7 ? node.weight<int32_t>(padded) : nullptr;
     bias_ = node.weight<float>(padded);
   }
 
@@ -68,9 +71,10 @@ class Matrix {
                 const float* residual = nullptr) const {
     const auto kernel = format_ == Format::kF32    ? kernels.multiply_f32
                         : format_ == Format::kInt8 ? kernels.multiply_i8
+                        : format_ == Format::kInt7 ? kernels.multiply_i7
                                                    : kernels.multiply_i4;
-    kernel({x.rows, x.row_bytes, x.count, depth_, matrix_, scales_, bias_, activation, residual,
-            out, out_stride, begin, end});
+    kernel({x.rows, x.row_bytes, x.count, depth_, matrix_, scales_, bias_, column_terms_,
+            activation, residual, out, out_stride, begin, end});
   }
 
  private:
@@ -78,6 +82,7 @@ class Matrix {
   int depth_;
   const void* matrix_;
   const float *scales_, *bias_;
+  const int32_t* column_terms_;
 };
 
 // Calls function(begin, end) on shares of the columns [0, columns), across the call's threads.

@@ -1,6 +1,7 @@
 // What an op is: how it is described, checked and called.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -151,6 +152,17 @@ struct Call {
     if (pool)
       return pool->run(count, [&](int task, int worker) { function(task, workers[worker]); });
     for (int task = 0; task < count; ++task) function(task, caller);
+  }
+
+  // Calls function(row) for each row. A few rows are not worth another thread.
+  template <class Function>
+  void for_rows(const Function& function) const {
+    constexpr int kLeastRows = 8;
+    const int tasks = std::min(threads(), ceil_div(rows, kLeastRows));
+    parallel(tasks, [&](int task, Worker&) {
+      const auto edge = [&](int at) { return int(int64_t(rows) * at / tasks); };
+      for (int row = edge(task); row < edge(task + 1); ++row) function(row);
+    });
   }
 };
 

@@ -153,10 +153,10 @@ class LayerNorm : public Op {
   }
 
   void run(const Call& call) const override {
-    for (int r = 0; r < call.rows; ++r) {
+    call.for_rows([&](int r) {
       call.kernels.layer_norm(call.row(x_, r), x_.width, weight_, bias_, epsilon_,
                               call.row(out_, r));
-    }
+    });
   }
 
  private:

@@ -55,6 +55,7 @@ def test_the_table_holds_every_op():
     "name",
     [
         "chain-110",
+        "int7_product-73-1024-70",
         "gated_linear-72-70-900",
         "cache-150-64",
         "top_tokens-26-700-700",

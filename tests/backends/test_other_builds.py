@@ -37,7 +37,7 @@ BUILDS = {
     "simde": (
         ["-DWAKEFUL_SIMDE=ON", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_CXX_FLAGS=-O1"],
         [],
-        ["avx_vnni", "avx512", "avx512_vnni"],
+        ["avx_vnni", "avx512", "avx512_vnni", "avx512_zen"],
     ),
 }
 

@@ -20,6 +20,7 @@ NAMES = [
     "cache-65-64",
     "top_tokens-7-1000-900",
     "chain-5",
+    "int7_product-9-96-17",
     "rms_norm-49-48-16",
     "rope-3-2-34",
     "gated_linear-7-96-33",

@@ -137,6 +137,34 @@ def linear(rng, rows, depth, columns, activation):
     return Case(single(build, x=depth, residual=columns), [step], 1.3 * INT8)
 
 
+@case(
+    *((rows, 64, 64) for rows in (1, 2, 3, 4, 5, 6, 15, 16, 21)),
+    *((9, 96, columns) for columns in (1, 16, 17, 65, 129)),
+    (1, 320, 300),
+    (73, 1024, 70),
+)
+def int7_product(rng, rows, depth, columns):
+    """Its levels are 63 / 90 of int8's."""
+    graph = single(lambda g, x: g.linear(x, dense("w", columns, depth)), x=depth)
+    return Case(graph.finish(takes_int7=True), [{"x": normal(rng, rows, depth)}], INT8 * 90 / 63)
+
+
+@case((2, 64), (7, 128), (23, 2560))
+def int7_sums_that_fill_a_byte(rng, rows, depth):
+    """Whole levels, so that no rounding hides a sum that wraps. An input and a weight that are
+    added together are four places apart, and reach each end of the range."""
+
+    def levels(count, limit):
+        flat = np.full(depth, 20.0)
+        flat[[0, 4, 2, 6]] = limit
+        rotated = [flat, -flat, *(flat * rng.choice([-1, 1], depth) for _ in range(count - 2))]
+        return np.float32(np.array(rotated) @ int8.rotate(np.eye(depth, dtype=np.float32)).T)
+
+    graph = single(lambda g, x: g.linear(x, dense("w", 33, depth, bias=False)), x=depth)
+    weights = {"w.weight": levels(33, int8.INT7_LIMIT)}
+    return Case(graph.finish(takes_int7=True), [{"x": levels(rows, 64)}], F32, weights)
+
+
 @case((3,), (60,))
 def multi_linear(rng, rows):
     graph = Builder("case")

@@ -12,6 +12,7 @@ X86_TIERS = ["avx2", "avx_vnni", "avx512", "avx512_vnni"]
 
 
 def unused_tiers(used):
+    used = [tier.replace("_zen", "_vnni") for tier in used]  # one file makes both
     return f"-DWAKEFUL_UNUSED_TIERS={';'.join(tier for tier in X86_TIERS if tier not in used)}"
 
 

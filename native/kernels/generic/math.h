@@ -63,6 +63,12 @@ WAKEFUL_INLINE Vec fold(Vec x, Combine combine) {
 
 WAKEFUL_INLINE Vec add(Vec a, Vec b) { return a + b; }
 WAKEFUL_INLINE float sum_of(Vec x) { return first(fold<1>(x, add)); }
+WAKEFUL_INLINE uint32_t sum_of(Ints x) {
+  uint32_t lanes[kLanes], sum = 0;
+  store_ints(lanes, x);
+  for (uint32_t lane : lanes) sum += lane;
+  return sum;
+}
 WAKEFUL_INLINE float max_of(Vec x) { return first(fold<1>(x, max)); }
 
 // Exchanges the blocks off the diagonal, at kDistance and then at each larger distance.

@@ -16,7 +16,7 @@ struct Panels {
   size_t panel_bytes;
   uintptr_t ahead;
   size_t ahead_step;
-  int lane;  // the first column's place in its panel, where a column takes four bytes a line
+  int column;  // the first; in its panel, a column takes four bytes a line
 
   WAKEFUL_INLINE const uint8_t* at(size_t line, int v) const {
     return first + 64 * line + vector_offset(v, panel_bytes);
@@ -134,7 +134,7 @@ WAKEFUL_INLINE void fetch_corner(const Product& p, const Corner& corner) {
     WAKEFUL_UNROLL
     for (size_t i = 0; i < kColumns; i += 16) {
       const size_t at = (r * p.out_stride + i) * sizeof(float);
-      WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(corner.out) + at);
+      WAKEFUL_CLAIM(reinterpret_cast<uintptr_t>(corner.out) + at);
       if (corner.residual) WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(corner.residual) + at);
     }
   }
@@ -146,18 +146,19 @@ struct FloatTile {
   static size_t panel_bytes(size_t depth) { return depth * kPanel * sizeof(float); }
 
   template <int kRows, int kVectors>
-  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels,
+  WAKEFUL_NOINLINE static void run(const Product& p, int row, const Panels<kVectors>& panels,
                                    TileSums& out) {
     const size_t stride = p.row_bytes / sizeof(float);
     const float* rows = static_cast<const float*>(p.rows) + row * stride;
+    Panels<kVectors> columns = panels;
     Vec sums[kRows][kVectors];
     for_tile<kRows, kVectors>([&](int r, int v) { sums[r][v] = splat(0.0f); });
     for (size_t k = 0; k < size_t(p.depth); ++k) {
       Vec weights[kVectors];
       WAKEFUL_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        weights[v] = load(reinterpret_cast<const float*>(panels.at(k, v)));
-      panels.fetch_ahead();
+        weights[v] = load(reinterpret_cast<const float*>(columns.at(k, v)));
+      columns.fetch_ahead();
       for_tile<kRows, kVectors>([&](int r, int v) {
         sums[r][v] = mul_add(splat(rows[r * stride + k]), weights[v], sums[r][v]);
       });
@@ -173,7 +174,7 @@ struct Int8Tile {
   static size_t panel_bytes(size_t depth) { return depth * kPanel; }
 
   template <int kRows, int kVectors>
-  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels,
+  WAKEFUL_NOINLINE static void run(const Product& p, int row, const Panels<kVectors>& panels,
                                    TileSums& out) {
     const Records rows{static_cast<const uint8_t*>(p.rows) + row * p.row_bytes, p.row_bytes,
                        p.depth};
@@ -192,11 +193,12 @@ struct Int4Tile {
   static size_t panel_bytes(size_t depth) { return 64 * scale_lines(depth) + depth * kPanel / 2; }
 
   template <int kRows, int kVectors>
-  WAKEFUL_NOINLINE static void run(const Product& p, int row, Panels<kVectors> panels,
+  WAKEFUL_NOINLINE static void run(const Product& p, int row, const Panels<kVectors>& panels,
                                    TileSums& out) {
     const Records rows{static_cast<const uint8_t*>(p.rows) + row * p.row_bytes, p.row_bytes,
                        p.depth};
-    const int8_t* scales = reinterpret_cast<const int8_t*>(panels.first - panels.lane * 3);
+    const int8_t* scales =
+        reinterpret_cast<const int8_t*>(panels.first - panels.column % kPanel * 3);
     Int4Panels<kVectors> columns{panels};
     for (size_t line = scale_lines(p.depth); line > 0; --line, columns.first += 64)
       columns.fetch_ahead();
@@ -241,11 +243,13 @@ WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, in
   const uintptr_t next = reinterpret_cast<uintptr_t>(first) + lead;
   if (p.scales) fetch_floats(p.scales, column, kColumns);
   fetch_floats(p.bias, column, kColumns);
+  if (p.column_terms)
+    fetch_floats(reinterpret_cast<const float*>(p.column_terms), column, kColumns);
   alignas(64) TileSums sums;
   for (int tile = 0, row = 0; tile < tiles.count; ++tile) {
     const int height = tiles.height + (tile < tiles.taller);
     const Panels<kVectors> panels{first, tiles.panel_bytes, next + tile * tiles.share_bytes,
-                                  tiles.ahead_step, column % kPanel};
+                                  tiles.ahead_step, column};
     const size_t at = row * p.out_stride + column;
     const Corner corner{height, column, smaller(kColumns, p.end - column), p.out + at,
                         p.residual ? p.residual + at : nullptr};
@@ -280,7 +284,8 @@ void multiply(const Product& p) {
     multiply_columns<Tile, Tile::kMostVectors>(p, tiles, column);
 }
 
-void multiply_i8(const Product& p) {
-  p.row_count > (kRunSteps - 1) * kIntRows ? multiply<Int8Tile<true>>(p)
-                                           : multiply<Int8Tile<false>>(p);
+template <template <bool> class Tile>
+void multiply_bytes(const Product& p) {
+  p.row_count > (kRunSteps - 1) * Tile<true>::kMostRows ? multiply<Tile<true>>(p)
+                                                        : multiply<Tile<false>>(p);
 }

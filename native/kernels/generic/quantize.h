@@ -92,7 +92,7 @@ WAKEFUL_INLINE void rotate(const float* x, int depth, const float* scales, float
 // Leaves the sum of a group's first half in lane 0, and of its second half in lane 2.
 WAKEFUL_INLINE Vec sum_halves(Vec x) { return fold<4>(x + swap<1>(x), add); }
 
-WAKEFUL_INLINE float bounded_scale(const float* x, int depth) {
+WAKEFUL_INLINE float bounded_scale(const float* x, int depth, int limit) {
   Vec peak = splat(0.0f), energy = splat(0.0f);
   for (const float* group = x; group < x + depth; group += kGroup) {
     Vec squares = load(group) * load(group), own_peak = squares;
@@ -105,7 +105,7 @@ WAKEFUL_INLINE float bounded_scale(const float* x, int depth) {
     peak = max(peak, own_peak);
     energy = max(energy, sum_halves(squares));
   }
-  const Vec by_peak = peak * splat(1.0f / (kInt8Limit * kInt8Limit));
+  const Vec by_peak = peak * splat(1.0f / float(limit * limit));
   const Vec by_norm = energy * splat(1.0f / (kNormTarget * kNormTarget));
   return sqrtf(larger(max_of(max(by_peak, by_norm)), 1e-36f));
 }
@@ -122,9 +122,7 @@ WAKEFUL_INLINE void round_with_one_sum(const float* rotated, int depth, Vec inve
       sum = sum + rounded;
     }
   }
-  uint32_t lanes[kLanes], correction = 0;
-  store_ints(lanes, sum);
-  for (int i = 0; i < kLanes && !kSignedWeights; ++i) correction -= lanes[i] * uint32_t(offset);
+  const uint32_t correction = kSignedWeights ? 0 : -sum_of(sum) * uint32_t(offset);
   memcpy(record + depth + depth / kGroup * 4, &correction, sizeof correction);
 }
 
@@ -158,14 +156,16 @@ WAKEFUL_INLINE void round_row(const float* rotated, int depth, float scale, int 
   }
 }
 
+template <int kLimit>
 void quantize_row(const float* x, int width, int depth, const float* input_scales, int offset,
                   float* workspace, uint8_t* record) {
+  for (int i = 0; i <= depth; i += 64) WAKEFUL_CLAIM(record + i);
   if (width < depth) {
     memcpy(workspace, x, width * sizeof(float));
     memset(workspace + width, 0, (depth - width) * sizeof(float));
   }
   rotate(width < depth ? workspace : x, depth, input_scales, workspace);
-  round_row(workspace, depth, bounded_scale(workspace, depth), offset, record);
+  round_row(workspace, depth, bounded_scale(workspace, depth, kLimit), offset, record);
 }
 
 // quantize_row on up to kQueryTile rows, which it overwrites. Short rows would each wait for
@@ -176,7 +176,7 @@ void quantize_rows(float* rows, int count, int depth, const float* input_scales,
   if constexpr (kDepth != 0) depth = kDepth;
   float scales[kQueryTile];
   for (int r = 0; r < count; ++r) rotate(rows + r * depth, depth, input_scales, rows + r * depth);
-  for (int r = 0; r < count; ++r) scales[r] = bounded_scale(rows + r * depth, depth);
+  for (int r = 0; r < count; ++r) scales[r] = bounded_scale(rows + r * depth, depth, kInt8Limit);
   for (int r = 0; r < count; ++r)
     round_row(rows + r * depth, depth, scales[r], offset, records + r * record_bytes);
 }

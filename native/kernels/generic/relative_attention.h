@@ -50,6 +50,10 @@ WAKEFUL_NOINLINE void fill_band(QueryTile<kSize>& tile, const DistanceTable& tab
   WAKEFUL_NO_UNROLL
   for (int row = 0; row < rows; row += kKeyRows) {
     const DistanceRecords records{{first + row * row_bytes, row_bytes, size}};
+    if (first_query == 0) {  // the later tiles find most of theirs in the cache
+      for (size_t at = 0; at < kKeyRows * row_bytes; at += 64)
+        WAKEFUL_PREFETCH(reinterpret_cast<uintptr_t>(first) + (row + 48) * row_bytes + at);
+    }
     Ints products[kKeyRows][kQueryVectors];
     dot_tile(products, records, QueryColumns<kInt8Limit>{tile.levels}, size / kGroup);
     for_tile<kKeyRows, kQueryVectors>([&](int r, int v) {

@@ -13,12 +13,15 @@
 #define WAKEFUL_UNROLL
 #define WAKEFUL_NO_UNROLL
 #define WAKEFUL_PREFETCH(address) static_cast<void>(address)
+#define WAKEFUL_CLAIM(address) static_cast<void>(address)
 #elif defined(__GNUC__) || defined(__clang__)
 #define WAKEFUL_INLINE inline __attribute__((always_inline))
 #define WAKEFUL_NOINLINE __attribute__((noinline))
 #define WAKEFUL_UNROLL _Pragma("GCC unroll 32")
 #define WAKEFUL_NO_UNROLL _Pragma("GCC unroll 1")
 #define WAKEFUL_PREFETCH(address) __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2)
+// Fetches a line that is to be written, which also takes it from any other core that has read it.
+#define WAKEFUL_CLAIM(address) __builtin_prefetch(reinterpret_cast<const void*>(address), 1, 2)
 #else
 // Microsoft's compiler has no way to ask for unrolling, which is why the wheels use clang-cl.
 #include <intrin.h>
@@ -26,6 +29,7 @@
 #define WAKEFUL_NOINLINE __declspec(noinline)
 #define WAKEFUL_UNROLL
 #define WAKEFUL_NO_UNROLL
+#define WAKEFUL_CLAIM(address) WAKEFUL_PREFETCH(address)
 #if defined(_M_ARM64)
 #define WAKEFUL_PREFETCH(address) __prefetch(reinterpret_cast<const void*>(address))
 #else

@@ -8,6 +8,9 @@ third of the time. So the scale is chosen to keep the L2 norm of each 32 values 
 at most 181, in both operands. By Cauchy-Schwarz their dot product is then within 181^2 < 2^15 for
 any input, and is widened once per group of 64. Levels stay within 90, so that the weights made
 unsigned (0 to 180) cannot saturate a pair: 2 * 180 * 90 < 2^15.
+
+Int7 is the same with weights within 63 and inputs within 64, so that their sum fits a byte. Its
+error is a third larger, and AMD's cores multiply it faster (`native/kernels/vec/winograd.h`).
 """
 
 from functools import cache
@@ -17,6 +20,7 @@ from numpy.typing import NDArray
 
 GROUP = 64
 LIMIT = 90
+INT7_LIMIT = 63
 NORM_TARGET = 178  # rounding adds at most sqrt(32) / 2
 
 
@@ -66,9 +70,11 @@ def half_norms(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     return norms
 
 
-def quantize(rows: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+def quantize(
+    rows: NDArray[np.float32], limit: int = LIMIT
+) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     """Levels, and a scale per row, for rows that are already rotated."""
-    by_peak = np.abs(rows).max(axis=1) / LIMIT
+    by_peak = np.abs(rows).max(axis=1) / limit
     by_norm = half_norms(rows).max(axis=(1, 2)) / NORM_TARGET
     scales = np.maximum(np.maximum(by_peak, by_norm), 1e-18).astype(np.float32)
     return np.rint(rows / scales[:, None]).astype(np.int8), scales

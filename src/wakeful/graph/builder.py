@@ -32,9 +32,11 @@ class Builder:
                 outputs = tuple(named if made == value else made for made in node.outputs)
                 self._nodes[index] = replace(node, outputs=outputs)
 
-    def finish(self, takes_int4: bool = True) -> Graph:
+    def finish(self, takes_int4: bool = True, takes_int7: bool = False) -> Graph:
         nodes, outputs = tuple(self._nodes), tuple(self._outputs)
-        return Graph(self._name, nodes, outputs, self._typical_rows, self._exact, takes_int4)
+        return Graph(
+            self._name, nodes, outputs, self._typical_rows, self._exact, takes_int4, takes_int7
+        )
 
     def _add(
         self, op: ops.Op, inputs: tuple[Value | None, ...], *shapes: tuple[str, int]

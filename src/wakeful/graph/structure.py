@@ -70,6 +70,7 @@ class Graph:
     typical_rows: Mapping[str, int]  # per axis, for estimates
     exact: bool = False  # signal processing, which stays in f32 whatever the precision
     takes_int4: bool = True  # if not, it stays in int8 beside a model that is in int4
+    takes_int7: bool = False  # whether its accuracy has been validated with that in place of int8
 
     @cached_property
     def inputs(self) -> tuple[Value, ...]:

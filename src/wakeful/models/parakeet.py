@@ -54,7 +54,7 @@ class ParakeetConfig:
 def encoder(config: ParakeetConfig, weights: FoldedWeights, max_rows: int) -> Graph:
     graph = Builder("encoder", rows=max_rows)
     graph.output("encoded", Conformer(graph, config.encoder, weights, max_rows).encode("encoder"))
-    return graph.finish()
+    return graph.finish(takes_int7=True)
 
 
 def decoder(config: ParakeetConfig, weights: FoldedWeights, max_rows: int) -> Graph:

@@ -64,9 +64,11 @@ class CpuBackend:
     def techniques_for(self, segment: Graph) -> Techniques:
         if segment.exact:
             return EXACT
-        if self.techniques.layers is Format.INT4 and not segment.takes_int4:
-            return replace(self.techniques, layers=Format.INT8)
-        return self.techniques
+        layers = self.techniques.layers
+        if layers is Format.INT4 and not segment.takes_int4:
+            layers = Format.INT8
+        is_int7 = self.techniques.int7_layers and segment.takes_int7
+        return replace(self.techniques, layers=layers, int7_layers=is_int7)
 
     def compile(self, segment: Graph, weights: Weights) -> CpuProgram:
         techniques = self.techniques_for(segment)

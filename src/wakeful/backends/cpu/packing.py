@@ -61,10 +61,22 @@ def _joined(pack: Callable[[Floats], tuple[NDArray[Any], ...]], chunks: Iterable
     return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
+def _byte_panels(levels: NDArray[np.int8]) -> NDArray[Any]:
+    # Four bytes move as one, which is several times quicker.
+    return _panels((levels.view(np.uint8) + np.uint8(int8.LIMIT)).view(np.uint32), 1)
+
+
 def _int8_panels(rotated: Floats) -> tuple[NDArray[Any], Floats]:
     levels, scales = int8.quantize(rotated)
-    # Four bytes move as one, which is several times quicker.
-    return _panels((levels.view(np.uint8) + np.uint8(int8.LIMIT)).view(np.uint32), 1), scales
+    return _byte_panels(levels), scales
+
+
+def _int7_panels(rotated: Floats) -> tuple[NDArray[Any], Floats, NDArray[np.int32]]:
+    """The last array has each column's term of Winograd's inner product."""
+    levels, scales = int8.quantize(rotated, int8.INT7_LIMIT)
+    first, second = (np.ascontiguousarray(levels.view(np.uint32)[:, at::2]) for at in (0, 1))
+    products = (first.view(np.int8) + np.int16(128)) * second.view(np.int8)
+    return _byte_panels(levels), scales, -products.sum(axis=1, dtype=np.int32)
 
 
 def _int4_layout(quantized: int4.Int4Matrix) -> tuple[NDArray[Any], Floats]:
@@ -166,6 +178,8 @@ def matrices(
     for part, rows in zip(parts, every, strict=True):
         if format is Format.F32:
             arrays.append(_panels(_to_strips(rows), 1))
+        elif format is Format.INT7:
+            arrays += _joined(_int7_panels, _chunks(rows))
         elif format is Format.INT8:
             arrays += _joined(_int8_panels, _chunks(rows))
         else:

@@ -11,7 +11,8 @@ from wakeful.graph.structure import Node
 
 # Guesses for the tiers that have never been timed. They are low, so an NPU is not passed over.
 _UNTIMED_MATMULS = {"int8 matmul": 1.5e11, "int4 matmul": 1.3e11, "f32 matmul": 7e10}
-_TIMED_AS = {"avx512_vnni": "avx512_vnni", "avx512": "avx2", "avx_vnni": "avx2", "avx2": "avx2"}
+_TIMED_AS = dict.fromkeys(["avx512_vnni", "avx512_zen"], "avx512_vnni")
+_TIMED_AS |= dict.fromkeys(["avx512", "avx_vnni", "avx2"], "avx2")
 _SHALLOW_DEPTH = 384  # below it, a matmul's time goes mostly to its inputs and outputs
 # The shares of a chunk's inputs that overflow int8, as `python -m benchmarks.outliers` found them.
 _OUTLYING_VALUES, _OUTLYING_CHANNELS = 0.002, 0.097
@@ -82,9 +83,9 @@ def _kind(node: Node, format: Format) -> str:
             return "attention"
         case ops.RelativeAttention() if format is Format.INT8:
             return "relative attention"
-        case ops.Linear(parts=(first, *_)) if format is Format.INT8:
+        case ops.Linear(parts=(first, *_)) if format in (Format.INT8, Format.INT7):
             return "shallow matmul" if first.weight.shape[1] < _SHALLOW_DEPTH else "int8 matmul"
-    return f"{format.name.lower()} matmul"
+    return "int8 matmul" if format is Format.INT7 else f"{format.name.lower()} matmul"
 
 
 def seconds(work: NodeWork, rates: Mapping[str, float], threads: int) -> float:

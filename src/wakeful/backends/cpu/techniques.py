@@ -1,7 +1,7 @@
 """What a precision consists of on the CPU: the number format of each op and cache."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from math import prod
 
@@ -22,10 +22,11 @@ class Format(IntEnum):
     F32 = 0
     INT8 = 1
     INT4 = 2
+    INT7 = 3
 
     @property
     def bytes(self) -> float:
-        return (4, 1, 4.125 / 8)[self]
+        return (4, 1, 4.125 / 8, 1)[self]
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,13 @@ class Techniques:
     int8_cross_cache: bool = True
     int8_self_cache: bool = True
     vocabulary_screen: bool = True
+    # For the graphs that take them. The name of a file of packed weights does not depend on it.
+    int7_layers: bool = field(default=True, repr=False)
 
     @classmethod
     def of(cls, precision: str) -> "Techniques":
         """A precision's techniques, less those that WAKEFUL_DISABLE turns off for measuring."""
-        switches = [field.name for field in fields(cls) if field.type is bool]
+        switches = [each.name for each in fields(cls) if each.type is bool]
         if precision in ("f32", "bf16", "bfp16"):
             narrowing = None if precision == "f32" else precision
             return cls(Format.F32, narrowing, **dict.fromkeys(switches, False))
@@ -61,7 +64,8 @@ class Techniques:
         at_most_int8 = min(self.layers, Format.INT8)
         match op:
             case ops.Linear() | ops.GatedLinear():
-                return self.layers
+                is_int7 = self.layers is Format.INT8 and self.int7_layers
+                return Format.INT7 if is_int7 else self.layers
             case ops.TopTokens() | ops.Logits() | ops.Transducer():
                 return at_most_int8
             case ops.Attention() | ops.RelativeAttention() if self.integer_attention:

@@ -43,7 +43,7 @@ def agrees_with_portable(tier: str) -> bool:
 
 @cache
 def sample_result(tier: str) -> Floats:
-    """A small layer that passes through the f32 and int8 matmuls and integer attention."""
+    """A small layer that passes through the f32, int8 and int7 matmuls and integer attention."""
     rows, width = 13, 64
     graph = Builder("self-test")
     x = graph.conv1d(graph.floats("x", "in", width), dense("a", width, width, 1, bias=False), "out")
@@ -52,7 +52,10 @@ def sample_result(tier: str) -> Floats:
     segment = graph.finish()
     noise = np.sin(np.arange(width * width, dtype=np.float64) ** 2).reshape(width, width)
     weights = ArrayWeights("self-test", {"a.weight": noise[..., None] / 5, "b.weight": noise / 5})
-    lowered = lower(segment, Techniques())
-    packed = {pack: pack(weights) for pack in distinct_packs(lowered)}
-    program = CpuProgram(segment, lowered, packed, tier, _native.Pool(1))
-    return program.run({"x": noise.T[:rows]}, {}, Scratch())["y"]
+    results = []
+    for is_int7 in (False, True):
+        lowered = lower(segment, Techniques(int7_layers=is_int7))
+        packed = {pack: pack(weights) for pack in distinct_packs(lowered)}
+        program = CpuProgram(segment, lowered, packed, tier, _native.Pool(1))
+        results.append(program.run({"x": noise.T[:rows]}, {}, Scratch())["y"])
+    return np.concatenate(results)
