@@ -4,9 +4,9 @@ Loaded from its own archive, it takes half a second and over 100 MB at every sta
 """
 
 from functools import cache
-from importlib.metadata import version
 
 import numpy as np
+import py3langid
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from wakeful.recognizers.parakeet import LANGUAGES
@@ -24,7 +24,7 @@ def _pack() -> list[Group]:
 @cache
 def identifier() -> LanguageIdentifier:
     """It ranks by probability, with no language likelier than another beforehand."""
-    key = f"{version('py3langid')} {LANGUAGES}"
+    key = f"{py3langid.__version__} {LANGUAGES}"
     ((weights, *automaton),) = load_or_pack("langid", "", key, _pack, sparse=[0])
     moves, rows, outputs = (table.view(np.int32).data for table in automaton)
     return LanguageIdentifier(
