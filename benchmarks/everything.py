@@ -41,8 +41,10 @@ STEPS = {
     "base-interfaces": "benchmarks.interfaces --model base",
     "start-up": "benchmarks.start_up",
     "parakeet": f"benchmarks.speed {_PARAKEET} --engines wakeful onnx-asr-int8 sherpa-onnx-int8",
+    "parakeet-int7": f"benchmarks.speed {_PARAKEET} --engines wakeful wakeful:isa=avx512_vnni "
+    "wakeful:disable=int7_layers",
     "parakeet-peers": f"benchmarks.speed {_PARAKEET} --runs 1 --short-clips 6 --engines all",
-    "parakeet-int8": f"benchmarks.accuracy {_PARAKEET} --groups english,short,longform,european "
+    "parakeet-int8": f"benchmarks.accuracy {_PARAKEET} --groups english,short,longform,european,conversation "
     "--engines wakeful wakeful:precision=f32",
     "parakeet-stages": f"wakeful bench {_PARAKEET} {{recording}}",
     "turbo-stages": "wakeful bench --model turbo --language en {recording}",

@@ -1,12 +1,17 @@
 """Wakeful."""
 
+import os
+
 import wakeful
 from benchmarks.adapters import Settings, Transcribe
 
 CONSTRUCTOR_KEYS = ("precision", "device", "batch_size", "draft_model")
+VARIABLES = {"isa": "WAKEFUL_ISA", "disable": "WAKEFUL_DISABLE"}
 
 
 def load(model: str, threads: int, beam_size: int | None, settings: Settings) -> Transcribe:
+    os.environ |= {VARIABLES[key]: value for key, value in settings.items() if key in VARIABLES}
+    settings = {key: value for key, value in settings.items() if key not in VARIABLES}
     construction = {key: value for key, value in settings.items() if key in CONSTRUCTOR_KEYS}
     decoding = {key: value for key, value in settings.items() if key not in CONSTRUCTOR_KEYS}
     if beam_size:

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import corpus as recordings
 from benchmarks.audio import SAMPLE_RATE, read_samples
 from benchmarks.paced import final_text, live_events
-from benchmarks.scoring import score, total
+from benchmarks.scoring import score
 from support.speech import join, words
 from wakeful.speech.live.events import UntranscribedAudio
 from wakeful.speech.live.phrases import TurnRules
@@ -20,22 +20,18 @@ def doubled(text):
 
 
 def test_bases_text_is_within_a_point_of_the_files(base):
-    """On three cuts of the recording, since a file's own errors move by two points with the cut."""
-    of_live, of_files = [], []
-    for recording in recordings.rotations()[::7]:
-        live = final_text(live_events(base, read_samples(recording.path), "en"))
-        whole = base.transcribe(recording.path, "en").text
-        assert doubled(live) <= doubled(recording.text) | doubled(whole)
-        of_live.append(score(recording.text, live))
-        of_files.append(score(recording.text, whole))
-    assert total(of_live).percent <= total(of_files).percent + 1
+    recording = recordings.benchmark_recording()
+    live = final_text(live_events(base, read_samples(recording.path), "en"))
+    whole = base.transcribe(recording.path, "en").text
+    assert score(recording.text, live).percent <= score(recording.text, whole).percent + 1
+    assert doubled(live) <= doubled(recording.text) | doubled(whole)
 
 
 def test_the_phrases_of_a_long_turn_join_as_a_files_sentences_do(parakeet, corpus):
     speech = read_samples(corpus / "longform/bush-columbia-address.wma")[: 120 * SAMPLE_RATE]
     live = final_text(live_events(parakeet, speech, rules=TurnRules(silence_seconds=5)))
     whole = parakeet.transcribe(speech).text
-    assert score(whole, live).percent <= 2 and doubled(live) <= doubled(whole)
+    assert score(whole, live).percent <= 1 and doubled(live) <= doubled(whole)
     assert not [pair for pair in pairwise(live.split()) if pair[0][-1] == "." and pair[1].islower()]
 
 

@@ -79,6 +79,7 @@ class LiveHypothesis:
     # When each token after the committed ones was heard. Empty if the model cannot tell.
     times: tuple[float, ...] = ()
     sure_tokens: int = 0  # the first so many of those are so likely that they need no agreement
+    doubted_from: int | None = None  # among those, the first that must wait for a final pass
     rest_seconds: float = 0.0  # of new audio, before an early pass is worth what this one cost
     is_doubtful: bool = False  # whether the speech may be in a language that the model lacks
     warnings: Sequence[str] = ()

@@ -5,10 +5,12 @@ A word's first token attends to where the word starts, so these attend to the en
 
 from dataclasses import replace
 
+from wakeful.recognizers.whisper import cutoffs
 from wakeful.recognizers.whisper.rules import Hypothesis
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP, WhisperTokens
 
 _SURE_LOGPROB = -0.15  # such a word was heard, even if its attention rests on the padding
+_GUESS_SECONDS = 0.06  # of sound, which is too little for a word that is only a guess
 _MAX_WORD_SECONDS = 0.8  # more sound after the last word that was heard may hold another
 
 
@@ -20,7 +22,8 @@ def without_late_words(found: Hypothesis, sound_end: float, tokens: WhisperToken
     latest = sound_end - SECONDS_PER_TIMESTAMP * 0.75
     cut = None
     for at in reversed(starts):
-        if times[at] < latest:
+        is_guess = found.logprobs[at] < cutoffs.GUESSED_LOGPROB
+        if times[at] < latest - (_GUESS_SECONDS if is_guess else 0):
             break
         if found.logprobs[at] <= _SURE_LOGPROB:
             cut = at

@@ -55,6 +55,17 @@ class LiveAttempt(Attempt):
         return new[: self.tokens.whole_words(new, end)]
 
     @property
+    def first_doubted(self) -> int | None:
+        """Among the new tokens. With the rest of its phrase, such a word is often heard anew."""
+        found = enumerate(zip(self.new_tokens, self.hypothesis.logprobs, strict=False))
+        doubted = (
+            at
+            for at, (token, logprob) in found
+            if logprob < cutoffs.GUESSED_LOGPROB and self.tokens.is_spoken(token)
+        )
+        return next(doubted, None)
+
+    @property
     def times(self) -> list[float]:
         """Of the new tokens. A mark, or a token that attends to padding, has the time before."""
         times = [self.live.open_from]
@@ -125,6 +136,7 @@ class LiveDecoder:
             live.committed + new,
             untranscribed=retried.untranscribed,
             times=tuple(times) if network.knows_alignment_heads else (),
+            doubted_from=attempt.first_doubted,
         )
 
     def _retry_as_file(self, attempt: LiveAttempt) -> Steps[LiveAttempt]:

@@ -32,7 +32,8 @@ class Agreement:
         shared = _shared_tokens(before, now, decoder) if before else 0
         sure = 0
         if hypothesis.sure_tokens:
-            sure = decoder.whole_words(now, old + hypothesis.sure_tokens)
+            # Not the word just before a doubt: "you are" may yet become "you're".
+            sure = decoder.whole_words(now, old + hypothesis.sure_tokens - 1)
             sure = min(sure, _shared_tokens(now, now, decoder))
         # Words after a skip wait for the final pass, which can still put the missing ones in.
         if hypothesis.times and (skips := live.skips(hypothesis.times)):
@@ -40,6 +41,8 @@ class Agreement:
             shared, sure = min(shared, before_skip), min(sure, before_skip)
         self.times = self.times[:old] + hypothesis.times
         self.agreed, self._shared = max(sure, min(shared, self._shared)), shared
+        if hypothesis.doubted_from is not None and not live.is_final:
+            self.agreed = min(self.agreed, decoder.whole_words(now, old + hypothesis.doubted_from))
         self.hypothesis, self.has_pass = hypothesis, True
 
     def commit(self, count: int) -> Tokens:

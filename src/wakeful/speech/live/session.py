@@ -54,9 +54,12 @@ class _Phrase:
     @property
     def has_grown(self) -> bool:
         """Whether an early pass is due. The first words wait for no rest."""
-        agreement, frames = self.agreement, self.audio.length - self.decoded_frames
-        rest = agreement.hypothesis.rest_seconds if agreement.committed else 0
-        return frames >= max(_FRAMES_BETWEEN_PASSES, rest / FRAME_SECONDS)
+        last, wanted = self.agreement.hypothesis, _FRAMES_BETWEEN_PASSES
+        if self.agreement.committed:
+            wanted = max(wanted, round(last.rest_seconds / FRAME_SECONDS))
+        elif not last.tokens and 0 < self.decoded_frames < 2 * wanted:
+            wanted //= 2  # the first word was still being said
+        return self.audio.length - self.decoded_frames >= wanted
 
 
 @dataclass(eq=False)
