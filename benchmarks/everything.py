@@ -44,8 +44,8 @@ STEPS = {
     "parakeet-int7": f"benchmarks.speed {_PARAKEET} --engines wakeful wakeful:isa=avx512_vnni "
     "wakeful:disable=int7_layers",
     "parakeet-peers": f"benchmarks.speed {_PARAKEET} --runs 1 --short-clips 6 --engines all",
-    "parakeet-int8": f"benchmarks.accuracy {_PARAKEET} --groups english,short,longform,european,conversation "
-    "--engines wakeful wakeful:precision=f32",
+    "parakeet-int8": f"benchmarks.accuracy {_PARAKEET} --engines wakeful wakeful:precision=f32 "
+    "--groups english,short,longform,european,conversation,recording",
     "parakeet-stages": f"wakeful bench {_PARAKEET} {{recording}}",
     "turbo-stages": "wakeful bench --model turbo --language en {recording}",
     "parakeet-start-up": f"benchmarks.start_up {_PARAKEET}",

@@ -23,7 +23,7 @@ from wakeful.weights.dense import read_bias
 from wakeful.weights.folded import FoldedWeights
 
 SUBSAMPLING = 8  # three convolutions of 3 x 3, each with a stride of 2
-SUBSAMPLER_ROWS = 32  # per step, so that the first convolution's output fits the CPU's caches
+SUBSAMPLER_ROWS = 32  # per step, so that its values fit the CPU's caches
 _TAPS = 9
 _BATCH_NORM_EPSILON = 1e-5
 
