@@ -26,11 +26,9 @@ WAKEFUL_DECLARE(avx2)
 WAKEFUL_DECLARE(avx_vnni)
 WAKEFUL_DECLARE(avx512)
 WAKEFUL_DECLARE(avx512_vnni)
+WAKEFUL_DECLARE(avx512_zen)
 WAKEFUL_DECLARE(neon)
 WAKEFUL_DECLARE(i8mm)
-namespace avx512_vnni {
-extern const Kernels kZenKernels;
-}
 
 namespace {
 
@@ -39,8 +37,7 @@ using Tiers = std::vector<const Kernels*>;
 #if defined(WAKEFUL_SIMDE)
 
 Tiers vector_tiers() {
-  return {&avx_vnni::kKernels, &avx512::kKernels, &avx512_vnni::kKernels,
-          &avx512_vnni::kZenKernels};
+  return {&avx_vnni::kKernels, &avx512::kKernels, &avx512_vnni::kKernels, &avx512_zen::kKernels};
 }
 
 #elif defined(WAKEFUL_X86)
@@ -87,7 +84,7 @@ Tiers vector_tiers() {
       // Any processor that runs the one runs the other. The last is preferred.
       const bool is_amd = cpuid(0, 0).ebx == 0x68747541;  // "Auth", of "AuthenticAMD"
       tiers.push_back(&avx512_vnni::kKernels);
-      tiers.insert(tiers.end() - !is_amd, &avx512_vnni::kZenKernels);
+      tiers.insert(tiers.end() - !is_amd, &avx512_zen::kKernels);
     }
   }
   return tiers;

@@ -76,15 +76,20 @@ constexpr Kernels kTable = {
 
 extern const Kernels kKernels = kTable;
 
+}  // namespace wakeful::WAKEFUL_TIER
+
 #if WAKEFUL_WINOGRAD
+namespace wakeful::avx512_zen {
+
 // A constant, since no code of this file may run before the processor has been asked.
-extern constexpr Kernels kZenKernels = [] {
+extern constexpr Kernels kKernels = [] {
+  using namespace WAKEFUL_TIER;
   Kernels table = kTable;
   table.name = "avx512_zen";
   table.quantize_row_i7 = quantize_row_for_winograd;
   table.multiply_i7 = multiply_bytes<WinogradTile>;
   return table;
 }();
-#endif
 
-}  // namespace wakeful::WAKEFUL_TIER
+}  // namespace wakeful::avx512_zen
+#endif

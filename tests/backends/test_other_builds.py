@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support import boundary, op_table
-from support.replay import NATIVE, X86_TIERS, Replay, build, unused_tiers
+from support.replay import NATIVE, X86_TIERS, Replay, build, compiled_as, unused_tiers
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
 
@@ -172,9 +172,9 @@ def test_an_older_arm_processor_gets_only_what_it_can_run(processor, tiers, buil
 
 @pytest.mark.parametrize("name", ["thread", pytest.param("arm", marks=on_x86)])
 def test_tiers_share_no_code(name, built):
-    folder = built(name).parent
-    objects = [path for tier in BUILDS[name][2] for path in folder.glob(f"*/tier_{tier}.dir/*/*.o")]
-    assert len(objects) == len(BUILDS[name][2])
+    folder, tiers = built(name).parent, compiled_as(BUILDS[name][2])
+    objects = [path for tier in tiers for path in folder.glob(f"*/tier_{tier}.dir/*/*.o")]
+    assert len(objects) == len(tiers)
     for path in objects:
         symbols = subprocess.check_output(
             ["nm", "--defined-only", "--extern-only", "-C", path], text=True

@@ -11,8 +11,13 @@ WRITTEN_KINDS = (3, 4, 5)
 X86_TIERS = ["avx2", "avx_vnni", "avx512", "avx512_vnni"]
 
 
+def compiled_as(tiers):
+    """The names of their object files. One file holds both tiers that use AVX-512 VNNI."""
+    return {tier.replace("_zen", "_vnni") for tier in tiers}
+
+
 def unused_tiers(used):
-    used = [tier.replace("_zen", "_vnni") for tier in used]  # one file makes both
+    used = compiled_as(used)
     return f"-DWAKEFUL_UNUSED_TIERS={';'.join(tier for tier in X86_TIERS if tier not in used)}"
 
 
