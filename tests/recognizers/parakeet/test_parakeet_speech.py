@@ -20,6 +20,7 @@ from support.daemons import as_wav, converse, encoded
 from support.media import TEXTS, clip_path, load_clip
 from support.speech import aligned_words, errors, join, word_start_offsets, words
 from wakeful.recognizers.parakeet import LANGUAGES
+from wakeful.recognizers.parakeet.network import Guide, ParakeetNetwork
 from wakeful.speech.live.events import Final
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.options import Options
@@ -117,6 +118,24 @@ def test_a_vocabulary_mends_its_terms_and_nothing_else(parakeet):
     )
     assert boosted.text.endswith(TEXTS["sentence-00"])
     assert not boosted.warnings
+
+
+def test_a_decoder_that_strays_into_capitals_is_brought_back(parakeet, corpus, monkeypatch):
+    clip = read_samples(corpus / "english/2609-156975-0004.flac")
+    usual, decode_all = parakeet.transcribe(clip).text, ParakeetNetwork.decode_all
+    tokens, decodings = parakeet._model.recognizer.tokens, []
+
+    def straying(network, windows, guides, bias, scratch):
+        opening = tokens.encode(" ".join(usual.upper().split()[:6]))
+        pushed = [[Guide(0, 60, token, 100.0) for token in opening]]
+        decodings.append(
+            decode_all(network, windows, guides if decodings else pushed, bias, scratch)
+        )
+        return decodings[-1]
+
+    monkeypatch.setattr(ParakeetNetwork, "decode_all", straying)
+    assert parakeet.transcribe(clip).text == usual
+    assert tokens.text_of([emission.token for emission in decodings[0][0]])[:20].isupper()
 
 
 def test_live_text_is_within_a_point_of_the_files(parakeet):

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from wakeful.recognizers.parakeet import brief, edges
+from wakeful.recognizers.parakeet import brief, capitals, edges
 from wakeful.recognizers.parakeet.attempts import (
     MIN_FOREIGN_SECONDS,
     NOISE_LOGPROB,
@@ -169,6 +169,11 @@ class ParakeetWindowDecoder:
             return min(time, round(window.end, 3))
 
         words = words_of((yield plain), self._tokens, time_of)
+        if capitals.has_run_of_capitals(words) and self.switches.use("small letters"):
+            small = replace(plain, bias=capitals.against_capitals(self._bias, self._tokens))
+            again = words_of((yield small), self._tokens, time_of)
+            if mean_logprob(again) > mean_logprob(words):
+                plain, words = small, again
         spoken = edges.without_late_words(words, sound.window, end, delay)
         if len(spoken) < len(words) and self.switches.use("late words"):
             words = spoken
