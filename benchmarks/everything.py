@@ -38,11 +38,10 @@ STEPS = {
     "stages": "wakeful bench --model base --language en {recording}",
     "stages-text": f"wakeful bench --model {_SMOL('135M')}",
     "interfaces": "benchmarks.interfaces",
-    "base-interfaces": "benchmarks.interfaces --model base",
-    "start-up": "benchmarks.start_up",
+    "base-interfaces": "benchmarks.interfaces --model base --case-seconds 3",
+    "start-up": "benchmarks.start_up --say",
     "parakeet": f"benchmarks.speed {_PARAKEET} --engines wakeful onnx-asr-int8 sherpa-onnx-int8",
-    "parakeet-int7": f"benchmarks.speed {_PARAKEET} --engines wakeful wakeful:isa=avx512_vnni "
-    "wakeful:disable=int7_layers",
+    "parakeet-int7": f"benchmarks.speed {_PARAKEET} --engines wakeful wakeful:isa=avx512_vnni",
     "parakeet-peers": f"benchmarks.speed {_PARAKEET} --runs 1 --short-clips 6 --engines all",
     "parakeet-int8": f"benchmarks.accuracy {_PARAKEET} --engines wakeful wakeful:precision=f32 "
     "--groups english,short,longform,european,conversation,recording",
