@@ -61,7 +61,7 @@ class LiveAttempt(Attempt):
         doubted = (
             at
             for at, (token, logprob) in found
-            if logprob < cutoffs.GUESSED_LOGPROB and self.tokens.is_spoken(token)
+            if logprob < cutoffs.CLEAR_LOGPROB and self.tokens.is_spoken(token)
         )
         return next(doubted, None)
 
