@@ -81,13 +81,17 @@ class ParakeetWindowDecoder:
 
     def speech_probability(self, lane: int, window: Window) -> Passes[float]:
         """The model has no cheaper pass than a whole one, so of sound that is nothing like a
-        voice, it hears just the part that is most like one."""
-        hints = window.labels >= FrameLabel.HINT
+        voice, it hears just the part that is most like one. It is mute on some speech that is cut
+        at both ends, so if there is any hint of a voice, it then hears the whole."""
+        hints, parts = window.labels >= FrameLabel.HINT, [window]
         if hints.mean() < _MIN_HINT_SHARE and len(hints) > _EXCERPT_FRAMES:
             first = int(np.convolve(hints, np.hanning(_EXCERPT_FRAMES), "valid").argmax())
-            window = window.part(first, first + _EXCERPT_FRAMES)
-        plain = Decode((yield Encode(window.normalized_samples)), self._bias)
-        words = words_of((yield plain), self._tokens, float)
+            excerpt = window.part(first, first + _EXCERPT_FRAMES)
+            parts = [excerpt, window] if hints.any() else [excerpt]
+        for part in parts:
+            plain = Decode((yield Encode(part.normalized_samples)), self._bias)
+            if words := words_of((yield plain), self._tokens, float):
+                break
         # It writes a noise as one word, such as "Yeah", so a word or two must be surer than many.
         return math.exp(mean_logprob(words) * max(1, 4 - len(words)))
 
