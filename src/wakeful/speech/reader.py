@@ -35,10 +35,12 @@ class Reader(Generic[Item]):
         self._process: int | None = None  # the id of the process that started the thread
         self._stopped = False
 
-    @property
-    def ready(self) -> bool:
-        """Whether `take` would not wait."""
+    def is_ready(self, within_seconds: float) -> bool:
+        """Whether `take` would not wait, once this has waited at most so long."""
         self._start()
+        if within_seconds > 0 and self._process == os.getpid():
+            with suppress(queue.Empty):
+                self._filled.put(self._filled.get(timeout=within_seconds))
         return not self._filled.empty() or self._process != os.getpid()
 
     def take(self) -> Item | None:

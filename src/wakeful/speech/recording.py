@@ -26,6 +26,7 @@ from wakeful.speech.window_work import language_votes, transcribe_window
 
 _MIN_DETECTION_SECONDS, _MAX_DETECTION_SECONDS = 10.0, 80.0  # of voice
 _SURE_WAIT_SECONDS, _MAX_WAIT_SECONDS = 5.0, 120.0  # that the first text may wait for more speech
+_PATIENCE_SECONDS = 0.25  # for a short recording to be read, so that it joins the batch
 _PROGRESS_SECONDS = 2.0  # of audio, between reports from windows that are under way
 
 
@@ -64,6 +65,7 @@ class Transcription(SpeechTask):
                 may_block=lambda: inline is not None and not inline.is_busy,
                 wake=lambda: self.wake(),
                 max_seconds=self._max_seconds,
+                patience_seconds=_PATIENCE_SECONDS if inline else 0.0,
             )
             self._recordings.append(recording)
             yield from recording.jobs()
@@ -95,7 +97,9 @@ class Recording:
         may_block: Callable[[], bool],
         wake: Callable[[], None] = lambda: None,
         max_seconds: float = math.inf,
+        patience_seconds: float = 0.0,
     ) -> None:
+        self._patience_seconds = patience_seconds
         self._request, self._options, self._may_block = request, request.options, may_block
         self.started = time.perf_counter()
         self._warnings = list(request.decoder.warnings)  # the reader's thread appends to it
@@ -180,14 +184,17 @@ class Recording:
         return votes.winner()
 
     def _cuts(self) -> Iterator[Cut | None]:
-        """None while it waits for the reader. It blocks only when there is no other work."""
+        """None while it waits for the reader. Past its patience, it blocks only if it may."""
+        until = time.monotonic() + self._patience_seconds
         try:
             while True:
-                while not self._reader.ready and not self._may_block():
+                while not self._reader.is_ready(until - time.monotonic()) and not self._may_block():
                     yield None
                 if (cut := self._reader.take()) is None:
                     return
                 self._duration, self._expected = cut.duration, cut.expected
+                if cut.window and cut.settled_until < math.inf:  # a long one is read meanwhile
+                    until = 0
                 yield cut
         except AudioError as error:
             self._error = error
