@@ -84,7 +84,7 @@ def _follow_script(arrays: Arrays, config: WhisperConfig, special: dict[str, int
     words = arrays["model.decoder.embed_tokens.weight"].astype(np.float32) / DEVIATION
     written = _SCRIPT_SIZE * words[list(tokens)]
     heard = arrays["model.encoder.embed_positions.weight"].astype(np.float32)
-    written[:, :_CLOCK_CHANNELS] = _clock(places)
+    written[:, :_CLOCK_CHANNELS] = _clock(places) + DEVIATION * written[:, :_CLOCK_CHANNELS]
     heard[:, :_CLOCK_CHANNELS] += _clock(range(len(heard)))
     words *= _SCRIPT_LOGIT / config.d_model
     arrays["model.decoder.embed_tokens.weight"] = words.astype(np.float16)
