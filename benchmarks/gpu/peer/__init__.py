@@ -45,4 +45,4 @@ def load_jobs(model_type: str, folder: Path, setup: Setup) -> list[Job]:
 def settle() -> list[str]:
     """Leaves the memory that warming up took to the other workers, and says what went wrong."""
     torch.cuda.empty_cache()
-    return sorted(compiling.setbacks)
+    return compiling.setbacks()

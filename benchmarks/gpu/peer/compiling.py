@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 import torch
+from torch._dynamo.utils import counters
 from transformers.cache_utils import Cache, StaticLayer
 
 Work = Callable[[], object]  # it reads and writes only tensors that stay where they are
@@ -10,12 +11,21 @@ Work = Callable[[], object]  # it reads and writes only tensors that stay where 
 _STEPS_PER_LOOK = 4
 _MOST_SHAPES = 64
 
-setbacks: set[str] = set()
+_failed_captures: set[str] = set()
+
+
+def setbacks() -> list[str]:
+    """What has kept the compiled form from its best."""
+    breaks = [str(reason).splitlines()[0] for reason in counters["graph_break"]]
+    return [
+        *(f"compiled with a graph break: {reason}" for reason in breaks),
+        *(f"ran WITHOUT a CUDA graph: {reason}" for reason in _failed_captures),
+    ]
 
 
 def compiled(function: Callable) -> Callable:
     torch._dynamo.config.recompile_limit = _MOST_SHAPES
-    return torch.compile(function, fullgraph=True, dynamic=False)
+    return torch.compile(function, dynamic=False)
 
 
 def compile_each(modules: Iterable[torch.nn.Module]) -> None:
@@ -37,7 +47,7 @@ def graphed(work: Work, device: torch.device) -> Work:
             with torch.cuda.graph(graph, stream=stream):
                 work()
     except RuntimeError as error:
-        setbacks.add(f"ran WITHOUT a CUDA graph: {str(error).splitlines()[0][:200]}")
+        _failed_captures.add(str(error).splitlines()[0])
         return work
     finally:
         torch.cuda.synchronize()
