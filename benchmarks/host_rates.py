@@ -206,9 +206,8 @@ def measure(runs: int) -> dict:
     """A tier that this processor lacks keeps its stored rates."""
     results = asdict(host_rates()) | {"machine": report.processor()}
     array = handing_over.IdleArray()
-    for tier in (
-        ("avx2", "avx512_vnni") if choose_tier() in ("avx512_vnni", "avx512_zen") else ("avx2",)
-    ):
+    has_vnni = choose_tier() in ("avx512_vnni", "avx512_zen", "amx")
+    for tier in ("avx2", "avx512_vnni") if has_vnni else ("avx2",):
         progress(f"timing the {tier} tier ...")
         os.environ["WAKEFUL_ISA"] = tier
         found = dict(timings(array, runs))

@@ -44,7 +44,7 @@ add_library(wakeful_core STATIC
 target_link_libraries(wakeful_core PUBLIC wakeful_options Threads::Threads)
 
 function(add_tier name vectors)
-  cmake_parse_arguments(TIER "VNNI;I8MM;WINOGRAD" "" "FLAGS" ${ARGN})
+  cmake_parse_arguments(TIER "VNNI;I8MM;WINOGRAD;AMX" "" "FLAGS" ${ARGN})
   add_library(tier_${name} OBJECT kernels/tier.cpp)
   target_link_libraries(tier_${name} PRIVATE wakeful_options)
   list(TRANSFORM TIER_FLAGS PREPEND "${gnu}" REGEX "^-m")
@@ -55,7 +55,7 @@ function(add_tier name vectors)
   target_compile_definitions(tier_${name} PRIVATE
     WAKEFUL_TIER=${name} WAKEFUL_VECTORS="kernels/vec/${vectors}.h"
     WAKEFUL_VNNI=$<BOOL:${TIER_VNNI}> WAKEFUL_I8MM=$<BOOL:${TIER_I8MM}>
-    WAKEFUL_WINOGRAD=$<BOOL:${TIER_WINOGRAD}>)
+    WAKEFUL_WINOGRAD=$<BOOL:${TIER_WINOGRAD}> WAKEFUL_AMX=$<BOOL:${TIER_AMX}>)
   target_sources(wakeful_core PRIVATE $<TARGET_OBJECTS:tier_${name}>)
 endfunction()
 
@@ -65,7 +65,7 @@ if(WAKEFUL_SIMDE)
   set(emulated -DWAKEFUL_SIMDE -mavx2 -mfma -Wno-psabi)
   add_tier(avx_vnni avx2 VNNI FLAGS ${emulated})
   add_tier(avx512 avx512 FLAGS ${emulated})
-  add_tier(avx512_vnni avx512 VNNI WINOGRAD FLAGS ${emulated})
+  add_tier(avx512_vnni avx512 VNNI WINOGRAD AMX FLAGS ${emulated})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   target_compile_definitions(wakeful_core PRIVATE WAKEFUL_X86)
   if(microsoft)
@@ -77,10 +77,15 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     set(avx_vnni -mavxvnni)
     set(avx512_vnni -mavx512vnni)
   endif()
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    set(amx AMX)
+    list(APPEND avx512_vnni -mamx-tile -mamx-int8)  # which no compiler uses unasked
+    target_compile_definitions(wakeful_core PRIVATE WAKEFUL_AMX)
+  endif()
   add_tier(avx2 avx2 FLAGS ${avx2})
   add_tier(avx_vnni avx2 VNNI FLAGS ${avx2} ${avx_vnni})
   add_tier(avx512 avx512 FLAGS ${avx512})
-  add_tier(avx512_vnni avx512 VNNI WINOGRAD FLAGS ${avx512} ${avx512_vnni})
+  add_tier(avx512_vnni avx512 VNNI WINOGRAD ${amx} FLAGS ${avx512} ${avx512_vnni})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$" AND
        CMAKE_SYSTEM_NAME MATCHES "Linux|Darwin|Windows")
   target_compile_definitions(wakeful_core PRIVATE WAKEFUL_ARM)

@@ -8,10 +8,6 @@ namespace wakeful {
 namespace {
 
 constexpr int kMaxAxes = 64;
-// With this many rows, a block's values and the weights passing through fit a 1 MB cache.
-constexpr int kBlockRows = 48;
-// With fewer rows each, workers would wait for memory if each read all the weights.
-constexpr int kMinBlockRows = 24;
 // Keeps the time between two polls short on the largest models.
 constexpr size_t kMaxStageWeightBytes = 24 << 20;
 
@@ -171,12 +167,12 @@ void Program::run_stage(const Stage& stage, Pool& pool, Scratch& scratch) const 
   const int rows = scratch.frame.axis_rows[first.axis], threads = pool.threads();
   Worker* workers = scratch.workers.data();
   if (rows == 0) return;
-  if (!first.rowwise || rows < kMinBlockRows * threads) {
+  if (!first.rowwise || rows < kernels_.block_rows / 2 * threads) {
     return run_rows(stage, {scratch.frame, kernels_, 0, rows, &pool, workers, workers[0]});
   }
   // Whole tiles, in a number of blocks that the workers share evenly.
   const int tiles = ceil_div(rows, kernels_.tile_rows);
-  const int blocks = std::min(tiles, round_up(ceil_div(rows, kBlockRows), threads));
+  const int blocks = std::min(tiles, round_up(ceil_div(rows, kernels_.block_rows), threads));
   const auto start = [&](int block) {
     return std::min(rows, int(int64_t(tiles) * block / blocks) * kernels_.tile_rows);
   };

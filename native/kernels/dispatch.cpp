@@ -13,6 +13,10 @@
 #elif defined(WAKEFUL_ARM) && defined(_WIN32)
 #include <windows.h>
 #endif
+#if defined(WAKEFUL_AMX)
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
 #define WAKEFUL_DECLARE(tier)    \
   namespace tier {               \
@@ -27,6 +31,7 @@ WAKEFUL_DECLARE(avx_vnni)
 WAKEFUL_DECLARE(avx512)
 WAKEFUL_DECLARE(avx512_vnni)
 WAKEFUL_DECLARE(avx512_zen)
+WAKEFUL_DECLARE(amx)
 WAKEFUL_DECLARE(neon)
 WAKEFUL_DECLARE(i8mm)
 
@@ -37,7 +42,8 @@ using Tiers = std::vector<const Kernels*>;
 #if defined(WAKEFUL_SIMDE)
 
 Tiers vector_tiers() {
-  return {&avx_vnni::kKernels, &avx512::kKernels, &avx512_vnni::kKernels, &avx512_zen::kKernels};
+  return {&avx_vnni::kKernels, &avx512::kKernels, &avx512_vnni::kKernels, &avx512_zen::kKernels,
+          &amx::kKernels};
 }
 
 #elif defined(WAKEFUL_X86)
@@ -68,6 +74,18 @@ unsigned saved_state() {
 
 bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
+#if defined(WAKEFUL_AMX)
+// Linux lets a process use AMX only once it has asked, since the registers add 8 KB to a signal's
+// frame. It refuses if a thread's alternate signal stack is too small for that, and afterwards
+// refuses such stacks. The permission covers all threads, and is kept across fork.
+bool may_use_amx() {
+  constexpr unsigned kTileInt8 = 1u << 24 | 1u << 25, kTileState = 1u << 17 | 1u << 18;
+  constexpr long kRequestPermission = 0x1023, kTileData = 18;  // which older headers lack
+  return has_all(cpuid(7, 0).edx, kTileInt8) && has_all(saved_state(), kTileState) &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+#endif
+
 Tiers vector_tiers() {
   constexpr unsigned kFmaOsxsaveAvx = 1u << 12 | 1u << 27 | 1u << 28;
   constexpr unsigned kAvx2 = 1u << 5, kAvxVnni = 1u << 4, kAvx512Vnni = 1u << 11;
@@ -85,6 +103,9 @@ Tiers vector_tiers() {
       const bool is_amd = cpuid(0, 0).ebx == 0x68747541;  // "Auth", of "AuthenticAMD"
       tiers.push_back(&avx512_vnni::kKernels);
       tiers.insert(tiers.end() - !is_amd, &avx512_zen::kKernels);
+#if defined(WAKEFUL_AMX)
+      if (may_use_amx()) tiers.push_back(&amx::kKernels);
+#endif
     }
   }
   return tiers;

@@ -154,6 +154,9 @@ struct FloatHead {
 struct Kernels {
   const char* name;
   int tile_rows, tile_columns;  // of an integer product
+  // What a thread takes through a stage at once. Its values and the weights passing through fit the
+  // second-level cache, and with under half as many rows it would wait for those weights.
+  int block_rows;
 
   // Multiplies by `input_scales`, rotates and rounds. A record is int8 [depth], then the f32 scale,
   // then int32 [depth / 64] that cancel the weights' `offset`; a tier with long sums writes only

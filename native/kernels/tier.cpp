@@ -24,6 +24,9 @@ namespace {
 #if WAKEFUL_WINOGRAD
 #include "kernels/vec/winograd.h"
 #endif
+#if WAKEFUL_AMX
+#include "kernels/vec/amx.h"
+#endif
 #include "kernels/generic/depthwise.h"
 #include "kernels/generic/cache_blocks.h"
 #include "kernels/generic/paired_attention.h"
@@ -33,10 +36,13 @@ namespace {
 #include "kernels/generic/peak.h"
 // clang-format on
 
+constexpr int kBlockRows = 48;  // for a cache of 1 MB
+
 constexpr Kernels kTable = {
     WAKEFUL_NAME_OF(WAKEFUL_TIER),
     kIntRows,
     kIntVectors * kLanes < kPanel ? kPanel : kIntVectors * kLanes,
+    kBlockRows,
     quantize_row<kInt8Limit>,
     quantize_row<kInt7InputLimit>,
     multiply<FloatTile>,
@@ -92,4 +98,21 @@ extern constexpr Kernels kKernels = [] {
 }();
 
 }  // namespace wakeful::avx512_zen
+#endif
+
+#if WAKEFUL_AMX
+namespace wakeful::amx {
+
+extern constexpr Kernels kKernels = [] {
+  using namespace WAKEFUL_TIER;
+  Kernels table = kTable;
+  table.name = "amx";
+  table.tile_rows = kAmxRows;
+  table.block_rows = 2 * kBlockRows;  // these cores have 2 MB
+  table.multiply_i8 = table.multiply_i7 = multiply_by_amx;
+  table.peak_i8 = peak_amx;
+  return table;
+}();
+
+}  // namespace wakeful::amx
 #endif

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import op_table
+from support.replay import VNNI_TIERS
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
 from wakeful.backends.reference import ReferenceBackend
@@ -72,6 +73,13 @@ def test_bits_do_not_depend_on_the_thread_count(name, precision, tier):
     )
     for other in others:
         np.testing.assert_equal(other, alone)
+
+
+@pytest.mark.skipif("avx512_vnni" not in _native.tiers(), reason="needs AVX-512 VNNI")
+@pytest.mark.parametrize("threads", [1, 3])
+def test_winograd_and_amx_give_the_plain_tiles_bits(threads):
+    tiers = [tier for tier in VNNI_TIERS if tier in _native.tiers()]
+    op_table.check_same_bits(CpuBackend("int8", threads), tiers)
 
 
 def test_a_row_reads_a_cache_to_the_same_bits_alone_as_in_company(tier):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support import boundary, op_table
-from support.replay import NATIVE, X86_TIERS, Replay, build, compiled_as, unused_tiers
+from support.replay import NATIVE, VNNI_TIERS, X86_TIERS, Replay, build, compiled_as, unused_tiers
 from wakeful import _native
 from wakeful.backends.cpu.backend import CpuBackend
 
@@ -37,7 +37,7 @@ BUILDS = {
     "simde": (
         ["-DWAKEFUL_SIMDE=ON", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_CXX_FLAGS=-O1"],
         [],
-        ["avx_vnni", "avx512", "avx512_vnni", "avx512_zen"],
+        ["avx_vnni", "avx512", *VNNI_TIERS],
     ),
 }
 
@@ -77,6 +77,14 @@ def test_the_op_table(name, built, monkeypatch):
             backend.tier = tier
             for case in op_table.names_for(backend.precision):
                 op_table.check(case, backend)
+    replay.close()
+
+
+@on_x86
+def test_emulated_winograd_and_amx_give_the_plain_tiles_bits(built, monkeypatch):
+    backend, replay = CpuBackend("int8", 1), Replay([built("simde")])
+    monkeypatch.setattr(_native, "NativeProgram", replay.Program)
+    op_table.check_same_bits(backend, VNNI_TIERS)
     replay.close()
 
 

@@ -142,6 +142,8 @@ def linear(rng, rows, depth, columns, activation):
     *((9, 96, columns) for columns in (1, 16, 17, 65, 129)),
     (1, 320, 300),
     (73, 1024, 70),
+    *((rows, 192, 100) for rows in (12, 13, 17, 32, 33, 65)),
+    (130, 8192, 20),
 )
 def int7_product(rng, rows, depth, columns):
     """Its levels are 63 / 90 of int8's."""
@@ -475,6 +477,17 @@ def names_for(precision):
     """int4 differs from int8 only in the layers' matrices."""
     layers = [name for name in CASES if "linear" in name and "extreme" not in name]
     return layers if precision == "int4" else list(CASES)
+
+
+def check_same_bits(backend, tiers):
+    """For tiers that differ only in how they sum an integer product."""
+    for name in CASES:
+        if any(kind in name for kind in ("linear", "int7", "top_tokens", "logits", "transducer")):
+            made, segment, weights = make(name)
+            results = []
+            for backend.tier in tiers:
+                results.append(run(backend, segment, weights, made.steps))
+                np.testing.assert_equal(results[-1], results[0], f"{name} on {backend.tier}")
 
 
 def check(name, backend):

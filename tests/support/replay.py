@@ -9,11 +9,12 @@ import numpy as np
 NATIVE = Path(__file__).parents[2] / "native"
 WRITTEN_KINDS = (3, 4, 5)
 X86_TIERS = ["avx2", "avx_vnni", "avx512", "avx512_vnni"]
+VNNI_TIERS = ["avx512_vnni", "avx512_zen", "amx"]
 
 
 def compiled_as(tiers):
-    """The names of their object files. One file holds both tiers that use AVX-512 VNNI."""
-    return {tier.replace("_zen", "_vnni") for tier in tiers}
+    """The names of their object files. One file holds all the tiers that use AVX-512 VNNI."""
+    return {"avx512_vnni" if tier in VNNI_TIERS else tier for tier in tiers}
 
 
 def unused_tiers(used):

@@ -21,6 +21,7 @@ WAKEFUL_INLINE void with_constant(int count, Function function) {
 }
 
 WAKEFUL_INLINE int smaller(int a, int b) { return a < b ? a : b; }
+WAKEFUL_INLINE int divide_up(int a, int b) { return (a + b - 1) / b; }
 WAKEFUL_INLINE float larger(float a, float b) { return a > b ? a : b; }
 
 template <class T>

@@ -68,6 +68,12 @@ struct Corner {
   const float* residual;
 };
 
+WAKEFUL_INLINE Corner corner_at(const Product& p, int row, int rows, int column, int most_columns) {
+  const size_t at = row * p.out_stride + column;
+  return {rows, column, smaller(most_columns, p.end - column), p.out + at,
+          p.residual ? p.residual + at : nullptr};
+}
+
 template <Activation kActivation, int kVectors>
 WAKEFUL_NOINLINE void finish_as(const Product& p, const Corner& corner, TileSums& sums) {
   Vec scales[kVectors], bias[kVectors];
@@ -250,9 +256,7 @@ WAKEFUL_INLINE void multiply_columns(const Product& p, const RowTiles& tiles, in
     const int height = tiles.height + (tile < tiles.taller);
     const Panels<kVectors> panels{first, tiles.panel_bytes, next + tile * tiles.share_bytes,
                                   tiles.ahead_step, column};
-    const size_t at = row * p.out_stride + column;
-    const Corner corner{height, column, smaller(kColumns, p.end - column), p.out + at,
-                        p.residual ? p.residual + at : nullptr};
+    const Corner corner = corner_at(p, row, height, column, kColumns);
     fetch_corner<kColumns>(p, corner);
     with_constant<kMostRows>(height, [&](auto rows) {
       Tile::template run<decltype(rows)::value, kVectors>(p, row, panels, sums);

@@ -42,6 +42,7 @@
 #include <simde/x86/avx512.h>
 #include <simde/x86/fma.h>
 
+#include "tests/amx_stand_in.h"
 #include "tests/simde_gaps.h"
 #elif defined(__x86_64__) || defined(_M_X64)
 #if defined(__GNUC__) && !defined(__clang__)

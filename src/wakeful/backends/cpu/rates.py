@@ -11,7 +11,7 @@ from wakeful.graph.structure import Node
 
 # Guesses for the tiers that have never been timed. They are low, so an NPU is not passed over.
 _UNTIMED_MATMULS = {"int8 matmul": 1.5e11, "int4 matmul": 1.3e11, "f32 matmul": 7e10}
-_TIMED_AS = dict.fromkeys(["avx512_vnni", "avx512_zen"], "avx512_vnni")
+_TIMED_AS = dict.fromkeys(["avx512_vnni", "avx512_zen", "amx"], "avx512_vnni")
 _TIMED_AS |= dict.fromkeys(["avx512", "avx_vnni", "avx2"], "avx2")
 _SHALLOW_DEPTH = 384  # below it, a matmul's time goes mostly to its inputs and outputs
 # The shares of a chunk's inputs that overflow int8, as `python -m benchmarks.outliers` found them.

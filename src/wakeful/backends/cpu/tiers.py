@@ -44,7 +44,7 @@ def agrees_with_portable(tier: str) -> bool:
 @cache
 def sample_result(tier: str) -> Floats:
     """A small layer that passes through the f32, int8 and int7 matmuls and integer attention."""
-    rows, width = 13, 64
+    rows, width = 35, 64  # more rows than any tier takes at once
     graph = Builder("self-test")
     x = graph.conv1d(graph.floats("x", "in", width), dense("a", width, width, 1, bias=False), "out")
     x = graph.linear(x, dense("b", width, width, bias=False), "gelu")
