@@ -118,16 +118,18 @@ class Pool::Crew {
   }
 
   // The job's fields are read only after a claim, and a job cannot end while it has a claim out.
+  // A claim is one subtraction, where an exchange would be tried again by every thread that lost.
+  // One that comes too late leaves the count below zero, until the next job sets it.
   void drain(int worker) {
-    for (int left = unclaimed_; left > 0;) {
-      if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+    while (unclaimed_ > 0) {
+      const int left = unclaimed_--;
+      if (left <= 0) return;
       try {
         task_(closure_, count_ - left, worker);
       } catch (...) {
         if (!failed_.exchange(true)) failure_ = std::current_exception();
       }
       if (--unfinished_ == 0) done_.open();
-      left = unclaimed_;
     }
   }
 

@@ -170,16 +170,16 @@ void Program::run_stage(const Stage& stage, Pool& pool, Scratch& scratch) const 
   if (!first.rowwise || rows < kernels_.block_rows / 2 * threads) {
     return run_rows(stage, {scratch.frame, kernels_, 0, rows, &pool, workers, workers[0]});
   }
-  // Whole tiles, in a number of blocks that the workers share evenly.
-  const int tiles = ceil_div(rows, kernels_.tile_rows);
-  const int blocks = std::min(tiles, round_up(ceil_div(rows, kernels_.block_rows), threads));
-  const auto start = [&](int block) {
-    return std::min(rows, int(int64_t(tiles) * block / blocks) * kernels_.tile_rows);
-  };
-  pool.run(blocks, [&](int task, int worker) {
+  // An equal share of the rows for each worker, cut into blocks of whole tiles.
+  const int blocks = ceil_div(rows, threads * kernels_.block_rows);
+  pool.run(threads * blocks, [&](int task, int worker) {
     // Neighbours write to the same lines of a key cache, so they do not run at the same time.
-    const int block =
-        blocks % threads ? task : task % threads * (blocks / threads) + task / threads;
+    const int share = task % threads, block = task / threads;
+    const int begin = part_start(rows, threads, share), end = part_start(rows, threads, share + 1);
+    const int tiles = ceil_div(end - begin, kernels_.tile_rows);
+    const auto start = [&](int at) {
+      return std::min(end, begin + part_start(tiles, blocks, at) * kernels_.tile_rows);
+    };
     run_rows(stage, {scratch.frame, kernels_, start(block), start(block + 1) - start(block),
                      nullptr, workers, workers[worker]});
   });

@@ -32,18 +32,15 @@ class MatrixInput {
   Operand prepare(const Call& call, const float* x, int rows, Format format, Arena& arena) const {
     if (format == Format::kF32)
       return {reinterpret_cast<const uint8_t*>(x), width_ * sizeof(float), rows};
-    constexpr int kRowsPerTask = 4;
+    constexpr int kFewRows = 4;
     const size_t row_bytes = (record_bytes(depth_) + 63) / 64 * 64;
     const int offset = format == Format::kInt4 ? kInt4Limit : kInt8Limit;
     const auto quantize =
         format == Format::kInt7 ? call.kernels.quantize_row_i7 : call.kernels.quantize_row;
     uint8_t* records = arena.reserve<uint8_t>(rows * row_bytes);
-    call.parallel(ceil_div(rows, kRowsPerTask), [&](int task, Worker& worker) {
-      float* workspace = worker.own[0].reserve<float>(depth_);
-      for (int r = task * kRowsPerTask; r < rows && r < (task + 1) * kRowsPerTask; ++r) {
-        quantize(x + size_t(r) * width_, width_, depth_, scales_, offset, workspace,
-                 records + r * row_bytes);
-      }
+    call.share(rows, kFewRows, [&](int r, Worker& worker) {
+      quantize(x + size_t(r) * width_, width_, depth_, scales_, offset,
+               worker.own[0].reserve<float>(depth_), records + r * row_bytes);
     });
     return {records, row_bytes, rows};
   }
@@ -94,7 +91,7 @@ void split_columns(const Call& call, Format format, int columns, const Function&
   const int wanted = threads == 1 ? 1 : threads * (columns >= 1024 * threads ? 4 : 1);
   const int tasks = std::min(wanted, units);
   const auto edge = [&](int task) {
-    return std::min(columns, int(int64_t(units) * task / tasks) * unit);
+    return std::min(columns, part_start(units, tasks, task) * unit);
   };
   call.parallel(tasks, [&](int task, Worker&) { function(edge(task), edge(task + 1)); });
 }

@@ -24,6 +24,10 @@ inline void require(bool condition, const char* message) {
 
 constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
+// Where one of `parts` nearly equal parts of `count` things begins.
+constexpr int part_start(int count, int parts, int part) {
+  return int(int64_t(count) * part / parts);
+}
 // The size of a row that Kernels::quantize_row writes.
 constexpr size_t record_bytes(int depth) { return size_t(depth) + 4 + 4 * size_t(depth / kGroup); }
 
@@ -154,15 +158,23 @@ struct Call {
     for (int task = 0; task < count; ++task) function(task, caller);
   }
 
-  // Calls function(row) for each row. A few rows are not worth another thread.
+  // Calls function(index, worker) for each index below `count`. A thread takes one run of them, and
+  // is not worth calling on for `few` or fewer.
+  template <class Function>
+  void share(int count, int few, const Function& function) const {
+    const int tasks = std::min(threads(), ceil_div(count, few));
+    parallel(tasks, [&](int task, Worker& worker) {
+      const int end = part_start(count, tasks, task + 1);
+      for (int index = part_start(count, tasks, task); index < end; ++index)
+        function(index, worker);
+    });
+  }
+
+  // Calls function(row) for each row.
   template <class Function>
   void for_rows(const Function& function) const {
-    constexpr int kLeastRows = 8;
-    const int tasks = std::min(threads(), ceil_div(rows, kLeastRows));
-    parallel(tasks, [&](int task, Worker&) {
-      const auto edge = [&](int at) { return int(int64_t(rows) * at / tasks); };
-      for (int row = edge(task); row < edge(task + 1); ++row) function(row);
-    });
+    constexpr int kFewRows = 8;
+    share(rows, kFewRows, [&](int row, Worker&) { function(row); });
   }
 };
 
