@@ -1,5 +1,7 @@
 """Parakeet on ONNX Runtime, through onnx-asr."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import onnx_asr
 import onnxruntime
 
@@ -10,7 +12,8 @@ from benchmarks.audio import read_windows
 def load(model: str, threads: int, beam_size: int | None, settings: Settings) -> Transcribe:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    side_by_side = settings.get("side_by_side", False)  # a window for each thread
+    options.intra_op_num_threads = 1 if side_by_side else threads
     # Each session has a pool of its own, whose spinning would take cores from the next session.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     engine = onnx_asr.load_model(
@@ -20,6 +23,7 @@ def load(model: str, threads: int, beam_size: int | None, settings: Settings) ->
         sess_options=options,
         providers=["CPUExecutionProvider"],
     )
+    each = ThreadPoolExecutor(threads).map if side_by_side else map
     return lambda path, language: " ".join(
-        map(engine.recognize, read_windows(path, settings["window"]))
+        each(engine.recognize, read_windows(path, settings["window"]))
     )

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import wakeful
 from benchmarks.adapters import Generate, Settings
+from benchmarks.adapters.wakeful import export_variables
 
 
 def load(model: str, threads: int, context: int, settings: Settings) -> Generate:
     language_model = wakeful.LanguageModel(
-        model, threads=threads, context_length=context, **settings
+        model, threads=threads, context_length=context, **export_variables(settings)
     )
 
     def generate(tokens: list[int], count: int) -> Iterator[int]:

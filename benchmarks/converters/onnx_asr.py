@@ -13,7 +13,7 @@ import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
-from transformers import AutoTokenizer, ParakeetForTDT
+from transformers import AutoTokenizer, ParakeetForTDT, PretrainedConfig
 
 MOST_ROWS = 376  # a window of 30 s
 
@@ -127,13 +127,14 @@ def write_vocabulary(checkpoint: Path, target: Path, blank: int) -> None:
     target.write_text("".join(lines), encoding="utf-8")
 
 
-def load_checkpoint(checkpoint: Path) -> ParakeetForTDT:
-    return ParakeetForTDT.from_pretrained(checkpoint, attn_implementation="eager", dtype="float32")
+def load_checkpoint(checkpoint: Path, config: PretrainedConfig | None = None) -> ParakeetForTDT:
+    return ParakeetForTDT.from_pretrained(
+        checkpoint, config=config, attn_implementation="eager", dtype="float32"
+    )
 
 
 @torch.no_grad()
-def convert(checkpoint: Path, target: Path) -> None:
-    model = load_checkpoint(checkpoint)
+def write_files(model: ParakeetForTDT, checkpoint: Path, target: Path) -> None:
     config, one = model.config, torch.tensor([1])
     mels, width = config.encoder_config.num_mel_bins, config.decoder_hidden_size
     target.mkdir()
@@ -153,6 +154,10 @@ def convert(checkpoint: Path, target: Path) -> None:
         target / "encoder-model",
         dynamic_axes={"audio_signal": {2: "frames"}, "outputs": {2: "rows"}},
     )
+
+
+def convert(checkpoint: Path, target: Path) -> None:
+    write_files(load_checkpoint(checkpoint), checkpoint, target)
 
 
 if __name__ == "__main__":
