@@ -152,7 +152,8 @@ def passes(array: handing_over.IdleArray, precision: str, threads: int) -> tuple
     program, scratch = Executable(plan(graph, [npu, cpu], False), plans.weights), Scratch()
     array.is_idle = True
     window = np.random.default_rng(0).standard_normal((MAX_ROWS, config.width), np.float32)
-    step = encoder_input(config, [window] * (graph.typical_rows["rows"] // MAX_ROWS))
+    windows = graph.typical_rows["rows"] // MAX_ROWS
+    step = encoder_input(config, np.tile(window, (windows, 1)), [len(window)] * windows)
 
     def job(observer: Observer) -> None:
         scratch.observer = observer

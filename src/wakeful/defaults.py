@@ -9,6 +9,8 @@ PRUNING_BUDGET = 0.005  # the KL divergence, in nats, that dropping shadows may 
 BATCH_SIZE = 8  # of windows
 # A few cores are bound by arithmetic: two more windows would gain them 2% and cost base 20 MB.
 FEW_THREADS, BATCH_SIZE_ON_FEW_THREADS = 4, 6
+MAX_BATCH_SIZE = 128  # which a GPU takes if it has the memory: an hour of speech
+WINDOWS_ENCODED_TOGETHER = 16  # enough to fill a GPU
 MAX_SEQUENCES = 16  # of a window: beams, or samples
 TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)  # tried in turn on a window that fails
 PORT = 8765

@@ -1,8 +1,7 @@
 """The torch back end: on `torch:cpu` everywhere, and on a GPU where there is one."""
 
-import subprocess
+import json
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,8 +20,12 @@ from support.speech import SENTENCES, join
 from support.whisper_checkpoints import write_checkpoint
 from wakeful import DeviceError, LanguageModel, Transcriber, WakefulWarning
 from wakeful.backends import devices
+from wakeful.backends.reference import ReferenceBackend
 from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch
+from wakeful.recognizers.whisper.rules import Rules
+from wakeful.recognizers.whisper.search import Search
+from wakeful.recognizers.whisper.session import WhisperSession
 
 pytestmark = pytest.mark.comparison
 
@@ -37,6 +40,13 @@ def device(request):
 
 
 @pytest.fixture
+def without_triton(monkeypatch):
+    from wakeful.backends.torch import backend
+
+    monkeypatch.setattr(backend, "_kernels", lambda _: backend.Kernels())
+
+
+@pytest.fixture
 def cuda():
     import torch
 
@@ -45,9 +55,13 @@ def cuda():
     return torch.cuda
 
 
-def test_the_op_table(device):
+SHARES = 16  # of the op table, so that a GPU's kernels can be compiled side by side
+
+
+@pytest.mark.parametrize("share", range(SHARES))
+def test_the_op_table(device, share):
     backend = devices.open_accelerator(device, "f32")
-    for name in op_table.CASES:
+    for name in list(op_table.CASES)[share::SHARES]:
         if name.startswith(("operand", "epilogue", "merge_rows")):
             assert backend.declines(op_table.make(name)[1].nodes[0])
         else:
@@ -57,18 +71,38 @@ def test_the_op_table(device):
 @pytest.mark.parametrize(
     "name",
     [
-        "depthwise_conv-7-20-17-9-relu",
-        "relative_attention-1-64-1-1",
-        "transducer-17-40-2-3-True-9-1-14",
+        "attention-200-2-64-1",
+        "attention-65-2-64-1",
+        "attention-70-2-128-1",
+        "cache-150-64",
+        "chain-110",
+        "depthwise_conv-200-49-256-9-none",
+        "gated_linear-1-64-3100",
+        "long_cache-1-64-1500",
+        "long_cache-3-128-2100",
+        "relative_attention-2-128-140-130-1-65",
     ],
+)
+def test_ops_in_f16_whose_tiles_differ(device, name):
+    made, segment, weights = op_table.make(name)
+    found, expected = (
+        op_table.run(backend, segment, weights, made.steps)
+        for backend in (devices.open_accelerator(device, "f16"), ReferenceBackend())
+    )
+    for own, wanted in zip(found, expected, strict=True):
+        assert max(op_table.relative_error(own[key], wanted[key]) for key in wanted) < 2**-8
+
+
+@pytest.mark.parametrize(
+    "name", ["conv1d-9-5-3-2-1", "conv1d-10-80-5-2-0", "attention-65-2-64-1", "take_rows-7-100-33"]
 )
 def test_the_steps_of_a_batch_keep_to_their_own_rows(device, name):
     made, segment, weights = op_table.make(name)
     program = devices.open_accelerator(device, "f32").compile(segment, weights)
     (step,) = made.steps
-    first = segment.inputs[0].name
-    steps = [step, step | {first: -step[first]}]
-    for own, found in zip(steps, program.run_batch(steps, {}), strict=True):
+    shorter = {key: rows[1:] // 2 if key == "at" else -rows[1:] for key, rows in step.items()}
+    steps = [step, shorter, step]
+    for own, found in zip(steps, program.run_batch(steps, {}, Scratch()), strict=True):
         for output, expected in program.run(own, {}, Scratch()).items():
             assert op_table.relative_error(found[output].cpu().numpy(), expected) <= op_table.F32
 
@@ -79,7 +113,7 @@ def test_parakeet_gives_the_cpus_rows_and_tokens(device, precision, bound, tmp_p
     found, exact = (
         Transcriber(folder, *on)._model.recognizer for on in ((device, precision), ("cpu", "f32"))
     )
-    assert [program.devices for program in found.programs] == [["cpu"], *[[device]] * 3]
+    assert [program.devices for program in found.programs] == [[device]] * 4
     windows = parakeet_checkpoints.windows(35, 1, 12)
     rows, expected = (on.encode_all(windows, Scratch()) for on in (found, exact))
     assert max(map(op_table.relative_error, rows, expected)) < bound
@@ -127,21 +161,23 @@ def test_replayed_steps_give_the_cpus_tokens_with_drafts_and_neighbours(device, 
     )
 
 
-def test_a_cache_grows_as_it_fills_and_a_prompt_needs_no_mask(device, tmp_path, monkeypatch):
-    from wakeful.backends.torch import cache
+def test_a_cache_grows_as_it_fills_and_a_prompt_needs_no_mask(
+    device, without_triton, tmp_path, monkeypatch
+):
+    from wakeful.backends.torch import cache, seating
 
     folder, prompt, lengths = write_model(tmp_path, "qwen3"), random_tokens(500), []
-    attend, causal, unmasked = cache.TorchCache.attend, cache.causal_lower_right, []
+    attend, causal, unmasked = seating.Seated.attend, seating.causal_lower_right, []
 
     def noting(self, *arguments):
         unmasked.clear()
         mixed = attend(self, *arguments)
-        lengths.extend(self.length for _ in unmasked)
+        lengths.extend(self.cache.length for _ in unmasked)
         return mixed
 
     monkeypatch.setattr(cache, "FIRST_LENGTH", 64)
-    monkeypatch.setattr(cache.TorchCache, "attend", noting)
-    monkeypatch.setattr(cache, "causal_lower_right", lambda *s: unmasked.append(s) or causal(*s))
+    monkeypatch.setattr(seating.Seated, "attend", noting)
+    monkeypatch.setattr(seating, "causal_lower_right", lambda *s: unmasked.append(s) or causal(*s))
     found, expected = (
         list(LanguageModel(folder, on, "f32").generate(prompt, 20, ignore_eos=True))
         for on in (device, "cpu")
@@ -168,7 +204,7 @@ def test_whisper_gives_the_cpus_words_and_times_from_batched_windows(
     monkeypatch.setattr(
         transcriber._model.recognizer.encoder,
         "run_batch",
-        lambda steps, state: batches.append(len(steps)) or run_batch(steps, state),
+        lambda steps, *memory: batches.append(len(steps)) or run_batch(steps, *memory),
     )
     samples, options = (
         join(SENTENCES[0], 16.0, "command", 16.0, "digits"),
@@ -178,12 +214,64 @@ def test_whisper_gives_the_cpus_words_and_times_from_batched_windows(
         e.transcribe(samples, "en", True, **options)
         for e in (transcriber, load("tiny", precision="f32"))
     )
-    assert (found.text, found.devices, max(batches) > 1) == (expected.text, ["cpu", device], True)
+    assert (found.text, found.devices, max(batches) > 1) == (expected.text, [device], True)
     starts = ([w.start for s in result.segments for w in s.words] for result in (found, expected))
     np.testing.assert_allclose(*starts, atol=0.021)
 
 
-@pytest.mark.parametrize("kind", ["whisper", "lfm2"])
+ONE_ATTEMPT = {"temperature": 0, "no_speech_threshold": None, "logprob_threshold": None}
+CLIPS = "command", "thanks", "digits"
+
+
+def random_whisper(folder, device):
+    return Transcriber(write_checkpoint(folder, max_target_positions=48), device, "f32")
+
+
+@pytest.mark.parametrize("options", [{}, {"without_timestamps": True}])
+def test_whisper_running_ahead_gives_what_single_steps_do(device, options, tmp_path, monkeypatch):
+    """Three windows make a padded step."""
+    transcriber, found, rows = random_whisper(tmp_path, device), [], []
+    greedy, run_ahead = Search.greedy, WhisperSession._run_ahead
+
+    def noting(*call):
+        found.append((yield from greedy(*call)))
+        return found[-1]
+
+    def hypotheses():
+        found.clear()
+        list(transcriber.transcribe_many(map(join, CLIPS), language="en", **ONE_ATTEMPT, **options))
+        return sorted((own.tokens, own.attention_peaks, own.logprobs) for own in found)
+
+    monkeypatch.setattr(Search, "greedy", noting)
+    monkeypatch.setattr(
+        WhisperSession,
+        "_run_ahead",
+        lambda self, step: rows.append(len(step["tokens"])) or run_ahead(self, step),
+    )
+    ahead, calls = hypotheses(), len(rows)
+    monkeypatch.setattr(Rules, "has_steady_bans", False)
+    for own, expected in zip(ahead, hypotheses(), strict=True):
+        assert own[:2] == expected[:2]
+        np.testing.assert_allclose(own[2], expected[2], atol=1e-4)
+    assert 3 in rows and len(rows) == calls
+
+
+def test_a_language_model_that_ran_past_its_end_keeps_only_what_it_said(device, tmp_path):
+    folder, prompt = write_model(tmp_path, "qwen3"), random_tokens(9)
+    exact = LanguageModel(folder, "cpu", "f32")
+    whole = list(exact.generate(prompt, 21, ignore_eos=True))
+    end = next(at for at in range(3, 8) if whole[at] not in whole[:at])
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": whole[end]}))
+    mind, steps = LanguageModel(folder, device, "f32"), []
+    engine = mind._model.engine
+    step, engine.step = engine.step, lambda inputs: steps.append(1) or step(inputs)
+    assert (list(mind.generate(prompt, 21)), len(steps)) == (whole[:end], 2)
+    following = [*prompt, *whole[:end], *random_tokens(3, 1)]
+    found, expected = (list(on.generate(following, 21, ignore_eos=True)) for on in (mind, exact))
+    assert found == expected
+
+
+@pytest.mark.parametrize("kind", ["whisper", "lfm2", "qwen3", "parakeet"])
 def test_a_replayed_step_has_fixed_shapes_and_buffers_and_reads_nothing_back(
     kind, tmp_path, monkeypatch
 ):
@@ -194,27 +282,31 @@ def test_a_replayed_step_has_fixed_shapes_and_buffers_and_reads_nothing_back(
     from wakeful.backends.torch.replay import Replay
 
     def outcome():
-        if kind == "lfm2":
-            mind = LanguageModel(write_model(tmp_path, "lfm2"), "torch:cpu")
-            return list(mind.generate(random_tokens(5), 30, ignore_eos=True))
-        transcriber = Transcriber(write_checkpoint(tmp_path, max_target_positions=32), "torch:cpu")
+        if kind == "parakeet":
+            folder = parakeet_checkpoints.write_checkpoint(tmp_path, "biased")
+            network = Transcriber(folder, "torch:cpu")._model.recognizer
+            rows = network.encode_all(parakeet_checkpoints.windows(35, 12, 20), Scratch())
+            return parakeet_checkpoints.emissions(network, rows)
+        if kind != "whisper":
+            mind = LanguageModel(write_model(tmp_path, kind), "torch:cpu")
+            return list(mind.generate(random_tokens(5), 40, ignore_eos=True))
         options = {"vad": False, "temperature": (0, 1), "best_of": 2, "no_speech_threshold": None}
+        transcriber = Transcriber(write_checkpoint(tmp_path, max_target_positions=32), "torch:cpu")
         return transcriber.transcribe(join("thanks"), "en", **options).segments
 
-    expected, start, run, traces, steps = outcome(), Replay.__init__, Replay.run, [], []
+    expected, start, traces, launches = outcome(), Replay.__init__, [], []
 
     class Tracer:
         def captured(self, work):
-            traces.append(make_fx(lambda: work())())
-            return traces[-1]
+            traces.append(trace := make_fx(lambda: work())())
+            return lambda: launches.append(1) or trace()
 
-    def traced(self, device, example, compute, _capturer):
-        start(self, device, example, compute, Tracer())
+    def traced(self, arrays, example, compute, _capturer):
+        start(self, arrays, example, compute, Tracer())
 
     monkeypatch.setattr(Replay, "__init__", traced)
-    monkeypatch.setattr(Replay, "run", lambda self, arrays: steps.append(1) or run(self, arrays))
     assert outcome() == expected and len(expected)
-    assert len(steps) > 3 * len(traces) > 0
+    assert len(launches) > (1 if kind == "parakeet" else 3) * len(traces) > 0
     used = {str(node.target) for trace in traces for node in trace.graph.nodes}
     assert not [
         name
@@ -244,7 +336,7 @@ def test_on_a_gpu_replays_outlast_pytorch_freeing_its_workspaces(cuda, tmp_path)
     assert list(mind.generate(prompt, 8, ignore_eos=True)) == expected
 
 
-def test_on_a_gpu_a_prompt_of_a_new_length_does_not_wait_for_cudnn(cuda, tmp_path):
+def test_on_a_gpu_a_prompt_of_a_new_length_does_not_wait_for_cudnn(cuda, without_triton, tmp_path):
     import torch
 
     mind = LanguageModel(write_model(tmp_path, "qwen3"), "gpu")
@@ -271,46 +363,107 @@ def test_beside_an_npu_it_takes_the_cpus_role(device, tmp_path):
     assert op_table.relative_error(mind.logits(tokens), exact) < PREFILL_ERROR
 
 
-def test_running_out_of_memory_lowers_the_batch_size_or_is_a_clear_error(monkeypatch, tiny):
+def run_out_of_memory(monkeypatch, name, fits):
+    """In each step of the graph with this name whose inputs do not fit."""
     import torch
 
-    from wakeful.backends.torch import backend, lowering, program
+    from wakeful.backends.torch.program import TorchProgram
 
-    def limited(function, fits):
-        def call(*arguments, **named):
-            if not fits(*arguments):
+    compute = TorchProgram._compute
+
+    def limited(self, run):
+        if self._segment.name == name and not fits(run.inputs):
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return compute(self, run)
+
+    monkeypatch.setattr(TorchProgram, "_compute", limited)
+
+
+def one_window(name):
+    return lambda inputs: len(inputs[name].unique()) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "fits", "halved"),
+    [
+        ("whisper", "mel", lambda inputs: len(inputs["samples"]) < 1300, "encoded"),
+        ("whisper", "cross", one_window("slots"), "encoded"),
+        ("whisper", "decoder", one_window("windows"), "decoded"),
+        ("parakeet", "encoder", one_window("windows"), "encoded"),
+        ("parakeet", "decoder", one_window("windows"), "decoded"),
+    ],
+)
+def test_running_out_of_memory_in_any_stage_halves_its_batch(
+    model, name, fits, halved, tmp_path, monkeypatch
+):
+    def text():
+        if model == "whisper":
+            transcriber, options = random_whisper(tmp_path, "torch:cpu"), ONE_ATTEMPT
+        else:
+            folder, options = parakeet_checkpoints.write_checkpoint(tmp_path, "biased"), {}
+            transcriber = Transcriber(folder, "torch:cpu")
+        found = transcriber.transcribe_many(map(join, CLIPS), language="en", **options)
+        return [transcript.text for transcript in found]
+
+    expected = text()
+    run_out_of_memory(monkeypatch, name, fits)
+    with pytest.warns(WakefulWarning, match=f"windows {halved} together go from 3 to 1"):
+        assert text() == expected and any(expected)
+
+
+def test_running_out_of_memory_in_a_prompt_halves_its_steps(tmp_path, monkeypatch):
+    folder, prompt = write_model(tmp_path, "qwen3"), random_tokens(200)
+    expected = list(LanguageModel(folder, "cpu", "f32").generate(prompt, 5, ignore_eos=True))
+    mind = LanguageModel(folder, "torch:cpu")
+    with monkeypatch.context() as patch:
+        run_out_of_memory(patch, "language", lambda _: False)
+        with pytest.raises(DeviceError, match="ran out of memory in language"):
+            list(mind.generate(prompt, 5))
+    run_out_of_memory(monkeypatch, "language", lambda inputs: len(inputs["tokens"]) <= 64)
+    with pytest.warns(WakefulWarning, match="tokens read together go from 256 to 64"):
+        assert list(mind.generate(prompt, 5, ignore_eos=True)) == expected
+
+
+def test_running_out_of_memory_for_a_cache_lowers_the_batch_size_or_is_a_clear_error(
+    monkeypatch, tiny
+):
+    import torch
+
+    from wakeful.backends.torch import backend
+
+    def allow(most, allocate=backend.TorchCache):
+        def limited(spec, slots, *rest):
+            if slots > most:
                 raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
-            return function(*arguments, **named)
+            return allocate(spec, slots, *rest)
 
-        return call
+        monkeypatch.setattr(backend, "TorchCache", limited)
 
-    monkeypatch.setattr(
-        backend, "TorchCache", limited(backend.TorchCache, lambda _, slots, *__: slots <= 20)
-    )
-    run_batch, attention = program.TorchProgram.run_batch, lowering.fused_attention
-
-    def run_limited(self, steps, state):
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                lowering, "fused_attention", limited(attention, lambda *_: len(steps) < 2)
-            )
-            return run_batch(self, steps, state)
-
-    monkeypatch.setattr(program.TorchProgram, "run_batch", run_limited)
-    samples = join("command", 16.0, "thanks", 16.0, "command")
-    with pytest.warns(WakefulWarning) as warned:
-        assert (
-            Transcriber("tiny", "torch:cpu").transcribe(samples, "en").text
-            == tiny.transcribe(samples, "en").text
-        )
-    said = " ".join(str(warning.message) for warning in warned)
-    assert "decoded together go from 8 to 4" in said and "encoded together go from" in said
-    monkeypatch.setattr(backend, "TorchCache", limited(None, lambda *_: False))
-    with (
-        pytest.warns(WakefulWarning),
-        pytest.raises(DeviceError, match="out of memory for the cross cache"),
-    ):
+    samples = join("command", 16.0, "thanks")
+    allow(20)
+    with pytest.warns(WakefulWarning, match="decoded together go from 8 to 4"):
+        found = Transcriber("tiny", "torch:cpu").transcribe(samples, "en")
+    assert found.text == tiny.transcribe(samples, "en").text
+    allow(0)
+    with pytest.raises(DeviceError, match="out of memory for the cross cache"):
         Transcriber("tiny", "torch:cpu").transcribe(samples)
+
+
+@pytest.mark.parametrize(("gigabytes", "lanes"), [(0.1, 1), (6, 16), (79, 128)])
+def test_the_batch_is_sized_by_the_devices_free_memory(gigabytes, lanes, tmp_path, monkeypatch):
+    from wakeful.backends.torch.backend import TorchBackend
+
+    monkeypatch.setattr(TorchBackend, "free_memory", lambda _: int(gigabytes * 2**30))
+    assert len(random_whisper(tmp_path, "torch:cpu")._model.new_session(1).lanes) == lanes
+
+
+def test_without_triton_it_says_so_and_runs_pytorchs_kernels(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    monkeypatch.setenv("TRITON_CACHE_DIR", "unused")
+    monkeypatch.setitem(sys.modules, "wakeful.backends.torch.fused.kernels", None)
+    with pytest.warns(WakefulWarning, match="Triton cannot be used .* PyTorch's slower kernels"):
+        backend = devices.open_accelerator("torch:cpu")
+    op_table.check("chain-5", backend)
 
 
 def test_a_missing_device_is_named():
@@ -328,14 +481,3 @@ def test_only_the_heavy_models_process_imports_torch(device, caller):
         asked = {"model": "auto", "messages": [{"role": "user", "content": "Hello"}]}
         assert daemon.http.post("/v1/chat/completions", json=asked).json()["devices"] == [device]
         assert list(map(has_torch, [daemon.process, *daemon.process.children()])) == [False, True]
-
-
-@pytest.mark.slow
-def test_the_benchmark_runs_with_no_network():
-    command = (
-        "-m benchmarks.gpu toy-whisper toy-qwen --device torch:cpu --threads 1 --tokens 3 --runs 1"
-    )
-    printed = subprocess.check_output(
-        [sys.executable, *command.split()], cwd=Path(__file__).parents[2], text=True
-    )
-    assert (printed.count("random weights"), printed.count("the best peer")) == (2, 6)

@@ -348,8 +348,34 @@ def grouped_cache(rng, group, size, capacity):
     return Case(graph, steps, 2 * 50 / 32767)
 
 
-@case((1, 10, 0), (3, 100, 64), (7, 1000, 900), (26, 700, 700))
-def top_tokens(rng, rows, size, screenable):
+@case((1, 64, 1500), (3, 128, 2100))
+def long_cache(rng, group, size, capacity):
+    """So many keys that a GPU shares a row's among programs, read by a beam and by single rows."""
+    spec, width = ops.CacheSpec("self", 2, 1, size, capacity, least_bits=16), size
+    graph = Builder("case")
+    k, v = (graph.floats(name, "new", width) for name in "kv")
+    graph.cache_write(spec, 1, k, v, graph.ints("slots", "new"), graph.ints("positions", "new"))
+    q, slots = graph.floats("q", "rows", group * width), graph.ints("from", "rows")
+    graph.output("y", graph.cached_attention(spec, 1, q, slots, graph.ints("n", "rows")))
+
+    def step(written, counts):
+        new = {name: normal(rng, written, width) for name in "kv"}
+        new |= {"slots": np.full(written, 2), "positions": np.arange(written)}
+        reads = {"q": normal(rng, len(counts), group * width), "from": np.full(len(counts), 2)}
+        return new | reads | {"n": np.array(counts)}
+
+    return Case(graph, [step(capacity, [capacity]), step(0, [1, 700, capacity - 1, 513, 9])], INT8)
+
+
+@case(
+    (1, 10, 0),
+    (3, 100, 64),
+    (7, 1000, 900),
+    (26, 700, 700),
+    (7, 1000, 0, True),
+    (3, 17000, 0, True),
+)
+def top_tokens(rng, rows, size, screenable, is_greedy=False):
     graph = Builder("case")
     graph.top_tokens(graph.floats("x", "rows", 96), ops.Tensor("table", (size, 96)), 4, screenable)
     middle = size * 9 // 10
@@ -362,10 +388,10 @@ def top_tokens(rng, rows, size, screenable):
     queries = [
         Query(
             ranges[row % 4],
-            wanted=1 + (row + 3) % 4,
+            wanted=1 if is_greedy else 1 + (row + 3) % 4,
             banned=rng.choice(np.arange(3, size), 3).astype(np.int32),
             probe=row % 3 - 1,
-            temperature=0.7 * (row % 3 == 2),
+            temperature=0.7 * (row % 3 == 2 and not is_greedy),
             uniform=rng.random(),
         )
         for row in range(rows)

@@ -18,6 +18,7 @@ from wakeful.api.placement import DeviceRoles, assign_roles
 from wakeful.arguments import number
 from wakeful.backends.cpu.threads import thread_count
 from wakeful.errors import ModelError, OptionError
+from wakeful.graph.protocols import OwnMemory
 from wakeful.loading import Placement
 from wakeful.models import silero
 from wakeful.models.config import ModelConfig
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from wakeful.speech.recognizer import CheckpointRecognizer, Recognizer
 
 _AUTOMATIC = Placement()
-_MAX_BATCH_SIZE = 64
+_LEAST_LANE_BYTES = 128 << 20  # on a GPU: a window's share of the working memory, or turbo's caches
 # A language model that only transcribes or speaks holds one window or clause, and its result.
 _ROLE_CONTEXT = 2048
 _SPEAKER_SUFFIX = re.compile(r":([\w-]+)$")
@@ -79,7 +80,7 @@ class Loader:
         from wakeful.api.local_speech import LocalSpeechModel
 
         if batch_size is not None:
-            batch_size = number("batch_size", batch_size, int, 1, _MAX_BATCH_SIZE)
+            batch_size = number("batch_size", batch_size, int, 1, defaults.MAX_BATCH_SIZE)
         # Opened on first use, since a speech language model takes a language model's devices.
         open_devices = cache(partial(assign_roles, placement))
 
@@ -321,6 +322,13 @@ def _checked_family(folder: Path) -> Family:
 
 def _default_batch_size(recognizer: "Recognizer", roles: DeviceRoles, placement: Placement) -> int:
     programs = recognizer.programs  # of which `auto` has none yet
+    gpu = roles.decoder
+    if roles.is_on_gpu and isinstance(gpu, OwnMemory) and (free := gpu.free_memory()) is not None:
+        caches = {cache for program in programs for cache in program.graph.caches}
+        # Twice, since a lane has a self-attention cache for each beam or sample.
+        lane = max(_LEAST_LANE_BYTES, 2 * sum(map(gpu.footprint, caches)))
+        # A third each for the daemon's two batches, and for whatever else uses the GPU.
+        return min(max(1, free // 3 // lane), defaults.MAX_BATCH_SIZE)
     is_on_cpu = devices_of(programs) == ["cpu"] if programs else not roles.accelerator
     if is_on_cpu and thread_count(placement.threads) <= defaults.FEW_THREADS:
         return defaults.BATCH_SIZE_ON_FEW_THREADS

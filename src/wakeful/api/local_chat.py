@@ -50,11 +50,12 @@ class LocalChatModel:
         return Tokenizer(self.loaded.checkpoint)
 
     def warm_up(self, aloud: bool) -> None:
-        """Load the tokenizer and page the weights in: with `aloud`, those for audio too."""
+        """Load the tokenizer, compile a GPU's kernels for a prompt and for a token, and page the
+        weights in: with `aloud`, those for audio too."""
         hello = [{"role": role, "content": "Hello"} for role in ("system", "user")]
         hum = TurnAudio((np.full(1000, 1e-3, np.float32),))
         audio = AudioPrompt(None, [hum]) if aloud else None
-        list(self.chat(hello if aloud else "Hello", ChatOptions(max_tokens=1), audio))
+        list(self.chat(hello if aloud else "Hello", ChatOptions(max_tokens=2), audio))
 
     def chat(
         self, messages: Messages, options: ChatOptions, audio: AudioPrompt | None = None

@@ -20,7 +20,7 @@ class DeviceRoles:
     """A device that the user named gets every op that it accepts. Under `auto`, it gets only the
     ops that are quicker there. Each `for_` method plans one kind of graph."""
 
-    cpu: Backend  # voice activity and signal processing
+    cpu: Backend  # voice activity, and signal processing for an NPU
     host: Backend  # accepts every op: the CPU, or a GPU that assists an NPU
     accelerator: devices.Npu | None  # encoding and prefill
     decoder: Backend  # decoding, and so the KV caches
@@ -68,7 +68,7 @@ class DeviceRoles:
     def for_encoding(self, graph: Graph) -> Plan:
         if not self.accelerator:
             return plan(graph, [self.host])
-        if not graph.exact:
+        if not graph.exact or self.is_on_gpu:
             backends = [self.accelerator, self.host]
             return plan(graph, backends, weigh_costs=self.is_auto, reserves=self._reserve_for_gpu)
         if exact := self.accelerator.exact:
@@ -109,10 +109,11 @@ class DeviceRoles:
         if self.decoder is self.host:
             backends = _in_order(self.accelerator, self.host)
             return plan(graph, backends, weigh_costs=self.is_auto, reserves=_reserve_caches)
-        # The writes go last, so that the device changes its program once.
-        nodes = sorted(graph.nodes, key=lambda node: isinstance(node.op, ops.CacheOp))
-        backends = _in_order(self.cache_filler, self.decoder, self.host)
-        return plan(replace(graph, nodes=tuple(nodes)), backends, weigh_costs=False)
+        if self.cache_filler is not self.decoder:
+            # The writes go last, so that the device changes its program once.
+            nodes = sorted(graph.nodes, key=lambda node: isinstance(node.op, ops.CacheOp))
+            graph = replace(graph, nodes=tuple(nodes))
+        return plan(graph, _in_order(self.cache_filler, self.decoder, self.host), weigh_costs=False)
 
     def for_prefill(self, graph: Graph) -> Plan:
         """Send the int8 matmuls to the accelerator. The caller checks that this is quicker."""

@@ -97,9 +97,40 @@ class Assisted(Protocol):
 
 
 @runtime_checkable
+class OwnMemory(Protocol):
+    """A back end on a device that may have memory of its own."""
+
+    def free_memory(self) -> int | None:
+        """In bytes, or None if it shares the host's."""
+
+
+ArrayLibrary = Any
+"""NumPy, or the few of its functions that a device has for arrays in its own memory. Code that
+takes one as `xp`, as the array API standard calls it, runs on either."""
+
+Advance = Callable[[ArrayLibrary, Mapping[str, Any], Mapping[str, Any]], dict[str, Any]]
+"""From a step's inputs and outputs to those inputs of the next step that differ. It reads no value
+on the host, so that it can be replayed."""
+
+
+@runtime_checkable
 class Batching(Protocol):
-    """A program that runs several steps as one. Its outputs stay on its device, for another's."""
+    """A program that runs several steps with no trip to the host between them."""
+
+    @property
+    def arrays(self) -> ArrayLibrary:
+        """It also has `to_numpy`."""
 
     def run_batch(
-        self, steps: Sequence[Mapping[str, Any]], state: State
-    ) -> list[dict[str, Any]]: ...
+        self, steps: Sequence[Mapping[str, Any]], state: State, scratch: Scratch
+    ) -> list[dict[str, Any]]:
+        """The steps' rows share each matmul. It does not wait for the outputs, which stay on the
+        device and may be inputs. Ops that take packed windows take just one step."""
+
+    def run_ahead(
+        self, step: Step, state: State, scratch: Scratch, advance: Advance, count: int
+    ) -> Arrays:
+        """The outputs, stacked, of so many decoding steps, each of which adds a key to each row.
+
+        `step` may hold more arrays for `advance`. All that it changes have one row for each token.
+        """

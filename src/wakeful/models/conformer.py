@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 from decimal import Context
 from functools import lru_cache
-from itertools import product
+from itertools import accumulate, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from wakeful.formats import exact
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import Dense, RelativeAttention, Tensor
+from wakeful.graph.protocols import ArrayLibrary
 from wakeful.graph.structure import Arrays, Floats, Graph, Value
 from wakeful.models.config import ModelConfig
 from wakeful.weights.dense import read_bias
@@ -104,16 +105,19 @@ def subsampler(config: ConformerConfig, weights: FoldedWeights, prefix: str) -> 
     return graph.finish(takes_int4=False)
 
 
-def _sources(first: int, end: int, held: range, frames: int, bins: int) -> NDArray[np.int32]:
-    """`[(end - first) * bins / 2, 9]`: what a strided 3 x 3 kernel reads, or -1 for padding.
+def _frames_read(first: int, end: int, frames: int, offset: int) -> NDArray[np.int32]:
+    """`[end - first, 3]`: which of a window's `frames` a strided kernel reads, counted from
+    `offset`, or -1 for padding."""
+    times = 2 * np.arange(first, end)[:, None] + (-1, 0, 1)
+    return np.where((times >= 0) & (times < frames), times + offset, -1).astype(np.int32)
 
-    The input has `frames` frames of `bins` rows, of which the step holds those in `held`.
-    """
-    times = (2 * np.arange(first, end)[:, None] + (-1, 0, 1))[:, None, :, None]
-    places = (np.arange(0, bins, 2)[:, None] + (-1, 0, 1))[None, :, None, :]
-    is_inside = (times >= 0) & (times < frames) & (places >= 0)
-    found = np.where(is_inside, (times - held.start) * bins + places, -1)
-    return found.reshape(-1, _TAPS).astype(np.int32)
+
+def _sources(frames_read: NDArray[np.int32], bins: int, xp: ArrayLibrary = np) -> NDArray[np.int32]:
+    """`[frames * bins / 2, 9]`: the rows that a strided 3 x 3 kernel reads, or -1 for padding."""
+    times = xp.asarray(frames_read)[:, None, :, None]
+    places = xp.asarray(_frames_read(0, bins // 2, bins, 0))[None, :, None, :]
+    found: NDArray[np.int32] = xp.where((times >= 0) & (places >= 0), times * bins + places, -1)
+    return found.reshape(-1, _TAPS)
 
 
 @lru_cache(8)
@@ -124,7 +128,7 @@ def _layout(frames: int, bins: int, first: int, end: int) -> tuple[range, list[N
     for level in (4, 2):
         count = -(-frames // level)
         held = range(max(0, 2 * first - 1), min(count, 2 * end))
-        sources.insert(0, _sources(first, end, held, count, bins // level))
+        sources.insert(0, _sources(_frames_read(first, end, count, -held.start), bins // level))
         first, end = held.start, held.stop
     return held, sources
 
@@ -144,17 +148,29 @@ def subsampler_input(mel: Floats, first: int, end: int) -> Arrays:
     return {"patches": patches.reshape(-1, _TAPS), "second": second, "third": third}
 
 
-def encoder_input(config: ConformerConfig, windows: list[Floats]) -> Arrays:
-    """Each window's subsampled rows, as one step."""
-    numbers = np.repeat(np.arange(len(windows), dtype=np.int32), list(map(len, windows)))
-    near = np.arange(len(numbers))[:, None] + np.arange(config.kernel) - config.kernel // 2
-    is_own = numbers.take(near, mode="clip") == numbers[:, None]
-    is_own &= (near >= 0) & (near < len(numbers))
-    return {
-        "subsampled": np.concatenate(windows),
-        "windows": numbers,
-        "neighbours": np.where(is_own, near, -1),
-    }
+def whole_subsampler_input(mels: list[Floats], xp: ArrayLibrary) -> Arrays:
+    """One step that gives all the rows of several windows. It is too large for a CPU's caches."""
+    counts, bins, sources = [len(mel) for mel in mels], mels[0].shape[1], []
+    for _ in range(3):
+        halves = [-(-count // 2) for count in counts]
+        by_window = zip(halves, counts, accumulate(counts, initial=0), strict=False)
+        frames_read = np.concatenate([_frames_read(0, *own) for own in by_window])
+        sources.append(_sources(frames_read, bins, xp))
+        counts, bins = halves, bins // 2
+    padding = xp.zeros((1, mels[0].shape[1]), xp.float32)  # which -1 reads
+    points = xp.concat([*mels, padding]).reshape(-1)
+    return {"patches": points[sources[0]], "second": sources[1], "third": sources[2]}
+
+
+def encoder_input(config: ConformerConfig, subsampled: Floats, lengths: list[int]) -> Arrays:
+    """The subsampled rows of windows of these lengths, as one step."""
+    numbers = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    ends = np.cumsum(lengths, dtype=np.int32)[numbers, None]
+    firsts = ends - np.array(lengths, np.int32)[numbers, None]
+    taps = np.arange(config.kernel, dtype=np.int32) - config.kernel // 2
+    near = np.arange(len(numbers), dtype=np.int32)[:, None] + taps
+    neighbours = np.where((near >= firsts) & (near < ends), near, -1)
+    return {"subsampled": subsampled, "windows": numbers, "neighbours": neighbours}
 
 
 class Conformer:

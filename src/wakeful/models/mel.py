@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from wakeful.formats import exact
 from wakeful.graph.builder import Builder, dense
+from wakeful.graph.protocols import ArrayLibrary
 from wakeful.graph.structure import Floats, Graph
 from wakeful.weights.checkpoint import ArrayWeights
 
@@ -22,11 +23,12 @@ def _edges(count: int) -> NDArray[np.float64]:
     return np.asarray(hertz, np.float64)
 
 
-def lowered(power: Floats, factor: float) -> Floats:
+def lowered(power: Floats, factor: float, xp: ArrayLibrary = np) -> Floats:
     """Mel power `[frames, bins]` with every frequency divided by `factor`. Times are kept."""
     centres = _edges(power.shape[1])[1:-1]
     weights = [np.interp(centres * factor, centres, row, right=0) for row in np.eye(len(centres))]
-    return power @ np.array(weights, np.float32)
+    mixing: Floats = xp.asarray(np.array(weights, np.float32))
+    return power @ mixing
 
 
 def _filters(count: int, bins: int) -> NDArray[np.float64]:

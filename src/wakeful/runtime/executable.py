@@ -3,14 +3,28 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from threading import Lock
 from typing import Any
 
+import numpy as np
+
 from wakeful.errors import DeviceError, DeviceMemoryError, WakefulError, warn
 from wakeful.graph.ops import CacheOp, CacheSpec
-from wakeful.graph.protocols import Backend, Batching, Buffer, Program, Scratch, State, Weights
+from wakeful.graph.protocols import (
+    Advance,
+    ArrayLibrary,
+    Backend,
+    Batching,
+    Buffer,
+    Program,
+    Scratch,
+    State,
+    Weights,
+)
 from wakeful.graph.structure import Arrays, Graph, Step
 from wakeful.runtime import trace
 from wakeful.runtime.planner import Plan
@@ -118,10 +132,15 @@ class Executable:
     def segments(self) -> list[tuple[Backend, Graph]]:
         return self._compiled.segments
 
-    @property
+    @cached_property
     def takes_batches(self) -> bool:
         programs = self._compiled.programs
         return len(programs) == 1 and isinstance(programs[0][2], Batching)
+
+    @property
+    def arrays(self) -> ArrayLibrary:
+        program: Any = self._compiled.programs[0][2]
+        return program.arrays if self.takes_batches else np
 
     @property
     def overlaps_steps(self) -> bool:
@@ -144,18 +163,32 @@ class Executable:
             self._recover(compiled, backend, segment, error)
             return self.run(step, state, scratch)
 
-    def run_batch(self, steps: Sequence[Step], state: State) -> list[dict[str, Any]]:
-        """Run several steps as one. This needs `takes_batches`."""
+    def run_batch(
+        self, steps: Sequence[Step], state: State, scratch: Scratch
+    ) -> list[dict[str, Any]]:
+        """The outputs are `arrays`' kind. If it `takes_batches`, the steps run as one."""
+        if not self.takes_batches:
+            return [self.run(step, state, scratch) for step in steps]
+        with self._batching() as program:
+            return program.run_batch(steps, state, scratch)
+
+    def run_ahead(
+        self, step: Step, state: State, scratch: Scratch, advance: Advance, count: int
+    ) -> Arrays:
+        """This needs `takes_batches`."""
+        with self._batching() as program:
+            return program.run_ahead(step, state, scratch, advance, count)
+
+    @contextmanager
+    def _batching(self) -> Iterator[Batching]:
         backend, segment, program = self._compiled.programs[0]
-        if not isinstance(program, Batching):
-            raise DeviceError(f"the device of {segment.name} has just failed for another thread")
+        assert isinstance(program, Batching)  # such a device is named, so its work never moves
         start = time.perf_counter()
         try:
-            outputs = program.run_batch(steps, state)
+            yield program
         except RuntimeError as error:
             raise DeviceError(f"{backend.name} failed in {segment.name}: {error}") from error
         trace.record(backend.name, segment.name, 0, start)
-        return outputs
 
     def run_chunks(
         self, steps: Sequence[Step], state: State, scratch: Scratch, carried: Carried
@@ -255,7 +288,7 @@ def run_in_series(
     for batch in (steps[first : first + count] for first in range(0, len(steps), count)):
         for program in programs:
             if together:
-                outputs = program.run_batch(batch, state)
+                outputs = program.run_batch(batch, state, scratch)
             elif overlapped:
                 outputs = program.run_chunks(batch, state, scratch, {})
             else:

@@ -35,18 +35,29 @@ def free_memory() -> int:
     return max(0, int(min(limits)))
 
 
-def halved(count: int, what: str, error: DeviceMemoryError) -> int:
-    """Halve a batch size that ran out of memory, with a warning. At 1, raise the error."""
-    if count == 1:
-        raise error
-    cause = str(error).partition(";")[0]
-    warn(f"{cause}, so the {what} go from {count} to {count // 2}")
-    return count // 2
+class BatchLimit:
+    """The most that a stage takes at once. Running out of device memory halves it, with a warning.
+    If even one does not fit, that is an error, and the limit stays."""
+
+    def __init__(self, most: int, what: str) -> None:
+        self.most, self._what = most, what
+
+    def run(self, work: Callable[[int], T], wanted: int) -> T:
+        """Do the work on as many as fit, of so many."""
+        count = first = min(wanted, self.most)
+        while True:
+            try:
+                result = work(count)
+                break
+            except DeviceMemoryError as error:
+                if count <= 1:
+                    raise
+                cause, count = str(error).partition(";")[0], count // 2
+        if count < first:
+            self.most = count
+            warn(f"{cause}, so the {self._what} go from {first} to {count}")
+        return result
 
 
 def with_as_many_as_fit(make: Callable[[int], T], count: int, what: str) -> T:
-    while True:
-        try:
-            return make(count)
-        except DeviceMemoryError as error:
-            count = halved(count, what, error)
+    return BatchLimit(count, what).run(make, count)

@@ -1,8 +1,9 @@
 """From samples to a FastConformer's encoded rows: the plans, and the compiled encoder."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate, compress, pairwise
 
 import numpy as np
 
@@ -59,12 +60,58 @@ class ConformerEncoder:
         self.subsampler = Executable(plans.subsampler, plans.weights)
         self.encoder = Executable(plans.encoder, plans.weights)
 
+    @property
+    def stays_on_device(self) -> bool:
+        """Whether one device takes many windows from their samples to their rows."""
+        return all(p.takes_batches for p in (self.spectrogram, self.subsampler, self.encoder))
+
+    def encode_all(self, windows: Sequence[Floats], scratch: Scratch) -> list[Floats]:
+        """Each window's encoded rows, from one pass over the encoder's weights. More windows than a
+        step holds on an assisted device make several steps, which overlap."""
+        if self.stays_on_device:
+            return list(map(self.encoder.arrays.to_numpy, self.encode_on_device(windows, scratch)))
+        subsampled = [self._subsampled(samples, scratch) for samples in windows]
+        if not any(map(len, subsampled)):
+            return subsampled
+        groups = _even_steps(subsampled) if self.encoder.overlaps_steps else [subsampled]
+        steps = [
+            conformer.encoder_input(self._config, np.concatenate(own), list(map(len, own)))
+            for own in groups
+        ]
+        if self.encoder.overlaps_steps:
+            outputs = self.encoder.run_chunks(steps, {}, scratch, {})
+            encoded = np.concatenate([output["encoded"] for output in outputs])
+        else:
+            encoded = self.encoder.run(steps[0], {}, scratch)["encoded"]
+        return _split(encoded, list(map(len, subsampled)))
+
+    def encode_on_device(self, windows: Sequence[Floats], scratch: Scratch) -> list[Floats]:
+        """The same, as the device's arrays, and without waiting for them."""
+        xp, heard = self.encoder.arrays, [len(samples) >= mel.HOP for samples in windows]
+        lengths = [rows_of(own, self._closing_frames) for own in windows]
+        if not any(heard):
+            return _split(xp.zeros((0, self._config.width), xp.float32), lengths)
+        step = conformer.whole_subsampler_input(
+            self._log_mels(compress(windows, heard), scratch), xp
+        )
+        (subsampled,) = self.subsampler.run_batch([step], {}, scratch)
+        step = conformer.encoder_input(self._config, subsampled["subsampled"], lengths)
+        return _split(self.encoder.run_batch([step], {}, scratch)[0]["encoded"], lengths)
+
+    def _log_mels(self, windows: Iterable[Floats], scratch: Scratch) -> list[Floats]:
+        xp = self.spectrogram.arrays
+        steps = [features.spectrogram_input(samples, xp) for samples in windows]
+        outputs = self.spectrogram.run_batch(steps, {}, scratch)
+        mels = [features.normalised_log(output["power"], xp) for output in outputs]
+        if not self._closing_frames:
+            return mels
+        closing = xp.zeros((self._closing_frames, self._config.mel_bins), xp.float32)
+        return [xp.concat([own, closing]) for own in mels]
+
     def _subsampled(self, samples: Floats, scratch: Scratch) -> Floats:
         parts = [np.zeros((0, self._config.width), np.float32)]
-        if len(samples) >= mel.HOP:
-            power = self.spectrogram.run(features.spectrogram_input(samples), {}, scratch)["power"]
-            log_mel = np.pad(features.normalised_log(power), ((0, self._closing_frames), (0, 0)))
-            rows = -(-len(log_mel) // conformer.SUBSAMPLING)
+        if rows := rows_of(samples, self._closing_frames):
+            (log_mel,) = self._log_mels([samples], scratch)
             for first in range(0, rows, conformer.SUBSAMPLER_ROWS):
                 step = conformer.subsampler_input(
                     log_mel, first, min(rows, first + conformer.SUBSAMPLER_ROWS)
@@ -72,21 +119,9 @@ class ConformerEncoder:
                 parts.append(self.subsampler.run(step, {}, scratch)["subsampled"])
         return np.concatenate(parts)
 
-    def encode_all(self, windows: Sequence[Floats], scratch: Scratch) -> list[Floats]:
-        """Each window's encoded rows, from one pass over the encoder's weights. More windows than a
-        step holds on an assisted device make several steps, which overlap."""
-        subsampled = [self._subsampled(samples, scratch) for samples in windows]
-        if not any(map(len, subsampled)):
-            return subsampled
-        config = self._config
-        if self.encoder.overlaps_steps:
-            steps = [conformer.encoder_input(config, own) for own in _even_steps(subsampled)]
-            outputs = self.encoder.run_chunks(steps, {}, scratch, {})
-            encoded = np.concatenate([output["encoded"] for output in outputs])
-        else:
-            step = conformer.encoder_input(config, subsampled)
-            encoded = self.encoder.run(step, {}, scratch)["encoded"]
-        return np.split(encoded, np.cumsum([len(rows) for rows in subsampled[:-1]], dtype=int))
+
+def _split(rows: Floats, lengths: list[int]) -> list[Floats]:
+    return [rows[first:end] for first, end in pairwise(accumulate(lengths, initial=0))]
 
 
 def _even_steps(windows: list[Floats]) -> list[list[Floats]]:
@@ -102,5 +137,6 @@ def _even_steps(windows: list[Floats]) -> list[list[Floats]]:
     return steps
 
 
-def rows_of(samples: Floats) -> int:
-    return -(-(len(samples) // mel.HOP) // conformer.SUBSAMPLING)
+def rows_of(samples: Floats, closing_frames: int = 0) -> int:
+    frames = len(samples) // mel.HOP
+    return frames and -(-(frames + closing_frames) // conformer.SUBSAMPLING)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wakeful.graph.protocols import ArrayLibrary
 from wakeful.graph.structure import Floats, Graph, Step
 from wakeful.models import mel
 from wakeful.weights.checkpoint import ArrayWeights
@@ -16,20 +17,21 @@ def spectrogram(mel_bins: int) -> tuple[Graph, ArrayWeights]:
     return mel.spectrogram(mel_bins, FFT_SIZE, symmetric=True)
 
 
-def spectrogram_input(samples: Floats) -> Step:
+def spectrogram_input(samples: Floats, xp: ArrayLibrary = np) -> Step:
     """A frame is centred on the start of each whole hop, with zeros beyond the samples' ends."""
-    lead = mel.FRAME // 2
-    padded = np.zeros(len(samples) + mel.FRAME, np.float32)
-    padded[lead : lead + len(samples)] = samples
-    padded[lead + 1 : lead + len(samples)] -= np.float32(PRE_EMPHASIS) * samples[:-1]
-    needed = (len(samples) // mel.HOP - 1) * mel.HOP + mel.FRAME
+    lead, count, own = mel.FRAME // 2, len(samples), xp.asarray(samples)
+    padded = xp.zeros(count + mel.FRAME, xp.float32)
+    padded[lead : lead + count] = own
+    emphasised = padded[lead + 1 : lead + count]
+    emphasised -= PRE_EMPHASIS * own[:-1]
+    needed = (count // mel.HOP - 1) * mel.HOP + mel.FRAME
     return {"samples": padded[:needed].reshape(-1, mel.CHUNK)}
 
 
-def normalised_log(power: Floats) -> Floats:
+def normalised_log(power: Floats, xp: ArrayLibrary = np) -> Floats:
     """Each bin's logarithm, with a mean of 0 and a deviation of 1. It overwrites `power`."""
-    logs = np.log(np.add(power, _POWER_FLOOR, out=power), out=power)
-    logs -= logs.mean(axis=0, dtype=np.float64).astype(np.float32)
-    variance = np.einsum("fb,fb->b", logs, logs) / max(1, len(logs) - 1)
-    logs /= np.sqrt(variance) + np.float32(_DEVIATION_FLOOR)
+    logs: Floats = xp.log(xp.add(power, _POWER_FLOOR, out=power), out=power)
+    logs -= xp.asarray(logs.mean(axis=0, dtype=xp.float64), xp.float32)
+    variance = xp.einsum("fb,fb->b", logs, logs) / max(1, len(logs) - 1)
+    logs /= xp.sqrt(variance) + _DEVIATION_FLOOR
     return logs

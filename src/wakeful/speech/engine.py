@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, Generic, NamedTuple
 
+from wakeful.defaults import WINDOWS_ENCODED_TOGETHER
 from wakeful.speech.recognizer import Session, T, Work
 
 
@@ -104,6 +105,7 @@ class SpeechEngine:
         self._free_lanes = list(reversed(session.lanes))
         self._in_flight: dict[Any, _InFlight] = {}  # by lane
         self._needs: dict[Any, Any] = {}  # of the next step, by lane
+        self._new_jobs = 0  # since the last step
 
     @property
     def is_busy(self) -> bool:
@@ -126,8 +128,9 @@ class SpeechEngine:
         for task in list(self._tasks):
             if self._free_lanes and not task.is_cancelled:
                 has_moved |= _on_behalf_of([task], partial(self._start_job, task))
-        # A task that is alone fills the batch first.
-        if self._in_flight and (not has_moved or len(self._tasks) > 1):
+        # A task that is alone fills the batch first. A GPU encodes the first windows meanwhile.
+        is_filling = has_moved and len(self._tasks) == 1
+        if self._in_flight and (not is_filling or self._new_jobs >= WINDOWS_ENCODED_TOGETHER):
             has_moved = _on_behalf_of([held.task for held in self._in_flight.values()], self._step)
         return has_moved
 
@@ -151,10 +154,12 @@ class SpeechEngine:
             self.add(task)  # at the back
             work = job.start(self._free_lanes[-1])
             self._in_flight[lane := self._free_lanes.pop()] = _InFlight(task, job, work)
+            self._new_jobs += 1
             self._resume(lane, None)
         return job is not None
 
     def _step(self) -> bool:
+        self._new_jobs = 0
         for lane, answer in self.session.step(dict(self._needs)).items():
             self._resume(lane, answer)
         return True

@@ -58,7 +58,8 @@ class Session(Protocol):
     def step(self, waiting: Mapping[Any, Any]) -> Mapping[Any, Any]:
         """Answer some of the lanes, each of which comes with what its work has yielded.
 
-        It may answer none only after it has waited briefly for something outside the batch.
+        It may answer none only after it has given a device some work, or has waited briefly for
+        something outside the batch.
         """
 
     def share_done(self, lane: Any, need: Any) -> float:

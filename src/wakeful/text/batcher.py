@@ -6,6 +6,7 @@ There is no thread of its own: whoever needs a result runs the next step, for ev
 import os
 import threading
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -81,6 +82,9 @@ class Batcher:
                 self.engine.prefixes.release(slot)
 
     def _step(self, jobs: list[TextJob[Any]]) -> None:
+        self.engine.row_limit.run(partial(self._step_rows, jobs), self.engine.rows_per_step)
+
+    def _step_rows(self, jobs: list[TextJob[Any]], room: int) -> None:
         prefixes = self.engine.prefixes
         ready = [job for job in jobs if len(job.unread) < _LOOKAHEAD]
         if not prefixes.idle and not any(job.slot for job in ready):
@@ -89,7 +93,6 @@ class Batcher:
         # comes last, and so finds in the cache what it shares with a prompt still being read.
         ready.sort(key=lambda job: len(job.tokens) - len(job.slot.tokens) if job.slot else 1 << 30)
         inputs: dict[TextJob[Any], StepInput] = {}
-        room = self.engine.rows_per_step
         for job in ready:
             if not job.slot and room and prefixes.idle:
                 job.slot = prefixes.acquire(job.tokens, job.reusable)

@@ -11,12 +11,14 @@ from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.models.language.decoder import CHUNK, LanguageModelSpec
 from wakeful.runtime.executable import Executable, allocate_cache
+from wakeful.runtime.memory import BatchLimit
 from wakeful.text import steps
 from wakeful.text.prefix_cache import PrefixCache, Slot
 from wakeful.text.steps import Scores, TokenSpan
 
 # Enough for the scheduler to find work for the NPU, and few enough to bound their memory.
 _CHUNKS_IN_FLIGHT = 8
+_STEPS_AHEAD = 8  # that a GPU takes between two copies to the host
 
 
 @dataclass(eq=False, slots=True)
@@ -29,6 +31,9 @@ class StepInput:
     candidates: int
     is_prompt: bool = True
     banned: Sequence[NDArray[np.int32]] = ()
+    # If it is one token, and only the best that follows is wanted: how many steps may be taken.
+    # The engine then adds the tokens that it has fed, which are checked as a draft's are.
+    greedy_steps: int = 0
 
     def spans(self, length: int, can_ban: bool) -> list[TokenSpan]:
         """A program that cannot ban tokens gives all the logits instead."""
@@ -68,6 +73,7 @@ class TextEngine:
     ) -> None:
         self.model, self.program, self.prefill, self._slots = model, program, prefill, slots
         self._state = {s.name: allocate_cache(s, slots, [program]) for s in model.graph.caches}
+        self.row_limit = BatchLimit(CHUNK * _CHUNKS_IN_FLIGHT, "tokens read together")
         self.reset()
 
     @property
@@ -80,6 +86,8 @@ class TextEngine:
 
     def step(self, inputs: Sequence[StepInput]) -> dict[StepInput, tuple[list[Scores], list[str]]]:
         """Run the inputs and extend their slots. Each gets its scores and the devices it ran on."""
+        if self._can_run_ahead(inputs):
+            return self._run_ahead(inputs)
         answers = {}
         if self.prefill and len(self.prefill.program.devices) == 1:  # its accelerator has failed
             self.prefill = None
@@ -100,6 +108,29 @@ class TextEngine:
             for step_input, scores, snapshots in zip(rest, *results, strict=True):
                 step_input.slot.extend(step_input.tokens, snapshots)
                 answers[step_input] = scores, self.program.devices
+        return answers
+
+    def _can_run_ahead(self, inputs: Sequence[StepInput]) -> bool:
+        """A convolution's state would have to go through the host."""
+        steps_allowed = min((one.greedy_steps for one in inputs), default=0)
+        is_plain = not self.model.history[0] and not self.model.takes_embeddings
+        return self.program.takes_batches and is_plain and steps_allowed > 1
+
+    def _run_ahead(
+        self, inputs: Sequence[StepInput]
+    ) -> dict[StepInput, tuple[list[Scores], list[str]]]:
+        count = min(_STEPS_AHEAD, *(one.greedy_steps for one in inputs))
+        step = steps.inputs(self.model, [span for one in inputs for span in one.spans(1, True)])
+        step["frequencies"] = np.tile(self.model.frequencies, (len(inputs), 1))
+        outputs = self.program.run_ahead(
+            step, self._state, self.scratch, steps.advance_greedily, count
+        )
+        answers = {}
+        for row, one in enumerate(inputs):
+            ids, logprobs = outputs["ids"][:, row, :1], outputs["logprobs"][:, row, :1]
+            one.tokens, one.scored_rows = [*one.tokens, *ids[:-1, 0].tolist()], count
+            one.slot.extend(one.tokens, {})
+            answers[one] = list(map(Scores, ids, logprobs)), self.program.devices
         return answers
 
     def _run_chunks(self, program: Executable, step_input: StepInput) -> list[Scores]:

@@ -118,7 +118,10 @@ class Generation(TextJob[int]):
         banned, candidates = self._bans(draft), self._sampler.candidates
         draft = draft[: len(banned) - 1] if banned else draft
         is_prompt = start < self.prompt_length
-        return StepInput(slot, tokens + draft, 1 + len(draft), candidates, is_prompt, banned)
+        is_greedy = is_decoding and candidates == 1 and not (banned or self._drafter)
+        greedy_steps = self.limit - len(self.tokens) if is_greedy else 0
+        fed = tokens + draft
+        return StepInput(slot, fed, 1 + len(draft), candidates, is_prompt, banned, greedy_steps)
 
     def _bans(self, draft: list[int]) -> list[NDArray[np.int32]]:
         """The banned tokens at the next position, and then after each drafted token, up to the

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.graph.protocols import ArrayLibrary
 from wakeful.graph.selection import Query, query_inputs
 from wakeful.graph.structure import Arrays, Floats
 from wakeful.models.language.decoder import LanguageModelSpec, rope_table
@@ -67,6 +68,19 @@ def inputs(model: LanguageModelSpec, spans: Sequence[TokenSpan]) -> Arrays:
         **query_inputs(queries),
         **(_convolution_inputs(model, spans) if model.history[0] else {}),
         **(_embedding_inputs(model, spans, counts) if model.takes_embeddings else {}),
+    }
+
+
+def advance_greedily(
+    xp: ArrayLibrary, step: Mapping[str, Any], outputs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Feeds each row its best token. The step also holds RoPE's "frequencies" for each row."""
+    positions = step["positions"] + 1
+    return {
+        "tokens": xp.clip(outputs["ids"][:, :1], 0, None),
+        "positions": positions,
+        "key_counts": positions + 1,
+        "rope_table": rope_table(positions[:, 0], step["frequencies"], xp),
     }
 
 

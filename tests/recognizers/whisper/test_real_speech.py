@@ -121,13 +121,13 @@ def test_two_languages_in_turn(base):
 @pytest.fixture
 def merging(monkeypatch):
     """For each run of the encoder, whether it merged rows."""
-    runs, prepare = [], WhisperNetwork.encoder_input
+    runs, prepare = [], WhisperNetwork.encoder_inputs
 
-    def noted(network, samples, layout, scratch):
-        runs.append(layout.merges)
-        return prepare(network, samples, layout, scratch)
+    def noted(network, windows, scratch):
+        runs.extend(layout.merges for _, layout in windows)
+        return prepare(network, windows, scratch)
 
-    monkeypatch.setattr(WhisperNetwork, "encoder_input", noted)
+    monkeypatch.setattr(WhisperNetwork, "encoder_inputs", noted)
     return runs
 
 

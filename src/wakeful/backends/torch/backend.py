@@ -1,17 +1,20 @@
 """One back end for NVIDIA's, AMD's and Apple's GPUs. It accepts every op."""
 
+import os
 from math import inf, prod
 
 import torch
 
 from wakeful.backends.torch.cache import TorchCache
-from wakeful.backends.torch.program import TorchProgram, clear_memory_errors
+from wakeful.backends.torch.kernels import Kernels
+from wakeful.backends.torch.program import TorchProgram, clear_memory_errors, selected
 from wakeful.backends.torch.weights import DeviceWeights, Held
-from wakeful.errors import DeviceError
+from wakeful.errors import DeviceError, warn
 from wakeful.graph.cost import operations
 from wakeful.graph.ops import CacheSpec, Epilogue, MergeRows, Operand
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Graph, Node
+from wakeful.weights.packed import cache_folder
 
 _DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 # Assumed of a modest GPU, for the order of the scheduler's tasks alone.
@@ -33,6 +36,22 @@ def _device(name: str) -> torch.device:
         raise DeviceError(f"PyTorch {torch.__version__} cannot use it: {cause}") from error
 
 
+def _kernels(device: torch.device) -> Kernels:
+    """Ours where Triton works: on CUDA and ROCm, or anywhere in its interpreter."""
+    if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+        return Kernels()
+    os.environ.setdefault("TRITON_CACHE_DIR", str(cache_folder() / "triton"))
+    try:
+        from wakeful.backends.torch.fused.kernels import FusedKernels
+
+        with selected(device):
+            return FusedKernels(device)
+    except Exception as error:  # it may be missing, or lack a C compiler, or not know the GPU
+        cause = str(error).partition("\n")[0][:200]
+        warn(f"Triton cannot be used ({cause}), so {device} runs PyTorch's slower kernels")
+        return Kernels()
+
+
 class TorchBackend:
     timeout_seconds = inf
     slowness = 1.0
@@ -44,6 +63,7 @@ class TorchBackend:
         self.precision = precision or ("f32" if self.device.type == "cpu" else "f16")
         self._dtype = _DTYPES[self.precision]
         self._held: Held = {}
+        self._kernels = _kernels(self.device)
 
     @property
     def decoder(self) -> "TorchBackend":
@@ -64,6 +84,12 @@ class TorchBackend:
             return held.values_per_slot * self._dtype.itemsize
         return sum(prod(tensor.shape) for tensor in held.tensors) * self._dtype.itemsize
 
+    def free_memory(self) -> int | None:
+        if self.device.type != "cuda":
+            return None
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached
+
     def allocate(self, spec: CacheSpec, slots: int) -> TorchCache:
         with clear_memory_errors(self.device, f"for the {spec.name} cache"):
             return TorchCache(spec, slots, self.device, self._dtype)
@@ -71,4 +97,5 @@ class TorchBackend:
     def compile(self, segment: Graph, weights: Weights) -> TorchProgram:
         dtype = torch.float32 if segment.exact else self._dtype
         with clear_memory_errors(self.device, "for the weights"):
-            return TorchProgram(segment, DeviceWeights(weights, self.device, dtype, self._held))
+            held = DeviceWeights(weights, self.device, dtype, self._held)
+            return TorchProgram(segment, held, self._kernels)

@@ -1,4 +1,4 @@
-"""Each op without state, as a function of tensors."""
+"""Each op that needs only its inputs, as a function of tensors."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,16 +8,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from wakeful.backends.torch.attention import fused_attention
-from wakeful.backends.torch.transducer import TorchTransducer, lstm_cell
+from wakeful.backends.torch.transducer import lstm_cell
 from wakeful.backends.torch.weights import DeviceWeights
-from wakeful.errors import DeviceError
 from wakeful.formats import static
 from wakeful.graph import ops
 from wakeful.graph.structure import window_slices
 
 TorchKernel = Callable[..., Sequence[Tensor]]
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda x: x,
     "gelu": functional.gelu,
     "relu": functional.relu,
@@ -26,15 +25,16 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def _embed(table: Tensor, tokens: Tensor, given: Tensor | None) -> list[Tensor]:
-    rows = table[tokens[:, 0]].float()
-    return [rows if given is None else torch.where(tokens < 0, given, rows)]
+    if given is None:
+        return [table.index_select(0, tokens[:, 0]).float()]
+    return [torch.where(tokens < 0, given, table[tokens[:, 0]])]
 
 
 def _linear(op: ops.Linear, weights: DeviceWeights) -> TorchKernel:
     matmul, widths = weights.matmul(*op.parts), [part.outputs for part in op.parts]
 
     def run(x: Tensor, *residuals: Tensor | None) -> list[Tensor]:
-        parts = _ACTIVATIONS[op.activation](matmul(x)).split(widths, dim=1)
+        parts = ACTIVATIONS[op.activation](matmul(x)).split(widths, dim=1)
         return [y if r is None else r.float() + y for y, r in zip(parts, residuals, strict=True)]
 
     return run
@@ -44,31 +44,19 @@ def _gated(gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(gate) * up
 
 
-def _conv1d(op: ops.Conv1d, weights: DeviceWeights) -> TorchKernel:
-    """As a matmul, since cuDNN rounds an f32 convolution's operands to TF32."""
-    kernel, bias = weights.tensor(op.dense.weight), weights.bias(op.dense)
-
-    def run(x: Tensor) -> list[Tensor]:
-        padded = functional.pad(x.to(kernel.dtype), (0, 0, op.padding, op.padding))
-        patches = padded.unfold(0, kernel.shape[2], op.stride).flatten(1)
-        return [_ACTIVATIONS[op.activation](functional.linear(patches, kernel.flatten(1), bias))]
-
-    return run
-
-
 def _depthwise_conv(op: ops.DepthwiseConv, weights: DeviceWeights) -> TorchKernel:
-    taps, bias = weights.floats(op.dense.weight)[:, 0].T, weights.bias(op.dense)
+    taps, bias = weights.taps(op.dense), weights.bias(op.dense)
 
     def run(x: Tensor, sources: Tensor) -> list[Tensor]:
         padded = functional.pad(x, (0, 0, 0, 1))  # which -1 reads
         mixed = (padded[sources] * taps).sum(dim=1)
-        return [_ACTIVATIONS[op.activation](mixed if bias is None else mixed + bias)]
+        return [ACTIVATIONS[op.activation](mixed if bias is None else mixed + bias)]
 
     return run
 
 
 def _short_conv(op: ops.ShortConv, weights: DeviceWeights) -> TorchKernel:
-    taps, bias = weights.floats(op.dense.weight)[:, 0].T, weights.bias(op.dense)
+    taps, bias = weights.taps(op.dense), weights.bias(op.dense)
 
     def run(projected: Tensor, history: Tensor, earlier: Tensor, kept: Tensor) -> list[Tensor]:
         b, c, x = projected.float().chunk(3, dim=1)
@@ -95,26 +83,6 @@ def _lstm(op: ops.Lstm, weights: DeviceWeights) -> TorchKernel:
     return run
 
 
-def rotations(rope_table: Tensor, dtype: torch.dtype) -> Tensor:
-    """`[rows, head size, head size]`. With these, RoPE is one product and not seven kernels."""
-    cos, sin = torch.diag_embed(rope_table.to(dtype).unflatten(1, (2, -1))).unbind(dim=1)
-    return torch.cat([torch.cat([cos, sin], dim=2), torch.cat([-sin, cos], dim=2)], dim=1)
-
-
-def _rope(x: Tensor, rotations: Tensor) -> list[Tensor]:
-    return [(x.to(rotations.dtype).unflatten(1, (-1, rotations.shape[1])) @ rotations).flatten(1)]
-
-
-def _attention(heads: int, dtype: torch.dtype) -> TorchKernel:
-    def run(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> list[Tensor]:
-        q, k, v = (x.to(dtype).unflatten(1, (heads, -1)).transpose(0, 1)[None] for x in (q, k, v))
-        mask = None if bias is None else bias.to(dtype).reshape(1, 1, 1, -1)
-        mixed = fused_attention(q, k, v, mask)[0]
-        return [mixed.transpose(0, 1).flatten(1)]
-
-    return run
-
-
 def _relative_attention(op: ops.RelativeAttention, weights: DeviceWeights) -> TorchKernel:
     def by_head(x: Tensor) -> Tensor:
         return torch.unflatten(x.to(weights.dtype), 1, (op.heads, -1)).transpose(0, 1)
@@ -123,8 +91,7 @@ def _relative_attention(op: ops.RelativeAttention, weights: DeviceWeights) -> To
     scale = table.shape[1] ** -0.5
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        if (rows := q.shape[1]) > op.max_rows:
-            raise DeviceError("a window is longer than the table of distances")
+        rows = q.shape[1]
         near = slice(op.max_rows - rows, op.max_rows + rows - 1)
         by_distance = (q * scale) @ table[:, :, near] + bias[:, :, near] * scale
         at = torch.arange(rows, device=q.device)
@@ -134,7 +101,7 @@ def _relative_attention(op: ops.RelativeAttention, weights: DeviceWeights) -> To
     def run(q: Tensor, k: Tensor, v: Tensor, windows: Tensor) -> list[Tensor]:
         slices = window_slices(windows.cpu().numpy())
         mixed = [attend(*(by_head(x[rows]) for x in (q, k, v))) for rows in slices]
-        return [torch.cat(mixed, dim=1).transpose(0, 1).flatten(1) if mixed else q]
+        return [torch.cat(mixed, dim=1).transpose(0, 1).flatten(1)]
 
     return run
 
@@ -181,12 +148,10 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
     limit = static.INPUT_LIMIT
     match op:
         case ops.Embed():
-            return partial(_embed, weights.table(op.table))
+            return partial(_embed, weights.vocabulary(op.table).matrix)
         case ops.AddPositions():
             table = weights.floats(op.table)
-            return lambda x, positions: [x + table[positions[:, 0]]]
-        case ops.TakeRows():
-            return lambda x, indices: [x[indices[:, 0]]]
+            return lambda x, positions: [x + table.index_select(0, positions[:, 0])]
         case ops.Peaks():
             return lambda x: [x.unflatten(1, (op.groups, -1)).argmax(dim=2)]
         case ops.LayerNorm():
@@ -199,8 +164,6 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
                     x.float().unflatten(1, shape), shape[1:], gain, op.epsilon
                 ).flatten(1)
             ]
-        case ops.Rope():
-            return _rope
         case ops.Magnitude():
             return lambda x: [torch.hypot(*x.float().chunk(2, dim=1)) ** (1 + op.squared)]
         case ops.Linear():
@@ -213,12 +176,8 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
             return lambda x: [_gated(*matmul(x).chunk(2, dim=1))]
         case ops.ShortConv():
             return _short_conv(op, weights)
-        case ops.Conv1d():
-            return _conv1d(op, weights)
         case ops.Lstm():
             return _lstm(op, weights)
-        case ops.Attention():
-            return _attention(op.heads, weights.dtype)
         case ops.DepthwiseConv():
             return _depthwise_conv(op, weights)
         case ops.RelativeAttention():
@@ -227,11 +186,9 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
             return partial(_local_attention, op)
         case ops.Draw():
             return partial(_draw, weights.floats(op.table))
-        case ops.Transducer():
-            return TorchTransducer(op, weights)
         case ops.Logits():
-            table = weights.table(op.table)
-            return lambda x: [functional.linear(x.to(table.dtype), table)]
+            logits = weights.vocabulary(op.table)
+            return lambda x: [logits(x)]
         case ops.Quantize():
             return lambda x: [(x.float() / op.step).round().clamp(-limit, limit)]
         case ops.StaticLinear():
@@ -242,4 +199,4 @@ def lower(op: ops.Op, weights: DeviceWeights) -> TorchKernel:
             return lambda x: matmul(x - x.clamp(-bound, bound)).split(widths, dim=1)
         case ops.Join():
             return lambda a, b: [_gated(a, b) if op.gated else a.float() + b]
-    raise TypeError(f"{type(op).__name__} has state")
+    raise TypeError(f"{type(op).__name__} needs more than its inputs")

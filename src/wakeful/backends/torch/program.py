@@ -1,39 +1,27 @@
 """A segment on the device: run as it comes, as a batch of windows, or replayed."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import lru_cache, partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wakeful.backends.torch.cache import Seated, TorchCache
-from wakeful.backends.torch.lowering import lower, rotations
-from wakeful.backends.torch.replay import Replays
-from wakeful.backends.torch.selection import top_tokens
-from wakeful.backends.torch.shapes import Shape, attending_nodes, fix_shape, seating_name
+from wakeful.backends.torch.arrays import DeviceArrays
+from wakeful.backends.torch.kernels import Kernels, axis_of
+from wakeful.backends.torch.replay import Replay, Tensors, loaded_replay
+from wakeful.backends.torch.run import Run, cache_in
+from wakeful.backends.torch.shapes import Shape, Shaper, padded
 from wakeful.backends.torch.weights import DeviceWeights
-from wakeful.errors import DeviceMemoryError
+from wakeful.errors import DeviceError, DeviceMemoryError
 from wakeful.graph import ops
-from wakeful.graph.protocols import Scratch, State
-from wakeful.graph.structure import Arrays, Graph, Node, Step, Value
+from wakeful.graph.protocols import Advance, Scratch, State
+from wakeful.graph.structure import Arrays, Graph, Step, window_slices
 
-_MAX_REPLAYED_ROWS = 64  # with more, starting the kernels is a small part of the time
-# These take a batch's steps one by one.
-_ACROSS_ROWS = (
-    ops.Conv1d,
-    ops.DepthwiseConv,
-    ops.Attention,
-    ops.LocalAttention,
-    ops.RelativeAttention,
-    ops.TakeRows,
-    ops.Transducer,
-)
-
-Tensors = dict[str, Tensor]
+_UNPADDED = "unpadded rows"  # for each row, itself; or for padding, the row that it repeats
 
 
 @contextmanager
@@ -47,131 +35,149 @@ def clear_memory_errors(device: torch.device, doing: str) -> Iterator[None]:
         raise DeviceMemoryError(f"{device} ran out of memory {doing}; {advice}") from None
 
 
-def _cache(state: State, spec: ops.CacheSpec) -> TorchCache:
-    cache = state[spec.name]
-    assert isinstance(cache, TorchCache)
-    return cache
+def selected(device: torch.device) -> AbstractContextManager[object]:
+    """Triton and CUDA graphs use the thread's current device, whichever the tensors are on."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 class TorchProgram:
-    def __init__(self, segment: Graph, weights: DeviceWeights) -> None:
-        self._segment, self._device, self._dtype = segment, weights.device, weights.dtype
-        self._attending = attending_nodes(segment)
-        self._kernels = [self._kernel(node, weights) for node in segment.nodes]
+    def __init__(self, segment: Graph, weights: DeviceWeights, kernels: Kernels) -> None:
+        self.arrays = DeviceArrays(weights.device)
+        self._segment, self._shaper = segment, Shaper(segment, kernels.seat)
+        self._kernels, self._tensor = (
+            [kernels.lower(n, weights) for n in segment.nodes],
+            kernels.tensor,
+        )
         self._last_reads = segment.last_reads([node.inputs for node in segment.nodes])
         self._writes = {
             (node.op.cache, positions)
             for node in segment.nodes
             if isinstance(node.op, ops.CacheWrite) and (positions := node.inputs[3])
         }
-        self._decodes = any(isinstance(node.op, ops.TopTokens) for node in segment.nodes)
-
-    def _kernel(self, node: Node, weights: DeviceWeights) -> Callable[..., Sequence[Tensor]] | None:
-        if isinstance(node.op, ops.TopTokens):
-            return partial(top_tokens, weights.table(node.op.table), node.op.candidates)
-        return None if isinstance(node.op, ops.CacheOp) else lower(node.op, weights)
+        self._longest_windows = {
+            windows.name: node.op.max_rows
+            for node in segment.nodes
+            if isinstance(node.op, ops.RelativeAttention) and (windows := node.inputs[3])
+        }
+        self._max_replayed_rows = kernels.max_replayed_rows(segment)
 
     def run(self, step: Step, state: State, scratch: Scratch) -> Arrays:
-        segment, start = self._segment, time.perf_counter()
-        rows = segment.rows(step)
-        is_replayed = self._decodes and rows.get("rows", 0) <= _MAX_REPLAYED_ROWS
-        shape, arrays = fix_shape(segment, self._attending, step, pads=is_replayed)
-        compute = partial(self._compute, shape=shape, state=state)
-        with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
-            self._reserve(step, state)
-            if is_replayed:
-                if "torch" not in scratch.memory:
-                    scratch.memory["torch"] = Replays(self._device)
-                caches = [_cache(state, spec) for spec in segment.caches]
-                key = self, shape, *((c, c.length, c.has_biases) for c in caches)
-                found = scratch.memory["torch"].run(key, arrays, compute)
+        with self._running([step], scratch):
+            done = self._started(step, state, scratch)
+            if isinstance(done, Replay):
+                found = {name: stacked[0] for name, stacked in done.fetched().items()}
             else:
-                outputs = compute({name: self._tensor(array) for name, array in arrays.items()})
-                found = {name: tensor.cpu().numpy() for name, tensor in outputs.items()}
-        if scratch.observer:  # single ops cannot be timed without stalling the device
-            share = (time.perf_counter() - start) / len(segment.nodes)
-            scratch.observer(segment, step, [share] * len(segment.nodes))
-        return {value.name: found[value.name][: rows[value.axis]] for value in segment.outputs}
+                found = {name: self.arrays.to_numpy(tensor) for name, tensor in done.items()}
+        return self._unpadded(found, step)
 
-    def run_batch(self, steps: Sequence[Mapping[str, Any]], state: State) -> list[dict[str, Any]]:
-        """The steps' rows share each matmul. Outputs stay on the device, and may be inputs."""
-        segment, counts = self._segment, [self._segment.rows(step) for step in steps]
+    def run_batch(
+        self, steps: Sequence[Mapping[str, Any]], state: State, scratch: Scratch
+    ) -> list[dict[str, Any]]:
+        with self._running(steps, scratch):
+            if len(steps) > 1:
+                return self._run_together(steps, state)
+            done = self._started(steps[0], state, scratch)
+            return [self._unpadded(done.outputs() if isinstance(done, Replay) else done, steps[0])]
+
+    def run_ahead(
+        self, step: Step, state: State, scratch: Scratch, advance: Advance, count: int
+    ) -> Arrays:
+        rows = self._segment.rows(step)
+        with self._running([step] * count, scratch):
+            given = self._given(step, state, count - 1)
+            shape, inputs = self._shaper.fixed(given, pads=True, ahead=count - 1)
+            extra = {name: array for name, array in step.items() if name not in given}
+            extra[_UNPADDED] = np.arange(rows["rows"], dtype=np.int32)
+            inputs |= {name: padded(own, dict(shape.rows)["rows"]) for name, own in extra.items()}
+            found = self._replay(shape, inputs, state, scratch, advance).fetched(count)
+        return {v.name: found[v.name][:, : rows[v.axis]] for v in self._segment.outputs}
+
+    @contextmanager
+    def _running(self, steps: Sequence[Mapping[str, Any]], scratch: Scratch) -> Iterator[None]:
+        segment, device, start = self._segment, self.arrays.device, time.perf_counter()
+        with torch.no_grad(), selected(device), clear_memory_errors(device, f"in {segment.name}"):
+            yield
+        if scratch.observer:  # single ops cannot be timed without stalling the device
+            share = (time.perf_counter() - start) / len(segment.nodes) / len(steps)
+            for step in steps:
+                scratch.observer(segment, step, [share] * len(segment.nodes))
+
+    def _given(self, step: Mapping[str, Any], state: State, ahead: int = 0) -> dict[str, Any]:
+        """The segment's inputs, checked, and with room made for what they write."""
+        given: dict[str, Any] = {
+            v.name: data if isinstance(data := step[v.name], Tensor) else v.as_array(data)
+            for v in self._segment.inputs
+        }
+        for name, longest in self._longest_windows.items():
+            if any(rows.stop - rows.start > longest for rows in window_slices(given[name])):
+                raise DeviceError("a window is longer than the table of distances")
+        for spec, positions in self._writes:
+            cache_in(state, spec).reserve(int(given[positions.name].max(initial=0)) + 1 + ahead)
+        return given
+
+    def _started(self, step: Mapping[str, Any], state: State, scratch: Scratch) -> Replay | Tensors:
+        """A replay that is ready to launch, or else the outputs."""
+        is_replayed = 0 < self._segment.rows(step).get("rows", 0) <= self._max_replayed_rows
+        shape, inputs = self._shaper.fixed(self._given(step, state), pads=is_replayed)
+        if is_replayed:
+            return self._replay(shape, inputs, state, scratch)
+        tensors = {name: self.arrays.asarray(array) for name, array in inputs.items()}
+        return self._compute(Run(self.arrays, shape, tensors, state, scratch))
+
+    def _run_together(self, steps: Sequence[Mapping[str, Any]], state: State) -> list[Tensors]:
+        segment, arrays = self._segment, self.arrays
+        counts, given = [segment.rows(s) for s in steps], [self._given(s, state) for s in steps]
         sizes = {axis: [rows[axis] for rows in counts] for axis in counts[0]}
 
-        def tensor(step: Mapping[str, Any], value: Value) -> Tensor:
-            data = step[value.name]
-            return data if isinstance(data, Tensor) else self._tensor(value.as_array(data))
+        def joined(parts: list[Any]) -> Tensor:
+            is_resident = isinstance(parts[0], Tensor)
+            return torch.cat(parts) if is_resident else arrays.asarray(np.concatenate(parts))
 
-        with torch.no_grad(), clear_memory_errors(self._device, f"in {segment.name}"):
-            for step in steps:
-                self._reserve(step, state)
-            inputs = {v.name: torch.cat([tensor(s, v) for s in steps]) for v in segment.inputs}
-            shape = Shape(rows=(), seatings=(), draws=False)
-            outputs = self._compute(inputs, shape, state, sizes)
+        inputs = {v.name: joined([own[v.name] for own in given]) for v in segment.inputs}
+        outputs = self._compute(Run(arrays, Shape(), inputs, state, sizes=sizes))
         split = {v.name: outputs[v.name].split(sizes[v.axis]) for v in segment.outputs}
         return [{name: parts[at] for name, parts in split.items()} for at in range(len(steps))]
 
-    def _reserve(self, step: Mapping[str, Any], state: State) -> None:
-        for spec, positions in self._writes:
-            _cache(state, spec).reserve(int(np.max(step[positions.name], initial=0)) + 1)
+    def _replay(
+        self,
+        shape: Shape,
+        inputs: dict[str, Any],
+        state: State,
+        scratch: Scratch,
+        advance: Advance | None = None,
+    ) -> Replay:
+        caches = [cache_in(state, spec) for spec in self._segment.caches]
+        resident = frozenset(name for name, array in inputs.items() if isinstance(array, Tensor))
+        key = self, shape, advance, resident, *((c, c.length, c.has_biases) for c in caches)
+        compute = partial(self._compute_and_advance, shape, state, advance)
+        return loaded_replay(scratch, self.arrays, key, inputs, compute)
 
-    def _tensor(self, array: Any) -> Tensor:
-        return torch.from_numpy(np.array(array, order="C")).to(self._device)
-
-    def _compute(
-        self, inputs: Tensors, shape: Shape, state: State, sizes: dict[str, list[int]] | None = None
+    def _compute_and_advance(
+        self, shape: Shape, state: State, advance: Advance | None, inputs: Tensors
     ) -> Tensors:
-        """Run the nodes. A replayed step reads no value on the host: it follows from `shape`."""
-        values, seated = dict(inputs), dict[str, Seated]()
-        rotations_of = lru_cache(partial(rotations, dtype=self._dtype))  # layers share a table
+        outputs = self._compute(Run(self.arrays, shape, inputs, state))
+        for name, changed in advance(self.arrays, inputs, outputs).items() if advance else ():
+            own = inputs[name]
+            torch.index_select(changed.to(own.dtype), 0, inputs[_UNPADDED], out=own)
+        return outputs
+
+    def _compute(self, run: Run) -> Tensors:
+        values: dict[str, Any] = dict(run.inputs)
         nodes = self._segment.nodes
         for node, kernel, spent in zip(nodes, self._kernels, self._last_reads, strict=True):
-            given = [values[value.name] if value else None for value in node.inputs]
-            if kernel is None:
-                results = self._use_cache(node, state, shape, inputs, given, seated)
-            elif isinstance(node.op, ops.Rope):
-                results = kernel(given[0], rotations_of(given[1]))
-            elif isinstance(node.op, ops.TopTokens):
-                results = kernel(shape.draws, *given)
-            elif sizes and isinstance(node.op, _ACROSS_ROWS):
-                count = len(sizes[node.outputs[0].axis])
-                parts = (
-                    values[v.name].split(sizes[v.axis]) if v else [None] * count
-                    for v in node.inputs
-                )
-                by_step = [kernel(*own) for own in zip(*parts, strict=True)]
-                results = [torch.cat(output) for output in zip(*by_step, strict=True)]
+            given: list[Any] = [values[value.name] if value else None for value in node.inputs]
+            if len(given[0]) or any(v.axis != axis_of(node.inputs[0]) for v in node.outputs):
+                results = kernel(run, *given)
             else:
-                results = kernel(*given)
+                results = [self.arrays.zeros((0, v.width), torch.float32) for v in node.outputs]
             values |= zip((value.name for value in node.outputs), results, strict=True)
             for value in spent:
                 del values[value.name]
         return {
-            v.name: values[v.name].to(torch.int32 if v.integer else torch.float32)
+            v.name: self._tensor(values[v.name]).to(torch.int32 if v.integer else torch.float32)
             for v in self._segment.outputs
         }
 
-    def _use_cache(
-        self,
-        node: Node,
-        state: State,
-        shape: Shape,
-        inputs: Tensors,
-        given: list[Any],
-        seated: dict[str, Seated],
-    ) -> Sequence[Tensor]:
-        op, slots = node.op, node.inputs[1]
-        assert isinstance(op, ops.CacheOp) and slots
-        cache = _cache(state, op.cache)
-        if not len(given[0]):
-            return [given[0].new_zeros((0, value.width)) for value in node.outputs]
-        if isinstance(op, ops.CacheWrite):
-            cache.write(op.layer, *given)
-            return []
-        name = seating_name(node)
-        if name not in seated:
-            places = inputs[f"{name} rows"], inputs[f"{name} seats"]
-            seated[name] = Seated(dict(shape.seatings)[name], *places, given[2], cache.dtype)
-        if isinstance(op, ops.AttentionWeights):
-            return [cache.weights(op.layer, op.heads, given[0], seated[name])]
-        return [cache.attend(op.layer, given[0], seated[name])]
+    def _unpadded(self, outputs: dict[str, Any], step: Mapping[str, Any]) -> dict[str, Any]:
+        rows = self._segment.rows(step)
+        return {v.name: outputs[v.name][: rows[v.axis]] for v in self._segment.outputs}

@@ -6,24 +6,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wakeful.graph.ops import TopTokens
 from wakeful.graph.selection import RANGES
 
 
-def top_tokens(table: Tensor, candidates: int, draws: bool, *inputs: Tensor) -> list[Tensor]:
-    x, requests, sampling, bias_tokens, bias_values = inputs
-    logits = functional.linear(x.to(table.dtype), table).float()
+def top_tokens(op: TopTokens, draws: bool, logits: Tensor, *inputs: Tensor) -> list[Tensor]:
+    requests, sampling, bias_tokens, bias_values = inputs
+    logits, candidates = logits.float().contiguous(), op.candidates
     rows, size = logits.shape
-    if rows and len(bias_tokens):
-        numbers = torch.arange(len(bias_tokens), device=x.device)
-        owners = (numbers[:, None] >= requests[:, -1]).sum(dim=1)  # `rows` for the padding
-        values = torch.where(owners < rows, bias_values[:, 0], 0)
+    if len(bias_tokens):
+        numbers = torch.arange(len(bias_tokens), device=logits.device)
+        owners = torch.searchsorted(requests[:, -1].contiguous(), numbers.int(), right=True)
+        values = torch.where(owners < rows, bias_values[:, 0], 0)  # the rest is padding
         logits.view(-1).index_add_(0, owners.clamp(max=rows - 1) * size + bias_tokens[:, 0], values)
-    tokens, bounds = torch.arange(size, device=x.device), requests[:, : 2 * RANGES, None]
+    tokens, bounds = torch.arange(size, device=logits.device), requests[:, : 2 * RANGES, None]
     is_inside = (tokens >= bounds[:, 0::2]) & (tokens < bounds[:, 1::2])
     scores = torch.where(is_inside, logits[:, None], -math.inf)  # [rows, ranges, tokens]
     padded = functional.pad(scores, (0, max(0, candidates - size)), value=-math.inf)
     best, ids = padded.topk(candidates)
-    is_wanted = torch.arange(candidates, device=x.device) < requests[:, -3, None, None]
+    is_wanted = torch.arange(candidates, device=logits.device) < requests[:, -3, None, None]
     ids = torch.where(is_wanted & (best != -math.inf), ids, -1)
     masses = scores.logsumexp(dim=2)
     drawn, tempered = torch.full_like(ids[..., :1], -1), torch.full_like(masses, -math.inf)

@@ -1,91 +1,121 @@
-"""Greedy transducer decoding. The windows move in lockstep, with one copy to the host a round."""
+"""Greedy transducer decoding. The windows move in lockstep, and the host only asks, now and
+then, how far the last of them has to go."""
 
-from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from wakeful.backends.torch.replay import Tensors, loaded_replay
+from wakeful.backends.torch.run import Run
+from wakeful.backends.torch.shapes import padded, power_of_two
 from wakeful.backends.torch.weights import DeviceWeights
 from wakeful.graph import ops
-from wakeful.graph.structure import window_slices
 
-
-@dataclass
-class _Cursor:
-    window: int
-    row: int
-    end: int
-    token: int  # the last that was chosen
-    symbols: int = 0  # emitted on this row
-    guide: int = 0  # the first that has been neither taken nor passed
-
-    def open_guide(self, guides: list[list[int]]) -> int:
-        """The guide that holds on this row, or -1."""
-        while self.guide < len(guides) and guides[self.guide][1] <= self.row:
-            self.guide += 1
-        return self.guide if self.guide < len(guides) and guides[self.guide][0] <= self.row else -1
+_ROUNDS = 8  # in one launch
+_MIN_ROWS = 512
+_NEVER = 2**31 - 1
 
 
 def lstm_cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-    admit, keep, candidate, emit = gates.chunk(4, dim=-1)
-    cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-    return emit.sigmoid() * cell.tanh(), cell
+    admit, keep, _, emit = gates.sigmoid().chunk(4, dim=-1)
+    cell = torch.addcmul(keep * cell, admit, gates.chunk(4, dim=-1)[2].tanh())
+    return emit * cell.tanh(), cell
 
 
 class TorchTransducer:
     def __init__(self, op: ops.Transducer, weights: DeviceWeights) -> None:
-        self._op, self._embedding = op, weights.table(op.embedding)
+        self._op, self._embedding = op, weights.tensor(op.embedding)
         self._layers = [weights.matmul(layer) for layer in op.lstm]
         self._projector, self._joint = weights.matmul(op.projector), weights.matmul(op.joint)
+        self._durations = torch.tensor(op.durations, device=weights.device)
 
     def __call__(
-        self, x: Tensor, windows: Tensor, bias: Tensor, guides: Tensor, bonuses: Tensor
+        self, run: Run, x: Tensor, windows: Tensor, bias: Tensor, guides: Tensor, bonuses: Tensor
     ) -> list[Tensor]:
-        op, spans = self._op, guides.tolist()
-        tokens = np.full((len(x), op.max_symbols), -1, np.int32)
-        durations, logprobs = np.zeros_like(tokens), np.zeros(tokens.shape, np.float32)
-        slices = window_slices(windows.cpu().numpy())
-        fed = cursors = [_Cursor(at, s.start, s.stop, op.blank) for at, s in enumerate(slices)]
-        state = x.new_zeros((len(op.lstm), 2, len(slices), x.shape[1]), dtype=torch.float32)
-        predictions = torch.zeros_like(state[0, 0])
-        # The last of each stands for no guide, and never wins.
-        wanted = torch.cat([guides[:, 2], guides.new_zeros(1)]).long()
-        bonuses = torch.cat([bonuses[:, 0], bonuses.new_full((1,), -torch.inf)])
-        while cursors:
-            if fed:
-                predictions[[at.window for at in fed]] = self._predict(fed, state)
-            joined = x[[at.row for at in cursors]] + predictions[[at.window for at in cursors]]
-            opened, fed = [at.open_guide(spans) for at in cursors], []
-            chosen = self._choose(joined, bias, wanted[opened, None], bonuses[opened, None])
-            for at, guide, (token, step, logprob) in zip(cursors, opened, chosen, strict=True):
-                at.token, duration = int(token), op.durations[int(step)]
-                at.guide += guide >= 0 and at.token == spans[guide][2]
-                if at.token != op.blank:
-                    place = at.row, at.symbols
-                    tokens[place], durations[place], logprobs[place] = at.token, duration, logprob
-                    at.symbols += 1
-                    fed.append(at)
-                if duration or at.token == op.blank or at.symbols == op.max_symbols:
-                    at.row, at.symbols = at.row + max(duration, 1), 0
-            cursors = [at for at in cursors if at.row < at.end]
-        return [torch.from_numpy(array).to(x.device) for array in (tokens, durations, logprobs)]
+        op, rows = self._op, len(x)
+        numbers = run.arrays.to_numpy(windows)[:, 0]
+        firsts = np.flatnonzero(np.diff(numbers, prepend=np.nan))
+        spans = np.zeros((2, power_of_two(len(firsts))), np.int64)  # the added windows are empty
+        spans[:, : len(firsts)] = firsts, np.append(firsts, rows)[1:]
+        left = int((spans[1] - spans[0]).max(initial=0))
+        state = self._start(padded(x, max(_MIN_ROWS, power_of_two(rows + 1))), spans, run)
+        state["bias"] = bias
+        if len(guides):  # the added ones hold on no row
+            count = power_of_two(len(guides) + 1)
+            state["guides"] = padded(guides, count).long()
+            state["guides"][len(guides) :, :2] = _NEVER
+            state["bonuses"] = padded(bonuses, count)
+        assert run.scratch
+        key = self, *(tensor.shape for tensor in state.values())
+        replay = loaded_replay(run.scratch, run.arrays, key, state, self._rounds)
+        while left > 0:
+            least_rounds = left / max(1, *op.durations)
+            left = int(replay.fetched(ceil(least_rounds / _ROUNDS))["left"][-1, 0])
+        emitted = replay.inputs["emitted"].view(-1, op.max_symbols, 3)[:rows]
+        tokens, durations, logprobs = emitted.clone().unbind(dim=2)
+        return [tokens - 1, durations, logprobs]
 
-    def _predict(self, fed: list[_Cursor], state: Tensor) -> Tensor:
-        """Advances `state`, which is `[layers, hidden and cell, windows, width]`."""
-        windows = [at.window for at in fed]
-        below = self._embedding[[at.token for at in fed]].float()
-        for layer, (hidden, cell) in zip(self._layers, state, strict=True):
-            gates = layer(torch.cat([below, hidden[windows]], dim=1)).float()
-            below, cell[windows] = lstm_cell(gates, cell[windows])
-            hidden[windows] = below
-        return self._projector(below).float()
+    def _start(self, x: Tensor, spans: np.ndarray, run: Run) -> Tensors:
+        """Each window's row, end, last token, symbols on this row, first guide that has been
+        neither taken nor passed, and whether the token is new to the predictor."""
+        op, count = self._op, spans.shape[1]
+        cursors = np.vstack([spans, np.repeat([[op.blank], [0], [0], [1]], count, axis=1)])
+        return {
+            "x": x,
+            "cursors": run.arrays.asarray(cursors),
+            "memory": run.arrays.zeros((len(op.lstm), 2, count, x.shape[1]), torch.float32),
+            "emitted": run.arrays.zeros((len(x) * op.max_symbols, 3), torch.float32),
+        }
 
-    def _choose(self, x: Tensor, bias: Tensor, wanted: Tensor, bonus: Tensor) -> list[list[float]]:
-        """Each row's token, the index of its duration, and the token's log-probability."""
-        sizes = [bias.shape[1], len(self._op.durations)]
-        logits, steps = self._joint(x.relu()).float().split(sizes, dim=1)
-        best, token = (logits + bias).max(dim=1, keepdim=True)
-        token = torch.where(logits.gather(1, wanted) + bonus > best, wanted, token)
-        logprob = logits.log_softmax(dim=1).gather(1, token)
-        return torch.cat([token, steps.argmax(dim=1, keepdim=True), logprob], dim=1).tolist()
+    def _rounds(self, state: Tensors) -> Tensors:
+        """A window that emits nothing in a round writes to the last place, which is padding."""
+        op, emitted = self._op, state["emitted"]
+        row, end, token, symbols, guide, is_new = state["cursors"]
+        is_new = is_new.bool()
+        for _ in range(_ROUNDS):
+            prediction = self._predict(token, is_new[:, None], state["memory"])
+            joined = state["x"].index_select(0, row.clamp(max=len(state["x"]) - 1)) + prediction
+            scores = self._joint(joined.relu_()).float()
+            logits, steps = scores.split(
+                [scores.shape[1] - len(op.durations), len(op.durations)], 1
+            )
+            best, token = (logits + state["bias"]).max(dim=1)
+            if "guides" in state:
+                token, guide = _guided(state, row, guide, logits, best, token)
+            logprob = logits.log_softmax(dim=1).gather(1, token[:, None])[:, 0]
+            duration = self._durations[steps.argmax(dim=1)]
+            is_new = (token != op.blank) & (row < end)
+            place = torch.where(is_new, symbols.add(row, alpha=op.max_symbols), len(emitted) - 1)
+            emitted.index_copy_(0, place, torch.stack([token + 1, duration, logprob], dim=1))
+            stays = is_new & (duration == 0) & (symbols < op.max_symbols - 1)
+            row, symbols = (
+                torch.where(stays, row, row + duration.clamp(min=1)),
+                (symbols + 1) * stays,
+            )
+        state["cursors"].copy_(torch.stack([row, end, token, symbols, guide, is_new]))
+        return {"left": (end - row).amax(dim=0, keepdim=True).int()}
+
+    def _predict(self, token: Tensor, is_new: Tensor, memory: Tensor) -> Tensor:
+        """Advances `memory`, which is `[layers, hidden and cell, windows, width]`."""
+        below = self._embedding.index_select(0, token)
+        for layer, (hidden, cell) in zip(self._layers, memory, strict=True):
+            advanced = lstm_cell(layer(torch.cat([below, hidden], dim=1)).float(), cell)
+            for old, new in zip((hidden, cell), advanced, strict=True):
+                torch.where(is_new, new, old, out=old)
+            below = hidden
+        return self._projector(below)
+
+
+def _guided(
+    state: Tensors, row: Tensor, guide: Tensor, logits: Tensor, best: Tensor, token: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The token, once the guide that holds on its row has had its bonus, and the next guide."""
+    firsts, ends, tokens = state["guides"].unbind(dim=1)
+    numbers = torch.arange(len(ends), device=row.device)
+    guide = ((numbers >= guide[:, None]) & (ends > row[:, None])).int().argmax(dim=1)
+    holds, wanted = firsts[guide] <= row, tokens[guide]
+    boosted = logits.gather(1, wanted[:, None])[:, 0] + state["bonuses"][guide, 0]
+    token = torch.where(holds & (boosted > best), wanted, token)
+    return token, guide + (holds & (token == wanted))

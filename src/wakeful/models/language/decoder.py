@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wakeful.errors import OptionError
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import CacheSpec, Tensor
+from wakeful.graph.protocols import ArrayLibrary
 from wakeful.graph.structure import Floats, Graph, Value
 from wakeful.models.config import ModelConfig
 
@@ -216,7 +217,10 @@ def token_ids(setting: object) -> frozenset[int]:
     return frozenset(token for token in listed if isinstance(token, int))
 
 
-def rope_table(positions: NDArray[np.integer], frequencies: Floats) -> Floats:
+def rope_table(
+    positions: NDArray[np.integer], frequencies: Floats, xp: ArrayLibrary = np
+) -> Floats:
     """Each position's cosines, then its sines."""
-    angles = positions.astype(np.float32)[:, None] * frequencies
-    return np.concatenate([np.cos(angles), np.sin(angles)], axis=1)
+    angles = xp.asarray(positions, xp.float32)[:, None] * frequencies
+    table: Floats = xp.concat([xp.cos(angles), xp.sin(angles)], axis=1)
+    return table

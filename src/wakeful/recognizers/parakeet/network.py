@@ -1,6 +1,7 @@
 """A Parakeet checkpoint's graphs: where they would run, and then compiled."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -81,20 +82,21 @@ class ParakeetNetwork(ConformerEncoder):
         bias: Floats,
         scratch: Scratch,
     ) -> list[list[Emission]]:
-        """Each window's tokens, from its encoded rows. `bias` is added to every token's score."""
+        """Each window's tokens, from its encoded rows, which may be on the decoder's device. `bias`
+        is added to every token's score."""
         lengths = list(map(len, windows))
-        firsts = np.cumsum([0, *lengths]).tolist()
+        firsts = np.cumsum([0, *lengths])
         numbers = np.repeat(np.arange(len(windows)), lengths)
-        found: list[list[Emission]] = [[] for _ in windows]
         if not len(numbers):
-            return found
+            return [[] for _ in windows]
         spans = [
             (first + guide.first_row, first + min(guide.end_row, length), guide.token)
             for first, length, own in zip(firsts, lengths, guides, strict=False)
             for guide in own
         ]
+        xp = self.decoder.arrays
         step: Arrays = {
-            "encoded": np.concatenate(windows),
+            "encoded": xp.concat([xp.asarray(rows) for rows in windows]),
             "windows": numbers,
             "bias": bias[None],
             "guides": np.array(spans, np.int32).reshape(-1, 3),
@@ -103,9 +105,8 @@ class ParakeetNetwork(ConformerEncoder):
         outputs = self.decoder.run(step, {}, scratch)
         emitted = outputs["tokens"] >= 0
         rows = np.nonzero(emitted)[0]
-        columns = (outputs[name][emitted].tolist() for name in ("tokens", "durations", "logprobs"))
-        for number, row, token, duration, logprob in zip(
-            numbers[rows].tolist(), rows.tolist(), *columns, strict=True
-        ):
-            found[number].append(Emission(token, row - firsts[number], duration, logprob))
-        return found
+        tokens, *rest = (
+            outputs[name][emitted].tolist() for name in ("tokens", "durations", "logprobs")
+        )
+        emissions = list(map(Emission, tokens, (rows - firsts[numbers[rows]]).tolist(), *rest))
+        return [emissions[first:end] for first, end in pairwise(np.searchsorted(rows, firsts))]

@@ -2,12 +2,15 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
+from wakeful.defaults import WINDOWS_ENCODED_TOGETHER
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.recognizers.parakeet.network import Guide, ParakeetNetwork
+from wakeful.recognizers.parakeet.network import Emission, Guide, ParakeetNetwork
 from wakeful.runtime.executable import MAX_OVERLAPPED_STEPS
+from wakeful.runtime.memory import BatchLimit
 from wakeful.speech.conformer_encoder import ASSISTED_STEP_ROWS, MAX_ROWS, rows_of
 from wakeful.speech.recognizer import T
 
@@ -19,7 +22,7 @@ _MAX_OVERLAPPED_ROWS = MAX_OVERLAPPED_STEPS * ASSISTED_STEP_ROWS
 
 @dataclass(frozen=True, eq=False)
 class Encode:
-    """Answered with the encoded rows."""
+    """Answered with the encoded rows, which only the session can read."""
 
     samples: Floats
 
@@ -43,6 +46,8 @@ class ParakeetSession:
     def __init__(self, network: ParakeetNetwork, lanes: int) -> None:
         self._network, self.scratch = network, Scratch()
         self.lanes, self.width = range(lanes), 1
+        self._encoding = BatchLimit(lanes, "windows encoded together")
+        self._decoding = BatchLimit(lanes, "windows decoded together")
 
     def share_done(self, lane: int, need: Encode | Decode) -> float:
         return _ENCODING_SHARE if isinstance(need, Decode) else 0.0
@@ -50,20 +55,32 @@ class ParakeetSession:
     def step(self, waiting: Mapping[int, Encode | Decode]) -> dict[int, Any]:
         """Encoding goes first, so that as many windows as possible are decoded together."""
         packed: dict[int, Floats] = {}
-        rows = 0
-        room = _MAX_OVERLAPPED_ROWS if self._network.encoder.overlaps_steps else _MAX_PACKED_ROWS
+        rows, room = 0, self._rows_per_step
         for lane, need in waiting.items():
             if isinstance(need, Encode) and rows + rows_of(need.samples) <= room:
                 packed[lane] = need.samples
                 rows += rows_of(need.samples)
         if packed:
-            encoded = self._network.encode_all(list(packed.values()), self.scratch)
-            return dict(zip(packed, encoded, strict=True))
+            encoded = self._encoding.run(partial(self._encode, list(packed.values())), len(packed))
+            return dict(zip(packed, encoded, strict=False))
         needs = {lane: need for lane, need in waiting.items() if isinstance(need, Decode)}
         bias = next(iter(needs.values())).bias
         alike = {lane: need for lane, need in needs.items() if need.bias is bias}
-        windows = [need.encoded for need in alike.values()]
-        guides = [need.guides for need in alike.values()]
-        return dict(
-            zip(alike, self._network.decode_all(windows, guides, bias, self.scratch), strict=True)
-        )
+        decoded = self._decoding.run(partial(self._decode, list(alike.values())), len(alike))
+        return dict(zip(alike, decoded, strict=False))
+
+    @property
+    def _rows_per_step(self) -> int:
+        if self._network.stays_on_device:
+            return WINDOWS_ENCODED_TOGETHER * MAX_ROWS
+        return _MAX_OVERLAPPED_ROWS if self._network.encoder.overlaps_steps else _MAX_PACKED_ROWS
+
+    def _encode(self, windows: list[Floats], count: int) -> list[Floats]:
+        network = self._network
+        if network.stays_on_device and network.decoder.devices == network.encoder.devices:
+            return network.encode_on_device(windows[:count], self.scratch)
+        return network.encode_all(windows[:count], self.scratch)
+
+    def _decode(self, needs: list[Decode], count: int) -> list[list[Emission]]:
+        windows, guides = [n.encoded for n in needs[:count]], [n.guides for n in needs[:count]]
+        return self._network.decode_all(windows, guides, needs[0].bias, self.scratch)

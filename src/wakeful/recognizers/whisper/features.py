@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wakeful.graph.protocols import ArrayLibrary
 from wakeful.graph.structure import Floats, Step
 from wakeful.models import mel
 from wakeful.models.whisper import WhisperConfig
@@ -124,10 +125,10 @@ def spectrogram_input(samples: Floats, layout: RowLayout) -> Step:
     return {"samples": padded[: -mel.HOP].reshape(-1, mel.CHUNK)}
 
 
-def log_mel(power: Floats) -> Floats:
+def log_mel(power: Floats, xp: ArrayLibrary = np) -> Floats:
     """Decibels, within 80 of the loudest, on Whisper's scale. Overwrites `power`."""
-    logs = np.log10(np.maximum(power, 1e-10, out=power), out=power)
-    np.maximum(logs, logs.max() - 8, out=logs)
+    logs: Floats = xp.log10(xp.clip(power, 1e-10, None, out=power), out=power)
+    xp.clip(logs, logs.max() - 8, None, out=logs)
     logs += 4
     logs /= 4
     return logs

@@ -93,12 +93,19 @@ class WhisperNetwork:
         pooling = replace(pooling, merges=True) if pooling and merges else pooling
         return RowLayout.of(len(samples), self.config.max_source_positions, pooling)
 
-    def encoder_input(self, samples: Floats, layout: RowLayout, scratch: Scratch) -> Arrays:
-        step = features.spectrogram_input(samples, layout)
-        power = self.spectrogram.run(step, {}, scratch)["power"]
-        if layout.lowering != 1:
-            power = mel.lowered(power, layout.lowering)
-        frames = features.log_mel(power)
-        if layout.is_filled:
-            frames[len(samples) // mel.HOP + 1 :] = 0
-        return {"mel": frames, **layout.encoder_rows()}
+    def encoder_inputs(
+        self, windows: Sequence[tuple[Floats, RowLayout]], scratch: Scratch
+    ) -> list[Arrays]:
+        """On a GPU, their frames are made together and stay there."""
+        xp, inputs = self.spectrogram.arrays, []
+        steps = [features.spectrogram_input(*window) for window in windows]
+        outputs = self.spectrogram.run_batch(steps, {}, scratch)
+        for (samples, layout), output in zip(windows, outputs, strict=True):
+            power = output["power"]
+            if layout.lowering != 1:
+                power = mel.lowered(power, layout.lowering, xp)
+            frames = features.log_mel(power, xp)
+            if layout.is_filled:
+                frames[len(samples) // mel.HOP + 1 :] = 0
+            inputs.append({"mel": frames, **layout.encoder_rows()})
+        return inputs

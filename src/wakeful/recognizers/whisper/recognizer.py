@@ -33,7 +33,7 @@ class WhisperRecognizer(WhisperNetwork):
         return WhisperPlans(checkpoint, planner).forecast()
 
     def encode(self, samples: Floats) -> Floats:
-        step = self.encoder_input(samples, self.layout(samples, None), Scratch())
+        (step,) = self.encoder_inputs([(samples, self.layout(samples, None))], Scratch())
         return self.encoder.run(step, {}, Scratch())["encoded"]
 
     def accepts_draft(self, draft: Recognizer) -> bool:

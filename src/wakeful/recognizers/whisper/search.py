@@ -52,8 +52,7 @@ class Search:
     no_speech_prob: float = 0.0
     sure_language: str | None = None  # the one that Whisper would have named, if it was sure
 
-    def _is_over(self, hypothesis: Hypothesis) -> bool:
-        tokens = hypothesis.tokens
+    def _is_over(self, tokens: Sequence[int]) -> bool:
         return (
             tokens[-1] == self.rules.tokens.end
             or len(tokens) >= self.max_tokens
@@ -101,6 +100,16 @@ class Search:
             guesses = (yield from drafter.guess(so_far, room)) if drafter else []
             draft = [guess.tokens[-1] for guess in guesses]
             queries = [rules.query(hypothesis) for hypothesis in (so_far, *guesses)]
+            if (
+                so_far.tokens
+                and not draft
+                and self.lane.session.runs_ahead
+                and rules.has_steady_bans
+            ):
+                so_far = yield from self._run_ahead(so_far, queries[0])
+                if ended := self._ended(so_far):
+                    return ended
+                continue
             if so_far.tokens:
                 start = len(self.prompt) + len(so_far.tokens) - 1
                 fed = [so_far.tokens[-1], *draft]
@@ -112,12 +121,31 @@ class Search:
                 answers = yield from self.prefill(queries, draft)
             for (answer, peak), drafted in zip(answers, [*draft, None], strict=True):
                 so_far = rules.extend(so_far, rules.best(answer)[0], peak)
-                if self._is_over(so_far):
-                    return so_far
-                if rules.is_complete(so_far):
-                    return rules.extend(so_far, Candidate(0.0, rules.tokens.end), peak)
+                if ended := self._ended(so_far):
+                    return ended
                 if so_far.tokens[-1] != drafted:
                     break
+
+    def _ended(self, so_far: Hypothesis) -> Hypothesis | None:
+        if self._is_over(so_far.tokens):
+            return so_far
+        if not self.rules.is_complete(so_far.tokens):
+            return None
+        end = Candidate(0.0, self.rules.tokens.end)
+        return self.rules.extend(so_far, end, so_far.attention_peaks[-1])
+
+    def _run_ahead(self, so_far: Hypothesis, query: Query) -> Steps[Hypothesis]:
+        """Many greedy steps at once, kept as far as the first that ends the search."""
+        feed = self._feed(0, so_far, query)
+        feed.ahead_from = self.rules.timestamp_state(so_far)
+        (output,) = yield [feed]
+        more, tokens = output.ahead, list(so_far.tokens)
+        assert more
+        for token in more.tokens:
+            tokens.append(token)
+            if self._is_over(tokens) or self.rules.is_complete(tokens):
+                break
+        return self.rules.extend_by_many(so_far, more, len(tokens) - len(so_far.tokens))
 
     def sample(
         self, temperature: float, count: int, random: np.random.Generator
@@ -134,7 +162,7 @@ class Search:
             for sequence, (answer, peak) in zip(list(alive), answers, strict=True):
                 drawn = self.rules.drawn(answer, random.random())
                 alive[sequence] = self.rules.extend(alive[sequence], drawn, peak)
-                if self._is_over(alive[sequence]):
+                if self._is_over(alive[sequence].tokens):
                     finished.append(alive.pop(sequence))
             if not alive:
                 return self._best(finished)
@@ -155,7 +183,7 @@ class Search:
             survivors: list[tuple[int, Hypothesis]] = []
             for _, parent, candidate, peak in sorted(options, key=lambda option: -option[0]):
                 child = rules.extend(beams[parent], candidate, peak)
-                if self._is_over(child):
+                if self._is_over(child.tokens):
                     finished.append(child)
                 else:
                     survivors.append((parent, child))

@@ -2,19 +2,23 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wakeful.errors import DeviceMemoryError
+from wakeful.defaults import WINDOWS_ENCODED_TOGETHER
 from wakeful.graph.protocols import Scratch, Shrinking
 from wakeful.graph.selection import Answer, Query, query_inputs, read_answers
 from wakeful.graph.structure import Arrays, Floats
+from wakeful.recognizers.whisper import run_ahead
 from wakeful.recognizers.whisper.features import RowLayout
 from wakeful.recognizers.whisper.network import WhisperNetwork
+from wakeful.recognizers.whisper.rules import Hypothesis, TimestampState, best_with_logprobs
+from wakeful.recognizers.whisper.run_ahead import GreedyAdvance
 from wakeful.runtime.executable import allocate_cache, run_in_series
-from wakeful.runtime.memory import halved
+from wakeful.runtime.memory import BatchLimit
 from wakeful.speech.recognizer import T
 
 _ENCODING_SHARE, _MANY_TOKENS = 0.65, 130  # of a window's time, and of its text
@@ -32,6 +36,7 @@ class DecoderInput:
     queries: Sequence[tuple[int, Query]]  # each with the index of its token
     aligned: Sequence[int] = ()  # indices of the tokens whose attention peak is wanted
     is_timed: bool = False  # whether all their cross-attention is wanted too
+    ahead_from: TimestampState | None = None  # if the device is to go on greedily by itself
 
 
 @dataclass(slots=True)
@@ -39,6 +44,7 @@ class DecoderOutput:
     answers: list[Answer]
     attention: Floats | None  # if timed: [aligned tokens, heads, the lane's rows]
     attention_peaks: list[int]  # per aligned token: the median of the heads' peak positions
+    ahead: Hypothesis | None = None  # in place of all those: the tokens that the device chose
 
 
 Steps: TypeAlias = Generator[Sequence[DecoderInput], list[DecoderOutput], T]
@@ -73,7 +79,11 @@ class WhisperSession:
         self._peak_names = [value.name for value in outputs if value.axis == "aligned"]
         self._attention_names = [value.name for value in outputs if value.axis == "timed"]
         self.unencoded: dict[Lane, tuple[Floats, RowLayout]] = {}
-        self._max_encoded_together = lanes
+        self._encoding = BatchLimit(WINDOWS_ENCODED_TOGETHER, "windows encoded together")
+        self._decoding = BatchLimit(lanes, "windows decoded together")
+        self.runs_ahead = network.decoder.takes_batches and not network.merging_encoder
+        self._advance = GreedyAdvance(network.tokens, network.config.max_target_positions)
+        self._single_steps = 0  # since it last ran ahead
         users = network.cross_keys, network.decoder
         self.state = {
             "cross": allocate_cache(network.config.cross_cache, lanes, users),
@@ -84,11 +94,31 @@ class WhisperSession:
         self, waiting: Mapping["Lane", Sequence[DecoderInput]]
     ) -> dict["Lane", list[DecoderOutput]]:
         """One step of the draft model if any window waits for that, and else of the main one."""
+        if self.unencoded and self.network.encoder.takes_batches:
+            self.encode_waiting()
+            return {}  # more windows may be ready by the time that the device is
         drafting = {lane: own for lane, own in waiting.items() if own[0].lane is not lane}
-        chosen = drafting or waiting
-        inputs = [given for own in chosen.values() for given in own]
-        outputs = iter(inputs[0].lane.session.decode(inputs))
-        return {lane: [next(outputs) for _ in own] for lane, own in chosen.items()}
+        chosen = drafting or self._next_in_turn(waiting)
+
+        def answers(count: int) -> dict[Lane, list[DecoderOutput]]:
+            lanes = list(islice(chosen, count))
+            inputs = [given for lane in lanes for given in chosen[lane]]
+            outputs = iter(inputs[0].lane.session.decode(inputs))
+            return {lane: [next(outputs) for _ in chosen[lane]] for lane in lanes}
+
+        return self._decoding.run(answers, len(chosen))
+
+    def _next_in_turn(
+        self, waiting: Mapping["Lane", Sequence[DecoderInput]]
+    ) -> Mapping["Lane", Sequence[DecoderInput]]:
+        """Lanes that take single steps go first, so that new windows join those that run ahead,
+        but only until they have had as many steps."""
+        single = {lane: own for lane, own in waiting.items() if not own[0].ahead_from}
+        self._single_steps += 1
+        if len(single) == len(waiting) or (single and self._single_steps <= run_ahead.STEPS):
+            return single
+        self._single_steps = 0
+        return {lane: own for lane, own in waiting.items() if lane not in single}
 
     def share_done(self, lane: "Lane", need: Sequence[DecoderInput]) -> float:
         if not lane.held:
@@ -98,10 +128,11 @@ class WhisperSession:
     def decode(self, inputs: Sequence[DecoderInput]) -> list[DecoderOutput]:
         """Run all the inputs as the rows of one decoder step."""
         self.encode_waiting()
+        if states := [given.ahead_from for given in inputs if given.ahead_from]:
+            return self._run_ahead(self._rows_of(inputs) | run_ahead.state_inputs(states))
         outputs = self.network.decoder.run(self._rows_of(inputs), self.state, self.scratch)
         answers = iter(read_answers(outputs))
-        peaks = np.concatenate([outputs[name] for name in self._peak_names], axis=1).tolist()
-        medians = [sorted(heads)[len(heads) // 2] for heads in peaks]
+        medians = self._median_peaks(outputs).tolist()
         results, next_aligned, next_timed = [], 0, 0
         for given in inputs:
             count, attention = len(given.aligned), None
@@ -117,6 +148,22 @@ class WhisperSession:
             own_answers = [next(answers) for _ in given.queries]
             results.append(DecoderOutput(own_answers, attention, own_peaks))
         return results
+
+    def _median_peaks(self, outputs: Arrays) -> NDArray[np.int32]:
+        peaks = np.concatenate([outputs[name] for name in self._peak_names], axis=-1)
+        return np.sort(peaks)[..., peaks.shape[-1] // 2]
+
+    def _run_ahead(self, step: Arrays) -> list[DecoderOutput]:
+        decoder, memory = self.network.decoder, (self.state, self.scratch)
+        outputs = decoder.run_ahead(step, *memory, self._advance, run_ahead.STEPS)
+        columns = *best_with_logprobs(outputs, self.network.tokens.end), self._median_peaks(outputs)
+        by_row = zip(*(map(tuple, column.T.tolist()) for column in columns), strict=True)
+        return [
+            DecoderOutput(
+                [], None, [], Hypothesis(tokens, attention_peaks=peaks, logprobs=logprobs)
+            )
+            for tokens, logprobs, peaks in by_row
+        ]
 
     def _rows_of(self, inputs: Sequence[DecoderInput]) -> Arrays:
         rows: list[tuple[int, int, int, int, int]] = []
@@ -154,28 +201,29 @@ class WhisperSession:
     def encode_merged(self, samples: Floats, layout: RowLayout) -> MergedWindow:
         network = self.network
         assert network.merging_encoder
-        step = network.encoder_input(samples, layout, self.scratch)
+        (step,) = network.encoder_inputs([(samples, layout)], self.scratch)
         outputs = network.merging_encoder.run(step, {}, self.scratch)
         return MergedWindow(samples, layout, outputs["encoded"], outputs["merged_bias"])
 
     def encode_waiting(self) -> None:
         """Fill the cross-attention cache of each lane that has been given a new window."""
         network, waiting, self.unencoded = self.network, self.unencoded, {}
-        steps = []
+        plain = []
         for lane, (samples, layout) in waiting.items():
             lane.held, lane.rows, lane.sizes = None, layout.rows, None
             if layout.merges and network.merging_encoder:
                 lane.hold_merged(self.encode_merged(samples, layout))
             else:
-                steps.append(network.encoder_input(samples, layout, self.scratch) | lane.places())
-        while together := steps[: self._max_encoded_together]:
-            try:
-                programs = network.encoder, network.cross_keys
-                run_in_series(programs, together, self.state, self.scratch)
-                del steps[: len(together)]
-            except DeviceMemoryError as error:
-                what = "windows encoded together"
-                self._max_encoded_together = halved(len(together), what, error)
+                plain.append(lane)
+
+        def encode_first(count: int) -> None:
+            inputs = network.encoder_inputs([waiting[lane] for lane in plain[:count]], self.scratch)
+            steps = [own | lane.places() for own, lane in zip(inputs, plain, strict=False)]
+            run_in_series((network.encoder, network.cross_keys), steps, self.state, self.scratch)
+            del plain[:count]
+
+        while plain:
+            self._encoding.run(encode_first, len(plain))
         for lane, window in waiting.items():
             lane.held = window
             lane.shrink()

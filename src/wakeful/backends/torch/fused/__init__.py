@@ -1,0 +1,1 @@
+"""Our Triton kernels, each of which does the work of several of PyTorch's."""
