@@ -37,7 +37,7 @@ def _parse_options() -> argparse.Namespace:
         type=positive,
         nargs="+",
         default=[60, 120],
-        help="chunks of 30 s that the compiled peer decodes together; an hour is 120",
+        help="chunks of 30 s that the peer decodes together; an hour is 120",
     )
     add("--runs", type=positive, default=3, help="of which the median is given")
     add("--patience", type=positive, default=300, help="seconds for all to warm up")

@@ -15,10 +15,10 @@ from benchmarks.workspace import BenchmarkError, progress
 
 LABELS = {
     "wakeful": "Wakeful",
-    "compiled": "transformers, compiled",
-    "eager": "transformers, eager",
+    "generate": "transformers, compiled",
+    "loop": "our own loop over transformers",
 }
-_WARM_UPS = {"wakeful": 3, "compiled": 2, "eager": 1}
+_WARM_UPS = {"wakeful": 3, "generate": 2, "loop": 2}
 _CORES_PER_COMPILE_THREAD = 4  # about as many workers compile at once
 
 

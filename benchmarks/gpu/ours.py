@@ -1,6 +1,7 @@
 """Wakeful's jobs, through its public classes with their default options."""
 
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 
 import wakeful
@@ -16,9 +17,11 @@ class OurSpeech:
         self._folder, self._setup = folder, setup
         self._transcriber = wakeful.Transcriber(folder, setup.device)
         self.jobs = [recording_job(setup, self._transcribe), clip_job(setup, self._transcribe)]
+        # The peer has no voice activity detection, and cuts through words.
+        self.jobs.append(recording_job(setup, partial(self._transcribe, vad=False), "vad=False"))
 
-    def _transcribe(self, path: str) -> int:
-        transcript = self._transcriber.transcribe(path, "en")
+    def _transcribe(self, path: str, vad: bool = True) -> int:
+        transcript = self._transcriber.transcribe(path, "en", vad=vad)
         return sum(len(segment.tokens) for segment in transcript.segments)
 
     def compare_batches(self) -> str:

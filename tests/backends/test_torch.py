@@ -27,7 +27,7 @@ from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
 from wakeful.recognizers.whisper.session import WhisperSession
 
-pytestmark = pytest.mark.comparison
+pytestmark = [pytest.mark.comparison, pytest.mark.filterwarnings("error:Triton cannot be used")]
 
 
 @pytest.fixture(params=["torch:cpu", "gpu"])
@@ -227,7 +227,7 @@ def random_whisper(folder, device):
     return Transcriber(write_checkpoint(folder, max_target_positions=48), device, "f32")
 
 
-@pytest.mark.parametrize("options", [{}, {"without_timestamps": True}])
+@pytest.mark.parametrize("options", [{}, {"without_timestamps": True}], ids=["timed", "plain"])
 def test_whisper_running_ahead_gives_what_single_steps_do(device, options, tmp_path, monkeypatch):
     """Three windows make a padded step."""
     transcriber, found, rows = random_whisper(tmp_path, device), [], []

@@ -54,13 +54,13 @@ def test_every_engine_does_the_same_work_with_no_network(model, tasks, benchmark
     found = tokens_by_task(done.stdout)
     assert len(found) == tasks
     for tokens in found.values():
-        ours, compiled, eager = tokens.values()
-        assert compiled == eager == pytest.approx(ours, rel=0.1, abs=6)
+        ours, *_, generated, looped = tokens.values()
+        assert generated == looped == pytest.approx(ours, rel=0.1, abs=6)
 
 
 def test_a_worker_that_is_not_warm_in_time_is_named_and_dropped(benchmark_with):
-    done = benchmark_with("toy-qwen --engines eager --minutes 1 --tokens 9999 --patience 1")
-    assert "toy-qwen, transformers, eager: dropped" in done.stdout
+    done = benchmark_with("toy-qwen --engines generate --minutes 1 --tokens 9999 --patience 1")
+    assert "toy-qwen, transformers, compiled: dropped" in done.stdout
     assert (done.returncode, tokens_by_task(done.stdout)) == (0, {})
 
 

@@ -1,7 +1,8 @@
 """transformers, in two forms. Both are in f16 with SDPA, and make their features on the GPU.
 
-*Eager* is its own `generate`. *Compiled* is its modules as an expert would deploy them: compiled,
-with a static cache, and in CUDA graphs that choose each token without a visit to the host.
+*Generate* is its own `generate`, with compiled encoder layers and, where it has one, a static
+cache, which makes it compile its step. *Loop* is our own loop over its modules, as an expert would
+deploy them: compiled, and in CUDA graphs that choose each token without a visit to the host.
 """
 
 from pathlib import Path

@@ -30,7 +30,7 @@ class SpeechPeer(Protocol):
     device: torch.device
 
     def generate(self, pcm: torch.Tensor, lengths: torch.Tensor) -> Rounds:
-        """The eager form."""
+        """By transformers' own loop."""
 
     def compile_encoder(self) -> None: ...
 
@@ -98,7 +98,6 @@ class _CompiledBatches:
     """Each shape is compiled when it is first used. A last batch is padded to the same shape."""
 
     def __init__(self, peer: SpeechPeer) -> None:
-        peer.compile_encoder()
         self._peer, self._encoder = peer, cache(partial(_GraphedEncoder, peer))
         self._stages = cache(self._make_stages)
 
@@ -115,13 +114,12 @@ class _CompiledBatches:
 
 
 def speech_jobs(peer: SpeechPeer, setup: Setup) -> list[Job]:
-    is_eager = setup.engine == "eager"
-    compiled = None if is_eager else _CompiledBatches(peer)
+    peer.compile_encoder()
+    loop = _CompiledBatches(peer) if setup.engine == "loop" else None
 
     def transcriber(batch: int) -> Callable[[str], int]:
-        decode = partial(compiled.decode, batch) if compiled else peer.generate
+        decode = partial(loop.decode, batch) if loop else peer.generate
         return partial(_transcribe, peer, decode, batch)
 
-    batches = [_group_size(max(setup.peer_batches))] if is_eager else setup.peer_batches
-    jobs = [recording_job(setup, transcriber(batch), f"batch {batch}") for batch in batches]
+    jobs = [recording_job(setup, transcriber(n), f"batch {n}") for n in setup.peer_batches]
     return [*jobs, clip_job(setup, transcriber(1))]

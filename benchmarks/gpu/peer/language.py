@@ -62,12 +62,14 @@ class _CompiledDecoding:
 
 
 def decoding_jobs(model: PreTrainedModel, setup: Setup) -> list[Job]:
-    model.generation_config = GenerationConfig(do_sample=False, pad_token_id=0)
+    model.generation_config = GenerationConfig(
+        do_sample=False, pad_token_id=0, cache_implementation="static"
+    )
 
-    def eager(prompt: list[int], count: int) -> list[int]:
+    def generate(prompt: list[int], count: int) -> list[int]:
         given = torch.tensor([prompt], device=model.device)
         made = model.generate(given, attention_mask=torch.ones_like(given), max_new_tokens=count)
         return made[0, len(prompt) :].tolist()
 
-    is_eager = setup.engine == "eager"
-    return [decoding_job(setup, eager if is_eager else _CompiledDecoding(model, setup.tokens))]
+    is_loop = setup.engine == "loop"
+    return [decoding_job(setup, _CompiledDecoding(model, setup.tokens) if is_loop else generate)]

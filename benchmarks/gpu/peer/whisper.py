@@ -131,6 +131,8 @@ class PeerWhisper:
             language="en",
             task="transcribe",
             return_timestamps=True,
+            cache_implementation="static",
+            max_length=_LENGTH,
             force_unique_generate_call=True,
             stopping_criteria=StoppingCriteriaList([is_past_sound]),
         )
