@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wakeful.speech.cutter import ChannelCutter, WindowCutter
+from wakeful.speech.ordering import alone
 from wakeful.speech.pauses import Shortened, kept_frames
 from wakeful.speech.results import Segment, Word
 from wakeful.speech.vad import FRAME, FrameLabel
@@ -28,18 +29,19 @@ def sound(lead, pairs, short_by=0):
 
 def cutter(first_sample=0):
     return WindowCutter(
-        lambda frames: np.int8((frames.max(axis=1) > 0.5) * FrameLabel.VOICE), WINDOW, first_sample
+        lambda frames, in_order: np.int8((frames.max(axis=1) > 0.5) * FrameLabel.VOICE),
+        WINDOW,
+        first_sample,
     )
 
 
 def cut(samples, block, source=None):
-    source, windows = source or cutter(), []
+    source, windows, settled = source or cutter(), [], 0
     for start in range(0, len(samples), block):
-        settled = source.settled_until
-        found = list(source.add(samples[start : start + block]))
-        assert all(window.start >= settled - 1e-4 for window in found)
-        windows += found
-    return windows + list(source.finish())
+        found = source.add(samples[start : start + block], False, alone)
+        assert all(window.start >= settled - 1e-4 for window in found.windows)
+        windows, settled = windows + found.windows, found.settled_until
+    return windows + source.add(samples[:0], True, alone).windows
 
 
 def shortened(window):
@@ -113,8 +115,9 @@ def test_no_word_stretches_over_a_shortened_pause():
 def test_silence_is_not_kept():
     source = cutter()
     for _ in range(50):
-        assert list(source.add(np.zeros(128_000, np.float32))) == []
-    assert source.settled_until > 399
+        found = source.add(np.zeros(128_000, np.float32), False, alone)
+        assert found.windows == []
+    assert found.settled_until > 399
 
 
 @settings(max_examples=40)

@@ -25,7 +25,9 @@ def test_the_network_matches_an_independent_implementation(vad):
     expected = np.array([peer.process_samples(chunk.tolist()) for chunk in chunks])
     # That one mirrors a chunk's start where Silero's own code gives it the samples before.
     mirrored = np.pad(chunks, ((0, 0), (silero.CONTEXT, 0)), mode="reflect")
-    step = {"frames": silero.frames_of(mirrored), "state": np.zeros((1, silero.STATE_WIDTH))}
+    spare = np.empty(len(chunks) * silero.FRAMED_WIDTH, np.float32)
+    features = vad.run(silero.features_step(mirrored, spare), {}, Scratch())["features"]
+    step = silero.recurrence_step(features, np.zeros((1, silero.STATE_WIDTH)))
     found = 1 / (1 + np.exp(-vad.run(step, {}, Scratch())["logit"][:, 0]))
     assert 0.5 < np.mean(expected > 0.5) < 0.9
     assert np.linalg.norm(found - expected) < 0.005 * np.linalg.norm(expected)  # it rounds to f16

@@ -28,6 +28,7 @@ from wakeful.speech.live.events import LiveEvent
 from wakeful.speech.live.phrases import TurnRules
 from wakeful.speech.live.session import LiveSession
 from wakeful.speech.options import Options
+from wakeful.speech.reader import Reach
 from wakeful.speech.recognizer import Recognizer, Session
 from wakeful.speech.recording import Transcription
 from wakeful.speech.request import SpeechRequest
@@ -56,6 +57,7 @@ class LocalSpeechModel:
         self._id = id
         self.family, self.recognizer, self.vad, self.roles = family, recognizer, vad, roles
         self._draft, self._batch_size, self._precedence = draft, batch_size, precedence
+        self._reach = Reach.beside(batch_size, roles.spare_cores)
         self.standing_terms: tuple[str, ...] = ()  # added to every request's vocabulary
         self._threads: EngineThreads | None = None
         self._idle_sessions: list[Session] = []  # one, so that a short clip finds its memory ready
@@ -83,7 +85,7 @@ class LocalSpeechModel:
         if self._draft and not options.is_greedy:
             raise OptionError("a draft model serves greedy decoding only")
         try:
-            return SpeechRequest(options, self.recognizer, self.vad, self._id)
+            return SpeechRequest(options, self.recognizer, self.vad, self._id, self._reach)
         except LanguageError as error:
             other = registry.who_knows(error.code)
             raise OptionError(f"{error}; {other} does" if other else str(error)) from None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from wakeful.backends import devices
+from wakeful.backends.cpu.threads import thread_count
 from wakeful.errors import DeviceError, OptionError, warn
 from wakeful.graph import ops
 from wakeful.graph.protocols import Assisted, Backend
@@ -31,6 +32,7 @@ class DeviceRoles:
     decodes_on_gpu: bool
     may_choose_decoder: bool  # whether the user left the decode device open
     why_host_decodes: str | None = None
+    spare_cores: int = 0  # that the model leaves idle
 
     def with_decoder_for(self, graph: Graph) -> "DeviceRoles":
         """Give decoding to the accelerator, if the user left that open and it is quicker."""
@@ -183,6 +185,8 @@ def assign_roles(
         is_on_gpu=is_on_gpu,
         decodes_on_gpu=decodes_on_gpu,
         may_choose_decoder=decode_device in (None, "auto"),
+        # One core drives the GPU.
+        spare_cores=thread_count(threads) - 1 if is_on_gpu and decodes_on_gpu else 0,
     )
 
 

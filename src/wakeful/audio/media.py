@@ -49,7 +49,7 @@ class Media:
         self.report_damage = self._faults.report_damage
         self._clock = Clock(0.0, None, LONGEST_GAP, self._faults.report)
         self._first_part = next(parts)
-        self.name = self._first_part.name
+        self.name, self.may_stall = self._first_part.name, not self._first_part.seekable
         self.seconds: float | None = None
         frames = resources.enter_context(closing(self._joined_frames(parts)))
         first = next(frames, None)

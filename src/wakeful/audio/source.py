@@ -39,6 +39,7 @@ class Audio:
     channels: int
     _blocks: Generator[Floats, None, None]
     _resources: ExitStack = field(default_factory=ExitStack)
+    may_stall: bool = False  # as a pipe may, so that no block should wait for the next
 
     def blocks(self) -> Iterator[Floats]:
         """[channels, n] of a few seconds each, without gaps from time 0, as a player times them."""
@@ -95,7 +96,9 @@ def open_parts(
     arrange = Split(media.channels, warn) if split_channels else Downmix(warn)
     decoded = _silence_bad_samples(media.blocks(SAMPLE_RATE), media.report_damage)
     blocks = (arrange(block) for block in decoded)
-    return Audio(media.name, media.seconds, arrange.channels, blocks, resources.pop_all())
+    return Audio(
+        media.name, media.seconds, arrange.channels, blocks, resources.pop_all(), media.may_stall
+    )
 
 
 def _open_array(

@@ -16,19 +16,26 @@ import numpy as np
 from wakeful.errors import ModelError
 from wakeful.graph.builder import Builder, dense
 from wakeful.graph.ops import Dense
-from wakeful.graph.structure import Floats, Graph
+from wakeful.graph.structure import Floats, Graph, Step
 from wakeful.weights.checkpoint import ArrayWeights
 
 CHUNK = 512
 CONTEXT = 64  # samples before a chunk that the network also sees
 STATE_WIDTH = 256
 _SPECTRA, _FRAME, _BINS = 4, 256, 129
+FRAMED_WIDTH = _SPECTRA * _FRAME
+_GATES = 512
 _BAND_EDGES = (3, 8, 14, 22, 32, 46, 64, 90, 128)  # in bins of 62.5 Hz
 BANDS = len(_BAND_EDGES) - 1
 _STRIDES = (1, 2, 2, 1)
 _CHANNELS = (_BINS, 128, 64, 64, 128)
 _FILE = "silero_vad.jit"
 _STORAGE = "VADr_v6_10_25_noths_re/data/{}"
+_IDLE = {
+    "frames": np.zeros((0, _FRAME), np.float32),
+    "gates": np.zeros((0, _GATES), np.float32),
+    "state": np.zeros((1, STATE_WIDTH), np.float32),
+}
 
 
 def _shapes() -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -67,13 +74,15 @@ def _unrolled(weight: Floats, steps: int, stride: int) -> Floats:
 
 
 def network() -> tuple[Graph, ArrayWeights]:
-    """Frames and an LSTM state to each chunk's logit of speech, and the next state.
+    """Two halves, each with rows of its own, so that a step can run either.
 
-    Since it has the spectra, it also gives each chunk's mean magnitude in a few bands.
+    The first has no state. It takes frames to each chunk's features and, since it has the spectra,
+    its mean magnitude in a few bands. The second takes those features, as the LSTM's gates, and a
+    state, to each chunk's logit of speech and the next state.
     """
     stored = _read_tensors()
     arrays = {"fourier.weight": stored["stft.forward_basis_buffer"][:, 0]}
-    graph = Builder("voice", exact=True, frames=1000, chunks=250, state=1)
+    graph = Builder("voice", exact=True, frames=1000, chunks=250, steps=250, state=1)
     frames = graph.floats("frames", "frames", _FRAME)
     x = graph.magnitude(graph.linear(frames, dense("fourier", 2 * _BINS, _FRAME, bias=False)))
 
@@ -103,7 +112,10 @@ def network() -> tuple[Graph, ArrayWeights]:
         for side in ("ih", "hh")
     )
     state = graph.floats("state", "state", STATE_WIDTH)
-    x, state = graph.lstm(graph.linear(x, from_input), state, from_hidden, rectified=True)
+    graph.output("features", graph.linear(x, from_input))
+    x, state = graph.lstm(
+        graph.floats("gates", "steps", _GATES), state, from_hidden, rectified=True
+    )
     weight, bias = stored["decoder.decoder.2.weight"], stored["decoder.decoder.2.bias"]
     head = layer("head", weight[None], bias[None])
     graph.output("logit", graph.linear(x, head))
@@ -111,8 +123,17 @@ def network() -> tuple[Graph, ArrayWeights]:
     return graph.finish(), ArrayWeights("silero", arrays)
 
 
-def frames_of(chunks: Floats) -> Floats:
-    """`[chunks, CONTEXT + CHUNK]` to the network's input: four half-overlapping frames each."""
-    padded = np.concatenate([chunks, chunks[:, -2 : -2 - CONTEXT : -1]], axis=1)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, _FRAME, axis=1)
-    return windows[:, :: _FRAME // 2].reshape(-1, _FRAME)
+def features_step(chunks: Floats, spare: Floats) -> Step:
+    """For `[n, CONTEXT + CHUNK]`. Each gives four half-overlapping frames, of which the last ends
+    in a reflection. They are written to `spare`, which has `n * FRAMED_WIDTH` floats."""
+    count, hop = len(chunks), _FRAME // 2
+    frames = spare.reshape(count, _SPECTRA, _FRAME)
+    frames[:, ::2] = chunks[:, : 2 * _FRAME].reshape(count, 2, _FRAME)
+    frames[:, 1] = chunks[:, hop : hop + _FRAME]
+    frames[:, 3, :-CONTEXT] = chunks[:, 3 * hop :]
+    frames[:, 3, -CONTEXT:] = chunks[:, -2 : -2 - CONTEXT : -1]
+    return {**_IDLE, "frames": frames.reshape(-1, _FRAME)}
+
+
+def recurrence_step(features: Floats, state: Floats) -> Step:
+    return {**_IDLE, "gates": features, "state": state}

@@ -1,17 +1,27 @@
 """From a source to its windows: all that is done before the recogniser, and beside it."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from wakeful.audio.source import SAMPLE_RATE, AudioSource, open_audio
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
+from wakeful.graph.structure import Floats
 from wakeful.speech.cutter import ChannelCutter
+from wakeful.speech.ordering import InOrder
 from wakeful.speech.pauses import Shortened
+from wakeful.speech.reader import Job
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.windows import Window
+
+# A job waits for the GIL some dozens of times, however long it is. But the first are short, so
+# that the first windows come early.
+_MIN_JOB_SECONDS, _MAX_JOB_SECONDS = 16, 64
+_MAX_JOB_SHARE = 1 / 8  # of what has been read, and of how far the reading may be ahead
 
 
 class Cut(NamedTuple):
@@ -24,27 +34,23 @@ class Cut(NamedTuple):
     expected: float | None  # of all of it
 
 
-def cuts_of(
+def cutting_jobs(
     source: AudioSource,
     request: SpeechRequest,
     scratch: Scratch,
     warn: Callable[[str], None],
     max_seconds: float,
-) -> Generator[Cut, None, None]:
-    """If the audio fails, the error is raised after the windows of all that came before it."""
+) -> Generator[Job[list[Cut]], None, None]:
+    """If the audio fails, the error is raised after the jobs for all that came before it."""
     options, clips = request.options, request.options.clips
     channels: list[ChannelCutter] = []
-    samples, duration = 0, 0.0
+    blocks: list[Floats] = []
+    samples, duration, begun = 0, 0.0, 0.0
     expected, failure = None, None
 
-    def in_order(by_channel: list[list[Window]], settled_until: float) -> Iterator[Cut]:
-        found = [(window, at) for at, windows in enumerate(by_channel) for window in windows]
-        found.sort(key=lambda item: item[0].start)
-        for index, (window, channel) in enumerate(found, 1):
-            following = found[index][0].start if index < len(found) else math.inf
-            yield Cut(window, channel, min(following, settled_until), duration, expected)
-        if not found:
-            yield Cut(None, 0, settled_until, duration, expected)
+    def job(is_last: bool) -> Job[list[Cut]]:
+        sound = blocks or [np.zeros((len(channels), 0), np.float32)]
+        return Job(duration - begun, partial(_cuts, channels, sound, is_last, duration, expected))
 
     try:
         with open_audio(
@@ -57,15 +63,43 @@ def cuts_of(
                 duration = samples / SAMPLE_RATE
                 if max(duration, expected or 0) > max_seconds:
                     raise AudioError(f"the audio is longer than {max_seconds / 3600:g} hours")
-                found = [list(c.add(sound)) for c, sound in zip(channels, block, strict=True)]
-                yield from in_order(found, min(channel.settled_until for channel in channels))
+                blocks.append(block)
                 if duration > clips[-1][1] and expected:
                     duration = max(duration, expected)
                     break
+                wanted = _job_seconds(begun, request.reach.ahead_seconds) / len(channels)
+                if audio.may_stall or duration - begun >= wanted:
+                    yield job(is_last=False)
+                    blocks, begun = [], duration
         if clips[-1][0] >= duration > 0:
             warn(f"a clip starts after the audio's end, at {duration:.1f} s")
     except AudioError as error:
         failure = error
-    yield from in_order([list(channel.finish()) for channel in channels], math.inf)
+    yield job(is_last=True)
     if failure:
         raise failure
+
+
+def _job_seconds(read_seconds: float, ahead_seconds: float) -> float:
+    share = _MAX_JOB_SHARE * min(read_seconds, ahead_seconds)
+    return min(max(share, _MIN_JOB_SECONDS), _MAX_JOB_SECONDS)
+
+
+def _cuts(
+    channels: list[ChannelCutter],
+    blocks: list[Floats],
+    is_last: bool,
+    duration: float,
+    expected: float | None,
+    in_order: InOrder,
+) -> list[Cut]:
+    sound = np.concatenate(blocks, axis=1) if len(blocks) > 1 else blocks[0]
+    cut = [c.add(own, is_last, in_order) for c, own in zip(channels, sound, strict=True)]
+    settled_until = min((each.settled_until for each in cut), default=math.inf)
+    found = [(window, at) for at, each in enumerate(cut) for window in each.windows]
+    found.sort(key=lambda item: item[0].start)
+    following = [*(window.start for window, _ in found[1:]), math.inf]
+    return [
+        Cut(window, channel, min(start, settled_until), duration, expected)
+        for (window, channel), start in zip(found, following, strict=False)
+    ] or [Cut(None, 0, settled_until, duration, expected)]

@@ -7,15 +7,16 @@ nor on how the stream is divided into blocks.
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
+from wakeful.speech.ordering import InOrder
 from wakeful.speech.pauses import LONG_PAUSE_FRAMES, kept_frames
 from wakeful.speech.vad import FRAME, FrameLabel, FrameLabels, runs
-from wakeful.speech.windows import MARGIN_FRAMES, Window
+from wakeful.speech.windows import MARGIN_FRAMES, Window, best_cut, cut_costs, energy_of, frames_of
 
 _MAX_EDGE_FRAMES = MARGIN_FRAMES + 16  # a remainder this short is kept whole
 _ENDING_PAUSE_FRAMES = 470  # 15 s, so that text does not wait for ever for more speech
@@ -25,64 +26,68 @@ _LOOKAHEAD_FRAMES = 64
 _LATENESS = 2.0
 
 
+class Labeller(Protocol):
+    def __call__(self, frames: Floats, *, in_order: InOrder) -> FrameLabels: ...
+
+
+class Found(NamedTuple):
+    windows: list[Window]
+    settled_until: float  # no later window will start before this time
+
+
 class WindowCutter:
-    def __init__(
-        self, labels_of: Callable[[Floats], FrameLabels], window_samples: int, first_sample: int = 0
-    ) -> None:
+    def __init__(self, labels_of: Labeller, window_samples: int, first_sample: int = 0) -> None:
         self._labels_of, self._max_frames = labels_of, window_samples // FRAME
-        self._held = Window(first_sample, np.zeros(0, np.float32), np.zeros(0, np.int8))
+        self._rest = np.zeros(0, np.float32)  # less than a frame, which has no label yet
+        # What is held. Its samples stay in the blocks that they came in, until a window takes them.
+        self._first_sample, self._blocks = first_sample, deque[Floats]()
+        self._labels, self._energy = np.zeros(0, np.int8), np.zeros(0)
         self._at_boundary = True  # whether what is held starts where the last window ended
 
-    @property
-    def settled_until(self) -> float:
-        """No window will start before this time."""
-        return self._held.start
+    def add(self, samples: Floats, final: bool, in_order: InOrder) -> Found:
+        with in_order(self, "framing"):
+            samples = np.concatenate([self._rest, samples]) if len(self._rest) else samples
+            whole = len(samples) if final else len(samples) // FRAME * FRAME
+            samples, self._rest = samples[:whole], samples[whole:]
+        frames = frames_of(samples)
+        energy = energy_of(frames)
+        labels = self._labels_of(frames, in_order=in_order) if whole else np.zeros(0, np.int8)
+        with in_order(self, "cutting"):
+            self._blocks.append(samples)
+            self._labels = np.concatenate([self._labels, labels])
+            self._energy = np.concatenate([self._energy, energy])
+            windows = list(self._cut(final))
+            return Found(windows, self._first_sample / SAMPLE_RATE)
 
-    def add(self, samples: Floats) -> Iterator[Window]:
-        held = self._held
-        frames = (len(held.samples) + len(samples)) // FRAME
-        sounding = int(np.flatnonzero(held.labels).max(initial=-1)) + 1
-        if frames < min(sounding + _ENDING_PAUSE_FRAMES, self._max_frames):
-            # No window can end yet, and the VAD is quicker on many frames at once.
-            self._held = replace(held, samples=np.concatenate([held.samples, samples]))
-            return iter(())
-        self._take(samples, final=False)
-        return self._cut(final=False)
-
-    def finish(self) -> Iterator[Window]:
-        self._take(np.zeros(0, np.float32), final=True)
-        return self._cut(final=True)
-
-    def _take(self, samples: Floats, final: bool) -> None:
-        samples, labels = np.concatenate([self._held.samples, samples]), self._held.labels
-        fresh = samples[len(labels) * FRAME :]
-        if final and len(fresh):
-            fresh = np.pad(fresh, (0, -len(fresh) % FRAME), mode="edge")
-        fresh = fresh[: len(fresh) // FRAME * FRAME]
-        if len(fresh):
-            labels = np.concatenate([labels, self._labels_of(fresh.reshape(-1, FRAME))])
-        self._held = Window(self._held.first_sample, samples, labels)
-
-    def _drop(self, frames: int, at_boundary: bool) -> None:
-        if frames > 0:
-            self._held = self._held.part(frames, len(self._held.labels) + 1)
-            self._at_boundary = at_boundary
+    def _take(self, frames: int, at_boundary: bool) -> list[Floats]:
+        """Let go of the first frames that are held, and return their samples."""
+        self._first_sample += frames * FRAME
+        self._labels, self._energy = self._labels[frames:], self._energy[frames:]
+        self._at_boundary = at_boundary
+        taken, missing = [], frames * FRAME
+        while missing and self._blocks:
+            block = self._blocks.popleft()
+            if len(block) > missing:
+                self._blocks.appendleft(block[missing:])
+            taken.append(block[:missing])
+            missing -= len(taken[-1])
+        return taken
 
     def _cut(self, final: bool) -> Iterator[Window]:
         while True:
-            sounding = self._held.labels > FrameLabel.QUIET
+            sounding = self._labels > FrameLabel.QUIET
             first = int(sounding.argmax()) if sounding.any() else len(sounding)
-            if not (self._at_boundary and first <= _MAX_EDGE_FRAMES):
-                self._drop(first - MARGIN_FRAMES, at_boundary=False)
+            if first > (_MAX_EDGE_FRAMES if self._at_boundary else MARGIN_FRAMES):
+                self._take(first - MARGIN_FRAMES, at_boundary=False)
             if first == len(sounding) or (end := self._end(final)) is None:
                 return
-            window = self._held.part(0, end)
-            self._drop(end, at_boundary=True)
-            yield replace(window, samples=window.samples.copy())
+            first_sample, labels, energy = self._first_sample, self._labels, self._energy
+            samples = np.concatenate(self._take(end, at_boundary=True))
+            yield Window(first_sample, samples, labels[:end]).with_energy(energy[:end])
 
     def _end(self, final: bool) -> int | None:
         """Where the window that starts at the first held frame ends, if that is known yet."""
-        labels, room = self._held.labels, self._max_frames
+        labels, room = self._labels, self._max_frames
         # A pause at the end is shortened only if sound follows, so count it as if some did.
         filled = kept_frames(np.append(labels, np.int8(FrameLabel.SOUND)))[:-1].cumsum()
         most = min(int(np.searchsorted(filled, room, "right")), _MAX_SPAN_WINDOWS * room)
@@ -102,9 +107,10 @@ class WindowCutter:
             return None
         if final and (most == len(labels) or not labels[most:].any()):
             return most
-        ahead = self._held.part(0, most + _LOOKAHEAD_FRAMES)
+        ahead = slice(most + _LOOKAHEAD_FRAMES)
+        costs = cut_costs(self._energy[ahead], labels[ahead] >= FrameLabel.CONFIRMED)
         earliest = min(int(np.searchsorted(filled, room // 2)), most * 2 // 3)
-        cut = ahead.best_cut(earliest, most, lateness=_LATENESS)
+        cut = best_cut(costs, earliest, most, lateness=_LATENESS)
         for start, end in pauses:
             if start < cut <= end and end - start >= LONG_PAUSE_FRAMES:
                 return after_margin(start)
@@ -121,24 +127,26 @@ class ChannelCutter:
         self._cutter: WindowCutter | None = None
         self._position = 0
 
-    @property
-    def settled_until(self) -> float:
-        if self._cutter:
-            return self._cutter.settled_until
-        return self._clips[0][0] if self._clips else math.inf
+    def add(self, samples: Floats, is_last: bool, in_order: InOrder) -> Found:
+        with in_order(self, "clipping"):
+            pieces = list(self._pieces(samples, is_last))
+            is_open = self._cutter is not None
+            next_clip = self._clips[0][0] if self._clips and not is_last else math.inf
+        found = [cutter.add(piece, final, in_order) for cutter, piece, final in pieces]
+        windows = [window for each in found for window in each.windows]
+        return Found(windows, found[-1].settled_until if is_open else next_clip)
 
-    def add(self, samples: Floats) -> Iterator[Window]:
+    def _pieces(
+        self, samples: Floats, is_last: bool
+    ) -> Iterator[tuple[WindowCutter, Floats, bool]]:
+        """Each clip's cutter and share of the samples, and whether that ends the clip."""
         offset, self._position = self._position, self._position + len(samples)
         while self._clips and (first := round(self._clips[0][0] * SAMPLE_RATE)) < self._position:
             end = round(min(self._clips[0][1] * SAMPLE_RATE, self._position + 1))
+            final = is_last or end <= self._position
             self._cutter = self._cutter or self._make_cutter(first)
-            yield from self._cutter.add(samples[max(0, first - offset) : end - offset])
-            if end > self._position:
+            yield self._cutter, samples[max(0, first - offset) : end - offset], final
+            if not final:
                 return
-            yield from self.finish()
+            self._cutter = None
             self._clips.popleft()
-
-    def finish(self) -> Iterator[Window]:
-        if self._cutter:
-            yield from self._cutter.finish()
-        self._cutter = None

@@ -13,7 +13,7 @@ from wakeful.audio.source import AudioSource
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.speech.accounting import WindowResult, without_overlaps
-from wakeful.speech.cuts import Cut, cuts_of
+from wakeful.speech.cuts import Cut, cutting_jobs
 from wakeful.speech.engine import Jobs, SpeechEngine, SpeechTask, WindowJob, finished_job
 from wakeful.speech.events import Event, Notice, Progress
 from wakeful.speech.languages import LanguageVotes, is_settled
@@ -104,8 +104,8 @@ class Recording:
         self.started = time.perf_counter()
         self._warnings = list(request.decoder.warnings)  # the reader's thread appends to it
         self._warnings_told = 0
-        cuts = cuts_of(source, request, scratch, self._warnings.append, max_seconds)
-        self._reader = Reader(cuts, wake)
+        jobs = cutting_jobs(source, request, scratch, self._warnings.append, max_seconds)
+        self._reader = Reader(jobs, request.reach, wake)
         self._expected: float | None = None
         self._duration = 0.0
         self._language, self._votes = request.language, LanguageVotes()
@@ -190,12 +190,14 @@ class Recording:
             while True:
                 while not self._reader.is_ready(until - time.monotonic()) and not self._may_block():
                     yield None
-                if (cut := self._reader.take()) is None:
+                if (cuts := self._reader.take()) is None:
                     return
-                self._duration, self._expected = cut.duration, cut.expected
-                if cut.window and cut.settled_until < math.inf:  # a long one is read meanwhile
-                    until = 0
-                yield cut
+                while cuts:  # so that a window's samples go when its job is done
+                    cut = cuts.pop(0)
+                    self._duration, self._expected = cut.duration, cut.expected
+                    if cut.window and cut.settled_until < math.inf:  # a long one is read meanwhile
+                        until = 0
+                    yield cut
         except AudioError as error:
             self._error = error
         finally:

@@ -1,24 +1,28 @@
 """One request's options, checked against a model, with the decoder and cutters that they set."""
 
-from collections.abc import Callable
 from functools import partial
 
 from wakeful.graph.protocols import Scratch
-from wakeful.graph.structure import Floats
 from wakeful.runtime.executable import Executable, devices_of
-from wakeful.speech.cutter import WindowCutter
+from wakeful.speech.cutter import Labeller, WindowCutter
 from wakeful.speech.languages import language_code
 from wakeful.speech.options import Options
+from wakeful.speech.reader import Reach
 from wakeful.speech.recognizer import Recognizer
-from wakeful.speech.vad import FrameLabels, VoiceDetector, all_but_silence
+from wakeful.speech.vad import VoiceDetector, all_but_silence
 
 
 class SpeechRequest:
     def __init__(
-        self, options: Options, recognizer: Recognizer, vad: Executable, model: str | None
+        self,
+        options: Options,
+        recognizer: Recognizer,
+        vad: Executable,
+        model: str | None,
+        reach: Reach,
     ) -> None:
         """`model` is the recogniser's id, or None if each window's result names its own."""
-        self.model = model
+        self.model, self.reach = model, reach
         self.options, self._recognizer, self._vad = options, recognizer, vad
         known = recognizer.traits.languages
         asked = options.languages if options.language is None else [options.language]
@@ -36,7 +40,7 @@ class SpeechRequest:
 
     def cutter(self, scratch: Scratch, first_sample: int) -> WindowCutter:
         options, window_samples = self.options, self._recognizer.traits.window_samples
-        labels_of: Callable[[Floats], FrameLabels] = all_but_silence
+        labels_of: Labeller = all_but_silence
         if options.vad:
             detector = VoiceDetector(self._vad, scratch)
             labels_of = partial(detector.labels, threshold=options.vad_threshold)

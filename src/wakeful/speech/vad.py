@@ -1,7 +1,10 @@
 """Voice activity detection (VAD): labels each 32 ms frame as voice, other sound, or quiet."""
 
+from contextlib import suppress
+from dataclasses import replace
 from enum import IntEnum
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +14,7 @@ from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.models import silero
 from wakeful.runtime.executable import Executable
+from wakeful.speech.ordering import InOrder, alone
 
 FRAME = silero.CHUNK
 FRAME_SECONDS = FRAME / SAMPLE_RATE
@@ -52,15 +56,46 @@ def _hum_basis() -> Floats:
     return np.asarray(rows[:_HUM_COMPONENTS], np.float32)
 
 
-def without_hum(chunks: Floats) -> Floats:
+def _remove_hum(chunks: Floats, spare: Floats) -> None:
     # A product for each chunk, so that its bits do not depend on how many there are.
-    hum = (chunks[:, None] @ _hum_basis().T @ _hum_basis())[:, 0]
-    return np.asarray(np.subtract(chunks, hum, out=hum))
+    hum = spare[: chunks.size].reshape(chunks.shape)
+    np.matmul(chunks[:, None] @ _hum_basis().T, _hum_basis(), out=hum[:, None])
+    chunks -= hum
 
 
-def _recent(values: Floats) -> Floats:
-    """Adds a last axis: each frame's value with those just before it."""
-    return np.lib.stride_tricks.sliding_window_view(values, _RECENT_FRAMES, axis=-1)
+def shifts(values: NDArray[Any], count: int) -> NDArray[Any]:
+    """A view with a new first axis: the contiguous `values` from each of their first `count` rows
+    on. NumPy reduces that axis many times sooner than the last one of a sliding window."""
+    shape = (count, len(values) - count + 1, *values.shape[1:])
+    return np.ndarray(shape, values.dtype, values, 0, (values.strides[0], *values.strides))
+
+
+class _Recent:
+    """The last few rows of a stream, for each of its rows."""
+
+    def __init__(self, count: int, before: Floats) -> None:
+        """`before` stands for each row before the first."""
+        self._count, self._last = count, before[None].repeat(count - 1, axis=0)
+
+    def __call__(self, rows: Floats, in_order: InOrder) -> Floats:
+        """Adds a first axis: each row with those just before it."""
+        with in_order(self, "rows"):
+            known = np.concatenate([self._last, rows])
+            self._last = known[len(rows) :]
+        return shifts(known, self._count)
+
+
+class _Workspace:
+    """One call's memory. It is used again, since fresh pages cost more than filling them."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self.scratch, self._floats = replace(scratch, memory={}), np.empty(0, np.float32)
+
+    def chunks_and_spare(self, count: int) -> tuple[Floats, Floats]:
+        chunks_end = count * (silero.CONTEXT + FRAME)
+        if len(self._floats) < (end := chunks_end + count * silero.FRAMED_WIDTH):
+            self._floats = np.empty(end, np.float32)
+        return self._floats[:chunks_end].reshape(count, -1), self._floats[chunks_end:end]
 
 
 class VoiceDetector:
@@ -68,54 +103,66 @@ class VoiceDetector:
 
     def __init__(self, network: Executable, scratch: Scratch) -> None:
         self._network, self._scratch = network, scratch
+        self._idle_workspaces: list[_Workspace] = scratch.memory.setdefault("vad", [])
         self._context: Floats | None = None
-        self._levels = np.zeros(_RECENT_FRAMES - 1, np.float32)
-        self._last_gains = np.full(_RECENT_FRAMES - 1, np.inf, np.float32)
-        self._bands = np.full((silero.BANDS, _RECENT_FRAMES - 1), np.inf, np.float32)
+        self._levels = _Recent(_RECENT_FRAMES, np.zeros((), np.float32))
+        self._gains = _Recent(_JUMP_FRAMES, np.full((), np.inf, np.float32))
+        self._bands = _Recent(_RECENT_FRAMES, np.full(silero.BANDS, np.inf, np.float32))
         self._state = np.zeros((1, silero.STATE_WIDTH), np.float32)
         self._is_voiced = False
 
-    def labels(self, frames: Floats, threshold: float) -> FrameLabels:
+    def labels(self, frames: Floats, threshold: float, in_order: InOrder = alone) -> FrameLabels:
         """The label of each frame of `[n, FRAME]`, with n above zero."""
-        if self._context is None:  # mirrored, since zeros would turn an offset into a click
-            self._context = frames[:1, silero.CONTEXT : 0 : -1]
-        contexts = np.concatenate([self._context, frames[:, -silero.CONTEXT :]])
-        chunks = without_hum(np.hstack([contexts[:-1], frames]))
-        gains = self._gains(chunks)[:, None]
-        chunks *= gains
-        step = {"frames": silero.frames_of(chunks), "state": self._state}
-        outputs = self._network.run(step, {}, self._scratch)
-        self._context, self._state = contexts[-1:], outputs["next_state"]
+        workspace = self._take_workspace()
+        chunks, spare = workspace.chunks_and_spare(len(frames))
+        self._fill(chunks, frames, in_order)
+        _remove_hum(chunks, spare)
+        gains = self._gains_for(chunks, in_order)
+        chunks *= gains[:, None]
+        features = self._network.run(silero.features_step(chunks, spare), {}, workspace.scratch)
+        has_risen = self._has_risen(np.divide(features["bands"], gains[:, None]), in_order)
+        has_jumped = gains > _MAX_GAIN_JUMP * self._gains(gains, in_order).min(axis=0)
+        with in_order(self, "recurrence"):
+            step = silero.recurrence_step(features["features"], self._state)
+            outputs = self._network.run(step, {}, workspace.scratch)
+            self._state = outputs["next_state"]
+        self._idle_workspaces.append(workspace)
 
         probabilities = (1 + np.tanh(outputs["logit"][:, 0] / 2)) / 2
-        has_risen = self._has_risen(np.divide(outputs["bands"], gains))
         # Steady noise that the gain has just raised sounds to the network like the start of a word.
-        probabilities[self._has_jumped(gains[:, 0]) & ~has_risen] = 0
-        voiced = decide(probabilities, threshold, self._is_voiced)
-        self._is_voiced = bool(voiced[-1])
+        probabilities[has_jumped & ~has_risen] = 0
+        with in_order(self, "decision"):
+            voiced = decide(probabilities, threshold, self._is_voiced)
+            self._is_voiced = bool(voiced[-1])
         labels = np.zeros(len(frames), np.int8)
         labels[has_risen] = FrameLabel.SOUND
         labels[probabilities >= _HINT_SHARE * threshold] = FrameLabel.HINT
         labels[voiced] = FrameLabel.VOICE
         return labels
 
-    def _gains(self, chunks: Floats) -> Floats:
+    def _take_workspace(self) -> _Workspace:
+        with suppress(IndexError):
+            return self._idle_workspaces.pop()
+        return _Workspace(self._scratch)
+
+    def _fill(self, chunks: Floats, frames: Floats, in_order: InOrder) -> None:
+        """A chunk is a frame, after the end of the one before."""
+        with in_order(self, "context"):
+            if self._context is None:  # mirrored, since zeros would turn an offset into a click
+                self._context = frames[0, silero.CONTEXT : 0 : -1]
+            chunks[0, : silero.CONTEXT] = self._context
+            self._context = frames[-1, -silero.CONTEXT :].copy()
+        chunks[1:, : silero.CONTEXT] = frames[:-1, -silero.CONTEXT :]
+        chunks[:, silero.CONTEXT :] = frames
+
+    def _gains_for(self, chunks: Floats, in_order: InOrder) -> Floats:
         own = np.sqrt(np.vecdot(chunks, chunks) / np.float32(chunks.shape[1]))
-        known = np.concatenate([self._levels, own])
-        self._levels = known[len(chunks) :]
-        levels = np.maximum(_recent(known).max(axis=-1), _MIN_LEVEL / _MAX_GAIN)
+        levels = np.maximum(self._levels(own, in_order).max(axis=0), _MIN_LEVEL / _MAX_GAIN)
         return np.asarray(np.clip(levels, _MIN_LEVEL, _MAX_LEVEL) / levels)
 
-    def _has_jumped(self, gains: Floats) -> Flags:
-        known = np.concatenate([self._last_gains, gains])
-        self._last_gains = known[len(gains) :]
-        return np.asarray(gains > _MAX_GAIN_JUMP * _recent(known)[:, -_JUMP_FRAMES:].min(axis=-1))
-
-    def _has_risen(self, bands: Floats) -> Flags:
-        known = np.hstack([self._bands, bands.T])
-        self._bands = known[:, len(bands) :]
-        floors = np.maximum(_recent(known).min(axis=-1), _LOWEST_FLOOR)
-        return np.asarray((_MIN_RISE * floors < bands.T).sum(axis=0) >= _MIN_RISEN_BANDS)
+    def _has_risen(self, bands: Floats, in_order: InOrder) -> Flags:
+        floors = np.maximum(self._bands(bands, in_order).min(axis=0), _LOWEST_FLOOR)
+        return np.asarray((_MIN_RISE * floors < bands).sum(axis=1) >= _MIN_RISEN_BANDS)
 
 
 def decide(probabilities: Floats, threshold: float, was_voiced: bool) -> Flags:
@@ -127,7 +174,7 @@ def decide(probabilities: Floats, threshold: float, was_voiced: bool) -> Flags:
     return voiced
 
 
-def all_but_silence(frames: Floats) -> FrameLabels:
+def all_but_silence(frames: Floats, in_order: InOrder) -> FrameLabels:
     """Stands in for the VAD when that is off: all but digital silence may be speech."""
     return np.where(frames.any(axis=1), FrameLabel.VOICE, FrameLabel.QUIET).astype(np.int8)
 

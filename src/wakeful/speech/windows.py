@@ -1,14 +1,15 @@
 """A part of a recording that a model can take at once, with the label of each of its frames."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
-from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, FrameLabel, FrameLabels, runs
+from wakeful.speech.lazy import lazy
+from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, FrameLabel, FrameLabels, runs, shifts
 
 MARGIN_FRAMES = 12  # kept on both sides of speech, for the soft sounds that the VAD misses
 _VOICE_LIKE_SHARE = 0.3
@@ -17,15 +18,51 @@ _MIN_FAINT_FRAMES, _SYLLABLE_FRAMES = 20, 8
 _QUIET_PEAK, _RAISED_PEAK, _LOUD_PEAK = 0.05, 0.25, 4.0
 
 
-def _smoothed(values: NDArray[np.floating] | Flags, reach: int) -> NDArray[np.float64]:
+def frames_of(samples: Floats) -> Floats:
+    """`[n, FRAME]`. A short last frame is filled out with its last sample."""
+    if missing := -len(samples) % FRAME:
+        samples = np.concatenate([samples, samples[-1:].repeat(missing)])
+    return samples.reshape(-1, FRAME)
+
+
+def energy_of(frames: Floats) -> NDArray[np.float64]:
+    """Per frame, without that of any offset."""
+    sums = frames.sum(axis=1).astype(np.float64)
+    return np.asarray(np.maximum(np.vecdot(frames, frames) - sums**2 / FRAME, 0))
+
+
+def cut_costs(energy: NDArray[np.float64], voiced: Flags) -> NDArray[np.float64]:
+    """Per frame: least in the middle of a long pause, and failing that where it is quietest."""
+    loudness = np.log10(energy / (energy.max() + 1e-30) + 1e-5) / 5  # from -1 to 0
+    voice = voiced + 2 * _smoothed(voiced, 20)
+    return np.asarray(voice + _smoothed(loudness, 1) + _smoothed(loudness, 8))
+
+
+def best_cut(costs: NDArray[np.float64], first: int, last: int, lateness: float = 0.0) -> int:
+    """The best frame to cut at, from `first` to `last`. `lateness` favours the later ones."""
+    costs = costs[first : last + 1]
+    return first + int(np.argmin(costs - np.linspace(0, lateness, len(costs))))
+
+
+def _extended(values: NDArray[np.floating] | Flags, reach: int) -> NDArray[np.float64]:
+    """With its first and last values repeated. `np.pad` takes ten times as long."""
+    extended = np.empty(len(values) + 2 * reach)
+    extended[:reach], extended[reach:-reach], extended[-reach:] = values[0], values, values[-1]
+    return extended
+
+
+@cache
+def _triangle(reach: int) -> NDArray[np.float64]:
     kernel = np.bartlett(2 * reach + 3)[1:-1]
-    padded = np.pad(values.astype(np.float64), reach, mode="edge")
-    return np.convolve(padded, kernel / kernel.sum(), "valid")
+    return np.asarray(kernel / kernel.sum())
+
+
+def _smoothed(values: NDArray[np.floating] | Flags, reach: int) -> NDArray[np.float64]:
+    return np.convolve(_extended(values, reach), _triangle(reach), "valid")
 
 
 def _nearby(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    padded = np.pad(values, _SYLLABLE_FRAMES, mode="edge")
-    return np.lib.stride_tricks.sliding_window_view(padded, 2 * _SYLLABLE_FRAMES + 1)
+    return shifts(_extended(values, _SYLLABLE_FRAMES), 2 * _SYLLABLE_FRAMES + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +77,7 @@ class Window:
     labels: FrameLabels  # per frame; the last frame may be short
     breaks: tuple[float, ...] = ()  # where a long pause was left out; no segment may span one
 
-    @cached_property
+    @lazy
     def voiced(self) -> Flags:
         return self.labels >= FrameLabel.CONFIRMED
 
@@ -75,7 +112,7 @@ class Window:
         """Whether the VAD found much of it at least a little like a voice."""
         return bool(np.mean(self.labels >= FrameLabel.HINT) >= _VOICE_LIKE_SHARE)
 
-    @cached_property
+    @lazy
     def normalized_samples(self) -> Floats:
         """The samples, changed only if they are off centre or far from an ordinary level."""
         samples = self.samples
@@ -93,7 +130,7 @@ class Window:
         if len(self.labels) < 2 * _MIN_FAINT_FRAMES:
             return samples
         # A morphological closing fills the dips between syllables, and keeps a step where it is.
-        envelope = _nearby(_nearby(self.energy).max(axis=1)).min(axis=1)
+        envelope = _nearby(_nearby(self.energy).max(axis=0)).min(axis=0)
         gains = np.ones(len(envelope), np.float32)
         for start, end in runs(envelope < _FAINT_SHARE * envelope.max()):
             labels, level = self.labels[start:end], envelope[start:end].max()
@@ -110,7 +147,7 @@ class Window:
         ramps = np.linspace(edges[:-1], edges[1:], FRAME, axis=1, dtype=np.float32)
         return np.asarray(samples * ramps.ravel()[: len(samples)])
 
-    @cached_property
+    @lazy
     def _voiced_before(self) -> list[int]:
         return [0, *self.voiced.cumsum().tolist()]
 
@@ -134,37 +171,38 @@ class Window:
         return min(self.start + frame * FRAME_SECONDS, self.end)
 
     def part(self, first: int, end: int) -> "Window":
-        return replace(
-            self,
-            first_sample=self.first_sample + first * FRAME,
-            samples=self.samples[first * FRAME : end * FRAME],
-            labels=self.labels[first:end],
-        )
+        samples, labels = self.samples[first * FRAME : end * FRAME], self.labels[first:end]
+        part = Window(self.first_sample + first * FRAME, samples, labels, self.breaks)
+        return part.with_energy(self.energy[first:end]) if self.has_energy else part
+
+    def relabelled(self, labels: FrameLabels) -> "Window":
+        window = replace(self, labels=labels)
+        return window.with_energy(self.energy) if self.has_energy else window
 
     def trimmed(self, least: FrameLabel = FrameLabel.CONFIRMED) -> "Window":
         """From its first frame with at least this label to its last, and a margin."""
         voiced = np.flatnonzero(self.labels >= least).tolist() or [0, len(self.voiced)]
         return self.part(max(0, voiced[0] - MARGIN_FRAMES), voiced[-1] + 1 + MARGIN_FRAMES)
 
-    @cached_property
+    @lazy
     def energy(self) -> NDArray[np.float64]:
-        """Per frame, without that of any offset."""
-        frames = np.pad(self.samples, (0, -len(self.samples) % FRAME), "edge").reshape(-1, FRAME)
-        sums = frames.sum(axis=1).astype(np.float64)
-        return np.asarray(np.maximum(np.vecdot(frames, frames) - sums**2 / FRAME, 0))
+        return energy_of(frames_of(self.samples))
 
-    @cached_property
+    @property
+    def has_energy(self) -> bool:
+        """Whether `energy` is known without a pass over the samples."""
+        return "energy" in vars(self)
+
+    def with_energy(self, energy: NDArray[np.float64]) -> "Window":
+        vars(self)["energy"] = energy
+        return self
+
+    @lazy
     def _cut_costs(self) -> NDArray[np.float64]:
-        """Per frame: least in the middle of a long pause, and failing that where it is quietest."""
-        energy = self.energy
-        loudness = np.log10(energy / (energy.max() + 1e-30) + 1e-5) / 5  # from -1 to 0
-        voice = self.voiced + 2 * _smoothed(self.voiced, 20)
-        return np.asarray(voice + _smoothed(loudness, 1) + _smoothed(loudness, 8))
+        return cut_costs(self.energy, self.voiced)
 
-    def best_cut(self, first: int, last: int, lateness: float = 0.0) -> int:
-        """The best frame to cut at, from `first` to `last`. `lateness` favours the later ones."""
-        costs = self._cut_costs[first : last + 1]
-        return first + int(np.argmin(costs - np.linspace(0, lateness, len(costs))))
+    def best_cut(self, first: int, last: int) -> int:
+        return best_cut(self._cut_costs, first, last)
 
     def halves(self) -> tuple["Window", "Window"]:
         frames = len(self.voiced)
