@@ -10,6 +10,7 @@ from av.container import InputContainer
 from av.stream import Discard
 from numpy.typing import NDArray
 
+from wakeful.audio.bulk import packets_of
 from wakeful.audio.clock import JITTER, LONGEST_GAP, Clock, format_time
 from wakeful.audio.container import choose_track, has_picture, open_container
 from wakeful.audio.parts import FilePart
@@ -170,7 +171,7 @@ class _PartDecoder:
         errors = 0
         while errors < _MAX_READ_ERRORS:
             try:
-                for packet in self._container.demux(self._stream):
+                for packet in packets_of(self._container, self._stream, self._source):
                     if packet.size:
                         errors = 0
                         yield packet

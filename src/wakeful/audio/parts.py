@@ -68,6 +68,7 @@ class FilePart:
         self._search_from = origin + own_bytes(head)
         self._sound: SoundChunk | None = None  # set if FFmpeg is not told the sound's length
         self._is_end_checked = False
+        self.measured_sound = range(0)  # its place in the part, if a file's header gives it rightly
         # The position, in the part, and the size of the last packet to give sound.
         self.last_packet: tuple[int, int] | None = None
         self.has_other_streams = False  # whose packets may follow `last_packet`
@@ -118,6 +119,10 @@ class FilePart:
     def tell(self) -> int:
         return self._position - self._origin
 
+    def peek(self, position: int, size: int) -> bytes:
+        """Read without moving the demuxer's place."""
+        return self._source.read_at(self._origin + position, size)
+
     def finish(self) -> int:
         """Pass over what the demuxer left, and return the part's size."""
         if self._size is None:
@@ -145,6 +150,8 @@ class FilePart:
         is_stated = length > 0 and (length < PLACEHOLDER_SIZE or is_within)
         if is_stated and self.seekable and not sound.goes_on(source):
             self._measured(sound.after_trailers(source, sound.declared_end))
+            end = min(sound.declared_end, source.size or 0)
+            self.measured_sound = range(sound.start - self._origin, end - self._origin)
             return
         # A pipe shows whether its header is right only when it gets there.
         self._sound = sound

@@ -36,7 +36,7 @@ def resample(frames: Iterable[tuple[float | None, av.AudioFrame]], rate: int) ->
                 position += length
                 yield np.zeros((run.channels, length), np.float32)
         while run.queue.samples >= run.batch:
-            for block in run.convert(run.queue.read(run.batch)):
+            for block in run.convert(run.read()):
                 position += block.shape[1]
                 yield block
     if run:
@@ -66,6 +66,11 @@ class _FrameQueue:
         except ValueError:
             return False
         return True
+
+    def read(self) -> av.AudioFrame | None:
+        """One batch, or of a single channel, which needs no downmix, all that there are."""
+        batches = self.queue.samples // self.batch if self.channels == 1 else 1
+        return self.queue.read(batches * self.batch)
 
     def convert(self, frame: av.AudioFrame | None) -> Iterator[Floats]:
         if frame is not None and self._only_scale:

@@ -95,10 +95,16 @@ def open_parts(
     media = Media(parts, track, warn, resources)
     arrange = Split(media.channels, warn) if split_channels else Downmix(warn)
     decoded = _silence_bad_samples(media.blocks(SAMPLE_RATE), media.report_damage)
-    blocks = (arrange(block) for block in decoded)
+    blocks = (part for block in decoded for part in _divided(arrange(block)))
     return Audio(
         media.name, media.seconds, arrange.channels, blocks, resources.pop_all(), media.may_stall
     )
+
+
+def _divided(block: Floats) -> Iterator[Floats]:
+    """One channel may be decoded and checked many blocks at a time."""
+    length = 2 * arrays.BLOCK_SECONDS * SAMPLE_RATE
+    return (block[:, start : start + length] for start in range(0, block.shape[1], length))
 
 
 def _open_array(
