@@ -15,13 +15,19 @@ _SLACK_FRAMES = 4  # between an edge and the voice that the VAD finds
 def abrupt_edges(window: Window) -> tuple[int | None, int | None]:
     """The sample at which its sound starts, and that at which it stops. None for an edge that
     fades, or that has a pause."""
+    edges: tuple[int | None, int | None] = window.prepared.get(abrupt_edges) or _find(window)
+    window.prepared[abrupt_edges] = edges
+    return edges
+
+
+def _find(window: Window) -> tuple[int | None, int | None]:
     energy = window.samples[: len(window.samples) // _STEP * _STEP].reshape(-1, _STEP).var(axis=1)
-    audible = np.flatnonzero(energy > _SILENT_SHARE * energy.max(initial=0)).tolist()
-    voiced = np.flatnonzero(window.voiced).tolist()
-    if not (audible and voiced):
+    audible = np.flatnonzero(energy > _SILENT_SHARE * energy.max(initial=0))
+    voiced = np.flatnonzero(window.voiced)
+    if not (len(audible) and len(voiced)):
         return None, None
     is_loud = energy > _LOUD_SHARE * energy.max()
-    first, end = audible[0], audible[-1] + 1
+    first, end = int(audible[0]), int(audible[-1]) + 1
     starts_in_voice = voiced[0] <= first * _STEP // FRAME + _SLACK_FRAMES
     ends_in_voice = voiced[-1] >= end * _STEP // FRAME - _SLACK_FRAMES
     return (

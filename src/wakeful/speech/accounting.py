@@ -1,7 +1,7 @@
 """What became of a window's speech: the text that it gave, and the voice that gave none."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -52,7 +52,7 @@ class WindowResult:
 def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[Window]:
     """The voiced parts of a window outside the covered times, each from one pause to another."""
     free = np.ones(len(window.voiced), bool)
-    for start, end in covered:
+    for start, end in _joined(covered):
         free[window.frame_at(start) : window.frame_at(end)] = False
 
     def nearest_pause(frame: int) -> int:
@@ -62,6 +62,8 @@ def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[
 
     gaps = []
     for first, end in runs(free):
+        if (end - first) * FRAME_SECONDS < _MIN_GAP_SECONDS:
+            continue
         inner_first = first + SLACK_FRAMES if first > 0 else first
         inner_end = end - SLACK_FRAMES if end < len(free) else end
         voiced = window.voiced[inner_first : max(inner_first, inner_end)]
@@ -70,9 +72,22 @@ def voiced_gaps(window: Window, covered: Iterable[tuple[float, float]]) -> list[
     return gaps
 
 
+def _joined(spans: Iterable[tuple[float, float]]) -> Iterator[tuple[float, float]]:
+    """The same times, with each span that adjoins the one before it made part of that."""
+    first = last = 0.0
+    for start, end in spans:
+        if not first <= last == start <= end:
+            yield first, last
+            first = start
+        last = end
+    yield first, last
+
+
 def unclear_spans(window: Window, result: WindowResult) -> list[Untranscribed]:
     """The sound that the second opinion left in doubt, and that the result says nothing of."""
     unclear = window.labels == FrameLabel.UNCLEAR
+    if not unclear.any():
+        return []
     covered: list[Segment | Untranscribed] = [*result.segments, *result.untranscribed]
     for span in covered:
         unclear[window.frame_at(span.start) : window.frame_at(span.end)] = False

@@ -50,7 +50,9 @@ def cutting_jobs(
 
     def job(is_last: bool) -> Job[list[Cut]]:
         sound = blocks or [np.zeros((len(channels), 0), np.float32)]
-        return Job(duration - begun, partial(_cuts, channels, sound, is_last, duration, expected))
+        return Job(
+            duration - begun, partial(_cuts, request, channels, sound, is_last, duration, expected)
+        )
 
     try:
         with open_audio(
@@ -86,6 +88,7 @@ def _job_seconds(read_seconds: float, ahead_seconds: float) -> float:
 
 
 def _cuts(
+    request: SpeechRequest,
     channels: list[ChannelCutter],
     blocks: list[Floats],
     is_last: bool,
@@ -100,6 +103,6 @@ def _cuts(
     found.sort(key=lambda item: item[0].start)
     following = [*(window.start for window, _ in found[1:]), math.inf]
     return [
-        Cut(window, channel, min(start, settled_until), duration, expected)
+        Cut(request.prepared(window), channel, min(start, settled_until), duration, expected)
         for (window, channel), start in zip(found, following, strict=False)
     ] or [Cut(None, 0, settled_until, duration, expected)]

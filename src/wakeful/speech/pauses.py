@@ -5,15 +5,16 @@ A model reads a long pause as the end of a sentence, and pays for it as for spee
 
 from bisect import bisect_left
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, compress, pairwise
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wakeful.graph.structure import Floats
 from wakeful.speech.results import Segment, Word
 from wakeful.speech.vad import FRAME, FRAME_SECONDS, Flags, FrameLabel, FrameLabels, runs
-from wakeful.speech.windows import Window
+from wakeful.speech.windows import Window, energy_of
 
 LONG_PAUSE_FRAMES = 32
 _KEPT_FRAMES = 5  # on each side of a long pause, which is enough to end a sentence
@@ -38,16 +39,19 @@ class Shortened:
 
     def __init__(self, original: Window, kept: Flags) -> None:
         removed = runs(~kept)
-        counts = np.array([end - start for start, end in removed], int)
-        frames = np.array([end for _, end in removed], int) - counts.cumsum()
-        splices = original.start + frames * FRAME_SECONDS
-        self._splices: list[float] = splices.tolist()
-        self._delays: list[float] = (np.append(0, counts.cumsum()) * FRAME_SECONDS).tolist()
+        counts = [end - start for start, end in removed]
+        gone = list(accumulate(counts, initial=0))
+        self._splices = [
+            original.start + (start - before) * FRAME_SECONDS
+            for (start, _), before in zip(removed, gone, strict=False)
+        ]
+        self._delays = [frames * FRAME_SECONDS for frames in gone]
         self.window = original
         if removed:
-            breaks = tuple(splices[counts >= _BREAK_FRAMES].tolist())
-            samples = _spliced(original.samples, removed)
-            self.window = Window(original.first_sample, samples, original.labels[kept], breaks)
+            breaks = tuple(compress(self._splices, (count >= _BREAK_FRAMES for count in counts)))
+            samples, energy = _spliced(original, removed)
+            labels = original.labels[kept]
+            self.window = Window(original.first_sample, samples, labels, breaks).with_energy(energy)
 
     def time_of(self, time: float, is_end: bool = False) -> float:
         """A time at a splice is before the pause if it ends something, and else after."""
@@ -83,11 +87,16 @@ class Shortened:
         return replace(timed, start=start, end=end)
 
 
-def _spliced(samples: Floats, removed: list[tuple[int, int]]) -> Floats:
-    """Each splice is a cross-fade, since hum that jumps in phase makes a click."""
-    parts, at = [], 0
-    for start, end in removed:
-        leaving, arriving = samples[start * FRAME :][:FRAME], samples[end * FRAME :][:FRAME]
-        parts += [samples[at : start * FRAME], leaving + _FADE * (arriving - leaving)]
-        at = (end + 1) * FRAME
-    return np.concatenate([*parts, samples[at:]])
+def _spliced(window: Window, removed: list[tuple[int, int]]) -> tuple[Floats, NDArray[np.float64]]:
+    """The samples and their energy. Each splice is a cross-fade, since hum that jumps in phase
+    makes a click."""
+    samples, energy = window.samples, window.energy
+    whole = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
+    leaving, arriving = whole[np.transpose(removed)]
+    fades = leaving + _FADE * (arriving - leaving)
+    parts, energies, at = [], [], 0
+    for (start, end), fade, own in zip(removed, fades, energy_of(fades)[:, None], strict=True):
+        parts += [samples[at * FRAME : start * FRAME], fade]
+        energies += [energy[at:start], own]
+        at = end + 1
+    return np.concatenate([*parts, samples[at * FRAME :]]), np.concatenate([*energies, energy[at:]])

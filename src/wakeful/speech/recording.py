@@ -214,7 +214,8 @@ class Recording:
                 self._segments.append(self._held.pop(0))
                 yield self._segments[-1]
             self._settled_seconds = min(cut.settled_until, self._duration)
-            yield self._progress(self._seconds_done())
+            if not (self._pending and self._pending[0][1].is_done):
+                yield self._progress(self._seconds_done())
         if (seconds := self._seconds_done()) >= self._told_seconds + _PROGRESS_SECONDS:
             yield self._progress(seconds)
         if self._is_cut and not self._pending:
@@ -222,8 +223,9 @@ class Recording:
             yield self._error or self._transcript()
 
     def _include(self, result: WindowResult, channel: int) -> None:
-        label = channel if self._options.split_channels else None
-        self._held += [replace(segment, channel=label) for segment in result.segments]
+        if self._options.split_channels:
+            result.segments = [replace(segment, channel=channel) for segment in result.segments]
+        self._held += result.segments
         self._held.sort(key=lambda segment: segment.start)
         self._untranscribed += result.untranscribed
         self._votes.include(result.votes)
@@ -232,9 +234,9 @@ class Recording:
 
     def _seconds_done(self) -> float:
         """A batch's windows end nearly together, so those under way count for a share."""
-        done = start = self._settled_seconds
+        done, start, duration = self._settled_seconds, self._settled_seconds, self._duration
         for cut, job in self._pending:
-            end = min(cut.settled_until, self._duration)
+            end = cut.settled_until if cut.settled_until < duration else duration
             done, start = done + job.share_done * (end - start), end
         return done
 

@@ -7,9 +7,12 @@ from wakeful.runtime.executable import Executable, devices_of
 from wakeful.speech.cutter import Labeller, WindowCutter
 from wakeful.speech.languages import language_code
 from wakeful.speech.options import Options
+from wakeful.speech.pauses import Shortened
 from wakeful.speech.reader import Reach
 from wakeful.speech.recognizer import Recognizer
 from wakeful.speech.vad import VoiceDetector, all_but_silence
+from wakeful.speech.window_work import prepared_ahead
+from wakeful.speech.windows import Window
 
 
 class SpeechRequest:
@@ -37,6 +40,10 @@ class SpeechRequest:
     def devices(self) -> list[str]:
         """The devices in use now: one that has failed is no longer among them."""
         return devices_of(self._recognizer.programs)
+
+    def prepared(self, window: Window) -> Window | Shortened:
+        """With no core to spare, preparing it early would only take memory."""
+        return prepared_ahead(self.decoder, window) if self.reach.threads > 1 else window
 
     def cutter(self, scratch: Scratch, first_sample: int) -> WindowCutter:
         options, window_samples = self.options, self._recognizer.traits.window_samples

@@ -6,7 +6,6 @@ quiet, and only whether that is speech.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -37,16 +36,8 @@ def verify_speech(
     decoder: WindowDecoder, lane: Any, window: Window, follows_speech: bool = False
 ) -> Work[Window]:
     """The window with its doubtful sound labelled as confirmed, unclear or quiet."""
-    labels = window.labels.copy()
-    for start, end in runs(labels == FrameLabel.VOICE, _MAX_GAP_FRAMES):
-        if np.count_nonzero(window.voiced[start:end]) < _MIN_VOICE_FRAMES:
-            np.minimum(labels[start:end], FrameLabel.HINT, out=labels[start:end])
-    near_voice = widened(labels == FrameLabel.VOICE, MARGIN_FRAMES)
-
-    for start, end in _stretches(labels, near_voice):
-        if not is_worth_hearing(labels[start:end]):
-            labels[start:end] = FrameLabel.QUIET
-            continue
+    labels, near_voice, doubtful = _screened(window)
+    for start, end in doubtful:
         is_joined = near_voice[max(0, start - 1) : end + 1].any()
         is_kept = is_joined and end - start <= _MAX_JOINED_FRAMES
         least = FrameLabel.SOUND if is_kept else FrameLabel.QUIET
@@ -58,7 +49,29 @@ def verify_speech(
             own[own > FrameLabel.QUIET] = max(least, verdict)
             follows_speech = verdict == FrameLabel.CONFIRMED
         follows_speech = False
-    return replace(window, labels=labels)
+    return window.relabelled(labels)
+
+
+def verified_unasked(window: Window) -> Window | None:
+    """What `verify_speech` gives, if it would ask the recogniser nothing."""
+    labels, _, doubtful = _screened(window)
+    return None if doubtful else window.relabelled(labels)
+
+
+def _screened(window: Window) -> tuple[FrameLabels, Flags, list[tuple[int, int]]]:
+    """The labels without clicks, the frames near a voice, and the stretches to ask about."""
+    labels = window.labels.copy()
+    for start, end in runs(labels == FrameLabel.VOICE, _MAX_GAP_FRAMES):
+        if np.count_nonzero(window.voiced[start:end]) < _MIN_VOICE_FRAMES:
+            np.minimum(labels[start:end], FrameLabel.HINT, out=labels[start:end])
+    near_voice = widened(labels == FrameLabel.VOICE, MARGIN_FRAMES)
+    doubtful = []
+    for start, end in _stretches(labels, near_voice):
+        if is_worth_hearing(labels[start:end]):
+            doubtful.append((start, end))
+        else:
+            labels[start:end] = FrameLabel.QUIET
+    return labels, near_voice, doubtful
 
 
 def _stretches(labels: FrameLabels, near_voice: Flags) -> Iterator[tuple[int, int]]:

@@ -1,7 +1,7 @@
 """The work on one window, for any recogniser: a second opinion, shorter pauses, then the text."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,9 +12,27 @@ from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.pauses import Shortened, kept_frames
 from wakeful.speech.recognizer import WindowDecoder, Work
 from wakeful.speech.results import Untranscribed
-from wakeful.speech.second_opinion import verify_speech
+from wakeful.speech.second_opinion import verified_unasked, verify_speech
 from wakeful.speech.vad import MIN_VOICED_FRAMES, FrameLabel
 from wakeful.speech.windows import Window
+
+
+@runtime_checkable
+class Preparing(Protocol):
+    """A `WindowDecoder` with work on a window's samples that needs no lane."""
+
+    def prepare(self, window: Window) -> None:
+        """Do now, on any thread, what `transcribe` would begin with."""
+
+
+def prepared_ahead(decoder: WindowDecoder, window: Window) -> Window | Shortened:
+    """Take what can be done without the recogniser off the engine's thread."""
+    if (verified := verified_unasked(window)) is None:
+        return window
+    shortened = _shortened(window, verified)
+    if isinstance(decoder, Preparing) and shortened.window.voiced.any():
+        decoder.prepare(shortened.window)
+    return shortened
 
 
 def language_votes(
@@ -52,7 +70,10 @@ def transcribe_window(
 def _prepared(decoder: WindowDecoder, lane: Any, window: Window | Shortened) -> Work[Shortened]:
     if isinstance(window, Shortened):
         return window
-    verified = yield from verify_speech(decoder, lane, window)
+    return _shortened(window, (yield from verify_speech(decoder, lane, window)))
+
+
+def _shortened(window: Window, verified: Window) -> Shortened:
     if not np.array_equal(verified.labels > FrameLabel.QUIET, window.labels > FrameLabel.QUIET):
         verified = verified.trimmed(FrameLabel.SOUND)
     return Shortened(verified, kept_frames(verified.labels))

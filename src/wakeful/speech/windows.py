@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,10 +79,15 @@ class Window:
     breaks: tuple[float, ...] = ()  # where a long pause was left out; no segment may span one
 
     @lazy
+    def prepared(self) -> dict[object, Any]:
+        """What other modules have made of it beforehand, under keys of their own."""
+        return {}
+
+    @lazy
     def voiced(self) -> Flags:
         return self.labels >= FrameLabel.CONFIRMED
 
-    @property
+    @lazy
     def start(self) -> float:
         return self.first_sample / SAMPLE_RATE
 
@@ -89,13 +95,13 @@ class Window:
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
 
-    @property
+    @lazy
     def end(self) -> float:
         return (self.first_sample + len(self.samples)) / SAMPLE_RATE
 
-    @property
+    @lazy
     def voiced_seconds(self) -> float:
-        return int(self.voiced.sum()) * FRAME_SECONDS
+        return int(np.count_nonzero(self.voiced)) * FRAME_SECONDS
 
     @property
     def voice_end(self) -> float:
@@ -148,13 +154,18 @@ class Window:
         return np.asarray(samples * ramps.ravel()[: len(samples)])
 
     @lazy
-    def _voiced_before(self) -> list[int]:
-        return [0, *self.voiced.cumsum().tolist()]
+    def _voiced_before(self) -> NDArray[np.intp]:
+        return np.append(0, self.voiced.cumsum())
 
     def voice_between(self, start: float, end: float) -> float:
         """Voiced seconds between two times on the window's clock."""
         before = self._voiced_before
-        return (before[self.frame_at(end)] - before[self.frame_at(start)]) * FRAME_SECONDS
+        return int(before[self.frame_at(end)] - before[self.frame_at(start)]) * FRAME_SECONDS
+
+    def voices_between(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
+        """`voice_between` each of many times and the next."""
+        before = self._voiced_before[self.frames_at(times)]
+        return (before[1:] - before[:-1]) * FRAME_SECONDS
 
     def speech_until(self, voiced_seconds: float) -> float:
         """The last offset that still has this much sure voice after it."""
@@ -165,7 +176,13 @@ class Window:
 
     def frame_at(self, time: float) -> int:
         """The frame boundary nearest to a time on the window's clock."""
-        return min(max(round((time - self.start) / FRAME_SECONDS), 0), len(self.voiced))
+        frame, frames = round((time - self.start) / FRAME_SECONDS), len(self.labels)
+        return 0 if frame < 0 else frames if frame > frames else frame
+
+    def frames_at(self, times: NDArray[np.float64]) -> NDArray[np.intp]:
+        """`frame_at` for many times."""
+        frames = np.rint((times - self.start) / FRAME_SECONDS).astype(np.intp)
+        return np.minimum(np.maximum(frames, 0), len(self.labels))
 
     def time_of(self, frame: int) -> float:
         return min(self.start + frame * FRAME_SECONDS, self.end)

@@ -33,7 +33,7 @@ class ParakeetAttempt:
     def text(self) -> str:
         return "".join(word.text for word in self.words)
 
-    @property
+    @cached_property
     def score(self) -> float:
         return mean_logprob(self.words)
 

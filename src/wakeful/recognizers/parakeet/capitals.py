@@ -14,7 +14,7 @@ _PENALTY = 5.0  # which an acronym that the model is sure of outweighs
 
 
 def has_run_of_capitals(words: Sequence[DecodedWord]) -> bool:
-    runs = groupby(words, lambda word: word.text.isupper())
+    runs = groupby([word.text.isupper() for word in words])
     return any(is_upper and len(list(run)) >= _MIN_RUN_WORDS for is_upper, run in runs)
 
 

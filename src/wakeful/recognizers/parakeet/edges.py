@@ -12,7 +12,6 @@ import numpy as np
 
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
-from wakeful.recognizers.parakeet.network import Emission
 from wakeful.recognizers.parakeet.words import DecodedWord
 from wakeful.speech.conformer_encoder import MAX_ROWS, ROW_SECONDS, SAMPLES_PER_ROW
 from wakeful.speech.windows import Window
@@ -45,17 +44,17 @@ def _pink_noise() -> Floats:
 def with_pauses(samples: Floats, first: int | None, end: int | None) -> tuple[Floats, float]:
     """The samples from `first` to `end`, with a pause at each of those that is given, and the
     seconds by which that delays them. The pauses are shorter if the model has no room for them."""
-    sound = samples[first:end].copy()
+    sound = samples[first:end]
     room = (MAX_ROWS * SAMPLES_PER_ROW - len(sound)) // (1 + (None not in (first, end)))
     noise = _pink_noise().reshape(2, -1)[:, :room] * (_NOISE_LEVEL * sound.std())
-    parts, delay = [sound], 0
+    before = noise[0, : 0 if first is None else None]
+    whole = np.concatenate([before, sound, noise[1, : 0 if end is None else None]])
+    sound = whole[len(before) :][: len(sound)]
     if first is not None:
         _fade_in(sound[:_FADE_SAMPLES])
-        parts, delay = [noise[0], sound], len(noise[0]) - first
     if end is not None:
         _fade_in(sound[::-1][:_FADE_SAMPLES])
-        parts.append(noise[1])
-    return np.concatenate(parts), delay / SAMPLE_RATE
+    return whole, (len(before) - (first or 0)) / SAMPLE_RATE
 
 
 def _fade_in(samples: Floats) -> None:
@@ -72,9 +71,10 @@ def without_late_words(
     elif end - window.voice_end <= _MAX_PAUSE_SECONDS:
         doubted_from = window.voice_end - _LAST_SECONDS
 
-    def is_late(at: int, first: Emission) -> bool:
+    doubted_from, end = delay + doubted_from, delay + end
+    for at, word in enumerate(words):
+        first = word.emissions[0]
         is_unsure = at > 0 and first.logprob < _SURE_LOGPROB
-        return first.row * ROW_SECONDS >= delay + (doubted_from if is_unsure else end)
-
-    late = (at for at, word in enumerate(words) if is_late(at, word.emissions[0]))
-    return list(words[: next(late, len(words))])
+        if first.row * ROW_SECONDS >= (doubted_from if is_unsure else end):
+            return list(words[:at])
+    return list(words)

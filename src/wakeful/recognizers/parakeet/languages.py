@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -14,8 +14,13 @@ _ENGLISH_ODDS = 3.0  # against any other language, which decides only for a word
 _BANNED = -1e4
 
 
+@cache
+def _script_of(character: str) -> str | None:
+    return unicodedata.name(character, "").partition(" ")[0] if character.isalpha() else None
+
+
 def _scripts_of(text: str) -> set[str]:
-    return {unicodedata.name(c, "").partition(" ")[0] for c in set(text) if c.isalpha()}
+    return set(filter(None, map(_script_of, set(text))))
 
 
 def _script(code: str) -> str:
@@ -39,8 +44,10 @@ class TextLanguages:
         # The spaces mark a word's edges. With capitals and no spaces, short texts go wrong.
         odds = dict(langid.identifier().rank(f" {text.strip().lower()} "))
         odds["en"] *= _ENGLISH_ODDS
-        weights = {code: odds[code] + 1e-30 for code in sorted(codes, key=lambda c: -odds[c])}
-        return {code: weight / sum(weights.values()) for code, weight in weights.items()}
+        codes = sorted(codes, key=odds.__getitem__, reverse=True)
+        weights = [odds[code] + 1e-30 for code in codes]
+        total = sum(weights)
+        return {code: weight / total for code, weight in zip(codes, weights, strict=True)}
 
     def _bias(self, allowed: tuple[str, ...]) -> Floats:
         """An addition to each token's score, which bans the scripts that these languages lack."""

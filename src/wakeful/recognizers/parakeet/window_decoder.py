@@ -19,8 +19,8 @@ from wakeful.recognizers.parakeet.attempts import (
 from wakeful.recognizers.parakeet.edges import Pauses
 from wakeful.recognizers.parakeet.languages import TextLanguages
 from wakeful.recognizers.parakeet.live import HEARD_PER_NEW_SECOND, new_tokens, window_to_hear
-from wakeful.recognizers.parakeet.pauses import kept_frames
 from wakeful.recognizers.parakeet.session import Decode, Encode, Passes
+from wakeful.recognizers.parakeet.sound import Sound, sound_of
 from wakeful.recognizers.parakeet.terms import boost
 from wakeful.recognizers.parakeet.tokens import ParakeetTokens
 from wakeful.recognizers.parakeet.words import (
@@ -29,12 +29,10 @@ from wakeful.recognizers.parakeet.words import (
     sentences_of,
     words_of,
 )
-from wakeful.speech.abrupt import abrupt_edges
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import SURE_PROBABILITY, is_settled
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.options import Options
-from wakeful.speech.pauses import Shortened
 from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches
 from wakeful.speech.results import Segment, Untranscribed
 from wakeful.speech.vad import FrameLabel
@@ -98,6 +96,10 @@ class ParakeetWindowDecoder:
     def detect_language(self, lane: int, window: Window) -> Passes[dict[str, float]]:
         return self._language_of((yield from self._decode(window)))
 
+    def prepare(self, window: Window) -> None:
+        if not brief.is_brief(window):
+            window.prepared[Pauses.AT_ABRUPT_EDGES] = self._sound_of(window, Pauses.AT_ABRUPT_EDGES)
+
     def transcribe(
         self, lane: int, window: Window, language: str | None, previous: WindowResult | None
     ) -> Passes[WindowResult]:
@@ -156,21 +158,14 @@ class ParakeetWindowDecoder:
         return self._one_pass(window, Pauses.NONE if may_go_on else Pauses.AT_ABRUPT_EDGES)
 
     def _one_pass(self, window: Window, pauses: Pauses) -> Passes[list[DecodedWord]]:
-        sound = Shortened(window, kept_frames(window, self._is_exact))
-        samples, delay = sound.window.normalized_samples, 0.0
-        first, end = abrupt_edges(sound.window)
-        if end is None and pauses is not Pauses.NONE and sound.window.voiced[-1]:
-            end = len(samples)  # it may stop in the silence of a "t" or a "p"
-        is_wanted = pauses is Pauses.AT_ABRUPT_EDGES and (first, end) != (None, None)
-        if pauses is Pauses.AT_BOTH_EDGES:
-            samples, delay = edges.with_pauses(samples, first or 0, end or len(samples))
-        elif is_wanted and self.switches.use("pauses at abrupt edges"):
-            samples, delay = edges.with_pauses(samples, first, end)
-        plain = Decode((yield Encode(samples)), self._bias)
+        sound = window.prepared.pop(pauses, None) or self._sound_of(window, pauses)
+        plain = Decode((yield Encode(sound.samples)), self._bias)
+        start, end, delay = window.start, round(window.end, 3), sound.delay
+        restored = sound.shortened.time_of
 
         def time_of(offset: float) -> float:
-            time = sound.time_of(window.start + max(0, offset - delay))
-            return min(time, round(window.end, 3))
+            time = restored(start + (offset - delay) if offset > delay else start)
+            return time if time <= end else end
 
         words = words_of((yield plain), self._tokens, time_of)
         if capitals.has_run_of_capitals(words) and self.switches.use("small letters"):
@@ -178,12 +173,15 @@ class ParakeetWindowDecoder:
             again = words_of((yield small), self._tokens, time_of)
             if mean_logprob(again) > mean_logprob(words):
                 plain, words = small, again
-        spoken = edges.without_late_words(words, sound.window, end, delay)
+        spoken = edges.without_late_words(words, sound.shortened.window, sound.abrupt_end, delay)
         if len(spoken) < len(words) and self.switches.use("late words"):
             words = spoken
         if self._vocabulary:
             words = yield from boost(self._vocabulary, self._tokens, plain, words)
         return words
+
+    def _sound_of(self, window: Window, pauses: Pauses) -> Sound:
+        return sound_of(window, pauses, self._is_exact, self.switches)
 
     def _with_retries(
         self, window: Window, depth: int = 0
@@ -236,7 +234,7 @@ class ParakeetWindowDecoder:
         return self._options.vad and window.voiced_seconds >= MIN_FOREIGN_SECONDS
 
     def _language_of(self, words: Sequence[DecodedWord]) -> dict[str, float]:
-        return self._languages.probabilities("".join(word.text for word in words), self._allowed)
+        return self._languages.probabilities("".join([word.text for word in words]), self._allowed)
 
     def _segment(
         self, window: Window, sentence: Sequence[DecodedWord], usual: str, logprob: float
@@ -246,10 +244,12 @@ class ParakeetWindowDecoder:
         return Segment(
             start=sentence[0].start,
             end=sentence[-1].end,
-            text="".join(word.text for word in sentence),
-            words=tuple(word.as_word() for word in sentence if self._options.word_timestamps),
+            text="".join([word.text for word in sentence]),
+            words=tuple(map(DecodedWord.as_word, sentence))
+            if self._options.word_timestamps
+            else (),
             language=language if probability >= SURE_PROBABILITY else usual,
-            tokens=tuple(token for word in sentence for token in word.tokens),
+            tokens=tuple([emission.token for word in sentence for emission in word.emissions]),
             window_start=round(window.start, 3),
             avg_logprob=logprob,
         )

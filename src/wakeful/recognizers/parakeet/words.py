@@ -16,7 +16,7 @@ _END_MARKS = SENTENCE_MARKS + ";"  # which is Greek's question mark
 _SURE_PAUSE_SECONDS = 0.5  # after which even an abbreviation has ended its sentence
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a frozen one takes three times as long to make
 class DecodedWord:
     text: str  # with its leading space and its punctuation
     start: float
@@ -40,23 +40,24 @@ def words_of(
     emissions: Sequence[Emission], tokens: ParakeetTokens, time_of: Callable[[float], float]
 ) -> list[DecodedWord]:
     """Each word runs from its first token's row to the end of its last spoken token's duration."""
-    groups: list[list[Emission]] = []
-    for emission in emissions:
-        if not tokens.pieces[emission.token]:
-            continue
-        if not groups or tokens.starts_word(emission.token):
-            groups.append([])
-        groups[-1].append(emission)
-
+    pieces = tokens.pieces
+    written = tuple([emission for emission in emissions if pieces[emission.token]])
+    texts = [pieces[emission.token] for emission in written]
+    firsts = [at for at, text in enumerate(texts) if text[0] == " " or not at]
     words = []
-    for group, following in pairwise([*groups, []]):
-        last = next((e for e in reversed(group) if tokens.is_spoken(e.token)), group[0])
-        end = last.row + max(1, last.duration)
-        end = min(end, following[0].row) if following else end
-        text = " " + tokens.text_of([emission.token for emission in group]).lstrip()
-        if text.strip():
-            start, stop = time_of(group[0].row * ROW_SECONDS), time_of(end * ROW_SECONDS)
-            words.append(DecodedWord(text, start, stop, tuple(group)))
+    time, timed_row = 0.0, -1  # a word mostly starts where the one before it ends
+    for first, following in pairwise([*firsts, len(written)]):
+        if not (text := "".join(texts[first:following]).lstrip()):
+            continue
+        at = following - 1
+        while at > first and not tokens.is_spoken(written[at].token):
+            at -= 1
+        row, end = written[first].row, written[at].row + (written[at].duration or 1)
+        if following < len(written) and written[following].row < end:
+            end = written[following].row
+        start = time if row == timed_row else time_of(row * ROW_SECONDS)
+        time, timed_row = time_of(end * ROW_SECONDS), end
+        words.append(DecodedWord(" " + text, start, time, written[first:following]))
     return words
 
 
@@ -69,12 +70,15 @@ def sentences_of(
     words: Sequence[DecodedWord], breaks: Sequence[float] = ()
 ) -> list[Sequence[DecodedWord]]:
     """A sentence is also cut at each of the times in `breaks`."""
-    sides = [bisect(breaks, (word.start + word.end) / 2) for word in words]
-    starts = [
+    ends = {
         at
-        for at, pair in enumerate(pairwise(words), 1)
-        if _ends_sentence(*pair) or sides[at - 1] != sides[at]
-    ]
+        for at, word in enumerate(words[:-1], 1)
+        if not word.text[-1].isalpha() and _ends_sentence(word, words[at])
+    }
+    if breaks:
+        sides = [bisect(breaks, (word.start + word.end) / 2) for word in words]
+        ends.update(at for at in range(1, len(words)) if sides[at - 1] != sides[at])
+    starts = sorted(ends)
     return [words[first:end] for first, end in pairwise([0, *starts, len(words)]) if words]
 
 

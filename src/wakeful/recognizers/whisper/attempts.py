@@ -79,7 +79,7 @@ class Attempt:
     def avg_logprob(self) -> float:
         return self.hypothesis.logprob / len(self.hypothesis.tokens)
 
-    @property
+    @cached_property
     def text_logprob(self) -> float:
         """The mean without the timestamps, which are never sure."""
         found = zip(self.hypothesis.tokens, self.hypothesis.logprobs, strict=False)

@@ -16,12 +16,11 @@ _MAX_WORD_SECONDS = 0.8  # more sound after the last word that was heard may hol
 
 def without_late_words(found: Hypothesis, sound_end: float, tokens: WhisperTokens) -> Hypothesis:
     """`sound_end` is in the window's seconds. The first word and the timestamps always stay."""
-    spoken = [at for at, token in enumerate(found.tokens) if _is_spoken(token, tokens)]
-    starts = [at for at in spoken[1:] if tokens.starts_word(found.tokens[at])]
+    spoken = [at for at, t in enumerate(found.tokens) if t < tokens.end and tokens.is_spoken(t)]
     times = [peak * SECONDS_PER_TIMESTAMP for peak in found.attention_peaks]
     latest = sound_end - SECONDS_PER_TIMESTAMP * 0.75
     cut = None
-    for at in reversed(starts):
+    for at in (at for at in reversed(spoken[1:]) if tokens.starts_word(found.tokens[at])):
         is_guess = found.logprobs[at] < cutoffs.GUESSED_LOGPROB
         if times[at] < latest - (_GUESS_SECONDS if is_guess else 0):
             break
@@ -41,7 +40,3 @@ def without_late_words(found: Hypothesis, sound_end: float, tokens: WhisperToken
         logprobs=logprobs,
         logprob=sum(logprobs),
     )
-
-
-def _is_spoken(token: int, tokens: WhisperTokens) -> bool:
-    return token < tokens.end and tokens.is_spoken(token)

@@ -7,7 +7,6 @@ skips. Its cross-attention does not go there, so that is used where the checkpoi
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
-from itertools import pairwise
 from statistics import median
 
 import numpy as np
@@ -17,7 +16,7 @@ from wakeful.recognizers.whisper.pieces import TimedTokens, split_at_break
 from wakeful.recognizers.whisper.tokens import WhisperTokens
 from wakeful.speech.accounting import SLACK_FRAMES, voiced_gaps
 from wakeful.speech.results import Untranscribed
-from wakeful.speech.vad import FRAME_SECONDS
+from wakeful.speech.vad import FRAME_SECONDS, shifts
 from wakeful.speech.windows import Window
 
 # Voice between two tokens' attention peaks is a skip if it is this many times the mean,
@@ -68,16 +67,17 @@ class Coverage:
 
     def _without_skips(self, piece: TimedTokens) -> Iterator[TimedTokens]:
         """Cut out of a piece each long stretch of voice that none of its tokens attended to."""
-        inside = sorted(min(max(time, piece.start), piece.end) for time in piece.attended)
-        intervals = list(pairwise([piece.start, *inside, piece.end]))
-        voices = [self._window.voice_between(start, end) for start, end in intervals]
+        times = np.array([piece.start, *piece.attended, piece.end])
+        times = np.minimum(np.maximum(times, piece.start), piece.end)
+        times.sort()
+        voices = self._window.voices_between(times).tolist()
         longest = max(voices)
         mean = (sum(voices) - longest) / len(piece.tokens)
         if longest < min(max(MIN_SKIP_SECONDS, _SKIP_RATIO * mean), _SURE_SKIP_SECONDS):
             yield piece
             return
         count = voices.index(longest)  # the tokens before the skip
-        (start, end), slack = intervals[count], SLACK_FRAMES * FRAME_SECONDS
+        (start, end), slack = times[count : count + 2].tolist(), SLACK_FRAMES * FRAME_SECONDS
         if count == 1 and len(piece.tokens) > 1 and self._tokens.is_spoken(piece.tokens[1]):
             count = 0  # a first token looks where its timestamp points, which can be far too early
         for part in piece.split(count, start + slack, end - slack, self._tokens):
@@ -105,17 +105,19 @@ class Coverage:
         if self._evidence is not SkipEvidence.ATTENTION or self.gaps:
             return
         is_loud = window.energy > _LOUD_SHARE * median(window.energy[window.voiced].tolist())
-        loud_before = (np.append(0, (window.voiced & is_loud).cumsum()) * FRAME_SECONDS).tolist()
-        pace = loud_before[-1] / len(text.encode())
+        loud_before = np.append(0, (window.voiced & is_loud).cumsum()) * FRAME_SECONDS
+        pace = float(loud_before[-1]) / len(text.encode())
         for piece in self.pieces:
             starts = [at for at, token in enumerate(piece.tokens) if tokens.starts_word(token)]
             # A median of three, since a token now and then looks far away.
-            padded = [piece.start, *piece.attended, piece.end]
-            times = [sorted(padded[at : at + 3])[1] for at in range(len(piece.attended))]
-            for first, following in pairwise(starts):
-                start, end = times[first], times[following]
-                seconds = loud_before[window.frame_at(end)] - loud_before[window.frame_at(start)]
-                if seconds < _MIN_BRIEF_SECONDS or end - start > _MAX_BRIEF_SECONDS:
+            padded = np.array([piece.start, *piece.attended, piece.end])
+            times = np.sort(shifts(padded, 3), axis=0)[1, starts]
+            louds = loud_before[window.frames_at(times)]
+            louds = louds[1:] - louds[:-1]
+            for at in (louds >= _MIN_BRIEF_SECONDS).nonzero()[0].tolist():
+                (first, following), seconds = starts[at : at + 2], float(louds[at])
+                start, end = times[at : at + 2].tolist()
+                if end - start > _MAX_BRIEF_SECONDS:
                     continue
                 word = tokens.decode(piece.tokens[first:following]).strip()
                 usual = pace * (len(word.encode()) + _SPARE_BYTES)

@@ -26,6 +26,7 @@ class WhisperTokens:
         self.size = size
         self._folder = checkpoint.folder
         self._bytes_of = lru_cache(_CACHED_TOKENS)(self._spell)
+        self.is_spoken = lru_cache(_CACHED_TOKENS)(self._is_spoken)
         try:
             self._read(checkpoint)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -118,7 +119,7 @@ class WhisperTokens:
     def to_bytes(self, tokens: Iterable[int]) -> bytes:
         return b"".join(map(self._bytes_of, tokens))
 
-    def is_spoken(self, token: int) -> bool:
+    def _is_spoken(self, token: int) -> bool:
         """False for punctuation and spaces. Part of a character counts as spoken."""
         text = self._bytes_of(token).decode(errors="replace")
         return any(map(str.isalnum, text)) or "\ufffd" in text

@@ -16,6 +16,7 @@ from wakeful.recognizers.whisper.scripts import Script, script_for
 from wakeful.recognizers.whisper.session import Lane, MergedWindow, Steps
 from wakeful.recognizers.whisper.speech_probability import speech_probability
 from wakeful.recognizers.whisper.tokens import SECONDS_PER_TIMESTAMP
+from wakeful.speech.abrupt import abrupt_edges
 from wakeful.speech.accounting import WindowResult
 from wakeful.speech.languages import (
     SURE_PROBABILITY,
@@ -92,6 +93,9 @@ class WhisperWindowDecoder:
     def detect_language(self, lane: Lane, window: Window) -> Steps[dict[str, float]]:
         self._deciding.add(window)
         return self._detector.probabilities(lane, window)
+
+    def prepare(self, window: Window) -> None:
+        _ = window.normalized_samples, abrupt_edges(window)  # which it keeps
 
     def transcribe(
         self, lane: Lane, window: Window, language: str | None, previous: WindowResult | None
