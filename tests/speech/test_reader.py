@@ -2,12 +2,13 @@
 
 import threading
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
-from support.speech import SENTENCES, join
+from support.speech import SENTENCES, join, melody
 from wakeful.api.loader import Loader
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
@@ -112,3 +113,16 @@ def test_a_stalled_source_holds_back_nothing_that_came_before():
     assert [next(items) for _ in range(3)] == ["item"] * 3
     goes_on.set()
     assert list(items) == []
+
+
+@pytest.mark.parametrize("name", ["tiny", pytest.param("parakeet", marks=pytest.mark.slow)])
+def test_spare_cores_do_not_change_a_transcript(name, monkeypatch):
+    sound, options = join(*SENTENCES, 3, *SENTENCES, melody(4), "command"), Options(language="en")
+
+    def transcript():
+        *_, last = Loader().speech(name).events([sound], options)
+        return replace(last, processing_time=0)
+
+    alone, roomy = transcript(), Reach.beside(lanes=128, spare_cores=15)
+    monkeypatch.setattr(Reach, "beside", lambda *_: roomy)
+    assert roomy.threads > 1 and transcript() == alone

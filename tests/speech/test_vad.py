@@ -5,8 +5,11 @@ from support.media import load_clip, tone
 from support.speech import join
 from wakeful import ModelError
 from wakeful.api.loader import Loader
+from wakeful.api.placement import assign_roles
 from wakeful.graph.protocols import Scratch
+from wakeful.loading import Placement
 from wakeful.models import silero
+from wakeful.runtime.executable import Executable
 from wakeful.speech.vad import FRAME, FrameLabel, VoiceDetector
 
 
@@ -46,6 +49,13 @@ def test_the_result_does_not_depend_on_the_blocks(vad):
     parts = [detector.labels(part, 0.5) for part in np.split(chunks, [1, 2, 60, 170])]
     np.testing.assert_array_equal(np.concatenate(parts), whole)
     assert {FrameLabel.QUIET, FrameLabel.HINT, FrameLabel.VOICE} <= set(whole)
+
+
+def test_the_reference_device_gives_the_same_labels(vad):
+    graph, weights = silero.network()
+    reference = Executable(assign_roles(Placement(device="reference")).for_vad(graph), weights)
+    samples = join(0.5, "command", 0.5)
+    np.testing.assert_array_equal(labels_of(reference, samples), labels_of(vad, samples))
 
 
 def labels_of(vad, samples):
