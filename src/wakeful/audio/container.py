@@ -10,7 +10,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from wakeful.audio.parts import FilePart
-from wakeful.audio.signatures import is_mp4, is_playlist
+from wakeful.audio.signatures import is_mono_wav, is_mp4, is_playlist
 
 # Demuxers whose job is to open other files or addresses, and those that take any text for video.
 _REFUSED_FORMATS = frozenset(
@@ -43,6 +43,10 @@ def open_container(source: FilePart) -> InputContainer:
     }
     if extension and extension[0].lower() in _G711_SUFFIXES:
         options["sample_rate"] = "8000"  # FFmpeg takes all headerless sound for 44.1 kHz
+    if is_mono_wav(source.head):
+        # FFmpeg searches 32 packets of samples for a compressed stream, which takes longer than all
+        # the rest of reading a short clip. Those that begin late, as DTS may, pose as stereo.
+        options["max_probe_packets"] = "4"
     try:
         opened: InputContainer = av.open(file, "r", container_options=options, **LENIENT_TAGS)
         return opened

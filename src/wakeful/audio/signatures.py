@@ -126,6 +126,10 @@ def is_mp4(head: bytes) -> bool:
     return head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 
 
+def is_mono_wav(head: bytes) -> bool:
+    return head[:4] == b"RIFF" and head[8:16] == b"WAVEfmt " and head[22:24] == b"\1\0"
+
+
 def needs_seeking(head: bytes) -> bool:
     """MP4, unless in fragments, and CAF may keep their index after the sound."""
     return (is_mp4(head) and b"mvex" not in head) or head.startswith(b"caff")
