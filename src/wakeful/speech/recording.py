@@ -28,6 +28,7 @@ _MIN_DETECTION_SECONDS, _MAX_DETECTION_SECONDS = 10.0, 80.0  # of voice
 _SURE_WAIT_SECONDS, _MAX_WAIT_SECONDS = 5.0, 120.0  # that the first text may wait for more speech
 _PATIENCE_SECONDS = 0.25  # for a short recording to be read, so that it joins the batch
 _PROGRESS_SECONDS = 2.0  # of audio, between reports from windows that are under way
+_WINDOWS_REVIEWED_PER_CALL = 16  # on average, so that a large batch does not make each step dearer
 
 
 class Transcription(SpeechTask):
@@ -116,6 +117,7 @@ class Recording:
         self._models = dict.fromkeys(filter(None, [request.model]))
         self._error: AudioError | None = None
         self._settled_seconds = self._told_seconds = 0.0
+        self._unreviewed_calls = 0  # of `events`, since it looked at the windows under way
         self._is_cut = False
         self.is_over = False
 
@@ -216,8 +218,11 @@ class Recording:
             self._settled_seconds = min(cut.settled_until, self._duration)
             if not (self._pending and self._pending[0][1].is_done):
                 yield self._progress(self._seconds_done())
-        if (seconds := self._seconds_done()) >= self._told_seconds + _PROGRESS_SECONDS:
-            yield self._progress(seconds)
+        self._unreviewed_calls += 1
+        if self._unreviewed_calls * _WINDOWS_REVIEWED_PER_CALL >= len(self._pending):
+            self._unreviewed_calls = 0
+            if (seconds := self._seconds_done()) >= self._told_seconds + _PROGRESS_SECONDS:
+                yield self._progress(seconds)
         if self._is_cut and not self._pending:
             self.is_over = True
             yield self._error or self._transcript()

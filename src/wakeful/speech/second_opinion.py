@@ -91,7 +91,7 @@ def _pieces(start: int, end: int, seconds: float) -> Iterator[tuple[int, int]]:
     return pairwise(np.linspace(start, end, count + 1).astype(int).tolist())
 
 
-def _verdict(probability: float, piece: Window, follows_speech: bool) -> FrameLabel:
+def _verdict(probability: float, piece: Window, follows_speech: bool) -> int:
     is_fair = probability >= MIN_SPEECH_PROBABILITY
     is_expected = piece.is_voice_like or follows_speech
     if probability >= SURE_SPEECH_PROBABILITY or (is_fair and is_expected):

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from enum import IntEnum
 from functools import cache
 from typing import Any
 
@@ -32,8 +31,11 @@ _MIN_RISE, _MIN_RISEN_BANDS = 2.5, 2
 _LOWEST_FLOOR = 2e-4  # about the magnitude of 16-bit dither
 
 
-class FrameLabel(IntEnum):
-    """In rising order of evidence for speech. `second_opinion.py` has the recogniser revise it."""
+class FrameLabel:
+    """In rising order of evidence for speech. `second_opinion.py` has the recogniser revise it.
+
+    They are plain integers, since NumPy takes five times as long to compare with an enum's member.
+    """
 
     QUIET = 0  # silence or steady noise; or sound in which the recogniser heard no speech
     SOUND = 1

@@ -1,7 +1,8 @@
 """The work on one window, for any recogniser: a second opinion, shorter pauses, then the text."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from wakeful.speech.vad import MIN_VOICED_FRAMES, FrameLabel
 from wakeful.speech.windows import Window
 
 
-@runtime_checkable
-class Preparing(Protocol):
+class Preparing(ABC):
     """A `WindowDecoder` with work on a window's samples that needs no lane."""
 
+    @abstractmethod
     def prepare(self, window: Window) -> None:
         """Do now, on any thread, what `transcribe` would begin with."""
 

@@ -42,7 +42,9 @@ def cut_costs(energy: NDArray[np.float64], voiced: Flags) -> NDArray[np.float64]
 def best_cut(costs: NDArray[np.float64], first: int, last: int, lateness: float = 0.0) -> int:
     """The best frame to cut at, from `first` to `last`. `lateness` favours the later ones."""
     costs = costs[first : last + 1]
-    return first + int(np.argmin(costs - np.linspace(0, lateness, len(costs))))
+    return first + int(
+        np.argmin(costs - np.linspace(0, lateness, len(costs)) if lateness else costs)
+    )
 
 
 def _extended(values: NDArray[np.floating] | Flags, reach: int) -> NDArray[np.float64]:
@@ -196,7 +198,7 @@ class Window:
         window = replace(self, labels=labels)
         return window.with_energy(self.energy) if self.has_energy else window
 
-    def trimmed(self, least: FrameLabel = FrameLabel.CONFIRMED) -> "Window":
+    def trimmed(self, least: int = FrameLabel.CONFIRMED) -> "Window":
         """From its first frame with at least this label to its last, and a margin."""
         voiced = np.flatnonzero(self.labels >= least).tolist() or [0, len(self.voiced)]
         return self.part(max(0, voiced[0] - MARGIN_FRAMES), voiced[-1] + 1 + MARGIN_FRAMES)

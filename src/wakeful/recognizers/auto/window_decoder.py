@@ -21,6 +21,7 @@ from wakeful.speech.options import Options
 from wakeful.speech.recognizer import Work
 from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches
 from wakeful.speech.vad import FRAME_SECONDS
+from wakeful.speech.window_work import Preparing
 from wakeful.speech.windows import Window
 
 _EXCERPT_SECONDS = 5.0  # of voice, from which a language is detected
@@ -46,7 +47,7 @@ class _AutoAttempt:
         return min((segment.avg_logprob for segment in self.result.segments), default=-math.inf)
 
 
-class AutoWindowDecoder:
+class AutoWindowDecoder(Preparing):
     max_verified_seconds = 6.0
 
     def __init__(
@@ -94,6 +95,12 @@ class AutoWindowDecoder:
                 return {code: p for code, p in found.items() if code in self._european}
         general = yield from self._specialist(Specialty.GENERAL)
         return (yield from general.detect_language(lane, window))
+
+    def prepare(self, window: Window) -> None:
+        """For the model that was last called in, which is likely to take this window too."""
+        latest = list(self._specialists.values())[-1]
+        if isinstance(latest.decoder, Preparing):
+            latest.decoder.prepare(window)
 
     def transcribe(
         self, lane: AutoLane, window: Window, language: str | None, previous: WindowResult | None

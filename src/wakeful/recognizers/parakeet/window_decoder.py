@@ -37,6 +37,7 @@ from wakeful.speech.repair import Ladder, Problem, Repair, RepairSwitches
 from wakeful.speech.results import Segment, Untranscribed
 from wakeful.speech.vad import FrameLabel
 from wakeful.speech.vocabulary import Vocabulary
+from wakeful.speech.window_work import Preparing
 from wakeful.speech.windows import Window
 
 _MIN_SPLIT_SECONDS = 4.0
@@ -48,7 +49,7 @@ _FOREIGN = (
 )
 
 
-class ParakeetWindowDecoder:
+class ParakeetWindowDecoder(Preparing):
     detects_language_first = is_sequential = False
     max_verified_seconds = 6.0
 
@@ -113,10 +114,12 @@ class ParakeetWindowDecoder:
         found, logprob = self._language_of(words), mean_logprob(words)
         if not language:
             result.votes.add(found, window.voiced_seconds)
-        result.segments = [
-            self._segment(window, sentence, next(iter(found)), logprob)
-            for sentence in sentences_of(words, window.breaks)
-        ]
+        sentences, usual = sentences_of(words, window.breaks), next(iter(found))
+        for sentence in sentences:
+            own = self._language_of(sentence) if len(sentences) > 1 else found
+            language, probability = next(iter(own.items()))
+            language = language if probability >= SURE_PROBABILITY else usual
+            result.segments.append(self._segment(window, sentence, language, logprob))
         return result
 
     def extend(self, lane: int, live: LivePass) -> Passes[LiveHypothesis]:
@@ -237,10 +240,9 @@ class ParakeetWindowDecoder:
         return self._languages.probabilities("".join([word.text for word in words]), self._allowed)
 
     def _segment(
-        self, window: Window, sentence: Sequence[DecodedWord], usual: str, logprob: float
+        self, window: Window, sentence: Sequence[DecodedWord], language: str, logprob: float
     ) -> Segment:
-        """`usual` and `logprob` are the language and the mean log-probability of the window."""
-        language, probability = next(iter(self._language_of(sentence).items()))
+        """`logprob` is the mean log-probability of the window."""
         return Segment(
             start=sentence[0].start,
             end=sentence[-1].end,
@@ -248,7 +250,7 @@ class ParakeetWindowDecoder:
             words=tuple(map(DecodedWord.as_word, sentence))
             if self._options.word_timestamps
             else (),
-            language=language if probability >= SURE_PROBABILITY else usual,
+            language=language,
             tokens=tuple([emission.token for word in sentence for emission in word.emissions]),
             window_start=round(window.start, 3),
             avg_logprob=logprob,

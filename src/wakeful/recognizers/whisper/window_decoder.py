@@ -26,6 +26,7 @@ from wakeful.speech.languages import (
 )
 from wakeful.speech.live_pass import LiveHypothesis, LivePass
 from wakeful.speech.results import Segment
+from wakeful.speech.window_work import Preparing
 from wakeful.speech.windows import Window
 
 _MAX_TRUSTED_TEMPERATURE = 0.5
@@ -39,7 +40,7 @@ _CHANGED = (
 _MAX_VERIFIED_SECONDS = 6.0  # Whisper judges only how the audio begins
 
 
-class WhisperWindowDecoder:
+class WhisperWindowDecoder(Preparing):
     def __init__(
         self,
         network: WhisperNetwork,

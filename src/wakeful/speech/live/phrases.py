@@ -34,7 +34,7 @@ class TurnRules:
     gives_early_words: bool = True
 
 
-def _trailing(labels: list[int], below: FrameLabel) -> int:
+def _trailing(labels: list[int], below: int) -> int:
     """How many frames at the end have a label below this one."""
     return next((at for at, label in enumerate(reversed(labels)) if label >= below), len(labels))
 
