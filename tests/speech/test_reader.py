@@ -14,7 +14,7 @@ from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.speech import cuts
 from wakeful.speech.options import Options
-from wakeful.speech.reader import Job, Reach, Reader
+from wakeful.speech.reader import Reach, Reader, ReadingJob
 from wakeful.speech.windows import energy_of, frames_of
 
 
@@ -64,7 +64,7 @@ def test_jobs_overlap_but_pass_a_section_and_arrive_in_order():
                 passed.append(number)
         return number
 
-    assert list(read((Job(1, partial(make, n)) for n in range(9)), 4)) == list(range(9))
+    assert list(read((ReadingJob(1, partial(make, n)) for n in range(9)), 4)) == list(range(9))
     assert passed == [0, *range(2, 9)]
 
 
@@ -80,7 +80,9 @@ def test_an_error_comes_after_all_before_it_and_the_source_is_closed(failing):
 
     def jobs():
         try:
-            yield from (Job(1, partial(make, n)) for n in range(5 if failing == "source" else 999))
+            yield from (
+                ReadingJob(1, partial(make, n)) for n in range(5 if failing == "source" else 999)
+            )
             raise AudioError("broken")
         finally:
             closed.set()
@@ -94,7 +96,7 @@ def test_an_error_comes_after_all_before_it_and_the_source_is_closed(failing):
 
 def test_it_reads_only_so_far_ahead_and_its_threads_end_when_it_is_stopped():
     before, begun = set(threading.enumerate()), []
-    jobs = (begun.append(n) or Job(10, lambda _: "item") for n in range(999))
+    jobs = (begun.append(n) or ReadingJob(10, lambda _: "item") for n in range(999))
     with closing(read(jobs, 4, ahead_seconds=50)) as items:
         next(items)
     while threads := set(threading.enumerate()) - before:
@@ -106,7 +108,7 @@ def test_a_stalled_source_holds_back_nothing_that_came_before():
     goes_on = threading.Event()
 
     def jobs():
-        yield from (Job(1, lambda _: "item") for _ in range(3))
+        yield from (ReadingJob(1, lambda _: "item") for _ in range(3))
         assert goes_on.wait(60)
 
     items = read(jobs(), 4)

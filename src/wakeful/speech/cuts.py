@@ -14,7 +14,7 @@ from wakeful.graph.structure import Floats
 from wakeful.speech.cutter import ChannelCutter
 from wakeful.speech.ordering import InOrder
 from wakeful.speech.pauses import Shortened
-from wakeful.speech.reader import Job
+from wakeful.speech.reader import ReadingJob
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.windows import Window
 
@@ -40,7 +40,7 @@ def cutting_jobs(
     scratch: Scratch,
     warn: Callable[[str], None],
     max_seconds: float,
-) -> Generator[Job[list[Cut]], None, None]:
+) -> Generator[ReadingJob[list[Cut]], None, None]:
     """If the audio fails, the error is raised after the jobs for all that came before it."""
     options, clips = request.options, request.options.clips
     channels: list[ChannelCutter] = []
@@ -48,9 +48,9 @@ def cutting_jobs(
     samples, duration, begun = 0, 0.0, 0.0
     expected, failure = None, None
 
-    def job(is_last: bool) -> Job[list[Cut]]:
+    def job(is_last: bool) -> ReadingJob[list[Cut]]:
         sound = blocks or [np.zeros((len(channels), 0), np.float32)]
-        return Job(
+        return ReadingJob(
             duration - begun, partial(_cuts, request, channels, sound, is_last, duration, expected)
         )
 

@@ -36,7 +36,7 @@ class Reach:
 
 
 @dataclass(frozen=True)
-class Job(Generic[Item]):
+class ReadingJob(Generic[Item]):
     seconds: float  # of audio
     make: Callable[[InOrder], Item]
 
@@ -50,7 +50,10 @@ class Reader(Generic[Item]):
     """
 
     def __init__(
-        self, source: Generator[Job[Item], None, None], reach: Reach, wake: Callable[[], None]
+        self,
+        source: Generator[ReadingJob[Item], None, None],
+        reach: Reach,
+        wake: Callable[[], None],
     ) -> None:
         """`wake` is called whenever there is more to take."""
         self._source, self._reach, self._wake = source, reach, wake
@@ -144,7 +147,7 @@ class Reader(Generic[Item]):
                 self._wake()
         return made[1] is not None
 
-    def _next_job(self, ticket: Ticket) -> Job[Item] | None:
+    def _next_job(self, ticket: Ticket) -> ReadingJob[Item] | None:
         try:
             while self._is_far_ahead() and not self._is_ending:
                 self._room.get()

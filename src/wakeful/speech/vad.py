@@ -87,7 +87,7 @@ class _Recent:
         return shifts(known, self._count)
 
 
-class _Workspace:
+class _CallMemory:
     """One call's memory. It is used again, since fresh pages cost more than filling them."""
 
     def __init__(self, scratch: Scratch) -> None:
@@ -105,7 +105,7 @@ class VoiceDetector:
 
     def __init__(self, network: Executable, scratch: Scratch) -> None:
         self._network, self._scratch = network, scratch
-        self._idle_workspaces: list[_Workspace] = scratch.memory.setdefault("vad", [])
+        self._idle_memories: list[_CallMemory] = scratch.memory.setdefault("vad", [])
         self._context: Floats | None = None
         self._levels = _Recent(_RECENT_FRAMES, np.zeros((), np.float32))
         self._gains = _Recent(_JUMP_FRAMES, np.full((), np.inf, np.float32))
@@ -115,20 +115,20 @@ class VoiceDetector:
 
     def labels(self, frames: Floats, threshold: float, in_order: InOrder = alone) -> FrameLabels:
         """The label of each frame of `[n, FRAME]`, with n above zero."""
-        workspace = self._take_workspace()
-        chunks, spare = workspace.chunks_and_spare(len(frames))
+        memory = self._take_memory()
+        chunks, spare = memory.chunks_and_spare(len(frames))
         self._fill(chunks, frames, in_order)
         _remove_hum(chunks, spare)
         gains = self._gains_for(chunks, in_order)
         chunks *= gains[:, None]
-        features = self._network.run(silero.features_step(chunks, spare), {}, workspace.scratch)
+        features = self._network.run(silero.features_step(chunks, spare), {}, memory.scratch)
         has_risen = self._has_risen(np.divide(features["bands"], gains[:, None]), in_order)
         has_jumped = gains > _MAX_GAIN_JUMP * self._gains(gains, in_order).min(axis=0)
         with in_order(self, "recurrence"):
             step = silero.recurrence_step(features["features"], self._state)
-            outputs = self._network.run(step, {}, workspace.scratch)
+            outputs = self._network.run(step, {}, memory.scratch)
             self._state = outputs["next_state"]
-        self._idle_workspaces.append(workspace)
+        self._idle_memories.append(memory)
 
         probabilities = (1 + np.tanh(outputs["logit"][:, 0] / 2)) / 2
         # Steady noise that the gain has just raised sounds to the network like the start of a word.
@@ -142,10 +142,10 @@ class VoiceDetector:
         labels[voiced] = FrameLabel.VOICE
         return labels
 
-    def _take_workspace(self) -> _Workspace:
+    def _take_memory(self) -> _CallMemory:
         with suppress(IndexError):
-            return self._idle_workspaces.pop()
-        return _Workspace(self._scratch)
+            return self._idle_memories.pop()
+        return _CallMemory(self._scratch)
 
     def _fill(self, chunks: Floats, frames: Floats, in_order: InOrder) -> None:
         """A chunk is a frame, after the end of the one before."""
