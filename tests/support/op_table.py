@@ -373,7 +373,7 @@ def long_cache(rng, group, size, capacity):
     (7, 1000, 900),
     (26, 700, 700),
     (7, 1000, 0, True),
-    (3, 17000, 0, True),
+    (12, 17000, 0, True),
 )
 def top_tokens(rng, rows, size, screenable, is_greedy=False):
     graph = Builder("case")

@@ -57,7 +57,7 @@ class Capturer:
 _capturers: dict[torch.cuda.Stream, Capturer] = {}
 
 
-class _Layout:
+class _Words:
     """Named arrays of 32 bits in one row of words, so that one copy moves them all."""
 
     def __init__(self, arrays: Mapping[str, Any], alignment: int = 1) -> None:
@@ -85,13 +85,13 @@ class Replay:
     ) -> None:
         self._arrays = arrays
         self._resident = {n: torch.empty_like(a) for n, a in example.items() if torch.is_tensor(a)}
-        sent = _Layout({n: a for n, a in example.items() if n not in self._resident}, _ALIGNMENT)
+        sent = _Words({n: a for n, a in example.items() if n not in self._resident}, _ALIGNMENT)
         self._host_words = np.zeros(sent.words, np.int32)
         self._words = arrays.zeros(sent.words, torch.int32)
         self._host_views = sent.views(self._host_words)
         self.inputs: Tensors = sent.views(self._words) | self._resident
         self.load(example)  # running a step twice only writes the same entries again
-        self._returned = _Layout(compute(self.inputs))
+        self._returned = _Words(compute(self.inputs))
         self._results = results = arrays.zeros(self._returned.words, torch.int32)
         inputs = self.inputs
 

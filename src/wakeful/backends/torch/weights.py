@@ -16,7 +16,7 @@ Held = dict[tuple[object, ...], Tensor]
 _ALIGNMENT = 8  # of a product's outputs; cuBLAS has only its old, slow kernels for other numbers
 
 
-class Matmul(NamedTuple):
+class DeviceMatrix(NamedTuple):
     matrix: Tensor  # with rows of zeros after the first `outputs`
     bias: Tensor | None
     outputs: int
@@ -38,17 +38,17 @@ class DeviceWeights:
     def tensor(self, tensor: ops.Tensor) -> Tensor:
         return self._rows((tensor,), self.dtype)[: tensor.shape[0]]
 
-    def vocabulary(self, table: ops.Tensor) -> Matmul:
+    def vocabulary(self, table: ops.Tensor) -> DeviceMatrix:
         """It is never in bf16, whose logits would be a tenth apart."""
         dtype = torch.float16 if self.dtype == torch.bfloat16 else self.dtype
-        return Matmul(self._rows((table,), dtype), None, table.shape[0])
+        return DeviceMatrix(self._rows((table,), dtype), None, table.shape[0])
 
-    def matmul(self, *parts: ops.Dense) -> Matmul:
+    def matmul(self, *parts: ops.Dense) -> DeviceMatrix:
         """A convolution's reads rows of its input that lie side by side."""
         matrix = self._rows(tuple(part.weight for part in parts), self.dtype)
         outputs, bias = sum(part.outputs for part in parts), self.bias(*parts)
         padded = None if bias is None else functional.pad(bias, (0, len(matrix) - outputs))
-        return Matmul(matrix.flatten(1), padded, outputs)
+        return DeviceMatrix(matrix.flatten(1), padded, outputs)
 
     def taps(self, dense: ops.Dense) -> Tensor:
         """`[taps, channels]`, of a convolution per channel."""

@@ -18,7 +18,7 @@ from wakeful.backends.torch.lowering import ACTIVATIONS
 from wakeful.backends.torch.run import Kernel, Run, cache_in
 from wakeful.backends.torch.selection import top_tokens
 from wakeful.backends.torch.shapes import Attending, seating_name
-from wakeful.backends.torch.weights import DeviceWeights, Matmul
+from wakeful.backends.torch.weights import DeviceMatrix, DeviceWeights
 from wakeful.graph import ops
 from wakeful.graph.structure import Arrays, Graph, Node
 
@@ -123,22 +123,22 @@ def _of_tensors(node: Node, weights: DeviceWeights) -> Kernel | None:
     return None
 
 
-def _is_one_row(x: Lazy, matmul: Matmul) -> bool:
+def _is_one_row(x: Lazy, matmul: DeviceMatrix) -> bool:
     return len(x) == 1 and matmul.matrix.shape[1] <= rows.MAX_DEPTH
 
 
-def _before_norm(x: Lazy, matmul: Matmul) -> tuple[Tensor, rows.Norm | None]:
+def _before_norm(x: Lazy, matmul: DeviceMatrix) -> tuple[Tensor, rows.Norm | None]:
     if isinstance(x, Normed) and len(x.norm.gain) == matmul.matrix.shape[1]:
         return tensor_of(x.source), x.norm
     return tensor_of(x), None
 
 
-def _multiply(x: Lazy, matmul: Matmul) -> Tensor:
+def _multiply(x: Lazy, matmul: DeviceMatrix) -> Tensor:
     return matmul(x.in_type(matmul.matrix.dtype) if isinstance(x, Normed) else tensor_of(x))
 
 
 def _linear(
-    op: ops.Linear, matmul: Matmul, _: Run, x: Lazy, residual: Lazy | None, *__: None
+    op: ops.Linear, matmul: DeviceMatrix, _: Run, x: Lazy, residual: Lazy | None, *__: None
 ) -> list[Lazy]:
     if _is_one_row(x, matmul):
         added = None if residual is None else tensor_of(residual)
@@ -152,7 +152,7 @@ def _linear(
     return list(y.split([part.outputs for part in op.parts], 1)) if len(op.parts) > 1 else [y]
 
 
-def _gated_linear(op: ops.GatedLinear, matmul: Matmul, _: Run, x: Lazy) -> list[Tensor]:
+def _gated_linear(op: ops.GatedLinear, matmul: DeviceMatrix, _: Run, x: Lazy) -> list[Tensor]:
     activation = "sigmoid" if op.sigmoid else "silu"
     if _is_one_row(x, matmul):
         given = *_before_norm(x, matmul), matmul, matmul.matrix.dtype, activation
@@ -160,14 +160,14 @@ def _gated_linear(op: ops.GatedLinear, matmul: Matmul, _: Run, x: Lazy) -> list[
     return [rows.gate(_multiply(x, matmul), activation)]
 
 
-def _logits(table: Matmul, x: Lazy) -> Tensor:
+def _logits(table: DeviceMatrix, x: Lazy) -> Tensor:
     if _is_one_row(x, table):
         return rows.multiply_row(*_before_norm(x, table), table, table.matrix.dtype)
     return _multiply(x, table)
 
 
 def _top_tokens(
-    op: ops.TopTokens, table: Matmul, run: Run, x: Lazy, *given: Tensor
+    op: ops.TopTokens, table: DeviceMatrix, run: Run, x: Lazy, *given: Tensor
 ) -> list[Tensor]:
     requests, _, *biases = given
     if run.shape.wants_only_the_best:

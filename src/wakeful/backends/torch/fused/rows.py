@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from wakeful.backends.torch.shapes import power_of_two
-from wakeful.backends.torch.weights import Matmul
+from wakeful.backends.torch.weights import DeviceMatrix
 
 MAX_DEPTH = 16384  # of `multiply_row`, which holds whole rows of the matrix in registers
 _WEIGHTS_PER_PROGRAM, _WEIGHTS_PER_WARP = 8192, 2048
@@ -138,7 +138,7 @@ def _multiply_row(
 def multiply_row(
     x: Tensor,
     norm: Norm | None,
-    matmul: Matmul,
+    matmul: DeviceMatrix,
     dtype: torch.dtype,
     activation: str = "none",
     is_gated: bool = False,
