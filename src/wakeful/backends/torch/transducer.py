@@ -59,7 +59,8 @@ class TorchTransducer:
 
     def _start(self, x: Tensor, spans: np.ndarray, run: Run) -> Tensors:
         """Each window's row, end, last token, symbols on this row, first guide that has been
-        neither taken nor passed, and whether the token is new to the predictor."""
+        neither taken nor passed, and whether the token is new to the predictor. Its memory is
+        `[layers, hidden and cell, windows, width]`."""
         op, count = self._op, spans.shape[1]
         cursors = np.vstack([spans, np.repeat([[op.blank], [0], [0], [1]], count, axis=1)])
         return {
@@ -70,42 +71,36 @@ class TorchTransducer:
         }
 
     def _rounds(self, state: Tensors) -> Tensors:
-        """A window that emits nothing in a round writes to the last place, which is padding."""
-        op, emitted = self._op, state["emitted"]
-        row, end, token, symbols, guide, is_new = state["cursors"]
-        is_new = is_new.bool()
+        x, (row, end, token, *_, is_new) = state["x"], state["cursors"]
         for _ in range(_ROUNDS):
-            prediction = self._predict(token, is_new[:, None], state["memory"])
-            joined = state["x"].index_select(0, row.clamp(max=len(state["x"]) - 1)) + prediction
-            scores = self._joint(joined.relu_()).float()
-            logits, steps = scores.split(
-                [scores.shape[1] - len(op.durations), len(op.durations)], 1
-            )
-            best, token = (logits + state["bias"]).max(dim=1)
-            if "guides" in state:
-                token, guide = _guided(state, row, guide, logits, best, token)
-            logprob = logits.log_softmax(dim=1).gather(1, token[:, None])[:, 0]
-            duration = self._durations[steps.argmax(dim=1)]
-            is_new = (token != op.blank) & (row < end)
-            place = torch.where(is_new, symbols.add(row, alpha=op.max_symbols), len(emitted) - 1)
-            emitted.index_copy_(0, place, torch.stack([token + 1, duration, logprob], dim=1))
-            stays = is_new & (duration == 0) & (symbols < op.max_symbols - 1)
-            row, symbols = (
-                torch.where(stays, row, row + duration.clamp(min=1)),
-                (symbols + 1) * stays,
-            )
-        state["cursors"].copy_(torch.stack([row, end, token, symbols, guide, is_new]))
+            below = self._embedding.index_select(0, token)
+            for layer, (hidden, cell) in zip(self._layers, state["memory"], strict=True):
+                self._advance_cell(layer(torch.cat([below, hidden], dim=1)), is_new, hidden, cell)
+                below = hidden
+            joined = x.index_select(0, row.clamp(max=len(x) - 1)) + self._projector(below)
+            self._emit(self._joint(joined.relu_()), state)
         return {"left": (end - row).amax(dim=0, keepdim=True).int()}
 
-    def _predict(self, token: Tensor, is_new: Tensor, memory: Tensor) -> Tensor:
-        """Advances `memory`, which is `[layers, hidden and cell, windows, width]`."""
-        below = self._embedding.index_select(0, token)
-        for layer, (hidden, cell) in zip(self._layers, memory, strict=True):
-            advanced = lstm_cell(layer(torch.cat([below, hidden], dim=1)).float(), cell)
-            for old, new in zip((hidden, cell), advanced, strict=True):
-                torch.where(is_new, new, old, out=old)
-            below = hidden
-        return self._projector(below)
+    def _advance_cell(self, gates: Tensor, is_new: Tensor, hidden: Tensor, cell: Tensor) -> None:
+        for old, new in zip((hidden, cell), lstm_cell(gates.float(), cell), strict=True):
+            torch.where(is_new[:, None].bool(), new, old, out=old)
+
+    def _emit(self, scores: Tensor, state: Tensors) -> None:
+        """Moves the cursors on. A window that emits nothing writes to the last place, which is
+        padding."""
+        op, emitted, (row, end, _, symbols, guide, _) = self._op, state["emitted"], state["cursors"]
+        logits, steps = scores.float().split([state["bias"].shape[1], len(op.durations)], dim=1)
+        best, token = (logits + state["bias"]).max(dim=1)
+        if "guides" in state:
+            token, guide = _guided(state, row, guide, logits, best, token)
+        logprob = logits.log_softmax(dim=1).gather(1, token[:, None])[:, 0]
+        duration = self._durations[steps.argmax(dim=1)]
+        is_new = (token != op.blank) & (row < end)
+        place = torch.where(is_new, symbols.add(row, alpha=op.max_symbols), len(emitted) - 1)
+        emitted.index_copy_(0, place, torch.stack([token + 1, duration, logprob], dim=1))
+        stays = is_new & (duration == 0) & (symbols < op.max_symbols - 1)
+        row, symbols = torch.where(stays, row, row + duration.clamp(min=1)), (symbols + 1) * stays
+        state["cursors"].copy_(torch.stack([row, end, token, symbols, guide, is_new]))
 
 
 def _guided(

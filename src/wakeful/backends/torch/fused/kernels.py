@@ -13,6 +13,7 @@ from wakeful.backends.torch.cache import TorchCache
 from wakeful.backends.torch.fused import attention, cache, rows
 from wakeful.backends.torch.fused.deferred import Lazy, Normed, Rotated, Sum, tensor_of, unrotated
 from wakeful.backends.torch.fused.selection import best_tokens
+from wakeful.backends.torch.fused.transducer import FusedTransducer
 from wakeful.backends.torch.kernels import Kernels, axis_of, has_op, rope
 from wakeful.backends.torch.lowering import ACTIVATIONS
 from wakeful.backends.torch.run import Kernel, Run, cache_in
@@ -115,6 +116,8 @@ def _of_tensors(node: Node, weights: DeviceWeights) -> Kernel | None:
         case ops.RelativeAttention():
             bias = weights.floats(op.bias).T.contiguous()
             return partial(_relative_attention, attention.Distances(weights.tensor(op.table), bias))
+        case ops.Transducer():
+            return FusedTransducer(op, weights)
         case ops.AttentionWeights():
             heads = torch.tensor(op.heads, device=weights.device)
             return lambda run, *given: [
