@@ -104,7 +104,8 @@ Tiers vector_tiers() {
       tiers.push_back(&avx512_vnni::kKernels);
       tiers.insert(tiers.end() - !is_amd, &avx512_zen::kKernels);
 #if defined(WAKEFUL_AMX)
-      if (may_use_amx()) tiers.push_back(&amx::kKernels);
+      // It has never been timed, so it is not preferred.
+      if (may_use_amx()) tiers.insert(tiers.end() - 1, &amx::kKernels);
 #endif
     }
   }

@@ -41,9 +41,7 @@ def device(request):
 
 @pytest.fixture
 def without_triton(monkeypatch):
-    from wakeful.backends.torch import backend
-
-    monkeypatch.setattr(backend, "_kernels", lambda _: backend.Kernels())
+    monkeypatch.delenv("WAKEFUL_TRITON", raising=False)
 
 
 @pytest.fixture
@@ -458,7 +456,7 @@ def test_the_batch_is_sized_by_the_devices_free_memory(gigabytes, lanes, tmp_pat
 
 
 def test_without_triton_it_says_so_and_runs_pytorchs_kernels(monkeypatch):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    monkeypatch.setenv("WAKEFUL_TRITON", "1")
     monkeypatch.setenv("TRITON_CACHE_DIR", "unused")
     monkeypatch.setitem(sys.modules, "wakeful.backends.torch.fused.kernels", None)
     with pytest.warns(WakefulWarning, match="Triton cannot be used .* PyTorch's slower kernels"):

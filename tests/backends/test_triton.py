@@ -1,4 +1,4 @@
-"""Our Triton kernels, on Triton's interpreter. Where there is a GPU, `test_torch.py` runs them."""
+"""Our Triton kernels, on Triton's interpreter. On a GPU, run `test_torch.py` with WAKEFUL_TRITON=1."""
 
 import os
 import subprocess
@@ -25,7 +25,7 @@ def test_the_back_ends_tests_pass_on_the_interpreter(selection, tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--timeout=500"]
     command += ["-m", "comparison"]
     variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-    variables |= {"TRITON_INTERPRET": "1", "TRITON_CACHE_DIR": str(tmp_path)}
+    variables |= {"WAKEFUL_TRITON": "1", "TRITON_INTERPRET": "1", "TRITON_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(
         [*command, tests, "-k", f"not gpu and ({selection})"],
         env=variables,

@@ -37,8 +37,8 @@ def _device(name: str) -> torch.device:
 
 
 def _kernels(device: torch.device) -> Kernels:
-    """Ours where Triton works: on CUDA and ROCm, or anywhere in its interpreter."""
-    if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+    """Ours have run only on Triton's interpreter, so they must be asked for."""
+    if os.environ.get("WAKEFUL_TRITON") != "1":
         return Kernels()
     os.environ.setdefault("TRITON_CACHE_DIR", str(cache_folder() / "triton"))
     try:

@@ -1,6 +1,5 @@
 """Work over fixed buffers. On CUDA and ROCm it is captured once, and then replayed."""
 
-import gc
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
@@ -40,17 +39,11 @@ class Capturer:
     def captured(self, work: Callable[[], object]) -> Callable[[], None]:
         """`work` must have run once on this thread, so that its libraries are set up."""
         graph = torch.cuda.CUDAGraph()
-        # `torch.cuda.graph` would first wait for the device, and empty the allocator's cache.
-        with _capturing, torch.cuda.stream(self._stream):
-            collects = gc.isenabled()
-            gc.disable()  # a graph that is freed during a capture spoils it
-            graph.capture_begin(self._pool, capture_error_mode="thread_local")
-            try:
-                work()
-            finally:
-                if collects:
-                    gc.enable()
-                graph.capture_end()
+        capture = torch.cuda.graph(
+            graph, self._pool, self._stream, capture_error_mode="thread_local"
+        )
+        with _capturing, capture:
+            work()
         return graph.replay
 
 
