@@ -14,6 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from benchmarks import command_line
 from wakeful.backends.torch.backend import TorchBackend
+from wakeful.backends.torch.fused.kernels import FusedKernels
 from wakeful.backends.torch.kernels import Kernels
 from wakeful.backends.torch.run import Run
 from wakeful.graph import ops
@@ -154,7 +155,7 @@ def microseconds(work: Work) -> float:
 def ways(case: Case, device: str) -> dict[str, tuple[Work, float]]:
     """Each way's work, and the seconds that its first run took beyond the plain way's."""
     backend, plain = TorchBackend(device, None), TorchBackend(device, None)
-    plain._kernels = Kernels()
+    backend._kernels, plain._kernels = FusedKernels(backend.device), Kernels()
     traced = make_fx(work_of(case, plain))()
     traced.graph.eliminate_dead_code()
     traced.recompile()

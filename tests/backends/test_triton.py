@@ -1,4 +1,4 @@
-"""Our Triton kernels, on Triton's interpreter. On a GPU, run `test_torch.py` with WAKEFUL_TRITON=1."""
+"""Our Triton kernels, on the interpreter. On a GPU, run `test_torch.py` with WAKEFUL_TRITON=1."""
 
 import os
 import subprocess

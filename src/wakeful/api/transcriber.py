@@ -47,7 +47,7 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         precision: "int8" (the CPU's default), "f16" (a GPU's), "f32", "bf16" or "bfp16".
         threads: By default, the performance cores that may be used. It never changes the text.
         decode_device: Where to decode; by default, where it is cheapest.
-        batch_size: The windows that are decoded together. It never changes the text.
+        batch_size: The windows that are decoded together. On the CPU it never changes the text.
         draft_model: A smaller model that proposes tokens. It never changes the text.
         download_dir: Where downloaded models are kept.
     """

@@ -99,7 +99,7 @@ class TranscribeCommand(ModelCommand):
     temperature: float = option(0.0, "The first temperature to try.")
     temperature_increment_on_fallback: float = option(0.2, "0 turns fallback off.")
     placement: Placement = group(Placement)
-    batch_size: int | None = option(None, "Windows decoded together. It never changes the text.")
+    batch_size: int | None = option(None, "Windows decoded together; on the CPU, to the same text.")
     draft_model: str | None = option(None, "A smaller speech model that proposes tokens.")
     trace: Path | None = option(None, "Write a timeline of the devices, for Perfetto.")
     ray: str | None = option(
