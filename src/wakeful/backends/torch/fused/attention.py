@@ -50,7 +50,7 @@ def tiling(rows: int, size: int, dtype: torch.dtype, is_relative: bool = False) 
         return Tiling(32, 32)
     if size > 64:
         return Tiling(min(rows, 64), 64)
-    return Tiling(rows, 64, 8, 3) if rows > 64 else Tiling(rows, 128)
+    return Tiling(min(rows, 128), 64, 8, 3) if rows > 64 else Tiling(rows, 128)
 
 
 @triton.jit
