@@ -20,6 +20,7 @@ _MODULES = {
     "LanguageModel": "api.language_model",
     "Reply": "text.reply",
     "Segment": "speech.results",
+    "SpeakerTurn": "speakers.turns",
     "SpeechStarted": "speech.live.events",
     "SpeechStopped": "speech.live.events",
     "Transcriber": "api.transcriber",

@@ -20,6 +20,7 @@ from wakeful.errors import OptionError as OptionError
 from wakeful.errors import StorageError as StorageError
 from wakeful.errors import WakefulError as WakefulError
 from wakeful.errors import WakefulWarning as WakefulWarning
+from wakeful.speakers.turns import SpeakerTurn as SpeakerTurn
 from wakeful.speech.live.events import Final as Final
 from wakeful.speech.live.events import SpeechStarted as SpeechStarted
 from wakeful.speech.live.events import SpeechStopped as SpeechStopped

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, astuple, replace
 from typing import Any
 
+from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speech.events import Notice, Progress
 from wakeful.speech.results import Segment, Untranscribed, Word
 from wakeful.speech.transcript import Transcript
@@ -55,6 +56,8 @@ def decode(events: Iterable[dict[str, Any]]) -> Iterator[Segment | Progress | No
         elif kind == "transcript":
             fields["untranscribed"] = tuple(Untranscribed(*row) for row in fields["untranscribed"])
             fields["warnings"] = tuple(fields["warnings"])
+            turns = fields.get("speaker_turns", ())  # which the page's earlier transcripts lack
+            fields["speaker_turns"] = tuple(SpeakerTurn(**turn) for turn in turns)
             yield Transcript(tuple(segments), **fields)
         else:
             yield Progress(**fields) if kind == "progress" else Notice(**fields)

@@ -6,6 +6,8 @@ The sequences are tuples. Jedi would not complete the items of a `tuple[Word, ..
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from wakeful.speakers.turns import SpeakerTurn
+
 
 @dataclass(frozen=True)
 class Word:
@@ -15,6 +17,7 @@ class Word:
     start: float
     end: float
     probability: float
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,13 @@ class Segment:
     language: str = ""
     channel: int | None = None  # counted from 0; set only when channels are transcribed apart
     tokens: tuple[int, ...] = ()
-    # The rest describes the window that the segment came from.
+    # The next five describe the window that the segment came from.
     window_start: float = 0.0
     temperature: float = 0.0
     avg_logprob: float = 0.0
     compression_ratio: float = 0.0
     no_speech_prob: float = 0.0
+    speaker: str | None = None  # "Speaker 1" or a known name; set only when speakers are asked for
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class TranscriptData:
     untranscribed: Sequence[Untranscribed] = ()
     warnings: tuple[str, ...] = ()
     models: list[str] = field(default_factory=list)  # that wrote the text: hub ids, or folders
+    speaker_turns: Sequence[SpeakerTurn] = ()  # in order of start
 
     @property
     def text(self) -> str:
