@@ -1,0 +1,1 @@
+"""Speaker labels: their accuracy, time and memory."""
