@@ -5,7 +5,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import cycle, islice, pairwise
 from pathlib import Path
@@ -31,6 +31,7 @@ class Conversation:
     name: str
     blocks: list[Floats]  # views of the corpus's files, so ten hours take little memory
     turns: list[SpeakerTurn]
+    texts: dict[SpeakerTurn, str] = field(default_factory=dict)  # where they are known
 
     @property
     def seconds(self) -> float:
@@ -48,8 +49,17 @@ def meetings() -> list[Conversation]:
         rows = [line.split() for line in path.read_text().splitlines()]
         turns = [SpeakerTurn(float(r[3]), float(r[3]) + float(r[4]), r[7]) for r in rows]
         (audio,) = corpus.corpus_folder().glob(f"*/{path.stem}.flac")
-        found.append(Conversation(path.stem, [read_samples(audio)], turns))
+        found.append(Conversation(path.stem, [read_samples(audio)], turns, _texts(audio)))
     return found
+
+
+def _texts(audio: Path) -> dict[SpeakerTurn, str]:
+    if (path := audio.with_suffix(".turns.jsonl")).exists():
+        rows = [json.loads(line) for line in path.read_text().splitlines()]
+    else:
+        (entry,) = (e for e in corpus.read_manifest(audio.parent.name) if e["audio"] == audio.name)
+        rows = entry.get("segments", [])
+    return {SpeakerTurn(row["start"], row["end"], row["speaker"]): row["text"] for row in rows}
 
 
 @cache
@@ -80,14 +90,17 @@ def _spoken_words(reader: str) -> list[tuple[str, Floats]]:
     return [(word[0], sound) for word, sound in zip(words, np.split(samples, cuts), strict=True)]
 
 
-def _turn(words: Iterator[tuple[str, Floats]], seconds: float, ends_clause: bool) -> list[Floats]:
-    sounds = []
-    for text, sound in words:
+def _turn(
+    words: Iterator[tuple[str, Floats]], seconds: float, ends_clause: bool
+) -> tuple[str, list[Floats]]:
+    text, sounds = "", []
+    for word, sound in words:
+        text += word
         sounds.append(sound)
         seconds -= len(sound) / SAMPLE_RATE
         if seconds <= 0 and (not ends_clause or ends_with(text, MARKS)):
             break
-    return sounds
+    return text, sounds
 
 
 def joined(reader_count: int, minutes: float, seed: int = 0) -> Conversation:
@@ -101,16 +114,17 @@ def joined(reader_count: int, minutes: float, seed: int = 0) -> Conversation:
     silence = np.zeros(int(_MAX_GAP_SECONDS * SAMPLE_RATE), np.float32)
     blocks: list[Floats] = []
     turns: list[SpeakerTurn] = []
-    now = 0.0
+    texts, now = {}, 0.0
     while now < minutes * 60:
         seconds = math.exp(draw.uniform(math.log(_MIN_TURN_SECONDS), math.log(_MAX_TURN_SECONDS)))
         if len(turns) < reader_count:
             reader, seconds = chosen[len(turns)], max(seconds, _MIN_FIRST_TURN_SECONDS)
         else:
             reader = draw.choice([r for r in chosen if r != turns[-1].speaker] or chosen)
-        sounds = _turn(words[reader], seconds, ends_clause=draw.random() < 0.5)
+        text, sounds = _turn(words[reader], seconds, ends_clause=draw.random() < 0.5)
         gap = silence[: draw.randrange(len(silence))]
         turns.append(SpeakerTurn(now, now + sum(map(len, sounds)) / SAMPLE_RATE, reader))
+        texts[turns[-1]] = text
         blocks += [*sounds, gap]
         now = turns[-1].end + len(gap) / SAMPLE_RATE
-    return Conversation(f"{reader_count}-readers-{minutes:g}-min-{seed}", blocks, turns)
+    return Conversation(f"{reader_count}-readers-{minutes:g}-min-{seed}", blocks, turns, texts)

@@ -1,0 +1,138 @@
+"""Finds the voices of a recording, by average linkage on the embeddings of its pieces.
+
+A library's linkage takes a fixed table of all pairs, which is 1 GB for ten hours. Here the mean
+similarity of two clusters is the product of their mean embeddings, so a cluster is one row, and
+the windows are taken a few minutes at a time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.graph.structure import Floats
+from wakeful.models.campplus import WIDTH
+from wakeful.speakers.windows import EmbeddedWindow, unit_length
+
+MAX_SPEAKERS = 256
+# Two embeddings of one voice, each of t seconds, have a cosine of about t / (t + this).
+NOISE_SECONDS = 1.15
+_SAME_VOICE = 0.47  # the similarity from which clusters merge
+_APART_PENALTY = 0.3  # for clusters that the segmentation network always tells apart
+_MIN_SEED_SECONDS = 0.6  # a shorter piece joins a voice, but does not help to find one
+# A voice must have this share of the speech, or else this much of it. Windows overlap, so each
+# second counts twice.
+_MIN_SHARE, _ENOUGH_SECONDS = 0.02, 8.0
+_WINDOWS_AT_A_TIME = 100
+_SPLITTING_STEP = 0.08
+
+
+@dataclass
+class _Clusters:
+    means: Floats  # [clusters, WIDTH]
+    weights: Floats  # seconds embedded
+    seconds: Floats  # of speech
+    # [2, clusters, clusters]: the pairs of pieces in one window with one local speaker, and two.
+    pairs: Floats
+
+    def __getitem__(self, kept: NDArray[np.intp]) -> "_Clusters":
+        pairs = self.pairs[:, kept][:, :, kept]
+        return _Clusters(self.means[kept], self.weights[kept], self.seconds[kept], pairs)
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def largest(self, count: int) -> "_Clusters":
+        return self[np.argsort(-self.seconds, kind="stable")[:count]]
+
+    def absorb(self, into: int, other: int) -> None:
+        both = [into, other]
+        self.means[into] = self.weights[both] @ self.means[both] / self.weights[both].sum()
+        self.weights[into] += self.weights[other]
+        self.seconds[into] += self.seconds[other]
+        self.pairs[:, into] += self.pairs[:, other]
+        self.pairs[:, :, into] = self.pairs[:, into]
+
+    def similarities(self, index: int) -> Floats:
+        together, apart = self.pairs[:, index]
+        doubt = _APART_PENALTY * apart / (together + apart + 1)
+        return np.asarray(self.means @ self.means[index] - doubt, np.float32)
+
+
+def find_voices(windows: Sequence[EmbeddedWindow], count: int | None = None) -> Floats:
+    """`[voices, WIDTH]`, the voice with most speech first. There are fewer than `count` only if
+    the speech is too little to divide. The product of two rows is near 1 for one person."""
+    threshold = _SAME_VOICE
+    clusters = _cluster(windows, threshold)
+    if count is not None:
+        while len(clusters) < count and threshold < 1:
+            threshold += _SPLITTING_STEP
+            clusters = max(clusters, _cluster(windows, threshold), key=len)
+        while len(clusters) > count:
+            clusters = _without_cheapest(clusters)
+    return clusters.largest(MAX_SPEAKERS).means
+
+
+def _cluster(windows: Sequence[EmbeddedWindow], threshold: float) -> _Clusters:
+    longest = max((p.seconds for w in windows for p in w.pieces if p.is_alone), default=0)
+    empty = np.empty(0, np.float32)
+    clusters = _Clusters(empty.reshape(0, WIDTH), empty, empty, empty.reshape(2, 0, 0))
+    for at in range(0, len(windows), _WINDOWS_AT_A_TIME):
+        some = windows[at : at + _WINDOWS_AT_A_TIME]
+        clusters = _with_seeds(clusters, some, min(longest, _MIN_SEED_SECONDS))
+        clusters = _merged(clusters, threshold).largest(MAX_SPEAKERS)
+    enough = min(_ENOUGH_SECONDS, _MIN_SHARE * clusters.seconds.sum())
+    return clusters.largest(max(1, int((clusters.seconds >= enough).sum())))
+
+
+def _with_seeds(old: _Clusters, windows: Sequence[EmbeddedWindow], min_seconds: float) -> _Clusters:
+    """Adds a cluster for each piece that is long enough and has one voice."""
+    seeds = [
+        (index, piece, embedding)
+        for index, window in enumerate(windows)
+        for piece, embedding in zip(window.pieces, window.embeddings, strict=True)
+        if piece.is_alone and piece.seconds >= min_seconds
+    ]
+    weights = np.array([piece.embedded_seconds for _, piece, _ in seeds], np.float32)
+    seconds = np.array([piece.seconds for _, piece, _ in seeds], np.float32)
+    embeddings = np.array([embedding for *_, embedding in seeds], np.float32).reshape(-1, WIDTH)
+    # Noise shrinks a short piece's cosines. Undoing that lets one threshold serve every length.
+    means = embeddings * np.sqrt(1 + NOISE_SECONDS / weights)[:, None]
+    places = np.array([index for index, *_ in seeds])
+    speakers = np.array([piece.local_speaker for _, piece, _ in seeds])
+    are_near, are_one = places[:, None] == places, speakers[:, None] == speakers
+    pairs = np.pad(old.pairs, ((0, 0), (0, len(seeds)), (0, len(seeds))))
+    pairs[:, len(old) :, len(old) :] = are_near & are_one, are_near & ~are_one
+    return _Clusters(
+        np.concatenate([old.means, means]),
+        np.concatenate([old.weights, weights]),
+        np.concatenate([old.seconds, seconds]),
+        pairs,
+    )
+
+
+def _merged(clusters: _Clusters, threshold: float) -> _Clusters:
+    """Merges the most similar pair, for as long as it reaches the threshold."""
+    is_left = np.ones(len(clusters), bool)
+    table = np.array([clusters.similarities(i) for i in range(len(clusters))], ndmin=2)
+    np.fill_diagonal(table, -np.inf)
+    for _ in range(len(clusters) - 1):
+        into, other = divmod(int(table.argmax()), len(clusters))
+        if table[into, other] < threshold:
+            break
+        clusters.absorb(into, other)
+        is_left[other] = False
+        table[into] = table[:, into] = np.where(is_left, clusters.similarities(into), -np.inf)
+        table[other] = table[:, other] = table[into, into] = -np.inf
+    return clusters[np.flatnonzero(is_left)]
+
+
+def _without_cheapest(clusters: _Clusters) -> _Clusters:
+    """One merge by Ward's rule, which gives up a small voice sooner than it joins two large."""
+    directions, seconds = unit_length(clusters.means), clusters.seconds
+    costs = (1 - directions @ directions.T) / (1 / seconds[:, None] + 1 / seconds)
+    np.fill_diagonal(costs, np.inf)
+    into, other = divmod(int(costs.argmin()), len(clusters))
+    clusters.absorb(into, other)
+    return clusters[np.delete(np.arange(len(clusters)), other)]

@@ -1,0 +1,41 @@
+"""Gives each voice a known name, or else a number."""
+
+from collections.abc import Iterable, Mapping
+from itertools import count
+
+import numpy as np
+
+from wakeful.errors import AudioError
+from wakeful.graph.protocols import Scratch
+from wakeful.graph.structure import Floats
+from wakeful.models.campplus import WIDTH
+from wakeful.speakers.clustering import find_voices
+from wakeful.speakers.matching import best_pairs
+from wakeful.speakers.networks import SpeakerNetworks
+from wakeful.speakers.windows import WindowEmbedder
+
+_SAME_PERSON = 0.6  # stricter than clustering, because a wrong name is worse than none
+
+
+def known_voice(name: str, samples: Floats, networks: SpeakerNetworks, scratch: Scratch) -> Floats:
+    """The voice that speaks most in a recording of a known speaker."""
+    embedder = WindowEmbedder(networks, scratch)
+    embedder.add(samples)
+    voices = find_voices(embedder.finish())
+    if not len(voices):
+        raise AudioError(f"the recording of the known speaker {name!r} holds no speech")
+    return np.asarray(voices[0])
+
+
+def name_voices(
+    voices: Floats, order: Iterable[int], known: Mapping[str, Floats]
+) -> dict[int, str]:
+    """Names the voices in `order`, where they may repeat. A name goes to one voice at most."""
+    heard, names = list(dict.fromkeys(order)), list(known)
+    references = np.array(list(known.values()), np.float32).reshape(-1, WIDTH)
+    matches = best_pairs(voices[heard] @ references.T, _SAME_PERSON)
+    numbers = count(1)
+    return {
+        voice: names[matches[row]] if row in matches else f"Speaker {next(numbers)}"
+        for row, voice in enumerate(heard)
+    }
