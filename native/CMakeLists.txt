@@ -37,10 +37,11 @@ if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 add_library(wakeful_core STATIC
-  kernels/dispatch.cpp ops/attention.cpp ops/depthwise_conv.cpp ops/draw.cpp ops/linear.cpp
-  ops/local_attention.cpp ops/merge_rows.cpp ops/narrow.cpp ops/op.cpp ops/operands.cpp
-  ops/relative_attention.cpp ops/rows.cpp ops/shadow.cpp ops/short_conv.cpp ops/top_tokens.cpp
-  ops/transducer.cpp peak.cpp pool.cpp program.cpp)
+  kernels/dispatch.cpp ops/attention.cpp ops/bi_lstm.cpp ops/channels.cpp ops/depthwise_conv.cpp
+  ops/draw.cpp ops/line_conv.cpp ops/linear.cpp ops/local_attention.cpp ops/merge_rows.cpp
+  ops/narrow.cpp ops/op.cpp ops/operands.cpp ops/relative_attention.cpp ops/rows.cpp ops/shadow.cpp
+  ops/short_conv.cpp ops/top_tokens.cpp ops/transducer.cpp
+  peak.cpp pool.cpp program.cpp)
 target_link_libraries(wakeful_core PUBLIC wakeful_options Threads::Threads)
 
 function(add_tier name vectors)

@@ -65,6 +65,33 @@ struct Expansion {
   int depth;
 };
 
+// ---- Filters that slide along lines (src/wakeful/formats/int16.py) ----
+//
+// A step along the depth is four bytes: a float, or two int16. The matrix is [panel][step][16][4],
+// in whole panels.
+constexpr int kLineLimit = 4095;
+
+enum class Ending : int { kNone, kRelu, kGate, kLargest, kLargestMagnitude };
+
+struct Patch {
+  const uint8_t* values;
+  float scale;
+};
+
+// out = patches x matrix + bias + other, and then perhaps a ReLU. With a gate, it is multiplied by
+// sigmoid(other) instead. Pooling is left to the caller.
+struct PatchProduct {
+  const Patch* patches;
+  int count;
+  int steps;
+  const uint8_t* matrix;
+  const float *scales, *bias;
+  int columns;
+  Ending ending;
+  const float* other;  // may be null; laid out as `out`
+  float* out;          // [count][columns]
+};
+
 // ---- An NPU's operands (src/wakeful/formats/operands.py) ----
 constexpr int kOperandTile = 64;
 constexpr int kOperandGroup = 8;  // values of one row in a sub-tile
@@ -191,6 +218,19 @@ struct Kernels {
   void (*expanded_depthwise)(const Expansion&, const float* const* patches,
                              const float* const* weights, int taps, int width, const float* bias,
                              float* out);
+  // Copies each run of a row to `line`, `pitch` floats after the one before.
+  void (*interleave)(const float* row, int runs, int run_width, size_t pitch, float* line);
+  // Rounds whole groups to levels within kLineLimit, and returns their scale.
+  float (*round_line)(const float* line, int length, int16_t* levels);
+  void (*multiply_patches_f32)(const PatchProduct&);
+  void (*multiply_patches_i16)(const PatchProduct&);
+  // A leaky ReLU of x * scale + shift, for a slope from 0 to 1. `out` may not be `x`.
+  void (*rectify)(const float* x, int rows, int width, const float* scale, const float* shift,
+                  float slope, size_t out_stride, float* out);
+  // Each channel's largest value, or magnitude, over the rows.
+  void (*largest)(const float* x, int rows, int width, bool of_magnitudes, float* out);
+  // Each channel's mean, and the sum of its squared distances from that. `squares` may be null.
+  void (*moments)(const float* x, int rows, int width, float* means, float* squares);
   void (*magnitude)(const float* x, int width, bool squared, float* out);
   void (*lstm_cell)(const float* gates, int width, float* hidden, float* cell);
   // The largest x[i] + factor * slack[i] in each run of 16. `slack` may be null.

@@ -116,6 +116,11 @@ std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& 
       {"local_attention", make_local_attention},
       {"merge_rows", make_merge_rows},
       {"top_tokens", make_top_tokens},
+      {"line_conv", make_line_conv},
+      {"rectify", make_rectify},
+      {"instance_norm", make_instance_norm},
+      {"moments", make_moments},
+      {"bi_lstm", make_bi_lstm},
   };
   const auto factory = factories.find(node.op);
   require(factory != factories.end(), "no such op");

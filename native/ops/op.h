@@ -200,7 +200,8 @@ OpFactory make_embed, make_add_positions, make_take_rows, make_peaks, make_unfol
     make_logits, make_lstm, make_attention, make_cache_write, make_cached_attention,
     make_attention_weights, make_top_tokens, make_quantize, make_static_linear, make_outlier_linear,
     make_join, make_narrow, make_depthwise_conv, make_relative_attention, make_transducer,
-    make_operand, make_epilogue, make_draw, make_merge_rows, make_local_attention;
+    make_operand, make_epilogue, make_draw, make_merge_rows, make_local_attention, make_line_conv,
+    make_rectify, make_instance_norm, make_moments, make_bi_lstm;
 
 std::unique_ptr<Op> make_op(const NodeSpec& node, const std::vector<ValueSpec>& values);
 

@@ -61,6 +61,9 @@ def test_the_table_holds_every_op():
         "cache-150-64",
         "top_tokens-26-700-700",
         "depthwise_in_windows-64-9-100-1-49",
+        "line_conv-60-640-3-20-288-96-192-10-32-relu",
+        "instance_norm-589-60",
+        "bi_lstm-48-16-3-1-7-2-2-5-9-30",
         "relative_attention-2-128-140-130-1-65",
         "transducer-96-2100-2-10-True-30-7-1-22-9-3-3-12",
     ],
@@ -94,7 +97,12 @@ def test_a_row_reads_a_cache_to_the_same_bits_alone_as_in_company(tier):
 
 @pytest.mark.parametrize("precision", ["f32", "int8"])
 @pytest.mark.parametrize(
-    "name", ["relative_attention-2-128-140-130-1-65", "transducer-64-130-1-2-False-40-3-17"]
+    "name",
+    [
+        "relative_attention-2-128-140-130-1-65",
+        "transducer-64-130-1-2-False-40-3-17",
+        "bi_lstm-48-16-3-1-7-2-2-5-9-30",
+    ],
 )
 def test_a_window_has_the_same_bits_alone_as_in_company(name, precision, tier):
     made, segment, weights = op_table.make(name)

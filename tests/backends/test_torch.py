@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.serving import RunningDaemon
-from support import op_table, parakeet_checkpoints
+from support import op_table, parakeet_checkpoints, speaker_cases
 from support.language_checkpoints import (
     FAMILIES,
     PREFILL_ERROR,
@@ -60,7 +60,7 @@ SHARES = 16  # of the op table, so that a GPU's kernels can be compiled side by 
 def test_the_op_table(device, share):
     backend = devices.open_accelerator(device, "f32")
     for name in list(op_table.CASES)[share::SHARES]:
-        if name.startswith(("operand", "epilogue", "merge_rows")):
+        if name.startswith(("operand", "epilogue", "merge_rows", *speaker_cases.KINDS)):
             assert backend.declines(op_table.make(name)[1].nodes[0])
         else:
             op_table.check(name, backend)

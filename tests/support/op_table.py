@@ -8,7 +8,7 @@ import zlib
 
 import numpy as np
 
-from support import operand_cases, window_cases  # noqa: F401 (they register their cases)
+from support import operand_cases, speaker_cases, window_cases  # noqa: F401 (they register their cases)
 from support.caches import read_cache
 from support.op_case import CASES, F32, INT8, Case, case, normal, single
 from wakeful.backends.reference import ReferenceBackend

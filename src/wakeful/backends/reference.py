@@ -93,6 +93,35 @@ def depthwise_conv(op: ops.DepthwiseConv, read: Read, x: Array, sources: Array) 
     return activate(mixed + read(op.dense.bias) if op.dense.bias else mixed, op.activation)
 
 
+def line_conv(
+    op: ops.LineConv, read: Read, x: Array, sources: Array | None, other: Array | None
+) -> Array:
+    named = x[:, None] if sources is None else np.pad(x, ((0, 1), (0, 0)))[sources]
+    rows, taps, width = named.shape
+    lines = named.reshape(rows, taps, op.runs, width // op.runs).swapaxes(1, 2)
+    lines = np.pad(lines.reshape(rows, taps * width), ((0, 0), (op.padding, op.padding)))
+    patches = np.arange(op.positions)[:, None] * op.stride + np.arange(op.dense.weight.shape[1])
+    y = affine(lines[:, patches], op.dense, read)
+    if op.pools:
+        return np.asarray((y if op.ending == "largest" else np.abs(y)).max(axis=1))
+    y = y.reshape(rows, op.positions * op.dense.outputs)
+    if other is not None:
+        y = y * sigmoid(other) if op.ending == "gate" else y + other
+    return activate(y, "relu" if op.ending == "relu" else "none")
+
+
+def rectify(op: ops.Rectify, read: Read, x: Array) -> Array:
+    y = x * read(op.scale) + read(op.shift)
+    return np.where(y > 0, y, op.slope * y)
+
+
+def moments(op: ops.Moments, x: Array, spans: Array) -> Array:
+    found = np.empty((len(spans), 2, x.shape[1]))
+    for row, (first, end) in zip(found, spans, strict=True):
+        row[:] = x[first:end].mean(axis=0), x[first:end].std(axis=0, ddof=int(end - first > 1))
+    return found[:, : 1 + op.with_deviations]
+
+
 def merge_rows(op: ops.MergeRows, x: Array, log_sizes: Array) -> list[Array]:
     sizes, units = np.exp(log_sizes[:, 0]), x / np.linalg.norm(x, axis=1, keepdims=True)
     costs = (1 - np.vecdot(units[:-1], units[1:])) / (1 / sizes[:-1] + 1 / sizes[1:])
@@ -154,6 +183,17 @@ def lstm(op: ops.Lstm, read: Read, gates: Array, state: Array) -> list[Array]:
         hidden, cell = lstm_cell(row + affine(hidden, op.recurrent, read), cell)
         rows[index] = hidden
     return [np.maximum(rows, 0) if op.rectified else rows, np.concatenate([hidden, cell])[None]]
+
+
+def bi_lstm(op: ops.BiLstm, read: Read, x: Array, windows: Array) -> Array:
+    found = np.empty((len(x), 2, op.forward.outputs // 4))
+    for rows in window_slices(windows):
+        for direction, (gates, step) in enumerate([(op.forward, 1), (op.backward, -1)]):
+            hidden, cell = np.zeros((2, found.shape[2]), np.float32)
+            for row in range(rows.start, rows.stop)[::step]:
+                hidden, cell = lstm_cell(affine(np.append(x[row], hidden), gates, read), cell)
+                found[row, direction] = hidden
+    return found
 
 
 def by_head(x: Array, heads: int) -> Array:
@@ -309,6 +349,12 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return [layer_norm(op, read, x)]
         case ops.RmsNorm():
             return [rms_norm(op, read, x)]
+        case ops.Rectify():
+            return [rectify(op, read, np.hstack(inputs))]
+        case ops.InstanceNorm():
+            return [rectify(op.then, read, (x - x.mean(0)) / np.sqrt(x.var(0) + op.epsilon))]
+        case ops.Moments():
+            return [moments(op, *inputs)]
         case ops.Rope():
             return [rope(*inputs)]
         case ops.Magnitude():
@@ -332,6 +378,10 @@ def evaluate(op: ops.Op, read: Read, state: State, *inputs: Any) -> list[Array]:
             return [attention(q, k, v, 0.0 if bias is None else bias[:, 0], op.heads)]
         case ops.DepthwiseConv():
             return [depthwise_conv(op, read, *inputs)]
+        case ops.LineConv():
+            return [line_conv(op, read, *inputs)]
+        case ops.BiLstm():
+            return [bi_lstm(op, read, *inputs)]
         case ops.RelativeAttention():
             return [relative_attention(op, read, *inputs)]
         case ops.LocalAttention():

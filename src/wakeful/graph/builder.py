@@ -1,5 +1,6 @@
 """The calls with which a model describes itself, once, at load."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from wakeful.graph import ops
@@ -73,6 +74,18 @@ class Builder:
         op = ops.RmsNorm(Tensor(f"{name}.weight", (group or x.width,)), epsilon)
         return self._add(op, (x,), (x.axis, x.width))[0]
 
+    def rectify(self, parts: Sequence[Value], op: ops.Rectify) -> Value:
+        return self._add(op, tuple(parts), (parts[0].axis, op.scale.shape[0]))[0]
+
+    def instance_norm(self, x: Value, name: str, slope: float, epsilon: float = 1e-5) -> Value:
+        weight, bias = (Tensor(f"{name}.{kind}", (x.width,)) for kind in ("weight", "bias"))
+        op = ops.InstanceNorm(ops.Rectify(weight, bias, slope), epsilon)
+        return self._add(op, (x,), (x.axis, x.width))[0]
+
+    def moments(self, x: Value, spans: Value, with_deviations: bool = False) -> Value:
+        shape = spans.axis, x.width * (1 + with_deviations)
+        return self._add(ops.Moments(with_deviations), (x, spans), shape)[0]
+
     def rope(self, x: Value, rope_table: Value) -> Value:
         return self._add(ops.Rope(), (x, rope_table), (x.axis, x.width))[0]
 
@@ -115,6 +128,16 @@ class Builder:
     ) -> Value:
         op = ops.DepthwiseConv(dense, activation)
         return self._add(op, (x, sources), (sources.axis, x.width))[0]
+
+    def line_conv(
+        self, x: Value, op: ops.LineConv, sources: Value | None = None, other: Value | None = None
+    ) -> Value:
+        width = op.dense.outputs * (1 if op.pools else op.positions)
+        return self._add(op, (x, sources, other), ((sources or x).axis, width))[0]
+
+    def bi_lstm(self, x: Value, windows: Value, forward: Dense, backward: Dense) -> Value:
+        op = ops.BiLstm(forward, backward)
+        return self._add(op, (x, windows), (x.axis, forward.outputs // 2))[0]
 
     def lstm(
         self, gates: Value, state: Value, recurrent: Dense, rectified: bool = False

@@ -56,6 +56,8 @@ def operations(node: Node, rows: Mapping[str, int], mean_keys: float | None = No
             return 4.0 * rows[out.axis] * window * out.width
         case ops.DepthwiseConv(dense=taps):
             return 2.0 * rows[out.axis] * prod(taps.weight.shape)
+        case ops.LineConv(positions=positions):
+            return 2.0 * rows[out.axis] * positions * weight_count(node.op)
         case ops.Transducer():
             return 2.0 * _TOKENS_PER_ROW * rows[out.axis] * weight_count(node.op)
         case ops.CachedAttention(cache=cache):

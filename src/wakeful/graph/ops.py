@@ -9,6 +9,7 @@ from math import prod
 from typing import Literal
 
 Activation = Literal["none", "gelu", "relu", "silu"]
+Ending = Literal["none", "relu", "gate", "largest", "largest magnitude"]
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,33 @@ class RmsNorm:
 
 
 @dataclass(frozen=True)
+class Rectify:
+    """Any number of values -> leaky_relu(x * scale + shift), where x is them side by side."""
+
+    scale: Tensor
+    shift: Tensor
+    slope: float  # below zero, from 0 to 1
+
+
+@dataclass(frozen=True)
+class InstanceNorm:
+    """x -> `then` of x with each channel normalised over all the rows."""
+
+    then: Rectify
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Moments:
+    """x, spans -> the means of each span's rows, and perhaps then their sample deviations.
+
+    A span is a first row and an end row, and is not empty. One row's deviation is 0.
+    """
+
+    with_deviations: bool
+
+
+@dataclass(frozen=True)
 class Rope:
     """x, rope_table -> x with channels i and half + i of each head rotated as a pair.
 
@@ -176,6 +204,42 @@ class DepthwiseConv:
 
     dense: Dense
     activation: Activation = "none"
+
+
+@dataclass(frozen=True)
+class LineConv:
+    """x, sources or None, other or None -> a convolution along a line, for each row.
+
+    `sources` names rows as for `DepthwiseConv`; without it, a row reads itself. Each named row is
+    cut into equal `runs`. The line has the first run of each, then the second of each, and so on,
+    between `padding` zeros. Filters `[outputs, depth]` slide along it, `stride` values at a time.
+    So with a run for each frequency, this is a convolution in two dimensions.
+
+    The positions' results lie side by side, and `other` is added before any ReLU. A gate multiplies
+    them by sigmoid(other) instead. The last two endings pool the positions, and take no `other`.
+    """
+
+    dense: Dense
+    ending: Ending = "none"
+    positions: int = 1
+    stride: int = 1
+    runs: int = 1
+    padding: int = 0
+
+    @property
+    def pools(self) -> bool:
+        return self.ending.startswith("largest")
+
+
+@dataclass(frozen=True)
+class BiLstm:
+    """x, windows -> the hidden rows of an LSTM over each window, then of one that runs backward.
+
+    A window is a run of rows with one number. Gates take a row and the hidden row side by side.
+    """
+
+    forward: Dense
+    backward: Dense
 
 
 @dataclass(frozen=True)
@@ -339,6 +403,9 @@ class Join:
 ProductOp = Linear | GatedLinear | Conv1d | StaticLinear
 """The ops that are one matmul and its epilogue: a bias, an activation, a gate or a residual."""
 
+SpeakerOp = Rectify | InstanceNorm | Moments | LineConv | BiLstm
+"""The ops that only the speaker networks use."""
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -373,6 +440,9 @@ Op = (
     | Peaks
     | LayerNorm
     | RmsNorm
+    | Rectify
+    | InstanceNorm
+    | Moments
     | Rope
     | Magnitude
     | Linear
@@ -380,6 +450,8 @@ Op = (
     | ShortConv
     | Conv1d
     | DepthwiseConv
+    | LineConv
+    | BiLstm
     | Lstm
     | Attention
     | RelativeAttention
@@ -407,8 +479,10 @@ def matrices_of(op: Op) -> tuple[Dense, ...]:
             return op.parts
         case GatedLinear():
             return op.gate, op.up
-        case Conv1d(dense=dense) | Lstm(recurrent=dense):
+        case Conv1d(dense=dense) | LineConv(dense=dense) | Lstm(recurrent=dense):
             return (dense,)
+        case BiLstm():
+            return op.forward, op.backward
         case Transducer():
             return *op.lstm, op.projector, op.joint
         case TopTokens() | Logits():

@@ -53,6 +53,17 @@ def _convolution(op: ops.Conv1d, node: Node, format: Format) -> list[NativeOp]:
     return [unfold, _linear(linear, (*unfold.outputs, None), node.outputs, format)]
 
 
+def _line_conv(op: ops.LineConv, node: Node, format: Format) -> NativeOp:
+    x, sources, other = node.inputs
+    outputs, depth = op.dense.weight.shape
+    is_paired = format is not Format.F32
+    shape = sources.width if sources else 0, op.runs, op.padding, op.stride, op.positions
+    attributes = *shape, depth, outputs, get_args(ops.Ending).index(op.ending), is_paired
+    pack = Pack(packing.filters, (op.dense, is_paired))
+    inputs = node.inputs if sources else (x, other)
+    return NativeOp("line_conv", inputs, node.outputs, attributes, (pack,))
+
+
 def _operand(op: ops.Operand, node: Node) -> list[NativeOp]:
     """Natively its result is plain bytes that are written in place, as a cache is."""
     before = [_unfold(op.of, node)] if isinstance(op.of, ops.Conv1d) else []
@@ -180,6 +191,13 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             return one("layer_norm", op.epsilon, packs=_floats(op.weight, op.bias))
         case ops.RmsNorm():
             return one("rms_norm", op.weight.shape[0], op.epsilon, packs=_floats(op.weight))
+        case ops.Rectify():
+            return one("rectify", op.slope, packs=_floats(op.scale, op.shift))
+        case ops.InstanceNorm(then):
+            terms = _floats(then.scale, then.shift)
+            return one("instance_norm", op.epsilon, then.slope, packs=terms)
+        case ops.Moments():
+            return one("moments", op.with_deviations)
         case ops.Peaks():
             return one("peaks", op.groups)
         case ops.Rope():
@@ -204,6 +222,11 @@ def _lower(node: Node, techniques: Techniques) -> list[NativeOp]:
             activation = get_args(ops.Activation).index(op.activation)
             taps = Pack(packing.taps, (op.dense,))
             return one("depthwise_conv", op.dense.weight.shape[2], activation, False, packs=(taps,))
+        case ops.LineConv():
+            return [_line_conv(op, node, format)]
+        case ops.BiLstm():
+            both = _matrices(format, op.forward) + _matrices(format, op.backward)
+            return one("bi_lstm", format, packs=both)
         case ops.RelativeAttention():
             size = node.outputs[0].width // op.heads
             layout = packing.float_distances if format is Format.F32 else packing.int8_distances

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wakeful.backends.cpu.techniques import Format
-from wakeful.formats import bf16, bfp16, int4, int8, static
+from wakeful.formats import bf16, bfp16, int4, int8, int16, static
 from wakeful.graph.ops import Dense, Tensor
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Floats
@@ -111,6 +111,17 @@ def halves(weights: Weights, tensor: Tensor) -> Group:
 
 def taps(weights: Weights, dense: Dense) -> Group:
     return [np.ascontiguousarray(weights.read(dense.weight)[:, 0].T), read_bias(weights, dense)]
+
+
+def filters(weights: Weights, dense: Dense, is_paired: bool) -> Group:
+    """Pack a `PatchProduct`'s matrix, scales and bias."""
+    missing = -dense.outputs % PANEL
+    rows = np.pad(weights.read(dense.weight), ((0, missing), (0, 0)))
+    bias = np.pad(read_bias(weights, dense), (0, missing))
+    if not is_paired:
+        return [_panels(rows, 1), np.ones_like(bias), bias]
+    levels, scales = int16.quantize(np.pad(rows, ((0, 0), (0, rows.shape[1] % 2))))
+    return [_panels(levels, 2), scales, bias]
 
 
 def signs(_: Weights, width: int) -> Group:

@@ -77,6 +77,8 @@ def _kind(node: Node, format: Format) -> str:
             return "cached attention"
         case ops.DepthwiseConv():
             return "depthwise convolution"
+        case ops.LineConv():  # its int16 is at most twice as quick, and has no rate of its own
+            return "f32 matmul"
         case ops.Transducer():
             return "transducer"
         case ops.Attention() if format is Format.INT8:

@@ -17,16 +17,17 @@ def is_shallow(op: ops.Op) -> bool:
 
 
 class Format(IntEnum):
-    """As in `native/ops/matrix.h`."""
+    """As in `native/ops/matrix.h`, but for the last, which only `LineConv` has."""
 
     F32 = 0
     INT8 = 1
     INT4 = 2
     INT7 = 3
+    INT16 = 4
 
     @property
     def bytes(self) -> float:
-        return (4, 1, 4.125 / 8, 1)[self]
+        return (4, 1, 4.125 / 8, 1, 2)[self]
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ class Techniques:
             case ops.Linear() | ops.GatedLinear():
                 is_int7 = self.layers is Format.INT8 and self.int7_layers
                 return Format.INT7 if is_int7 else self.layers
-            case ops.TopTokens() | ops.Logits() | ops.Transducer():
+            case ops.TopTokens() | ops.Logits() | ops.Transducer() | ops.BiLstm():
                 return at_most_int8
+            case ops.LineConv() if self.layers is not Format.F32:
+                return Format.INT16
             case ops.Attention() | ops.RelativeAttention() if self.integer_attention:
                 return Format.INT8
             case ops.Conv1d() if not is_shallow(op):

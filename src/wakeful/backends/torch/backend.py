@@ -11,7 +11,7 @@ from wakeful.backends.torch.program import TorchProgram, clear_memory_errors, se
 from wakeful.backends.torch.weights import DeviceWeights, Held
 from wakeful.errors import DeviceError, warn
 from wakeful.graph.cost import operations
-from wakeful.graph.ops import CacheSpec, Epilogue, MergeRows, Operand
+from wakeful.graph.ops import CacheSpec, Epilogue, MergeRows, Operand, SpeakerOp
 from wakeful.graph.protocols import Weights
 from wakeful.graph.structure import Graph, Node
 from wakeful.weights.packed import cache_folder
@@ -72,6 +72,8 @@ class TorchBackend:
     def declines(self, node: Node) -> str | None:
         if isinstance(node.op, MergeRows):
             return "choosing the rows is serial work, for the CPU's models alone"
+        if isinstance(node.op, SpeakerOp):
+            return "the speaker networks run on the CPU"
         is_npus = isinstance(node.op, Operand | Epilogue)
         return "only the CPU shares an NPU's buffers" if is_npus else None
 
