@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 import wakeful
+from benchmarks import senko_wheel
 from benchmarks.serving import RunningDaemon
 from support import laptop
 from support.language_checkpoints import SMOL, write_scripted
@@ -38,6 +39,12 @@ def corpus():
         reason = "WAKEFUL_CORPUS does not name the folder of real recordings"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def speaker_model():
+    """A folder with the real speaker networks. The first use downloads 81 MB."""
+    return senko_wheel.models()
 
 
 @pytest.fixture(scope="session")

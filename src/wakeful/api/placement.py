@@ -101,6 +101,9 @@ class DeviceRoles:
             devices.open_host(self.cpu.name, None, 1), graph, "it listens while the rest sleeps"
         )
 
+    def for_speakers(self, graph: Graph) -> Plan:
+        return self._kept_on(self.cpu, graph, "only the CPU has the speaker networks' ops")
+
     def for_decoding(self, graph: Graph) -> Plan:
         if self.why_host_decodes:
             return self._kept_on(self.host, graph, self.why_host_decodes)

@@ -26,7 +26,6 @@ from wakeful.weights.folded import FoldedWeights
 SUBSAMPLING = 8  # three convolutions of 3 x 3, each with a stride of 2
 SUBSAMPLER_ROWS = 32  # per step, so that its values fit the CPU's caches
 _TAPS = 9
-_BATCH_NORM_EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
@@ -244,35 +243,12 @@ class Conformer:
         gated = graph.gated_linear(
             graph.layer_norm(x, f"{layer}.norm_conv"), gate, up, sigmoid=True
         )
-        taps = self._with_batch_norm(
+        taps = weights.with_batch_norm(
             dense(f"{name}.depthwise_conv", width, 1, kernel, bias=bias), f"{name}.norm"
         )
         mixed = graph.depthwise_conv(gated, graph.ints("neighbours", "rows", kernel), taps, "silu")
         out = weights.reshaped(dense(f"{name}.pointwise_conv2", width, width, 1, bias=bias), width)
         return graph.linear(mixed, out, residual=x)
-
-    def _with_batch_norm(self, taps: Dense, name: str) -> Dense:
-        weights = self._weights
-        gain, shift, mean, variance = (
-            Tensor(f"{name}.{part}", (taps.outputs,))
-            for part in ("weight", "bias", "running_mean", "running_var")
-        )
-
-        def scales() -> Floats:
-            deviation = np.sqrt(weights.read(variance) + np.float32(_BATCH_NORM_EPSILON))
-            return np.asarray(weights.read(gain) / deviation)
-
-        def kernel() -> Floats:
-            return weights.read(taps.weight) * scales()[:, None, None]
-
-        def bias() -> Floats:
-            centred = read_bias(weights, taps) - weights.read(mean)
-            return np.asarray(centred * scales() + weights.read(shift))
-
-        return Dense(
-            weights.add(f"{name}.folded_weight", taps.weight.shape, kernel),
-            weights.add(f"{name}.folded_bias", (taps.outputs,), bias),
-        )
 
 
 @lru_cache(1)

@@ -13,6 +13,7 @@ FRAME = 400
 HOP = 160
 CHUNK = 80  # samples per input row: it divides both the frame and the hop
 _NYQUIST_HZ = 8000
+_KALDI_FFT_SIZE, _KALDI_EMPHASIS, _KALDI_LOWEST_HZ = 512, 0.97, 20
 
 
 def _edges(count: int) -> NDArray[np.float64]:
@@ -40,17 +41,18 @@ def _filters(count: int, bins: int) -> NDArray[np.float64]:
     return np.asarray(np.maximum(triangles, 0) * 2 / (high - low))
 
 
-def spectrogram(
-    mel_bins: int, fft_size: int = FRAME, symmetric: bool = False
-) -> tuple[Graph, ArrayWeights]:
-    """Samples `[n, CHUNK]` to mel power `[frames, mel_bins]`. The caller pads the ends."""
-    taps = FRAME // CHUNK
-    bins = fft_size // 2 + 1
+def _waves(fft_size: int) -> NDArray[np.complex128]:
+    """The Fourier basis, as `[bins, FRAME]`."""
     turn = np.exp(2j * np.pi * np.arange(fft_size) / fft_size)
-    hann = np.hanning(FRAME) if symmetric else (1 - turn.real) / 2
-    waves = turn[np.arange(bins)[:, None] * np.arange(FRAME) % fft_size] * hann
+    return turn[np.arange(fft_size // 2 + 1)[:, None] * np.arange(FRAME) % fft_size]
+
+
+def _network(
+    identity: str, waves: NDArray[np.complex128], filters: NDArray[np.float64]
+) -> tuple[Graph, ArrayWeights]:
+    taps, (mel_bins, bins) = FRAME // CHUNK, filters.shape
     basis = np.concatenate([waves.real, waves.imag]).reshape(-1, taps, CHUNK).swapaxes(1, 2)
-    arrays = {"fourier.weight": basis, "filters.weight": _filters(mel_bins, bins)}
+    arrays = {"fourier.weight": basis, "filters.weight": filters}
     arrays = {name: exact.constants(array) for name, array in arrays.items()}
 
     graph = Builder("mel", exact=True, chunks=6003, frames=3000)
@@ -58,6 +60,27 @@ def spectrogram(
     x = graph.conv1d(graph.floats("samples", "chunks", CHUNK), fourier, "frames", HOP // CHUNK)
     power = graph.magnitude(x, squared=True)
     graph.output("power", graph.linear(power, dense("filters", mel_bins, bins, bias=False)))
-    return graph.finish(), ArrayWeights(
-        f"mel {mel_bins}" + (f" of {fft_size}" if fft_size != FRAME else ""), arrays
+    return graph.finish(), ArrayWeights(identity, arrays)
+
+
+def spectrogram(
+    mel_bins: int, fft_size: int = FRAME, symmetric: bool = False
+) -> tuple[Graph, ArrayWeights]:
+    """Samples `[n, CHUNK]` to mel power `[frames, mel_bins]`. The caller pads the ends."""
+    waves = _waves(fft_size)
+    hann = np.hanning(FRAME) if symmetric else (1 - waves[1].real) / 2
+    identity = f"mel {mel_bins}" + (f" of {fft_size}" if fft_size != FRAME else "")
+    return _network(identity, waves * hann, _filters(mel_bins, len(waves)))
+
+
+def kaldi_spectrogram(mel_bins: int) -> tuple[Graph, ArrayWeights]:
+    """The same with Kaldi's defaults, and no dither. Kaldi takes each frame's mean away and
+    emphasises it before the window. Both steps are linear, so they are part of the basis."""
+    windowed = _waves(_KALDI_FFT_SIZE) * np.hanning(FRAME) ** 0.85  # which is 0 at each end
+    waves = windowed - _KALDI_EMPHASIS * np.roll(windowed, -1, axis=1)
+    mels = np.log1p(np.linspace(0, _NYQUIST_HZ, len(waves)) / 700)
+    centres, width = np.linspace(
+        np.log1p(_KALDI_LOWEST_HZ / 700), mels[-1], mel_bins + 2, retstep=True
     )
+    filters = np.maximum(1 - np.abs(mels - centres[1:-1, None]) / width, 0)
+    return _network(f"Kaldi's mel {mel_bins}", waves - waves.mean(axis=1, keepdims=True), filters)

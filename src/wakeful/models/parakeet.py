@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from wakeful.graph import ops
 from wakeful.graph.builder import Builder, dense
-from wakeful.graph.ops import Dense, Tensor
+from wakeful.graph.ops import Tensor
 from wakeful.graph.structure import Graph
 from wakeful.models.config import ModelConfig
 from wakeful.models.conformer import Conformer, ConformerConfig
@@ -60,34 +58,14 @@ def encoder(config: ParakeetConfig, weights: FoldedWeights, max_rows: int) -> Gr
 def decoder(config: ParakeetConfig, weights: FoldedWeights, max_rows: int) -> Graph:
     """The encoded rows of any number of windows, to the tokens that are emitted on each row."""
     width = config.predictor_width
-
-    def lstm_layer(index: int) -> Dense:
-        """One product over the input and the hidden row side by side."""
-        name = "decoder.lstm.{}_{}_l" + str(index)
-        matrices = [
-            Tensor(name.format("weight", side), (4 * width, width)) for side in ("ih", "hh")
-        ]
-        biases = [Tensor(name.format("bias", side), (4 * width,)) for side in ("ih", "hh")]
-        return Dense(
-            weights.add(
-                name.format("weight", "both"),
-                (4 * width, 2 * width),
-                lambda: np.hstack([weights.read(matrix) for matrix in matrices]),
-            ),
-            weights.add(
-                name.format("bias", "both"),
-                (4 * width,),
-                lambda: np.add(*map(weights.read, biases)),
-            ),
-        )
-
+    layers = map(str, range(config.predictor_layers))
     graph = Builder("decoder", rows=max_rows, bias=1, guides=0)
     encoded = graph.floats("encoded", "rows", config.encoder.width)
     graph.transducer(
         graph.linear(encoded, dense("encoder_projector", width, encoded.width)),
         ops.Transducer(
             embedding=Tensor("decoder.embedding.weight", (config.vocabulary, width)),
-            lstm=tuple(map(lstm_layer, range(config.predictor_layers))),
+            lstm=tuple(weights.lstm_gates("decoder.lstm", layer, width, width) for layer in layers),
             projector=dense("decoder.decoder_projector", width, width),
             joint=dense("joint.head", config.vocabulary + len(config.durations), width),
             blank=config.blank,

@@ -51,7 +51,7 @@ def fingerprint_of(files: Iterable[Path]) -> str:
     return repr([(path.name, s.st_size, s.st_mtime_ns, change_time_ns(path)) for path, s in stats])
 
 
-def _check_shape(tensor: Tensor, shape: Sequence[int], source: str) -> None:
+def check_shape(tensor: Tensor, shape: Sequence[int], source: str) -> None:
     if tuple(shape) != tensor.shape:
         raise ModelError(
             f"{source}: {tensor.name} has the shape {list(shape)}, "
@@ -76,7 +76,7 @@ def _shortfall(path: Path) -> str | None:
 
 
 def checked(tensor: Tensor, array: NDArray[Any], source: str) -> Floats:
-    _check_shape(tensor, array.shape, source)
+    check_shape(tensor, array.shape, source)
     floats = np.ascontiguousarray(array, np.float32)
     if not np.isfinite(floats).all():
         raise ModelError(f"{source}: {tensor.name} holds NaN or infinite values")
@@ -147,7 +147,7 @@ class Checkpoint:
             raise ModelError(
                 f"{self.folder}: {entry.name} is {entry.type}; quantised checkpoints are not read"
             )
-        _check_shape(tensor, entry.shape, str(self.folder))
+        check_shape(tensor, entry.shape, str(self.folder))
         return entry
 
     def require(self, tensors: Iterable[Tensor]) -> None:
