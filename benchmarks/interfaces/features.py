@@ -33,6 +33,8 @@ _ROWS = (
             _WITH_FILES, "english"),
     Feature("subtitles", "speech", lambda via, size: via.broadcast_subtitles(speech(size).flac),
             ("python", "command"), "english"),
+    Feature("speakers", "speech", lambda via, size: via.labelled(speech(size).flac),
+            _WITH_FILES, "english"),
     Feature("stereo-opus", "speech", lambda via, size: via.transcribe(speech(size).opus, "en"),
             _WITH_FILES, "english"),
     Feature("many-files", "speech", lambda via, size: via.transcribe_many(speech(size).pieces),

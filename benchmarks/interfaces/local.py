@@ -44,6 +44,9 @@ class Python:
         result = self._transcriber.transcribe(path, "en", word_timestamps=True)
         return result.format("srt", subtitle_style="broadcast")
 
+    def labelled(self, path: Path) -> str:
+        return self._transcriber.transcribe(path, "en", speakers=True).format()
+
     def transcribe_many(self, paths: Sequence[Path]) -> list[str]:
         results = self._transcriber.transcribe_many(paths, language="en")
         return [own.text if isinstance(own, wakeful.Transcript) else "" for own in results]
@@ -71,6 +74,9 @@ class Command:
     def broadcast_subtitles(self, path: Path) -> str:
         flags = "--language", "en", "-f", "srt", "--subtitle-style", "broadcast"
         return _run(*self._transcribe, path, *flags)
+
+    def labelled(self, path: Path) -> str:
+        return _run(*self._transcribe, path, "--language", "en", "--speakers")
 
     def transcribe_many(self, paths: Sequence[Path]) -> list[str]:
         with TemporaryDirectory() as folder:

@@ -61,6 +61,10 @@ class Http:
         words = self._upload(path, {"language": "en"} | fields)["words"]
         return " ".join(word["word"] for word in words)
 
+    def labelled(self, path: Path) -> str:
+        body = self._upload(path, {"language": "en", "response_format": "diarized_json"})
+        return "".join(f"{own['speaker']}: {own['text']}\n" for own in body["segments"])
+
     def transcribe_many(self, paths: Sequence[Path]) -> list[str]:
         with ThreadPoolExecutor(_CONCURRENT_UPLOADS) as pool:
             return list(pool.map(lambda path: self.transcribe(path, "en"), paths))

@@ -1,7 +1,7 @@
 # Made by tests/support/stub.py from the options' declarations.
 # ruff: noqa: E501, I001, UP043
 # fmt: off
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -45,6 +45,8 @@ class Transcriber(transcriber.Transcriber):
         decode_device: Where to decode; by default, where it is cheapest.
         batch_size: The windows that are decoded together. On the CPU it never changes the text.
         draft_model: A smaller model that proposes tokens. It never changes the text.
+        speaker_model: A folder with the two networks that tell speakers apart. By default it is
+            `WAKEFUL_SPEAKER_MODEL`, or they are downloaded when they are first needed.
         download_dir: Where downloaded models are kept.
     """
 
@@ -53,6 +55,9 @@ class Transcriber(transcriber.Transcriber):
         languages: Iterable[str] | str | None = (),
         multilingual: bool = False,
         vocabulary: Iterable[str] | PathLike[str] | str | None = (),
+        speakers: bool = False,
+        speaker_count: int | None = None,
+        known_speakers: Mapping[str, AudioSource] | tuple[()] | None = (),
         track: int | None = None,
         split_channels: bool = False,
         clip_timestamps: Iterable[float] | float | str | None = (),
@@ -86,7 +91,8 @@ class Transcriber(transcriber.Transcriber):
         Args:
             audio: A path, a binary file, a file's bytes, or an array of float or int16 samples,
                 which may be 2-D with the channels first or last.
-            sample_rate: That of an array; by default 16,000. A file states its own.
+            sample_rate: That of an array, and of any in `known_speakers`; by default 16,000.
+                A file states its own.
             progress: Called now and then with the seconds that are done, and the recording's
                 length or None.
             language: A code or an English name. Detected by default.
@@ -94,6 +100,9 @@ class Transcriber(transcriber.Transcriber):
             multilingual: Detect any language per utterance.
             word_timestamps: Time each word.
             vocabulary: Names and jargon: a file with one to a line, or in Python also a list.
+            speakers: Label who says what, and time each word.
+            speaker_count: How many people speak; by default it is found.
+            known_speakers: Name a person, from a recording of a few seconds of their voice.
             track: Which audio track, counted from 0.
             split_channels: One speaker per channel.
             clip_timestamps: Only these seconds: start,end,start,...
@@ -128,6 +137,9 @@ class Transcriber(transcriber.Transcriber):
         languages: Iterable[str] | str | None = (),
         multilingual: bool = False,
         vocabulary: Iterable[str] | PathLike[str] | str | None = (),
+        speakers: bool = False,
+        speaker_count: int | None = None,
+        known_speakers: Mapping[str, AudioSource] | tuple[()] | None = (),
         track: int | None = None,
         split_channels: bool = False,
         clip_timestamps: Iterable[float] | float | str | None = (),
@@ -157,6 +169,8 @@ class Transcriber(transcriber.Transcriber):
         no_repeat_ngram_size: int = 0,
     ) -> Generator[Segment, None, None]:
         """The segments that `transcribe` would give, each as soon as it is final.
+
+        With `speakers`, none is final until the whole recording has been heard.
         """
 
     def transcribe_many(  # type: ignore[override]
@@ -166,6 +180,9 @@ class Transcriber(transcriber.Transcriber):
         multilingual: bool = False,
         word_timestamps: bool = False,
         vocabulary: Iterable[str] | PathLike[str] | str | None = (),
+        speakers: bool = False,
+        speaker_count: int | None = None,
+        known_speakers: Mapping[str, AudioSource] | tuple[()] | None = (),
         track: int | None = None,
         split_channels: bool = False,
         clip_timestamps: Iterable[float] | float | str | None = (),

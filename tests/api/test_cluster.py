@@ -106,3 +106,15 @@ def test_a_local_cluster_resumes_and_starts_no_dashboard(tmp_path):
         } <= {"127.0.0.1", "::1"}
     assert (driver.returncode, (tmp_path / "thanks.json").read_text()) == (0, "kept")
     assert json.loads((tmp_path / "command.json").read_text())["text"].strip() == TEXTS["command"]
+
+
+def test_workers_label_speakers_as_one_process_does(tmp_path, speaker_model):
+    write_audio(tmp_path / "talk.flac", join("sentence-00", 1.0, "sentence-01"))
+    write_audio(tmp_path / "ann.flac", join("sentence-02", "sentence-03"))
+    (tmp_path / "networks").symlink_to(speaker_model)
+    flags = "--known-speaker", "Ann=ann.flac", "--speaker-model", "networks"
+    subprocess.run(command("talk.flac", "one.json", *flags), cwd=tmp_path, check=True)
+    spread = command("talk.flac", "many.json", *flags, "--ray", "local")
+    subprocess.run(spread, cwd=tmp_path, check=True)
+    one, many = (json.loads((tmp_path / name).read_text()) for name in ("one.json", "many.json"))
+    assert one == many and {segment["speaker"] for segment in many["segments"]} == {"Ann"}

@@ -23,7 +23,7 @@ def result(tiny):
     return tiny.transcribe(clip_path("sample"), word_timestamps=True)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "rttm"])
 def test_format_and_save_give_what_the_command_writes(result, format, tmp_path):
     expected = transcribe(clip_path("sample"), "--word-timestamps", "-f", format).stdout
     assert result.format(format) == expected

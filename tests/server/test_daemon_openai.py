@@ -68,7 +68,7 @@ def test_translations_silence_and_keywords(client):
         ({"model": SMOL}, 404, "model_not_found"),
         ({"language": "klingon"}, 400, "invalid_value"),
         ({"temperature": float("nan")}, 400, "invalid_value"),
-        ({"response_format": "diarized_json"}, 400, "invalid_value"),
+        ({"response_format": "rttm"}, 400, "invalid_value"),
         ({"response_format": "srt", "stream": True}, 400, "invalid_value"),
         ({"timestamp_granularities": ["word"]}, 400, "invalid_value"),
         ({"prompt": "x" * 70_000}, 400, "invalid_request"),

@@ -81,12 +81,12 @@ def test_exact_output(format, expected):
 
 
 def test_no_segments():
-    *texts, as_json = (write(format, []) for format in FORMATS)
-    assert texts == ["", "", "", "WEBVTT\n\n", "start\tend\ttext\n"]
+    *texts, as_json, rttm = (write(format, []) for format in FORMATS)
+    assert texts == ["", "", "", "WEBVTT\n\n", "start\tend\ttext\n"] and rttm == ""
     assert json.loads(as_json)["segments"] == []
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "rttm"])
 def test_text_is_returned_at_once(format):
     assert "Hello there." in make_writer(format).add(PAIR[0])
 

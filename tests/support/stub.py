@@ -17,7 +17,7 @@ HEAD = """\
 # Made by tests/support/stub.py from the options' declarations.
 # ruff: noqa: E501, I001, UP043
 # fmt: off
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from os import PathLike
 from typing import Any
 

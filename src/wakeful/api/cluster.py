@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wakeful.api.loader import Loader
+from wakeful.api.speaker_model import speaker_folder
 from wakeful.audio.source import open_audio
 from wakeful.backends.devices import is_torch
 from wakeful.errors import AudioError, DeviceError, WakefulError, warn
 from wakeful.loading import Placement
 from wakeful.speech.options import Options
 from wakeful.speech.transcript import Transcript
+from wakeful.weights.hub import Model
 
 _MAX_TRIES = 3
 _DEFAULT_THREADS = 4  # of a worker: more workers scale better than more threads
@@ -33,12 +35,17 @@ class WorkerModel:
     batch_size: int | None
     draft_model: str | None
     download_dir: Path | None
+    speaker_model: Model | None = None
 
 
 class _RayWorker:
     def load(self, model: WorkerModel) -> None:
         self._model = Loader(model.download_dir).speech(
-            model.name, model.placement, batch_size=model.batch_size, draft_model=model.draft_model
+            model.name,
+            model.placement,
+            batch_size=model.batch_size,
+            draft_model=model.draft_model,
+            speaker_model=model.speaker_model,
         )
 
     def transcribe(self, path: str, options: Options) -> Transcript | AudioError:
@@ -121,6 +128,7 @@ def transcribe_on_cluster(
     with _connected(address) as ray:
         resources, room = _worker_resources(ray, model.placement)
         model = replace(model, placement=replace(model.placement, threads=resources["num_cpus"]))
+        model = replace(model, speaker_model=speaker_folder(model.speaker_model))
         if Path(model.name).is_dir():
             model = replace(model, name=str(Path(model.name).absolute()))
         worker_class = ray.remote(**resources)(_RayWorker)

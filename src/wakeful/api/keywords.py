@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from wakeful.declarations import Declaration
 from wakeful.errors import OptionError
 from wakeful.recognizers.options import declared_options, parse_options
+from wakeful.speech.known_speakers import KnownSpeaker, read_known_speakers
 from wakeful.speech.options import Options
 from wakeful.speech.term_lists import names_a_file, parse_terms, read_terms
 
@@ -67,7 +68,8 @@ def parse_keywords(given: Mapping[str, Any], kind: type[Options]) -> Options:
         terms = read_terms(Path(terms))
     elif isinstance(terms, str):
         terms = parse_terms(terms, "the vocabulary")
-    return parse_options({**given, "vocabulary": terms}, kind)
+    known = read_known_speakers(given.get("known_speakers"))
+    return parse_options({**given, "vocabulary": terms, "known_speakers": known}, kind)
 
 
 def takes_options(only_live: bool = False) -> Callable[[_Method], _Method]:
@@ -91,7 +93,9 @@ def takes_options(only_live: bool = False) -> Callable[[_Method], _Method]:
 
 def _keyword(option: Declaration) -> inspect.Parameter:
     accepted = option.annotation
-    if option.is_tuple:  # one item, several, or a text with commas between them
+    if option.kind is KnownSpeaker:
+        accepted = "Mapping[str, AudioSource] | tuple[()] | None"
+    elif option.is_tuple:  # one item, several, or a text with commas between them
         accepted = option.kind | Iterable[option.kind] | str | None  # type: ignore[name-defined]
     if option.metavar == "FILE":
         accepted |= os.PathLike[str]

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from wakeful import defaults
 from wakeful.api.placement import DeviceRoles, assign_roles
+from wakeful.api.speaker_model import SpeakerModel, speaker_folder
 from wakeful.arguments import number
 from wakeful.backends.cpu.threads import thread_count
 from wakeful.errors import ModelError, OptionError
@@ -76,11 +77,13 @@ class Loader:
         *,
         batch_size: int | None = None,
         draft_model: Model | None = None,
+        speaker_model: Model | None = None,
     ) -> "LocalSpeechModel":
         from wakeful.api.local_speech import LocalSpeechModel
 
         if batch_size is not None:
             batch_size = number("batch_size", batch_size, int, 1, defaults.MAX_BATCH_SIZE)
+        speaker_model = speaker_folder(speaker_model)
         # Opened on first use, since a speech language model takes a language model's devices.
         open_devices = cache(partial(assign_roles, placement))
 
@@ -120,8 +123,9 @@ class Loader:
         graph, weights = silero.network()
         vad = Executable(roles.for_vad(graph), weights)
         batch_size = batch_size or _default_batch_size(recognizer, roles, placement)
+        speakers = SpeakerModel(speaker_model, self._download_dir, roles)
         model = LocalSpeechModel(
-            id, family, recognizer, draft, vad, roles, batch_size, self.precedence
+            id, family, recognizer, draft, vad, roles, batch_size, self.precedence, speakers.request
         )
         self._speech_models.append(model)
         return model
@@ -168,6 +172,7 @@ class Loader:
         voice: str | None,
         llm_precision: str | None = None,
         context_length: int | None = None,
+        speaker_model: Model | None = None,
     ) -> ModelSet:
         """Load those that are named. The precision in `placement` is the speech model's."""
         voice_placement = replace(placement, precision=None)
@@ -184,7 +189,7 @@ class Loader:
                 speaks=is_same_model(voice, llm),
             )
         if speech:
-            speech_model = self.speech(speech, placement)
+            speech_model = self.speech(speech, placement, speaker_model=speaker_model)
         if voice and not loaded_voice:
             loaded_voice = self.voice(voice, voice_placement)
         return ModelSet(speech_model, chat_model, loaded_voice)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +34,9 @@ from wakeful.speech.recording import Transcription
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.vad import VoiceDetector
 
+if TYPE_CHECKING:
+    from wakeful.speech.diarization import SpeakerRequest
+
 # A command's time on the urgent thread: so long, or with a slow model so many of its passes.
 _COMMAND_ALLOWANCE_SECONDS = 2.0
 _COMMAND_ALLOWANCE_PASSES = 10
@@ -52,9 +55,10 @@ class LocalSpeechModel:
         roles: DeviceRoles,
         batch_size: int,
         precedence: Precedence,
+        speakers_for: Callable[[Options], "SpeakerRequest"],
     ) -> None:
         """`id` is None for `auto`, whose `family` is that of the model that it uses most."""
-        self._id = id
+        self._id, self._speakers_for = id, speakers_for
         self.family, self.recognizer, self.vad, self.roles = family, recognizer, vad, roles
         self._draft, self._batch_size, self._precedence = draft, batch_size, precedence
         self._reach = Reach.beside(batch_size, roles.spare_cores)
@@ -85,7 +89,9 @@ class LocalSpeechModel:
         if self._draft and not options.is_greedy:
             raise OptionError("a draft model serves greedy decoding only")
         try:
-            return SpeechRequest(options, self.recognizer, self.vad, self._id, self._reach)
+            return SpeechRequest(
+                options, self.recognizer, self.vad, self._id, self._reach, self._speakers_for
+            )
         except LanguageError as error:
             other = registry.who_knows(error.code)
             raise OptionError(f"{error}; {other} does" if other else str(error)) from None

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,6 +50,8 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         decode_device: Where to decode; by default, where it is cheapest.
         batch_size: The windows that are decoded together. On the CPU it never changes the text.
         draft_model: A smaller model that proposes tokens. It never changes the text.
+        speaker_model: A folder with the two networks that tell speakers apart. By default it is
+            `WAKEFUL_SPEAKER_MODEL`, or they are downloaded when they are first needed.
         download_dir: Where downloaded models are kept.
     """
 
@@ -63,13 +66,20 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         decode_device: str | None = None,
         batch_size: int | None = None,
         draft_model: Model | None = None,
+        speaker_model: Model | None = None,
         download_dir: Model | None = None,
     ) -> None:
         placement = Placement(
             device=device, decode_device=decode_device, precision=precision, threads=threads
         )
         loader = Loader(download_dir)
-        loaded = loader.speech(model, placement, batch_size=batch_size, draft_model=draft_model)
+        loaded = loader.speech(
+            model,
+            placement,
+            batch_size=batch_size,
+            draft_model=draft_model,
+            speaker_model=speaker_model,
+        )
         super().__init__(loader, loaded)
 
     @takes_options()
@@ -88,7 +98,8 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         Args:
             audio: A path, a binary file, a file's bytes, or an array of float or int16 samples,
                 which may be 2-D with the channels first or last.
-            sample_rate: That of an array; by default 16,000. A file states its own.
+            sample_rate: That of an array, and of any in `known_speakers`; by default 16,000.
+                A file states its own.
             progress: Called now and then with the seconds that are done, and the recording's
                 length or None.
         """
@@ -109,7 +120,10 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         progress: OnProgress | None = None,
         **options: object,
     ) -> Generator[Segment, None, None]:
-        """The segments that `transcribe` would give, each as soon as it is final."""
+        """The segments that `transcribe` would give, each as soon as it is final.
+
+        With `speakers`, none is final until the whole recording has been heard.
+        """
         parsed = self._options(options, language=language, word_timestamps=word_timestamps)
         return _only_segments(self._events([audio], sample_rate, progress, parsed))
 
@@ -155,10 +169,11 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         from wakeful.api.listening import check_blocks, live_events
 
         check_blocks(blocks)
-        request = self._model.request(self._options(options, language=language))
+        parsed = self._options(options, language=language)
         live = declared_options(only_live=True)
         if others := [name for name in options if name not in live]:
             raise OptionError(f"listen takes only {', '.join(live)}, not {others[0]!r}")
+        request = self._model.request(parsed)
         return live_events(self._model, request, blocks, _checked_rate(sample_rate), only_final)
 
     def detect_language(
@@ -193,7 +208,14 @@ class Transcriber(ModelOwner[LocalSpeechModel]):
         if progress is not None and not callable(progress):
             raise OptionError(f"progress must be a function, not {progress!r}")
         if rate is not None:
-            audios = map(partial(_at_rate, _checked_rate(rate)), audios)
+            at_rate = partial(_at_rate, _checked_rate(rate))
+            known = tuple(
+                replace(k, reference=at_rate(k.reference))
+                if isinstance(k.reference, np.ndarray)
+                else k
+                for k in options.known_speakers
+            )
+            audios, options = map(at_rate, audios), replace(options, known_speakers=known)
         return _reported(self._model.events(audios, options), progress)
 
     def encode(self, samples: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Each command's arguments and flags. A class's docstring is its command's help."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from wakeful.errors import OptionError
 from wakeful.loading import Placement
 from wakeful.recognizers.options import declared_options
 from wakeful.server.settings import DaemonSettings
+from wakeful.speech.known_speakers import KnownSpeaker, check_speaker_names, read_known_speakers
 from wakeful.speech.options import Options
 from wakeful.speech.output.style import SubtitleStyle
 from wakeful.text.options import ChatOptions
@@ -30,6 +32,21 @@ def _read_terms(name: str) -> list[str]:
     from wakeful.speech.term_lists import read_terms
 
     return read_terms(Path(name))
+
+
+def _read_known_speakers(pairs: list[str]) -> list[KnownSpeaker]:
+    references = list(map(_name_and_file, pairs))
+    check_speaker_names([name for name, _ in references])
+    return read_known_speakers(dict(references))
+
+
+def _name_and_file(pair: str) -> tuple[str, str]:
+    """Either may hold an equals sign. A shell does not expand a tilde in this place."""
+    signs = (at for at, sign in enumerate(pair) if sign == "=" and 0 < at < len(pair) - 1)
+    ways = [(pair[:at], os.path.expanduser(pair[at + 1 :])) for at in signs]  # noqa: PTH111
+    if not ways:
+        raise OptionError(f"--known-speaker takes NAME=FILE, such as Ann=ann.wav, not {pair!r}")
+    return next((way for way in ways if os.path.exists(way[1])), ways[0])  # noqa: PTH110
 
 
 def _read_schema(name: str) -> object:
@@ -79,7 +96,9 @@ class TranscribeCommand(ModelCommand):
         None, "auto (the default), parakeet, base, turbo..., a Hugging Face id or a folder."
     )
     output_format: str | None = option(
-        None, "txt (the default), md, srt, vtt, tsv, json or all.", flags=["--output-format", "-f"]
+        None,
+        "txt (the default), md, srt, vtt, tsv, json, rttm or all.",
+        flags=["--output-format", "-f"],
     )
     output_dir: str | None = option(
         None,
@@ -94,13 +113,14 @@ class TranscribeCommand(ModelCommand):
         None, "Print segments with their times, or show no progress at all."
     )
     style: SubtitleStyle = group(SubtitleStyle)
-    options: Options = group(Options, vocabulary=_read_terms)
+    options: Options = group(Options, vocabulary=_read_terms, known_speakers=_read_known_speakers)
     term: tuple[str, ...] = option((), "One more name or term; may be repeated.", is_repeated=True)
     temperature: float = option(0.0, "The first temperature to try.")
     temperature_increment_on_fallback: float = option(0.2, "0 turns fallback off.")
     placement: Placement = group(Placement)
     batch_size: int | None = option(None, "Windows decoded together; on the CPU, to the same text.")
     draft_model: str | None = option(None, "A smaller speech model that proposes tokens.")
+    speaker_model: str | None = same_as(DaemonSettings, "speaker_model")
     trace: Path | None = option(None, "Write a timeline of the devices, for Perfetto.")
     ray: str | None = option(
         None, "Spread the files over a Ray cluster; local starts one here.", metavar="ADDRESS"
@@ -111,7 +131,12 @@ class TranscribeCommand(ModelCommand):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_server(self.placement, batch_size=self.batch_size, draft_model=self.draft_model)
+        self.check_server(
+            self.placement,
+            batch_size=self.batch_size,
+            draft_model=self.draft_model,
+            speaker_model=self.speaker_model,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

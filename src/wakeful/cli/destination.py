@@ -14,7 +14,7 @@ from wakeful.cli.inputs import Input
 from wakeful.cli.missed import describe_missed
 from wakeful.cli.outputs import StandardOutput, check_standard_output, print_text
 from wakeful.errors import AudioError, StorageError
-from wakeful.speech.events import Event, Notice, Progress
+from wakeful.speech.events import Event, Notice, Progress, Unlabelled
 from wakeful.speech.output.files import FileOutput, displaced_names, with_ending
 from wakeful.speech.output.plain_text import one_line
 from wakeful.speech.output.provenance import Job
@@ -73,14 +73,27 @@ class Destination:
         shortened = [str(path) for path in jobs if path.stem != item.output.name]
         if shortened and not self.file_name:
             tell(f"warning: {item.source}: its name is too long, so it gives {some_of(shortened)}")
-        files = [FileOutput(path, self.style, job) for path, job in jobs.items()]
+        files = [FileOutput(path, self.style, job, item.output.name) for path, job in jobs.items()]
         outputs: Sequence[FileOutput | StandardOutput]
-        outputs = files or [StandardOutput(self.formats[0], self.style)]
+        outputs = files or [StandardOutput(self.formats[0], self.style, item.output.name)]
         segments: list[Segment] = []
+        labelled: list[Segment] | None = None  # they replace unlabelled ones, once all are here
         heard: Transcript | None = None  # of a pipe that Ctrl-C ended
         try:
             for event in events:
+                if labelled and isinstance(event, Transcript | AudioError):
+                    segments = labelled
+                    for output in outputs:
+                        output.label(labelled)
                 match event:
+                    case Unlabelled(segment):
+                        labelled = []
+                        segments.append(segment)
+                        for output in outputs:
+                            output.add_unlabelled(segment)
+                        self._echo(segment)
+                    case Segment() if labelled is not None:
+                        labelled.append(event)
                     case Segment():
                         segments.append(event)
                         for output in outputs:
@@ -104,7 +117,7 @@ class Destination:
             so_far = replace(heard, warnings=(*heard.warnings, "partial"))
             for output in outputs:
                 output.abandon(so_far)
-            if files and segments:
+            if segments and any(file.text for file in files):
                 _tell_what_is_kept(item, files, segments)
             raise
 
@@ -129,6 +142,8 @@ class Destination:
             language = transcript.language or "no language"
             if transcript.language_probability is not None:
                 language += f" ({transcript.language_probability:.0%} sure)"
+            if count := len({turn.speaker for turn in transcript.speaker_turns}):
+                language += f", {count} speaker{'s' * (count > 1)}"
             tell(
                 f"{item.source}: {format_time(transcript.duration)}, {language}, "
                 f"{transcript.realtime_factor:.0f} times real time "

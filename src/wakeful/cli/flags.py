@@ -16,13 +16,13 @@ from wakeful.speech.options import Options
 class _Group(NamedTuple):
     options: type[Declared]
     wanted: Callable[[Declaration], bool]
-    readers: Mapping[str, Callable[[str], object]]
+    readers: Mapping[str, Callable[[Any], object]]
 
 
 def group(
     options: type[Declared],
     wanted: Callable[[Declaration], bool] = lambda _: True,
-    **readers: Callable[[str], object],
+    **readers: Callable[[Any], object],
 ) -> Any:
     """A command's field that has a flag for each wanted option of a class.
 
@@ -39,7 +39,7 @@ class Flags:
         self._command, self._own = command, command.declarations()
         self._declarations: dict[str, Declaration] = {}  # of all its flags, as the help lists them
         self._groups: dict[str, tuple[type[Declared], list[str]]] = {}  # with their flags' names
-        self._readers: dict[str, Callable[[str], object]] = {}
+        self._readers: dict[str, Callable[[Any], object]] = {}
         every = fields(command)  # type: ignore[arg-type]
         for each in sorted(every, key=lambda each: each.name not in get_annotations(command)):
             if _Group in each.metadata:
@@ -70,12 +70,12 @@ class Flags:
 
     def _parameter(self, declared: Declaration) -> Parameter:
         kind, default, metavar = declared.kind, declared.default, declared.metavar
+        if declared.name in self._readers:
+            kind = str
         if declared.is_repeated:
             kind, default = list[kind], default or None  # type: ignore[valid-type]
         elif declared.is_tuple:
             kind, default = str, ",".join(map(str, default)) or None
-        elif declared.name in self._readers:
-            kind = str
         elif _can_be_turned_off(declared):
             kind, default, metavar = str, f"{default:g}", "FLOAT|None"
         shown = declared.shown_default or True

@@ -38,7 +38,11 @@ class ModelOpener:
 
     @importing()
     def speech(
-        self, name: str | None, batch_size: int | None = None, draft_model: str | None = None
+        self,
+        name: str | None,
+        batch_size: int | None = None,
+        draft_model: str | None = None,
+        speaker_model: str | None = None,
     ) -> "SpeechModel":
         if self._server is not None:
             from wakeful.client.models import RemoteSpeechModel
@@ -49,6 +53,7 @@ class ModelOpener:
             self._placement,
             batch_size=batch_size,
             draft_model=draft_model,
+            speaker_model=speaker_model,
         )
 
     @importing()

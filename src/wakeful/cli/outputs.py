@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 
 from wakeful.errors import StorageError
@@ -39,14 +40,23 @@ def print_text(text: str) -> None:
 
 
 class StandardOutput:
-    def __init__(self, format: str, style: SubtitleStyle) -> None:
-        self._writer = make_writer(format, style)
+    def __init__(self, format: str, style: SubtitleStyle, recording: str) -> None:
+        self._writer = make_writer(format, style, recording)
+        self._unlabelled: list[Segment] = []  # what is printed cannot be labelled afterwards
 
     def add(self, segment: Segment) -> None:
         print_text(self._writer.add(segment))
 
+    def add_unlabelled(self, segment: Segment) -> None:
+        self._unlabelled.append(segment)
+
+    def label(self, segments: Sequence[Segment]) -> None:
+        self._unlabelled = []
+        print_text("".join(map(self._writer.add, segments)))
+
     def finish(self, transcript: Transcript) -> None:
-        print_text(self._writer.finish(transcript))
+        held, self._unlabelled = self._unlabelled, []
+        print_text("".join(map(self._writer.add, held)) + self._writer.finish(transcript))
 
     def abandon(self, so_far: Transcript) -> None:
         if so_far.segments:

@@ -38,7 +38,8 @@ def run(command: TranscribeCommand) -> int:
 
 def _transcribe(command: TranscribeCommand) -> int:
     folder, file_name = _output_place(command.output_dir)
-    formats, options = _formats(command, file_name), _options(command)
+    formats = _formats(command, file_name)
+    options = _options(command, formats)
     advise = partial(advice, options=options)
     if command.ray and (
         not folder or command.server is not None or STANDARD_INPUT in command.inputs
@@ -89,7 +90,7 @@ def _in_turn(
     command: TranscribeCommand, inputs: list[Input], options: Options, bar: ProgressBar
 ) -> Results:
     model = ModelOpener(command, command.placement).speech(
-        command.model, command.batch_size, command.draft_model
+        command.model, command.batch_size, command.draft_model, command.speaker_model
     )
     pipes = [item.pipe for item in inputs if item.pipe]  # whose transcripts are still to come
     with (
@@ -129,7 +130,12 @@ def _on_a_cluster(
     done, total = 0.0, sum(seconds.values())
     name = command.model or defaults.SPEECH_MODEL
     model = WorkerModel(
-        name, command.placement, command.batch_size, command.draft_model, command.model_dir
+        name,
+        command.placement,
+        command.batch_size,
+        command.draft_model,
+        command.model_dir,
+        command.speaker_model,
     )
     bar.start(f"{len(items)} recordings")
     with closing(transcribe_on_cluster(address, longest_first, model, options)) as results:
@@ -188,7 +194,11 @@ def _job_settings(command: TranscribeCommand, options: Options) -> dict[str, obj
     elif os.path.isdir(folder := os.path.expanduser(model)):  # noqa: PTH111, PTH112 (never raise)
         model = os.path.realpath(folder)
     sound = {name: getattr(options, name) for name in ("track", "split_channels", "clips")}
-    return sound | {"task": "translate" if options.translates else "transcribe", "model": model}
+    settings = sound | {"task": "translate" if options.translates else "transcribe", "model": model}
+    if options.speakers:
+        names = sorted(known.name for known in options.known_speakers)
+        settings["speakers"] = [options.speaker_count, names]
+    return settings
 
 
 def _formats(command: TranscribeCommand, file_name: str | None) -> tuple[str, ...]:
@@ -204,10 +214,12 @@ def _formats(command: TranscribeCommand, file_name: str | None) -> tuple[str, ..
         raise OptionError(f"{needy} needs an --output-dir")
     if style.needs_words and asked not in ("srt", "vtt", "all"):
         raise OptionError("the subtitle options need --output-format srt, vtt or all")
-    return FORMATS_OF_ALL if asked == "all" else (asked,)
+    if asked != "all":
+        return (asked,)
+    return (*FORMATS_OF_ALL, "rttm") if command.options.speakers else FORMATS_OF_ALL
 
 
-def _options(command: TranscribeCommand) -> Options:
+def _options(command: TranscribeCommand, formats: tuple[str, ...]) -> Options:
     """The command's options, with what its other flags add to them."""
     first, step = command.temperature, command.temperature_increment_on_fallback
     if step and not 0.01 <= step < math.inf:
@@ -217,7 +229,10 @@ def _options(command: TranscribeCommand) -> Options:
         "temperature": [first, *(round(first + step * (i + 1), 6) for i in range(more))],
         "vocabulary": command.options.vocabulary + command.term,
         "word_timestamps": command.options.word_timestamps or command.style.needs_words,
+        "speakers": command.options.speakers or "rttm" in formats,
     }
+    if command.speaker_model and not added["speakers"]:
+        raise OptionError("--speaker-model needs --speakers")
     # What the model will refuse is refused now, before it is downloaded for nothing.
     family = registry.family_named(command.model or "")
     return parse_options(command.options.to_json() | added, family.options if family else None)

@@ -58,9 +58,11 @@ class RemoteSpeechModel:
         return RemoteLiveSession(self._connection, asked, rules, emit)
 
     def _events_of(self, source: str | BinaryIO, name: str, options: Options) -> Iterator[Event]:
+        given = options.to_json()
         form = {
+            **wire.known_speaker_fields(given.pop("known_speakers", ())),
             "model": self._model or wire.OPENAI_SPEECH_ALIAS,
-            "options": _as_json(options.to_json()),
+            "options": _as_json(given),
         }
         with ExitStack() as resources:
             try:

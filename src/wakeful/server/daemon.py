@@ -24,10 +24,9 @@ from wakeful.server.refusals import RefusalError, invalid, no_voice, unknown_mod
 from wakeful.server.router import ChatEvent, ChatRequest, ModelRouter
 from wakeful.server.settings import DaemonSettings
 from wakeful.server.workers import Workers
-from wakeful.speech.events import Notice, Progress
+from wakeful.speech.events import RecordingEvent
 from wakeful.speech.options import Options
 from wakeful.speech.request import SpeechRequest
-from wakeful.speech.results import Segment
 from wakeful.speech.transcript import Transcript
 from wakeful.system.pages import give_back_freed_memory
 from wakeful.text.reply import Summary
@@ -71,6 +70,7 @@ class Daemon:
             voice=given.voice,
             llm_precision=given.llm_precision,
             context_length=given.context_length,
+            speaker_model=given.speaker_model,
         )
         if models.speech:
             models.speech.standing_terms = given.vocabulary
@@ -172,10 +172,10 @@ class Daemon:
     @asynccontextmanager
     async def transcribe(
         self, model: str, source: BinaryIO, options: Options
-    ) -> AsyncIterator[AsyncIterator[Segment | Progress | Notice | Transcript]]:
+    ) -> AsyncIterator[AsyncIterator[RecordingEvent]]:
         """Start a transcription, if its options and the audio's header pass. Leaving cancels it."""
         transcriber = await self.speech_model(model)
-        is_large = len(options.vocabulary) > limits.COMMAND_TERMS
+        is_large = len(options.vocabulary) > limits.COMMAND_TERMS or options.known_speakers
         run = self.workers.run_large if is_large else self.workers.run
         request, is_command = await run(_prepare, transcriber, source, options)
         urgent, bulk = transcriber.engine_threads()
@@ -232,7 +232,8 @@ def _prepare(
         source, track=given.track, split_channels=given.split_channels, warn=lambda _: None
     ) as audio:
         terms_sent = len(given.vocabulary) - len(transcriber.standing_terms)
-        is_command = terms_sent <= limits.COMMAND_TERMS and _is_short(audio, deadline)
+        is_plain = terms_sent <= limits.COMMAND_TERMS and not given.speakers
+        is_command = is_plain and _is_short(audio, deadline)
     source.seek(0)
     return request, is_command
 

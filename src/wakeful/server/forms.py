@@ -1,5 +1,6 @@
 """A multipart form that holds a recording: its fields in memory, and its file on disk."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -24,6 +25,11 @@ class Form:
     file: BinaryIO
     fields: dict[str, list[str]]
 
+    @property
+    def size(self) -> int:
+        """The characters of all its fields."""
+        return sum(len(text) for texts in self.fields.values() for text in texts)
+
     def text(self, name: str) -> str:
         return "".join(self.texts(name)[-1:])
 
@@ -32,6 +38,10 @@ class Form:
 
     def texts(self, name: str) -> list[str]:
         return self.fields.get(name, []) + self.fields.get(f"{name}[]", [])
+
+    def take(self, name: str) -> list[str]:
+        """As `texts`, but the form holds them no longer."""
+        return self.fields.pop(name, []) + self.fields.pop(f"{name}[]", [])
 
 
 def _malformed(cause: str) -> RefusalError:
@@ -59,6 +69,7 @@ class _FormParser(MultiPartParser):
         self._exchange, self._spool, self._field_limits = exchange, spool, field_limits
         self._form = Form(cast(BinaryIO, spool), {})
         self._held_bytes = 0
+        self._large_bytes = Counter[str]()  # of the fields that have limits of their own
         self._has_file = self._is_whole = False
 
     async def read(self) -> Form:
@@ -89,8 +100,11 @@ class _FormParser(MultiPartParser):
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
         if not (part := self._current_part).file:
-            limit = self._field_limits.get(part.field_name, limits.FIELD_BYTES)
-            if len(part.data) + end - start > limit:
+            size, limit = len(part.data) + end - start, limits.FIELD_BYTES
+            if (name := part.field_name.removesuffix("[]")) in self._field_limits:
+                self._large_bytes[name] += end - start
+                size, limit = self._large_bytes[name], self._field_limits[name]
+            if size > limit:
                 raise _malformed(f"the field {part.field_name!r:.100} is over {limit >> 10:,} KiB")
             self._hold(end - start)
         super().on_part_data(data, start, end)
@@ -109,7 +123,8 @@ class _FormParser(MultiPartParser):
 
 @asynccontextmanager
 async def read_form(exchange: Exchange, **field_limits: int) -> AsyncIterator[Form]:
-    """Read the form. A field that is not named here may have `limits.FIELD_BYTES`."""
+    """Read the form. A limit here is on all of a field's values together. Any other value may have
+    `limits.FIELD_BYTES`."""
     kind, parameters = parse_options_header(exchange.request.headers.get("content-type"))
     if kind != b"multipart/form-data" or not parameters.get(b"boundary"):
         raise invalid(None, "the body must be multipart/form-data, with a boundary")

@@ -9,6 +9,7 @@ JSON_DEPTH = 64
 FORM_FIELDS = 1024
 FIELD_BYTES = 64 << 10  # of a form's field, and of a prompt on any route
 OPTIONS_BYTES = 40 << 20  # of /wakeful/transcribe: 100,000 terms of 100 four-byte characters
+REFERENCES_BYTES = 43 << 20  # of the known speakers' recordings in all: 32 MiB, in base64
 SMALL_REQUEST_BYTES = 256 << 10  # that any request may hold in memory
 HELD_BYTES = 16 << 20  # that the others may hold in all, for a request to hold more than that
 FRAME_BYTES = 21 << 20  # of a WebSocket message: 15 MiB of audio, in base64

@@ -1,5 +1,6 @@
 """The /wakeful routes, which have every option and event. They are framed as OpenAI's are."""
 
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from wakeful.server import limits
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
 from wakeful.server.openai.chat import choice_header
+from wakeful.server.openai.diarized import known_speakers_of
 from wakeful.server.openai.transcriptions import model_of
 from wakeful.server.parsing import check_option_sizes, parse_object
 from wakeful.server.refusals import invalid
@@ -25,20 +27,24 @@ from wakeful.text.options import ChatOptions
 from wakeful.text.parts import AudioPiece
 from wakeful.text.reply import Summary
 
+_MAX_NAME_CHARACTERS = 255  # of a recording, which RTTM repeats on every line
+
 
 def _options(form: Form) -> Options:
     options = parse_object(form.text("options") or "{}")
     form.fields.pop("options", None)  # it may be large
     check_option_sizes(options)
-    return parse_options(options)
+    return replace(parse_options(options), known_speakers=known_speakers_of(form))
 
 
 async def transcribe(exchange: Exchange) -> None:
     """Stream a recording's events, and last any advice, if the field `advice` asks for it."""
     daemon = exchange.daemon
-    async with read_form(exchange, options=limits.OPTIONS_BYTES) as form:
+    async with read_form(
+        exchange, options=limits.OPTIONS_BYTES, known_speaker_references=limits.REFERENCES_BYTES
+    ) as form:
         model, wants_advice = model_of(form), form.boolean("advice")
-        options = await daemon.workers.run_sized(len(form.text("options")), _options, form)
+        options = await daemon.workers.run_sized(form.size, _options, form)
         async with daemon.transcribe(model, form.file, options) as events:
             await exchange.start_stream()
             async for event in events:
@@ -63,7 +69,7 @@ async def render(exchange: Exchange) -> Response:
     """Write a transcript that the page has kept. The file has its events, one a line."""
     async with read_form(exchange) as form:
         style = SubtitleStyle(subtitle_style=form.text("subtitle_style") or "plain")
-        writer = make_writer(form.text("format"), style)
+        writer = make_writer(form.text("format"), style, form.text("name")[:_MAX_NAME_CHARACTERS])
         workers = exchange.daemon.workers
         run = workers.run_large if exchange.body_bytes > limits.SMALL_REQUEST_BYTES else workers.run
         return PlainTextResponse(await run(_rendered, form.file, writer))

@@ -39,6 +39,11 @@ class DaemonSettings(Declared):
         metavar="FILE",
         is_private=True,
     )
+    speaker_model: str | None = option(
+        None,
+        "A folder with the two speaker networks; by default, $WAKEFUL_SPEAKER_MODEL or a download.",
+        metavar="FOLDER",
+    )
     llm: str | None = option(None, "A language model that stays loaded.")
     heavy_llm: str | None = option(None, "A larger language model, which is loaded on demand.")
     voice: str | None = option(None, f"A voice to speak with, such as {defaults.VOICE}.")
@@ -67,5 +72,7 @@ class DaemonSettings(Declared):
             raise OptionError("there is nothing to serve: give --model, --llm or --voice")
         if self.vocabulary and not self.model:
             raise OptionError("--vocabulary needs a speech model")
+        if self.speaker_model and not self.model:
+            raise OptionError("--speaker-model needs a speech model")
         if self.api_key is not None:
             object.__setattr__(self, "api_key", checked_key(self.api_key))

@@ -1,9 +1,9 @@
 """From a source to its windows: all that is done before the recogniser, and beside it."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,16 @@ from wakeful.audio.source import SAMPLE_RATE, AudioSource, open_audio
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
+from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speech.cutter import ChannelCutter
 from wakeful.speech.ordering import InOrder
 from wakeful.speech.pauses import Shortened
 from wakeful.speech.reader import ReadingJob
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.windows import Window
+
+if TYPE_CHECKING:
+    from wakeful.speech.diarization import ClipDiarizer
 
 # A job waits for the GIL some dozens of times, however long it is. But the first are short, so
 # that the first windows come early.
@@ -32,6 +36,7 @@ class Cut(NamedTuple):
     settled_until: float  # no later window starts before this
     duration: float  # of the audio, as far as it has been read
     expected: float | None  # of all of it
+    speaker_turns: Sequence[SpeakerTurn] = ()  # of all of it, in the last cut
 
 
 def cutting_jobs(
@@ -47,11 +52,13 @@ def cutting_jobs(
     blocks: list[Floats] = []
     samples, duration, begun = 0, 0.0, 0.0
     expected, failure = None, None
+    diarizer = request.speakers.diarizer(scratch) if request.speakers else None
 
     def job(is_last: bool) -> ReadingJob[list[Cut]]:
         sound = blocks or [np.zeros((len(channels), 0), np.float32)]
         return ReadingJob(
-            duration - begun, partial(_cuts, request, channels, sound, is_last, duration, expected)
+            duration - begun,
+            partial(_cuts, request, channels, diarizer, sound, is_last, duration, expected),
         )
 
     try:
@@ -78,6 +85,8 @@ def cutting_jobs(
     except AudioError as error:
         failure = error
     yield job(is_last=True)
+    if diarizer:  # in a job of its own, so that the last window does not wait for it
+        yield ReadingJob(0, partial(_turns, diarizer, duration, expected))
     if failure:
         raise failure
 
@@ -87,9 +96,17 @@ def _job_seconds(read_seconds: float, ahead_seconds: float) -> float:
     return min(max(share, _MIN_JOB_SECONDS), _MAX_JOB_SECONDS)
 
 
+def _turns(
+    diarizer: "ClipDiarizer", duration: float, expected: float | None, in_order: InOrder
+) -> list[Cut]:
+    with in_order(diarizer, "hearing"):
+        return [Cut(None, 0, math.inf, duration, expected, diarizer.finish())]
+
+
 def _cuts(
     request: SpeechRequest,
     channels: list[ChannelCutter],
+    diarizer: "ClipDiarizer | None",
     blocks: list[Floats],
     is_last: bool,
     duration: float,
@@ -98,6 +115,9 @@ def _cuts(
 ) -> list[Cut]:
     sound = np.concatenate(blocks, axis=1) if len(blocks) > 1 else blocks[0]
     cut = [c.add(own, is_last, in_order) for c, own in zip(channels, sound, strict=True)]
+    if diarizer:
+        with in_order(diarizer, "hearing"):
+            diarizer.add(sound.ravel())  # of one channel, or of none if it could not be opened
     settled_until = min((each.settled_until for each in cut), default=math.inf)
     found = [(window, at) for at, each in enumerate(cut) for window in each.windows]
     found.sort(key=lambda item: item[0].start)

@@ -20,5 +20,16 @@ class Notice:
     message: str
 
 
-Event = Segment | Progress | Notice | Transcript | AudioError
+@dataclass(frozen=True)
+class Unlabelled:
+    """Text that waits for its speakers, who are known only once the whole recording has been heard.
+
+    All of it comes again, as labelled segments, just before the recording's last event.
+    """
+
+    segment: Segment
+
+
+RecordingEvent = Segment | Unlabelled | Progress | Notice | Transcript
+Event = RecordingEvent | AudioError
 """A recording's last event is its transcript, or the error that ended it."""

@@ -7,6 +7,7 @@ from typing import Self
 
 from wakeful.declarations import Declared, option
 from wakeful.errors import OptionError
+from wakeful.speech.known_speakers import MAX_SPEAKERS, KnownSpeaker, check_known_speakers
 
 MAX_TERMS = 100_000
 MAX_TERM_CHARACTERS = 100
@@ -34,6 +35,19 @@ class Options(Declared):
         is_private=True,
     )
 
+    speakers: bool = option(False, "Label who says what, and time each word.", flags=["--speakers"])
+    speaker_count: int | None = option(
+        None, "How many people speak; by default it is found.", low=1, high=MAX_SPEAKERS
+    )
+    known_speakers: tuple[KnownSpeaker, ...] = option(
+        (),
+        "Name a person, from a recording of a few seconds of their voice.",
+        flags=["--known-speaker"],
+        metavar="NAME=FILE",
+        is_repeated=True,
+        is_private=True,
+    )
+
     track: int | None = option(None, "Which audio track, counted from 0.", low=0)
     split_channels: bool = option(False, "One speaker per channel.", flags=["--split-channels"])
     clip_timestamps: tuple[float, ...] = option(
@@ -54,6 +68,14 @@ class Options(Declared):
             object.__setattr__(self, "language", None)
         if self.language and (self.languages or self.multilingual):
             raise OptionError("language cannot be given together with languages or multilingual")
+        check_known_speakers(self.known_speakers)
+        if self.speaker_count or self.known_speakers:
+            object.__setattr__(self, "speakers", True)
+        if self.speakers and self.split_channels:
+            raise OptionError(
+                "speakers cannot be labelled together with split_channels, "
+                "which takes each channel for one speaker"
+            )
         if not self.vad and self.vad_threshold != Options.vad_threshold:
             raise OptionError("vad_threshold needs voice activity detection")
         falls = any(later < earlier for earlier, later in pairwise(self.clip_timestamps))

@@ -28,6 +28,7 @@ class Traits:
     window_samples: int  # of the longest window
     options: type[Options]  # those that it honours
     own_language: str | None = None  # that a fine-tune was made for
+    times_words: bool = True
 
 
 class Planner(Protocol):

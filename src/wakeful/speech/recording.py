@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -12,15 +12,17 @@ from typing import Any
 from wakeful.audio.source import AudioSource
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
+from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speech.accounting import WindowResult, without_overlaps
 from wakeful.speech.cuts import Cut, cutting_jobs
 from wakeful.speech.engine import Jobs, SpeechEngine, SpeechTask, WindowJob, finished_job
-from wakeful.speech.events import Event, Notice, Progress
+from wakeful.speech.events import Event, Notice, Progress, Unlabelled
 from wakeful.speech.languages import LanguageVotes, is_settled
 from wakeful.speech.reader import Reader
 from wakeful.speech.recognizer import T
 from wakeful.speech.request import SpeechRequest
 from wakeful.speech.results import Segment, Untranscribed
+from wakeful.speech.speaker_words import with_speakers
 from wakeful.speech.transcript import Transcript
 from wakeful.speech.window_work import language_votes, transcribe_window
 
@@ -103,7 +105,7 @@ class Recording:
         self._patience_seconds = patience_seconds
         self._request, self._options, self._may_block = request, request.options, may_block
         self.started = time.perf_counter()
-        self._warnings = list(request.decoder.warnings)  # the reader's thread appends to it
+        self._warnings = request.warnings  # the reader's thread appends to it
         self._warnings_told = 0
         jobs = cutting_jobs(source, request, scratch, self._warnings.append, max_seconds)
         self._reader = Reader(jobs, request.reach, wake)
@@ -113,6 +115,7 @@ class Recording:
         self._pending: deque[tuple[Cut, WindowJob[WindowResult]]] = deque()
         self._held: list[Segment] = []  # until no other channel can have an earlier one
         self._segments: list[Segment] = []
+        self._turns: Sequence[SpeakerTurn] = ()
         self._untranscribed: list[Untranscribed] = []
         self._models = dict.fromkeys(filter(None, [request.model]))
         self._error: AudioError | None = None
@@ -211,10 +214,11 @@ class Recording:
         while self._pending and self._pending[0][1].is_done:
             cut, job = self._pending.popleft()
             self._include(job.result, cut.channel)
+            self._turns = cut.speaker_turns
             yield from self._notices()
             while self._held and self._held[0].start <= cut.settled_until:
-                self._segments.append(self._held.pop(0))
-                yield self._segments[-1]
+                self._segments.append(segment := self._held.pop(0))
+                yield Unlabelled(segment) if self._options.speakers else segment
             self._settled_seconds = min(cut.settled_until, self._duration)
             if not (self._pending and self._pending[0][1].is_done):
                 yield self._progress(self._seconds_done())
@@ -224,8 +228,17 @@ class Recording:
             if (seconds := self._seconds_done()) >= self._told_seconds + _PROGRESS_SECONDS:
                 yield self._progress(seconds)
         if self._is_cut and not self._pending:
+            if self._options.speakers:
+                yield from self._labelled()
             self.is_over = True
             yield self._error or self._transcript()
+
+    def _labelled(self) -> Iterator[Event]:
+        if self._segments and not self._turns:
+            self._warnings.append("no speaker was heard, so the text has no labels")
+        self._segments = with_speakers(self._segments, self._turns)
+        yield from self._notices()
+        yield from self._segments
 
     def _include(self, result: WindowResult, channel: int) -> None:
         if self._options.split_channels:
@@ -267,6 +280,7 @@ class Recording:
             untranscribed=without_overlaps(self._untranscribed),
             warnings=tuple(self._warnings),
             models=list(self._models),
+            speaker_turns=tuple(self._turns),
         )
 
 

@@ -1,6 +1,9 @@
 """One request's options, checked against a model, with the decoder and cutters that they set."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from wakeful.graph.protocols import Scratch
 from wakeful.runtime.executable import Executable, devices_of
@@ -14,6 +17,9 @@ from wakeful.speech.vad import VoiceDetector, all_but_silence
 from wakeful.speech.window_work import prepared_ahead
 from wakeful.speech.windows import Window
 
+if TYPE_CHECKING:
+    from wakeful.speech.diarization import SpeakerRequest
+
 
 class SpeechRequest:
     def __init__(
@@ -23,8 +29,11 @@ class SpeechRequest:
         vad: Executable,
         model: str | None,
         reach: Reach,
+        speakers_for: Callable[[Options], "SpeakerRequest"],
     ) -> None:
         """`model` is the recogniser's id, or None if each window's result names its own."""
+        if options.speakers and recognizer.traits.times_words:
+            options = replace(options, word_timestamps=True)
         self.model, self.reach = model, reach
         self.options, self._recognizer, self._vad = options, recognizer, vad
         known = recognizer.traits.languages
@@ -35,6 +44,15 @@ class SpeechRequest:
         self.languages = list(allowed)
         self.language = allowed[0] if len(allowed) == 1 else None  # None: it is to be detected
         self.decoder = recognizer.window_decoder(options, allowed)
+        # After the recogniser's own checks, since it may download its networks.
+        self.speakers = speakers_for(options) if options.speakers else None
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [*self.decoder.warnings, *(self.speakers.warnings if self.speakers else ())]
+        if self.speakers and not self.options.word_timestamps:
+            found.append("this model does not time its words, so changes of speaker are rough")
+        return found
 
     @property
     def devices(self) -> list[str]:

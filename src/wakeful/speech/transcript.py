@@ -30,7 +30,7 @@ class Transcript(TranscriptData):
         The keywords shape subtitles, and work best on a transcript made with `word_timestamps`.
 
         Args:
-            format: "txt", "md", "srt", "vtt", "tsv" or "json".
+            format: "txt", "md", "srt", "vtt", "tsv", "json" or "rttm".
             subtitle_style: "plain", or "broadcast": cues by broadcasters' rules.
             max_line_width: Characters in a subtitle line.
             max_line_count: Lines in a subtitle.
@@ -40,7 +40,7 @@ class Transcript(TranscriptData):
         style = SubtitleStyle(
             max_line_width, max_line_count, max_words_per_line, highlight_words, subtitle_style
         )
-        self._check_style(format, style)
+        self._check_request(format, style)
         return rendered(self, make_writer(format, style))
 
     def save(
@@ -70,10 +70,12 @@ class Transcript(TranscriptData):
         style = SubtitleStyle(
             max_line_width, max_line_count, max_words_per_line, highlight_words, subtitle_style
         )
-        self._check_style(format, style)
+        self._check_request(format, style)
         save_transcript(self, Path(path), format, style)
 
-    def _check_style(self, format: str, style: SubtitleStyle) -> None:
+    def _check_request(self, format: str, style: SubtitleStyle) -> None:
+        if format == "rttm" and self.segments and not self.speaker_turns:
+            raise OptionError("this transcript has no speaker turns; rttm needs speakers=True")
         if style.needs_words and format not in ("srt", "vtt"):
             raise OptionError(f"the subtitle options are for srt and vtt, not {format!r}")
         if style.needs_words and self.segments and not any(s.words for s in self.segments):

@@ -23,7 +23,7 @@ _WINDOW_SECONDS = 20  # the model gives no times, so each window becomes one seg
 class Lfm2AudioRecognizer:
     """It is made from the loaded network, which the voice and the chat model may share."""
 
-    traits = Traits(LANGUAGES, _WINDOW_SECONDS * SAMPLE_RATE, Options)
+    traits = Traits(LANGUAGES, _WINDOW_SECONDS * SAMPLE_RATE, Options, times_words=False)
 
     def __init__(self, model: Lfm2AudioNetwork) -> None:
         self._model, self.programs = model, model.transcribing_programs

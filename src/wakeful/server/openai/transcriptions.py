@@ -9,8 +9,10 @@ from starlette.responses import PlainTextResponse, Response
 from wakeful.client import wire
 from wakeful.defaults import TEMPERATURES
 from wakeful.recognizers.options import parse_options
+from wakeful.server import limits
 from wakeful.server.exchange import Exchange, json_response
 from wakeful.server.forms import Form, read_form
+from wakeful.server.openai.diarized import NAMES, REFERENCES, DiarizedSegments, known_speakers_of
 from wakeful.server.refusals import invalid
 from wakeful.server.validation import parse_choice
 from wakeful.speech.languages import CLOSING_MARKS, OPENING_MARKS, language_name
@@ -20,6 +22,7 @@ from wakeful.speech.results import Segment
 from wakeful.speech.transcript import Transcript
 
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
+_DIARIZED = "diarized_json"
 _SEGMENT_FIELDS = "start end text tokens temperature avg_logprob compression_ratio no_speech_prob"
 
 
@@ -39,10 +42,16 @@ def _hotwords(form: Form) -> list[str]:
     return [term.strip() for term in terms if term.strip()]
 
 
-def _options(form: Form, task: str, word_timestamps: bool) -> Options:
-    for name in ("include", "known_speaker_names", "known_speaker_references"):
-        if form.texts(name):
-            raise invalid(name, f"{name} is not supported")
+def _options(form: Form, task: str, word_timestamps: bool, speakers: bool) -> Options:
+    if form.texts("include"):
+        raise invalid("include", "include is not supported")
+    for name in (NAMES, REFERENCES, "speaker_count"):
+        if form.texts(name) and not speakers:
+            raise invalid(name, f"{name} needs the response_format {_DIARIZED}")
+    try:
+        speaker_count = int(form.text("speaker_count")) if form.text("speaker_count") else None
+    except ValueError:
+        raise invalid("speaker_count", "speaker_count must be a whole number") from None
     try:
         first = float(form.text("temperature") or 0)
     except ValueError:
@@ -52,6 +61,9 @@ def _options(form: Form, task: str, word_timestamps: bool) -> Options:
     given = {
         "task": task,
         "word_timestamps": word_timestamps,
+        "speakers": speakers,
+        "speaker_count": speaker_count,
+        "known_speakers": known_speakers_of(form),
         "language": form.text("language") or None,
         "languages": form.texts("languages"),
         "initial_prompt": form.text("prompt") or None,
@@ -83,37 +95,52 @@ def _bare(word: str) -> str:
 
 
 async def transcribe(exchange: Exchange, task: str = "transcribe") -> Response | None:
-    async with read_form(exchange) as form:
+    async with read_form(exchange, known_speaker_references=limits.REFERENCES_BYTES) as form:
         model = model_of(form)
         granularities = form.texts("timestamp_granularities")
         is_streamed = form.boolean("stream")
-        offered = _FORMATS[:2] if is_streamed else _FORMATS
+        offered = [*(_FORMATS[:2] if is_streamed else _FORMATS)]
+        offered += [_DIARIZED] if task == "transcribe" else []
         format = parse_choice("response_format", form.text("response_format"), offered, "json")
         if granularities and (format != "verbose_json" or set(granularities) - {"word", "segment"}):
             raise invalid("timestamp_granularities", "word and segment need verbose_json")
-        options = _options(form, task, "word" in granularities)
+        options = await exchange.daemon.workers.run_sized(
+            form.size, _options, form, task, "word" in granularities, format == _DIARIZED
+        )
         async with exchange.daemon.transcribe(model, form.file, options) as events:
             if is_streamed:
                 await exchange.start_stream()
-            is_first = True
+            is_first, diarized = True, DiarizedSegments(options)
             async for result in events:
                 if is_streamed and isinstance(result, Segment):
-                    delta = result.text.lstrip() if is_first else result.text
-                    is_first = False
-                    await exchange.emit({"type": "transcript.text.delta", "delta": delta})
+                    text = result.text.lstrip() if is_first else result.text
+                    is_first, delta = False, {"type": "transcript.text.delta", "delta": text}
+                    if options.speakers:
+                        segment = diarized.fields(result)
+                        await exchange.emit(delta | {"segment_id": segment["id"]})
+                        await exchange.emit(segment)
+                    else:
+                        await exchange.emit(delta)
     assert isinstance(result, Transcript)
     if is_streamed:
         await exchange.emit({"type": "transcript.text.done", "text": result.text})
         return None
-    return await exchange.daemon.workers.run(_response, result, format, task, granularities)
+    return await exchange.daemon.workers.run(
+        _response, result, format, task, granularities, diarized
+    )
 
 
-def _response(result: Transcript, format: str, task: str, granularities: list[str]) -> Response:
+def _response(
+    result: Transcript, format: str, task: str, granularities: list[str], diarized: DiarizedSegments
+) -> Response:
     if format == "text":
         return PlainTextResponse(f"{result.text}\n")
     if format in ("srt", "vtt"):
         return PlainTextResponse(rendered(result, make_writer(format)))
     body = _verbose(result, task, granularities) if format == "verbose_json" else {}
+    if format == _DIARIZED:
+        segments = list(map(diarized.fields, result.segments))
+        body = {"task": task, "duration": result.duration, "segments": segments}
     usage = {"type": "duration", "seconds": math.ceil(result.duration)}
     body |= {"text": result.text, "usage": usage}
     return json_response(body | {"models": result.models, "devices": result.devices})

@@ -1,4 +1,7 @@
-"""Cues by broadcasters' rules. A passage is the speech between two long pauses, in one channel."""
+"""Cues by broadcasters' rules. A passage is one speaker's or channel's speech between long pauses.
+
+Speakers take turns on the screen, so each is named only in their passage's first cue.
+"""
 
 import math
 import re
@@ -27,6 +30,7 @@ from wakeful.speech.output.subtitles import (
     CueWord,
     cue_words,
     highlight_in_turn,
+    label_of,
     milliseconds,
 )
 from wakeful.speech.results import Segment
@@ -43,7 +47,7 @@ _LONG_PASSAGE_WORDS = 400
 
 @dataclass
 class _Channel:
-    number: int | None
+    label: str
     shape: CueShape
     passage: list[PassageWord] = field(default_factory=list)
     free_ms: int = 0  # from which another cue may be shown
@@ -63,10 +67,10 @@ class BroadcastLayout:
 
     def cues(self, segment: Segment, label_width: int) -> Iterator[Cue]:
         style, start_ms = self._style, milliseconds(segment.start)
-        shape = CueShape(
-            style.max_line_count or _LINES, style.max_words_per_line or math.inf, label_width
-        )
-        own = self._channels.setdefault(segment.channel, _Channel(segment.channel, shape))
+        label, later_width = label_of(segment), 0 if segment.channel is None else label_width
+        lines, line_words = style.max_line_count or _LINES, style.max_words_per_line or math.inf
+        shape = CueShape(lines, line_words, label_width, later_width)
+        own = self._channels.setdefault(segment.channel, _Channel(label, shape))
         for other in self._channels.values():
             if other is not own and other.is_over(start_ms):
                 yield from self._set(other, start_ms)
@@ -74,8 +78,9 @@ class BroadcastLayout:
             start_ms = max(
                 start_ms, item.word.start_ms, *(w.word.start_ms for w in own.passage[-1:])
             )
-            if own.is_over(start_ms):
+            if own.is_over(start_ms) or own.label != label:
                 yield from self._set(own, start_ms)
+                own.label, own.shape = label, shape
             word = CueWord(item.word.text, start_ms, max(item.word.end_ms, start_ms))
             own.passage.append(item._replace(word=word))
 
@@ -112,7 +117,8 @@ class BroadcastLayout:
             start_ms = max(start_ms, channel.free_ms)
             end_ms = max(end_ms, start_ms + EMPTY_CUE_MS)
             channel.free_ms = end_ms + GAP_MS
-            cue = Cue(start_ms, end_ms, lines, channel.number)
+            repeats_label = lines is not cues[0] and not channel.shape.label_width
+            cue = Cue(start_ms, end_ms, lines, channel.label, repeats_label)
             yield from highlight_in_turn(cue) if self._style.highlight_words else [cue]
 
 

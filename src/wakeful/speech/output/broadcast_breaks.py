@@ -35,7 +35,8 @@ class PassageWord(NamedTuple):
 class CueShape:
     max_lines: int
     max_line_words: float
-    label_width: int  # taken from the first line
+    first_label_width: int  # taken from the first line of the passage's first cue
+    label_width: int  # and of each later cue
 
 
 def reading_ms(characters: int) -> int:
@@ -134,8 +135,9 @@ class PassageBreaks:
         # By the first word that is not yet set: the best lines so far.
         ways: dict[int, tuple[float, tuple[int, ...]]] = {first: (0.0, (first,))}
         max_lines = self._shape.max_lines
+        label_width = self._shape.label_width if first else self._shape.first_label_width
         for count in range(1, min(max_lines, end - first) + 1):
-            room = width - (self._shape.label_width if count == 1 else 0)
+            room = width - (label_width if count == 1 else 0)
             last_stops = {start: self._last_stop(start, end, room) for start in ways}
             # A line is not tried if it leaves more words than the remaining lines can hold.
             if count == max_lines or end in last_stops.values():

@@ -1,9 +1,10 @@
 """A transcript's file, which other runs may want at the same time, on a disk that may fail."""
 
+import functools
 import io
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import count, takewhile
 from pathlib import Path
@@ -43,9 +44,10 @@ class FileOutput:
     No other file is replaced or removed unless `Job.may_replace` it, or it holds nothing else.
     """
 
-    def __init__(self, path: Path, style: SubtitleStyle, job: Job) -> None:
+    def __init__(self, path: Path, style: SubtitleStyle, job: Job, recording: str = "") -> None:
         self.path, self._job = path, job
-        self._writer = make_writer(job.format, style)
+        self._new_writer = functools.partial(make_writer, job.format, style, recording or path.stem)
+        self._writer = self._new_writer()
         self._pieces: list[bytes] = []  # one for each segment, and then the ending
         self._is_ended = self._holds_lock = False
         self._file: io.FileIO | None = None
@@ -60,11 +62,23 @@ class FileOutput:
     @property
     def kept_segments(self) -> int:
         """How many are in the partial file."""
-        return min(self._written, len(self._pieces) - self._is_ended) if self.partial else 0
+        if not self.partial or (self._is_ended and not any(self._pieces)):
+            return 0
+        return min(self._written, len(self._pieces) - self._is_ended)
 
     def add(self, segment: Segment) -> None:
         self._pieces.append(self._writer.add(segment).encode())
         with suppress(OSError):  # there may be room by the end, and if not it is reported then
+            self._write()
+
+    add_unlabelled = add
+
+    def label(self, segments: Sequence[Segment]) -> None:
+        """Put these in the place of the unlabelled text."""
+        writer = self._new_writer()
+        pieces = [writer.add(segment).encode() for segment in segments]
+        self._writer, self._pieces, self._written = writer, pieces, 0
+        with suppress(OSError):
             self._write()
 
     def finish(self, transcript: TranscriptData) -> None:
@@ -94,6 +108,8 @@ class FileOutput:
     def _write(self) -> tuple[Path, io.FileIO]:
         """Bring the partial file up to date. It never ends within a piece."""
         partial, file = self._open()
+        if not self._written:
+            file.truncate(file.seek(0))
         while self._written < len(self._pieces):
             start, rest = file.tell(), self._pieces[self._written]
             try:
@@ -212,4 +228,4 @@ def _why_kept(path: Path, job: Job) -> str:
         return "has no record of what was written to it"
     if not record.describes(path):
         return "has been edited"
-    return "was made for another track, range, task, model or format"
+    return "was made for another track, range, task, model or format, or for other speaker labels"

@@ -13,6 +13,8 @@ _SRT_MARKUP = re.compile(_ASS_MARKUP + r"|<|(?<=--)>|&(?=#?\w+;)")
 _MARKDOWN_MARKUP = re.compile(
     r"[\\`*_\[\]<>&~|$#{}^@=]|:(?=[/\w+-]*[/:])|(?<=www)\.", re.IGNORECASE
 )
+# White space ends a field of RTTM, a table reader takes a quote for quoting, and <NA> is no value.
+_RTTM_MARKUP = re.compile(r'\s|^"|^<(?=NA>$)')
 _FULL_WIDTH_OFFSET = 0xFEE0
 
 
@@ -48,6 +50,11 @@ def escape_tsv(line: str) -> str:
     if line.startswith('"'):  # table readers take a quote for quoting only at a field's start
         return '"' + line.replace('"', '""') + '"'
     return line
+
+
+def escape_rttm(line: str) -> str:
+    """RTTM has no escapes."""
+    return _RTTM_MARKUP.sub("_", line) or "_"
 
 
 def _full_width(match: re.Match[str]) -> str:

@@ -34,12 +34,20 @@ class Cue:
     start_ms: int
     end_ms: int
     lines: tuple[tuple[CueWord, ...], ...]
-    channel: int | None
+    label: str  # of its speaker or channel, or empty
+    repeats_label: bool = False  # of the cue before, so that a viewer need not be shown it
     highlighted: tuple[int, int] | None = None  # line, and piece in it
 
 
 def milliseconds(seconds: float) -> int:
     return max(round(seconds * 1000), 0)
+
+
+def label_of(segment: Segment) -> str:
+    """Who says it, as one line: its speaker or its channel. It is empty if neither is known."""
+    if segment.speaker is not None:
+        return one_line(segment.speaker)
+    return "" if segment.channel is None else f"Channel {segment.channel + 1}"
 
 
 class CueLayout(Protocol):
@@ -81,7 +89,7 @@ class PlainLayout:
             if end_ms <= start_ms:
                 end_ms = start_ms + EMPTY_CUE_MS
             self._ends_ms[segment.channel] = end_ms
-            cue = Cue(start_ms, end_ms, tuple(map(tuple, lines)), segment.channel)
+            cue = Cue(start_ms, end_ms, tuple(map(tuple, lines)), label_of(segment))
             yield from highlight_in_turn(cue) if self._highlight else [cue]
 
     def rest(self) -> list[Cue]:

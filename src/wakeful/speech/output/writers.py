@@ -10,9 +10,11 @@ from operator import attrgetter
 from wakeful.audio.clock import format_time
 from wakeful.errors import OptionError
 from wakeful.sentences import ends_sentence
+from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speech.output.plain_text import (
     encodable,
     escape_markdown,
+    escape_rttm,
     escape_srt,
     escape_tsv,
     escape_vtt,
@@ -24,13 +26,14 @@ from wakeful.speech.output.subtitles import (
     Cue,
     CueLayout,
     PlainLayout,
+    label_of,
     milliseconds,
 )
-from wakeful.speech.results import Segment, TranscriptData
+from wakeful.speech.results import Segment, TranscriptData, Word
 
 __all__ = ["FORMATS", "FORMATS_OF_ALL", "SubtitleStyle", "Writer", "make_writer", "rendered"]
 
-FORMATS = ("txt", "md", "srt", "vtt", "tsv", "json")
+FORMATS = ("txt", "md", "srt", "vtt", "tsv", "json", "rttm")
 # openai-whisper's. With one more, `--skip-existing` would find no earlier run finished.
 FORMATS_OF_ALL = ("txt", "srt", "vtt", "tsv", "json")
 
@@ -69,8 +72,8 @@ class Writer(ABC):
         return ""
 
 
-def make_writer(format: str, style: SubtitleStyle = _PLAIN_STYLE) -> Writer:
-    """A writer for one file. `style` shapes the two subtitle formats."""
+def make_writer(format: str, style: SubtitleStyle = _PLAIN_STYLE, recording: str = "") -> Writer:
+    """A writer for one file. `style` shapes the subtitle formats, and RTTM names the recording."""
     match format:
         case "txt":
             return _TxtWriter()
@@ -84,6 +87,8 @@ def make_writer(format: str, style: SubtitleStyle = _PLAIN_STYLE) -> Writer:
             return _TsvWriter()
         case "json":
             return _JsonWriter()
+        case "rttm":
+            return _RttmWriter(recording or "audio")
     raise OptionError(f"unknown output format {format!r}; choose from {', '.join(FORMATS)}")
 
 
@@ -91,18 +96,14 @@ def rendered(transcript: TranscriptData, writer: Writer) -> str:
     return "".join(map(writer.add, transcript.segments)) + writer.finish(transcript)
 
 
-def _label(channel: int) -> str:
-    return f"Channel {channel + 1}"
-
-
-def _prefix(channel: int | None) -> str:
-    return "" if channel is None else f"{_label(channel)}: "
+def _prefix(label: str) -> str:
+    return f"{label}: " if label else ""
 
 
 class _TxtWriter(Writer):
     def _body(self, segment: Segment) -> str:
         text = one_line(segment.text)
-        return f"{_prefix(segment.channel)}{text}\n" if text else ""
+        return f"{_prefix(label_of(segment))}{text}\n" if text else ""
 
 
 class _MarkdownWriter(Writer):
@@ -121,14 +122,14 @@ class _MarkdownWriter(Writer):
             return ("" if is_joined else " ") + escape_markdown(text)
         self._length = len(text)
         time = format_time(max(math.floor(segment.start), 0)).removesuffix(".0")
-        heading = time if segment.channel is None else f"{time} {_label(segment.channel)}"
+        heading = f"{time} {escape_markdown(label_of(segment))}".rstrip()
         return ("\n\n" if last else "") + f"**{heading}** {escape_markdown(text)}"
 
     def _starts_paragraph(self, last: Segment, segment: Segment) -> bool:
         pause = max(segment.start - last.end, 0)
         ends = _PARAGRAPH_ENDS if ends_sentence(last.text) else _FORCED_PARAGRAPH_ENDS
         is_due = any(self._length >= length and pause >= seconds for length, seconds in ends)
-        return is_due or segment.channel != last.channel
+        return is_due or label_of(segment) != label_of(last)
 
     def _ending(self, transcript: TranscriptData) -> str:
         return "\n" if self._last else ""
@@ -136,14 +137,15 @@ class _MarkdownWriter(Writer):
 
 class _TsvWriter(Writer):
     def _header(self, first: Segment | None) -> str:
-        has_channels = first is not None and first.channel is not None
-        return "start\tend\ttext" + ("\tchannel\n" if has_channels else "\n")
+        if first is None or not label_of(first):
+            return "start\tend\ttext\n"
+        return f"start\tend\ttext\t{'channel' if first.speaker is None else 'speaker'}\n"
 
     def _body(self, segment: Segment) -> str:
         text = escape_tsv(one_line(segment.text))
         row = f"{milliseconds(segment.start)}\t{milliseconds(segment.end)}\t{text}"
-        if segment.channel is not None:
-            row += f"\t{_label(segment.channel)}"
+        if label := label_of(segment):
+            row += f"\t{escape_tsv(label)}"
         return row + "\n" if text else ""
 
 
@@ -160,11 +162,11 @@ class _SubtitleWriter(Writer):
     @abstractmethod
     def _render(self, cue: Cue) -> str: ...
 
-    def _label_width(self, channel: int | None) -> int:
+    def _label_width(self, label: str) -> int:
         return 0
 
     def _body(self, segment: Segment) -> str:
-        self._waiting += self._layout.cues(segment, self._label_width(segment.channel))
+        self._waiting += self._layout.cues(segment, self._label_width(label_of(segment)))
         if segment.channel is None:
             return self._release(len(self._waiting))
         # Cues go out in order of start, and another channel's may yet come before the later ones.
@@ -205,13 +207,14 @@ def _timestamp(time_ms: int, decimal_mark: str) -> str:
 class _SrtWriter(_SubtitleWriter):
     _count = 0
 
-    def _label_width(self, channel: int | None) -> int:
-        return len(_prefix(channel))
+    def _label_width(self, label: str) -> int:
+        return len(_prefix(label))
 
     def _render(self, cue: Cue) -> str:
         self._count += 1
         times = f"{_timestamp(cue.start_ms, ',')} --> {_timestamp(cue.end_ms, ',')}"
-        return f"{self._count}\n{times}\n{_prefix(cue.channel)}{self._text(cue)}\n\n"
+        prefix = "" if cue.repeats_label else _prefix(self._escape(cue.label))
+        return f"{self._count}\n{times}\n{prefix}{self._text(cue)}\n\n"
 
 
 class _VttWriter(_SubtitleWriter):
@@ -220,8 +223,33 @@ class _VttWriter(_SubtitleWriter):
 
     def _render(self, cue: Cue) -> str:
         start, end = (_timestamp(ms, ".").removeprefix("00:") for ms in (cue.start_ms, cue.end_ms))
-        voice = "" if cue.channel is None else f"<v {_label(cue.channel)}>"
+        voice = f"<v {self._escape(cue.label)}>" if cue.label else ""
         return f"{start} --> {end}\n{voice}{self._text(cue)}\n\n"
+
+
+class _RttmWriter(Writer):
+    """NIST's format for who spoke when. It has a line for each turn, and no words."""
+
+    def __init__(self, recording: str) -> None:
+        self._recording = escape_rttm(one_line(recording))
+
+    def _body(self, segment: Segment) -> str:
+        return ""
+
+    def _ending(self, transcript: TranscriptData) -> str:
+        fields: dict[str, str] = {}  # by speaker
+        taken = set[str]()
+        for speaker in dict.fromkeys(turn.speaker for turn in transcript.speaker_turns):
+            field = escape_rttm(one_line(speaker))
+            while field in taken:  # "Ann Lee" and "Ann_Lee" stay two people
+                field += f"_{len(fields) + 1}"
+            taken.add(field)
+            fields[speaker] = field
+        return "".join(
+            f"SPEAKER {self._recording} 1 {turn.start:.3f} {turn.end - turn.start:.3f} "
+            f"<NA> <NA> {fields[turn.speaker]} <NA> <NA>\n"
+            for turn in transcript.speaker_turns
+        )
 
 
 class _JsonWriter(Writer):
@@ -244,19 +272,21 @@ class _JsonWriter(Writer):
             "compression_ratio": _number(segment.compression_ratio),
             "no_speech_prob": _number(segment.no_speech_prob),
             "language": segment.language or None,
+            **_speaker(segment),
         }
         if segment.channel is not None:
             fields["channel"] = segment.channel
         if segment.words:
             fields["words"] = [
                 {"word": w.word, **_span(w.start, w.end), "probability": _number(w.probability)}
+                | _speaker(w)
                 for w in segment.words
             ]
         self._count += 1
         return ("\n" if self._count == 1 else ",\n") + _dump(fields)
 
     def _ending(self, transcript: TranscriptData) -> str:
-        fields = {
+        fields: dict[str, object] = {
             # Not stripped: openai-whisper keeps the leading space.
             "text": "".join(segment.text for segment in transcript.segments),
             "language": transcript.language,
@@ -269,7 +299,13 @@ class _JsonWriter(Writer):
             ],
             "warnings": transcript.warnings,
         }
+        if turns := transcript.speaker_turns:
+            fields["speaker_turns"] = [_span(t.start, t.end) | _speaker(t) for t in turns]
         return "\n], " + _dump(fields).removeprefix("{") + "\n"
+
+
+def _speaker(said: Segment | Word | SpeakerTurn) -> dict[str, str]:
+    return {} if said.speaker is None else {"speaker": said.speaker}
 
 
 def _number(value: float | None) -> float | None:
