@@ -173,12 +173,13 @@ def test_corrected_words(page, typed, expected):
     assert [(w["word"], w["start"], w["end"]) for w in found["words"]] == expected
 
 
-def scripted(page):
+def scripted(page, **more):
     """Answers any file with one doubtful word, one stretch that gave no text, and advice."""
     words = [(" Sure", 0.9), (" maybe.", 0.2)]
     words = [{"word": w, "start": 0, "end": 1, "probability": p} for w, p in words]
+    segment = {"type": "segment", "start": 0, "end": 1, "text": " Sure maybe.", "words": words}
     events = [
-        {"type": "segment", "start": 0, "end": 1, "text": " Sure maybe.", "words": words},
+        segment | more,
         TRANSCRIPT | {"untranscribed": [[3, 8, "no_text"]]},
         {"type": "advice", "message": "try another model"},
     ]
@@ -233,7 +234,7 @@ def test_axe_finds_nothing_serious(page, width, scheme):
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
     page.set_viewport_size({"width": width, "height": 700})
     page.emulate_media(color_scheme=scheme)
-    scripted(page)
+    scripted(page, speaker="Speaker 1")
     choose(page, "a very long name " * 5 + ".flac", COMMAND)
     finish(page)
     page.get_by_text("Sure").click()

@@ -10,6 +10,6 @@ export function corrected(segment, typed) {
   // New letters join the word before them, and new words share a neighbour's time.
   if (middle && first && (first === end || !middle.startsWith(" "))) middle = words[--first].word + middle;
   else if (middle && first === end) middle += words[end++].word;
-  const changed = middle ? [{ word: middle, start: words[first].start, end: words[end - 1].end, probability: 1 }] : [];
+  const changed = middle ? [{ word: middle, start: words[first].start, end: words[end - 1].end, probability: 1, speaker: segment.speaker }] : [];
   return { ...segment, text, words: [...words.slice(0, first), ...changed, ...words.slice(end)] };
 }

@@ -1,24 +1,26 @@
 // The recordings that this browser has, and the one that is shown.
 //
-// A recording is { id, name, segments, transcript, advice }. It has no `transcript` until it is complete.
+// A recording is { id, name, segments, transcript, advice, names }. It has no `transcript` until it is complete.
 import { byId, clock, errorsIn } from "./dom.js";
-import { offerDownloads, rendered } from "./downloads.js";
+import { offerDownloads, rendered, updateDownloads } from "./downloads.js";
 import { edit, editIn, isTyping, unsavedDrafts, updateEditor } from "./editor.js";
 import { hasPicture, showMedia, showSubtitles } from "./media.js";
 import { newId, Records } from "./records.js";
+import { renameIn, updateSpeakers } from "./speakers.js";
 import { keepFile, keptFile } from "./store.js";
 import { clearTranscript, onEditWanted, updateTranscript } from "./transcript.js";
 
 const SAVE_MS = 1000;
 const choice = byId("recordings"), showError = errorsIn("transcript-error");
 const recordings = new Records("transcripts", refresh);
-const files = new Map(), running = new Map(); // by id; a run is { segments, timer }, with the segments not yet saved
+const files = new Map(), running = new Map(); // by id; a run is { segments, unlabelled, timer }, with the segments not yet saved
+let subtitlings = 0; // answers may come out of order, and only the latest is shown
 let shownId; // undefined until one has been chosen, and null if there is none
 
 const shown = () => recordings.get(shownId);
 
 function summary({ id, segments, transcript, advice }) {
-  if (running.has(id)) return "Transcribing…";
+  if (running.has(id)) return running.get(id).unlabelled.length ? "Transcribing… The text comes at the end, with its speakers." : "Transcribing…";
   if (!transcript) return `Incomplete: it stops at ${clock(segments.at(-1)?.end ?? 0)}. Unless another tab is still at work on it, give the file again for the whole.`;
   const { duration, processing_time, language, devices, warnings, models = [] } = transcript;
   const heard = segments.length ? new Intl.DisplayNames("en", { type: "language" }).of(language ?? "und") : "no speech was found";
@@ -36,6 +38,8 @@ function describe() {
   if (!isSame) choice.replaceChildren(...options);
   if (choice.value !== shownId) choice.value = shownId;
   byId("result").hidden = byId("result-tools").hidden = !shown();
+  updateSpeakers(shown());
+  updateDownloads(shown());
   const status = shown() ? summary(shown()) : "";
   if (byId("file-status").textContent !== status) byId("file-status").textContent = status;
 }
@@ -43,8 +47,8 @@ function describe() {
 async function subtitle() {
   const recording = shown();
   if (!recording?.segments.length || !hasPicture()) return;
-  const vtt = await rendered(recording, "vtt").catch(showError);
-  if (vtt && recording.id === shownId) showSubtitles(vtt);
+  const asked = ++subtitlings, vtt = await rendered(recording, "vtt").catch(showError);
+  if (vtt && asked === subtitlings && recording.id === shownId) showSubtitles(vtt);
 }
 
 async function show(id) {
@@ -76,7 +80,7 @@ function refresh(ids) {
 export function begin(file, isShown) {
   const id = newId();
   files.set(id, file);
-  running.set(id, { segments: [], timer: null });
+  running.set(id, { segments: [], unlabelled: [], timer: null });
   const added = recordings.add({ id, name: file.name, segments: [], transcript: null });
   added.then(() => keepFile(id, file)).catch(() => {}); // the player says so when it is missed
   if (!shown() || (isShown && !isTyping())) show(id);
@@ -90,17 +94,25 @@ function saveRun(id, fields = {}) {
   return recordings.change(id, ({ segments }) => ({ segments: [...segments, ...added], ...fields }));
 }
 
+// Unlabelled text comes again with its speakers. It is held until all of that is here, in case the work ends early.
 export function take(id, event) {
-  if (event.type === "advice") saveRun(id, { advice: event.message });
-  if (event.type === "transcript") saveRun(id, { transcript: event });
-  if (event.type !== "segment") return;
   const run = running.get(id);
+  if (event.type === "advice") saveRun(id, { advice: event.message });
+  if (event.type === "transcript") {
+    run.unlabelled = [];
+    saveRun(id, { transcript: event });
+  }
+  if (event.type === "unlabelled" && run.unlabelled.push({ ...event, type: "segment" }) === 1) describe();
+  if (event.type !== "segment") return;
   run.segments.push(event);
+  if (run.unlabelled.length) return;
   run.timer ??= setTimeout(() => saveRun(id), recordings.get(id)?.segments.length ? SAVE_MS : 0);
 }
 
 // It waits for the last save, but not for long: a database that fails or is blocked has its own warning.
 export async function end(id) {
+  const run = running.get(id), textOf = (segments) => segments.map(({ text }) => text).join("").replace(/\s/g, "");
+  if (textOf(run.segments).length < textOf(run.unlabelled).length) run.segments = run.unlabelled;
   await Promise.race([saveRun(id), new Promise((resolve) => setTimeout(resolve, SAVE_MS))]);
   running.delete(id);
   describe();
@@ -112,6 +124,7 @@ byId("subtitle-style").onchange = subtitle;
 byId("player").addEventListener("loadedmetadata", subtitle);
 offerDownloads(shown, showError);
 editIn(recordings, describe);
+renameIn(recordings);
 onEditWanted(edit);
 
 byId("remove").onclick = () => {

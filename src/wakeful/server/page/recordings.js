@@ -4,7 +4,9 @@ import { onReady, whenReady } from "./daemon.js";
 import { byId, errorsIn, warnBeforeLeaving } from "./dom.js";
 import { begin, end, take } from "./library.js";
 
+const MAX_LISTED_SPEAKERS = 20;
 const progress = byId("progress"), language = byId("language"), showError = errorsIn("recording-error");
+const labels = byId("label-speakers"), speakerCount = byId("speaker-count");
 const waiting = [], failures = [];
 let running = null, timesWords = true;
 
@@ -48,6 +50,7 @@ async function transcribe({ file, options, isFirst }, signal) {
 
 async function add(files) {
   const options = { language: language.value || null, task: byId("translate").checked ? "translate" : "transcribe" };
+  if (labels.checked) Object.assign(options, { speakers: true, speaker_count: Number(speakerCount.value) || null });
   waiting.push(...[...files].map((file, at) => ({ file, options, isFirst: !at && !running })));
   if (running) return showWork(running.name);
   failures.length = 0;
@@ -62,6 +65,10 @@ async function add(files) {
   running = null;
   showWork(null);
 }
+
+for (let count = 1; count <= MAX_LISTED_SPEAKERS; count++) speakerCount.add(new Option(count));
+labels.onchange = () => (byId("how-many").hidden = !labels.checked);
+addEventListener("pageshow", labels.onchange); // a browser may restore the tick
 
 byId("cancel").onclick = () => running?.abort();
 

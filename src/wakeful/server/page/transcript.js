@@ -1,12 +1,13 @@
 // A transcript's lines: they follow the player, and are one stop for the Tab key.
 import { byId, clock, element } from "./dom.js";
 import { playFrom } from "./media.js";
+import { nameOf } from "./speakers.js";
 
 const DOUBTFUL = 0.5; // a word's probability
 const MISSED = { no_text: "a voice gave no text", unclear: "sound that may be speech gave no text" };
 const box = byId("transcript"), editor = byId("correction"), player = byId("player");
 let lines = [], chosen = null; // a line is { start, row, index }, where `index` is its segment's, or null
-let drawn = []; // each segment's { line, text }
+let drawn = []; // each segment's { line, text, name }, where `name` is the element that shows its speaker
 let isComplete = false, onEdit;
 
 function wordsOf({ text, words }) {
@@ -42,11 +43,21 @@ export function clearTranscript() {
   box.replaceChildren();
 }
 
-// Draws what is new in the recording. Returns whether a line was corrected, or the transcript became complete.
-export function updateTranscript({ segments, transcript }) {
+// Returns whether the line had another name.
+function showName(own, name) {
+  const earlier = own.name?.textContent;
+  if (!own.name) own.line.row.lastChild.before((own.name = element("b", { dir: "auto" })));
+  if (earlier !== name) own.name.textContent = name;
+  return Boolean(earlier) && earlier !== name;
+}
+
+// Draws what is new in the recording. Returns whether a line was corrected or renamed, or the transcript became complete.
+export function updateTranscript(recording) {
+  const { segments, transcript } = recording;
   let isRevised = false;
   segments.forEach((segment, index) => {
     drawn[index] ??= { line: addLine(segment.start, wordsOf(segment), index), text: segment.text };
+    if (segment.speaker && showName(drawn[index], nameOf(recording, segment.speaker))) isRevised = true;
     if (drawn[index].text === segment.text) return;
     drawn[index].text = segment.text;
     drawn[index].line.row.lastChild.replaceChildren(...wordsOf(segment));
