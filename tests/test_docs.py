@@ -29,7 +29,7 @@ NOT_RUN = re.compile(
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, speaker_model):
     """With the files that the examples name, and a smaller language model for the default."""
     locate = loader.locate
     monkeypatch.setattr(
@@ -40,6 +40,9 @@ def folder(tmp_path, monkeypatch):
         ),
     )
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WAKEFUL_SPEAKER_MODEL", str(speaker_model))
+    for name in ("meeting.mp3", "ann.wav"):
+        write_audio(tmp_path / name, load_clip("sentence-00"))
     (tmp_path / "samples").symlink_to(ROOT / "samples")
     (tmp_path / "archive").mkdir()
     (tmp_path / "names.txt").write_text("Zorvex\n")
