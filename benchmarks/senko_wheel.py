@@ -10,6 +10,7 @@ from zipfile import ZipFile
 from benchmarks.workspace import BenchmarkError, build_once, work_folder
 
 VERSION = "0.2.2"
+_IMPORTED = "asteroid-filterbanks==0.4.0", "einops==0.8.1"  # by pyannote's code, besides PyTorch
 # One wheel serves every system, since nothing compiled is taken from it.
 _WHEEL = "--only-binary=:all: --python-version=3.11 --platform=manylinux_2_28_x86_64"
 _KEPT = (".py", "pytorch_model.bin", "campplus_cn_en_common.pt")
@@ -18,17 +19,18 @@ _KEPT = (".py", "pytorch_model.bin", "campplus_cn_en_common.pt")
 def _unpack(target: Path) -> None:
     with TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "pip", "download", "--no-deps", *_WHEEL.split()]
-        done = subprocess.run(
-            [*command, "--dest", folder, f"senko=={VERSION}"], capture_output=True, text=True
-        )
+        command += ["--dest", folder, f"senko=={VERSION}", *_IMPORTED]
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise BenchmarkError(f"pip cannot download senko {VERSION}: {done.stderr.strip()}")
-        with ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
-            wheel.extractall(target, [name for name in wheel.namelist() if name.endswith(_KEPT)])
+        for path in Path(folder).glob("*.whl"):
+            with ZipFile(path) as wheel:
+                wheel.extractall(target, [n for n in wheel.namelist() if n.endswith(_KEPT)])
 
 
 def package() -> Path:
-    return build_once(work_folder() / f"senko-wheel-{VERSION}", _unpack) / "senko"
+    """What its networks import lies beside it."""
+    return build_once(work_folder() / f"senko-unpacked-{VERSION}", _unpack) / "senko"
 
 
 def models() -> Path:

@@ -3,6 +3,7 @@
 import runpy
 
 import numpy as np
+import pytest
 import torch
 from transformers import audio_utils
 
@@ -10,7 +11,9 @@ from benchmarks import senko_wheel
 
 
 def _source(name):
-    return runpy.run_path(str(senko_wheel.package() / name))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(senko_wheel.package().parent)
+        return runpy.run_path(str(senko_wheel.package() / name))
 
 
 def segmentation():
@@ -22,6 +25,13 @@ def campplus():
     network = _source("camplusplus.py")["CAMPPlus"](embedding_size=192)
     network.xvector.dense.nonlinear.relu = torch.nn.Identity()  # senko's; 3D-Speaker has none
     return network.eval()
+
+
+def with_arrays(network, arrays):
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    missing, unexpected = network.load_state_dict(tensors, strict=False)
+    assert not unexpected and all(name.endswith("num_batches_tracked") for name in missing)
+    return network
 
 
 def load(network, path):

@@ -68,7 +68,8 @@ class CamPlusPlus:
                 name = f"xvector.block{block}.tdnnd{layer}"
                 parts.append(self._layer(graph, parts, name, dilation))
             x = self._rectified(graph, parts, f"xvector.transit{block}.nonlinear")
-            x = graph.linear(x, self._matrix(f"xvector.transit{block}.linear", x.width // 2, x))
+            halving = self._matrix(f"xvector.transit{block}.linear", x.width // 2, x)
+            x = graph.line_conv(x, LineConv(halving))
         x = self._rectified(graph, [x], "xvector.out_nonlinear")
         x = graph.moments(x, graph.ints("sounds", "sounds", 2), with_deviations=True)
         last = self.weights.with_batch_norm(
@@ -77,7 +78,7 @@ class CamPlusPlus:
             is_affine=False,
         )
         graph.output("embeddings", graph.line_conv(x, LineConv(last)))
-        return graph.finish(takes_int4=False)
+        return graph.finish()
 
     def _first(self) -> LineConv:
         stored = dense(
@@ -92,7 +93,7 @@ class CamPlusPlus:
         x = self._rectified(graph, parts, f"{name}.nonlinear1")
         narrowing = self._matrix(f"{name}.linear1", _BOTTLENECK, x)
         narrowing = self.weights.with_batch_norm(narrowing, f"{name}.nonlinear2.batchnorm")
-        x = graph.linear(x, narrowing, "relu")
+        x = graph.line_conv(x, LineConv(narrowing, "relu"))
 
         # The mask comes from the mean of the whole sound plus the mean of the row's segment.
         of_sounds = graph.moments(x, graph.ints("sounds", "sounds", 2))

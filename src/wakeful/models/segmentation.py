@@ -67,7 +67,7 @@ class Segmentation:
             x = graph.rectify([x], Rectify(ones, zeros, _SLOPE))
         classifier = LineConv(dense("classifier", len(CLASSES), _HIDDEN))
         graph.output("logits", graph.line_conv(x, classifier))
-        return graph.finish(takes_int4=False)
+        return graph.finish()
 
     def front_step(self, window: Floats) -> Step:
         samples = np.zeros(-(-WINDOW // _ROW) * _ROW, np.float32)

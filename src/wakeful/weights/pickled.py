@@ -81,19 +81,23 @@ def _described(pickle: bytes) -> Any:
 
 
 class PickledCheckpoint:
-    """Its file is open until the end of a `with` block."""
+    """Reading opens its file, and the end of a `with` block closes it."""
 
     def __init__(self, path: Path) -> None:
         self._path, self.identity = path, str(path.absolute())
         with self._clear_errors():
             self.fingerprint = fingerprint_of([path])
-            self._archive = ZipFile(path)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._archive.close()
+        if archive := vars(self).pop("_archive", None):
+            archive.close()
+
+    @cached_property
+    def _archive(self) -> ZipFile:
+        return ZipFile(self._path)
 
     @contextmanager
     def _clear_errors(self) -> Iterator[None]:
