@@ -25,6 +25,10 @@ def names(page):
     return in_turn(page.locator("#transcript b").all_inner_texts())
 
 
+def field(page, label):
+    return page.get_by_role("textbox", name=label)
+
+
 def test_a_name_reaches_the_lines_other_tabs_and_downloads(page, daemon):
     name = "<i>Ann</i> -->"
     page.goto(daemon.url)
@@ -34,14 +38,14 @@ def test_a_name_reaches_the_lines_other_tabs_and_downloads(page, daemon):
     finish(page)
     assert names(page) == ["Speaker 1", "Speaker 2", "Speaker 3", "Speaker 1"]
     tab = another_tab(page)
-    page.get_by_label("Speaker 1").press_sequentially(name)
+    field(page, "Speaker 1").press_sequentially(name)
     page.keyboard.press("Tab")
     page.keyboard.press("Tab")
     page.keyboard.type(name)  # which joins the third to the first
     assert names(page) == [name, "Speaker 2", name]
     assert page.inner_text("#renamed") == f"Speaker 1 is shown as {name}."
     eventually(lambda: names(tab) == names(page))
-    assert tab.get_by_label("Speaker 3").input_value() == name
+    assert field(tab, "Speaker 3").input_value() == name
 
     page.locator("#transcript p").first.press("F2")
     page.fill("#corrected", "New words.")
@@ -53,8 +57,15 @@ def test_a_name_reaches_the_lines_other_tabs_and_downloads(page, daemon):
     assert (rows[0][1], rows[0][7], len(rows)) == ("board_meeting", "<i>Ann</i>_-->", 4)
 
     page.reload()
-    page.get_by_label("Speaker 3").fill(" ")
+    field(page, "Speaker 3").fill(" ")
     assert names(page) == [name, "Speaker 2", "Speaker 3", name]
+
+    page.locator("#transcript p").last.click()
+    assert page.input_value("#line-speaker") == "Speaker 1"
+    page.select_option("#line-speaker", label="Speaker 3")
+    assert names(page) == [name, "Speaker 2", "Speaker 3"]
+    *_, last = json.loads(download(page, "JSON")[1])["segments"]
+    assert {said["speaker"] for said in (last, *last["words"])} == {"Speaker 3"}
 
 
 def test_a_transcript_without_speakers_offers_nothing_for_them(page, daemon):

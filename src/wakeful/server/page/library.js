@@ -6,9 +6,9 @@ import { offerDownloads, rendered, updateDownloads } from "./downloads.js";
 import { edit, editIn, isTyping, unsavedDrafts, updateEditor } from "./editor.js";
 import { hasPicture, showMedia, showSubtitles } from "./media.js";
 import { newId, Records } from "./records.js";
-import { renameIn, updateSpeakers } from "./speakers.js";
+import { offerSpeakersFor, renameIn, updateSpeakers } from "./speakers.js";
 import { keepFile, keptFile } from "./store.js";
-import { clearTranscript, onEditWanted, updateTranscript } from "./transcript.js";
+import { clearTranscript, onChosen, onEditWanted, updateTranscript } from "./transcript.js";
 
 const SAVE_MS = 1000;
 const choice = byId("recordings"), showError = errorsIn("transcript-error");
@@ -126,6 +126,7 @@ offerDownloads(shown, showError);
 editIn(recordings, describe);
 renameIn(recordings);
 onEditWanted(edit);
+onChosen((index) => offerSpeakersFor(shown(), index));
 
 byId("remove").onclick = () => {
   if (!confirm(`Delete the transcript of ${shown().name} from this browser?`)) return;

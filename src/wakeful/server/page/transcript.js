@@ -8,7 +8,7 @@ const MISSED = { no_text: "a voice gave no text", unclear: "sound that may be sp
 const box = byId("transcript"), editor = byId("correction"), player = byId("player");
 let lines = [], chosen = null; // a line is { start, row, index }, where `index` is its segment's, or null
 let drawn = []; // each segment's { line, text, name }, where `name` is the element that shows its speaker
-let isComplete = false, onEdit;
+let isComplete = false, onEdit, onChoice;
 
 function wordsOf({ text, words }) {
   const marked = ({ word, probability }) =>
@@ -33,6 +33,7 @@ function choose(line) {
   if (chosen) chosen.row.tabIndex = -1;
   chosen = line;
   line.row.tabIndex = 0;
+  onChoice(line.index);
 }
 
 export const chooseSegment = (index) => choose(drawn[index].line);
@@ -72,6 +73,11 @@ export function updateTranscript(recording) {
 // `listener` is given the index of the chosen line's segment, or null, when the user asks to correct it.
 export function onEditWanted(listener) {
   onEdit = listener;
+}
+
+// `listener` is given the same whenever a line is chosen.
+export function onChosen(listener) {
+  onChoice = listener;
 }
 
 const edit = () => onEdit(chosen?.index ?? null);
