@@ -16,9 +16,11 @@ from support.daemons import as_wav
 from support.media import CLIPS, silence
 from support.scripted_diarizer import DIALOGUE, ScriptedDiarizer, in_turn
 from support.speech import SENTENCES, errors, join
+from wakeful import Segment, SpeakerTurn
 from wakeful.audio.source import Audio, open_audio
 from wakeful.speech import diarization, known_speakers
 from wakeful.speech.diarization import ClipDiarizer
+from wakeful.speech.untimed_words import with_estimated_speakers
 
 ANN = CLIPS / "sentence-00.flac"
 IN_TURN = ["Speaker 1", "Speaker 2"] * 2
@@ -58,6 +60,23 @@ def test_a_count_or_a_name_asks_for_labels(scripted, tiny):
     assert speakers(counted.segments) == ["Speaker 1", "Speaker 2", "Speaker 3", "Speaker 1"]
     named = tiny.transcribe(DIALOGUE, "en", known_speakers={"Ann": ANN})
     assert speakers(named.segments) == ["Ann", "Speaker 1"] * 2
+
+
+def test_a_count_that_cannot_be_met_has_a_warning(scripted, tiny):
+    with pytest.warns(wakeful.WakefulWarning, match="only 1 of the 3 speakers"):
+        tiny.transcribe(ANN, "en", speaker_count=3)
+
+
+def test_untimed_words_share_the_speech_and_not_the_pauses():
+    said = [Segment(0, 20, " One two three four. Five six seven. Ten"), Segment(30, 31, " Ha.")]
+    turns = [SpeakerTurn(0, 2, "Ann"), SpeakerTurn(1.9, 2, "Bo"), SpeakerTurn(18, 20, "Bo")]
+    found = with_estimated_speakers(said, turns)
+    texts = [" One two three four.", " Five six seven. Ten", " Ha."]
+    assert [(s.text, s.speaker) for s in found] == list(
+        zip(texts, ["Ann", "Bo", "Bo"], strict=True)
+    )
+    assert not any(segment.words for segment in found)
+    assert with_estimated_speakers([*said, Segment(40, 40, "")], [])[:2] == said
 
 
 def test_a_reference_is_any_kind_of_audio(scripted, tiny, monkeypatch):

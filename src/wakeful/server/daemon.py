@@ -74,7 +74,8 @@ class Daemon:
         )
         if models.speech:
             models.speech.standing_terms = given.vocabulary
-            models.speech.request(Options())  # for which `auto` loads its language detector
+            # `auto` loads its language detector for this, and a bad --speaker-model is refused.
+            models.speech.request(Options(speakers=bool(given.speaker_model)))
             models.speech.engine_threads()
         self.transcriber, self.router.small, self.voice = models.speech, models.chat, models.voice
         if self.router.heavy:

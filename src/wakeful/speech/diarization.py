@@ -25,7 +25,7 @@ class SpeakerRequest:
         self._options = options
         self._known = {each.name: self._samples_of(each) for each in options.known_speakers}
         self._networks = load_networks()
-        Diarizer(self._networks, Scratch(), None, self._known)
+        Diarizer(self._networks, Scratch(), None, self._known)  # which refuses one with no speech
 
     def diarizer(self, scratch: Scratch) -> "ClipDiarizer":
         """For one recording. It has working memory of its own, and pauses as `scratch` does."""

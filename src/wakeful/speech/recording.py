@@ -24,6 +24,7 @@ from wakeful.speech.request import SpeechRequest
 from wakeful.speech.results import Segment, Untranscribed
 from wakeful.speech.speaker_words import with_speakers
 from wakeful.speech.transcript import Transcript
+from wakeful.speech.untimed_words import with_estimated_speakers
 from wakeful.speech.window_work import language_votes, transcribe_window
 
 _MIN_DETECTION_SECONDS, _MAX_DETECTION_SECONDS = 10.0, 80.0  # of voice
@@ -234,9 +235,13 @@ class Recording:
             yield self._error or self._transcript()
 
     def _labelled(self) -> Iterator[Event]:
-        if self._segments and not self._turns:
+        heard, asked = len({turn.speaker for turn in self._turns}), self._options.speaker_count
+        if self._segments and not heard:
             self._warnings.append("no speaker was heard, so the text has no labels")
-        self._segments = with_speakers(self._segments, self._turns)
+        elif asked and 0 < heard < asked:
+            self._warnings.append(f"only {heard} of the {asked} speakers could be told apart")
+        label = with_speakers if self._options.word_timestamps else with_estimated_speakers
+        self._segments = label(self._segments, self._turns)
         yield from self._notices()
         yield from self._segments
 

@@ -15,6 +15,7 @@ from benchmarks.audio import read_samples
 from benchmarks.paced import PacedSession
 from benchmarks.room import Line, converse, resampled
 from benchmarks.serving import RunningDaemon, append, send
+from support import scripted_diarizer
 from support.daemons import encoded
 from support.language_checkpoints import write_scripted
 from support.media import TEXTS, load_clip
@@ -47,6 +48,13 @@ def test_it_transcribes_each_stretch_of_speech_whatever_the_batch(folder):
     assert first.end < 4 < 10 < second.start and first.tokens != second.tokens
     assert together.language == "en"
     assert "did not come to the end" in together.warnings[0]
+
+
+def test_its_text_gets_speakers_though_it_has_no_word_times(folder, monkeypatch):
+    scripted_diarizer.install(monkeypatch.setattr)
+    with pytest.warns(UserWarning, match="does not time its words"):
+        result = Transcriber(folder).transcribe(join("command", 9.0, "digits"), speakers=True)
+    assert [(s.speaker, s.words) for s in result.segments] == [("Speaker 1", ()), ("Speaker 2", ())]
 
 
 @pytest.mark.parametrize(
