@@ -127,3 +127,12 @@ OPENVINO_CONVERTER = Environment(
         "--no-deps optimum-intel~=2.2.0",
     ),
 )
+
+# `--no-deps` leaves out PyTorch: senko's adapter borrows the one that the benchmark runs with.
+SENKO = Environment(
+    "senko",
+    (
+        "scikit-learn umap-learn hdbscan pyyaml soundfile termcolor colour-science",
+        "--no-deps senko==0.2.2 silero-vad",
+    ),
+)
