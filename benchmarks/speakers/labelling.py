@@ -12,9 +12,10 @@ import wakeful
 from benchmarks import senko_wheel
 from benchmarks.speakers.conversations import Conversation
 from benchmarks.workspace import build_once, work_folder
-from wakeful.api.placement import Placement, assign_roles
+from wakeful.api.placement import assign_roles
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
+from wakeful.loading import Placement
 from wakeful.speakers.checkpoints import locate
 from wakeful.speakers.diarizer import Diarizer
 from wakeful.speakers.networks import SpeakerNetworks

@@ -20,10 +20,11 @@ MAX_SPEAKERS = 256
 NOISE_SECONDS = 1.15
 _SAME_VOICE = 0.47  # the similarity from which clusters merge
 _APART_PENALTY = 0.3  # for clusters that the segmentation network always tells apart
+_USUAL_LIKENESS, _LIKENESS_PRIOR_SECONDS = 0.2, 30.0
 _MIN_SEED_SECONDS = 0.6  # a shorter piece joins a voice, but does not help to find one
-# A voice must have this share of the speech, or else this much of it. Windows overlap, so each
-# second counts twice.
-_MIN_SHARE, _ENOUGH_SECONDS = 0.02, 8.0
+# Of t seconds embedded, a voice must have the lesser of these multiples of t and of its root.
+# The longer a recording is, the larger are the clusters that stray pieces form by chance.
+_MIN_SHARE, _MIN_ROOT_SHARE = 0.02, 0.2
 _WINDOWS_AT_A_TIME = 100
 _SPLITTING_STEP = 0.08
 
@@ -32,25 +33,23 @@ _SPLITTING_STEP = 0.08
 class _Clusters:
     means: Floats  # [clusters, WIDTH]
     weights: Floats  # seconds embedded
-    seconds: Floats  # of speech
     # [2, clusters, clusters]: the pairs of pieces in one window with one local speaker, and two.
     pairs: Floats
 
     def __getitem__(self, kept: NDArray[np.intp]) -> "_Clusters":
         pairs = self.pairs[:, kept][:, :, kept]
-        return _Clusters(self.means[kept], self.weights[kept], self.seconds[kept], pairs)
+        return _Clusters(self.means[kept], self.weights[kept], pairs)
 
     def __len__(self) -> int:
         return len(self.means)
 
     def largest(self, count: int) -> "_Clusters":
-        return self[np.argsort(-self.seconds, kind="stable")[:count]]
+        return self[np.argsort(-self.weights, kind="stable")[:count]]
 
     def absorb(self, into: int, other: int) -> None:
         both = [into, other]
         self.means[into] = self.weights[both] @ self.means[both] / self.weights[both].sum()
         self.weights[into] += self.weights[other]
-        self.seconds[into] += self.seconds[other]
         self.pairs[:, into] += self.pairs[:, other]
         self.pairs[:, :, into] = self.pairs[:, into]
 
@@ -65,6 +64,9 @@ def find_voices(windows: Sequence[EmbeddedWindow], count: int | None = None) -> 
     the speech is too little to divide. The product of two rows is near 1 for one person."""
     threshold = _SAME_VOICE
     clusters = _cluster(windows, threshold)
+    if (likeness := _likeness(clusters)) > _USUAL_LIKENESS:
+        threshold += likeness - _USUAL_LIKENESS
+        clusters = _cluster(windows, threshold)
     if count is not None:
         while len(clusters) < count and threshold < 1:
             threshold += _SPLITTING_STEP
@@ -74,16 +76,25 @@ def find_voices(windows: Sequence[EmbeddedWindow], count: int | None = None) -> 
     return clusters.largest(MAX_SPEAKERS).means
 
 
+def _likeness(clusters: _Clusters) -> float:
+    """The mean similarity of different voices. A telephone line, which they share, raises it."""
+    weights = np.triu(np.minimum(clusters.weights[:, None], clusters.weights), 1)
+    total = (weights * (clusters.means @ clusters.means.T)).sum()
+    return float(total / (weights.sum() + _LIKENESS_PRIOR_SECONDS))
+
+
 def _cluster(windows: Sequence[EmbeddedWindow], threshold: float) -> _Clusters:
     longest = max((p.seconds for w in windows for p in w.pieces if p.is_alone), default=0)
     empty = np.empty(0, np.float32)
-    clusters = _Clusters(empty.reshape(0, WIDTH), empty, empty, empty.reshape(2, 0, 0))
+    clusters = _Clusters(empty.reshape(0, WIDTH), empty, empty.reshape(2, 0, 0))
     for at in range(0, len(windows), _WINDOWS_AT_A_TIME):
         some = windows[at : at + _WINDOWS_AT_A_TIME]
         clusters = _with_seeds(clusters, some, min(longest, _MIN_SEED_SECONDS))
-        clusters = _merged(clusters, threshold).largest(MAX_SPEAKERS)
-    enough = min(_ENOUGH_SECONDS, _MIN_SHARE * clusters.seconds.sum())
-    return clusters.largest(max(1, int((clusters.seconds >= enough).sum())))
+        clusters = _merged(clusters, threshold, down_to=MAX_SPEAKERS).largest(MAX_SPEAKERS)
+    clusters = _merged(clusters, threshold, down_to=1)
+    total = clusters.weights.sum()
+    enough = min(_MIN_SHARE * total, _MIN_ROOT_SHARE * np.sqrt(total))
+    return clusters.largest(max(1, int((clusters.weights >= enough).sum())))
 
 
 def _with_seeds(old: _Clusters, windows: Sequence[EmbeddedWindow], min_seconds: float) -> _Clusters:
@@ -95,7 +106,6 @@ def _with_seeds(old: _Clusters, windows: Sequence[EmbeddedWindow], min_seconds: 
         if piece.is_alone and piece.seconds >= min_seconds
     ]
     weights = np.array([piece.embedded_seconds for _, piece, _ in seeds], np.float32)
-    seconds = np.array([piece.seconds for _, piece, _ in seeds], np.float32)
     embeddings = np.array([embedding for *_, embedding in seeds], np.float32).reshape(-1, WIDTH)
     # Noise shrinks a short piece's cosines. Undoing that lets one threshold serve every length.
     means = embeddings * np.sqrt(1 + NOISE_SECONDS / weights)[:, None]
@@ -107,17 +117,16 @@ def _with_seeds(old: _Clusters, windows: Sequence[EmbeddedWindow], min_seconds: 
     return _Clusters(
         np.concatenate([old.means, means]),
         np.concatenate([old.weights, weights]),
-        np.concatenate([old.seconds, seconds]),
         pairs,
     )
 
 
-def _merged(clusters: _Clusters, threshold: float) -> _Clusters:
+def _merged(clusters: _Clusters, threshold: float, down_to: int) -> _Clusters:
     """Merges the most similar pair, for as long as it reaches the threshold."""
     is_left = np.ones(len(clusters), bool)
     table = np.array([clusters.similarities(i) for i in range(len(clusters))], ndmin=2)
     np.fill_diagonal(table, -np.inf)
-    for _ in range(len(clusters) - 1):
+    for _ in range(len(clusters) - down_to):
         into, other = divmod(int(table.argmax()), len(clusters))
         if table[into, other] < threshold:
             break
@@ -130,7 +139,7 @@ def _merged(clusters: _Clusters, threshold: float) -> _Clusters:
 
 def _without_cheapest(clusters: _Clusters) -> _Clusters:
     """One merge by Ward's rule, which gives up a small voice sooner than it joins two large."""
-    directions, seconds = unit_length(clusters.means), clusters.seconds
+    directions, seconds = unit_length(clusters.means), clusters.weights
     costs = (1 - directions @ directions.T) / (1 / seconds[:, None] + 1 / seconds)
     np.fill_diagonal(costs, np.inf)
     into, other = divmod(int(costs.argmin()), len(clusters))

@@ -21,8 +21,8 @@ _MEMBERS = np.array([[s in members for s in range(LOCAL_SPEAKERS)] for members i
 
 _MIN_SPEECH_SECONDS = 0.15  # a local speaker who says less is left out
 _MIN_ALONE_SECONDS = 0.3  # with less, the overlapped speech is embedded too
-_MIN_PIECE_SECONDS, _MAX_PIECE_SECONDS = 1.0, 5.0
-_PAUSE_SECONDS = 0.25
+_MIN_PIECE_SECONDS, _MAX_PIECE_SECONDS = 0.7, 5.0
+_PAUSE_SECONDS = 0.15
 _MAX_EMBEDDED_SECONDS = 2.0
 
 Frames = NDArray[np.intp]

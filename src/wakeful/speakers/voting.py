@@ -11,11 +11,10 @@ from wakeful.speakers.matching import best_pairs
 from wakeful.speakers.pieces import FRAME_SECONDS
 from wakeful.speakers.windows import CERTAIN, STEP_FRAMES, EmbeddedWindow, unit_length
 
-_OVERLAPPED_WEIGHT = 0.3  # of an embedding that holds two voices
 _LOCAL_SPEAKER_BONUS = 0.5  # for the voice that a local speaker's pieces choose together
 _RUNNER_UP_VOTE = 0.01  # decides the second voice where two local speakers chose one
 _SPEAKING = 0.4  # the probability from which one more speaker is counted
-_MAX_PAUSE_SECONDS = 0.8  # within a turn
+_MAX_PAUSE_SECONDS = 1.0  # within a turn
 # The network is surest in the middle of a window.
 _TAPER = np.hamming(2 * STEP_FRAMES).astype(np.float32)[:, None]
 
@@ -24,16 +23,28 @@ def speaking_spans(windows: Sequence[EmbeddedWindow], voices: Floats) -> list[tu
     """The first frame, the end and the voice of each turn, in order of start."""
     spans: list[list[int]] = []
     latest: dict[int, list[int]] = {}
-    for step, speaking in enumerate(_speaking(windows, unit_length(voices))):
-        edges = np.diff(speaking.T, prepend=False, append=False)
-        for (voice, start), (_, end) in np.argwhere(edges).reshape(-1, 2, 2).tolist():
-            start, end = step * STEP_FRAMES + start, step * STEP_FRAMES + end
-            if voice in latest and (start - latest[voice][1]) * FRAME_SECONDS <= _MAX_PAUSE_SECONDS:
-                latest[voice][1] = end
-            else:
-                latest[voice] = [start, end, voice]
-                spans.append(latest[voice])
-    return sorted((start, end, voice) for start, end, voice in spans)
+    for start, end, voice in _runs(windows, unit_length(voices)):
+        if voice in latest and _continues(latest[voice], start, spans[-1]):
+            latest[voice][1] = end
+        else:
+            latest[voice] = [start, end, voice]
+            spans.append(latest[voice])
+    return [(start, end, voice) for start, end, voice in spans]
+
+
+def _continues(span: list[int], start: int, newest: list[int]) -> bool:
+    """A turn goes on after a pause, unless someone else began to speak in that pause."""
+    pause = (start - span[1]) * FRAME_SECONDS
+    return pause == 0 or (pause <= _MAX_PAUSE_SECONDS and newest[0] < span[1])
+
+
+def _runs(windows: Sequence[EmbeddedWindow], voices: Floats) -> Iterator[tuple[int, int, int]]:
+    """Unbroken speech within each step, in order of start."""
+    for step, speaking in enumerate(_speaking(windows, voices)):
+        edges = np.argwhere(np.diff(speaking.T, prepend=False, append=False))
+        edges[:, 1] += step * STEP_FRAMES
+        runs = edges.reshape(-1, 2, 2).tolist()
+        yield from sorted((start, end, voice) for (voice, start), (_, end) in runs)
 
 
 def _speaking(windows: Sequence[EmbeddedWindow], voices: Floats) -> Iterator[NDArray[np.bool_]]:
@@ -66,8 +77,7 @@ def _votes(window: EmbeddedWindow, voices: Floats) -> Floats:
 def _scores(window: EmbeddedWindow, voices: Floats) -> Floats:
     """`[pieces, voices]`: the evidence for each voice, which grows with a piece's length."""
     seconds = np.array([piece.embedded_seconds for piece in window.pieces], np.float32)
-    trust = np.array([1 if p.is_alone else _OVERLAPPED_WEIGHT for p in window.pieces], np.float32)
-    weights = trust * np.sqrt(seconds * (seconds + NOISE_SECONDS))
+    weights = np.sqrt(seconds * (seconds + NOISE_SECONDS))
     scores: Floats = weights[:, None] * (window.embeddings @ voices.T)
     speakers = np.array([piece.local_speaker for piece in window.pieces])
     members = np.unique(speakers)[:, None] == speakers
