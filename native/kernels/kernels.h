@@ -73,6 +73,12 @@ constexpr int kLineLimit = 4095;
 
 enum class Ending : int { kNone, kRelu, kGate, kLargest, kLargestMagnitude };
 
+// A line has the first run of each row, then the second of each, and so on.
+struct LineRows {
+  const float* const* rows;
+  int count, runs, run_width;
+};
+
 struct Patch {
   const uint8_t* values;
   float scale;
@@ -218,10 +224,9 @@ struct Kernels {
   void (*expanded_depthwise)(const Expansion&, const float* const* patches,
                              const float* const* weights, int taps, int width, const float* bias,
                              float* out);
-  // Copies each run of a row to `line`, `pitch` floats after the one before.
-  void (*interleave)(const float* row, int runs, int run_width, size_t pitch, float* line);
-  // Rounds whole groups to levels within kLineLimit, and returns their scale.
-  float (*round_line)(const float* line, int length, int16_t* levels);
+  // Each writes a line without its padding, and returns its scale. Levels are within kLineLimit.
+  float (*lay_line_f32)(const LineRows&, uint8_t* line);
+  float (*lay_line_i16)(const LineRows&, uint8_t* line);
   void (*multiply_patches_f32)(const PatchProduct&);
   void (*multiply_patches_i16)(const PatchProduct&);
   // A leaky ReLU of x * scale + shift, for a slope from 0 to 1. `out` may not be `x`.

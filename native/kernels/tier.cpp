@@ -28,8 +28,8 @@ namespace {
 #include "kernels/vec/amx.h"
 #endif
 #include "kernels/generic/depthwise.h"
-#include "kernels/generic/line_conv.h"
 #include "kernels/generic/channels.h"
+#include "kernels/generic/line_conv.h"
 #include "kernels/generic/cache_blocks.h"
 #include "kernels/generic/paired_attention.h"
 #include "kernels/generic/cached_attention.h"
@@ -59,8 +59,8 @@ constexpr Kernels kTable = {
     round_to_steps,
     depthwise,
     expanded_depthwise,
-    interleave,
-    round_line,
+    lay_line_f32,
+    lay_line_i16,
     multiply_patches<FloatSteps>,
     multiply_patches<PairSteps>,
     rectify,

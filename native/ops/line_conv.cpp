@@ -8,9 +8,10 @@ namespace {
 class LineConv : public Op {
  public:
   explicit LineConv(NodeReader& node) : x_(node.floats()) {
-    const int named_rows = node.integer(0, kMaxExtent / x_.width);
+    const int named_rows = node.integer(0, kMaxTaps);
     if (named_rows) gathered = x_, sources_ = node.ints(NodeReader::kAny, named_rows);
     taps_ = std::max(1, named_rows);
+    zeros_.resize(named_rows ? x_.width : 0);
     axis = named_rows ? sources_.axis : x_.axis;
     runs_ = node.integer(1, x_.width);
     require(x_.width % runs_ == 0, "a row is not made of equal runs");
@@ -26,7 +27,6 @@ class LineConv : public Op {
     other_ = node.optional_floats(axis, out_.width);
     require(other_ ? !pools() : ending_ != Ending::kGate, "the ending does not suit the inputs");
     steps_ = is_paired_ ? ceil_div(depth, 2) : depth;
-    pitch_ = round_up(length + depth % 2, kGroup);
     const size_t padded = round_up(columns_, kPanel);
     matrix_ = node.weight<uint8_t>(padded * steps_ * 4);
     scales_ = node.weight<float>(padded);
@@ -38,52 +38,43 @@ class LineConv : public Op {
   }
 
   void run(const Call& call) const override {
-    const int lines = std::min(ceil_div(kPatchesAtOnce, positions_), call.rows);
+    const int lines =
+        std::clamp(kPatchesAtOnce / positions_, 1, ceil_div(call.rows, call.threads()));
     call.share(ceil_div(call.rows, lines), 1, [&](int batch, Worker& worker) {
       convolve(call, batch * lines, std::min(lines, call.rows - batch * lines), worker);
     });
   }
 
  private:
-  static constexpr int kPatchesAtOnce = 30;  // few enough to stay in the first-level cache
+  static constexpr int kMaxTaps = 64;
+  static constexpr int kPatchesAtOnce = 48;
 
   bool pools() const { return ending_ >= Ending::kLargest; }
 
-  void fill_line(const Call& call, int row, const float* zeros, float* line) const {
-    const int run_width = x_.width / runs_;
-    std::fill_n(line, padding_, 0.0f);
-    for (int tap = 0; tap < taps_; ++tap) {
-      const int32_t source = sources_ ? call.row<int32_t>(sources_, row)[tap] : 0;
-      const float* values = !sources_    ? call.row(x_, row)
-                            : source < 0 ? zeros
-                                         : call.frame.data<float>(x_) + size_t(source) * x_.width;
-      call.kernels.interleave(values, runs_, run_width, size_t(taps_) * run_width,
-                              line + padding_ + tap * run_width);
-    }
-    std::fill(line + padding_ + taps_ * x_.width, line + pitch_, 0.0f);
+  const float* source(const Call& call, int row, int tap) const {
+    if (!sources_) return call.row(x_, row);
+    const int32_t named = call.row<int32_t>(sources_, row)[tap];
+    return named < 0 ? zeros_.data() : call.frame.data<float>(x_) + size_t(named) * x_.width;
   }
 
   void convolve(const Call& call, int first, int lines, Worker& worker) const {
     const size_t count = size_t(lines) * positions_, value_bytes = is_paired_ ? 2 : 4;
-    const size_t line_floats = pitch_ * value_bytes / 4;
-    float* spare =
-        worker.own[0].reserve<float>(pitch_ + lines * line_floats + count * columns_ + x_.width);
-    float *staged = spare + pitch_, *unpooled = staged + lines * line_floats;
-    float* zeros = unpooled + count * columns_;
-    if (sources_) {
-      const int32_t* named = call.row<int32_t>(sources_, first);
-      if (std::count(named, named + size_t(lines) * taps_, -1)) std::fill_n(zeros, x_.width, 0.0f);
-    }
+    const size_t padding = padding_ * value_bytes, end = padding + taps_ * value_bytes * x_.width;
+    // A pair may reach one value past a line, where its weight is zero. An odd number of cache
+    // lines spreads the lines over the cache's sets.
+    const size_t pitch = (((end + padding) / 64 + 1) | 1) * 64;
+    uint8_t* staged = worker.own[0].reserve<uint8_t>(lines * pitch + count * columns_ * 4);
+    float* unpooled = reinterpret_cast<float*>(staged + lines * pitch);
     Patch* patches = worker.own[1].reserve<Patch>(count);
+    const auto lay_line = is_paired_ ? call.kernels.lay_line_i16 : call.kernels.lay_line_f32;
     for (int r = 0; r < lines; ++r) {
-      float* line = staged + r * line_floats;
-      fill_line(call, first + r, zeros, is_paired_ ? spare : line);
-      const float scale =
-          is_paired_ ? call.kernels.round_line(spare, pitch_, reinterpret_cast<int16_t*>(line)) : 1;
-      for (size_t at = 0; at < size_t(positions_); ++at) {
-        patches[size_t(r) * positions_ + at] = {
-            reinterpret_cast<const uint8_t*>(line) + at * stride_ * value_bytes, scale};
-      }
+      const float* rows[kMaxTaps];
+      for (int tap = 0; tap < taps_; ++tap) rows[tap] = source(call, first + r, tap);
+      uint8_t* line = staged + r * pitch;
+      if (padding) std::fill_n(line, padding, 0), std::fill_n(line + end, padding, 0);
+      const float scale = lay_line({rows, taps_, runs_, x_.width / runs_}, line + padding);
+      for (size_t at = 0; at < size_t(positions_); ++at)
+        patches[size_t(r) * positions_ + at] = {line + at * stride_ * value_bytes, scale};
     }
     const auto multiply =
         is_paired_ ? call.kernels.multiply_patches_i16 : call.kernels.multiply_patches_f32;
@@ -96,11 +87,12 @@ class LineConv : public Op {
   }
 
   Value x_, sources_, other_, out_;
-  int taps_, runs_, padding_, stride_, positions_, columns_, steps_, pitch_;
+  int taps_, runs_, padding_, stride_, positions_, columns_, steps_;
   Ending ending_;
   bool is_paired_;
   const uint8_t* matrix_;
   const float *scales_, *bias_;
+  std::vector<float> zeros_;
 };
 
 }  // namespace

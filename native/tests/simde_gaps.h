@@ -30,6 +30,7 @@ static inline simde__m512 shuffle(simde__m512 x, int control, size_t run) {
 }  // namespace simde_gaps
 
 #undef _mm512_cvtepi32_epi8
+#undef _mm512_cvtepi32_epi16
 #undef _mm512_cvtepi32_ps
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepi16_epi32
@@ -38,6 +39,7 @@ static inline simde__m512 shuffle(simde__m512 x, int control, size_t run) {
 #undef _mm256_dpbusd_avx_epi32
 #undef _mm256_dpwssd_avx_epi32
 #define _mm512_cvtepi32_epi8 simde_gaps::convert<simde__m128i, int8_t, int32_t>
+#define _mm512_cvtepi32_epi16 simde_gaps::convert<simde__m256i, int16_t, int32_t>
 #define _mm512_cvtepi32_ps simde_gaps::convert<simde__m512, float, int32_t>
 #define _mm512_cvtepi8_epi32 simde_gaps::convert<simde__m512i, int32_t, int8_t>
 #define _mm512_cvtepi16_epi32 simde_gaps::convert<simde__m512i, int32_t, int16_t>

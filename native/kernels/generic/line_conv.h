@@ -4,34 +4,58 @@
 constexpr int kPatchVectors = 2;
 constexpr int kPatchRows = kAccumulators / kPatchVectors < 10 ? kAccumulators / kPatchVectors : 10;
 
-void interleave(const float* row, int runs, int run_width, size_t pitch, float* line) {
-  const int whole = run_width / kLanes * kLanes;
-  for (int run = 0; run < runs; ++run, row += run_width, line += pitch) {
-    for (int i = 0; i < whole; i += kLanes) store(line + i, load(row + i));
-    if (whole == run_width) continue;
-    if (whole) {
-      store(line + run_width - kLanes, load(row + run_width - kLanes));
-    } else {
-      for (int i = 0; i < run_width; ++i) line[i] = row[i];
+// `one` converts a float to a Value, and `all` converts and stores a vector.
+template <class Value, class One, class All>
+WAKEFUL_INLINE void lay_line(const LineRows from, Value* line, One one, All all) {
+  const size_t width = from.run_width, pitch = width * from.count;
+  for (int r = 0; r < from.count; ++r) {
+    const float* run = from.rows[r];
+    const float* end = run + width * from.runs;
+    if (width >= kLanes) {
+      for (Value* to = line + r * width; run < end; run += width, to += pitch)
+        for_vectors(int(width), [&](int i, int) { all(to + i, load(run + i)); });
+      continue;
+    }
+    for (size_t i = 0; i < width; ++i) {
+      for (size_t at = 0; at < size_t(from.runs); ++at)
+        line[at * pitch + r * width + i] = one(run[at * width + i]);
     }
   }
 }
 
-float round_line(const float* line, int length, int16_t* levels) {
-  Vec peaks[kGroup / kLanes];
-  for (Vec& peak : peaks) peak = splat(1e-18f);
-  for (int i = 0; i < length; i += kGroup) {
-    WAKEFUL_UNROLL
-    for (int v = 0; v < kGroup / kLanes; ++v)
-      peaks[v] = max(peaks[v], abs(load(line + i + v * kLanes)));
+float lay_line_f32(const LineRows& from, uint8_t* line) {
+  lay_line(
+      from, reinterpret_cast<float*>(line), [](float x) { return x; },
+      [](float* to, Vec x) { store(to, x); });
+  return 1.0f;
+}
+
+float lay_line_i16(const LineRows& from, uint8_t* line) {
+  const int width = from.runs * from.run_width;
+  Vec peaks[4] = {splat(1e-18f), splat(0.0f), splat(0.0f), splat(0.0f)};
+  for (int r = 0; r < from.count; ++r) {
+    const float* row = from.rows[r];
+    int i = 0;
+    for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
+      WAKEFUL_UNROLL
+      for (int v = 0; v < 4; ++v) peaks[v] = max(peaks[v], abs(load(row + i + v * kLanes)));
+    }
+    for (; i + kLanes < width; i += kLanes) peaks[0] = max(peaks[0], abs(load(row + i)));
+    const Vec last = width < kLanes ? load_some(row, width) : load(row + width - kLanes);
+    peaks[1] = max(peaks[1], abs(last));
   }
-  for (Vec& peak : peaks) peaks[0] = max(peaks[0], peak);
-  const float scale = max_of(peaks[0]) / kLineLimit, inverse = 1.0f / scale;
-  for (int i = 0; i < length; ++i) {
-    const float rounded = line[i] * inverse + kRounder;
-    levels[i] = int16_t(read<uint32_t>(&rounded));
-  }
-  return scale;
+  const float peak = max_of(max(max(peaks[0], peaks[1]), max(peaks[2], peaks[3])));
+  const float inverse = kLineLimit / peak;
+  lay_line(
+      from, reinterpret_cast<uint16_t*>(line),
+      [=](float x) {
+        const float rounded = x * inverse + kRounder;
+        return uint16_t(read<uint32_t>(&rounded));
+      },
+      [=](uint16_t* to, Vec x) {
+        store_low_halves(to, bits(mul_add(x, splat(inverse), splat(kRounder))));
+      });
+  return peak * (1.0f / kLineLimit);
 }
 
 struct FloatSteps {

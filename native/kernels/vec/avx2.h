@@ -60,6 +60,11 @@ WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) {
   _mm_storel_epi64(static_cast<__m128i*>(p), _mm_unpacklo_epi32(_mm256_castsi256_si128(low),
                                                                 _mm256_extracti128_si256(low, 1)));
 }
+WAKEFUL_INLINE void store_low_halves(void* p, Ints x) {
+  const __m256i low = _mm256_shuffle_epi8(x.v, _mm256_set1_epi64x(0x0D0C090805040100));
+  _mm_storeu_si128(static_cast<__m128i*>(p),
+                   _mm256_castsi256_si128(_mm256_permute4x64_epi64(low, 0x08)));
+}
 WAKEFUL_INLINE Ints splat_int(uint32_t x) { return {_mm256_set1_epi32(int(x))}; }
 WAKEFUL_INLINE Ints operator+(Ints a, Ints b) { return {_mm256_add_epi32(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator&(Ints a, Ints b) { return {_mm256_and_si256(a.v, b.v)}; }

@@ -55,6 +55,9 @@ WAKEFUL_INLINE void store_ints(void* p, Ints x) { _mm512_storeu_si512(p, x.v); }
 WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) {
   _mm_storeu_si128(static_cast<__m128i*>(p), _mm512_cvtepi32_epi8(x.v));
 }
+WAKEFUL_INLINE void store_low_halves(void* p, Ints x) {
+  _mm256_storeu_si256(static_cast<__m256i*>(p), _mm512_cvtepi32_epi16(x.v));
+}
 WAKEFUL_INLINE Ints splat_int(uint32_t x) { return {_mm512_set1_epi32(int(x))}; }
 WAKEFUL_INLINE Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.v, b.v)}; }

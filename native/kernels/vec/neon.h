@@ -58,6 +58,9 @@ WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) {
       vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(narrow, narrow))), 0);
   memcpy(p, &four, sizeof four);
 }
+WAKEFUL_INLINE void store_low_halves(void* p, Ints x) {
+  vst1_u16(static_cast<uint16_t*>(p), vmovn_u32(x.v));
+}
 WAKEFUL_INLINE Ints splat_int(uint32_t x) { return {vdupq_n_u32(x)}; }
 WAKEFUL_INLINE Ints operator+(Ints a, Ints b) { return {vaddq_u32(a.v, b.v)}; }
 WAKEFUL_INLINE Ints operator&(Ints a, Ints b) { return {vandq_u32(a.v, b.v)}; }

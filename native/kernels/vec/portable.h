@@ -85,6 +85,9 @@ WAKEFUL_INLINE void store_ints(void* p, Ints x) { memcpy(p, &x, sizeof x); }
 WAKEFUL_INLINE void store_low_bytes(void* p, Ints x) {
   for (int i = 0; i < kLanes; ++i) static_cast<uint8_t*>(p)[i] = uint8_t(x.lane[i]);
 }
+WAKEFUL_INLINE void store_low_halves(void* p, Ints x) {
+  for (int i = 0; i < kLanes; ++i) static_cast<uint16_t*>(p)[i] = uint16_t(x.lane[i]);
+}
 WAKEFUL_INLINE Ints splat_int(uint32_t x) { return {{x, x, x, x}}; }
 WAKEFUL_INLINE Ints operator+(Ints a, Ints b) {
   return each<Ints>([&](int i) { return a.lane[i] + b.lane[i]; });
