@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import numpy as np
 import xxhash
@@ -21,6 +22,7 @@ from benchmarks.lfm2_audio_files import PUBLISHED, changed
 from benchmarks.shapes import SHAPES
 from wakeful.errors import WakefulError
 from wakeful.formats import bfp16
+from wakeful.graph.ops import Tensor
 from wakeful.models import conformer, language, parakeet, whisper
 from wakeful.models.config import ModelConfig
 from wakeful.models.lfm2_audio import backbone, depth, detokenizer, encoder
@@ -38,6 +40,7 @@ from wakeful.text.tool_calls import read_calls
 from wakeful.weights import calibration, packed
 from wakeful.weights.checkpoint import ArrayWeights
 from wakeful.weights.folded import FoldedWeights
+from wakeful.weights.pickled import PickledCheckpoint
 
 ODD = [None, True, False, 0, 1, -1, 2, 7, 0.5, 1e-320, 1e308, -1e308, 2**31, 2**63, 10**400]
 ODD += [math.nan, math.inf, "", "x", "\ud800", [], [0], [[]], [None], {}, {"type": []}]
@@ -102,6 +105,24 @@ def calibration_file(data):
     for found in (scales or {}).values():
         assert 0 < np.float32(found.step) < np.inf and math.isfinite(found.importance)
         assert all(type(channel) is int and 0 <= channel < 8 for channel in found.frequent)
+
+
+_PICKLE = (
+    b"\x80\x02}(X\x01\0\0\0wctorch._utils\n_rebuild_tensor_v2\n((Nctorch\nFloatStorage\n"
+    b"X\x01\0\0\x000tQK\x01K\x02K\x03\x86K\x03K\x01\x86tRq\0u."
+)
+
+
+def pytorch_checkpoint(data):
+    """The zip is made whole, or nothing would get past its CRC."""
+    pickle = bytearray(_PICKLE)
+    for place, byte in zip(data[1::2], data[2::2], strict=False):
+        pickle[place % len(pickle)] = byte
+    with ZipFile(path := _folder()[1] / "checkpoint", "w") as archive:
+        archive.writestr("a/data.pkl", pickle if data[:1] < b"\x80" else data[1:])
+        archive.writestr("a/data/0", np.ones(7, "<f4").tobytes())
+    with suppress(WakefulError), PickledCheckpoint(path) as checkpoint:
+        assert checkpoint.read(Tensor("w", (2, 3))).sum() == 6
 
 
 _ROPE = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
@@ -303,6 +324,7 @@ TARGETS = {
     for target in (
         packed_weights,
         calibration_file,
+        pytorch_checkpoint,
         checkpoint_config,
         parakeet_config,
         lfm2_audio_config,

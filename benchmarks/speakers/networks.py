@@ -1,6 +1,5 @@
 """What the speaker networks cost in each precision, and what the default loses."""
 
-import argparse
 import time
 from collections.abc import Callable, Sequence
 
@@ -24,22 +23,20 @@ def _timed(network: Callable, sounds: Sequence[Floats]) -> tuple[Floats, float]:
     """The result, and the best run's milliseconds for each sound."""
     scratch, seconds = Scratch(), []
     for _ in range(_RUNS):
-        start = time.perf_counter()
+        start = time.thread_time()
         found = network(sounds, scratch)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.thread_time() - start)
     return found, 1000 * min(seconds) / len(sounds)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=2)
-    threads, conversations = parser.parse_args().threads, meetings()
+    conversations = meetings()
     windows = [conversation.samples[:WINDOW] for conversation in conversations]
     windows = [np.pad(window, (0, WINDOW - len(window))) for window in windows]
     sounds = [window[: _SOUND_SECONDS * SAMPLE_RATE] for window in windows]
     rows, exact = [], None
     for precision in ("f32", "int8"):
-        networks = load_networks(Placement(device="cpu", precision=precision, threads=threads))
+        networks = load_networks(Placement(device="cpu", precision=precision, threads=1))
         scores, per_window = _timed(networks.activity, windows)
         embeddings, per_sound = _timed(networks.embeddings, sounds)
         exact_scores, exact_embeddings = exact = exact or (scores, embeddings)
@@ -50,7 +47,7 @@ def main() -> None:
         rows.append([precision, *(f"{figure:.2f}" for figure in figures)])
     header = ["Precision", "A window, ms", "A second embedded, ms", "Frames changed, %"]
     print(markdown_table([*header, "Embeddings' error, %", "Diarization error, %"], rows))
-    print(f"\n{machine()}; threads: {threads}.")
+    print(f"\n{machine()}; one thread's processor time.")
 
 
 if __name__ == "__main__":

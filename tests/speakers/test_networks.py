@@ -1,5 +1,6 @@
 """The two speaker networks against their makers' PyTorch code."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -10,6 +11,7 @@ from benchmarks.audio import read_samples
 from support import speaker_checkpoints as random
 from support.op_table import relative_error
 from wakeful.api.placement import assign_roles
+from wakeful.errors import ModelError
 from wakeful.graph.protocols import Scratch
 from wakeful.loading import Placement
 from wakeful.models.campplus import MIN_SOUND
@@ -81,6 +83,18 @@ def test_a_wrong_length_is_refused(folder):
         networks(folder).activity([random.noise(WINDOW - 1)], Scratch())
     with pytest.raises(ValueError, match="at least 720 samples"):
         networks(folder).embeddings([random.noise(MIN_SOUND - 1)], Scratch())
+
+
+@pytest.mark.parametrize("which", range(2))
+def test_a_file_that_is_damaged_after_its_first_use_is_refused(folder, tmp_path, which):
+    files = locate(shutil.copytree(folder, tmp_path / "copy"))
+    plan = assign_roles(Placement(device="cpu", threads=1)).for_speakers
+    SpeakerNetworks(files, plan)
+    with files[which].open("r+b") as file:
+        file.seek(files[which].stat().st_size // 2)
+        file.write(bytes(1000))
+    with pytest.raises(ModelError, match=f"{files[which].name} is damaged"):
+        SpeakerNetworks(files, plan)
 
 
 @pytest.mark.comparison

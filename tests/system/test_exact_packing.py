@@ -10,16 +10,18 @@ import sys
 import numpy as np
 import pytest
 
-from support import language_checkpoints, parakeet_checkpoints
+from support import language_checkpoints, parakeet_checkpoints, speaker_checkpoints
 from wakeful.formats import exact
 
 # It changes only together with `packing.VERSION`.
 TINY_DIGEST = "acbd92123454b194f8dd0008c5a2127948158dc6b45b7ed4f91f50f0f99b2a46"
 PACK = """
-import sys, wakeful
+import sys, numpy, wakeful
+silence = numpy.zeros(160, "f4")
 wakeful.Transcriber("tiny", "cpu")
 wakeful.Transcriber(sys.argv[1], "cpu")
 wakeful.LanguageModel(sys.argv[2], "cpu", "int4")
+wakeful.Transcriber("tiny", "cpu", speaker_model=sys.argv[3]).transcribe(silence, speakers=True)
 """
 MACHINES = [{"OPENBLAS_NUM_THREADS": "1"}, {"OPENBLAS_NUM_THREADS": "2"}]
 if platform.machine().lower() in ("x86_64", "amd64"):  # and a processor with no AVX or FMA
@@ -51,12 +53,14 @@ def test_tiny_has_its_pinned_digest(tmp_path):
 def test_every_kind_of_model_is_packed_alike_on_each_machine(tmp_path):
     parakeet = parakeet_checkpoints.write_checkpoint(tmp_path / "parakeet", "biased")
     llama = language_checkpoints.write_model(tmp_path / "llama", "llama")
+    speakers = speaker_checkpoints.write_random(tmp_path / "speakers")
     found = []
     for number, machine in enumerate(MACHINES):
         environment = os.environ | machine | {"WAKEFUL_CACHE": str(tmp_path / str(number))}
-        subprocess.run([sys.executable, "-c", PACK, parakeet, llama], env=environment, check=True)
+        command = [sys.executable, "-c", PACK, parakeet, llama, speakers]
+        subprocess.run(command, env=environment, check=True)
         found.append(digests_of(tmp_path / str(number)))
-    assert len(found[0]) >= 8 and all(digests == found[0] for digests in found)
+    assert len(found[0]) >= 13 and all(digests == found[0] for digests in found)
 
 
 def test_an_exact_matmul_is_accurate_and_the_same_in_any_order():
