@@ -5,7 +5,7 @@ import os
 import wakeful
 from benchmarks.adapters import Settings, Transcribe
 
-CONSTRUCTOR_KEYS = ("precision", "device", "batch_size", "draft_model")
+CONSTRUCTOR_KEYS = ("precision", "device", "batch_size", "draft_model", "speaker_model")
 VARIABLES = {"isa": "WAKEFUL_ISA", "disable": "WAKEFUL_DISABLE"}
 
 

@@ -1,5 +1,6 @@
 """Recordings whose speakers are known: real ones, and conversations joined from readers."""
 
+import hashlib
 import json
 import math
 import random
@@ -24,6 +25,7 @@ _MIN_READER_SECONDS = 45
 _MIN_TURN_SECONDS, _MAX_TURN_SECONDS = 0.2, 60
 _MIN_FIRST_TURN_SECONDS = 5  # nobody could count a reader who says only a word
 _MAX_GAP_SECONDS = 0.6
+_REFERENCE_WORDS = 30
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,11 @@ class Conversation:
     def samples(self) -> Floats:
         return np.concatenate(self.blocks)
 
+    @property
+    def key(self) -> str:
+        """Names what is kept of it in the work folder."""
+        return f"{self.name}-{hashlib.sha256(self.samples).hexdigest()[:8]}"
+
 
 def meetings() -> list[Conversation]:
     """The recordings that have an RTTM file, with the turns that their makers marked."""
@@ -51,6 +58,17 @@ def meetings() -> list[Conversation]:
         (audio,) = corpus.corpus_folder().glob(f"*/{path.stem}.flac")
         found.append(Conversation(path.stem, [read_samples(audio)], turns, _texts(audio)))
     return found
+
+
+def shifted_meetings() -> list[Conversation]:
+    """Each without its first seconds, which moves the windows."""
+
+    def shifted(meeting: Conversation, by: float) -> Conversation:
+        turns = [t for t in meeting.turns if t.end > by]
+        moved = [SpeakerTurn(max(0, t.start - by), t.end - by, t.speaker) for t in turns]
+        return Conversation(meeting.name, [meeting.samples[int(by * SAMPLE_RATE) :]], moved)
+
+    return [shifted(meeting, by) for meeting in meetings() for by in (1.7, 2.9, 4.1)]
 
 
 def _texts(audio: Path) -> dict[SpeakerTurn, str]:
@@ -90,6 +108,11 @@ def _spoken_words(reader: str) -> list[tuple[str, Floats]]:
     return [(word[0], sound) for word, sound in zip(words, np.split(samples, cuts), strict=True)]
 
 
+def reference(reader: str) -> Floats:
+    """The reader's first words: about ten seconds."""
+    return np.concatenate([sound for _, sound in _spoken_words(reader)[:_REFERENCE_WORDS]])
+
+
 def _turn(
     words: Iterator[tuple[str, Floats]], seconds: float, ends_clause: bool
 ) -> tuple[str, list[Floats]]:
@@ -103,14 +126,15 @@ def _turn(
     return text, sounds
 
 
-def joined(reader_count: int, minutes: float, seed: int = 0) -> Conversation:
+def joined(reader_count: int, minutes: float, seed: int = 0, without_references: bool = False) -> Conversation:
     """Turns of one word to a minute, as many short as long. Half stop in mid-clause.
 
     A reader who runs out of text starts again, so a long conversation repeats its sound.
     """
     draw = random.Random(f"{reader_count} {minutes:g} {seed}")
     chosen = draw.sample(sorted(readers()), reader_count)
-    words = {r: islice(cycle(_spoken_words(r)), draw.randrange(100), None) for r in chosen}
+    first = _REFERENCE_WORDS if without_references else 0
+    words = {r: islice(cycle(_spoken_words(r)[first:]), draw.randrange(100), None) for r in chosen}
     silence = np.zeros(int(_MAX_GAP_SECONDS * SAMPLE_RATE), np.float32)
     blocks: list[Floats] = []
     turns: list[SpeakerTurn] = []

@@ -1,6 +1,5 @@
 """Runs the diarizer and the recogniser on a conversation."""
 
-import hashlib
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -66,12 +65,11 @@ def count_speakers(turns: Sequence[SpeakerTurn]) -> int:
 
 def transcript(conversation: Conversation) -> list[Segment]:
     """Parakeet's, which is kept in the work folder."""
-    samples = conversation.samples
 
     def write(target: Path) -> None:
         with wakeful.Transcriber("parakeet") as ears:
-            segments = ears.transcribe(samples, "en", word_timestamps=True).segments
+            segments = ears.transcribe(conversation.samples, "en", word_timestamps=True).segments
         target.write_bytes(pickle.dumps(list(segments)))
 
-    name = f"{conversation.name}-{hashlib.sha256(samples).hexdigest()[:8]}.pickle"
+    name = f"{conversation.key}.pickle"
     return pickle.loads(build_once(work_folder() / "speakers" / name, write).read_bytes())

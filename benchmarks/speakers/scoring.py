@@ -33,6 +33,11 @@ def _annotation(turns: Sequence[SpeakerTurn]) -> Annotation:
     return annotation
 
 
+def person_behind(label: str, turns: Sequence[SpeakerTurn], conversation: Conversation) -> str:
+    """Who really speaks most in the turns that have the label."""
+    return _annotation(conversation.turns).argmax(_annotation(turns).label_timeline(label))
+
+
 def word_speakers(words: Sequence[Word], texts: Mapping[SpeakerTurn, str]) -> Score:
     """The words with a wrong speaker, once labels are paired with people one to one."""
     said = {turn: set(_plain(text)) for turn, text in texts.items()}

@@ -18,15 +18,19 @@ from wakeful.speakers.windows import EmbeddedWindow, unit_length
 MAX_SPEAKERS = 256
 # Two embeddings of one voice, each of t seconds, have a cosine of about t / (t + this).
 NOISE_SECONDS = 1.15
-_SAME_VOICE = 0.47  # the similarity from which clusters merge
-_APART_PENALTY = 0.3  # for clusters that the segmentation network always tells apart
-_USUAL_LIKENESS, _LIKENESS_PRIOR_SECONDS = 0.2, 30.0
+_SAME_VOICE = 0.45  # the similarity from which clusters merge
+_APART_PENALTY = 0.35  # for clusters that the segmentation network always tells apart
+# Where the voices are more alike than is usual, the threshold rises by this share of the excess.
+_USUAL_LIKENESS, _LIKENESS_SLOPE = 0.17, 0.7
+_LIKENESS_PRIOR_SECONDS = 30.0  # so that a short clip's few pieces raise it little
 _MIN_SEED_SECONDS = 0.6  # a shorter piece joins a voice, but does not help to find one
 # Of t seconds embedded, a voice must have the lesser of these multiples of t and of its root.
 # The longer a recording is, the larger are the clusters that stray pieces form by chance.
 _MIN_SHARE, _MIN_ROOT_SHARE = 0.02, 0.2
+# A cluster that is this many times smaller than another needs this much less similarity to be it.
+_MANNER_RATIO, _MANNER_MARGIN = 10, 0.1
 _WINDOWS_AT_A_TIME = 100
-_SPLITTING_STEP = 0.08
+_SPLITTING_STEP = 0.08  # of the threshold, while there are fewer voices than were asked for
 
 
 @dataclass
@@ -58,14 +62,20 @@ class _Clusters:
         doubt = _APART_PENALTY * apart / (together + apart + 1)
         return np.asarray(self.means @ self.means[index] - doubt, np.float32)
 
+    def table(self) -> Floats:
+        rows = [self.similarities(index) for index in range(len(self))]
+        return np.array(rows, np.float32).reshape(len(self), len(self))
+
 
 def find_voices(windows: Sequence[EmbeddedWindow], count: int | None = None) -> Floats:
-    """`[voices, WIDTH]`, the voice with most speech first. There are fewer than `count` only if
-    the speech is too little to divide. The product of two rows is near 1 for one person."""
+    """`[voices, WIDTH]`, each of length 1, and the voice with most speech first.
+
+    There are fewer than `count` only if the speech is too little, or too uniform, to divide.
+    """
     threshold = _SAME_VOICE
     clusters = _cluster(windows, threshold)
     if (likeness := _likeness(clusters)) > _USUAL_LIKENESS:
-        threshold += likeness - _USUAL_LIKENESS
+        threshold += _LIKENESS_SLOPE * (likeness - _USUAL_LIKENESS)
         clusters = _cluster(windows, threshold)
     if count is not None:
         while len(clusters) < count and threshold < 1:
@@ -73,7 +83,7 @@ def find_voices(windows: Sequence[EmbeddedWindow], count: int | None = None) -> 
             clusters = max(clusters, _cluster(windows, threshold), key=len)
         while len(clusters) > count:
             clusters = _without_cheapest(clusters)
-    return clusters.largest(MAX_SPEAKERS).means
+    return unit_length(clusters.largest(MAX_SPEAKERS).means)
 
 
 def _likeness(clusters: _Clusters) -> float:
@@ -91,10 +101,16 @@ def _cluster(windows: Sequence[EmbeddedWindow], threshold: float) -> _Clusters:
         some = windows[at : at + _WINDOWS_AT_A_TIME]
         clusters = _with_seeds(clusters, some, min(longest, _MIN_SEED_SECONDS))
         clusters = _merged(clusters, threshold, down_to=MAX_SPEAKERS).largest(MAX_SPEAKERS)
-    clusters = _merged(clusters, threshold, down_to=1)
-    total = clusters.weights.sum()
-    enough = min(_MIN_SHARE * total, _MIN_ROOT_SHARE * np.sqrt(total))
-    return clusters.largest(max(1, int((clusters.weights >= enough).sum())))
+    return _without_strays(_merged(clusters, threshold, down_to=1), threshold)
+
+
+def _without_strays(clusters: _Clusters, threshold: float) -> _Clusters:
+    """Leaves out those that are too small, or only a far larger voice in another manner."""
+    weights, total = clusters.weights, clusters.weights.sum()
+    enough = min(_MIN_SHARE * total, _MIN_ROOT_SHARE * np.sqrt(total), weights.max(initial=0))
+    are_alike = clusters.table() >= threshold - _MANNER_MARGIN
+    is_manner = (are_alike & (weights > _MANNER_RATIO * weights[:, None])).any(axis=1)
+    return clusters[np.flatnonzero((weights >= enough) & ~is_manner)]
 
 
 def _with_seeds(old: _Clusters, windows: Sequence[EmbeddedWindow], min_seconds: float) -> _Clusters:
@@ -124,7 +140,7 @@ def _with_seeds(old: _Clusters, windows: Sequence[EmbeddedWindow], min_seconds: 
 def _merged(clusters: _Clusters, threshold: float, down_to: int) -> _Clusters:
     """Merges the most similar pair, for as long as it reaches the threshold."""
     is_left = np.ones(len(clusters), bool)
-    table = np.array([clusters.similarities(i) for i in range(len(clusters))], ndmin=2)
+    table = clusters.table()
     np.fill_diagonal(table, -np.inf)
     for _ in range(len(clusters) - down_to):
         into, other = divmod(int(table.argmax()), len(clusters))

@@ -14,7 +14,9 @@ from wakeful.speakers.matching import best_pairs
 from wakeful.speakers.networks import SpeakerNetworks
 from wakeful.speakers.windows import WindowEmbedder
 
-_SAME_PERSON = 0.6  # stricter than clustering, because a wrong name is worse than none
+# The cosine that a voice needs with a reference. A telephone line makes all its voices alike, so
+# there it must also lead the recording's other voices, up to a cosine that no stranger reaches.
+_SAME_PERSON, _LEAD, _SURELY_SAME_PERSON = 0.5, 0.3, 0.65
 
 
 def known_voice(name: str, samples: Floats, networks: SpeakerNetworks, scratch: Scratch) -> Floats:
@@ -33,7 +35,10 @@ def name_voices(
     """Names the voices in `order`, where they may repeat. A name goes to one voice at most."""
     heard, names = list(dict.fromkeys(order)), list(known)
     references = np.array(list(known.values()), np.float32).reshape(-1, WIDTH)
-    matches = best_pairs(voices[heard] @ references.T, _SAME_PERSON)
+    cosines = voices[heard] @ references.T
+    others = (cosines.sum(axis=0) - cosines) / max(1, len(heard) - 1)
+    needed = np.clip(others + _LEAD, _SAME_PERSON, _SURELY_SAME_PERSON)
+    matches = best_pairs(cosines - needed, minimum=0)
     numbers = count(1)
     return {
         voice: names[matches[row]] if row in matches else f"Speaker {next(numbers)}"

@@ -9,7 +9,7 @@ from wakeful.graph.structure import Floats
 from wakeful.speakers.clustering import NOISE_SECONDS
 from wakeful.speakers.matching import best_pairs
 from wakeful.speakers.pieces import FRAME_SECONDS
-from wakeful.speakers.windows import CERTAIN, STEP_FRAMES, EmbeddedWindow, unit_length
+from wakeful.speakers.windows import CERTAIN, STEP_FRAMES, EmbeddedWindow
 
 _LOCAL_SPEAKER_BONUS = 0.5  # for the voice that a local speaker's pieces choose together
 _RUNNER_UP_VOTE = 0.01  # decides the second voice where two local speakers chose one
@@ -23,7 +23,7 @@ def speaking_spans(windows: Sequence[EmbeddedWindow], voices: Floats) -> list[tu
     """The first frame, the end and the voice of each turn, in order of start."""
     spans: list[list[int]] = []
     latest: dict[int, list[int]] = {}
-    for start, end, voice in _runs(windows, unit_length(voices)):
+    for start, end, voice in _runs(windows, voices):
         if voice in latest and _continues(latest[voice], start, spans[-1]):
             latest[voice][1] = end
         else:
