@@ -40,7 +40,9 @@ def main() -> None:
     count = command_line.at_least(1)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--minutes", type=count, nargs="+", help="only `lengths` takes several")
-    parser.add_argument("--readers", type=int, nargs="+", choices=range(1, 11), default=range(1, 11))
+    parser.add_argument(
+        "--readers", type=int, nargs="+", choices=range(1, 11), default=range(1, 11)
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--channel", choices=channels.CHANNELS, default="clean")
     parser.add_argument("--precision", help="of the speaker networks, for the tables of accuracy")

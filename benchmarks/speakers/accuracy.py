@@ -1,4 +1,4 @@
-"""The tables of accuracy: real meetings, joined conversations, names, and audio with no dialogue."""
+"""The tables of accuracy: real meetings, joined conversations, names, and no dialogue."""
 
 import random
 from collections.abc import Sequence
@@ -61,16 +61,22 @@ def joined(
     return markdown_table(["Readers", "Speakers found", "Words right, %"], rows)
 
 
-def name_outcomes(networks: SpeakerNetworks, seconds: float, seed: int, channel: str) -> tuple[int, int, int]:
+def name_outcomes(
+    networks: SpeakerNetworks, seconds: float, seed: int, channel: str
+) -> tuple[int, int, int]:
     """Known speakers who are named, who are not, and names that go to someone else.
 
     Half of a conversation's readers are known, as are all the readers who take no part in it.
     """
-    conversation = channels.through(channel, conversations.joined(6, 2, seed, without_references=True))
+    conversation = channels.through(
+        channel, conversations.joined(6, 2, seed, without_references=True)
+    )
     present = sorted({turn.speaker for turn in conversation.turns})
     strangers = random.Random(seed).sample(present, len(present) // 2)
     known = {
-        reader: channels.heard(channel, conversations.reference(reader)[: int(seconds * SAMPLE_RATE)])
+        reader: channels.heard(
+            channel, conversations.reference(reader)[: int(seconds * SAMPLE_RATE)]
+        )
         for reader in conversations.readers()
         if reader not in strangers
     }
@@ -83,7 +89,9 @@ def name_outcomes(networks: SpeakerNetworks, seconds: float, seed: int, channel:
 def names(networks: SpeakerNetworks, channel: str) -> str:
     rows = []
     for seconds in (2, 3, 5, 8):
-        outcomes = np.sum([name_outcomes(networks, seconds, seed, channel) for seed in range(10)], axis=0)
+        outcomes = np.sum(
+            [name_outcomes(networks, seconds, seed, channel) for seed in range(10)], axis=0
+        )
         rows.append([f"{seconds} s", *map(str, outcomes)])
     return markdown_table(["Reference", "Named", "Not named", "Wrong names"], rows)
 
@@ -91,7 +99,9 @@ def names(networks: SpeakerNetworks, channel: str) -> str:
 def no_dialogue(networks: SpeakerNetworks) -> str:
     folder = corpus.corpus_folder()
     paths = [folder / "nonspeech" / entry["audio"] for entry in corpus.read_manifest("nonspeech")]
-    paths += sorted(p for start in ("asterisk", "bush", "sonnet") for p in folder.glob(f"longform/{start}*"))
+    paths += sorted(
+        p for start in ("asterisk", "bush", "sonnet") for p in folder.glob(f"longform/{start}*")
+    )
     sounds = {"silence": np.zeros(60 * SAMPLE_RATE, np.float32)}
     sounds |= {path.name: read_samples(path) for path in paths}
     rows = []

@@ -126,7 +126,9 @@ def _turn(
     return text, sounds
 
 
-def joined(reader_count: int, minutes: float, seed: int = 0, without_references: bool = False) -> Conversation:
+def joined(
+    reader_count: int, minutes: float, seed: int = 0, without_references: bool = False
+) -> Conversation:
     """Turns of one word to a minute, as many short as long. Half stop in mid-clause.
 
     A reader who runs out of text starts again, so a long conversation repeats its sound.

@@ -56,7 +56,12 @@ def speed(threads: int, minutes: float, runs: int) -> str:
         Worker(Engine("Wakeful's diarizer", "wakeful_speakers", ()), models, threads, None),
         _senko(threads),
         Worker(Engine("Parakeet", "wakeful", ()), "parakeet", threads, None),
-        Worker(Engine("Parakeet with speakers", "wakeful", (), None, labelled), "parakeet", threads, None),
+        Worker(
+            Engine("Parakeet with speakers", "wakeful", (), None, labelled),
+            "parakeet",
+            threads,
+            None,
+        ),
     ]
     warm_up, recording = (_as_wav(conversations.joined(_READERS, m)) for m in (0.5, minutes))
     with ExitStack() as stack:

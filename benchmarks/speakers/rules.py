@@ -16,6 +16,7 @@ from wakeful.speakers.networks import SpeakerNetworks
 CHANGES: dict[str, dict[str, float]] = {
     "As built": {},
     "No cuts at pauses": {"speakers.pieces._PAUSE_SECONDS": inf},
+    "No cuts at quiet frames": {"speakers.pieces._QUIET_POWER": 0},
     "Threshold of 0.38": {"speakers.clustering._SAME_VOICE": 0.38},
     "Threshold of 0.52": {"speakers.clustering._SAME_VOICE": 0.52},
     "No correction for length": {"speakers.clustering.NOISE_SECONDS": 0},

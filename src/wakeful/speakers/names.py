@@ -12,6 +12,7 @@ from wakeful.models.campplus import WIDTH
 from wakeful.speakers.clustering import find_voices
 from wakeful.speakers.matching import best_pairs
 from wakeful.speakers.networks import SpeakerNetworks
+from wakeful.speakers.voting import speaking_spans
 from wakeful.speakers.windows import WindowEmbedder
 
 # The cosine that a voice needs with a reference. A telephone line makes all its voices alike, so
@@ -23,8 +24,9 @@ def known_voice(name: str, samples: Floats, networks: SpeakerNetworks, scratch: 
     """The voice that speaks most in a recording of a known speaker."""
     embedder = WindowEmbedder(networks, scratch)
     embedder.add(samples)
-    voices = find_voices(embedder.finish())
-    if not len(voices):
+    windows = embedder.finish()
+    voices = find_voices(windows)
+    if not speaking_spans(windows, voices):
         raise AudioError(f"the recording of the known speaker {name!r} holds no speech")
     return np.asarray(voices[0])
 

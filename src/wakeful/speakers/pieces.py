@@ -19,10 +19,12 @@ FRAME_SECONDS = HOP / SAMPLE_RATE
 LOCAL_SPEAKERS = 3
 _MEMBERS = np.array([[s in members for s in range(LOCAL_SPEAKERS)] for members in CLASSES])
 
-_MIN_SPEECH_SECONDS = 0.15  # a local speaker who says less is left out
+MIN_SPEECH_SECONDS = 0.15  # less is no word
 _MIN_ALONE_SECONDS = 0.3  # with less, the overlapped speech is embedded too
 _MIN_PIECE_SECONDS, _MAX_PIECE_SECONDS = 0.7, 5.0
 _PAUSE_SECONDS = 0.15
+_QUIET_POWER = 0.05  # of the median of the speech
+_QUIET_REACH_FRAMES = 10
 _MAX_EMBEDDED_SECONDS = 2.0
 
 Frames = NDArray[np.intp]
@@ -46,32 +48,36 @@ def local_activity(scores: Floats) -> Floats:
     return np.exp(scores) @ _MEMBERS.astype(np.float32)
 
 
-def cut_pieces(scores: Floats) -> Iterator[tuple[Piece, Frames]]:
-    """Each piece of a window, with the frames to embed: those in the middle of its speech."""
+def cut_pieces(scores: Floats, samples: Floats) -> Iterator[tuple[Piece, Floats]]:
+    """Each piece of a window's `[frames, HOP]` samples, with the middle of its speech to embed."""
+    powers = samples.var(axis=1)
     speaking = _MEMBERS[scores.argmax(axis=1)]
     for speaker in range(LOCAL_SPEAKERS):
         frames = np.flatnonzero(speaking[:, speaker])
-        if len(frames) * FRAME_SECONDS < _MIN_SPEECH_SECONDS:
+        if len(frames) * FRAME_SECONDS < MIN_SPEECH_SECONDS:
             continue
         alone = frames[speaking[frames].sum(axis=1) == 1]
-        is_alone = len(alone) * FRAME_SECONDS >= _MIN_ALONE_SECONDS
-        parts = _split(alone) if is_alone else [frames]
+        is_alone = len(alone) >= min(len(frames), _MIN_ALONE_SECONDS / FRAME_SECONDS)
+        parts = _split(alone, powers) if is_alone else [frames]
         cuts = [int(one[-1] + other[0] + 1) // 2 for one, other in pairwise(parts)]
         for part, (start, end) in zip(parts, pairwise([0, *cuts, len(scores)]), strict=True):
             piece = Piece(speaker, start, end, len(part) * FRAME_SECONDS, is_alone)
             count = round(piece.embedded_seconds / FRAME_SECONDS)
-            yield piece, part[(len(part) - count) // 2 :][:count]
+            yield piece, samples[part[(len(part) - count) // 2 :][:count]].ravel()
 
 
-def _split(frames: Frames) -> list[Frames]:
+def _split(frames: Frames, powers: Floats) -> list[Frames]:
     """Cuts at the longest pause, again and again. Long speech with no pause is halved."""
     shortest = int(_MIN_PIECE_SECONDS / FRAME_SECONDS)
     cuts = np.arange(shortest, len(frames) - shortest + 1)
     if not len(cuts):
         return [frames]
-    gaps = frames[cuts] - frames[cuts - 1]
+    # The network takes a short pause for speech, so quiet frames count too.
+    is_quiet = powers < _QUIET_POWER * np.median(powers[frames])
+    quiet_frames = is_quiet * np.convolve(is_quiet, np.ones(2 * _QUIET_REACH_FRAMES + 1), "same")
+    gaps = frames[cuts] - frames[cuts - 1] + quiet_frames[frames[cuts]]
     best = np.argmax(gaps - abs(cuts / len(frames) - 0.5))
     is_short = len(frames) * FRAME_SECONDS <= _MAX_PIECE_SECONDS
     if is_short and gaps[best] * FRAME_SECONDS <= _PAUSE_SECONDS:
         return [frames]
-    return _split(frames[: cuts[best]]) + _split(frames[cuts[best] :])
+    return _split(frames[: cuts[best]], powers) + _split(frames[cuts[best] :], powers)

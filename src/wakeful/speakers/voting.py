@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wakeful.graph.structure import Floats
 from wakeful.speakers.clustering import NOISE_SECONDS
 from wakeful.speakers.matching import best_pairs
-from wakeful.speakers.pieces import FRAME_SECONDS
+from wakeful.speakers.pieces import FRAME_SECONDS, MIN_SPEECH_SECONDS
 from wakeful.speakers.windows import CERTAIN, STEP_FRAMES, EmbeddedWindow
 
 _LOCAL_SPEAKER_BONUS = 0.5  # for the voice that a local speaker's pieces choose together
@@ -29,7 +29,8 @@ def speaking_spans(windows: Sequence[EmbeddedWindow], voices: Floats) -> list[tu
         else:
             latest[voice] = [start, end, voice]
             spans.append(latest[voice])
-    return [(start, end, voice) for start, end, voice in spans]
+    shortest = MIN_SPEECH_SECONDS / FRAME_SECONDS
+    return [(start, end, voice) for start, end, voice in spans if end - start >= shortest]
 
 
 def _continues(span: list[int], start: int, newest: list[int]) -> bool:

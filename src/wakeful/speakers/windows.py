@@ -55,12 +55,9 @@ class WindowEmbedder:
     def _embed(self, count: int) -> None:
         windows = [self._buffer[index * _STEP :][:WINDOW] for index in range(count)]
         scores = self._networks.activity(windows, self._scratch)
-        cuts = [list(cut_pieces(own)) for own in scores]
-        sounds = [
-            window[FIRST_FRAME_SAMPLE:][: FRAMES * HOP].reshape(FRAMES, HOP)[frames].ravel()
-            for window, cut in zip(windows, cuts, strict=True)
-            for _, frames in cut
-        ]
+        framed = (w[FIRST_FRAME_SAMPLE:][: FRAMES * HOP].reshape(FRAMES, HOP) for w in windows)
+        cuts = [list(cut_pieces(*window)) for window in zip(scores, framed, strict=True)]
+        sounds = [sound for cut in cuts for _, sound in cut]
         embeddings = np.empty((0, WIDTH), np.float32)
         if sounds:
             embeddings = unit_length(self._networks.embeddings(sounds, self._scratch))

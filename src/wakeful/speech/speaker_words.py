@@ -4,9 +4,11 @@ Word times and turns are each a little off, so the speakers are the best path th
 a word gains by lying in its speaker's turn, and a change costs less at punctuation or a pause.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
+
+from rapidfuzz.distance import Levenshtein
 
 from wakeful.sentences import CLAUSE_MARKS, ends_sentence, ends_with
 from wakeful.speakers.turns import SpeakerTurn
@@ -103,13 +105,14 @@ def _cut(segment: Segment, speakers: Sequence[str]) -> list[Segment]:
     ]
 
 
-def _texts(text: str, runs: Sequence[Sequence[Word]]) -> Iterator[str]:
-    """Divides the segment's own text, which may hold more than its words do."""
-    start = end = 0
-    for run in runs[:-1]:
-        for word in run:
-            if (found := text.find(word.word.strip(), end)) >= 0:
-                end = found + len(word.word.strip())
-        yield text[start:end]
-        start = end
-    yield text[start:]
+def _texts(text: str, runs: Sequence[Sequence[Word]]) -> list[str]:
+    """Divides the segment's own text, which may differ from its words, by aligning the two."""
+    spoken = ["".join(word.word for word in run) for run in runs]
+    blocks = Levenshtein.opcodes("".join(spoken), text)
+    cuts = []
+    for at in accumulate(map(len, spoken[:-1])):
+        places = (
+            min(b.dest_start + at - b.src_start, b.dest_end) for b in blocks if at < b.src_end
+        )
+        cuts.append(next(places, len(text)))
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
