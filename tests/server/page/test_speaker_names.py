@@ -88,3 +88,36 @@ def test_work_that_ends_early_keeps_all_its_text(page, daemon, labelled, expecte
     page.locator("#file-status", has_text="Incomplete").wait_for()
     assert names(page) == expected and download(page, "TXT")[1].count("Hi.") == 2
     eventually(lambda: len(stored(page, "transcripts")[0]["segments"]) == 2)
+
+
+# Has /wakeful/transcribe give each event that is passed to `send`, until that is given null.
+EVENTS_ON_DEMAND = """
+const real = fetch;
+const body = new ReadableStream({ start(stream) {
+  const line = (event) => `data: ${event ? JSON.stringify(event) : "[DONE]"}\\n\\n`;
+  window.send = (event) => stream.enqueue(new TextEncoder().encode(line(event)));
+} });
+window.fetch = async (path, more) =>
+  (path.endsWith("/transcribe") ? new Response(body) : real(path, more));
+"""
+
+
+def test_text_is_shown_and_kept_before_its_labels_and_so_is_a_correction(page, daemon):
+    page.add_init_script(EVENTS_ON_DEMAND)
+    page.goto(daemon.url)
+    choose(page, "note.flac", COMMAND)
+    page.evaluate("send", SEGMENT | {"type": "unlabelled", "text": " Hi. Ho."})
+    page.locator("#transcript p", has_text="Hi. Ho.").press("F2")
+    page.fill("#corrected", "High. Ho.")
+    page.press("#corrected", "Enter")
+    tab = another_tab(page)
+    tab.get_by_text("High. Ho.").wait_for()
+    second = SEGMENT | {"start": 2, "text": " Ho.", "speaker": "Speaker 2"}
+    for event in (SEGMENT | {"speaker": "Speaker 1"}, second, TRANSCRIPT, None):
+        page.evaluate("send", event)
+    finish(page)
+    eventually(lambda: names(tab) == names(page) == ["Speaker 1", "Speaker 2"])
+    assert page.locator("#transcript span").all_text_contents() == [" Hi.", " Ho."]
+    assert page.locator("#transcript p:focus").count() == 1
+    page.select_option("#recordings", index=1)
+    assert download(page, "TXT")[1] == "High. Ho.\n"

@@ -13,14 +13,14 @@ import { clearTranscript, onChosen, onEditWanted, updateTranscript } from "./tra
 const SAVE_MS = 1000;
 const choice = byId("recordings"), showError = errorsIn("transcript-error");
 const recordings = new Records("transcripts", refresh);
-const files = new Map(), running = new Map(); // by id; a run is { segments, unlabelled, timer }, with the segments not yet saved
+const files = new Map(), running = new Map(); // by id; a run is { segments, unlabelled, labelled, timer }, with the `segments` not yet saved
 let subtitlings = 0; // answers may come out of order, and only the latest is shown
 let shownId; // undefined until one has been chosen, and null if there is none
 
 const shown = () => recordings.get(shownId);
 
 function summary({ id, segments, transcript, advice }) {
-  if (running.has(id)) return running.get(id).unlabelled.length ? "Transcribing… The text comes at the end, with its speakers." : "Transcribing…";
+  if (running.has(id)) return running.get(id).unlabelled.length ? "Transcribing… The speakers come at the end." : "Transcribing…";
   if (!transcript) return `Incomplete: it stops at ${clock(segments.at(-1)?.end ?? 0)}. Unless another tab is still at work on it, give the file again for the whole.`;
   const { duration, processing_time, language, devices, warnings, models = [] } = transcript;
   const heard = segments.length ? new Intl.DisplayNames("en", { type: "language" }).of(language ?? "und") : "no speech was found";
@@ -80,7 +80,7 @@ function refresh(ids) {
 export function begin(file, isShown) {
   const id = newId();
   files.set(id, file);
-  running.set(id, { segments: [], unlabelled: [], timer: null });
+  running.set(id, { segments: [], unlabelled: [], labelled: [], timer: null });
   const added = recordings.add({ id, name: file.name, segments: [], transcript: null });
   added.then(() => keepFile(id, file)).catch(() => {}); // the player says so when it is missed
   if (!shown() || (isShown && !isTyping())) show(id);
@@ -94,25 +94,36 @@ function saveRun(id, fields = {}) {
   return recordings.change(id, ({ segments }) => ({ segments: [...segments, ...added], ...fields }));
 }
 
-// Unlabelled text comes again with its speakers. It is held until all of that is here, in case the work ends early.
+// Unlabelled text comes again with its speakers, and is replaced once all of that is here. If it has been corrected
+// meanwhile, it is kept as a recording of its own.
+function saveLabels(id) {
+  const run = running.get(id), [unlabelled, labelled] = [run.unlabelled.splice(0), run.labelled.splice(0)];
+  const letters = (segments) => segments.map(({ text }) => text).join("").replace(/\s/g, "");
+  if (!labelled.length || letters(labelled).length < letters(unlabelled).length) return;
+  saveRun(id);
+  const earlier = recordings.get(id);
+  if (earlier?.segments.some(({ text }, at) => text !== unlabelled[at].text))
+    recordings.add({ ...earlier, id: newId(), name: `Corrected, without speakers: ${earlier.name}` });
+  recordings.change(id, () => ({ segments: labelled }));
+}
+
 export function take(id, event) {
   const run = running.get(id);
   if (event.type === "advice") saveRun(id, { advice: event.message });
   if (event.type === "transcript") {
-    run.unlabelled = [];
+    saveLabels(id);
     saveRun(id, { transcript: event });
   }
-  if (event.type === "unlabelled" && run.unlabelled.push({ ...event, type: "segment" }) === 1) describe();
-  if (event.type !== "segment") return;
-  run.segments.push(event);
-  if (run.unlabelled.length) return;
+  if (event.type === "segment" && run.unlabelled.length) return void run.labelled.push(event);
+  if (event.type === "unlabelled") run.unlabelled.push(event);
+  else if (event.type !== "segment") return;
+  run.segments.push({ ...event, type: "segment" });
   run.timer ??= setTimeout(() => saveRun(id), recordings.get(id)?.segments.length ? SAVE_MS : 0);
 }
 
 // It waits for the last save, but not for long: a database that fails or is blocked has its own warning.
 export async function end(id) {
-  const run = running.get(id), textOf = (segments) => segments.map(({ text }) => text).join("").replace(/\s/g, "");
-  if (textOf(run.segments).length < textOf(run.unlabelled).length) run.segments = run.unlabelled;
+  saveLabels(id);
   await Promise.race([saveRun(id), new Promise((resolve) => setTimeout(resolve, SAVE_MS))]);
   running.delete(id);
   describe();

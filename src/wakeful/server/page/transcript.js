@@ -52,9 +52,21 @@ function showName(own, name) {
   return Boolean(earlier) && earlier !== name;
 }
 
+// Speakers divide the text into other lines. The reader keeps their place.
+function redraw(recording) {
+  const { start } = chosen, { scrollTop } = box, hadFocus = box.contains(document.activeElement);
+  clearTranscript();
+  updateTranscript(recording);
+  choose(lines.findLast((line) => line.start <= start) ?? lines[0]);
+  box.scrollTop = scrollTop;
+  if (hadFocus) focusChosen();
+  return true;
+}
+
 // Draws what is new in the recording. Returns whether a line was corrected or renamed, or the transcript became complete.
 export function updateTranscript(recording) {
   const { segments, transcript } = recording;
+  if (drawn.length && !drawn[0].name && segments[0].speaker) return redraw(recording);
   let isRevised = false;
   segments.forEach((segment, index) => {
     drawn[index] ??= { line: addLine(segment.start, wordsOf(segment), index), text: segment.text };
