@@ -18,6 +18,8 @@ from support.scripted_diarizer import DIALOGUE, ScriptedDiarizer, in_turn
 from support.speech import SENTENCES, errors, join
 from wakeful import Segment, SpeakerTurn
 from wakeful.audio.source import Audio, open_audio
+from wakeful.models.campplus import WIDTH
+from wakeful.speakers.names import name_voices
 from wakeful.speech import diarization, known_speakers
 from wakeful.speech.diarization import ClipDiarizer
 from wakeful.speech.untimed_words import with_estimated_speakers
@@ -77,6 +79,12 @@ def test_untimed_words_share_the_speech_and_not_the_pauses():
     )
     assert not any(segment.words for segment in found)
     assert with_estimated_speakers([*said, Segment(40, 40, "")], [])[:2] == said
+
+
+def test_no_stranger_gets_a_known_speakers_name():
+    voices = np.eye(3, WIDTH, dtype=np.float32)
+    found = name_voices(voices, range(3), {"Speaker 1": voices[2]})
+    assert found == {0: "Speaker 2", 1: "Speaker 3", 2: "Speaker 1"}
 
 
 def test_a_reference_is_any_kind_of_audio(scripted, tiny, monkeypatch):

@@ -41,8 +41,8 @@ def name_voices(
     others = (cosines.sum(axis=0) - cosines) / max(1, len(heard) - 1)
     needed = np.clip(others + _LEAD, _SAME_PERSON, _SURELY_SAME_PERSON)
     matches = best_pairs(cosines - needed, minimum=0)
-    numbers = count(1)
+    labels = (label for number in count(1) if (label := f"Speaker {number}") not in known)
     return {
-        voice: names[matches[row]] if row in matches else f"Speaker {next(numbers)}"
+        voice: names[matches[row]] if row in matches else next(labels)
         for row, voice in enumerate(heard)
     }
