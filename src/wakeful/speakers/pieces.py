@@ -25,7 +25,7 @@ _MIN_PIECE_SECONDS, _MAX_PIECE_SECONDS = 0.7, 5.0
 _PAUSE_SECONDS = 0.15
 _QUIET_POWER = 0.05  # of the median of the speech
 _QUIET_REACH_FRAMES = 10
-_MAX_EMBEDDED_SECONDS = 2.0
+_MAX_EMBEDDED_SECONDS = 1.5  # more takes longer, and is no more accurate
 
 Frames = NDArray[np.intp]
 

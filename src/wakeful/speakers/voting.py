@@ -50,7 +50,8 @@ def _runs(windows: Sequence[EmbeddedWindow], voices: Floats) -> Iterator[tuple[i
 
 def _speaking(windows: Sequence[EmbeddedWindow], voices: Floats) -> Iterator[NDArray[np.bool_]]:
     """`[STEP_FRAMES, voices]` for each step."""
-    votes, weights = np.zeros((STEP_FRAMES, len(voices)), np.float32), np.float32(0)
+    votes = np.zeros((STEP_FRAMES, len(voices)), np.float32)
+    weights = np.zeros((STEP_FRAMES, 1), np.float32)
     for window in windows:
         early, late = np.split(_TAPER * _votes(window, voices), 2)
         yield _winners((votes + early) / (weights + _TAPER[:STEP_FRAMES]))
@@ -61,7 +62,7 @@ def _speaking(windows: Sequence[EmbeddedWindow], voices: Floats) -> Iterator[NDA
 def _winners(votes: Floats) -> NDArray[np.bool_]:
     counts = np.floor(votes.sum(axis=1, keepdims=True) + 1 - _SPEAKING)
     ranks = np.argsort(-votes, axis=1, kind="stable").argsort(axis=1)
-    return (ranks < counts) & (votes > 0)
+    return np.asarray((ranks < counts) & (votes > 0))
 
 
 def _votes(window: EmbeddedWindow, voices: Floats) -> Floats:

@@ -70,4 +70,4 @@ class WindowEmbedder:
 
 def unit_length(rows: Floats) -> Floats:
     lengths: Floats = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return rows / lengths.clip(min=np.finfo(np.float32).tiny)
+    return np.asarray(rows / lengths.clip(min=np.finfo(np.float32).tiny))
