@@ -13,7 +13,7 @@ from benchmarks.workspace import progress
 from wakeful.speakers.networks import SpeakerNetworks
 
 # The constants that each row replaces, by their paths within the package.
-CHANGES: dict[str, dict[str, float]] = {
+CHANGES: dict[str, dict[str, object]] = {
     "As built": {},
     "No cuts at pauses": {"speakers.pieces._PAUSE_SECONDS": inf},
     "No cuts at quiet frames": {"speakers.pieces._QUIET_POWER": 0},
@@ -24,6 +24,7 @@ CHANGES: dict[str, dict[str, float]] = {
     "No rise where voices are alike": {"speakers.clustering._LIKENESS_SLOPE": 0},
     "Short pieces find voices": {"speakers.clustering._MIN_SEED_SECONDS": 0},
     "No smallest voice": {"speakers.clustering._MIN_SHARE": 0},
+    "One smallest size for all": {"speakers.clustering._SIZE_FACTORS": (1, 1)},
     "No other manners of a voice": {"speakers.clustering._MANNER_RATIO": inf},
     "No bonus for a local speaker": {"speakers.voting._LOCAL_SPEAKER_BONUS": 0},
     "No vote for the runner-up": {"speakers.voting._RUNNER_UP_VOTE": 0},

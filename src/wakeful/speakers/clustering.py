@@ -27,8 +27,9 @@ _MIN_SEED_SECONDS = 0.6  # a shorter piece joins a voice, but does not help to f
 # Of t seconds embedded, a voice must have the lesser of these multiples of t and of its root.
 # The longer a recording is, the larger are the clusters that stray pieces form by chance.
 _MIN_SHARE, _MIN_ROOT_SHARE = 0.02, 0.2
+_SIZE_FACTORS = 0.5, 3  # for a cluster that is always told apart from the others, and never
 # A cluster that is this many times smaller than another needs this much less similarity to be it.
-_MANNER_RATIO, _MANNER_MARGIN = 10, 0.1
+_MANNER_RATIO, _MANNER_MARGIN = 4, 0.1
 _WINDOWS_AT_A_TIME = 100
 _SPLITTING_STEP = 0.08  # of the threshold, while there are fewer voices than were asked for
 
@@ -107,10 +108,15 @@ def _cluster(windows: Sequence[EmbeddedWindow], threshold: float) -> _Clusters:
 def _without_strays(clusters: _Clusters, threshold: float) -> _Clusters:
     """Leaves out those that are too small, or only a far larger voice in another manner."""
     weights, total = clusters.weights, clusters.weights.sum()
-    enough = min(_MIN_SHARE * total, _MIN_ROOT_SHARE * np.sqrt(total), weights.max(initial=0))
+    together, apart = (clusters.pairs * ~np.eye(len(clusters), dtype=bool)).sum(axis=2)
+    blended = (together + 1) / (together + apart + 2)  # near 1 for what is never told from others
+    enough = min(_MIN_SHARE * total, _MIN_ROOT_SHARE * np.sqrt(total))
+    enough = enough * np.interp(blended, (0, 1), _SIZE_FACTORS)
     are_alike = clusters.table() >= threshold - _MANNER_MARGIN
-    is_manner = (are_alike & (weights > _MANNER_RATIO * weights[:, None])).any(axis=1)
-    return clusters[np.flatnonzero((weights >= enough) & ~is_manner)]
+    are_larger = weights > _MANNER_RATIO * weights[:, None]
+    is_manner = (are_alike & are_larger).any(axis=1) & (together >= apart)
+    is_largest = weights == weights.max(initial=0)
+    return clusters[np.flatnonzero(is_largest | ((weights >= enough) & ~is_manner))]
 
 
 def _with_seeds(old: _Clusters, windows: Sequence[EmbeddedWindow], min_seconds: float) -> _Clusters:
