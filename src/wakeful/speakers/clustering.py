@@ -110,7 +110,7 @@ def _without_strays(clusters: _Clusters, threshold: float) -> _Clusters:
     weights, total = clusters.weights, clusters.weights.sum()
     together, apart = (clusters.pairs * ~np.eye(len(clusters), dtype=bool)).sum(axis=2)
     blended = (together + 1) / (together + apart + 2)  # near 1 for what is never told from others
-    enough = min(_MIN_SHARE * total, _MIN_ROOT_SHARE * np.sqrt(total))
+    enough = max(_MIN_SEED_SECONDS, min(_MIN_SHARE * total, _MIN_ROOT_SHARE * np.sqrt(total)))
     enough = enough * np.interp(blended, (0, 1), _SIZE_FACTORS)
     are_alike = clusters.table() >= threshold - _MANNER_MARGIN
     are_larger = weights > _MANNER_RATIO * weights[:, None]
