@@ -18,7 +18,7 @@ from wakeful.speakers.windows import EmbeddedWindow, unit_length
 MAX_SPEAKERS = 256
 # Two embeddings of one voice, each of t seconds, have a cosine of about t / (t + this).
 NOISE_SECONDS = 1.15
-_SAME_VOICE = 0.45  # the similarity from which clusters merge
+_SAME_VOICE = 0.47  # the similarity from which clusters merge
 _APART_PENALTY = 0.35  # for clusters that the segmentation network always tells apart
 # Where the voices are more alike than is usual, the threshold rises by this share of the excess.
 _USUAL_LIKENESS, _LIKENESS_SLOPE = 0.17, 0.7

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
-from wakeful.models.segmentation import HOP
 from wakeful.speakers.clustering import find_voices
 from wakeful.speakers.names import known_voice, name_voices
 from wakeful.speakers.networks import SpeakerNetworks
 from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speakers.voting import speaking_spans
-from wakeful.speakers.windows import FIRST_FRAME_SAMPLE, WindowEmbedder
+from wakeful.speakers.windows import WindowEmbedder
 
 
 class Diarizer:
@@ -39,13 +38,9 @@ class Diarizer:
         """The turns in order of start. Those of different speakers may overlap."""
         windows = self._embedder.finish()
         voices = find_voices(windows, self._speaker_count)
-        spans = [
-            (self._seconds(start), self._seconds(end), voice)
-            for start, end, voice in speaking_spans(windows, voices)
-            if self._seconds(start) < self._seconds(end)
+        spans = speaking_spans(windows, voices, self._embedder.sample_count)
+        names = name_voices(voices, (span.voice for span in spans), self._known)
+        return [
+            SpeakerTurn(span.start / SAMPLE_RATE, span.end / SAMPLE_RATE, names[span.voice])
+            for span in spans
         ]
-        names = name_voices(voices, (voice for *_, voice in spans), self._known)
-        return [SpeakerTurn(start, end, names[voice]) for start, end, voice in spans]
-
-    def _seconds(self, frame: int) -> float:
-        return min(FIRST_FRAME_SAMPLE + frame * HOP, self._embedder.sample_count) / SAMPLE_RATE

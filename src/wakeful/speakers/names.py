@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from wakeful.audio.source import SAMPLE_RATE
 from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
@@ -13,22 +14,28 @@ from wakeful.speakers.clustering import find_voices
 from wakeful.speakers.matching import best_pairs
 from wakeful.speakers.networks import SpeakerNetworks
 from wakeful.speakers.voting import speaking_spans
-from wakeful.speakers.windows import WindowEmbedder
+from wakeful.speakers.windows import WindowEmbedder, unit_length
 
 # The cosine that a voice needs with a reference. A telephone line makes all its voices alike, so
 # there it must also lead the recording's other voices, up to a cosine that no stranger reaches.
-_SAME_PERSON, _LEAD, _SURELY_SAME_PERSON = 0.5, 0.3, 0.65
+_SAME_PERSON, _LEAD, _SURELY_SAME_PERSON = 0.5, 0.33, 0.72
+_MAX_REFERENCE_SECONDS = 15  # of speech that is embedded
 
 
 def known_voice(name: str, samples: Floats, networks: SpeakerNetworks, scratch: Scratch) -> Floats:
-    """The voice that speaks most in a recording of a known speaker."""
+    """One embedding of whoever speaks most in a recording of a known speaker."""
     embedder = WindowEmbedder(networks, scratch)
     embedder.add(samples)
     windows = embedder.finish()
-    voices = find_voices(windows)
-    if not speaking_spans(windows, voices):
+    speech = [
+        samples[span.start : span.end]
+        for span in speaking_spans(windows, find_voices(windows), len(samples))
+        if span.voice == 0
+    ]
+    if not speech:
         raise AudioError(f"the recording of the known speaker {name!r} holds no speech")
-    return np.asarray(voices[0])
+    sound = np.concatenate(speech)[: _MAX_REFERENCE_SECONDS * SAMPLE_RATE]
+    return unit_length(networks.embeddings([sound], scratch)[0])
 
 
 def name_voices(

@@ -1,15 +1,18 @@
 """Gives each piece a voice, and lets the two windows that hold a frame vote on who speaks in it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
+from wakeful.models.segmentation import HOP
 from wakeful.speakers.clustering import NOISE_SECONDS
 from wakeful.speakers.matching import best_pairs
-from wakeful.speakers.pieces import FRAME_SECONDS, MIN_SPEECH_SECONDS
-from wakeful.speakers.windows import CERTAIN, STEP_FRAMES, EmbeddedWindow
+from wakeful.speakers.pieces import MIN_SPEECH_SECONDS
+from wakeful.speakers.windows import CERTAIN, FIRST_FRAME_SAMPLE, STEP_FRAMES, EmbeddedWindow
 
 _LOCAL_SPEAKER_BONUS = 0.5  # for the voice that a local speaker's pieces choose together
 _RUNNER_UP_VOTE = 0.01  # decides the second voice where two local speakers chose one
@@ -19,33 +22,42 @@ _MAX_PAUSE_SECONDS = 1.0  # within a turn
 _TAPER = np.hamming(2 * STEP_FRAMES).astype(np.float32)[:, None]
 
 
-def speaking_spans(windows: Sequence[EmbeddedWindow], voices: Floats) -> list[tuple[int, int, int]]:
-    """The first frame, the end and the voice of each turn, in order of start."""
-    spans: list[list[int]] = []
-    latest: dict[int, list[int]] = {}
-    for start, end, voice in _runs(windows, voices):
-        if voice in latest and _continues(latest[voice], start, spans[-1]):
-            latest[voice][1] = end
+@dataclass(order=True, slots=True)
+class VoiceSpan:
+    start: int  # in samples
+    end: int
+    voice: int
+
+
+def speaking_spans(
+    windows: Sequence[EmbeddedWindow], voices: Floats, sample_count: int
+) -> list[VoiceSpan]:
+    """The turns, in order of start."""
+    spans: list[VoiceSpan] = []
+    latest: dict[int, VoiceSpan] = {}
+    for run in _runs(windows, voices):
+        run.end = min(run.end, sample_count)
+        if run.voice in latest and _continues(latest[run.voice], run, spans[-1]):
+            latest[run.voice].end = run.end
         else:
-            latest[voice] = [start, end, voice]
-            spans.append(latest[voice])
-    shortest = MIN_SPEECH_SECONDS / FRAME_SECONDS
-    return [(start, end, voice) for start, end, voice in spans if end - start >= shortest]
+            latest[run.voice] = run
+            spans.append(run)
+    return [span for span in spans if span.end - span.start >= MIN_SPEECH_SECONDS * SAMPLE_RATE]
 
 
-def _continues(span: list[int], start: int, newest: list[int]) -> bool:
+def _continues(span: VoiceSpan, run: VoiceSpan, newest: VoiceSpan) -> bool:
     """A turn goes on after a pause, unless someone else began to speak in that pause."""
-    pause = (start - span[1]) * FRAME_SECONDS
-    return pause == 0 or (pause <= _MAX_PAUSE_SECONDS and newest[0] < span[1])
+    pause = (run.start - span.end) / SAMPLE_RATE
+    return pause == 0 or (pause <= _MAX_PAUSE_SECONDS and newest.start < span.end)
 
 
-def _runs(windows: Sequence[EmbeddedWindow], voices: Floats) -> Iterator[tuple[int, int, int]]:
+def _runs(windows: Sequence[EmbeddedWindow], voices: Floats) -> Iterator[VoiceSpan]:
     """Unbroken speech within each step, in order of start."""
     for step, speaking in enumerate(_speaking(windows, voices)):
         edges = np.argwhere(np.diff(speaking.T, prepend=False, append=False))
-        edges[:, 1] += step * STEP_FRAMES
+        edges[:, 1] = FIRST_FRAME_SAMPLE + (step * STEP_FRAMES + edges[:, 1]) * HOP
         runs = edges.reshape(-1, 2, 2).tolist()
-        yield from sorted((start, end, voice) for (voice, start), (_, end) in runs)
+        yield from sorted(VoiceSpan(start, end, voice) for (voice, start), (_, end) in runs)
 
 
 def _speaking(windows: Sequence[EmbeddedWindow], voices: Floats) -> Iterator[NDArray[np.bool_]]:
