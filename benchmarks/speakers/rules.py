@@ -51,6 +51,13 @@ def worth(networks: SpeakerNetworks) -> str:
             words = [total(accuracy.word_score(*r) for r in s if r[0].texts) for s in (real, made)]
         counts = ", ".join(str(count_speakers(turns)) for _, turns in made)
         error = f"{diarization_error(real):.1f}"
-        rows.append([name, error, *map(accuracy.right_percent, words), counts])
-    header = ["Change", "Meetings: error, %", "Words right, %", "Joined: words right, %"]
+        extra = sum(count_speakers(turns) > count_speakers(c.turns) for c, turns in real)
+        rows.append([name, error, str(extra), *map(accuracy.right_percent, words), counts])
+    header = [
+        "Change",
+        "Meetings: error, %",
+        "With too many speakers",
+        "Words right, %",
+        "Joined: words right, %",
+    ]
     return markdown_table([*header, "Speakers, of 2, 6, 10 and 4 by telephone"], rows)

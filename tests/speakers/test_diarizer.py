@@ -151,3 +151,9 @@ def test_no_audio_is_kept():
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 10 * minute.nbytes / 40
+
+
+def test_a_given_count_finds_a_speaker_who_says_too_little_to_be_counted():
+    samples = np.concatenate([in_turn([0, 1] * 30), marked((2, 11, 12), seconds=15)])
+    assert labels(samples)[-1] != "Speaker 3"
+    assert labels(samples, speaker_count=3) == ["Speaker 1", "Speaker 2"] * 30 + ["Speaker 3"]

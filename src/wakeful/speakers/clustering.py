@@ -1,6 +1,6 @@
 """Finds the voices of a recording, by average linkage on the embeddings of its pieces.
 
-A library's linkage takes a fixed table of all pairs, which is 1 GB for ten hours. Here the mean
+A library's linkage takes a fixed table of all pairs, which is some GB for ten hours. Here the mean
 similarity of two clusters is the product of their mean embeddings, so a cluster is one row, and
 the windows are taken a few minutes at a time.
 """
@@ -74,14 +74,14 @@ def find_voices(windows: Sequence[EmbeddedWindow], count: int | None = None) -> 
     There are fewer than `count` only if the speech is too little, or too uniform, to divide.
     """
     threshold = _SAME_VOICE
-    clusters = _cluster(windows, threshold)
+    clusters = _cluster(windows, threshold, count)
     if (likeness := _likeness(clusters)) > _USUAL_LIKENESS:
         threshold += _LIKENESS_SLOPE * (likeness - _USUAL_LIKENESS)
-        clusters = _cluster(windows, threshold)
+        clusters = _cluster(windows, threshold, count)
     if count is not None:
         while len(clusters) < count and threshold < 1:
             threshold += _SPLITTING_STEP
-            clusters = max(clusters, _cluster(windows, threshold), key=len)
+            clusters = max(clusters, _cluster(windows, threshold, count), key=len)
         while len(clusters) > count:
             clusters = _without_cheapest(clusters)
     return unit_length(clusters.largest(MAX_SPEAKERS).means)
@@ -94,7 +94,7 @@ def _likeness(clusters: _Clusters) -> float:
     return float(total / (weights.sum() + _LIKENESS_PRIOR_SECONDS))
 
 
-def _cluster(windows: Sequence[EmbeddedWindow], threshold: float) -> _Clusters:
+def _cluster(windows: Sequence[EmbeddedWindow], threshold: float, count: int | None) -> _Clusters:
     longest = max((p.seconds for w in windows for p in w.pieces if p.is_alone), default=0)
     empty = np.empty(0, np.float32)
     clusters = _Clusters(empty.reshape(0, WIDTH), empty, empty.reshape(2, 0, 0))
@@ -102,10 +102,10 @@ def _cluster(windows: Sequence[EmbeddedWindow], threshold: float) -> _Clusters:
         some = windows[at : at + _WINDOWS_AT_A_TIME]
         clusters = _with_seeds(clusters, some, min(longest, _MIN_SEED_SECONDS))
         clusters = _merged(clusters, threshold, down_to=MAX_SPEAKERS).largest(MAX_SPEAKERS)
-    return _without_strays(_merged(clusters, threshold, down_to=1), threshold)
+    return _without_strays(_merged(clusters, threshold, down_to=1), threshold, count)
 
 
-def _without_strays(clusters: _Clusters, threshold: float) -> _Clusters:
+def _without_strays(clusters: _Clusters, threshold: float, count: int | None) -> _Clusters:
     """Leaves out those that are too small, or only a far larger voice in another manner."""
     weights, total = clusters.weights, clusters.weights.sum()
     together, apart = (clusters.pairs * ~np.eye(len(clusters), dtype=bool)).sum(axis=2)
@@ -116,7 +116,12 @@ def _without_strays(clusters: _Clusters, threshold: float) -> _Clusters:
     are_larger = weights > _MANNER_RATIO * weights[:, None]
     is_manner = (are_alike & are_larger).any(axis=1) & (together >= apart)
     is_largest = weights == weights.max(initial=0)
-    return clusters[np.flatnonzero(is_largest | ((weights >= enough) & ~is_manner))]
+    is_voice = is_largest | ((weights >= enough) & ~is_manner)
+    # A given count is made up from these first, since dividing a large voice risks far more.
+    spares = np.flatnonzero(~is_voice)
+    missing = max(0, (count or 0) - int(is_voice.sum()))
+    is_voice[spares[np.argsort(-weights[spares], kind="stable")[:missing]]] = True
+    return clusters[np.flatnonzero(is_voice)]
 
 
 def _with_seeds(old: _Clusters, windows: Sequence[EmbeddedWindow], min_seconds: float) -> _Clusters:
