@@ -26,7 +26,6 @@ CHANGES: dict[str, dict[str, object]] = {
     "No smallest voice": {"speakers.clustering._MIN_SHARE": 0},
     "One smallest size for all": {"speakers.clustering._SIZE_FACTORS": (1, 1)},
     "No other manners of a voice": {"speakers.clustering._MANNER_RATIO": inf},
-    "No bonus for a local speaker": {"speakers.voting._LOCAL_SPEAKER_BONUS": 0},
     "No vote for the runner-up": {"speakers.voting._RUNNER_UP_VOTE": 0},
     "Speaking from 0.5": {"speakers.voting._SPEAKING": 0.5},
     "No pauses within a turn": {"speakers.voting._MAX_PAUSE_SECONDS": 0},

@@ -11,7 +11,6 @@ from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.models.campplus import WIDTH
 from wakeful.speakers.clustering import find_voices
-from wakeful.speakers.matching import best_pairs
 from wakeful.speakers.networks import SpeakerNetworks
 from wakeful.speakers.voting import speaking_spans
 from wakeful.speakers.windows import WindowEmbedder, unit_length
@@ -47,9 +46,18 @@ def name_voices(
     cosines = voices[heard] @ references.T
     others = (cosines.sum(axis=0) - cosines) / max(1, len(heard) - 1)
     needed = np.clip(others + _LEAD, _SAME_PERSON, _SURELY_SAME_PERSON)
-    matches = best_pairs(cosines - needed, minimum=0)
+    matches = _best_pairs(cosines - needed)
     labels = (label for number in count(1) if (label := f"Speaker {number}") not in known)
     return {
         voice: names[matches[row]] if row in matches else next(labels)
         for row, voice in enumerate(heard)
     }
+
+
+def _best_pairs(scores: Floats) -> dict[int, int]:
+    """Pairs rows with columns one to one, the highest score first, and none below zero."""
+    pairs: dict[int, int] = {}
+    for row, column in sorted(np.argwhere(scores >= 0).tolist(), key=lambda at: -scores[*at]):
+        if row not in pairs and column not in pairs.values():
+            pairs[row] = column
+    return pairs

@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.structure import Floats
 from wakeful.models.segmentation import HOP
-from wakeful.speakers.clustering import NOISE_SECONDS
-from wakeful.speakers.matching import best_pairs
 from wakeful.speakers.pieces import MIN_SPEECH_SECONDS
 from wakeful.speakers.windows import CERTAIN, FIRST_FRAME_SAMPLE, STEP_FRAMES, EmbeddedWindow
 
-_LOCAL_SPEAKER_BONUS = 0.5  # for the voice that a local speaker's pieces choose together
 _RUNNER_UP_VOTE = 0.01  # decides the second voice where two local speakers chose one
 _SPEAKING = 0.4  # the probability from which one more speaker is counted
 _MAX_PAUSE_SECONDS = 1.0  # within a turn
@@ -80,21 +77,9 @@ def _winners(votes: Floats) -> NDArray[np.bool_]:
 def _votes(window: EmbeddedWindow, voices: Floats) -> Floats:
     """`[frames, voices]`: the probability that each voice speaks, by this window alone."""
     votes = np.zeros((len(window.activity), len(voices)), np.float32)
-    for piece, scores in zip(window.pieces, _scores(window, voices), strict=True):
+    for piece, scores in zip(window.pieces, window.embeddings @ voices.T, strict=True):
         activity = window.activity[piece.start : piece.end, piece.local_speaker] / CERTAIN
         shares = 1 - _RUNNER_UP_VOTE, _RUNNER_UP_VOTE
         for voice, share in zip(np.argsort(-scores, kind="stable"), shares, strict=False):
             votes[piece.start : piece.end, voice] += share * activity
     return votes[: 2 * STEP_FRAMES]
-
-
-def _scores(window: EmbeddedWindow, voices: Floats) -> Floats:
-    """`[pieces, voices]`: the evidence for each voice, which grows with a piece's length."""
-    seconds = np.array([piece.embedded_seconds for piece in window.pieces], np.float32)
-    weights = np.sqrt(seconds * (seconds + NOISE_SECONDS))
-    scores: Floats = weights[:, None] * (window.embeddings @ voices.T)
-    speakers = np.array([piece.local_speaker for piece in window.pieces])
-    members = np.unique(speakers)[:, None] == speakers
-    for speaker, voice in best_pairs(members @ scores).items():
-        scores[members[speaker], voice] += _LOCAL_SPEAKER_BONUS
-    return scores

@@ -15,7 +15,7 @@ from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speech.results import Segment, Word
 
 # A word that lies wholly in one speaker's turn gains 1 for that speaker.
-_CHANGE_COST, _CHANGE_COST_AT_CLAUSE, _CHANGE_COST_AT_SENTENCE = 1.2, 0.5, 0.1
+_CHANGE_COST, _CHANGE_COST_AT_CLAUSE, _CHANGE_COST_AT_SENTENCE = 1.2, 0.5, 0.02
 _PAUSE_SECONDS = 0.5  # makes a change as cheap as a sentence's end does
 _MARGIN_SECONDS = 0.02  # around a word, so that one with no length lies somewhere
 _NEAREST_GAIN = 0.3  # of a word in no turn, for the speaker of the nearest
