@@ -1,4 +1,4 @@
-"""Guards of accuracy, with the real networks. Each comment gives the measured figure."""
+"""Guards of accuracy, with the real networks. A comment gives the measured figure."""
 
 import numpy as np
 import pytest
@@ -44,13 +44,13 @@ def wrong_words(networks, parakeet, scoring):
 def test_diarization_error_on_real_meetings(networks, scoring):
     results = [(c, diarize(networks, c.blocks)) for c in conversations.meetings()]
     assert len(results) == 12
-    assert scoring.diarization_error(results) < 16  # 14.6
+    assert scoring.diarization_error(results) < 16  # 14.0
 
 
 def test_words_of_a_real_call_and_a_real_meeting(wrong_words):
     percents = [wrong_words(c) for c in conversations.meetings() if c.texts]
     assert len(percents) == 2
-    assert max(percents) < 10  # 5.8 and 2.5
+    assert max(percents) < 10  # 4.4 and 1.2
 
 
 @pytest.mark.parametrize("readers", [1, 2, 10])
@@ -59,7 +59,7 @@ def test_readers_are_counted(networks, readers):
 
 
 def test_words_of_joined_readers(wrong_words):
-    assert wrong_words(conversations.joined(10, 4)) < 3  # 1.0
+    assert wrong_words(conversations.joined(10, 4)) < 3
 
 
 def test_a_short_clip_of_two_people_has_two_speakers(networks, corpus):
