@@ -37,6 +37,11 @@ STEPS = {
     "smol": f"{_LANGUAGE} {_NO_FLASH} {_FOUR_BITS} pytorch --new 48",
     "stages": "wakeful bench --model base --language en {recording}",
     "stages-text": f"wakeful bench --model {_SMOL('135M')}",
+    **{
+        f"speakers-{table}": f"benchmarks.speakers {table}"
+        for table in ("meetings", "joined", "names", "rules", "senko", "speed", "lengths")
+    },
+    "speaker-networks": "benchmarks.speakers.networks",
     "interfaces": "benchmarks.interfaces",
     "base-interfaces": "benchmarks.interfaces --model base --case-seconds 3",
     "start-up": "benchmarks.start_up --say",
