@@ -23,9 +23,10 @@ from wakeful.backends import devices
 from wakeful.backends.reference import ReferenceBackend
 from wakeful.graph import ops
 from wakeful.graph.protocols import Scratch
+from wakeful.graph.selection import Query
 from wakeful.recognizers.whisper.rules import Rules
 from wakeful.recognizers.whisper.search import Search
-from wakeful.recognizers.whisper.session import WhisperSession
+from wakeful.recognizers.whisper.session import DecoderInput, WhisperSession
 
 pytestmark = [pytest.mark.comparison, pytest.mark.filterwarnings("error:Triton cannot be used")]
 
@@ -252,6 +253,26 @@ def test_whisper_running_ahead_gives_what_single_steps_do(device, options, tmp_p
         assert own[:2] == expected[:2]
         np.testing.assert_allclose(own[2], expected[2], atol=1e-4)
     assert 3 in rows and len(rows) == calls
+
+
+def test_whispers_steps_give_the_cpus_answers(device, tmp_path):
+    """Two windows' prompts, and then one's token. It is small enough for Triton's interpreter."""
+    folder = write_checkpoint(tmp_path, max_source_positions=40, max_target_positions=32)
+
+    def answers(on):
+        session = Transcriber(folder, on, "f32", batch_size=2)._model.new_session(1)
+        tokens = session.network.tokens
+        query = Query((0, tokens.end, tokens.first_timestamp, tokens.size), banned=np.int32([3]))
+        for lane, count in zip(session.lanes, (5000, 11_000), strict=True):
+            lane.hold(samples := join("command")[-count:], session.network.layout(samples, None))
+        feeds = [DecoderInput(on, 0, 0, [1, 2, 4], [(2, query)], [2]) for on in session.lanes]
+        following = DecoderInput(session.lanes[1], 0, 3, [5], [(0, query)], [0])
+        return [*session.decode(feeds), *session.decode([following])]
+
+    for found, expected in zip(answers(device), answers("cpu"), strict=True):
+        (own,), (wanted,) = found.answers, expected.answers
+        assert (own.ids, found.attention_peaks) == (wanted.ids, expected.attention_peaks)
+        np.testing.assert_allclose(own.logprobs, wanted.logprobs, atol=1e-3)
 
 
 def test_a_language_model_that_ran_past_its_end_keeps_only_what_it_said(device, tmp_path):

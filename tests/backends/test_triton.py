@@ -15,7 +15,7 @@ pytestmark = pytest.mark.comparison
     "selection",
     [
         "op_table or in_f16 or own_rows",
-        "(rows_and_tokens and f32) or past_its_end or (running_ahead and timed)",
+        "(rows_and_tokens and f32) or past_its_end or whispers_steps",
     ],
     ids=["ops", "models"],
 )
