@@ -17,6 +17,7 @@ from wakeful.graph.structure import Floats
 from wakeful.loading import Placement
 from wakeful.speakers.checkpoints import locate
 from wakeful.speakers.diarizer import Diarizer
+from wakeful.speakers.names import known_voice
 from wakeful.speakers.networks import SpeakerNetworks
 from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speech.results import Segment
@@ -53,7 +54,11 @@ def diarize(
     speaker_count: int | None = None,
     known: Mapping[str, Floats] | None = None,
 ) -> list[SpeakerTurn]:
-    diarizer = Diarizer(networks, Scratch(), speaker_count, known)
+    scratch = Scratch()
+    voices = {
+        name: known_voice(name, own, networks, scratch) for name, own in (known or {}).items()
+    }
+    diarizer = Diarizer(networks, scratch, speaker_count, voices)
     for block in blocks:
         diarizer.add(block)
     return diarizer.finish()

@@ -139,7 +139,7 @@ def test_a_voice_has_one_name():
 @pytest.mark.parametrize("seconds", [0, 5])
 def test_a_reference_with_no_speech_is_refused(seconds):
     with pytest.raises(AudioError, match="'Ann' holds no speech"):
-        Diarizer(NETWORKS, Scratch(), known={"Ann": marked(seconds=seconds)})
+        diarize(NETWORKS, [], known={"Ann": marked(seconds=seconds)})
 
 
 def test_no_audio_is_kept():

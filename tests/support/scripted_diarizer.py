@@ -41,6 +41,7 @@ def in_turn(names):
 
 def install(set=setattr):
     set(diarization, "Diarizer", ScriptedDiarizer)
+    set(diarization, "known_voice", lambda _name, samples, *_: samples)
     set(SpeakerModel, "_loaded", lambda _: None)
 
 

@@ -6,7 +6,7 @@ from wakeful.audio.source import SAMPLE_RATE
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.speakers.clustering import find_voices
-from wakeful.speakers.names import known_voice, name_voices
+from wakeful.speakers.names import name_voices
 from wakeful.speakers.networks import SpeakerNetworks
 from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speakers.voting import speaking_spans
@@ -14,7 +14,7 @@ from wakeful.speakers.windows import WindowEmbedder
 
 
 class Diarizer:
-    """One recording's speakers. `known` maps a name to a few seconds of that person's speech."""
+    """One recording's speakers. `known` maps a name to what `known_voice` has given for it."""
 
     def __init__(
         self,
@@ -23,11 +23,7 @@ class Diarizer:
         speaker_count: int | None = None,
         known: Mapping[str, Floats] | None = None,
     ) -> None:
-        self._speaker_count = speaker_count
-        self._known = {
-            name: known_voice(name, samples, networks, scratch)
-            for name, samples in (known or {}).items()
-        }
+        self._speaker_count, self._known = speaker_count, known or {}
         self._embedder = WindowEmbedder(networks, scratch)
 
     def add(self, samples: Floats) -> None:

@@ -11,6 +11,7 @@ from wakeful.errors import AudioError
 from wakeful.graph.protocols import Scratch
 from wakeful.graph.structure import Floats
 from wakeful.speakers.diarizer import Diarizer
+from wakeful.speakers.names import known_voice
 from wakeful.speakers.networks import SpeakerNetworks
 from wakeful.speakers.turns import SpeakerTurn
 from wakeful.speech.known_speakers import MAX_REFERENCE_SECONDS, KnownSpeaker
@@ -18,14 +19,17 @@ from wakeful.speech.options import Options
 
 
 class SpeakerRequest:
-    """What all of a request's recordings share. Making one checks the known speakers' voices."""
+    """What all of a request's recordings share. Making one embeds the known speakers' voices."""
 
     def __init__(self, options: Options, load_networks: Callable[[], SpeakerNetworks]) -> None:
         self.warnings: list[str] = []
         self._options = options
-        self._known = {each.name: self._samples_of(each) for each in options.known_speakers}
-        self._networks = load_networks()
-        Diarizer(self._networks, Scratch(), None, self._known)  # which refuses one with no speech
+        references = {each.name: self._samples_of(each) for each in options.known_speakers}
+        self._networks, scratch = load_networks(), Scratch()
+        self._known = {
+            name: known_voice(name, samples, self._networks, scratch)
+            for name, samples in references.items()
+        }
 
     def diarizer(self, scratch: Scratch) -> "ClipDiarizer":
         """For one recording. It has working memory of its own, and pauses as `scratch` does."""
