@@ -15,7 +15,7 @@ from wakeful.graph.structure import Floats
 from wakeful.models.campplus import WIDTH
 from wakeful.speakers.windows import EmbeddedWindow, unit_length
 
-MAX_SPEAKERS = 256
+_MAX_VOICES = 256
 # Two embeddings of one voice, each of t seconds, have a cosine of about t / (t + this).
 NOISE_SECONDS = 1.15
 _SAME_VOICE = 0.47  # the similarity from which clusters merge
@@ -84,7 +84,7 @@ def find_voices(windows: Sequence[EmbeddedWindow], count: int | None = None) -> 
             clusters = max(clusters, _cluster(windows, threshold, count), key=len)
         while len(clusters) > count:
             clusters = _without_cheapest(clusters)
-    return unit_length(clusters.largest(MAX_SPEAKERS).means)
+    return unit_length(clusters.largest(_MAX_VOICES).means)
 
 
 def _likeness(clusters: _Clusters) -> float:
@@ -101,7 +101,7 @@ def _cluster(windows: Sequence[EmbeddedWindow], threshold: float, count: int | N
     for at in range(0, len(windows), _WINDOWS_AT_A_TIME):
         some = windows[at : at + _WINDOWS_AT_A_TIME]
         clusters = _with_seeds(clusters, some, min(longest, _MIN_SEED_SECONDS))
-        clusters = _merged(clusters, threshold, down_to=MAX_SPEAKERS).largest(MAX_SPEAKERS)
+        clusters = _merged(clusters, threshold, down_to=_MAX_VOICES).largest(_MAX_VOICES)
     return _without_strays(_merged(clusters, threshold, down_to=1), threshold, count)
 
 

@@ -87,12 +87,12 @@ class ConformerEncoder:
 
     def encode_on_device(self, windows: Sequence[Floats], scratch: Scratch) -> list[Floats]:
         """The same, as the device's arrays, and without waiting for them."""
-        xp, heard = self.encoder.arrays, [len(samples) >= mel.HOP for samples in windows]
+        xp = self.encoder.arrays
         lengths = [rows_of(own, self._closing_frames) for own in windows]
-        if not any(heard):
+        if not any(lengths):
             return _split(xp.zeros((0, self._config.width), xp.float32), lengths)
         step = conformer.whole_subsampler_input(
-            self._log_mels(compress(windows, heard), scratch), xp
+            self._log_mels(compress(windows, lengths), scratch), xp
         )
         (subsampled,) = self.subsampler.run_batch([step], {}, scratch)
         step = conformer.encoder_input(self._config, subsampled["subsampled"], lengths)

@@ -21,6 +21,10 @@ _DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 _OPERATIONS_PER_SECOND, _BYTES_PER_SECOND = 1e13, 2e11
 
 
+def _cause(error: Exception) -> str:
+    return str(error).partition("\n")[0][:200]
+
+
 def _device(name: str) -> torch.device:
     if name == "gpu":
         found = torch.accelerator.current_accelerator(check_available=True)
@@ -32,8 +36,7 @@ def _device(name: str) -> torch.device:
     try:
         return torch.zeros(1, device=name.removeprefix("torch:")).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise DeviceError(f"PyTorch {torch.__version__} cannot use it: {cause}") from error
+        raise DeviceError(f"PyTorch {torch.__version__} cannot use it: {_cause(error)}") from error
 
 
 def _kernels(device: torch.device) -> Kernels:
@@ -47,8 +50,7 @@ def _kernels(device: torch.device) -> Kernels:
         with selected(device):
             return FusedKernels(device)
     except Exception as error:  # it may be missing, or lack a C compiler, or not know the GPU
-        cause = str(error).partition("\n")[0][:200]
-        warn(f"Triton cannot be used ({cause}), so {device} runs PyTorch's slower kernels")
+        warn(f"Triton cannot be used ({_cause(error)}), so {device} runs PyTorch's slower kernels")
         return Kernels()
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wakeful.backends.torch.shapes import power_of_two
 from wakeful.graph.ops import CacheSpec
 
 FIRST_LENGTH = 2048
@@ -23,7 +24,7 @@ class TorchCache:
 
     def reserve(self, count: int) -> None:
         """Grow by doubling, until there are so many positions. That moves the entries."""
-        length = min(self.spec.capacity, 1 << (count - 1).bit_length())
+        length = min(self.spec.capacity, power_of_two(count))
         if (added := length - self.length) > 0:
             grown = [functional.pad(a, (0, 0, 0, added)) for a in (self.keys, self.values)]
             (self.keys, self.values), self.length = grown, length

@@ -12,6 +12,7 @@ from wakeful.backends.torch.run import Run
 from wakeful.backends.torch.shapes import padded, power_of_two
 from wakeful.backends.torch.weights import DeviceWeights
 from wakeful.graph import ops
+from wakeful.graph.structure import window_slices
 
 _ROUNDS = 8  # in one launch
 _MIN_ROWS = 512
@@ -35,10 +36,9 @@ class TorchTransducer:
         self, run: Run, x: Tensor, windows: Tensor, bias: Tensor, guides: Tensor, bonuses: Tensor
     ) -> list[Tensor]:
         op, rows = self._op, len(x)
-        numbers = run.arrays.to_numpy(windows)[:, 0]
-        firsts = np.flatnonzero(np.diff(numbers, prepend=np.nan))
-        spans = np.zeros((2, power_of_two(len(firsts))), np.int64)  # the added windows are empty
-        spans[:, : len(firsts)] = firsts, np.append(firsts, rows)[1:]
+        bounds = [(own.start, own.stop) for own in window_slices(run.arrays.to_numpy(windows))]
+        bounds += [(0, 0)] * (power_of_two(len(bounds)) - len(bounds))
+        spans = np.array(bounds, np.int64).T
         left = int((spans[1] - spans[0]).max(initial=0))
         state = self._start(padded(x, max(_MIN_ROWS, power_of_two(rows + 1))), spans, run)
         state["bias"] = bias
